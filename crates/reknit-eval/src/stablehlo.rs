@@ -1,0 +1,92 @@
+//! The kernels of StableHLO's ops, but for those that [`crate::by_function`] covers.
+
+use reknit_ir::stablehlo::*;
+use reknit_tensor::{BinaryFn, Dims, Error, Result, Tensor, UnaryFn, shape};
+
+use crate::{Call, kernels};
+
+kernels! {
+    Iota => |op, call| Tensor::iota(call.dtype(), call.shape()?, op.iota_dimension),
+    Convert | UniformQuantize | UniformDequantize => |op, call| Ok(call[op.operand].cast(call.dtype())),
+    Compare => |op, call| call[op.lhs].compare(op.comparison_direction, &call[op.rhs]),
+    Select => |op, call| call[op.pred].select(&call[op.on_true], &call[op.on_false]),
+    Clamp => |op, call| {
+        call[op.operand].binary(BinaryFn::Max, &call[op.min])?.binary(BinaryFn::Min, &call[op.max])
+    },
+    BroadcastInDim => |op, call| call[op.operand].broadcast_in_dim(call.shape()?, &op.broadcast_dimensions),
+    Reshape => |op, call| call[op.operand].reshape(call.shape()?),
+    Transpose => |op, call| call[op.operand].transpose(&op.permutation),
+    Reverse => |op, call| call[op.operand].reverse(&op.dimensions),
+    Slice => |op, call| {
+        let steps: Vec<i64> = op.strides.iter().map(|&step| step as i64).collect();
+        call[op.operand].slice(&op.start_indices, call.shape()?, &steps)
+    },
+    Concatenate => |op, call| Tensor::concat(&call.all_operands()?, op.dimension),
+    Pad => |op, call| call[op.operand].pad(&call[op.padding_value], &op.edges()),
+    Gather => |op, call| {
+        call[op.operand].gather(&call[op.start_indices], &op.dimension_numbers, &op.slice_sizes)
+    },
+    DotGeneral => |op, call| {
+        let [lhs, rhs] = [op.lhs, op.rhs].map(|operand| call[operand].cast(call.dtype()));
+        lhs.dot(&rhs, &op.dot_dimension_numbers)
+    },
+    Convolution => |op, call| convolution(&op, call),
+    Reduce => |op, call| call[op.operands[0]].reduce(function(call)?, &call[op.operands[1]], &op.dimensions),
+    ReduceWindow => |op, call| {
+        call[op.operands[0]].reduce_window(function(call)?, &call[op.operands[1]], &op.window()?)
+    },
+    BatchNormInference => |op, call| {
+        let vectors = [op.mean, op.variance, op.scale, op.offset].map(|vector| &call[vector]);
+        normalize(&call[op.operand], op.feature_index, op.epsilon, vectors)
+    },
+}
+
+/// Runs the ops that can have more than one result.
+pub(crate) fn several_results(call: &Call<'_>) -> Option<Result<Vec<Tensor>>> {
+    let is_identity = call.op.kind == OptimizationBarrier::KIND
+        || call.op.view::<CustomCall>().is_some_and(|op| op.call_target_name == "mark_tensor");
+    if is_identity {
+        return Some(call.all_operands());
+    }
+    call.op.view().map(|op| batch_norm_training(&op, call))
+}
+
+fn function(call: &Call<'_>) -> Result<BinaryFn> {
+    reducer(call.body, call.op.regions[0])
+        .ok_or_else(|| Error("its region is not a single binary op".to_owned()))
+}
+
+fn convolution(op: &Convolution, call: &Call<'_>) -> Result<Tensor> {
+    let dims = &op.dimension_numbers;
+    reknit_tensor::ensure!(op.batch_group_count == 1, "there is no kernel for batch groups");
+    let input = call[op.lhs].cast(call.dtype()).transpose(&dims.input)?;
+    let kernel =
+        call[op.rhs].cast(call.dtype()).transpose(&dims.kernel)?.reverse(&op.reversed_axes())?;
+    input
+        .convolve(&kernel, &op.window(call[op.rhs].shape())?)?
+        .transpose(&shape::invert(&dims.output))
+}
+
+fn batch_norm_training(op: &BatchNormTraining, call: &Call<'_>) -> Result<Vec<Tensor>> {
+    let input = &call[op.operand];
+    let others: Dims = shape::other_axes(input.rank(), &[op.feature_index]);
+    let mean = input.mean(&others)?;
+    let variance = input.binary(BinaryFn::SquaredDifference, &mean)?.mean(&others)?;
+    let [mean, variance] = [mean.reshape(&[mean.count()])?, variance.reshape(&[mean.count()])?];
+    let vectors = [&mean, &variance, &call[op.scale], &call[op.offset]];
+    Ok(vec![normalize(input, op.feature_index, op.epsilon, vectors)?, mean, variance])
+}
+
+fn normalize(
+    input: &Tensor,
+    axis: usize,
+    epsilon: f32,
+    [mean, variance, scale, offset]: [&Tensor; 4],
+) -> Result<Tensor> {
+    let spread = |vector: &Tensor| vector.broadcast_in_dim(input.shape(), &[axis]);
+    let epsilon = Tensor::splat(input.dtype(), &[], epsilon.into());
+    let deviation = variance.binary(BinaryFn::Add, &epsilon)?.unary(UnaryFn::Sqrt)?;
+    (input.binary(BinaryFn::Sub, &spread(mean)?)?.binary(BinaryFn::Div, &spread(&deviation)?)?)
+        .binary(BinaryFn::Mul, &spread(scale)?)?
+        .binary(BinaryFn::Add, &spread(offset)?)
+}

@@ -1,0 +1,302 @@
+//! The code of one function: arenas of ops, blocks and values.
+
+use std::ops::Index;
+
+use smallvec::SmallVec;
+
+use crate::{Attr, Attrs, Constant, OpKind, OpView, Slot, Source, Symbol, Traits, Type};
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(u32);
+
+        impl $name {
+            pub const fn new(index: usize) -> $name {
+                $name(index as u32)
+            }
+
+            pub const fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+ids! {
+    OpId,
+    /// A block, and so a region: every region has exactly one.
+    BlockId,
+    /// An op's result, or a block's argument.
+    Value,
+}
+
+pub type Values = SmallVec<[Value; 4]>;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Op {
+    pub kind: OpKind,
+    pub operands: Values,
+    pub results: Values,
+    pub attrs: Attrs,
+    pub regions: SmallVec<[BlockId; 2]>,
+}
+
+impl Op {
+    /// An op that has no results and no regions yet.
+    pub fn new(kind: OpKind, operands: impl IntoIterator<Item = Value>, attrs: Attrs) -> Op {
+        let operands = operands.into_iter().collect();
+        Op { kind, operands, results: Values::new(), attrs, regions: SmallVec::new() }
+    }
+
+    pub fn view<V: OpView>(&self) -> Option<V> {
+        if V::accepts(self.kind) { V::from_op(self) } else { None }
+    }
+
+    /// The value of a constant op, in any dialect.
+    pub fn constant(&self) -> Option<&Constant> {
+        match self.kind.is(Traits::CONSTANT).then(|| self.attrs.get("value"))?? {
+            Attr::Elements(constant) => Some(constant),
+            _ => None,
+        }
+    }
+
+    /// Whether the op does nothing but compute its results.
+    pub fn is_pure(&self) -> bool {
+        self.kind.is(Traits::PURE) && self.attrs.get("has_side_effect") != Some(&Attr::Bool(true))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+struct Link {
+    block: BlockId,
+    previous: Option<OpId>,
+    next: Option<OpId>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Block {
+    arguments: Values,
+    first: Option<OpId>,
+    last: Option<OpId>,
+}
+
+/// Ops keep their ids while a body is edited; [`Body::compacted`] then numbers them afresh, so
+/// that two bodies with the same code are equal.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Body {
+    ops: Vec<Op>,
+    /// Where each op is; `None` once it is unlinked.
+    links: Vec<Option<Link>>,
+    blocks: Vec<Block>,
+    types: Vec<Type>,
+}
+
+impl Index<OpId> for Body {
+    type Output = Op;
+
+    fn index(&self, op: OpId) -> &Op {
+        &self.ops[op.index()]
+    }
+}
+
+impl Index<Value> for Body {
+    type Output = Type;
+
+    fn index(&self, value: Value) -> &Type {
+        &self.types[value.index()]
+    }
+}
+
+impl Body {
+    /// The function's own block, which is the first to be added.
+    pub const ENTRY: BlockId = BlockId::new(0);
+
+    /// The number of ids in use, unlinked ops included.
+    pub fn op_count(&self) -> usize {
+        self.ops.len()
+    }
+
+    pub fn value_count(&self) -> usize {
+        self.types.len()
+    }
+
+    pub fn arguments(&self, block: BlockId) -> &[Value] {
+        &self.blocks[block.index()].arguments
+    }
+
+    /// The values that `block`'s terminator hands back.
+    pub fn results(&self, block: BlockId) -> &[Value] {
+        self.terminator(block).map_or(&[], |op| &self[op].operands)
+    }
+
+    pub fn terminator(&self, block: BlockId) -> Option<OpId> {
+        self.blocks[block.index()].last.filter(|&op| self[op].kind.is(Traits::TERMINATOR))
+    }
+
+    pub fn types(&self, values: &[Value]) -> Vec<Type> {
+        values.iter().map(|&value| self[value].clone()).collect()
+    }
+
+    /// The block that holds `op`, unless it was unlinked.
+    pub fn block_of(&self, op: OpId) -> Option<BlockId> {
+        self.links[op.index()].map(|link| link.block)
+    }
+
+    pub fn ops(&self, block: BlockId) -> impl Iterator<Item = OpId> {
+        std::iter::successors(self.blocks[block.index()].first, |op| self.links[op.index()]?.next)
+    }
+
+    /// The ops of `block` in order, each after the ops of its regions.
+    pub fn walk(&self, block: BlockId) -> Vec<OpId> {
+        fn visit(body: &Body, block: BlockId, order: &mut Vec<OpId>) {
+            for op in body.ops(block) {
+                body[op].regions.iter().for_each(|&region| visit(body, region, order));
+                order.push(op);
+            }
+        }
+        let mut order = Vec::new();
+        visit(self, block, &mut order);
+        order
+    }
+
+    pub fn add_value(&mut self, ty: Type) -> Value {
+        self.types.push(ty);
+        Value::new(self.types.len() - 1)
+    }
+
+    pub fn add_block(&mut self, arguments: impl IntoIterator<Item = Type>) -> BlockId {
+        let arguments = arguments.into_iter().map(|ty| self.add_value(ty)).collect();
+        self.blocks.push(Block { arguments, first: None, last: None });
+        BlockId::new(self.blocks.len() - 1)
+    }
+
+    /// Adds `op`, whose results are already values of this body, to no block yet.
+    pub fn add_op(&mut self, op: Op) -> OpId {
+        self.ops.push(op);
+        self.links.push(None);
+        OpId::new(self.ops.len() - 1)
+    }
+
+    /// Adds `op` to the end of `block`, with new results of these types.
+    pub fn append(
+        &mut self,
+        block: BlockId,
+        op: Op,
+        results: impl IntoIterator<Item = Type>,
+    ) -> OpId {
+        let results = results.into_iter().map(|ty| self.add_value(ty)).collect();
+        let id = self.add_op(Op { results, ..op });
+        self.link(id, block, None);
+        id
+    }
+
+    /// Puts an unlinked op into `block`, before `next` or else at the end.
+    pub fn link(&mut self, op: OpId, block: BlockId, next: Option<OpId>) {
+        let previous = std::mem::replace(self.backward(block, next), Some(op));
+        *self.forward(block, previous) = Some(op);
+        self.links[op.index()] = Some(Link { block, previous, next });
+    }
+
+    pub fn unlink(&mut self, op: OpId) {
+        if let Some(Link { block, previous, next }) = self.links[op.index()].take() {
+            *self.forward(block, previous) = next;
+            *self.backward(block, next) = previous;
+        }
+    }
+
+    /// The pointer to what follows `op`, or to the first op of `block`.
+    fn forward(&mut self, block: BlockId, op: Option<OpId>) -> &mut Option<OpId> {
+        let link = op.and_then(|op| self.links[op.index()].as_mut());
+        link.map_or(&mut self.blocks[block.index()].first, |link| &mut link.next)
+    }
+
+    fn backward(&mut self, block: BlockId, op: Option<OpId>) -> &mut Option<OpId> {
+        let link = op.and_then(|op| self.links[op.index()].as_mut());
+        link.map_or(&mut self.blocks[block.index()].last, |link| &mut link.previous)
+    }
+
+    pub fn operands_mut(&mut self, op: OpId) -> &mut [Value] {
+        &mut self.ops[op.index()].operands
+    }
+
+    /// Drops what was unlinked, and numbers the rest in order. Also gives each op's old id.
+    pub fn compacted(mut self) -> (Body, Vec<OpId>) {
+        let mut compaction = Compaction {
+            new: Body::default(),
+            values: vec![Value::new(0); self.value_count()],
+            old_ids: Vec::new(),
+        };
+        compaction.move_block(&mut self, Body::ENTRY);
+        (compaction.new, compaction.old_ids)
+    }
+
+    /// The functions that this body refers to, in order and with repeats.
+    pub fn symbols(&self) -> Vec<(OpId, Symbol)> {
+        let mut symbols = Vec::new();
+        for (index, op) in self.ops.iter().enumerate() {
+            op.attrs.map_leaves(&mut |attr| {
+                if let Attr::Symbol(symbol) = attr {
+                    symbols.push((OpId::new(index), symbol.clone()));
+                }
+                None
+            });
+        }
+        symbols
+    }
+
+    /// Moves each weight to the slot that `f` gives, if it gives one.
+    pub fn move_slots(&mut self, f: impl Fn(&Slot) -> Option<Slot>) {
+        self.map_attrs(|attr| match attr {
+            Attr::Elements(constant) => match constant.source() {
+                Source::Slot(slot) => Some(Attr::Elements(constant.moved_to(f(slot)?))),
+                _ => None,
+            },
+            _ => None,
+        });
+    }
+
+    pub(crate) fn map_attrs(&mut self, mut f: impl FnMut(&Attr) -> Option<Attr>) {
+        for op in &mut self.ops {
+            if let Some(attrs) = op.attrs.map_leaves(&mut f) {
+                op.attrs = attrs;
+            }
+        }
+    }
+}
+
+struct Compaction {
+    new: Body,
+    /// The new id of each old value that has been moved.
+    values: Vec<Value>,
+    old_ids: Vec<OpId>,
+}
+
+impl Compaction {
+    fn move_block(&mut self, old: &mut Body, block: BlockId) -> BlockId {
+        let arguments = old.blocks[block.index()].arguments.clone();
+        let arguments = arguments.iter().map(|&value| self.move_value(old, value)).collect();
+        self.new.blocks.push(Block { arguments, first: None, last: None });
+        let new_block = BlockId::new(self.new.blocks.len() - 1);
+        let mut next = old.blocks[block.index()].first;
+        while let Some(id) = next {
+            next = old.links[id.index()].and_then(|link| link.next);
+            let hollow = Op::new(old[id].kind, [], Attrs::default());
+            let mut op = std::mem::replace(&mut old.ops[id.index()], hollow);
+            op.operands.iter_mut().for_each(|value| *value = self.values[value.index()]);
+            op.regions.iter_mut().for_each(|region| *region = self.move_block(old, *region));
+            op.results.iter_mut().for_each(|value| *value = self.move_value(old, *value));
+            let new_id = self.new.add_op(op);
+            self.new.link(new_id, new_block, None);
+            self.old_ids.push(id);
+        }
+        new_block
+    }
+
+    fn move_value(&mut self, old: &mut Body, value: Value) -> Value {
+        let ty = std::mem::replace(&mut old.types[value.index()], Type::None);
+        self.values[value.index()] = self.new.add_value(ty);
+        self.values[value.index()]
+    }
+}

@@ -1,0 +1,169 @@
+//! How Rust types stand for attributes in the typed views of ops.
+
+use reknit_tensor::{DType, Dims};
+use smol_str::SmolStr;
+
+use crate::{Attr, Attrs, Constant, Float, Symbol, Type};
+
+/// A field of an op's options table in the flatbuffer.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Wire {
+    Byte(u8),
+    Int(i32),
+    Float(f32),
+}
+
+pub trait AttrCodec: Sized {
+    /// What the attribute must be, to finish "expected …".
+    const EXPECTED: &str;
+
+    fn decode(attr: &Attr) -> Option<Self>;
+
+    /// The attribute, or none to leave it out.
+    fn encode(self) -> Option<Attr>;
+
+    /// The value of an attribute that is left out, if that is allowed.
+    fn absent() -> Option<Self> {
+        None
+    }
+
+    fn wire(self) -> Option<Wire> {
+        None
+    }
+}
+
+impl<T: AttrCodec> AttrCodec for Option<T> {
+    const EXPECTED: &str = T::EXPECTED;
+
+    fn decode(attr: &Attr) -> Option<Self> {
+        T::decode(attr).map(Some)
+    }
+
+    fn encode(self) -> Option<Attr> {
+        self?.encode()
+    }
+
+    fn absent() -> Option<Self> {
+        Some(None)
+    }
+
+    fn wire(self) -> Option<Wire> {
+        self?.wire()
+    }
+}
+
+/// Implements [`AttrCodec`] from a closure each way, and optionally one to the flatbuffer.
+macro_rules! codec {
+    ($ty:ty, $expected:literal, $decode:expr, $encode:expr $(, $wire:expr)? $(,)?) => {
+        impl $crate::AttrCodec for $ty {
+            const EXPECTED: &str = $expected;
+
+            fn decode(attr: &$crate::Attr) -> Option<Self> {
+                let decode: fn(&$crate::Attr) -> Option<Self> = $decode;
+                decode(attr)
+            }
+
+            fn encode(self) -> Option<$crate::Attr> {
+                let encode: fn(Self) -> $crate::Attr = $encode;
+                Some(encode(self))
+            }
+
+            $(fn wire(self) -> Option<$crate::Wire> {
+                let wire: fn(Self) -> $crate::Wire = $wire;
+                Some(wire(self))
+            })?
+        }
+    };
+}
+pub(crate) use codec;
+
+/// Declares an enum that is a string in MLIR, and a number in the flatbuffer.
+macro_rules! string_enum {
+    ($(#[$doc:meta])* $name:ident { $($case:ident = $code:literal $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum $name {
+            $($case = $code,)*
+        }
+
+        impl $crate::AttrCodec for $name {
+            const EXPECTED: &str = concat!("one of" $(, " \"", $text, "\"")*);
+
+            fn decode(attr: &$crate::Attr) -> Option<Self> {
+                match attr.as_str()? {
+                    $($text => Some($name::$case),)*
+                    _ => None,
+                }
+            }
+
+            fn encode(self) -> Option<$crate::Attr> {
+                Some($crate::Attr::Str($crate::SmolStr::new_static(self.name())))
+            }
+
+            fn wire(self) -> Option<$crate::Wire> {
+                Some($crate::Wire::Byte(self as u8))
+            }
+        }
+
+        impl $name {
+            pub fn name(self) -> &'static str {
+                match self {
+                    $($name::$case => $text,)*
+                }
+            }
+        }
+    };
+}
+pub(crate) use string_enum;
+
+macro_rules! variant_codecs {
+    ($($ty:ty = $variant:ident $expected:literal,)*) => {$(
+        codec!($ty, $expected, |attr| match attr {
+            Attr::$variant(value) => Some(value.clone()),
+            _ => None,
+        }, Attr::$variant);
+    )*};
+}
+
+variant_codecs! {
+    SmolStr = Str "a string",
+    Type = Type "a type",
+    Symbol = Symbol "a function's name",
+    Attrs = Dict "a dictionary",
+    Constant = Elements "a dense tensor of numbers",
+}
+
+codec!(Attr, "an attribute", |attr| Some(attr.clone()), |attr| attr);
+codec!(bool, "`true` or `false`", |attr| Some(attr.to_int()? != 0), Attr::Bool, |it| Wire::Byte(
+    it.into()
+));
+codec!(
+    i32,
+    "a 32-bit integer",
+    |attr| attr.to_int()?.try_into().ok(),
+    |value| Attr::Int(value.into(), DType::I32),
+    Wire::Int,
+);
+codec!(usize, "an integer that is not negative", |attr| attr.to_int()?.try_into().ok(), |value| {
+    Attr::Int(value as i64, DType::I64)
+},);
+codec!(
+    f32,
+    "a float",
+    |attr| match attr {
+        Attr::Float(value, _) => Some(value.0 as f32),
+        _ => None,
+    },
+    |value| Attr::Float(Float(value.into()), DType::F32),
+    Wire::Float,
+);
+codec!(Vec<i64>, "a list of integers", Attr::to_ints, |values| Attr::Ints(
+    values.into(),
+    DType::I64
+));
+codec!(
+    Dims,
+    "a list of integers that are not negative",
+    |attr| attr.to_ints()?.into_iter().map(|value| value.try_into().ok()).collect(),
+    |dims| Attr::Ints(dims.iter().map(|&value| value as i64).collect(), DType::I64),
+);

@@ -1,0 +1,206 @@
+//! StableHLO, in which PyTorch and JAX export their models.
+
+mod attrs;
+mod shapes;
+
+use reknit_tensor::{BinaryFn, Comparison, ConvDims, Dims, DotDims, GatherDims, UnaryFn};
+use smol_str::SmolStr;
+
+pub(crate) use self::attrs::{conv_layout, enum_attr};
+pub use self::shapes::reducer;
+use crate::{
+    Attr, Attrs, Computes, OpInfo, Symbol, Traits,
+    forms::{self, stablehlo as custom},
+    table::ops,
+    verify,
+};
+
+impl OpInfo {
+    const fn hlo_elementwise(self) -> OpInfo {
+        self.is(Traits::ELEMENTWISE).form(forms::SAME).verify(verify::same_types)
+    }
+
+    const fn hlo_unary(self, function: UnaryFn) -> OpInfo {
+        self.hlo_elementwise().computes(Computes::Unary(function))
+    }
+
+    const fn hlo_binary(self, function: BinaryFn) -> OpInfo {
+        self.hlo_elementwise().computes(Computes::Binary(function))
+    }
+}
+
+ops! {
+    /// A constant.
+    Constant = "stablehlo.constant"() { value: Attr }
+        .is(Traits::CONSTANT).form(forms::CONSTANT).verify(verify::constant);
+    /// Counts up along one axis.
+    Iota = "stablehlo.iota"() { iota_dimension: usize }
+        .form(forms::same(&[("dim", "iota_dimension")])).verify(shapes::iota);
+
+    /// `|x|`.
+    Abs = "stablehlo.abs"(operand) .hlo_unary(UnaryFn::Abs).verify(verify::same_shapes);
+    /// Rounds up.
+    Ceil = "stablehlo.ceil"(operand) .hlo_unary(UnaryFn::Ceil);
+    /// The cosine.
+    Cosine = "stablehlo.cosine"(operand) .hlo_unary(UnaryFn::Cos);
+    /// `eˣ`.
+    Exponential = "stablehlo.exponential"(operand) .hlo_unary(UnaryFn::Exp);
+    /// `eˣ − 1`.
+    ExponentialMinusOne = "stablehlo.exponential_minus_one"(operand) .hlo_unary(UnaryFn::Expm1);
+    /// Rounds down.
+    Floor = "stablehlo.floor"(operand) .hlo_unary(UnaryFn::Floor);
+    /// The natural logarithm.
+    Log = "stablehlo.log"(operand) .hlo_unary(UnaryFn::Log);
+    /// `log(1 + x)`.
+    LogPlusOne = "stablehlo.log_plus_one"(operand) .hlo_unary(UnaryFn::Log1p);
+    /// `1 / (1 + e⁻ˣ)`.
+    Logistic = "stablehlo.logistic"(operand) .hlo_unary(UnaryFn::Logistic);
+    /// `−x`.
+    Negate = "stablehlo.negate"(operand) .hlo_unary(UnaryFn::Neg);
+    /// Inverts every bit.
+    Not = "stablehlo.not"(operand) .hlo_unary(UnaryFn::Not);
+    /// Rounds to the nearest integer, and halves to the even one.
+    RoundNearestEven = "stablehlo.round_nearest_even"(operand) .hlo_unary(UnaryFn::RoundEven);
+    /// `1 / √x`.
+    Rsqrt = "stablehlo.rsqrt"(operand) .hlo_unary(UnaryFn::Rsqrt);
+    /// −1, 0 or 1.
+    Sign = "stablehlo.sign"(operand) .hlo_unary(UnaryFn::Sign);
+    /// The sine.
+    Sine = "stablehlo.sine"(operand) .hlo_unary(UnaryFn::Sin);
+    /// `√x`.
+    Sqrt = "stablehlo.sqrt"(operand) .hlo_unary(UnaryFn::Sqrt);
+    /// The hyperbolic tangent.
+    Tanh = "stablehlo.tanh"(operand) .hlo_unary(UnaryFn::Tanh);
+    /// Converts to another element type.
+    Convert = "stablehlo.convert"(operand) .is(Traits::RETYPES).hlo_elementwise().verify(verify::same_shapes);
+    /// Quantizes floats.
+    UniformQuantize = "stablehlo.uniform_quantize"(operand) .hlo_elementwise().verify(verify::same_shapes);
+    /// Gives the floats that quantized values stand for.
+    UniformDequantize = "stablehlo.uniform_dequantize"(operand) .hlo_elementwise().verify(verify::same_shapes);
+
+    /// `a + b`.
+    Add = "stablehlo.add"(lhs, rhs) .hlo_binary(BinaryFn::Add);
+    /// Bitwise and.
+    And = "stablehlo.and"(lhs, rhs) .hlo_binary(BinaryFn::And);
+    /// The angle of the point `(b, a)`.
+    Atan2 = "stablehlo.atan2"(lhs, rhs) .hlo_binary(BinaryFn::Atan2);
+    /// `a / b`.
+    Divide = "stablehlo.divide"(lhs, rhs) .hlo_binary(BinaryFn::Div);
+    /// The greater of two.
+    Maximum = "stablehlo.maximum"(lhs, rhs) .hlo_binary(BinaryFn::Max);
+    /// The lesser of two.
+    Minimum = "stablehlo.minimum"(lhs, rhs) .hlo_binary(BinaryFn::Min);
+    /// `a · b`.
+    Multiply = "stablehlo.multiply"(lhs, rhs) .hlo_binary(BinaryFn::Mul);
+    /// Bitwise or.
+    Or = "stablehlo.or"(lhs, rhs) .hlo_binary(BinaryFn::Or);
+    /// `aᵇ`.
+    Power = "stablehlo.power"(lhs, rhs) .hlo_binary(BinaryFn::Pow);
+    /// The remainder, with the sign of the dividend.
+    Remainder = "stablehlo.remainder"(lhs, rhs) .hlo_binary(BinaryFn::Rem);
+    /// `a − b`.
+    Subtract = "stablehlo.subtract"(lhs, rhs) .hlo_binary(BinaryFn::Sub);
+    /// Bitwise exclusive or.
+    Xor = "stablehlo.xor"(lhs, rhs) .hlo_binary(BinaryFn::Xor);
+    /// Compares two tensors.
+    Compare = "stablehlo.compare"(lhs, rhs) { comparison_direction: Comparison, compare_type: Option<Attr> }
+        .is(Traits::ELEMENTWISE).form(custom::COMPARE).verify(shapes::compare);
+    /// Takes each element from one of two tensors.
+    Select = "stablehlo.select"(pred, on_true, on_false) .form(forms::functional(&[])).verify(shapes::select);
+    /// Keeps each element between two bounds.
+    Clamp = "stablehlo.clamp"(min, operand, max) .form(forms::SAME).verify(verify::broadcast_types);
+
+    /// Repeats a tensor along new axes, and along axes of size one.
+    BroadcastInDim = "stablehlo.broadcast_in_dim"(operand) { broadcast_dimensions: Dims }
+        .is(Traits::MOVES.and(Traits::REPEATS)).form(forms::functional(&[("dims", "broadcast_dimensions")]))
+        .verify(shapes::broadcast_in_dim);
+    /// The same elements in another shape.
+    Reshape = "stablehlo.reshape"(operand) .is(Traits::RETYPES).is(Traits::MOVES).form(forms::functional(&[])).verify(verify::reshape);
+    /// Permutes the axes.
+    Transpose = "stablehlo.transpose"(operand) { permutation: Dims }
+        .is(Traits::MOVES).form(forms::functional(&[("dims", "permutation")])).verify(shapes::transpose);
+    /// Reverses some axes.
+    Reverse = "stablehlo.reverse"(operand) { dimensions: Dims }
+        .is(Traits::MOVES).form(forms::same(&[("dims", "dimensions")])).verify(shapes::reverse);
+    /// A strided box of a tensor.
+    Slice = "stablehlo.slice"(operand) { start_indices: Dims, limit_indices: Dims, strides: Dims }
+        .is(Traits::MOVES).form(custom::SLICE).verify(shapes::slice);
+    /// A box of a tensor that starts where its operands say.
+    DynamicSlice = "stablehlo.dynamic_slice"(operand, *start_indices) { slice_sizes: Dims }
+        .form(forms::functional(&[("sizes", "slice_sizes")]));
+    /// Overwrites a box of a tensor.
+    DynamicUpdateSlice = "stablehlo.dynamic_update_slice"(operand, update, *start_indices)
+        .form(forms::functional(&[]));
+    /// Joins tensors along one axis.
+    Concatenate = "stablehlo.concatenate"(*inputs) { dimension: usize }
+        .form(forms::functional(&[("dim", "dimension")])).verify(shapes::concatenate);
+    /// Pads or crops the edges, and spreads the elements out.
+    Pad = "stablehlo.pad"(operand, padding_value)
+        { edge_padding_low: Vec<i64>, edge_padding_high: Vec<i64>, interior_padding: Dims }
+        .form(forms::functional(&[
+            ("low", "edge_padding_low"), ("high", "edge_padding_high"), ("interior", "interior_padding")
+        ]))
+        .verify(shapes::pad);
+    /// Takes a slice at each of many indices.
+    Gather = "stablehlo.gather"(operand, start_indices)
+        { dimension_numbers: GatherDims, slice_sizes: Dims, indices_are_sorted: Option<bool> }
+        .verify(shapes::gather);
+    /// Combines updates into a tensor at many indices.
+    Scatter = "stablehlo.scatter"(*operands) {
+        scatter_dimension_numbers: Attr, indices_are_sorted: Option<bool>, unique_indices: Option<bool>
+    } .any_results().regions(1);
+    /// Sorts along one axis.
+    Sort = "stablehlo.sort"(*inputs) { dimension: Option<Attr>, is_stable: Option<bool> } .any_results().regions(1);
+
+    /// A matrix product, over any axes.
+    DotGeneral = "stablehlo.dot_general"(lhs, rhs) { dot_dimension_numbers: DotDims, precision_config: Option<Attr> }
+        .form(custom::DOT_GENERAL).verify(shapes::dot_general);
+    /// A convolution, in any layout and rank.
+    Convolution = "stablehlo.convolution"(lhs, rhs) {
+        dimension_numbers: ConvDims,
+        window_strides: Option<Dims>,
+        padding: Option<crate::Constant>,
+        lhs_dilation: Option<Dims>,
+        rhs_dilation: Option<Dims>,
+        window_reversal: Option<Attr>,
+        feature_group_count: usize,
+        batch_group_count: usize,
+        precision_config: Option<Attr>,
+    } .form(custom::CONVOLUTION).verify(shapes::convolution);
+    /// Folds some axes with a function. The operands are the inputs, then their initial values.
+    Reduce = "stablehlo.reduce"(*operands) { dimensions: Dims }
+        .any_results().regions(1).form(custom::REDUCE).verify(shapes::reduce);
+    /// Folds each position of a sliding window with a function.
+    ReduceWindow = "stablehlo.reduce_window"(*operands) {
+        window_dimensions: Dims,
+        window_strides: Option<Dims>,
+        base_dilations: Option<Dims>,
+        window_dilations: Option<Dims>,
+        padding: Option<crate::Constant>,
+    } .any_results().regions(1).verify(shapes::reduce_window);
+    /// Normalizes by a given mean and variance, then scales and shifts.
+    BatchNormInference = "stablehlo.batch_norm_inference"(operand, scale, offset, mean, variance)
+        { epsilon: f32, feature_index: usize } .verify(shapes::batch_norm);
+    /// Normalizes by the operand's own mean and variance, which it also gives.
+    BatchNormTraining = "stablehlo.batch_norm_training"(operand, scale, offset)
+        { epsilon: f32, feature_index: usize } .results(3).verify(shapes::batch_norm);
+
+    /// Gives its operands back, and keeps other compilers from moving ops across it.
+    OptimizationBarrier = "stablehlo.optimization_barrier"(*values)
+        .any_results().form(forms::LIST).verify(shapes::barrier);
+    /// An operation that only its target knows.
+    CustomCall = "stablehlo.custom_call"(*inputs) {
+        call_target_name: SmolStr,
+        backend_config: Option<Attr>,
+        has_side_effect: Option<bool>,
+        api_version: Option<Attr>,
+    } .any_results().form(custom::CUSTOM_CALL);
+    /// A named operation, with a function that computes it from simpler ops.
+    Composite = "stablehlo.composite"(*inputs) {
+        name: SmolStr, composite_attributes: Option<Attrs>, decomposition: Symbol, version: Option<i32>
+    } .any_results().form(custom::COMPOSITE);
+    /// Runs its second region while its first gives true.
+    While = "stablehlo.while"(*values) .any_results().regions(2).form(custom::WHILE);
+    /// Ends a region.
+    Return = "stablehlo.return"(*values) .terminator().form(forms::LIST);
+}

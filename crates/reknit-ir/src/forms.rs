@@ -1,0 +1,213 @@
+//! The custom syntax of ops.
+//!
+//! Most custom forms are *plain*: operands, `keyword = value` pairs, attributes, and types. One
+//! reader takes them all, and is also tried on ops outside the tables.
+
+pub(crate) mod stablehlo;
+
+use std::fmt::{self, Write};
+
+use reknit_syntax::SyntaxKind;
+use reknit_tensor::DType;
+use smol_str::SmolStr;
+
+use crate::{
+    Attr, Op, Symbol, Traits,
+    lower::{OpReader, Result},
+    print::Printer,
+};
+
+/// A keyword in the text, and the attribute that it sets.
+type Keywords = &'static [(&'static str, &'static str)];
+
+#[derive(Clone, Copy)]
+pub(crate) enum Form {
+    /// Printed in the generic form.
+    Generic,
+    Plain(Keywords, Style),
+    /// Without a printer, it is printed in the generic form.
+    Custom {
+        read: fn(&mut OpReader<'_, '_>) -> Result<()>,
+        print: Option<fn(&mut Printer<'_>, &Op) -> fmt::Result>,
+    },
+}
+
+/// How a plain form prints its types.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Style {
+    /// `: (a, b) -> c`.
+    Functional,
+    /// `: a` if all types are the same, and otherwise functional.
+    Same,
+    /// `: a, b -> c`.
+    Arrow,
+    /// `: a, b`, the types of the operands.
+    List,
+    /// As `Same`, but the functional form also has its operands in parentheses.
+    Tfl,
+}
+
+pub(crate) const fn same(keywords: Keywords) -> Form {
+    Form::Plain(keywords, Style::Same)
+}
+
+pub(crate) const fn functional(keywords: Keywords) -> Form {
+    Form::Plain(keywords, Style::Functional)
+}
+
+pub(crate) const SAME: Form = same(&[]);
+pub(crate) const ARROW: Form = Form::Plain(&[], Style::Arrow);
+pub(crate) const LIST: Form = Form::Plain(&[], Style::List);
+pub(crate) const TFL: Form = Form::Plain(&[], Style::Tfl);
+
+/// `arith.constant dense<1> : tensor<i32>`.
+pub(crate) const CONSTANT: Form = Form::Custom {
+    read: |op| {
+        op.attr_dict()?;
+        let written_type = op.cursor.clone();
+        let value = op.attr()?;
+        op.result_types = vec![match &value {
+            Attr::Elements(constant) => constant.ty(),
+            Attr::Bool(_) => crate::Type::Scalar(DType::Bool.into()),
+            Attr::Int(_, dtype) | Attr::Float(_, dtype) => crate::Type::Scalar((*dtype).into()),
+            _ => {
+                let mut cursor = written_type;
+                cursor.next();
+                cursor.expect_text(":")?;
+                op.lowerer.ty(&mut cursor)?
+            }
+        }];
+        op.set("value", value);
+        Ok(())
+    },
+    print: Some(|printer, op| {
+        printer.attr_dict(op, &["value"])?;
+        printer.write_char(' ')?;
+        op.attrs.get("value").map_or(Ok(()), |value| printer.attr(value))
+    }),
+};
+
+/// `call @f(%a) : (a) -> b`.
+pub(crate) const CALL: Form = Form::Custom {
+    read: |op| {
+        let callee = op.cursor.symbol_name()?;
+        op.set("callee", Attr::Symbol(Symbol::Named(callee)));
+        plain(op, &[])
+    },
+    print: Some(|printer, op| {
+        printer.write_char(' ')?;
+        op.attrs.get("callee").map_or(Ok(()), |callee| printer.attr(callee))?;
+        printer.operands_in_parens(op)?;
+        printer.attr_dict(op, &["callee"])?;
+        printer.functional_type(op)
+    }),
+};
+
+pub(crate) fn read(op: &mut OpReader<'_, '_>) -> Result<()> {
+    match op.kind.form {
+        Form::Generic => plain(op, &[]),
+        Form::Plain(keywords, _) => plain(op, keywords),
+        Form::Custom { read, .. } => read(op),
+    }
+}
+
+fn plain(op: &mut OpReader<'_, '_>, keywords: Keywords) -> Result<()> {
+    let has_parens = op.cursor.eat_text("(");
+    op.attr_dict()?;
+    op.operand_list()?;
+    while op.cursor.eat_text(",")
+        || op.operands.is_empty() && op.attrs.is_empty() && op.cursor.at(SyntaxKind::Word)
+    {
+        let word = op.cursor.key()?;
+        let known = keywords.iter().find(|(keyword, _)| *keyword == word);
+        op.cursor.expect_text("=")?;
+        let value = keyword_value(op)?;
+        op.attrs.push((known.map_or(word, |(_, name)| SmolStr::new_static(name)), value));
+    }
+    if has_parens {
+        op.cursor.expect_text(")")?;
+    }
+    op.properties()?;
+    op.attr_dict()?;
+    types(op)
+}
+
+fn keyword_value(op: &mut OpReader<'_, '_>) -> Result<Attr> {
+    match op.cursor.nth(0).map(|token| token.kind) {
+        Some(SyntaxKind::LBracket) => Ok(Attr::Ints(op.cursor.ints()?.into(), DType::I64)),
+        Some(SyntaxKind::Number) => Ok(Attr::Int(op.cursor.number("an integer")?, DType::I64)),
+        _ => op.cursor.key().map(Attr::Str),
+    }
+}
+
+/// Reads the types of a plain form, in any [`Style`].
+fn types(op: &mut OpReader<'_, '_>) -> Result<()> {
+    let has_results = op.result_count > 0 || op.kind.results.is_some_and(|count| count > 0);
+    if op.operands.is_empty() && !has_results && !op.cursor.at(SyntaxKind::Colon) {
+        return Ok(());
+    }
+    if op.cursor.nth_is(1, SyntaxKind::LParen) {
+        return op.functional_type();
+    }
+    op.cursor.expect_text(":")?;
+    let mut list = Vec::new();
+    while list.is_empty() || op.cursor.eat_text(",") {
+        list.push(op.lowerer.ty(&mut op.cursor)?);
+    }
+    // The last type stands for all that remain, as in `select … : tensor<i1>, tensor<f32>`.
+    let last = &list[list.len() - 1];
+    op.check_operands(list.iter().chain(std::iter::repeat(last)))?;
+    op.result_types = match op.cursor.eat_text("->") {
+        true => op.lowerer.result_types(&mut op.cursor)?,
+        false if op.kind.is(Traits::TERMINATOR) || !has_results => Vec::new(),
+        false if op.result_count > 1 => list,
+        false => vec![last.clone()],
+    };
+    Ok(())
+}
+
+/// Prints a plain form, after the op's name.
+pub(crate) fn print_plain(
+    printer: &mut Printer<'_>,
+    op: &Op,
+    keywords: Keywords,
+    style: Style,
+) -> fmt::Result {
+    let mut types = op.operands.iter().chain(&op.results).map(|&value| printer.ty_of(value));
+    let shared = types.next().filter(|first| types.all(|ty| ty == *first));
+    if style == Style::Tfl && shared.is_none() {
+        printer.operands_in_parens(op)?;
+        printer.properties_and_attrs(op, |_| Ok(()))?;
+        return printer.functional_type(op);
+    }
+    let mut separator = " ";
+    for &operand in &op.operands {
+        printer.write_str(std::mem::replace(&mut separator, ", "))?;
+        printer.value(operand)?;
+    }
+    for (keyword, name) in keywords {
+        write!(printer, "{}{keyword} = ", std::mem::replace(&mut separator, ", "))?;
+        match op.attrs.get(name).map(|attr| (attr.to_int(), attr.to_ints())) {
+            Some((Some(value), _)) => write!(printer, "{value}")?,
+            list => write!(printer, "{:?}", list.and_then(|(_, list)| list).unwrap_or_default())?,
+        }
+    }
+    printer.attr_dict(op, &keywords.iter().map(|&(_, name)| name).collect::<Vec<_>>())?;
+    match (style, shared) {
+        (Style::List, _) if op.operands.is_empty() => Ok(()),
+        (Style::List | Style::Arrow, _) => {
+            printer.write_str(" : ")?;
+            printer.types_of(&op.operands)?;
+            if style == Style::Arrow {
+                printer.write_str(" -> ")?;
+                printer.types_of(&op.results)?;
+            }
+            Ok(())
+        }
+        (Style::Same | Style::Tfl, Some(ty)) => {
+            printer.write_str(" : ")?;
+            printer.ty(ty)
+        }
+        _ => printer.functional_type(op),
+    }
+}

@@ -1,0 +1,45 @@
+//! The IR: types, attributes, bodies and the op tables, and the ways between them and text.
+//!
+//! A [`Body`] holds no names, no locations and no weights, so that it stays equal when only those
+//! change. They lie beside it in a [`Module`].
+
+mod attr;
+mod body;
+mod codec;
+mod constant;
+mod copy;
+mod def_use;
+mod dialects;
+mod forms;
+pub mod interfaces;
+mod location;
+mod lower;
+mod module;
+mod print;
+mod symbol;
+mod table;
+mod ty;
+mod verify;
+
+pub use smol_str::SmolStr;
+
+pub use crate::{
+    attr::{Attr, Attrs, Float, Record},
+    body::{BlockId, Body, Op, OpId, Value, Values},
+    codec::{AttrCodec, Wire},
+    constant::{Constant, Recipe, Slot, Source},
+    copy::Copier,
+    def_use::DefUse,
+    dialects::{chlo, func, stablehlo, tfl},
+    location::{Frame, LocationId, Locations},
+    lower::{lower, parse_type},
+    module::{Function, Header, Module, OpSource, SlotData},
+    print::{Resolver, print_module},
+    symbol::Symbol,
+    table::{AttrInfo, Builtin, Computes, IntoOp, Kernel, OpInfo, OpKind, OpView, Traits, Types},
+    ty::{DYNAMIC, Element, QuantType, TensorType, Type},
+    verify::verify_op,
+};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,159 @@
+//! From the syntax tree to a verified [`Module`].
+//!
+//! An error spoils only its own op and the ops that use its results, which fail silently, so one
+//! run reports every independent fault.
+
+mod attrs;
+mod cursor;
+mod dense;
+mod function;
+mod link;
+mod locations;
+mod op;
+mod types;
+
+use reknit_syntax::{Parse, Skeleton, SourceError, SyntaxKind, TextRange, Token};
+use rustc_hash::FxHashMap;
+
+pub(crate) use self::{cursor::Cursor, op::OpReader};
+use self::{
+    cursor::{Child, Node},
+    function::Scope,
+};
+use crate::{LocationId, Module, Type};
+
+/// Why an op could not be lowered; nothing if the cause has been reported.
+#[derive(Debug)]
+pub(crate) struct Failure(Option<SourceError>);
+
+pub(crate) type Result<T> = std::result::Result<T, Failure>;
+
+pub(crate) fn fail<T>(range: TextRange, message: impl Into<String>) -> Result<T> {
+    Err(Failure(Some(SourceError::new(range, message))))
+}
+
+pub fn lower(skeleton: &Skeleton, parse: &Parse) -> Module {
+    let mut lowerer = Lowerer::new(skeleton);
+    lowerer.syntax_errors = parse.errors.iter().map(|error| error.range).collect();
+    lowerer.syntax_errors.sort_by_key(|range| range.start());
+    let items: Vec<Node<'_>> =
+        Node::root(&parse.green).children().filter_map(Child::node).collect();
+    lowerer.definitions(&items);
+    for item in items.into_iter().filter(|item| item.kind() == SyntaxKind::Op) {
+        lowerer.item(item, true);
+    }
+    let Lowerer { mut module, functions, .. } = lowerer;
+    link::link(&mut module, functions, parse.errors.is_empty());
+    module.errors.extend(parse.errors.iter().cloned());
+    module.errors.sort_by_key(|error| error.range.start());
+    module.errors.dedup();
+    module
+}
+
+/// Reads a type that stands alone, as in the string of a custom call.
+pub fn parse_type(text: &str) -> Option<Type> {
+    let skeleton = Skeleton::default();
+    let mut cursor = Cursor::of_text(text, 0.into());
+    let ty = Lowerer::new(&skeleton).ty(&mut cursor).ok()?;
+    cursor.finish().ok().map(|()| ty)
+}
+
+pub(crate) struct Lowerer<'a> {
+    skeleton: &'a Skeleton,
+    syntax_errors: Vec<TextRange>,
+    module: Module,
+    functions: Vec<link::Unlinked>,
+    /// The tokens of each type and attribute alias, which are read anew in each function.
+    aliases: FxHashMap<&'a str, Cursor<'a>>,
+    location_aliases: FxHashMap<&'a str, LocationId>,
+    lacks_locations: bool,
+    /// The hex string of each resource.
+    resources: FxHashMap<String, Token<'a>>,
+    /// A model has many types, but few that differ.
+    types: FxHashMap<&'a str, Type>,
+    depth: usize,
+    scope: Scope<'a>,
+}
+
+impl<'a> Lowerer<'a> {
+    fn new(skeleton: &'a Skeleton) -> Lowerer<'a> {
+        Lowerer {
+            skeleton,
+            syntax_errors: Vec::new(),
+            module: Module::default(),
+            functions: Vec::new(),
+            aliases: FxHashMap::default(),
+            location_aliases: FxHashMap::default(),
+            lacks_locations: false,
+            resources: FxHashMap::default(),
+            types: FxHashMap::default(),
+            depth: 0,
+            scope: Scope::default(),
+        }
+    }
+
+    /// Reads aliases and resources, which may come after their uses.
+    fn definitions(&mut self, items: &[Node<'a>]) {
+        let mut locations = Vec::new();
+        for &item in items {
+            match item.kind() {
+                SyntaxKind::Alias => {
+                    let mut cursor = Cursor::of_node(item);
+                    let (Some(name), _) = (cursor.next(), cursor.next()) else { continue };
+                    match cursor.eat(SyntaxKind::Location) {
+                        Some(location) => locations.push((self.declare_location(name), location)),
+                        None => _ = self.aliases.insert(name.text, cursor),
+                    }
+                }
+                SyntaxKind::Metadata => self.resources(Cursor::of_node(item)),
+                _ => {}
+            }
+        }
+        for (id, token) in locations {
+            let outcome = self.define_location(id, token);
+            self.report(token.range(), outcome);
+        }
+    }
+
+    /// Records a failure, unless a syntax error within `range` explains it.
+    fn report<T>(&mut self, range: TextRange, outcome: Result<T>) -> Option<T> {
+        let failure = match outcome {
+            Ok(value) => return Some(value),
+            Err(Failure(error)) => error,
+        };
+        self.scope.is_broken = true;
+        if !self.has_syntax_error(range) {
+            self.module.errors.extend(failure);
+        }
+        None
+    }
+
+    fn has_syntax_error(&self, range: TextRange) -> bool {
+        let first = self.syntax_errors.partition_point(|error| error.start() < range.start());
+        self.syntax_errors.get(first).is_some_and(|error| error.start() < range.end())
+    }
+
+    /// Runs `read` one level deeper. Aliases and compound tokens nest beyond the parser's sight.
+    fn nested<T>(&mut self, at: TextRange, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.depth >= reknit_syntax::MAX_NESTING {
+            return fail(at, "this is nested too deeply, or defined by itself");
+        }
+        self.depth += 1;
+        let outcome = read(self);
+        self.depth -= 1;
+        outcome
+    }
+
+    /// Reads the whole definition of the alias `name`.
+    fn alias<T>(
+        &mut self,
+        name: Token<'a>,
+        read: impl FnOnce(&mut Self, &mut Cursor<'a>) -> Result<T>,
+    ) -> Result<T> {
+        let Some(mut cursor) = self.aliases.get(name.text).cloned() else {
+            return fail(name.range(), format!("the alias `{}` is not defined", name.text));
+        };
+        let value = self.nested(name.range(), |this| read(this, &mut cursor))?;
+        cursor.finish().map(|()| value)
+    }
+}

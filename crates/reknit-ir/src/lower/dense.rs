@@ -1,0 +1,181 @@
+//! Tensor literals, and which of them become slots.
+
+use reknit_syntax::{SyntaxKind, TextRange, TextSize, Token};
+use reknit_tensor::{DType, Dims, Tensor};
+use smol_str::format_smolstr;
+
+use super::{
+    Cursor, Lowerer, Result,
+    cursor::{split, unquote},
+    fail, link,
+};
+use crate::{Attr, Constant, Slot, SlotData, Source, Type};
+
+/// Integer tensors up to this size are shapes, axes and indices, which rules must read.
+const MAX_LITERAL_INTS: usize = 100;
+/// A resource's data starts with its alignment.
+const RESOURCE_HEADER: usize = 4;
+
+impl<'a> Lowerer<'a> {
+    /// Notes every `name: "0x…"` in the file's metadata.
+    pub(super) fn resources(&mut self, mut cursor: Cursor<'a>) {
+        while let Some(name) = cursor.next() {
+            if cursor.eat_text(":")
+                && let Some(data) = cursor.eat(SyntaxKind::Str)
+            {
+                self.resources.insert(unquote(name.text).into(), data);
+            }
+        }
+    }
+
+    /// Reads `dense<…>` or `dense_resource<…>` of the type `ty`.
+    pub(super) fn elements(&mut self, token: Token<'a>, ty: &Type) -> Result<Attr> {
+        let (keyword, inside) = split(token);
+        let Some(shape) = ty.static_shape() else {
+            return fail(token.range(), format!("a constant cannot have the type `{ty}`"));
+        };
+        let Some(dtype) = ty.storage().filter(|_| keyword != "sparse") else {
+            return Ok(Attr::Opaque(format_smolstr!("{} : {ty}", token.text)));
+        };
+        if keyword == "dense_resource" {
+            return self.resource(inside, dtype, shape).map(Attr::Elements);
+        }
+        let data = match inside.text.starts_with('"') {
+            true => self.hex(inside, 0, dtype, shape)?,
+            false => SlotData::Inline(literal(inside, dtype, shape)?.compacted()),
+        };
+        Ok(Attr::Elements(match data {
+            SlotData::Inline(tensor) if !is_weight(&tensor) => tensor.into(),
+            data => self.slot(dtype, shape, data),
+        }))
+    }
+
+    fn resource(&mut self, name: Token<'a>, dtype: DType, shape: &[usize]) -> Result<Constant> {
+        let key = unquote(name.text.trim());
+        let Some(&data) = self.resources.get(key.as_str()) else {
+            return fail(
+                name.range(),
+                match key.as_str() {
+                    "__elided__" => {
+                        "this weight was left out when the model was printed: export it again with its large constants"
+                    }
+                    _ => "the file has no data for this resource: is it cut short?",
+                },
+            );
+        };
+        let data = self.hex(data, RESOURCE_HEADER, dtype, shape)?;
+        Ok(self.slot(dtype, shape, data))
+    }
+
+    fn slot(&mut self, dtype: DType, shape: &[usize], data: SlotData) -> Constant {
+        let slot = Slot { owner: link::UNLINKED, index: self.scope.slots.len() as u32 };
+        self.scope.slots.push(data);
+        Constant::new(dtype, shape, Source::Slot(slot))
+    }
+
+    /// Reads `"0x…"`, whose digits ingest may have taken out.
+    fn hex(
+        &self,
+        string: Token<'a>,
+        skip: usize,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<SlotData> {
+        let Some(digits) =
+            string.text.trim_end().strip_prefix("\"0x").and_then(|it| it.strip_suffix('"'))
+        else {
+            return fail(string.range(), "expected a string of hex digits that starts with `0x`");
+        };
+        let start = string.start + TextSize::of("\"0x");
+        if let Some(bad) = digits.find(|c: char| !c.is_ascii_hexdigit()) {
+            let at = TextRange::empty(start + TextSize::new(bad as u32));
+            return fail(at, "expected a hex digit");
+        }
+        let Ok(bytes) = const_hex::decode(digits) else {
+            return fail(string.range(), "the data has an odd number of hex digits");
+        };
+        let data = match self.skeleton.gap_at(start) {
+            Some((index, gap)) => Tensor::check_size(dtype, shape, gap.bytes as usize - skip)
+                .map(|()| SlotData::Payload { index, skip }),
+            None => Tensor::from_bytes(dtype, shape, bytes.into_iter().skip(skip).collect())
+                .map(|tensor| SlotData::Inline(tensor.compacted())),
+        };
+        data.or_else(|error| fail(string.range(), error))
+    }
+}
+
+fn is_weight(tensor: &Tensor) -> bool {
+    let limit = if tensor.dtype().is_float() { 1 } else { MAX_LITERAL_INTS };
+    !tensor.is_splat() && tensor.count() > limit
+}
+
+/// Reads `1.0` or `[[1, 2], [3, 4]]`.
+fn literal(text: Token<'_>, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+    if dtype.is_float() {
+        Ok(Tensor::from_floats(dtype, shape, numbers(text, dtype, shape, float)?))
+    } else {
+        Ok(Tensor::from_ints(dtype, shape, numbers(text, dtype, shape, int)?))
+    }
+}
+
+fn numbers<T>(
+    text: Token<'_>,
+    dtype: DType,
+    shape: &[usize],
+    parse: fn(&str, DType) -> Option<T>,
+) -> Result<Vec<T>> {
+    let mismatch = || fail(text.range(), format!("these values do not have the shape {shape:?}"));
+    // The number of items so far in each open list.
+    let (mut values, mut counts, mut start) = (Vec::new(), Dims::new(), text.start);
+    let is_list = text.text.trim_start().starts_with('[');
+    for piece in text.text.split_inclusive(['[', ']', ',']) {
+        let number = piece.trim_end_matches(['[', ']', ',']).trim();
+        if !number.is_empty() {
+            let Some(value) = parse(number, dtype) else {
+                let at = start + TextSize::of(piece) - TextSize::of(piece.trim_start());
+                return fail(
+                    TextRange::at(at, TextSize::of(number)),
+                    format!("this is not a value of `{dtype}`"),
+                );
+            };
+            if is_list && counts.len() != shape.len() {
+                return mismatch();
+            }
+            values.push(value);
+            counts.last_mut().into_iter().for_each(|count| *count += 1);
+        }
+        if piece.ends_with('[') {
+            counts.last_mut().into_iter().for_each(|count| *count += 1);
+            counts.push(0);
+        } else if piece.ends_with(']')
+            && counts.pop().is_none_or(|count| shape.get(counts.len()) != Some(&count))
+        {
+            return mismatch();
+        }
+        start += TextSize::of(piece);
+    }
+    let count = reknit_tensor::shape::count(shape);
+    let is_whole = counts.is_empty() && (values.len() == count || !is_list && values.len() == 1);
+    if is_whole { Ok(values) } else { mismatch() }
+}
+
+/// A decimal float, or the bits of one in hex.
+pub(super) fn float(text: &str, dtype: DType) -> Option<f64> {
+    let Some(digits) = text.strip_prefix("0x") else {
+        return text.parse().ok().filter(|_| !text.ends_with(char::is_alphabetic));
+    };
+    let bits = u128::from_str_radix(digits, 16).ok().filter(|bits| bits >> dtype.bits() == 0)?;
+    let bytes = bits.to_le_bytes()[..dtype.size()].to_vec();
+    Tensor::from_bytes(dtype, &[], bytes.into()).ok()?.splat_value()
+}
+
+/// An integer that fits the width of `dtype`, whether signed or not.
+pub(super) fn int(text: &str, dtype: DType) -> Option<i128> {
+    let value = match (text, text.strip_prefix("0x")) {
+        ("true", _) => 1,
+        ("false", _) => 0,
+        (_, Some(digits)) => i128::from_str_radix(digits, 16).ok()?,
+        (_, None) => text.parse().ok()?,
+    };
+    (dtype.int_range().0..1 << dtype.bits()).contains(&value).then_some(value)
+}

@@ -1,0 +1,247 @@
+//! Modules, functions and regions.
+
+use reknit_syntax::{SyntaxKind, TextRange, Token};
+use rustc_hash::FxHashMap;
+use smol_str::SmolStr;
+
+use super::{Child, Cursor, Failure, Lowerer, Node, Result, cursor::unquote, fail, link::Unlinked};
+use crate::{Attr, Attrs, BlockId, Body, Header, OpSource, SlotData, Type, Values};
+
+/// A block's argument: its name, and its type.
+pub(crate) type Argument<'a> = (Token<'a>, Type);
+
+/// All that belongs to the function being lowered.
+#[derive(Default)]
+pub(super) struct Scope<'a> {
+    pub(super) body: Body,
+    pub(super) slots: Vec<SlotData>,
+    pub(super) ops: Vec<OpSource>,
+    /// The values behind each name; none if their op failed.
+    pub(super) values: FxHashMap<&'a str, Option<Values>>,
+    /// The names in `values`, in order, so that a region can drop its own.
+    defined: Vec<&'a str>,
+    pub(super) attr_aliases: FxHashMap<&'a str, Attr>,
+    /// The ids of `mark_tensor` calls, in the order of first use.
+    pub(super) marks: FxHashMap<SmolStr, usize>,
+    pub(super) is_broken: bool,
+}
+
+impl<'a> Scope<'a> {
+    pub(super) fn define(&mut self, name: Token<'a>, values: Option<Values>) -> Result<()> {
+        self.defined.push(name.text);
+        match self.values.insert(name.text, values) {
+            None => Ok(()),
+            Some(_) => fail(name.range(), format!("`{}` is defined twice", name.text)),
+        }
+    }
+}
+
+/// A module or a function, read up to its region.
+struct Item<'a> {
+    header: Header,
+    name_range: TextRange,
+    arguments: Vec<Argument<'a>>,
+    region: Option<Node<'a>>,
+}
+
+impl<'a> Lowerer<'a> {
+    /// Lowers an op that is not within a function.
+    pub(super) fn item(&mut self, node: Node<'a>, is_outermost: bool) {
+        self.scope = Scope::default();
+        let mut cursor = Cursor::of_node(node);
+        let is_generic = cursor.at(SyntaxKind::Str);
+        let outcome = match cursor.nth(0).map(|name| unquote(name.text)).as_deref() {
+            Some("module" | "builtin.module") if is_outermost => {
+                self.header(&mut cursor, is_generic, false).map(|item| self.module_body(item))
+            }
+            Some("func.func") => {
+                self.header(&mut cursor, is_generic, true).map(|item| self.function(item, node))
+            }
+            _ => cursor.unexpected("a `func.func`"),
+        };
+        self.report(node.range(), outcome);
+    }
+
+    fn module_body(&mut self, item: Item<'a>) {
+        self.module.name = Some(item.header.name).filter(|name| !name.is_empty());
+        self.module.attrs = item.header.attrs;
+        let children = item.region.into_iter().flat_map(Node::children).filter_map(Child::node);
+        children
+            .filter(|node| node.kind() == SyntaxKind::Op)
+            .for_each(|node| self.item(node, false));
+    }
+
+    fn function(&mut self, item: Item<'a>, node: Node<'a>) {
+        let Item { header, name_range, arguments, region } = item;
+        if let Some(region) = region {
+            let outcome = self
+                .region(region, arguments)
+                .and_then(|_| self.check_returns(&header, name_range));
+            self.report(node.range(), outcome);
+        }
+        let Scope { body, slots, ops, is_broken, .. } = std::mem::take(&mut self.scope);
+        let is_whole = region.is_some() && !is_broken && !self.has_syntax_error(node.range());
+        self.functions.push(Unlinked {
+            header,
+            range: name_range,
+            body: is_whole.then_some(body),
+            slots,
+            ops,
+        });
+    }
+
+    fn check_returns(&self, header: &Header, name_range: TextRange) -> Result<()> {
+        let Scope { body, ops, is_broken: false, .. } = &self.scope else {
+            return Err(Failure(None));
+        };
+        let Some(terminator) = body.terminator(Body::ENTRY) else {
+            return fail(name_range, "this function does not end with a `return`");
+        };
+        let [returned, declared] = [body.types(body.results(Body::ENTRY)), header.result_types()];
+        if body.types(body.arguments(Body::ENTRY)) != header.argument_types() {
+            fail(name_range, "the arguments of this function's block differ from its type")
+        } else if returned != declared {
+            let [returned, declared] =
+                [returned, declared].map(|types| crate::print::type_list(&types));
+            fail(
+                ops[terminator.index()].range,
+                format!("this returns `{returned}`, but the function declares `{declared}`"),
+            )
+        } else {
+            Ok(())
+        }
+    }
+
+    fn header(
+        &mut self,
+        cursor: &mut Cursor<'a>,
+        is_generic: bool,
+        is_function: bool,
+    ) -> Result<Item<'a>> {
+        let name_range = cursor.here();
+        cursor.next();
+        let mut item =
+            Item { header: Header::default(), name_range, arguments: Vec::new(), region: None };
+        if is_generic {
+            self.generic_header(cursor, &mut item)?;
+        } else {
+            let visibility =
+                ["public", "private", "nested"].into_iter().find(|it| cursor.eat_text(it));
+            item.header.visibility = visibility.map(SmolStr::new_static);
+            if is_function || cursor.at(SyntaxKind::SymbolName) {
+                (item.name_range, item.header.name) = (cursor.here(), cursor.symbol_name()?);
+            }
+            if is_function {
+                self.function_signature(cursor, &mut item)?;
+            }
+            cursor.eat_text("attributes");
+            item.header.attrs = self.optional_dict(cursor)?;
+            item.region = cursor.eat_node(SyntaxKind::Region);
+            // Without ops in it, the parser takes a region for a dictionary.
+            self.optional_dict(cursor)?;
+        }
+        let location = self.trailing_location(cursor).and_then(|_| cursor.finish());
+        self.report(name_range, location);
+        Ok(item)
+    }
+
+    /// Reads `(%a: type {attrs} loc(…), …) -> (type {attrs}, …)`.
+    fn function_signature(&mut self, cursor: &mut Cursor<'a>, item: &mut Item<'a>) -> Result<()> {
+        item.header.arguments = cursor.list(["(", ")"], |cursor| {
+            let name = cursor.eat(SyntaxKind::ValueName);
+            name.map_or(Ok(()), |_| cursor.expect_text(":"))?;
+            let (ty, attrs) = (self.ty(cursor)?, self.optional_dict(cursor)?);
+            self.trailing_location(cursor)?;
+            item.arguments.extend(name.map(|name| (name, ty.clone())));
+            Ok((ty, attrs))
+        })?;
+        item.header.results = match (cursor.eat_text("->"), cursor.at(SyntaxKind::LParen)) {
+            (false, _) => Vec::new(),
+            (true, false) => vec![(self.ty(cursor)?, Attrs::default())],
+            (true, true) => cursor
+                .list(["(", ")"], |cursor| Ok((self.ty(cursor)?, self.optional_dict(cursor)?)))?,
+        };
+        Ok(())
+    }
+
+    /// Reads `() <{properties}> ({region}) {attrs} : () -> ()`.
+    fn generic_header(&mut self, cursor: &mut Cursor<'a>, item: &mut Item<'a>) -> Result<()> {
+        let mut entries = Vec::new();
+        cursor.expect_text("( )")?;
+        if cursor.eat_text("<") {
+            self.dict_into(cursor, &mut entries)?;
+            cursor.expect_text(">")?;
+        }
+        cursor.expect_text("(")?;
+        item.region = cursor.eat_node(SyntaxKind::Region);
+        self.optional_dict(cursor)?;
+        cursor.expect_text(")")?;
+        entries.extend(self.optional_dict(cursor)?.iter().cloned());
+        cursor.expect_text(": ( ) -> ( )")?;
+
+        let mut take =
+            |name| Some(entries.remove(entries.iter().position(|(key, _)| key == name)?).1);
+        item.header.name =
+            take("sym_name").as_ref().and_then(Attr::as_str).unwrap_or_default().into();
+        item.header.visibility =
+            take("sym_visibility").as_ref().and_then(Attr::as_str).map(SmolStr::from);
+        if let Some(Attr::Signature(arguments, results)) = take("function_type") {
+            let with_attrs = |types: &[Type], attrs: Option<Attr>| {
+                let attrs_of = |at: usize| attrs.as_ref()?.as_array()?.get(at)?.as_dict().cloned();
+                types
+                    .iter()
+                    .enumerate()
+                    .map(|(at, ty)| (ty.clone(), attrs_of(at).unwrap_or_default()))
+                    .collect()
+            };
+            item.header.arguments = with_attrs(&arguments, take("arg_attrs"));
+            item.header.results = with_attrs(&results, take("res_attrs"));
+        }
+        item.header.attrs = entries.into_iter().collect();
+        Ok(())
+    }
+
+    /// Reads `%name: type loc(…)`.
+    pub(crate) fn argument(&mut self, cursor: &mut Cursor<'a>) -> Result<Argument<'a>> {
+        let name = cursor.expect(SyntaxKind::ValueName, "an argument")?;
+        cursor.expect_text(":")?;
+        let ty = self.ty(cursor)?;
+        self.trailing_location(cursor)?;
+        Ok((name, ty))
+    }
+
+    /// Lowers a region, whose block has `arguments` unless its label declares some.
+    pub(super) fn region(
+        &mut self,
+        node: Node<'a>,
+        mut arguments: Vec<Argument<'a>>,
+    ) -> Result<BlockId> {
+        let mut children = node.children().filter_map(Child::node).peekable();
+        if let Some(label) = children.next_if(|node| node.kind() == SyntaxKind::BlockLabel) {
+            let mut cursor = Cursor::of_node(label);
+            cursor.next();
+            if cursor.at(SyntaxKind::LParen) {
+                arguments = cursor.list(["(", ")"], |cursor| self.argument(cursor))?;
+            }
+        }
+        let outer_names = self.scope.defined.len();
+        let block = self.scope.body.add_block(arguments.iter().map(|(_, ty)| ty.clone()));
+        for (at, (name, _)) in arguments.into_iter().enumerate() {
+            let value = self.scope.body.arguments(block)[at];
+            let outcome = self.scope.define(name, Some(Values::from_elem(value, 1)));
+            self.report(name.range(), outcome);
+        }
+        let outcome = children.try_for_each(|child| match child.kind() {
+            SyntaxKind::Op => {
+                self.op(child, block);
+                Ok(())
+            }
+            SyntaxKind::BlockLabel => fail(child.range(), "a region may have only one block"),
+            _ => Ok(()),
+        });
+        for name in self.scope.defined.drain(outer_names..) {
+            self.scope.values.remove(name);
+        }
+        outcome.map(|()| block)
+    }
+}

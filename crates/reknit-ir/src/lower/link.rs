@@ -1,0 +1,183 @@
+//! Resolves calls, and gives each private function an identity that does not depend on its name.
+
+use std::sync::Arc;
+
+use reknit_syntax::{SourceError, TextRange};
+use reknit_tensor::Digest;
+use rustc_hash::FxHashMap;
+use smol_str::SmolStr;
+
+use crate::{
+    Attr, Body, Function, Header, Module, OpId, OpSource, Slot, SlotData, Symbol, print::type_list,
+};
+
+/// The owner of slots until their function has its symbol.
+pub(super) const UNLINKED: Symbol = Symbol::Named(SmolStr::new_inline(""));
+/// Each level of calls is a level of recursion, here and in the queries.
+const MAX_CALL_DEPTH: usize = 100;
+
+pub(super) struct Unlinked {
+    pub(super) header: Header,
+    pub(super) range: TextRange,
+    pub(super) body: Option<Body>,
+    pub(super) slots: Vec<SlotData>,
+    pub(super) ops: Vec<OpSource>,
+}
+
+/// `is_whole` is false after a syntax error, which may have swallowed any function.
+pub(super) fn link(module: &mut Module, functions: Vec<Unlinked>, is_whole: bool) {
+    let mut linker = Linker {
+        states: vec![State::New; functions.len()],
+        symbols: vec![UNLINKED; functions.len()],
+        by_name: FxHashMap::default(),
+        occurrences: FxHashMap::default(),
+        reports_missing: is_whole && module.errors.is_empty(),
+        errors: &mut module.errors,
+        functions,
+    };
+    for (index, Unlinked { header, range, .. }) in linker.functions.iter().enumerate() {
+        if linker.by_name.insert(header.name.clone(), index).is_some() {
+            linker
+                .errors
+                .push(SourceError::new(*range, format!("`@{}` is defined twice", header.name)));
+        }
+    }
+    let (public, private): (Vec<_>, Vec<_>) =
+        (0..linker.functions.len()).partition(|&it| linker.is_named(it));
+    for index in public.into_iter().chain(private) {
+        linker.visit(index, &UNLINKED, 0);
+    }
+    let Linker { functions, symbols, by_name, .. } = linker;
+    for (Unlinked { header, range, mut body, slots, ops }, symbol) in
+        functions.into_iter().zip(&symbols)
+    {
+        if let Some(body) = &mut body {
+            rename(body, |name| by_name.get(name).map(|&callee| symbols[callee].clone()));
+            body.move_slots(|slot| Some(Slot { owner: symbol.clone(), ..*slot }));
+        }
+        module.by_symbol.insert(symbol.clone(), module.functions.len());
+        module.functions.push(Function {
+            symbol: symbol.clone(),
+            header,
+            body: body.map(Arc::new),
+            slots,
+            ops,
+            range,
+        });
+    }
+}
+
+fn rename(body: &mut Body, new: impl Fn(&str) -> Option<Symbol>) {
+    body.map_attrs(|attr| match attr {
+        Attr::Symbol(Symbol::Named(name)) => new(name).map(Attr::Symbol),
+        _ => None,
+    });
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    New,
+    Open,
+    /// `content` covers the body and all its callees; `height` is the longest chain of calls.
+    Done {
+        content: Digest,
+        height: usize,
+    },
+}
+
+struct Linker<'m> {
+    functions: Vec<Unlinked>,
+    states: Vec<State>,
+    symbols: Vec<Symbol>,
+    by_name: FxHashMap<SmolStr, usize>,
+    /// Functions with the same code hold different weights, so they are told apart by a count.
+    /// Each entry counts its own, so that an edit under one entry renames nothing under another.
+    occurrences: FxHashMap<(Symbol, Digest), u32>,
+    reports_missing: bool,
+    errors: &'m mut Vec<SourceError>,
+}
+
+impl Linker<'_> {
+    fn is_named(&self, index: usize) -> bool {
+        let Unlinked { header, body, .. } = &self.functions[index];
+        header.is_public() || body.is_none()
+    }
+
+    fn visit(&mut self, index: usize, entry: &Symbol, depth: usize) {
+        let State::New = self.states[index] else { return };
+        self.states[index] = State::Open;
+        let named =
+            self.is_named(index).then(|| Symbol::Named(self.functions[index].header.name.clone()));
+        let entry = named.as_ref().unwrap_or(entry);
+        let mut height = 0;
+        for (op, symbol) in
+            self.functions[index].body.iter().flat_map(Body::symbols).collect::<Vec<_>>()
+        {
+            let Symbol::Named(name) = symbol else { continue };
+            match self.visit_callee(index, op, &name, entry, depth) {
+                Ok(callee_height) => height = height.max(callee_height + 1),
+                Err(message) => {
+                    let function = &mut self.functions[index];
+                    self.errors.extend(
+                        message.map(|it| SourceError::new(function.ops[op.index()].range, it)),
+                    );
+                    function.body = None;
+                }
+            }
+        }
+        let content = named.as_ref().map_or_else(|| self.content(index), Digest::of);
+        self.states[index] = State::Done { content, height };
+        let occurrence = self.occurrences.entry((entry.clone(), content)).or_default();
+        *occurrence += 1;
+        self.symbols[index] = named
+            .clone()
+            .unwrap_or_else(|| Symbol::Private(Digest::of(&(entry, content, occurrence))));
+    }
+
+    /// Checks one reference to a function, and gives that function's height.
+    fn visit_callee(
+        &mut self,
+        caller: usize,
+        op: OpId,
+        name: &str,
+        entry: &Symbol,
+        depth: usize,
+    ) -> Result<usize, Option<String>> {
+        let Some(&callee) = self.by_name.get(name) else {
+            return Err(self.reports_missing.then(|| format!("`@{name}` is not defined")));
+        };
+        if let Some(body) =
+            self.functions[caller].body.as_ref().filter(|body| body[op].callee().is_some())
+        {
+            let header = &self.functions[callee].header;
+            let [given, wanted] = [
+                [body.types(&body[op].operands), body.types(&body[op].results)],
+                [header.argument_types(), header.result_types()],
+            ];
+            if given != wanted {
+                let [given, wanted] = [given, wanted]
+                    .map(|[from, to]| format!("{} -> {}", type_list(&from), type_list(&to)));
+                return Err(Some(format!(
+                    "`@{name}` has the type `{wanted}`, but is called as `{given}`"
+                )));
+            }
+        }
+        if depth < MAX_CALL_DEPTH {
+            self.visit(callee, entry, depth + 1);
+        }
+        match self.states[callee] {
+            State::Done { height, .. } if height < MAX_CALL_DEPTH => Ok(height),
+            State::Open => Err(Some(format!("`@{name}` calls itself, which LiteRT cannot run"))),
+            _ => Err(Some(format!("calls nest more than {MAX_CALL_DEPTH} deep"))),
+        }
+    }
+
+    fn content(&self, index: usize) -> Digest {
+        let mut body = self.functions[index].body.clone().unwrap_or_default();
+        rename(&mut body, |name| match self.states[*self.by_name.get(name)?] {
+            State::Done { content, .. } => Some(Symbol::Private(content)),
+            _ => None,
+        });
+        Digest::of(&body)
+    }
+}

@@ -1,0 +1,82 @@
+//! A lowered file: the bodies, and beside them all that may change while they stay equal.
+
+use std::sync::Arc;
+
+use reknit_syntax::{SourceError, TextRange};
+use reknit_tensor::Tensor;
+use rustc_hash::FxHashMap;
+use smol_str::SmolStr;
+
+use crate::{Attrs, Body, LocationId, Locations, Symbol, Type};
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Module {
+    pub name: Option<SmolStr>,
+    pub attrs: Attrs,
+    /// In the order of the text.
+    pub functions: Vec<Function>,
+    pub locations: Locations,
+    /// Of syntax, lowering and verification, in the order of the text.
+    pub errors: Vec<SourceError>,
+    pub(crate) by_symbol: FxHashMap<Symbol, usize>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Function {
+    pub symbol: Symbol,
+    pub header: Header,
+    /// `None` for a declaration, and for a function with an error in it.
+    pub body: Option<Arc<Body>>,
+    /// What each slot of the body holds.
+    pub slots: Vec<SlotData>,
+    /// Where each op of the body is.
+    pub ops: Vec<OpSource>,
+    /// Where the function's name is.
+    pub range: TextRange,
+}
+
+/// All that is said of a function before its body.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Header {
+    pub name: SmolStr,
+    /// As written: `public`, `private`, or nothing, which is public.
+    pub visibility: Option<SmolStr>,
+    pub arguments: Vec<(Type, Attrs)>,
+    pub results: Vec<(Type, Attrs)>,
+    pub attrs: Attrs,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct OpSource {
+    /// The op's name in the skeleton.
+    pub range: TextRange,
+    pub location: LocationId,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum SlotData {
+    /// Values that were written out in the skeleton.
+    Inline(Tensor),
+    /// The bytes of a payload, after the first `skip`.
+    Payload { index: usize, skip: usize },
+}
+
+impl Module {
+    pub fn function(&self, symbol: &Symbol) -> Option<&Function> {
+        self.by_symbol.get(symbol).map(|&index| &self.functions[index])
+    }
+}
+
+impl Header {
+    pub fn is_public(&self) -> bool {
+        self.visibility.as_deref().is_none_or(|visibility| visibility == "public")
+    }
+
+    pub fn argument_types(&self) -> Vec<Type> {
+        self.arguments.iter().map(|(ty, _)| ty.clone()).collect()
+    }
+
+    pub fn result_types(&self) -> Vec<Type> {
+        self.results.iter().map(|(ty, _)| ty.clone()).collect()
+    }
+}

@@ -1,0 +1,281 @@
+//! IR as text, spelt and numbered as MLIR does it.
+
+mod attr;
+mod float;
+mod names;
+
+use std::fmt::{self, Write};
+
+use reknit_tensor::Tensor;
+use smol_str::SmolStr;
+
+use self::names::Names;
+use crate::{
+    Attr, Attrs, BlockId, Body, Constant, Header, Op, Symbol, Type, Value,
+    forms::{self, Form},
+};
+
+/// What the printer needs and the IR does not hold.
+pub trait Resolver {
+    fn name(&self, symbol: &Symbol) -> SmolStr;
+
+    /// The values of a constant, if they can be had.
+    fn value(&self, constant: &Constant) -> Option<Tensor>;
+}
+
+/// Knows only what is in the IR itself.
+struct Unresolved;
+
+impl Resolver for Unresolved {
+    fn name(&self, symbol: &Symbol) -> SmolStr {
+        match symbol {
+            Symbol::Named(name) => name.clone(),
+            _ => "private".into(),
+        }
+    }
+
+    fn value(&self, constant: &Constant) -> Option<Tensor> {
+        constant.literal().cloned()
+    }
+}
+
+/// Prints a module with these attributes and functions.
+pub fn print_module<'a>(
+    name: Option<&str>,
+    attrs: &Attrs,
+    functions: impl IntoIterator<Item = (&'a Header, Option<&'a Body>)>,
+    resolver: &'a dyn Resolver,
+) -> String {
+    let mut printer = Printer::new(resolver);
+    let written = (|| {
+        printer.write_str("module")?;
+        if let Some(name) = name {
+            printer.write_char(' ')?;
+            printer.symbol(name)?;
+        }
+        printer.keyword_attrs(attrs)?;
+        printer.write_str(" {\n")?;
+        functions.into_iter().try_for_each(|(header, body)| printer.function(header, body))?;
+        printer.write_str("}\n")
+    })();
+    debug_assert!(written.is_ok(), "a string takes any text");
+    printer.text
+}
+
+/// `(a, b)`.
+pub(crate) fn type_list(types: &[Type]) -> String {
+    format!("({})", types.iter().map(Type::to_string).collect::<Vec<_>>().join(", "))
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut printer = Printer::new(&Unresolved);
+        printer.ty(self)?;
+        // A type with a scale for each channel is too long for a message.
+        match printer.text.split_once('{').filter(|_| printer.text.len() > 200) {
+            Some((start, _)) => write!(f, "{start}{{…}}>>"),
+            None => f.write_str(&printer.text),
+        }
+    }
+}
+
+pub(crate) struct Printer<'a> {
+    text: String,
+    resolver: &'a dyn Resolver,
+    body: &'a Body,
+    names: Names,
+    indent: usize,
+}
+
+impl Write for Printer<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.text.write_str(text)
+    }
+}
+
+impl<'a> Printer<'a> {
+    fn new(resolver: &'a dyn Resolver) -> Printer<'a> {
+        static EMPTY: std::sync::LazyLock<Body> = std::sync::LazyLock::new(Body::default);
+        Printer { text: String::new(), resolver, body: &EMPTY, names: Names::default(), indent: 1 }
+    }
+
+    fn function(&mut self, header: &Header, body: Option<&'a Body>) -> fmt::Result {
+        self.write_str("  func.func ")?;
+        header.visibility.iter().try_for_each(|visibility| write!(self, "{visibility} "))?;
+        self.symbol(&header.name)?;
+        self.write_char('(')?;
+        self.separated(header.arguments.iter().enumerate(), |this, (at, (ty, attrs))| {
+            body.iter().try_for_each(|_| write!(this, "%arg{at}: "))?;
+            this.typed_attrs(ty, attrs)
+        })?;
+        self.write_char(')')?;
+        match &header.results[..] {
+            [] => {}
+            [(ty, attrs)] if attrs.is_empty() => {
+                self.write_str(" -> ").and_then(|()| self.ty(ty))?
+            }
+            results => {
+                self.write_str(" -> (")?;
+                self.separated(results, |this, (ty, attrs)| this.typed_attrs(ty, attrs))?;
+                self.write_char(')')?;
+            }
+        }
+        self.keyword_attrs(&header.attrs)?;
+        if let Some(body) = body {
+            (self.body, self.names) = (body, Names::new(body));
+            self.write_char(' ')?;
+            self.region(Body::ENTRY)?;
+        }
+        self.write_char('\n')
+    }
+
+    fn typed_attrs(&mut self, ty: &Type, attrs: &Attrs) -> fmt::Result {
+        self.ty(ty)?;
+        self.spaced_dict(["", ""], attrs.iter())
+    }
+
+    fn keyword_attrs(&mut self, attrs: &Attrs) -> fmt::Result {
+        self.spaced_dict(["attributes ", ""], attrs.iter())
+    }
+
+    /// Prints ` {…}` between `before` and `after`, unless it is empty.
+    fn spaced_dict<'e>(
+        &mut self,
+        [before, after]: [&str; 2],
+        entries: impl Iterator<Item = &'e (SmolStr, Attr)>,
+    ) -> fmt::Result {
+        let mut entries = entries.peekable();
+        if entries.peek().is_none() {
+            return Ok(());
+        }
+        write!(self, " {before}")?;
+        self.dict(entries)?;
+        self.write_str(after)
+    }
+
+    fn region(&mut self, block: BlockId) -> fmt::Result {
+        let body = self.body;
+        self.write_str("{\n")?;
+        if block != Body::ENTRY && !body.arguments(block).is_empty() {
+            self.start_line()?;
+            self.write_str("^bb0(")?;
+            self.separated(body.arguments(block), |this, &argument| {
+                this.value(argument)?;
+                this.write_str(": ")?;
+                this.ty(&body[argument])
+            })?;
+            self.write_str("):\n")?;
+        }
+        self.indent += 1;
+        body.ops(block).try_for_each(|op| self.op(&body[op], block))?;
+        self.indent -= 1;
+        self.start_line()?;
+        self.write_char('}')
+    }
+
+    fn start_line(&mut self) -> fmt::Result {
+        (0..self.indent).try_for_each(|_| self.write_str("  "))
+    }
+
+    fn op(&mut self, op: &Op, block: BlockId) -> fmt::Result {
+        self.start_line()?;
+        if let Some(&first) = op.results.first() {
+            self.text += self.names.of(first).trim_end_matches("#0");
+            match op.results.len() {
+                1 => self.write_str(" = ")?,
+                count => write!(self, ":{count} = ")?,
+            }
+        }
+        let short_name = op.kind.name.strip_prefix("func.").filter(|_| block == Body::ENTRY);
+        let name = short_name.unwrap_or(op.kind.name);
+        match op.kind.form {
+            Form::Plain(keywords, style) => {
+                self.write_str(name)?;
+                forms::print_plain(self, op, keywords, style)?;
+            }
+            Form::Custom { print: Some(print), .. } => {
+                self.write_str(name)?;
+                print(self, op)?;
+            }
+            Form::Generic | Form::Custom { print: None, .. } => self.generic(op)?,
+        }
+        self.write_char('\n')
+    }
+
+    fn generic(&mut self, op: &Op) -> fmt::Result {
+        write!(self, "\"{}\"", op.kind)?;
+        self.operands_in_parens(op)?;
+        self.properties_and_attrs(op, |this| {
+            if op.regions.is_empty() {
+                return Ok(());
+            }
+            this.write_str(" (")?;
+            this.separated(&op.regions, |this, &region| this.region(region))?;
+            this.write_char(')')
+        })?;
+        self.functional_type(op)
+    }
+
+    /// Prints the attributes of the op's row as `<{…}>`, then `between`, then the others.
+    pub(crate) fn properties_and_attrs(
+        &mut self,
+        op: &Op,
+        between: impl FnOnce(&mut Self) -> fmt::Result,
+    ) -> fmt::Result {
+        let carried = op
+            .attrs
+            .get(Attrs::PROPERTIES)
+            .and_then(Attr::as_dict)
+            .into_iter()
+            .flat_map(Attrs::iter);
+        let inherent = op.attrs.iter().filter(|(name, _)| op.kind.has_attr(name));
+        self.spaced_dict(["<", ">"], carried.chain(inherent))?;
+        between(self)?;
+        let others = op
+            .attrs
+            .iter()
+            .filter(|(name, _)| !op.kind.has_attr(name) && name != Attrs::PROPERTIES);
+        self.spaced_dict(["", ""], others)
+    }
+
+    pub(crate) fn attr_dict(&mut self, op: &Op, printed: &[&str]) -> fmt::Result {
+        self.spaced_dict(
+            ["", ""],
+            op.attrs.iter().filter(|(name, _)| !printed.contains(&name.as_str())),
+        )
+    }
+
+    pub(crate) fn operands_in_parens(&mut self, op: &Op) -> fmt::Result {
+        self.write_char('(')?;
+        self.separated(&op.operands, |this, &operand| this.value(operand))?;
+        self.write_char(')')
+    }
+
+    pub(crate) fn functional_type(&mut self, op: &Op) -> fmt::Result {
+        self.write_str(" : ")?;
+        self.signature(&self.body.types(&op.operands), &self.body.types(&op.results))
+    }
+
+    pub(crate) fn value(&mut self, value: Value) -> fmt::Result {
+        self.text.write_str(self.names.of(value))
+    }
+
+    pub(crate) fn ty_of(&self, value: Value) -> &'a Type {
+        &self.body[value]
+    }
+
+    pub(crate) fn types_of(&mut self, values: &[Value]) -> fmt::Result {
+        self.separated(values, |this, &value| this.ty(this.ty_of(value)))
+    }
+
+    fn separated<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        mut print: impl FnMut(&mut Self, T) -> fmt::Result,
+    ) -> fmt::Result {
+        items.into_iter().enumerate().try_for_each(|(at, item)| {
+            self.write_str(if at == 0 { "" } else { ", " })?;
+            print(self, item)
+        })
+    }
+}

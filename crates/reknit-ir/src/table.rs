@@ -1,0 +1,418 @@
+//! What a row of an op table says, and the [`ops!`] macro that declares rows.
+
+use std::{
+    hash::{Hash, Hasher},
+    sync::{LazyLock, Mutex},
+};
+
+use reknit_tensor::{BinaryFn, Comparison, DType, UnaryFn};
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Attr, AttrCodec, Op, Type, Wire, dialects,
+    forms::Form,
+    verify::{Checked, Verifier},
+};
+
+/// A typed view of some kinds of op.
+pub trait OpView: Sized {
+    fn accepts(kind: OpKind) -> bool;
+
+    /// Reads an op of an accepted kind; this fails only for one that does not verify.
+    fn from_op(op: &Op) -> Option<Self>;
+}
+
+pub trait IntoOp {
+    /// The op, still without results.
+    fn into_op(self) -> Op;
+}
+
+/// Declares a small set of flags.
+macro_rules! flags {
+    ($(#[$doc:meta])* $name:ident { $($(#[$flag_doc:meta])* $flag:ident = $bit:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub struct $name(u32);
+
+        impl $name {
+            pub const NONE: $name = $name(0);
+            $($(#[$flag_doc])* pub const $flag: $name = $name(1 << $bit);)*
+
+            pub const fn and(self, other: $name) -> $name {
+                $name(self.0 | other.0)
+            }
+
+            pub const fn contains(self, other: $name) -> bool {
+                self.0 & other.0 == other.0
+            }
+        }
+    };
+}
+
+flags! {
+    /// What general rules may assume of an op.
+    Traits {
+        /// It has no effect but its results.
+        PURE = 0,
+        TERMINATOR = 1,
+        CONSTANT = 2,
+        /// Each element of the result depends only on the operands' elements at its index.
+        ELEMENTWISE = 3,
+        /// Its operands broadcast to the result as in NumPy.
+        BROADCASTS = 4,
+        /// Its result holds only elements of its first operand, so a splat stays a splat.
+        MOVES = 5,
+        /// Its kernel on quantized tensors takes any scale for each operand and for the result.
+        RESCALES = 6,
+        /// It is a broadcast: it only repeats its first operand.
+        REPEATS = 7,
+        /// It does nothing if its result has the type of its first operand.
+        RETYPES = 8,
+    }
+}
+
+flags! {
+    /// A set of element types. Those with a `Q` are quantized.
+    Types {
+        F32 = 0,
+        F16 = 1,
+        BOOL = 2,
+        I8 = 3,
+        I16 = 4,
+        I32 = 5,
+        I64 = 6,
+        U8 = 7,
+        U32 = 8,
+        QI8 = 9,
+        QU8 = 10,
+        QI16 = 11,
+    }
+}
+
+impl Types {
+    /// Whether the elements of `ty` are in the set.
+    pub fn holds(self, ty: &Type) -> bool {
+        self.contains(match (ty.storage(), ty.quantization().is_some()) {
+            (Some(DType::F32), _) => Types::F32,
+            (Some(DType::F16), _) => Types::F16,
+            (Some(DType::Bool), _) => Types::BOOL,
+            (Some(DType::I8), false) => Types::I8,
+            (Some(DType::I16), false) => Types::I16,
+            (Some(DType::I32), false) => Types::I32,
+            (Some(DType::I64), false) => Types::I64,
+            (Some(DType::U8), false) => Types::U8,
+            (Some(DType::U32), false) => Types::U32,
+            (Some(DType::I8), true) => Types::QI8,
+            (Some(DType::U8), true) => Types::QU8,
+            (Some(DType::I16), true) => Types::QI16,
+            _ => return false,
+        })
+    }
+}
+
+/// The scalar function behind an op. Evaluation and legalization go by this, not by the op's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Computes {
+    Unary(UnaryFn),
+    Binary(BinaryFn),
+    Compare(Comparison),
+    /// Folds the axes in its second operand.
+    Reduce(BinaryFn),
+}
+
+/// An op's numbers in the flatbuffer schema.
+#[derive(Debug, Clone, Copy)]
+pub struct Builtin {
+    pub code: i32,
+    /// The tag of its options table, or zero.
+    pub options: u8,
+}
+
+/// What LiteRT's kernel for an op can run.
+#[derive(Debug, Clone, Copy)]
+pub struct Kernel {
+    /// The index of the operand whose element type picks the code path.
+    pub operand: usize,
+    /// Each set of types, with the op version that first took it.
+    pub versions: &'static [(Types, u8)],
+    pub max_rank: usize,
+}
+
+impl Kernel {
+    /// The lowest op version that takes `ty`, if any does.
+    pub fn version(&self, ty: &Type) -> Option<u8> {
+        self.versions.iter().find(|(types, _)| types.holds(ty)).map(|&(_, version)| version)
+    }
+}
+
+pub struct AttrInfo {
+    pub name: &'static str,
+    /// Its field in the op's options table.
+    pub field: Option<u8>,
+    pub wire: fn(Option<&Attr>) -> Option<Wire>,
+    pub(crate) expected: &'static str,
+    pub(crate) accepts: fn(Option<&Attr>) -> bool,
+}
+
+/// One row of an op table.
+pub struct OpInfo {
+    pub name: &'static str,
+    pub summary: &'static str,
+    /// The names of the operands, but for a variadic last one.
+    pub operands: &'static [&'static str],
+    pub attrs: &'static [AttrInfo],
+    pub traits: Traits,
+    pub computes: Option<Computes>,
+    pub builtin: Option<Builtin>,
+    pub kernel: Kernel,
+    /// False for an op outside the tables, of which nothing else here is true.
+    pub is_known: bool,
+    pub(crate) is_variadic: bool,
+    /// `None` for any number.
+    pub(crate) results: Option<usize>,
+    pub(crate) regions: usize,
+    pub(crate) form: Form,
+    pub(crate) verifier: Verifier,
+}
+
+/// The words in which a row is written, after its name, operands and attributes.
+impl OpInfo {
+    pub(crate) const UNKNOWN: OpInfo = OpInfo {
+        name: "",
+        summary: "",
+        attrs: &[],
+        traits: Traits::NONE,
+        computes: None,
+        builtin: None,
+        kernel: Kernel { operand: 0, versions: &[], max_rank: usize::MAX },
+        is_known: false,
+        operands: &[],
+        is_variadic: true,
+        results: None,
+        regions: 0,
+        form: Form::Generic,
+        verifier: |_: &Checked<'_>| Ok(()),
+    };
+
+    /// Unless its row says otherwise, an op is pure and has one result.
+    pub(crate) const KNOWN: OpInfo =
+        OpInfo { is_known: true, traits: Traits::PURE, results: Some(1), ..OpInfo::UNKNOWN };
+
+    pub(crate) const fn is(self, traits: Traits) -> OpInfo {
+        OpInfo { traits: self.traits.and(traits), ..self }
+    }
+
+    pub(crate) const fn terminator(self) -> OpInfo {
+        OpInfo { traits: Traits::TERMINATOR, results: Some(0), ..self }
+    }
+
+    pub(crate) const fn has_effects(self) -> OpInfo {
+        OpInfo { traits: Traits::NONE, ..self }
+    }
+
+    pub(crate) const fn computes(self, computes: Computes) -> OpInfo {
+        OpInfo { computes: Some(computes), ..self }
+    }
+
+    pub(crate) const fn results(self, count: usize) -> OpInfo {
+        OpInfo { results: Some(count), ..self }
+    }
+
+    pub(crate) const fn any_results(self) -> OpInfo {
+        OpInfo { results: None, ..self }
+    }
+
+    pub(crate) const fn regions(self, regions: usize) -> OpInfo {
+        OpInfo { regions, ..self }
+    }
+
+    pub(crate) const fn form(self, form: Form) -> OpInfo {
+        OpInfo { form, ..self }
+    }
+
+    pub(crate) const fn verify(self, verifier: Verifier) -> OpInfo {
+        OpInfo { verifier, ..self }
+    }
+
+    pub(crate) const fn builtin(self, code: i32, options: u8) -> OpInfo {
+        OpInfo { builtin: Some(Builtin { code, options }), ..self }
+    }
+
+    pub(crate) const fn takes(self, versions: &'static [(Types, u8)]) -> OpInfo {
+        OpInfo { kernel: Kernel { versions, ..self.kernel }, ..self }
+    }
+
+    pub(crate) const fn typed_by(self, operand: usize) -> OpInfo {
+        OpInfo { kernel: Kernel { operand, ..self.kernel }, ..self }
+    }
+
+    pub(crate) const fn max_rank(self, max_rank: usize) -> OpInfo {
+        OpInfo { kernel: Kernel { max_rank, ..self.kernel }, ..self }
+    }
+}
+
+/// Which op something is: a pointer to its row.
+#[derive(Clone, Copy)]
+pub struct OpKind(pub(crate) &'static OpInfo);
+
+impl OpKind {
+    /// Every op in the tables.
+    pub fn all() -> impl Iterator<Item = OpKind> {
+        dialects::TABLES.iter().flat_map(|table| table.iter().copied())
+    }
+
+    /// An op outside the tables gets a row that says nothing, and lasts as long as the process.
+    pub fn named(name: &str) -> OpKind {
+        type Registry = FxHashMap<&'static str, OpKind>;
+        static KNOWN: LazyLock<Registry> =
+            LazyLock::new(|| OpKind::all().map(|it| (it.name, it)).collect());
+        static UNKNOWN: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
+        KNOWN.get(name).copied().unwrap_or_else(|| {
+            let mut unknown = UNKNOWN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+            unknown.get(name).copied().unwrap_or_else(|| {
+                let name = &*name.to_owned().leak();
+                let kind = OpKind(Box::leak(Box::new(OpInfo { name, ..OpInfo::UNKNOWN })));
+                unknown.insert(name, kind);
+                kind
+            })
+        })
+    }
+
+    pub fn is(self, traits: Traits) -> bool {
+        self.traits.contains(traits)
+    }
+
+    pub fn dialect(self) -> &'static str {
+        self.0.name.split('.').next().unwrap_or_default()
+    }
+
+    pub fn has_attr(self, name: &str) -> bool {
+        self.attrs.iter().any(|attr| attr.name == name)
+    }
+}
+
+impl std::ops::Deref for OpKind {
+    type Target = OpInfo;
+
+    fn deref(&self) -> &OpInfo {
+        self.0
+    }
+}
+
+impl PartialEq for OpKind {
+    fn eq(&self, other: &OpKind) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for OpKind {}
+
+impl Hash for OpKind {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self.0, state);
+    }
+}
+
+impl std::fmt::Display for OpKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl std::fmt::Debug for OpKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+pub(crate) fn decode<T: AttrCodec>(attr: Option<&Attr>, default: fn() -> Option<T>) -> Option<T> {
+    attr.map_or_else(|| default().or_else(T::absent), T::decode)
+}
+
+/// Declares a dialect's ops, a row each:
+///
+/// ```text
+/// /// The summary.
+/// View = "dialect.name"(operand, *more) { attribute: Type = default => options_field } .word(…);
+/// ```
+///
+/// A row makes a struct `View`, whose fields are the operands and attributes, and the [`OpInfo`]
+/// behind `View::KIND`. The `.word(…)` calls are methods of [`OpInfo`].
+macro_rules! ops {
+    ($(
+        $(#[doc = $doc:literal])+
+        $view:ident = $name:literal ($($operand:ident $(,)?)* $(* $rest:ident)?)
+        $({ $($attr:ident: $ty:ty $(= $default:expr)? $(=> $field:literal)?),* $(,)? })?
+        $(.$word:ident($($argument:expr),*))*;
+    )*) => {
+        pub(crate) static TABLE: &[$crate::OpKind] = &[$($view::KIND),*];
+
+        $(
+            $(#[doc = $doc])+
+            #[derive(Debug, Clone)]
+            pub struct $view {
+                $(pub $operand: $crate::Value,)*
+                $(pub $rest: $crate::Values,)?
+                $($(pub $attr: $ty,)*)?
+            }
+
+            impl $view {
+                pub const KIND: $crate::OpKind = {
+                    static INFO: $crate::OpInfo = $crate::OpInfo {
+                        name: $name,
+                        summary: concat!($($doc),+).trim_ascii(),
+                        operands: &[$(stringify!($operand)),*],
+                        is_variadic: !<[&str]>::is_empty(&[$(stringify!($rest))?]),
+                        attrs: &[$($({
+                            fn decode(attr: Option<&$crate::Attr>) -> Option<$ty> {
+                                $crate::table::decode(attr, || $crate::table::ops!(@option $($default)?))
+                            }
+                            $crate::AttrInfo {
+                                name: stringify!($attr),
+                                field: $crate::table::ops!(@option $($field)?),
+                                expected: <$ty as $crate::AttrCodec>::EXPECTED,
+                                accepts: |attr| decode(attr).is_some(),
+                                wire: |attr| $crate::AttrCodec::wire(decode(attr)?),
+                            }
+                        }),*)?],
+                        ..$crate::OpInfo::KNOWN
+                    }
+                    $(.$word($($argument),*))*;
+                    $crate::OpKind(&INFO)
+                };
+            }
+
+            impl $crate::OpView for $view {
+                fn accepts(kind: $crate::OpKind) -> bool {
+                    kind == Self::KIND
+                }
+
+                #[allow(unused_mut, unused_variables)]
+                fn from_op(op: &$crate::Op) -> Option<Self> {
+                    let mut operands = op.operands.iter().copied();
+                    Some($view {
+                        $($operand: operands.next()?,)*
+                        $($rest: operands.collect(),)?
+                        $($($attr: $crate::table::decode(op.attrs.get(stringify!($attr)), || {
+                            $crate::table::ops!(@option $($default)?)
+                        })?,)*)?
+                    })
+                }
+            }
+
+            impl $crate::IntoOp for $view {
+                fn into_op(self) -> $crate::Op {
+                    let operands = [$(self.$operand),*].into_iter()$(.chain(self.$rest))?;
+                    let attrs = [$($((stringify!($attr), $crate::AttrCodec::encode(self.$attr))),*)?];
+                    let attrs = attrs.into_iter().filter_map(|(name, attr): (_, Option<_>)| {
+                        Some(($crate::SmolStr::new_static(name), attr?))
+                    });
+                    $crate::Op::new(Self::KIND, operands, attrs.collect())
+                }
+            }
+        )*
+    };
+    (@option) => { None };
+    (@option $value:expr) => { Some($value) };
+}
+pub(crate) use ops;

@@ -1,0 +1,240 @@
+use std::fmt::Write;
+
+use expect_test::{Expect, expect};
+use reknit_syntax::Skeleton;
+use reknit_tensor::Tensor;
+
+use crate::*;
+
+fn module(text: &str) -> (Skeleton, Module) {
+    let skeleton = reknit_syntax::ingest(text.as_bytes(), |_| None).unwrap().skeleton;
+    let module = lower(&skeleton, &reknit_syntax::parse(skeleton.text()));
+    (skeleton, module)
+}
+
+impl Resolver for Module {
+    fn name(&self, symbol: &Symbol) -> SmolStr {
+        self.function(symbol).unwrap().header.name.clone()
+    }
+
+    fn value(&self, constant: &Constant) -> Option<Tensor> {
+        let Source::Slot(slot) = constant.source() else { return constant.literal().cloned() };
+        match &self.function(&slot.owner)?.slots[slot.index as usize] {
+            SlotData::Inline(tensor) => Some(tensor.clone()),
+            SlotData::Payload { .. } => None,
+        }
+    }
+}
+
+fn reprint(text: &str) -> String {
+    let (_, module) = module(text);
+    assert_eq!(module.errors, []);
+    let functions = module.functions.iter().map(|it| (&it.header, it.body.as_deref()));
+    print_module(module.name.as_deref(), &module.attrs, functions, &module)
+}
+
+/// Checks the printed text, and that it prints as itself.
+fn check(text: &str, expected: Expect) {
+    let printed = reprint(text);
+    expected.assert_eq(&printed);
+    assert_eq!(reprint(&printed), printed);
+}
+
+fn check_errors(text: &str, expected: Expect) {
+    let (skeleton, module) = module(text);
+    let mut errors = String::new();
+    for error in module.errors {
+        let at = skeleton.position(error.range.start());
+        writeln!(errors, "{}:{}: {}", at.line, at.column, error.message).unwrap();
+    }
+    expected.assert_eq(&errors);
+}
+
+#[test]
+fn reads_custom_forms() {
+    check(
+        r#"!m = tensor<2x3xf32>
+!s = tensor<f32>
+module @net attributes {a.unit, "odd key" = "\22\n"} {
+  func.func @main(%x: !m {a.b = [1, 2 : i32]} loc("x"), %i: tensor<1x4x4x1xf32>) -> !m {
+    %zero = stablehlo.constant dense<0.0> : !s
+    %t = stablehlo.transpose %x, dims = [1, 0] : (!m) -> tensor<3x2xf32>
+    %d = stablehlo.dot_general %x, %t, contracting_dims = [1] x [0], precision = [DEFAULT, HIGH] : (!m, tensor<3x2xf32>) -> tensor<2x2xf32>
+    %c = stablehlo.compare  LT, %x, %x,  FLOAT : (!m, !m) -> tensor<2x3xi1>
+    %s = stablehlo.select %c, %x, %x : tensor<2x3xi1>, !m
+    %l = stablehlo.slice %x [0:1, 0:3:2] : (!m) -> tensor<1x2xf32>
+    %p = stablehlo.pad %l, %zero, low = [1, 0], high = [0, 0], interior = [0, 1] : (tensor<1x2xf32>, !s) -> !m
+    %r = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [0, 1] : (!m, !s) -> !s
+    %k = stablehlo.convolution(%i, %i) dim_numbers = [b, 0, 1, f]x[o, 0, 1, i]->[b, f, 0, 1], window = {stride = [2, 2], pad = [[1, 1], [0, 0]]} {batch_group_count = 1 : i64, feature_group_count = 1 : i64} : (tensor<1x4x4x1xf32>, tensor<1x4x4x1xf32>) -> tensor<1x1x2x1xf32>
+    %v, %n = chlo.top_k(%x, k = 1) : !m -> (tensor<2x1xf32>, tensor<2x1xi32>)
+    %e = chlo.erf %x : !m -> !m
+    %u = stablehlo.cbrt %e : !m
+    %w = stablehlo.while(%a = %x) : !m cond {
+      %true = stablehlo.constant dense<true> : tensor<i1>
+      stablehlo.return %true : tensor<i1>
+    } do {
+      %b = func.call @helper(%a) : (!m) -> !m
+      stablehlo.return %b : !m
+    }
+    %o:2 = stablehlo.optimization_barrier %w, %r : !m, !s
+    return %o#0 : !m loc(callsite("f"("a.py":1:2 to 3:4) at fused<"why">[unknown, #later]))
+  }
+  "func.func"() <{function_type = (!m) -> !m, sym_name = "helper", sym_visibility = "private"}> ({
+  ^bb0(%a: !m):
+    %0 = tfl.add %a, %a {fused_activation_function = "RELU"} : !m
+    %1 = "other.op"(%0) <{inherent = #other.thing<a = [1], b = 2>}> {extra} : (!m) -> !m
+    "func.return"(%1) : (!m) -> ()
+  }) : () -> ()
+}
+#later = loc("b.py":7:0)"#,
+        expect![[r#"
+            module @net attributes {a.unit, "odd key" = "\22\0A"} {
+              func.func @main(%arg0: tensor<2x3xf32> {a.b = [1, 2 : i32]}, %arg1: tensor<1x4x4x1xf32>) -> tensor<2x3xf32> {
+                %cst = stablehlo.constant dense<0.000000e+00> : tensor<f32>
+                %0 = stablehlo.transpose %arg0, dims = [1, 0] : (tensor<2x3xf32>) -> tensor<3x2xf32>
+                %1 = "stablehlo.dot_general"(%arg0, %0) <{dot_dimension_numbers = #stablehlo.dot<lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [0]>, precision_config = [#stablehlo<precision DEFAULT>, #stablehlo<precision HIGH>]}> : (tensor<2x3xf32>, tensor<3x2xf32>) -> tensor<2x2xf32>
+                %2 = "stablehlo.compare"(%arg0, %arg0) <{compare_type = #stablehlo<comparison_type FLOAT>, comparison_direction = #stablehlo<comparison_direction LT>}> : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xi1>
+                %3 = stablehlo.select %2, %arg0, %arg0 : (tensor<2x3xi1>, tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+                %4 = "stablehlo.slice"(%arg0) <{limit_indices = array<i64: 1, 3>, start_indices = array<i64: 0, 0>, strides = array<i64: 1, 2>}> : (tensor<2x3xf32>) -> tensor<1x2xf32>
+                %5 = stablehlo.pad %4, %cst, low = [1, 0], high = [0, 0], interior = [0, 1] : (tensor<1x2xf32>, tensor<f32>) -> tensor<2x3xf32>
+                %6 = "stablehlo.reduce"(%arg0, %cst) <{dimensions = array<i64: 0, 1>}> ({
+                ^bb0(%arg2: tensor<f32>, %arg3: tensor<f32>):
+                  %13 = stablehlo.add %arg2, %arg3 : tensor<f32>
+                  stablehlo.return %13 : tensor<f32>
+                }) : (tensor<2x3xf32>, tensor<f32>) -> tensor<f32>
+                %7 = "stablehlo.convolution"(%arg1, %arg1) <{batch_group_count = 1 : i64, dimension_numbers = #stablehlo.conv<[b, 0, 1, f]x[o, 0, 1, i]->[b, f, 0, 1]>, feature_group_count = 1 : i64, padding = dense<[[1, 1], [0, 0]]> : tensor<2x2xi64>, window_strides = array<i64: 2, 2>}> : (tensor<1x4x4x1xf32>, tensor<1x4x4x1xf32>) -> tensor<1x1x2x1xf32>
+                %8:2 = "chlo.top_k"(%arg0) <{k = 1 : i64}> : (tensor<2x3xf32>) -> (tensor<2x1xf32>, tensor<2x1xi32>)
+                %9 = chlo.erf %arg0 : tensor<2x3xf32> -> tensor<2x3xf32>
+                %10 = "stablehlo.cbrt"(%9) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+                %11 = "stablehlo.while"(%arg0) ({
+                ^bb0(%arg2: tensor<2x3xf32>):
+                  %c = stablehlo.constant dense<true> : tensor<i1>
+                  stablehlo.return %c : tensor<i1>
+                }, {
+                ^bb0(%arg2: tensor<2x3xf32>):
+                  %13 = func.call @helper(%arg2) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+                  stablehlo.return %13 : tensor<2x3xf32>
+                }) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+                %12:2 = stablehlo.optimization_barrier %11, %6 : tensor<2x3xf32>, tensor<f32>
+                return %12#0 : tensor<2x3xf32>
+              }
+              func.func private @helper(%arg0: tensor<2x3xf32>) -> tensor<2x3xf32> {
+                %0 = tfl.add %arg0, %arg0 {fused_activation_function = "RELU"} : tensor<2x3xf32>
+                %1 = "other.op"(%0) <{inherent = #other.thing<a = [1], b = 2>}> {extra} : (tensor<2x3xf32>) -> tensor<2x3xf32>
+                return %1 : tensor<2x3xf32>
+              }
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn constants_and_quantized_types_print_exactly() {
+    check(
+        r#"func.func @f(%q: tensor<2x?x!quant.uniform<i8<-127:127>:f32:0, {0.1, 2.0:-3}>>, %u: tensor<*x!quant.uniform<u8:f32, 0.5:128>>) {
+  %a = arith.constant dense<[1.0, 0.982013761, 9.99999997E-7, -3.40282347E+38, 0xFF800000, 16777216.0, -0.0, 1234.5678]> : tensor<8xf32>
+  %b = arith.constant dense<[[true], [false]]> : tensor<2x1xi1>
+  %c = arith.constant dense<"0x0100020003000400"> : tensor<2x2xi16>
+  %d = arith.constant dense_resource<"a name"> : tensor<2xbf16>
+  %e = arith.constant dense<[7, 7]> : tensor<2xui8>
+  %f = arith.constant dense<> : tensor<0x3xf32>
+  %g = arith.constant dense<(1.0, 2.0)> : tensor<complex<f32>>
+  return
+}
+{-# dialect_resources: { builtin: { "a name": "0x02000000803F00C0" } } #-}"#,
+        expect![[r#"
+            module {
+              func.func @f(%arg0: tensor<2x?x!quant.uniform<i8<-127:127>:f32:0, {1.000000e-01,2.000000e+00:-3}>>, %arg1: tensor<*x!quant.uniform<u8:f32, 5.000000e-01:128>>) {
+                %cst = arith.constant dense<[1.000000e+00, 0.982013761, 9.99999997E-7, -3.40282347E+38, 0xFF800000, 0x4B800000, -0.000000e+00, 1234.56775]> : tensor<8xf32>
+                %cst_0 = arith.constant dense<[[true], [false]]> : tensor<2x1xi1>
+                %cst_1 = arith.constant dense<[[1, 2], [3, 4]]> : tensor<2x2xi16>
+                %cst_2 = arith.constant dense<[1.000000e+00, -2.000000e+00]> : tensor<2xbf16>
+                %cst_3 = arith.constant dense<7> : tensor<2xui8>
+                %cst_4 = arith.constant dense<> : tensor<0x3xf32>
+                %cst_5 = arith.constant dense<(1.0, 2.0)> : tensor<complex<f32>>
+                return
+              }
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn each_independent_fault_is_reported_once() {
+    check_errors(
+        r#"!v = tensor<2xf32>
+#cycle = [#cycle]
+func.func @f(%x: !v) -> !v {
+  %0 = stablehlo.add %x, %nope : !v
+  %1 = stablehlo.add %0, %0 : !v
+  %2 = stablehlo.negate %x : tensor<3xf32>
+  %3 = stablehlo.transpose %x, dims = [1] : (!v) -> !v
+  %4 = arith.constant dense<[1.0, 2.0, 3.0]> : !v
+  %5 = arith.constant dense<[1, 300]> : tensor<2xi8>
+  %6 = "tfl.add"(%x, %x) : (!v, !v) -> !v
+  %7 = "tfl.add"(%x, %x) {fused_activation_function = "GELU"} : (!v, !v) -> !v
+  %8 = arith.constant dense_resource<__elided__> : !v
+  %9 = arith.constant dense<"0x000000"> : !v
+  %x = stablehlo.abs %x : !v
+  %10 = "a.op"() {a = #cycle} : () -> tensor<2xfloat>
+  %11 = "a.op"(%x : (!v) -> !v
+  return %11 : !v
+}
+func.func @g(%x: !v) -> tensor<f32> {
+  return %x : !v
+}"#,
+        expect![[r#"
+            2:11: this is nested too deeply, or defined by itself
+            4:26: `%nope` is not defined
+            6:25: this is a `tensor<2xf32>`, but is used as a `tensor<3xf32>`
+            7:8: `stablehlo.transpose`: [1] is not a permutation of 1 axes
+            8:29: these values do not have the shape [2]
+            9:33: this is not a value of `i8`
+            10:8: `tfl.add`: requires attribute `fused_activation_function`
+            11:8: `tfl.add`: attribute `fused_activation_function` must be one of "NONE" "RELU" "RELU_N1_TO_1" "RELU6" "TANH"
+            12:38: this weight was left out when the model was printed: export it again with its large constants
+            13:29: the data has 3 bytes, but its type needs 8
+            14:3: `%x` is defined twice
+            16:15: this `(` is never closed
+            20:3: this returns `(tensor<2xf32>)`, but the function declares `(tensor<f32>)`
+        "#]],
+    );
+}
+
+#[test]
+fn calls_are_checked() {
+    check_errors(
+        "func.func @a() { call @missing() : () -> ()\n return }
+func.func @b() { call @b() : () -> ()\n return }
+func.func @c() { %0 = call @d() : () -> i32\n return }
+func.func @d() { return }",
+        expect![[r#"
+            1:18: `@missing` is not defined
+            3:18: `@b` calls itself, which LiteRT cannot run
+            5:23: `@d` has the type `() -> ()`, but is called as `() -> (i32)`
+        "#]],
+    );
+}
+
+#[test]
+fn a_body_holds_no_names_locations_or_weights() {
+    let export = |name: &str, weight: &str| {
+        module(&format!(
+            r#"func.func @main(%{name}: tensor<2xf32>) -> tensor<2xf32> {{
+  %0 = stablehlo.custom_call @mark_tensor(%{name}) {{backend_config = "{{\22id\22: \22{name}\22}}"}} : (tensor<2xf32>) -> tensor<2xf32>
+  %1 = call @{name}() : () -> tensor<2xf32> loc("{name}")
+  return %1 : tensor<2xf32>
+}}
+func.func private @{name}() -> tensor<2xf32> {{
+  %w = arith.constant dense<[1.0, {weight}]> : tensor<2xf32>
+  return %w : tensor<2xf32>
+}}"#
+        ))
+    };
+    let [a, b] = [export("a", "2.0").1, export("b", "3.0").1];
+    for (a, b) in a.functions.iter().zip(&b.functions) {
+        assert!(a.body.is_some());
+        assert_eq!((&a.symbol, &a.body), (&b.symbol, &b.body));
+    }
+    assert_ne!(a.functions[1].slots, b.functions[1].slots);
+}

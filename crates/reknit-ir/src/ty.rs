@@ -1,0 +1,139 @@
+use std::sync::Arc;
+
+use reknit_tensor::{DType, Dims};
+use smol_str::SmolStr;
+
+use crate::Constant;
+
+/// The size of a dimension that is known only at run time.
+pub const DYNAMIC: usize = usize::MAX;
+
+/// The type of a value; cheap to clone.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Type {
+    Tensor(Arc<TensorType>),
+    Scalar(Element),
+    /// The type of an absent operand.
+    None,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct TensorType {
+    /// `None` if even the rank is unknown.
+    pub shape: Option<Dims>,
+    pub element: Element,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Element {
+    Plain(DType),
+    Quantized(Arc<QuantType>),
+    /// Any other type, carried through as it was spelt.
+    Opaque(SmolStr),
+}
+
+/// `!quant.uniform`: a real value is `scale · (stored − zero_point)`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct QuantType {
+    pub storage: DType,
+    pub expressed: DType,
+    /// The least and the greatest stored value.
+    pub range: (i64, i64),
+    /// The axis along which the parameters vary, if they do.
+    pub axis: Option<usize>,
+    /// `f64`: a scalar, or a vector along `axis`.
+    pub scales: Constant,
+    /// `i64`, in the shape of `scales`.
+    pub zero_points: Constant,
+}
+
+impl Type {
+    pub fn tensor(shape: &[usize], element: impl Into<Element>) -> Type {
+        Type::Tensor(Arc::new(TensorType { shape: Some(shape.into()), element: element.into() }))
+    }
+
+    pub fn element(&self) -> Option<&Element> {
+        match self {
+            Type::Tensor(tensor) => Some(&tensor.element),
+            Type::Scalar(element) => Some(element),
+            Type::None => None,
+        }
+    }
+
+    /// The element type, unless it is quantized or opaque.
+    pub fn dtype(&self) -> Option<DType> {
+        match self.element()? {
+            Element::Plain(dtype) => Some(*dtype),
+            _ => None,
+        }
+    }
+
+    /// The type in which the elements are stored.
+    pub fn storage(&self) -> Option<DType> {
+        self.dtype().or_else(|| Some(self.quantization()?.storage))
+    }
+
+    pub fn quantization(&self) -> Option<&QuantType> {
+        match self.element()? {
+            Element::Quantized(quantization) => Some(quantization),
+            _ => None,
+        }
+    }
+
+    /// The shape of a ranked tensor, in which sizes may be [`DYNAMIC`].
+    pub fn shape(&self) -> Option<&[usize]> {
+        match self {
+            Type::Tensor(tensor) => tensor.shape.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub fn static_shape(&self) -> Option<&[usize]> {
+        self.shape().filter(|shape| !shape.contains(&DYNAMIC))
+    }
+
+    /// A tensor of the same elements.
+    pub fn with_shape(&self, shape: &[usize]) -> Type {
+        match self.element() {
+            Some(element) if self.shape() != Some(shape) => Type::tensor(shape, element.clone()),
+            _ => self.clone(),
+        }
+    }
+
+    /// The same shape of other elements.
+    pub fn with_element(&self, element: impl Into<Element>) -> Type {
+        let element = element.into();
+        match self {
+            Type::Tensor(old) => {
+                Type::Tensor(Arc::new(TensorType { shape: old.shape.clone(), element }))
+            }
+            _ => Type::Scalar(element),
+        }
+    }
+}
+
+impl From<DType> for Element {
+    fn from(dtype: DType) -> Element {
+        Element::Plain(dtype)
+    }
+}
+
+impl From<QuantType> for Element {
+    fn from(quantization: QuantType) -> Element {
+        Element::Quantized(Arc::new(quantization))
+    }
+}
+
+impl QuantType {
+    /// The whole range of `storage`.
+    pub fn full_range(storage: DType) -> (i64, i64) {
+        let (low, high) = storage.int_range();
+        (low as i64, high as i64)
+    }
+
+    /// The scale and the zero point, if the whole tensor has one of each and they are literals.
+    pub fn per_tensor(&self) -> Option<(f64, i64)> {
+        let (scale, zero_point) = (self.scales.splat_value()?, self.zero_points.splat_value()?);
+        self.axis.is_none().then_some((scale, zero_point as i64))
+    }
+}

@@ -1,0 +1,36 @@
+use reknit_ir::{Attrs, BlockId, Body, OpId, OpKind, Type, Values};
+use reknit_rewrite::{Editor, Env, RuleName};
+use rustc_hash::FxHashMap;
+
+const MERGE: RuleName = RuleName("merge_equal_ops");
+
+/// The ops seen so far, by all that decides their result.
+type Seen = FxHashMap<(OpKind, Values, Attrs, Type), OpId>;
+
+pub(super) fn run(editor: &mut Editor<'_>, _: &dyn Env) {
+    editor.erase_dead_ops();
+    merge_in(editor, Body::ENTRY, &mut Vec::new());
+}
+
+/// `scopes` holds the ops of the enclosing blocks, whose results this block can use.
+fn merge_in(editor: &mut Editor<'_>, block: BlockId, scopes: &mut Vec<Seen>) {
+    scopes.push(Seen::default());
+    for id in editor.body().ops(block).collect::<Vec<_>>() {
+        for region in editor.body()[id].regions.clone() {
+            merge_in(editor, region, scopes);
+        }
+        let (body, op) = (editor.body(), &editor.body()[id]);
+        if !op.is_pure() || !op.regions.is_empty() || op.results.len() != 1 {
+            continue;
+        }
+        let key = (op.kind, op.operands.clone(), op.attrs.clone(), body[op.results[0]].clone());
+        if let Some(&earlier) = scopes.iter().find_map(|seen| seen.get(&key)) {
+            let result = body[earlier].results[0];
+            editor.begin(MERGE, [id, earlier]);
+            editor.replace(id, &[result]);
+        } else if let Some(seen) = scopes.last_mut() {
+            seen.insert(key, id);
+        }
+    }
+    scopes.pop();
+}

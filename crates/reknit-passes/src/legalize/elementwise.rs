@@ -1,0 +1,72 @@
+use reknit_ir::{Attr, Attrs, Computes};
+
+use crate::prelude::*;
+
+pub(super) const RULES: &[Rule] = rules![
+    legalize_unary,
+    legalize_binary,
+    legalize_compare,
+    legalize_convert,
+    legalize_select,
+    legalize_clamp,
+    legalize_quantize,
+    legalize_dequantize,
+];
+
+/// A function of one tensor → the builtin op for the same function.
+fn legalize_unary(cx: &Cx<'_>, op: Match<Unary>) -> Rewrite {
+    guard!(cx.body()[op.id].kind.builtin.is_none());
+    replace(cx.unary(op.function, op.input)?)
+}
+
+/// A function of two tensors → the builtin op for the same function.
+fn legalize_binary(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
+    guard!(op.kind.builtin.is_none());
+    let function = match (op.function, cx.ty(op.result).dtype()) {
+        (BinaryFn::Add | BinaryFn::Max, Some(DType::Bool)) => BinaryFn::Or,
+        (BinaryFn::Mul | BinaryFn::Min, Some(DType::Bool)) => BinaryFn::And,
+        (function, _) => function,
+    };
+    let kind = tfl::computing(Computes::Binary(function));
+    let kind = kind.ok_or_else(|| blocked!("LiteRT has no op that computes this function"))?;
+    replace(cx.build(Binary { kind, function, ..op.view }, cx.ty(op.result)))
+}
+
+/// `compare LT` → `less`, and so on.
+fn legalize_compare(cx: &Cx<'_>, op: Match<hlo::Compare>) -> Rewrite {
+    let is_total =
+        matches!(&op.compare_type, Some(Attr::Opaque(kind)) if kind.contains("TOTALORDER"));
+    require!(!is_total, "LiteRT cannot order NaNs and signed zeros");
+    let kind = tfl::computing(Computes::Compare(op.comparison_direction)).ok_or(NoMatch)?;
+    replace(cx.build(Op::new(kind, [op.lhs, op.rhs], Attrs::default()), cx.ty(op.result)))
+}
+
+/// `convert` → `cast`.
+fn legalize_convert(cx: &Cx<'_>, op: Match<hlo::Convert>) -> Rewrite {
+    let dtypes = cx.dtype(op.operand).and(cx.dtype(op.result));
+    replace(cx.cast(op.operand, dtypes.map_err(|_| blocked!("LiteRT casts only plain numbers"))?))
+}
+
+/// `select` → `select_v2`.
+fn legalize_select(cx: &Cx<'_>, op: Match<hlo::Select>) -> Rewrite {
+    replace(cx.build(
+        tfl::SelectV2 { condition: op.pred, x: op.on_true, y: op.on_false },
+        cx.ty(op.result),
+    ))
+}
+
+/// `clamp(low, x, high)` → `minimum(maximum(x, low), high)`.
+fn legalize_clamp(cx: &Cx<'_>, op: Match<hlo::Clamp>) -> Rewrite {
+    replace(cx.binary(BinaryFn::Min, cx.binary(BinaryFn::Max, op.operand, op.min)?, op.max)?)
+}
+
+/// `uniform_quantize` → `quantize`.
+fn legalize_quantize(cx: &Cx<'_>, op: Match<hlo::UniformQuantize>) -> Rewrite {
+    let qtype = cx.ty(op.result);
+    replace(cx.build(tfl::Quantize { input: op.operand, qtype: qtype.clone() }, qtype))
+}
+
+/// `uniform_dequantize` → `dequantize`.
+fn legalize_dequantize(cx: &Cx<'_>, op: Match<hlo::UniformDequantize>) -> Rewrite {
+    replace(cx.build(tfl::Dequantize { input: op.operand }, cx.ty(op.result)))
+}

@@ -1,0 +1,46 @@
+//! The rules and passes, a folder for each subject. Nothing here knows of salsa or of files.
+//!
+//! A rewrite may change how floats are rounded, but never the function.
+
+mod general;
+mod legalize;
+mod optimize;
+mod prepare;
+mod quantize;
+
+use reknit_rewrite::Pass;
+
+/// The passes of `build`, in order. Up to `inline` they also run on every callee.
+pub static BUILD: &[&Pass] = &[
+    &prepare::BUILD_COMPOSITES,
+    &prepare::LOWER_COMPOSITES,
+    &general::CANONICALIZE,
+    &general::INLINE,
+    &prepare::REMOVE_BARRIERS,
+    &prepare::LOWER_QUANTIZE_CALLS,
+    &prepare::UNFUSE_BATCH_NORM,
+    &legalize::LEGALIZE_HLO,
+    &optimize::OPTIMIZE_BROADCASTS,
+    &optimize::OPTIMIZE_MATMULS,
+    &general::CSE,
+    &optimize::FOLD_RESHAPES,
+    &optimize::RECOGNIZE_FUNCTIONS,
+    &optimize::FOLD_TRANSPOSES,
+    &optimize::OPTIMIZE,
+    &quantize::FUSE_QDQ,
+    &optimize::TIDY,
+    &general::CSE,
+];
+
+/// What rules are written with.
+mod prelude {
+    pub(crate) use reknit_ir::{Op, Value, interfaces::*, stablehlo as hlo, tfl, tfl::Activation};
+    pub(crate) use reknit_rewrite::{
+        Attempt, Cx, Match, Miss::NoMatch, Property, Rewrite, Rule, blocked, guard, replace,
+        require, rules,
+    };
+    pub(crate) use reknit_tensor::{
+        BinaryFn, DType, Dims, Edge, UnaryFn, dims,
+        shape::{self, concat, count, pick},
+    };
+}

@@ -1,0 +1,161 @@
+//! `quantize(op(dequantize(q)…))` → `op(q…)`, wherever LiteRT has an 8-bit kernel that computes
+//! the same. An op with any float input stays in floats: no hybrid op is made.
+
+use reknit_ir::{QuantType, Traits, Type, Values};
+use reknit_rewrite::Eagerness;
+use reknit_tensor::Tensor;
+
+use crate::prelude::*;
+
+pub(super) const RULES: &[Rule] = rules![fuse_quantized_layer, fuse_quantized_op];
+
+/// The scale and the zero point of a value that an 8-bit kernel can take or give.
+fn activation_parameters(ty: &Type) -> Attempt<(f64, i64)> {
+    let quantization = ty.quantization().ok_or(NoMatch)?;
+    require!(
+        quantization.storage == DType::I8,
+        "`{}` is not a signed 8-bit type",
+        quantization.storage
+    );
+    require!(
+        quantization.range == QuantType::full_range(DType::I8),
+        "the kernel would not keep to a narrow range"
+    );
+    quantization.per_tensor().ok_or_else(|| blocked!("an activation has a scale for each channel"))
+}
+
+/// The quantized value behind an operand.
+fn quantized(cx: &Cx<'_>, operand: Value, role: &str) -> Attempt<Value> {
+    let input = cx.def::<tfl::Dequantize>(operand).ok().map(|op| op.input);
+    input
+        .filter(|&it| cx.ty(it).quantization().is_some())
+        .ok_or_else(|| blocked!("{role} is not quantized"))
+}
+
+/// The same for a convolution or a dense layer, whose bias becomes 32-bit integers.
+fn fuse_quantized_layer(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite {
+    let layer = cx.def::<Affine>(quantize.input)?;
+    let (input, filter) = (
+        quantized(cx, layer.input(), "the layer's input")?,
+        quantized(cx, layer.filter(), "the layer's filter")?,
+    );
+    require!(cx.has_one_user(layer.result), "the layer's result is also used as floats");
+    activation_parameters(&quantize.qtype)?;
+    let (input_scale, _) = activation_parameters(&cx.ty(input))?;
+
+    let filter_ty = cx.ty(filter);
+    let weights = filter_ty.quantization().ok_or(NoMatch)?;
+    require!(cx.constant(filter).is_ok(), "the filter is not a constant");
+    require!(
+        weights.storage == DType::I8 && weights.zero_points.splat_value() == Some(0.0),
+        "the weights are not symmetric 8-bit integers"
+    );
+    // The kernels add two products in 16 bits, which two of (−128)² would overflow.
+    require!(
+        weights.range.0 > -128 || cx.holds(filter, Property::AboveI8Min),
+        "the weights hold −128, which the kernels do not allow"
+    );
+    require!(
+        weights.axis.is_none_or(|axis| axis == layer.channel_axis()),
+        "the weights' scales are not one for each output channel"
+    );
+
+    let bias = if cx.is_absent(layer.bias()) {
+        layer.bias()
+    } else {
+        quantize_bias(cx, layer.bias(), input_scale, weights)?
+    };
+    replace(cx.build(layer.with_operands([input, filter, bias]), cx.ty(quantize.result)))
+}
+
+/// The kernels add the bias to their accumulator, so its scale must be the accumulator's.
+fn quantize_bias(
+    cx: &Cx<'_>,
+    bias: Value,
+    input_scale: f64,
+    weights: &QuantType,
+) -> Attempt<Value> {
+    let bias = match cx.def::<tfl::Dequantize>(bias) {
+        Ok(op) => cx.fold(&cx.body()[op.id], &cx.ty(bias), Eagerness::Insistent).unwrap_or(bias),
+        Err(_) => bias,
+    };
+    require!(cx.is_plain_constant(bias), "the bias is not a constant");
+    let bias = cx.reshape(bias, &[count(&cx.shape(bias)?)])?;
+    let filter_scales = cx.build_constant(weights.scales.clone());
+    let scales = cx.binary(BinaryFn::Mul, filter_scales, cx.scalar(filter_scales, input_scale)?)?;
+    let steps = cx.binary(BinaryFn::Div, cx.cast(bias, DType::F64), scales)?;
+    require!(
+        cx.holds(steps, Property::FitsI32),
+        "the bias is too large for the scales of the input and the weights"
+    );
+    let qtype = cx.ty(bias).with_element(QuantType {
+        storage: DType::I32,
+        expressed: weights.expressed,
+        range: QuantType::full_range(DType::I32),
+        axis: weights.axis.map(|_| 0),
+        scales: cx.constant(scales)?,
+        zero_points: Tensor::splat(DType::I64, weights.scales.shape(), 0.0).into(),
+    });
+    let quantize = reknit_ir::IntoOp::into_op(tfl::Quantize { input: bias, qtype: qtype.clone() });
+    cx.fold(&quantize, &qtype, Eagerness::Insistent)
+}
+
+/// The same for any other op with an 8-bit kernel.
+fn fuse_quantized_op(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite {
+    let op = cx.def::<Op>(quantize.input)?;
+    guard!(
+        op.view.view::<Affine>().is_none()
+            && op.kind != tfl::Dequantize::KIND
+            && !op.kind.is(Traits::CONSTANT)
+    );
+    guard!(op.operands.iter().any(|&operand| cx.def::<tfl::Dequantize>(operand).is_ok()));
+    let output = activation_parameters(&quantize.qtype)?;
+    let keeps_scale = [
+        tfl::AveragePool2d::KIND,
+        tfl::Concatenation::KIND,
+        tfl::Maximum::KIND,
+        tfl::Minimum::KIND,
+    ]
+    .contains(&op.kind);
+    match fixed_output(&op) {
+        Some(fixed) => require!(
+            output == fixed,
+            "the kernel's result always has the scale {} and the zero point {}",
+            fixed.0,
+            fixed.1
+        ),
+        None => require!(
+            keeps_scale || op.kind.is(Traits::RESCALES),
+            "`{}` has no 8-bit kernel that rescales",
+            op.kind
+        ),
+    }
+    require!(cx.has_one_user(op.result), "the result of `{}` is also used as floats", op.kind);
+
+    let operand = |&operand: &Value| {
+        if !cx.is_float(operand) {
+            return Ok(operand);
+        }
+        let input = quantized(cx, operand, "an operand")?;
+        let parameters = activation_parameters(&cx.ty(input))?;
+        require!(
+            !keeps_scale || parameters == output,
+            "the kernel of `{}` cannot change the scale",
+            op.kind
+        );
+        Ok(input)
+    };
+    let operands = op.operands.iter().map(operand).collect::<Attempt<Values>>()?;
+    replace(cx.build(op.with_operands(operands), cx.ty(quantize.result)))
+}
+
+/// The scale and zero point of an op whose kernel knows the range of its result.
+fn fixed_output(op: &Op) -> Option<(f64, i64)> {
+    match op.kind {
+        kind if kind == tfl::Logistic::KIND || kind == tfl::Softmax::KIND => {
+            Some((1.0 / 256.0, -128))
+        }
+        kind if kind == tfl::Tanh::KIND => Some((1.0 / 128.0, 0)),
+        _ => None,
+    }
+}

@@ -1,0 +1,215 @@
+//! Builders of common `tfl` ops, which infer the result's type and leave out what does nothing.
+
+use reknit_ir::{
+    Attr, Attrs, Computes, IntoOp, Op, OpKind, QuantType, Type, Value,
+    interfaces::Binary,
+    tfl::{self, Activation},
+};
+use reknit_tensor::{
+    BinaryFn, DType, Dims, Edge, Tensor, UnaryFn,
+    shape::{self, pick},
+};
+
+use crate::{Attempt, Cx, blocked, require};
+
+fn builtin(computes: Computes) -> Attempt<OpKind> {
+    tfl::computing(computes).ok_or_else(|| blocked!("LiteRT has no op that computes this function"))
+}
+
+/// `ty` in another shape, in which its quantized axis has moved to where `moved` says.
+fn rearranged(
+    ty: &Type,
+    shape: &[usize],
+    moved: impl FnOnce(usize) -> Option<usize>,
+) -> Attempt<Type> {
+    let Some((old, Some(axis))) = ty.quantization().map(|it| (it, it.axis)) else {
+        return Ok(ty.with_shape(shape));
+    };
+    let axis = moved(axis)
+        .ok_or_else(|| blocked!("the axis with a scale for each index would not stay whole"))?;
+    Ok(Type::tensor(shape, QuantType { axis: Some(axis), ..old.clone() }))
+}
+
+impl Cx<'_> {
+    /// An `i32` constant of this shape.
+    pub fn i32s(&self, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Value {
+        self.build_constant(Tensor::from_ints(
+            DType::I32,
+            shape,
+            values.into_iter().map(i128::from).collect(),
+        ))
+    }
+
+    /// A list of sizes or axes, as an operand.
+    pub fn dims(&self, dims: &[usize]) -> Value {
+        self.i32s(&[dims.len()], dims.iter().map(|&it| it as i64))
+    }
+
+    /// A scalar of the element type of `like`.
+    pub fn scalar(&self, like: Value, value: f64) -> Attempt<Value> {
+        Ok(self.build_constant(Tensor::splat(self.dtype(like)?, &[], value)))
+    }
+
+    /// Stands for an operand that is left out.
+    pub fn absent(&self) -> Value {
+        self.build(tfl::NoValue { value: Attr::Unit }, Type::None)
+    }
+
+    pub fn cast(&self, input: Value, dtype: DType) -> Value {
+        let ty = self.ty(input);
+        if ty.dtype() == Some(dtype) {
+            input
+        } else {
+            self.build(tfl::Cast { input }, ty.with_element(dtype))
+        }
+    }
+
+    pub fn unary(&self, function: UnaryFn, x: Value) -> Attempt<Value> {
+        let op = match function {
+            UnaryFn::Gelu | UnaryFn::GeluTanh => {
+                tfl::Gelu { x, approximate: function == UnaryFn::GeluTanh }.into_op()
+            }
+            _ => Op::new(builtin(Computes::Unary(function))?, [x], Attrs::default()),
+        };
+        Ok(self.build(op, self.ty(x)))
+    }
+
+    pub fn binary(&self, function: BinaryFn, lhs: Value, rhs: Value) -> Attempt<Value> {
+        let kind = builtin(Computes::Binary(function))?;
+        let ty = self.ty(lhs).with_shape(&self.broadcast_shape(&[lhs, rhs])?);
+        Ok(self.build(Binary { kind, function, lhs, rhs, activation: Activation::None }, ty))
+    }
+
+    /// The shape to which all of `values` broadcast.
+    pub fn broadcast_shape(&self, values: &[Value]) -> Attempt<Dims> {
+        values.iter().try_fold(Dims::new(), |all, &value| {
+            shape::broadcast(&all, &self.shape(value)?)
+                .ok_or_else(|| blocked!("the shapes do not broadcast"))
+        })
+    }
+
+    /// A reduction of this kind, such as `tfl.sum` or `tfl.mean`.
+    pub fn reduce(
+        &self,
+        kind: OpKind,
+        input: Value,
+        axes: &[usize],
+        keep_dims: bool,
+    ) -> Attempt<Value> {
+        if axes.is_empty() {
+            return Ok(input);
+        }
+        let ty = self.ty(input).with_shape(&shape::reduced(&self.shape(input)?, axes, keep_dims));
+        let op = Op::new(kind, [input, self.dims(axes)], Attrs::default());
+        Ok(self.build(op.with_attr("keep_dims", keep_dims), ty))
+    }
+
+    pub fn reshape(&self, input: Value, shape: &[usize]) -> Attempt<Value> {
+        let old = self.shape(input)?;
+        if *old == *shape {
+            return Ok(input);
+        }
+        require!(
+            shape.iter().all(|&size| i32::try_from(size).is_ok()),
+            "a dimension would not fit in 32 bits"
+        );
+        let ty = rearranged(&self.ty(input), shape, |axis| {
+            let groups = shape::reshape_groups(&old, shape)?;
+            let (from, to) = groups.into_iter().find(|(from, _)| from.contains(&axis))?;
+            (from.len() == 1 && to.len() == 1).then_some(to.start)
+        })?;
+        Ok(self.build(tfl::Reshape { input, shape: self.dims(shape) }, ty))
+    }
+
+    /// Axis `i` of the result is axis `permutation[i]` of `input`.
+    pub fn transpose(&self, input: Value, permutation: &[usize]) -> Attempt<Value> {
+        if shape::is_identity(permutation) {
+            return Ok(input);
+        }
+        let shape = pick(&self.shape(input)?, permutation);
+        let ty = rearranged(&self.ty(input), &shape, |axis| {
+            permutation.iter().position(|&it| it == axis)
+        })?;
+        Ok(self.build(tfl::Transpose { input, perm: self.dims(permutation) }, ty))
+    }
+
+    pub fn broadcast_to(&self, input: Value, shape: &[usize]) -> Attempt<Value> {
+        if shape::count(&self.shape(input)?) == shape::count(shape) && shape::count(shape) > 0 {
+            return self.reshape(input, shape);
+        }
+        let ty = rearranged(&self.ty(input), shape, |_| None)?;
+        Ok(self.build(tfl::BroadcastTo { input, shape: self.dims(shape) }, ty))
+    }
+
+    pub fn slice(&self, input: Value, starts: &[usize], sizes: &[usize]) -> Attempt<Value> {
+        if *self.shape(input)? == *sizes {
+            return Ok(input);
+        }
+        let ty = rearranged(&self.ty(input), sizes, |_| None)?;
+        Ok(self.build(tfl::Slice { input, begin: self.dims(starts), size: self.dims(sizes) }, ty))
+    }
+
+    /// LiteRT's kernel reverses only neighbouring axes, so this goes one by one.
+    pub fn reverse(&self, input: Value, axes: &[usize]) -> Value {
+        let reverse = |input, &axis| {
+            self.build(tfl::ReverseV2 { input, axis: self.dims(&[axis]) }, self.ty(input))
+        };
+        axes.iter().fold(input, reverse)
+    }
+
+    /// Pads as StableHLO does, with the scalar `fill` or else with zeros.
+    pub fn pad(&self, mut input: Value, edges: &[Edge], fill: Option<Value>) -> Attempt<Value> {
+        for (axis, edge) in edges.iter().enumerate().filter(|(_, edge)| edge.interior > 0) {
+            input = self.spread(input, axis, edge.interior, fill)?;
+        }
+        let old = self.shape(input)?;
+        let grown: Vec<Edge> = edges
+            .iter()
+            .map(|it| Edge { low: it.low.max(0), high: it.high.max(0), interior: 0 })
+            .collect();
+        let size = |edges: &[Edge]| -> Attempt<Dims> {
+            let sizes = edges
+                .iter()
+                .zip(&old)
+                .map(|(&edge, &size)| Edge { interior: 0, ..edge }.padded(size));
+            sizes
+                .collect::<Option<_>>()
+                .ok_or_else(|| blocked!("the padding crops more than there is"))
+        };
+        if size(&grown)? != old {
+            let padding =
+                self.i32s(&[old.len(), 2], grown.iter().flat_map(|edge| [edge.low, edge.high]));
+            let ty = rearranged(&self.ty(input), &size(&grown)?, |_| None)?;
+            input = match fill.filter(|&fill| self.splat(fill).ok() != Some(0.0)) {
+                Some(constant_values) => {
+                    self.build(tfl::PadV2 { input, padding, constant_values }, ty)
+                }
+                None => self.build(tfl::Pad { input, padding }, ty),
+            };
+        }
+        let cropped: Dims =
+            edges.iter().map(|edge| edge.low.min(0).unsigned_abs() as usize).collect();
+        self.slice(input, &cropped, &size(edges)?)
+    }
+
+    /// Puts `gap` fill elements between neighbours along `axis`, by padding a new axis after it.
+    fn spread(&self, input: Value, axis: usize, gap: usize, fill: Option<Value>) -> Attempt<Value> {
+        let mut shape = self.shape(input)?;
+        let size = shape[axis];
+        if size <= 1 {
+            return Ok(input);
+        }
+        require!(
+            i32::try_from(size.saturating_mul(gap + 1)).is_ok(),
+            "a dimension would not fit in 32 bits"
+        );
+        let split = [shape::count(&shape[..=axis]), 1, shape::count(&shape[axis + 1..])];
+        let edges =
+            [Edge::default(), Edge { high: gap as i64, ..Edge::default() }, Edge::default()];
+        let padded = self.pad(self.reshape(input, &split)?, &edges, fill)?;
+        shape[axis] = size * (gap + 1);
+        let joined = self.reshape(padded, &shape)?;
+        shape[axis] -= gap;
+        self.slice(joined, &Dims::from_elem(0, shape.len()), &shape)
+    }
+}

@@ -1,0 +1,135 @@
+//! What a rule sees: the body, read-only, and a draft of the ops that it would add.
+
+use std::cell::RefCell;
+
+use reknit_ir::{
+    Attr, Body, Constant, DefUse, IntoOp, Op, OpId, OpKind, OpView, Type, Value, func, stablehlo,
+    tfl,
+};
+use reknit_tensor::Dims;
+use smallvec::SmallVec;
+
+use crate::{Attempt, Eagerness, Env, Miss, blocked, fold};
+
+/// An op of the body, seen as a `V`.
+#[derive(Debug, Clone)]
+pub struct Match<V> {
+    pub id: OpId,
+    /// Its first result.
+    pub result: Value,
+    pub view: V,
+}
+
+impl<V> std::ops::Deref for Match<V> {
+    type Target = V;
+
+    fn deref(&self) -> &V {
+        &self.view
+    }
+}
+
+/// The ops that a rule has built. They reach the body only if the rule fires and needs them.
+#[derive(Default)]
+pub(crate) struct Draft {
+    /// Each has one result, whose id continues those of the body.
+    pub(crate) ops: Vec<(Op, Type)>,
+    pub(crate) matched: SmallVec<[OpId; 4]>,
+}
+
+pub struct Cx<'a> {
+    pub(crate) body: &'a Body,
+    pub(crate) uses: &'a DefUse,
+    pub(crate) env: &'a dyn Env,
+    pub(crate) draft: RefCell<Draft>,
+}
+
+impl<'a> Cx<'a> {
+    pub fn body(&self) -> &'a Body {
+        self.body
+    }
+
+    /// Matches an op. Every op that a rule matches goes into the provenance of what it makes.
+    pub fn op<V: OpView>(&self, id: OpId) -> Attempt<Match<V>> {
+        let op = &self.body[id];
+        let (view, &result) = op.view().zip(op.results.first()).ok_or(Miss::NoMatch)?;
+        let matched = &mut self.draft.borrow_mut().matched;
+        if !matched.contains(&id) {
+            matched.push(id);
+        }
+        Ok(Match { id, result, view })
+    }
+
+    /// Matches the op of the body that defines `value`.
+    pub fn def<V: OpView>(&self, value: Value) -> Attempt<Match<V>> {
+        let is_built = value.index() >= self.body.value_count();
+        self.op(if is_built { None } else { self.uses.def(value) }.ok_or(Miss::NoMatch)?)
+    }
+
+    /// The ops that use a value of the body, once for each use.
+    pub fn users(&self, value: Value) -> &'a [OpId] {
+        self.uses.users(value)
+    }
+
+    /// Whether just one op uses `value`, so that it goes when that op is replaced.
+    pub fn has_one_user(&self, value: Value) -> bool {
+        self.users(value).windows(2).all(|pair| pair[0] == pair[1])
+    }
+
+    pub fn ty(&self, value: Value) -> Type {
+        match value.index().checked_sub(self.body.value_count()) {
+            Some(built) => self.draft.borrow().ops[built].1.clone(),
+            None => self.body[value].clone(),
+        }
+    }
+
+    pub fn shape(&self, value: Value) -> Attempt<Dims> {
+        let ty = self.ty(value);
+        ty.static_shape()
+            .map(Dims::from)
+            .ok_or_else(|| blocked!("the shape of `{ty}` is not static"))
+    }
+
+    /// The constant that `value` is; for a quantized one, its stored values.
+    pub fn constant(&self, value: Value) -> Attempt<Constant> {
+        let constant = match value.index().checked_sub(self.body.value_count()) {
+            Some(built) => self.draft.borrow().ops[built].0.constant().cloned(),
+            None => self.uses.def(value).and_then(|op| self.body[op].constant().cloned()),
+        };
+        constant.ok_or(Miss::NoMatch)
+    }
+
+    /// Builds an op with one result, or the constant that it folds to.
+    pub fn build(&self, op: impl IntoOp, ty: Type) -> Value {
+        let op = op.into_op();
+        self.fold(&op, &ty, Eagerness::Usual).unwrap_or_else(|_| self.add(op, ty))
+    }
+
+    /// The constant that `op` computes, which is a lazy recipe unless it is small.
+    pub fn fold(&self, op: &Op, ty: &Type, eagerness: Eagerness) -> Attempt<Value> {
+        let constant = Attr::Elements(fold::fold(self, op, ty, eagerness)?);
+        Ok(self.add(constant_op(op.kind, constant, ty), ty.clone()))
+    }
+
+    pub fn build_constant(&self, constant: impl Into<Constant>) -> Value {
+        let constant = constant.into();
+        let ty = constant.ty();
+        self.add(func::Constant { value: Attr::Elements(constant) }.into_op(), ty)
+    }
+
+    fn add(&self, op: Op, ty: Type) -> Value {
+        let ops = &mut self.draft.borrow_mut().ops;
+        ops.push((op, ty));
+        Value::new(self.body.value_count() + ops.len() - 1)
+    }
+}
+
+/// A constant op of the dialect that suits the op that was folded.
+fn constant_op(folded: OpKind, value: Attr, ty: &Type) -> Op {
+    if ty.quantization().is_some() {
+        tfl::QConst { qtype: ty.clone(), value }.into_op()
+    } else if ["stablehlo", "chlo"].contains(&folded.dialect()) {
+        stablehlo::Constant { value }.into_op()
+    } else {
+        func::Constant { value }.into_op()
+    }
+}

@@ -1,0 +1,157 @@
+//! A body that is being changed, with its uses kept up to date and every change on record.
+
+use std::{borrow::Cow, sync::Arc};
+
+use reknit_ir::{BlockId, Body, Copier, DefUse, Op, OpId, Symbol, Type, Value, Values};
+
+use crate::{Lineage, Outcome, Outlined, RuleName, Step};
+
+/// The body is copied at the first change, so a pass that finds nothing to do costs only its walk.
+pub struct Editor<'a> {
+    body: Cow<'a, Body>,
+    uses: Cow<'a, DefUse>,
+    pub(crate) lineage: Lineage,
+    pub outlined: Vec<Outlined>,
+    error: Option<(OpId, String)>,
+}
+
+impl<'a> Editor<'a> {
+    pub(crate) fn new(body: &'a Body, uses: &'a DefUse) -> Editor<'a> {
+        Editor {
+            lineage: Lineage { input_ops: body.op_count(), ..Lineage::default() },
+            body: Cow::Borrowed(body),
+            uses: Cow::Borrowed(uses),
+            outlined: Vec::new(),
+            error: None,
+        }
+    }
+
+    pub(crate) fn finish(self, input: &Arc<Body>) -> Outcome {
+        let Editor { body, mut lineage, outlined, error, .. } = self;
+        let body = match body {
+            Cow::Borrowed(_) => input.clone(),
+            Cow::Owned(body) => {
+                let (body, survivors) = body.compacted();
+                lineage.survivors = survivors;
+                Arc::new(body)
+            }
+        };
+        Outcome { body, lineage, outlined, error }
+    }
+
+    pub fn body(&self) -> &Body {
+        &self.body
+    }
+
+    pub fn uses(&self) -> &DefUse {
+        &self.uses
+    }
+
+    pub fn is_live(&self, op: OpId) -> bool {
+        self.body.block_of(op).is_some()
+    }
+
+    pub fn fail(&mut self, op: OpId, message: String) {
+        self.error.get_or_insert((op, message));
+    }
+
+    /// Starts a step, to which the ops inserted from now on are credited.
+    pub fn begin(&mut self, rule: RuleName, ops: impl IntoIterator<Item = OpId>) {
+        self.lineage.steps.push(Step { rule, ops: ops.into_iter().collect(), callee: None });
+    }
+
+    /// Inserts `op` before `anchor`, with new results of these types.
+    pub fn insert(
+        &mut self,
+        anchor: OpId,
+        op: Op,
+        results: impl IntoIterator<Item = Type>,
+    ) -> OpId {
+        let body = self.body.to_mut();
+        let results = results.into_iter().map(|ty| body.add_value(ty)).collect();
+        let id = body.add_op(Op { results, ..op });
+        self.move_before(id, anchor);
+        self.note_made(id, None);
+        id
+    }
+
+    pub fn move_before(&mut self, op: OpId, anchor: OpId) {
+        let body = self.body.to_mut();
+        let block = body.block_of(anchor).unwrap_or(Body::ENTRY);
+        body.unlink(op);
+        body.link(op, block, Some(anchor));
+    }
+
+    /// Replaces `call` by a copy of `callee`'s ops.
+    pub fn inline(
+        &mut self,
+        rule: RuleName,
+        call: OpId,
+        symbol: Symbol,
+        callee: &Body,
+    ) -> Option<()> {
+        let mut copier = Copier::new(callee);
+        copier.bind(callee.arguments(Body::ENTRY), &self.body[call].operands);
+        let first = self.body.op_count();
+        self.lineage.steps.push(Step { rule, ops: [call][..].into(), callee: Some(symbol) });
+        for op in callee.ops(Body::ENTRY).filter(|&op| Some(op) != callee.terminator(Body::ENTRY)) {
+            let copy = copier.copy_op(op, self.body.to_mut())?;
+            self.move_before(copy, call);
+        }
+        for (at, &original) in copier.originals.iter().enumerate() {
+            self.note_made(OpId::new(first + at), Some(original));
+        }
+        let results: Values =
+            callee.results(Body::ENTRY).iter().map(|&it| copier.get(it)).collect::<Option<_>>()?;
+        self.replace(call, &results);
+        Some(())
+    }
+
+    fn note_made(&mut self, op: OpId, original: Option<OpId>) {
+        self.uses.to_mut().add(&self.body, op);
+        self.lineage.made.push((self.lineage.steps.len() as u32 - 1, original));
+    }
+
+    /// Makes the users of `op` use `values`, and erases it.
+    pub fn replace(&mut self, op: OpId, values: &[Value]) {
+        for (old, &new) in self.body[op].results.clone().into_iter().zip(values) {
+            self.uses.to_mut().replace_uses(self.body.to_mut(), old, new);
+        }
+        self.erase(op);
+    }
+
+    fn erase(&mut self, op: OpId) {
+        for id in self.nested_ops(op).into_iter().chain([op]) {
+            self.uses.to_mut().remove(id, &self.body[id]);
+            self.body.to_mut().unlink(id);
+        }
+    }
+
+    /// The ops in the regions of `op`.
+    pub fn nested_ops(&self, op: OpId) -> Vec<OpId> {
+        self.body[op].regions.iter().flat_map(|&region| self.body.walk(region)).collect()
+    }
+
+    /// Erases `op` if nothing needs it.
+    pub fn erase_if_dead(&mut self, op: OpId) -> bool {
+        let is_inert = |id: OpId| self.body[id].is_pure() || self.is_terminator(id);
+        let is_dead = self.is_live(op)
+            && self.body[op].results.iter().all(|&result| self.uses.users(result).is_empty())
+            && self.body[op].is_pure()
+            && self.nested_ops(op).into_iter().all(is_inert);
+        if is_dead {
+            self.erase(op);
+        }
+        is_dead
+    }
+
+    fn is_terminator(&self, op: OpId) -> bool {
+        self.body.block_of(op).is_some_and(|block: BlockId| self.body.terminator(block) == Some(op))
+    }
+
+    pub fn erase_dead_ops(&mut self) {
+        for op in self.body.walk(Body::ENTRY).into_iter().rev() {
+            self.erase_if_dead(op);
+        }
+    }
+}

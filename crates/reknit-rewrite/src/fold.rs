@@ -1,0 +1,99 @@
+//! Constant folding: when an op on constants becomes a constant, and whether at once or lazily.
+
+use reknit_ir::{Attrs, Body, Constant, Copier, Op, Recipe, Source, Traits, Type, func};
+use reknit_tensor::shape;
+
+use crate::{Attempt, Cx, Miss, guard};
+
+/// Literals up to this many elements are computed at once, so that rules can read the result.
+const MAX_EAGER: usize = 1 << 10;
+/// A fold may make a constant larger than its operands only up to this many elements.
+const MAX_GROWN: usize = 1 << 20;
+/// The same for a repeat of integers, which are mostly indices on their way to another fold.
+const MAX_REPEATED_INTS: usize = 1 << 16;
+/// A kernel may expand a splat, which takes no room in the file, up to this many elements.
+const MAX_EXPANDED: usize = 1 << 26;
+/// Recipes are evaluated and dropped recursively.
+const MAX_DEPTH: u32 = 200;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Eagerness {
+    /// Leaves alone what other rules can do better with: broadcasts, and quantization.
+    Usual,
+    /// For a rule that knows that it wants the constant.
+    Insistent,
+}
+
+pub(crate) fn fold(cx: &Cx<'_>, op: &Op, ty: &Type, eagerness: Eagerness) -> Attempt<Constant> {
+    guard!(op.is_pure() && !op.kind.is(Traits::CONSTANT));
+    let present = op.operands.iter().filter(|&&operand| !cx.is_absent(operand));
+    let operands: Vec<Constant> =
+        present.map(|&operand| cx.constant(operand)).collect::<Attempt<_>>()?;
+    let (dtype, shape) = ty.storage().zip(ty.static_shape()).ok_or(Miss::NoMatch)?;
+    guard!(!op.kind.is(Traits::MOVES) || !operands.is_empty());
+    guard!(
+        reknit_eval::has_kernel(cx.body, op) && operands.iter().all(|it| it.depth() < MAX_DEPTH)
+    );
+
+    let (count, moves) = (shape::count(shape), op.kind.is(Traits::MOVES));
+    let is_splat = |constant: &Constant| constant.splat_value().is_some();
+    let is_quantized = ty.quantization().is_some()
+        || op.operands.iter().any(|&it| cx.ty(it).quantization().is_some());
+    let stays_splat = match moves {
+        true => {
+            is_splat(&operands[0]) && (op.kind.is(Traits::REPEATS) || count <= operands[0].count())
+        }
+        false => op.kind.is(Traits::ELEMENTWISE) && !is_quantized && operands.iter().all(is_splat),
+    };
+    guard!(moves || !is_quantized || eagerness == Eagerness::Insistent);
+    if !stays_splat {
+        let is_repeat = op.kind.is(Traits::REPEATS) && eagerness == Eagerness::Usual;
+        let limit = match (is_repeat, dtype.is_float()) {
+            (false, _) => MAX_GROWN,
+            (true, false) => MAX_REPEATED_INTS,
+            (true, true) => 0,
+        };
+        let largest = if is_repeat {
+            operands[0].count()
+        } else {
+            operands.iter().map(Constant::count).sum()
+        };
+        guard!(count <= largest.max(limit));
+        guard!(operands.iter().all(|it| !is_splat(it) || it.count() <= MAX_EXPANDED));
+    }
+
+    let body = isolate(cx, op, ty).ok_or(Miss::NoMatch)?;
+    let is_small = count <= MAX_EAGER && operands.iter().all(|it| it.count() <= MAX_EAGER);
+    let literals: Option<Vec<_>> = operands.iter().map(|it| it.literal().cloned()).collect();
+    match literals.filter(|_| stays_splat || is_small && !is_quantized) {
+        Some(literals) => {
+            let mut results = reknit_eval::run(&body, literals, &reknit_eval::Literals)
+                .map_err(|_| Miss::NoMatch)?;
+            Ok(results.remove(0).into())
+        }
+        None => Ok(Constant::new(dtype, shape, Source::Recipe(Recipe { body, operands }))),
+    }
+}
+
+/// A function that applies `op` to its arguments, unless its regions use other values.
+fn isolate(cx: &Cx<'_>, op: &Op, ty: &Type) -> Option<Body> {
+    let mut body = Body::default();
+    let types = op.operands.iter().map(|&operand| cx.ty(operand));
+    let block = body.add_block(types.clone().filter(|ty| *ty != Type::None));
+    let mut arguments = body.arguments(block).to_vec().into_iter();
+    let operand = |ty| if ty == Type::None { Some(body.add_value(ty)) } else { arguments.next() };
+    let mut copy = op.with_operands(types.map(operand).collect::<Option<Vec<_>>>()?);
+    let mut copier = Copier::new(cx.body);
+    copy.regions = op
+        .regions
+        .iter()
+        .map(|&region| copier.copy_block(region, &mut body))
+        .collect::<Option<_>>()?;
+    let copy = body.append(block, copy, [ty.clone()]);
+    body.append(
+        block,
+        Op::new(func::Return::KIND, body[copy].results.clone(), Attrs::default()),
+        [],
+    );
+    Some(body)
+}

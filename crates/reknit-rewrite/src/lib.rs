@@ -1,0 +1,23 @@
+//! How passes run: the greedy rule driver, constant folding, and the record of what was done.
+//!
+//! Nothing here knows any one rule, salsa or files. What a pass may ask beyond its own body
+//! goes through [`Env`], where every answer is a dependency.
+
+mod build;
+mod cx;
+mod driver;
+mod editor;
+mod fold;
+mod lineage;
+mod matchers;
+mod pass;
+mod rule;
+
+pub use crate::{
+    cx::{Cx, Match},
+    editor::Editor,
+    fold::Eagerness,
+    lineage::{Blocked, Lineage, Origin, Step},
+    pass::{Action, Env, Outcome, Outlined, Pass, Property},
+    rule::{Attempt, Miss, Replacement, Rewrite, Rule, RuleName, replace},
+};

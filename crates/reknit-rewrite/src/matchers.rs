@@ -1,0 +1,95 @@
+//! Questions that many rules ask of a value.
+
+use reknit_ir::{
+    Type, Value,
+    interfaces::{Binary, Unary},
+    tfl,
+};
+use reknit_tensor::{BinaryFn, DType, Dims, UnaryFn, shape};
+
+use crate::{Attempt, Cx, Match, Miss, Property, guard};
+
+/// Longer lists of integers are data, on which no rule should depend.
+const MAX_INTS: usize = 128;
+
+impl Cx<'_> {
+    pub fn rank(&self, value: Value) -> Attempt<usize> {
+        self.ty(value).shape().map(<[_]>::len).ok_or(Miss::NoMatch)
+    }
+
+    /// The element type, which is not a quantized one.
+    pub fn dtype(&self, value: Value) -> Attempt<DType> {
+        self.ty(value).dtype().ok_or(Miss::NoMatch)
+    }
+
+    pub fn is_float(&self, value: Value) -> bool {
+        self.dtype(value).is_ok_and(DType::is_float)
+    }
+
+    /// Whether `value` stands for an operand that is left out.
+    pub fn is_absent(&self, value: Value) -> bool {
+        self.ty(value) == Type::None
+    }
+
+    /// Whether `value` is a constant, and not a quantized one.
+    pub fn is_plain_constant(&self, value: Value) -> bool {
+        self.constant(value).is_ok() && self.dtype(value).is_ok()
+    }
+
+    /// The one number that every element of `value` is.
+    pub fn splat(&self, value: Value) -> Attempt<f64> {
+        let number = self.constant(value)?.splat_value().ok_or(Miss::NoMatch)?;
+        self.dtype(value).map(|_| number)
+    }
+
+    /// Whether `value` is a constant of which `property` is true.
+    pub fn holds(&self, value: Value, property: Property) -> bool {
+        self.constant(value).is_ok_and(|constant| match constant.literal() {
+            Some(tensor) => property.holds(tensor),
+            None => self.env.holds(&constant, property),
+        })
+    }
+
+    /// The elements of a short integer constant.
+    pub fn ints(&self, value: Value) -> Attempt<Vec<i64>> {
+        let constant = self.constant(value)?;
+        guard!(!constant.dtype().is_float() && constant.count() <= MAX_INTS);
+        let tensor = constant.literal().cloned().or_else(|| self.env.value(&constant));
+        Ok(tensor.ok_or(Miss::NoMatch)?.to_ints().into_iter().map(|it| it as i64).collect())
+    }
+
+    /// The distinct axes of `of` that the constant `axes` names.
+    pub fn axes(&self, axes: Value, of: Value) -> Attempt<Dims> {
+        shape::axes(&self.ints(axes)?, self.rank(of)?).ok_or(Miss::NoMatch)
+    }
+
+    pub fn permutation(&self, transpose: &tfl::Transpose) -> Attempt<Dims> {
+        let permutation = self.axes(transpose.perm, transpose.input)?;
+        guard!(permutation.len() == self.rank(transpose.input)?);
+        Ok(permutation)
+    }
+
+    /// Matches `function(x)`, and gives `x`.
+    pub fn unary_of(&self, value: Value, function: UnaryFn) -> Attempt<Value> {
+        let op = self.def::<Unary>(value)?;
+        guard!(op.function == function);
+        Ok(op.input)
+    }
+
+    /// Matches `function(a, b)` with no activation.
+    pub fn binary_of(&self, value: Value, function: BinaryFn) -> Attempt<Match<Binary>> {
+        let op = self.def::<Binary>(value)?;
+        guard!(op.function == function && op.activation == tfl::Activation::None);
+        Ok(op)
+    }
+
+    /// Splits `x ∘ c`, or `c ∘ x` if the op commutes, into `x` and the splat `c`.
+    pub fn with_splat(&self, op: &Binary) -> Attempt<(Value, f64)> {
+        op.orders().find_map(|(x, c)| Some((x, self.splat(c).ok()?))).ok_or(Miss::NoMatch)
+    }
+
+    /// Splits it likewise into `x` and any constant `c` that is not quantized.
+    pub fn with_constant(&self, op: &Binary) -> Attempt<(Value, Value)> {
+        op.orders().find(|&(_, c)| self.is_plain_constant(c)).ok_or(Miss::NoMatch)
+    }
+}

@@ -1,0 +1,115 @@
+use std::sync::Arc;
+
+use reknit_ir::{Body, Constant, DefUse, OpId, SmolStr, Symbol};
+use reknit_tensor::Tensor;
+
+use crate::{Editor, Lineage, Rule, driver};
+
+/// A yes-or-no question about every element of a constant. A new weight seldom changes the
+/// answer, and then re-runs no pass.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Property {
+    Finite,
+    NonZero,
+    /// Within the range of an `i32`.
+    FitsI32,
+    /// Greater than −128.
+    AboveI8Min,
+}
+
+impl Property {
+    pub fn holds(self, tensor: &Tensor) -> bool {
+        match self {
+            Property::Finite => tensor.all(f64::is_finite),
+            Property::NonZero => tensor.all(|value| value != 0.0),
+            Property::FitsI32 => tensor.all(|value| value.abs() <= i32::MAX.into()),
+            Property::AboveI8Min => tensor.all(|value| value > i8::MIN.into()),
+        }
+    }
+}
+
+/// All that a pass can learn beyond the body that it is given.
+pub trait Env {
+    fn holds(&self, constant: &Constant, property: Property) -> bool;
+
+    /// The values of a constant. The pass then runs again whenever one of them changes.
+    fn value(&self, constant: &Constant) -> Option<Tensor>;
+
+    /// The body of a callee, after this same pass.
+    fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>>;
+
+    /// The symbol of the `index`-th function that this run outlines.
+    fn outlined(&self, index: u32) -> Symbol;
+}
+
+/// A transformation of one function.
+pub struct Pass {
+    /// Upstream's name, wherever it has a pass for the same job.
+    pub name: &'static str,
+    pub summary: &'static str,
+    pub action: Action,
+}
+
+pub enum Action {
+    /// Applies the rules until none fires, folding constants and dropping dead ops on the way.
+    Rules(&'static [&'static [Rule]]),
+    Custom(fn(&mut Editor<'_>, &dyn Env)),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Outcome {
+    /// The very same `Arc`, if nothing changed.
+    pub body: Arc<Body>,
+    pub lineage: Lineage,
+    pub outlined: Vec<Outlined>,
+    /// What kept the pass from finishing, and at which op. The body is valid all the same.
+    pub error: Option<(OpId, String)>,
+}
+
+/// A function that a pass made out of some ops.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Outlined {
+    pub name: SmolStr,
+    pub body: Arc<Body>,
+    /// The op that each op of `body` was copied from.
+    pub originals: Vec<OpId>,
+}
+
+impl Pass {
+    pub fn run(&self, body: &Arc<Body>, uses: &DefUse, env: &dyn Env) -> Outcome {
+        let mut editor = Editor::new(body, uses);
+        match self.action {
+            Action::Rules(rules) => driver::run(&mut editor, rules, env),
+            Action::Custom(run) => run(&mut editor, env),
+        }
+        editor.finish(body)
+    }
+
+    pub fn rules(&self) -> impl Iterator<Item = &'static Rule> + use<> {
+        let lists = match self.action {
+            Action::Rules(lists) => lists,
+            Action::Custom(_) => &[],
+        };
+        lists.iter().copied().flatten()
+    }
+}
+
+impl PartialEq for Pass {
+    fn eq(&self, other: &Pass) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Pass {}
+
+impl std::hash::Hash for Pass {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl std::fmt::Debug for Pass {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name)
+    }
+}

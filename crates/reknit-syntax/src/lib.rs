@@ -1,0 +1,36 @@
+//! MLIR text, from a stream of bytes to a lossless syntax tree. Nothing here knows what ops mean.
+//!
+//! [`ingest`] takes the weights out of the text, leaving a [`Skeleton`]; [`parse`] turns that into
+//! a tree in which an op is a flat run of tokens, with nodes only for its results and regions.
+
+mod ingest;
+mod kind;
+mod lexer;
+mod parser;
+mod skeleton;
+
+pub use rowan::{GreenNode, GreenNodeData, NodeOrToken, TextRange, TextSize};
+
+pub use crate::{
+    ingest::{Ingested, Payload, ingest},
+    kind::{Mlir, SyntaxKind, SyntaxNode},
+    lexer::{Token, tokenize},
+    parser::{MAX_NESTING, Parse, parse},
+    skeleton::{Excerpt, Gap, Position, Skeleton},
+};
+
+/// A fault in the text, and where it is in the skeleton.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SourceError {
+    pub message: String,
+    pub range: TextRange,
+}
+
+impl SourceError {
+    pub fn new(range: TextRange, message: impl Into<String>) -> SourceError {
+        SourceError { message: message.into(), range }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,340 @@
+//! Builds the tree. The parser knows no op's grammar: an op runs, with its brackets balanced,
+//! up to its location or to the first token that can only start the next op.
+
+use rowan::{GreenNode, GreenNodeBuilder, TextRange, TextSize};
+
+use crate::{
+    SourceError,
+    SyntaxKind::{self, *},
+    SyntaxNode, Token, tokenize,
+};
+
+/// How deep brackets and regions may nest, so that readers of the tree can recurse.
+pub const MAX_NESTING: usize = 128;
+
+/// A tree that holds every byte of the text, whatever errors there were.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Parse {
+    pub green: GreenNode,
+    pub errors: Vec<SourceError>,
+}
+
+impl Parse {
+    pub fn syntax(&self) -> SyntaxNode {
+        SyntaxNode::new_root(self.green.clone())
+    }
+}
+
+pub fn parse(text: &str) -> Parse {
+    let mut parser = Parser {
+        text,
+        tokens: tokenize(text, 0.into()).filter(|token| !token.kind.is_trivia()).collect(),
+        next: 0,
+        emitted: 0.into(),
+        depth: 0,
+        builder: GreenNodeBuilder::new(),
+        errors: Vec::new(),
+    };
+    parser.file();
+    Parse { green: parser.builder.finish(), errors: parser.errors }
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    /// The tokens without trivia, which is emitted from the text between them.
+    tokens: Vec<Token<'a>>,
+    next: usize,
+    emitted: TextSize,
+    depth: usize,
+    builder: GreenNodeBuilder<'static>,
+    errors: Vec<SourceError>,
+}
+
+impl<'a> Parser<'a> {
+    fn file(&mut self) {
+        self.builder.start_node(File.into());
+        while let Some(kind) = self.nth(0) {
+            match kind {
+                _ if self.at_alias() => self.node(Alias, |p| {
+                    p.bump();
+                    p.bump();
+                    p.run_of_tokens();
+                }),
+                LMetadata => self.node(Metadata, Self::metadata),
+                _ => self.statement(),
+            }
+        }
+        self.trivia();
+        self.builder.finish_node();
+    }
+
+    fn metadata(&mut self) {
+        let open = self.bump();
+        while self.nth(0).is_some_and(|kind| kind != RMetadata) {
+            self.bump();
+        }
+        self.close(open, RMetadata);
+    }
+
+    fn statement(&mut self) {
+        if self.results_length().is_some() || matches!(self.nth(0), Some(Word | Str)) {
+            return self.node(Op, Self::op);
+        }
+        self.node(Skipped, |p| {
+            let token = p.bump();
+            if token.kind != Invalid {
+                p.error(token.range(), format!("expected an op, found {}", quoted(token)));
+            }
+            while p.nth(0).is_some() && !p.at_line_start() {
+                p.bump();
+            }
+        });
+    }
+
+    fn op(&mut self) {
+        if let Some(length) = self.results_length() {
+            self.node(Results, |p| (0..length).for_each(|_| _ = p.bump()));
+        }
+        if matches!(self.nth(0), Some(Word | Str | Invalid)) {
+            self.bump();
+            self.run_of_tokens();
+        } else {
+            self.error(self.previous().range(), "expected the name of an op after `=`");
+        }
+    }
+
+    /// Consumes tokens and regions up to the start of the next statement.
+    fn run_of_tokens(&mut self) {
+        let mut open: Vec<Token<'a>> = Vec::new();
+        while let Some(kind) = self.nth(0) {
+            let is_next_statement = match open.last() {
+                None => kind == RBrace || self.at_statement(),
+                Some(bracket) => self.at_line_start() && self.at_statement_within(bracket.kind),
+            };
+            if is_next_statement {
+                break;
+            }
+            if kind == LBrace && open.iter().all(|it| it.kind == LParen) && self.at_region() {
+                self.region();
+                continue;
+            }
+            let token = self.bump();
+            match kind {
+                Location if open.is_empty() => break,
+                // The token took the rest of its line, and with it any closing brackets.
+                Invalid if self.at_line_start() => return,
+                _ if kind.closer().is_some() => {
+                    open.push(token);
+                    if self.depth + open.len() > MAX_NESTING {
+                        return self.give_up(token);
+                    }
+                }
+                _ if kind.is_closer() => self.match_bracket(&mut open, token),
+                _ => {}
+            }
+        }
+        if let Some(&bracket) = open.last() {
+            self.unclosed(bracket);
+        }
+    }
+
+    fn match_bracket(&mut self, open: &mut Vec<Token<'a>>, closer: Token<'a>) {
+        match open.iter().rposition(|it| it.kind.closer() == Some(closer.kind)) {
+            Some(at) => {
+                if let Some(&skipped) = open.get(at + 1) {
+                    self.unclosed(skipped);
+                }
+                open.truncate(at);
+            }
+            None => {
+                self.error(closer.range(), format!("unexpected {}", quoted(closer)));
+                open.pop();
+            }
+        }
+    }
+
+    fn region(&mut self) {
+        self.depth += 1;
+        self.node(Region, |p| {
+            let open = p.bump();
+            if p.depth > MAX_NESTING {
+                return p.give_up(open);
+            }
+            while !matches!(p.nth(0), None | Some(RBrace | LMetadata)) && !p.at_alias() {
+                match p.nth(0) {
+                    Some(BlockName) => p.node(BlockLabel, Self::block_label),
+                    _ => p.statement(),
+                }
+            }
+            p.close(open, RBrace);
+        });
+        self.depth -= 1;
+    }
+
+    fn block_label(&mut self) {
+        self.bump();
+        if self.nth(0) == Some(LParen) {
+            let (open, mut depth) = (self.bump(), 0);
+            while let Some(kind) = self.nth(0) {
+                match kind {
+                    RParen if depth == 0 => break,
+                    RParen => depth -= 1,
+                    LParen => depth += 1,
+                    _ if self.at_line_start() && self.at_statement_within(LParen) => break,
+                    _ => {}
+                }
+                self.bump();
+            }
+            self.close(open, RParen);
+        }
+        if self.nth(0) == Some(Colon) {
+            self.bump();
+        } else {
+            self.error(self.previous().range(), "expected `:` after a block's label");
+        }
+    }
+
+    /// The number of tokens in `%a, %b:2 =`, if that comes next.
+    fn results_length(&self) -> Option<usize> {
+        let mut length = 0;
+        loop {
+            self.nth(length).filter(|&kind| kind == ValueName)?;
+            length += 1;
+            if (self.nth(length), self.nth(length + 1)) == (Some(Colon), Some(Number)) {
+                length += 2;
+            }
+            match self.nth(length)? {
+                Equals => return Some(length + 1),
+                Comma => length += 1,
+                _ => return None,
+            }
+        }
+    }
+
+    fn at_alias(&self) -> bool {
+        matches!(self.nth(0), Some(HashName | BangName)) && self.nth(1) == Some(Equals)
+    }
+
+    /// Whether the next token, outside all brackets, starts a statement.
+    fn at_statement(&self) -> bool {
+        let (token, previous) = (self.tokens[self.next], self.previous());
+        let continues = matches!(previous.kind, Comma | Equals | Colon | Arrow);
+        match token.kind {
+            ValueName => !continues && self.results_length().is_some(),
+            BlockName => self.at_line_start(),
+            LMetadata => true,
+            Str => !continues && self.nth(1) == Some(LParen),
+            Word => !continues && previous.text != "applies" && is_op_name(token.text),
+            _ => self.at_alias(),
+        }
+    }
+
+    /// The same inside an unclosed `bracket`, where more can be a continuation.
+    fn at_statement_within(&self, bracket: SyntaxKind) -> bool {
+        match self.nth(0) {
+            Some(RBrace) => bracket != LBrace,
+            _ => self.previous().kind.closer().is_none() && self.at_statement(),
+        }
+    }
+
+    /// Whether the `{` that comes next opens a region, rather than a dictionary.
+    fn at_region(&self) -> bool {
+        if self.previous().text == "attributes" || self.previous().kind == Equals {
+            return false;
+        }
+        match (self.nth(1), self.nth(2)) {
+            (Some(Str), next) => !matches!(next, Some(Equals | Comma | RBrace)),
+            (Some(Word), Some(RBrace)) => is_terminator_name(self.tokens[self.next + 1].text),
+            (Some(Word), next) => !matches!(next, Some(Equals | Comma)),
+            (Some(RBrace), _) => false,
+            _ => true,
+        }
+    }
+
+    fn at_line_start(&self) -> bool {
+        let end = self.tokens.get(self.next).map_or(TextSize::of(self.text), |token| token.start);
+        self.text[TextRange::new(self.previous().range().end(), end)].contains('\n')
+    }
+
+    fn nth(&self, ahead: usize) -> Option<SyntaxKind> {
+        self.tokens.get(self.next + ahead).map(|token| token.kind)
+    }
+
+    fn previous(&self) -> Token<'a> {
+        self.tokens[self.next - 1]
+    }
+
+    fn node(&mut self, kind: SyntaxKind, content: impl FnOnce(&mut Self)) {
+        self.trivia();
+        self.builder.start_node(kind.into());
+        content(self);
+        self.builder.finish_node();
+    }
+
+    fn bump(&mut self) -> Token<'a> {
+        self.trivia();
+        let token = self.tokens[self.next];
+        if token.kind == Invalid {
+            self.error(token.range(), invalid_token_message(token));
+        }
+        self.builder.token(token.kind.into(), token.text);
+        self.emitted = token.range().end();
+        self.next += 1;
+        token
+    }
+
+    fn trivia(&mut self) {
+        let end = self.tokens.get(self.next).map_or(TextSize::of(self.text), |token| token.start);
+        for token in tokenize(&self.text[TextRange::new(self.emitted, end)], self.emitted) {
+            self.builder.token(token.kind.into(), token.text);
+        }
+        self.emitted = end;
+    }
+
+    fn close(&mut self, open: Token<'a>, closer: SyntaxKind) {
+        if self.nth(0) == Some(closer) { _ = self.bump() } else { self.unclosed(open) }
+    }
+
+    fn unclosed(&mut self, open: Token<'a>) {
+        let message = format!("this {} is never closed", quoted(open));
+        match self.nth(0) {
+            Some(_) => self.error(open.range(), message),
+            None if self.errors.last().is_some_and(|it| it.range.start() > open.start) => {}
+            None => self.error(open.range(), message + ": is the file cut short?"),
+        }
+    }
+
+    fn give_up(&mut self, at: Token<'a>) {
+        let count = self.errors.len();
+        self.node(Skipped, |p| (p.next..p.tokens.len()).for_each(|_| _ = p.bump()));
+        self.errors.truncate(count);
+        self.error(at.range(), format!("brackets and regions nest more than {MAX_NESTING} deep"));
+    }
+
+    fn error(&mut self, range: TextRange, message: impl Into<String>) {
+        self.errors.push(SourceError::new(range, message));
+    }
+}
+
+fn is_op_name(word: &str) -> bool {
+    word.contains('.') || matches!(word, "return" | "call" | "module")
+}
+
+fn is_terminator_name(word: &str) -> bool {
+    matches!(word.rsplit('.').next(), Some("return" | "yield"))
+}
+
+fn quoted(token: Token<'_>) -> String {
+    match token.text.char_indices().nth(40) {
+        Some((end, _)) => format!("`{}…`", &token.text[..end]),
+        None => format!("`{}`", token.text),
+    }
+}
+
+fn invalid_token_message(token: Token<'_>) -> String {
+    match token.text.find(['"', '<', '(']).map(|at| token.text.split_at(at + 1).0) {
+        Some(opening) if opening.ends_with('"') => "this string is never closed".to_owned(),
+        Some(text) => format!("this {} is never closed", quoted(Token { text, ..token })),
+        None => format!("unexpected character `{}`", token.text.escape_debug()),
+    }
+}

@@ -1,0 +1,110 @@
+//! A file's text without its weights, and the way back to places in the real file.
+
+use std::{ops::Range, sync::OnceLock};
+
+use rowan::{TextRange, TextSize};
+
+/// The place from which ingest took the hex digits of a payload.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Gap {
+    /// The offset in the skeleton, just after `"0x`.
+    pub at: TextSize,
+    /// The size of the payload, which took twice as many digits.
+    pub bytes: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Skeleton {
+    text: String,
+    gaps: Vec<Gap>,
+    line_starts: OnceLock<Vec<usize>>,
+}
+
+/// A place in the real file. Both count from 1, and columns count characters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub line: usize,
+    pub column: u64,
+}
+
+/// A piece of one line that is short enough to show, and the part of it that is meant.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Excerpt {
+    pub text: String,
+    pub highlight: Range<usize>,
+}
+
+impl PartialEq for Skeleton {
+    fn eq(&self, other: &Skeleton) -> bool {
+        self.text == other.text && self.gaps == other.gaps
+    }
+}
+
+impl Eq for Skeleton {}
+
+impl Skeleton {
+    pub(crate) fn new(text: String, gaps: Vec<Gap>) -> Skeleton {
+        Skeleton { text, gaps, line_starts: OnceLock::new() }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The gap at `offset`, with the index of its payload.
+    pub fn gap_at(&self, offset: TextSize) -> Option<(usize, Gap)> {
+        let index = self.gaps.binary_search_by_key(&offset, |gap| gap.at).ok()?;
+        Some((index, self.gaps[index]))
+    }
+
+    pub fn position(&self, offset: TextSize) -> Position {
+        let (line, bounds) = self.line(offset.into());
+        let before = bounds.start..offset.into();
+        let digits: u64 = self.gaps_in(&before).iter().map(|gap| 2 * gap.bytes).sum();
+        Position { line, column: 1 + digits + self.text[before].chars().count() as u64 }
+    }
+
+    /// The line around the start of `range`, with `…` for payloads and for what is too far off.
+    pub fn excerpt(&self, range: TextRange) -> Excerpt {
+        const CONTEXT: usize = 60;
+        let start = usize::from(range.start());
+        let (_, line) = self.line(start);
+        let line = line.start..line.end.max(start);
+        let end =
+            self.text.floor_char_boundary(line.end.min(range.end().into()).min(start + CONTEXT));
+        let from = self.text.ceil_char_boundary(line.start.max(start.saturating_sub(CONTEXT)));
+        let to = self.text.floor_char_boundary(line.end.min(end + CONTEXT));
+        let ellipsis = |is_cut| if is_cut { "…" } else { "" };
+        let mut text = ellipsis(from > line.start).to_owned() + &self.shown(from..start);
+        let highlight_start = text.len();
+        text += &self.shown(start..end);
+        let highlight = highlight_start..text.len();
+        Excerpt { text: text + &self.shown(end..to) + ellipsis(to < line.end), highlight }
+    }
+
+    fn shown(&self, range: Range<usize>) -> String {
+        let mut text = self.text[range.clone()].to_owned();
+        for gap in self.gaps_in(&range).iter().rev() {
+            text.insert(usize::from(gap.at) - range.start, '…');
+        }
+        text
+    }
+
+    /// The gaps after the start of `range`, up to and at its end.
+    fn gaps_in(&self, range: &Range<usize>) -> &[Gap] {
+        let up_to = |offset| self.gaps.partition_point(|gap| usize::from(gap.at) <= offset);
+        &self.gaps[up_to(range.start)..up_to(range.end)]
+    }
+
+    /// The number and the bounds, without its ending, of the line that holds `offset`.
+    fn line(&self, offset: usize) -> (usize, Range<usize>) {
+        let starts = self.line_starts.get_or_init(|| {
+            let breaks = memchr::memchr_iter(b'\n', self.text.as_bytes());
+            std::iter::once(0).chain(breaks.map(|at| at + 1)).collect()
+        });
+        let number = starts.partition_point(|&start| start <= offset);
+        let start = starts[number - 1];
+        let line = &self.text[start..starts.get(number).copied().unwrap_or(self.text.len())];
+        (number, start..start + line.trim_end_matches(['\r', '\n']).len())
+    }
+}

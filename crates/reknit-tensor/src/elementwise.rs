@@ -1,0 +1,298 @@
+//! Kernels that apply a scalar function to every element, broadcasting as NumPy does.
+
+use crate::{
+    DType, Dims, Error, Result, Tensor, ensure,
+    lane::{Lane, with_lane},
+    shape, strided,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum UnaryFn {
+    Abs,
+    Ceil,
+    Cos,
+    Erf,
+    Erfc,
+    Exp,
+    Expm1,
+    Floor,
+    Gelu,
+    GeluTanh,
+    HardSwish,
+    Log,
+    Log1p,
+    Logistic,
+    Neg,
+    Not,
+    Relu,
+    Relu0To1,
+    Relu6,
+    ReluN1To1,
+    RoundEven,
+    Rsqrt,
+    Sign,
+    Sin,
+    Sqrt,
+    Square,
+    Tanh,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum BinaryFn {
+    Add,
+    And,
+    Atan2,
+    /// Rounds toward zero on integers.
+    Div,
+    Max,
+    Min,
+    Mul,
+    Or,
+    Pow,
+    /// Takes the sign of the dividend.
+    Rem,
+    SquaredDifference,
+    Sub,
+    Xor,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Comparison {
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    Gt,
+    Ge,
+}
+
+impl UnaryFn {
+    /// The interval that the function clamps to, if that is all it does.
+    pub fn clamp_range(self) -> Option<(f64, f64)> {
+        match self {
+            UnaryFn::Relu => Some((0.0, f64::INFINITY)),
+            UnaryFn::Relu0To1 => Some((0.0, 1.0)),
+            UnaryFn::Relu6 => Some((0.0, 6.0)),
+            UnaryFn::ReluN1To1 => Some((-1.0, 1.0)),
+            _ => None,
+        }
+    }
+
+    fn on_float(self, x: f64) -> f64 {
+        use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+        match self {
+            UnaryFn::Abs => x.abs(),
+            UnaryFn::Ceil => x.ceil(),
+            UnaryFn::Cos => libm::cos(x),
+            UnaryFn::Erf => libm::erf(x),
+            UnaryFn::Erfc => libm::erfc(x),
+            UnaryFn::Exp => libm::exp(x),
+            UnaryFn::Expm1 => libm::expm1(x),
+            UnaryFn::Floor => x.floor(),
+            UnaryFn::Gelu => 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2),
+            UnaryFn::GeluTanh => {
+                0.5 * x * (1.0 + libm::tanh(FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x)))
+            }
+            UnaryFn::HardSwish => x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
+            UnaryFn::Log => libm::log(x),
+            UnaryFn::Log1p => libm::log1p(x),
+            UnaryFn::Logistic => 1.0 / (1.0 + libm::exp(-x)),
+            UnaryFn::Neg => -x,
+            UnaryFn::Not => f64::from(x == 0.0),
+            UnaryFn::Relu | UnaryFn::Relu0To1 | UnaryFn::Relu6 | UnaryFn::ReluN1To1 => {
+                self.clamp_range().map_or(x, |(low, high)| x.clamp(low, high))
+            }
+            UnaryFn::RoundEven => x.round_ties_even(),
+            UnaryFn::Rsqrt => 1.0 / x.sqrt(),
+            UnaryFn::Sign if x == 0.0 => x,
+            UnaryFn::Sign => x.signum(),
+            UnaryFn::Sin => libm::sin(x),
+            UnaryFn::Sqrt => x.sqrt(),
+            UnaryFn::Square => x * x,
+            UnaryFn::Tanh => libm::tanh(x),
+        }
+    }
+
+    fn on_int(self, dtype: DType, x: i128) -> Option<i128> {
+        Some(match self {
+            UnaryFn::Abs => x.abs(),
+            UnaryFn::Neg => -x,
+            UnaryFn::Not if dtype == DType::Bool => 1 - x,
+            UnaryFn::Not => !x,
+            UnaryFn::Sign => x.signum(),
+            UnaryFn::Square => x.wrapping_mul(x),
+            _ => self.clamp_range().map(|(low, high)| x.clamp(low as i128, high as i128))?,
+        })
+    }
+}
+
+impl BinaryFn {
+    pub fn is_commutative(self) -> bool {
+        use BinaryFn::*;
+        matches!(self, Add | And | Max | Min | Mul | Or | SquaredDifference | Xor)
+    }
+
+    /// The right operand that leaves every value of `dtype` as it is, but for the sign of zero.
+    pub fn identity(self, dtype: DType) -> Option<f64> {
+        match self {
+            BinaryFn::Add | BinaryFn::Sub | BinaryFn::Or | BinaryFn::Xor => Some(0.0),
+            BinaryFn::Mul | BinaryFn::Div | BinaryFn::Pow => Some(1.0),
+            BinaryFn::And => (dtype == DType::Bool).then_some(1.0),
+            BinaryFn::Max => Some(dtype.range().0),
+            BinaryFn::Min => Some(dtype.range().1),
+            BinaryFn::Atan2 | BinaryFn::Rem | BinaryFn::SquaredDifference => None,
+        }
+    }
+
+    pub(crate) fn check(self, dtype: DType) -> Result<()> {
+        let is_bitwise = matches!(self, BinaryFn::And | BinaryFn::Or | BinaryFn::Xor);
+        let is_defined = if dtype.is_float() { !is_bitwise } else { self != BinaryFn::Atan2 };
+        ensure!(is_defined, "{self:?} is not defined on {dtype}");
+        Ok(())
+    }
+}
+
+/// A lane that can compute every [`BinaryFn`] that passed [`BinaryFn::check`].
+pub(crate) trait Arithmetic: Lane {
+    fn apply(f: BinaryFn, a: Self, b: Self) -> Self;
+
+    fn apply_all(f: BinaryFn, init: Self, values: &[Self]) -> Self {
+        values.iter().fold(init, |total, &value| Self::apply(f, total, value))
+    }
+}
+
+macro_rules! float_arithmetic {
+    ($($lane:ty),*) => {$(
+        impl Arithmetic for $lane {
+            #[inline(always)]
+            fn apply(f: BinaryFn, a: Self, b: Self) -> Self {
+                match f {
+                    BinaryFn::Add => a + b,
+                    BinaryFn::Sub => a - b,
+                    BinaryFn::Mul => a * b,
+                    BinaryFn::Div => a / b,
+                    BinaryFn::Rem => a % b,
+                    BinaryFn::Max | BinaryFn::Min if a.is_nan() || b.is_nan() => a + b,
+                    BinaryFn::Max => a.max(b),
+                    BinaryFn::Min => a.min(b),
+                    BinaryFn::Pow => libm::pow(a.into(), b.into()) as Self,
+                    BinaryFn::Atan2 => libm::atan2(a.into(), b.into()) as Self,
+                    BinaryFn::SquaredDifference => (a - b) * (a - b),
+                    BinaryFn::And | BinaryFn::Or | BinaryFn::Xor => Self::NAN,
+                }
+            }
+        }
+    )*};
+}
+float_arithmetic!(f32, f64);
+
+impl Arithmetic for i128 {
+    #[inline(always)]
+    fn apply(f: BinaryFn, a: i128, b: i128) -> i128 {
+        match f {
+            BinaryFn::Add => a.wrapping_add(b),
+            BinaryFn::Sub => a.wrapping_sub(b),
+            BinaryFn::Mul => a.wrapping_mul(b),
+            // By zero, these give what XLA gives.
+            BinaryFn::Div => a.checked_div(b).unwrap_or(-1),
+            BinaryFn::Rem => a.checked_rem(b).unwrap_or(a),
+            BinaryFn::Max => a.max(b),
+            BinaryFn::Min => a.min(b),
+            BinaryFn::Pow if a.abs() == 1 => a.pow((b & 1) as u32),
+            BinaryFn::Pow => u32::try_from(b).map_or(0, |b| a.wrapping_pow(b)),
+            BinaryFn::SquaredDifference => (a - b).wrapping_pow(2),
+            BinaryFn::And => a & b,
+            BinaryFn::Or => a | b,
+            BinaryFn::Xor => a ^ b,
+            BinaryFn::Atan2 => 0,
+        }
+    }
+}
+
+impl Comparison {
+    fn holds<T: PartialOrd>(self, a: T, b: T) -> bool {
+        match self {
+            Comparison::Eq => a == b,
+            Comparison::Ne => a != b,
+            Comparison::Lt => a < b,
+            Comparison::Le => a <= b,
+            Comparison::Gt => a > b,
+            Comparison::Ge => a >= b,
+        }
+    }
+}
+
+impl Tensor {
+    /// Floats become integers by truncation, and anything but zero becomes `true`.
+    pub fn cast(&self, dtype: DType) -> Tensor {
+        if dtype == self.dtype() {
+            return self.clone();
+        }
+        with_lane!(self.dtype(), L => L::store(dtype, self.shape(), L::load(self).into_owned()))
+    }
+
+    pub fn unary(&self, f: UnaryFn) -> Result<Tensor> {
+        let dtype = self.dtype();
+        if dtype.is_float() {
+            let values = f64::load(self).iter().map(|&x| f.on_float(x)).collect();
+            return Ok(Tensor::from_floats(dtype, self.shape(), values));
+        }
+        let values: Option<_> = i128::load(self).iter().map(|&x| f.on_int(dtype, x)).collect();
+        let values = values.ok_or_else(|| Error(format!("{f:?} is not defined on {dtype}")))?;
+        Ok(Tensor::from_ints(dtype, self.shape(), values))
+    }
+
+    pub fn binary(&self, f: BinaryFn, other: &Tensor) -> Result<Tensor> {
+        let dtype = self.dtype();
+        f.check(dtype)?;
+        // The common functions get loops of their own, which vectorize.
+        with_lane!(dtype, L => match f {
+            BinaryFn::Add => self.zip(other, dtype, |a, b| L::apply(BinaryFn::Add, a, b)),
+            BinaryFn::Mul => self.zip(other, dtype, |a, b| L::apply(BinaryFn::Mul, a, b)),
+            _ => self.zip(other, dtype, |a, b| L::apply(f, a, b)),
+        })
+    }
+
+    pub fn compare(&self, comparison: Comparison, other: &Tensor) -> Result<Tensor> {
+        with_lane!(self.dtype(), L => {
+            self.zip(other, DType::Bool, |a: L, b: L| f32::from(comparison.holds(a, b)))
+        })
+    }
+
+    /// Takes from `yes` where `self` is true, and from `no` elsewhere.
+    pub fn select(&self, yes: &Tensor, no: &Tensor) -> Result<Tensor> {
+        ensure!(yes.dtype() == no.dtype(), "cannot select from {} and {}", yes.dtype(), no.dtype());
+        let shape = common_shape(&common_shape(self.shape(), yes.shape())?, no.shape())?;
+        if let Some(condition) = self.splat_value() {
+            return if condition != 0.0 { yes } else { no }.broadcast_to(&shape);
+        }
+        let spread = |tensor: &Tensor| tensor.broadcast_to(&shape).map(|it| it.expanded());
+        let (conditions, yes, no) = (spread(self)?, spread(yes)?, spread(no)?);
+        let size = yes.dtype().size();
+        let mut bytes = no.stored_bytes().to_vec();
+        for (at, _) in conditions.stored_bytes().iter().enumerate().filter(|(_, it)| **it != 0) {
+            bytes[at * size..][..size].copy_from_slice(&yes.stored_bytes()[at * size..][..size]);
+        }
+        Tensor::from_bytes(yes.dtype(), &shape, bytes.into())
+    }
+
+    fn zip<L: Lane, R: Lane>(
+        &self,
+        other: &Tensor,
+        dtype: DType,
+        f: impl Fn(L, L) -> R,
+    ) -> Result<Tensor> {
+        ensure!(self.dtype() == other.dtype(), "cannot mix {} and {}", self.dtype(), other.dtype());
+        let shape = common_shape(self.shape(), other.shape())?;
+        let (a, b) = (L::load(self), L::load(other));
+        if self.is_splat() && other.is_splat() {
+            return Ok(R::store(dtype, &shape, vec![f(a[0], b[0])]));
+        }
+        let strides = [self, other].map(|tensor| tensor.broadcast_strides(shape.len()));
+        Ok(R::store(dtype, &shape, strided::zip(&shape, (&a, &strides[0]), (&b, &strides[1]), f)))
+    }
+}
+
+fn common_shape(a: &[usize], b: &[usize]) -> Result<Dims> {
+    shape::broadcast(a, b).ok_or_else(|| Error(format!("{a:?} and {b:?} do not broadcast")))
+}

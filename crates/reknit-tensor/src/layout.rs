@@ -1,0 +1,152 @@
+//! Kernels that move elements and compute nothing.
+
+use crate::{DType, Dims, Result, Tensor, ensure, shape};
+
+/// The padding of one axis. Negative edges crop.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Edge {
+    pub low: i64,
+    pub high: i64,
+    /// The number of fill elements between two neighbours.
+    pub interior: usize,
+}
+
+impl Edge {
+    /// The size of a padded axis, unless it is negative or overflows.
+    pub fn padded(self, size: usize) -> Option<usize> {
+        let spread = size.saturating_sub(1).checked_mul(self.interior)?.checked_add(size)?;
+        usize::try_from(spread as i128 + i128::from(self.low) + i128::from(self.high)).ok()
+    }
+}
+
+impl Tensor {
+    /// Counts up along `axis`.
+    pub fn iota(dtype: DType, shape: &[usize], axis: usize) -> Result<Tensor> {
+        ensure!(axis < shape.len(), "axis {axis} is out of range for {shape:?}");
+        Tensor::from_ints(dtype, &shape[axis..=axis], (0..shape[axis] as i128).collect())
+            .broadcast_in_dim(shape, &[axis])
+    }
+
+    pub fn reshape(&self, shape: &[usize]) -> Result<Tensor> {
+        ensure!(
+            shape::count(shape) == self.count(),
+            "cannot reshape {:?} to {shape:?}",
+            self.shape()
+        );
+        Ok(Tensor::from_parts(self.dtype(), shape, self.stored_bytes().clone()))
+    }
+
+    /// Axis `i` of the result is axis `permutation[i]` of `self`.
+    pub fn transpose(&self, permutation: &[usize]) -> Result<Tensor> {
+        ensure!(
+            shape::is_permutation(permutation, self.rank()),
+            "{permutation:?} is not a permutation of {} axes",
+            self.rank()
+        );
+        let shape = shape::pick(self.shape(), permutation);
+        if shape::keeps_order(self.shape(), permutation) {
+            return self.reshape(&shape);
+        }
+        Ok(self.strided(&shape, 0, &shape::pick(&self.stored_strides(), permutation)))
+    }
+
+    /// Axis `i` of `self` becomes axis `axes[i]` of `shape`.
+    pub fn broadcast_in_dim(&self, shape: &[usize], axes: &[usize]) -> Result<Tensor> {
+        ensure!(
+            axes.len() == self.rank()
+                && shape::are_axes(axes, shape.len())
+                && shape::broadcasts_to(self.shape(), &shape::pick(shape, axes)),
+            "cannot broadcast {:?} to {shape:?} along {axes:?}",
+            self.shape()
+        );
+        let mut strides = Dims::from_elem(0, shape.len());
+        for (&axis, stride) in axes.iter().zip(self.broadcast_strides(self.rank())) {
+            strides[axis] = stride;
+        }
+        Ok(self.strided(shape, 0, &strides))
+    }
+
+    pub fn broadcast_to(&self, shape: &[usize]) -> Result<Tensor> {
+        let axes: Dims = (shape.len().saturating_sub(self.rank())..shape.len()).collect();
+        self.broadcast_in_dim(shape, &axes)
+    }
+
+    /// Along each axis, takes `sizes` elements from `starts` on, `steps` apart.
+    pub fn slice(&self, starts: &[usize], sizes: &[usize], steps: &[i64]) -> Result<Tensor> {
+        let rank = self.rank();
+        let is_inside = |axis: usize| {
+            let first = starts[axis] as i128;
+            let last = first + (sizes[axis] as i128 - 1) * i128::from(steps[axis]);
+            let bounds = 0..self.shape()[axis] as i128;
+            sizes[axis] == 0 || bounds.contains(&first) && bounds.contains(&last)
+        };
+        ensure!(
+            [starts.len(), sizes.len(), steps.len()] == [rank; 3] && (0..rank).all(is_inside),
+            "a slice of {sizes:?} at {starts:?} does not fit in {:?}",
+            self.shape()
+        );
+        let own = self.stored_strides();
+        let offset = starts.iter().zip(&own).map(|(start, stride)| start * stride).sum();
+        let strides: Dims =
+            own.iter().zip(steps).map(|(own, &step)| own.wrapping_mul(step as usize)).collect();
+        Ok(self.strided(sizes, offset, &strides))
+    }
+
+    pub fn reverse(&self, axes: &[usize]) -> Result<Tensor> {
+        ensure!(shape::are_axes(axes, self.rank()), "{axes:?} are not axes of {:?}", self.shape());
+        let (starts, steps): (Dims, Vec<i64>) = (self.shape().iter().enumerate())
+            .map(|(axis, size)| match axes.contains(&axis) {
+                true => (size.saturating_sub(1), -1),
+                false => (0, 1),
+            })
+            .unzip();
+        self.slice(&starts, self.shape(), &steps)
+    }
+
+    pub fn concat(parts: &[Tensor], axis: usize) -> Result<Tensor> {
+        ensure!(parts.first().is_some_and(|it| axis < it.rank()), "axis {axis} is out of range");
+        let (dtype, mut shape) = (parts[0].dtype(), Dims::from(parts[0].shape()));
+        let across = shape::reduced(&shape, &[axis], true);
+        ensure!(
+            parts.iter().all(|part| {
+                part.dtype() == dtype && shape::reduced(part.shape(), &[axis], true) == across
+            }),
+            "the parts of a concatenation differ in type or shape"
+        );
+        shape[axis] = parts.iter().map(|part| part.shape()[axis]).sum();
+        let parts: Vec<Tensor> = parts.iter().map(Tensor::expanded).collect();
+        let mut bytes = Vec::with_capacity(shape::count(&shape) * dtype.size());
+        for row in 0..shape::count(&shape[..axis]) {
+            for part in &parts {
+                let length = shape::count(&part.shape()[axis..]) * dtype.size();
+                bytes.extend_from_slice(&part.stored_bytes()[row * length..][..length]);
+            }
+        }
+        Ok(Tensor::from_parts(dtype, &shape, bytes.into()))
+    }
+
+    pub fn pad(&self, fill: &Tensor, edges: &[Edge]) -> Result<Tensor> {
+        ensure!(fill.is_splat() && fill.dtype() == self.dtype(), "the fill must be one element");
+        let shape: Option<Dims> =
+            edges.iter().zip(self.shape()).map(|(edge, &size)| edge.padded(size)).collect();
+        ensure!(shape.is_some() && edges.len() == self.rank(), "the padding does not fit");
+        if edges.iter().all(|edge| *edge == Edge::default()) {
+            return Ok(self.clone());
+        }
+        let (shape, size) = (shape.unwrap_or_default(), self.dtype().size());
+        let (source, strides) = (self.expanded(), shape::strides(&shape));
+        let mut bytes = fill.stored_bytes().repeat(shape::count(&shape));
+        let mut elements = source.stored_bytes().chunks_exact(size);
+        shape::for_each_index(self.shape(), |index| {
+            let target = (0..shape.len()).try_fold(0, |offset, axis| {
+                let at = edges[axis].low + (index[axis] * (edges[axis].interior + 1)) as i64;
+                let at = usize::try_from(at).ok().filter(|&at| at < shape[axis])?;
+                Some(offset + at * strides[axis])
+            });
+            if let (Some(target), Some(element)) = (target, elements.next()) {
+                bytes[target * size..][..size].copy_from_slice(element);
+            }
+        });
+        Ok(Tensor::from_parts(self.dtype(), &shape, bytes.into()))
+    }
+}

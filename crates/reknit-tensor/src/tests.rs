@@ -1,0 +1,96 @@
+use crate::*;
+
+fn floats(shape: &[usize], values: &[f64]) -> Tensor {
+    Tensor::from_floats(DType::F32, shape, values.to_vec())
+}
+
+fn counting(shape: &[usize]) -> Tensor {
+    Tensor::from_ints(DType::F32, shape, (0..shape::count(shape) as i128).collect())
+}
+
+#[test]
+fn transpose_moves_every_element_across_tile_edges() {
+    let shape = [3, 37, 2, 41];
+    for permutation in [[3, 2, 1, 0], [0, 3, 1, 2], [1, 0, 2, 3], [2, 0, 3, 1]] {
+        let transposed = counting(&shape).transpose(&permutation).unwrap();
+        let strides = shape::pick(&shape::strides(&shape), &permutation);
+        let mut expected = Vec::new();
+        shape::for_each_index(transposed.shape(), |index| {
+            expected.push(index.iter().zip(&strides).map(|(i, s)| (i * s) as f64).sum::<f64>());
+        });
+        assert_eq!(transposed.to_floats(), expected);
+    }
+}
+
+#[test]
+fn binary_broadcasts_both_ways_and_keeps_splats() {
+    let sum = counting(&[2, 1]).binary(BinaryFn::Add, &floats(&[3], &[10., 20., 30.])).unwrap();
+    assert_eq!(sum, floats(&[2, 3], &[10., 20., 30., 11., 21., 31.]));
+    let huge = Tensor::splat(DType::F32, &[1 << 40], 3.0);
+    assert_eq!(huge.binary(BinaryFn::Mul, &huge).unwrap().splat_value(), Some(9.0));
+    assert!(counting(&[2]).binary(BinaryFn::Add, &counting(&[3])).is_err());
+}
+
+#[test]
+fn integers_wrap_and_truncate() {
+    let ints = |values: &[i128]| Tensor::from_ints(DType::I8, &[2], values.to_vec());
+    assert_eq!(ints(&[127, -7]).binary(BinaryFn::Add, &ints(&[1, 1])), Ok(ints(&[-128, -6])));
+    assert_eq!(ints(&[7, -7]).binary(BinaryFn::Div, &ints(&[0, 2])), Ok(ints(&[-1, -3])));
+    assert_eq!(floats(&[2], &[-1.9, 0.5]).cast(DType::I8), ints(&[-1, 0]));
+    assert_eq!(floats(&[2], &[0.5, 0.0]).cast(DType::Bool).to_ints(), [1, 0]);
+}
+
+#[test]
+fn slice_reverse_and_pad() {
+    let row = counting(&[5]);
+    assert_eq!(row.slice(&[1], &[2], &[3]).unwrap().to_floats(), [1., 4.]);
+    assert!(row.slice(&[2], &[2], &[3]).is_err());
+    assert_eq!(counting(&[2, 2]).reverse(&[1]).unwrap().to_floats(), [1., 0., 3., 2.]);
+    let edge = Edge { low: -1, high: 1, interior: 1 };
+    let padded = counting(&[3]).pad(&floats(&[], &[9.]), &[edge]).unwrap();
+    assert_eq!(padded.to_floats(), [9., 1., 9., 2., 9.]);
+}
+
+#[test]
+fn gather_clamps_its_indices() {
+    let dims = GatherDims {
+        offset_dims: dims![1],
+        collapsed_slice_dims: dims![0],
+        start_index_map: dims![0],
+        index_vector_dim: 1,
+        ..GatherDims::default()
+    };
+    let indices = Tensor::from_ints(DType::I32, &[3], vec![-4, 1, 9]);
+    let rows = counting(&[3, 2]).gather(&indices, &dims, &[1, 2]).unwrap();
+    assert_eq!(rows, floats(&[3, 2], &[0., 1., 2., 3., 4., 5.]));
+}
+
+#[test]
+fn grouped_convolution_keeps_groups_apart() {
+    let kernel = floats(&[2, 2, 1], &[1., 1., 10., 100.]);
+    let window = WindowAxis { size: 2, ..WindowAxis::UNIT };
+    let result = counting(&[1, 3, 2]).convolve(&kernel, &[window]).unwrap();
+    assert_eq!(result, floats(&[1, 2, 2], &[2., 310., 6., 530.]));
+}
+
+#[test]
+fn quantize_rounds_away_from_zero_and_saturates() {
+    let affine = Affine {
+        storage: DType::I8,
+        range: (-127, 127),
+        axis: Some(0),
+        scales: floats(&[2], &[1.0, 0.5]),
+        zero_points: floats(&[2], &[0.0, 1.0]),
+    };
+    let stored = affine.quantize(&floats(&[2, 2], &[-2.5, -300., 0.25, 1.0])).unwrap();
+    assert_eq!(stored.to_ints(), [-3, -127, 2, 3]);
+    assert_eq!(affine.dequantize(&stored).unwrap().to_floats(), [-3., -127., 0.5, 1.0]);
+}
+
+#[test]
+fn an_operand_follows_a_reshape_only_by_whole_groups() {
+    let follow = |operand: &[usize]| shape::reshape_operand(operand, &[1, 5, 2, 3], &[5, 6]);
+    assert_eq!(follow(&[2, 3]), Some(dims![1, 6]));
+    assert_eq!(follow(&[5, 1, 1]), Some(dims![5, 1]));
+    assert_eq!(follow(&[3]), None);
+}

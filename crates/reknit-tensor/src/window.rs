@@ -1,0 +1,70 @@
+//! Sliding windows, which pooling and convolution share.
+
+use crate::{BinaryFn, Dims, Edge, Error, Result, Tensor, ensure};
+
+/// How a window slides along one axis.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct WindowAxis {
+    pub size: usize,
+    pub stride: usize,
+    /// The distance between two taps of the window.
+    pub dilation: usize,
+    pub padding: Edge,
+}
+
+impl WindowAxis {
+    /// The window that leaves an axis as it is.
+    pub const UNIT: WindowAxis = WindowAxis {
+        size: 1,
+        stride: 1,
+        dilation: 1,
+        padding: Edge { low: 0, high: 0, interior: 0 },
+    };
+
+    fn extent(self) -> Option<usize> {
+        self.size.checked_sub(1)?.checked_mul(self.dilation)?.checked_add(1)
+    }
+
+    /// The number of positions along an axis of `input` elements; none for a malformed window.
+    pub fn positions(self, input: usize) -> Option<usize> {
+        if self.stride == 0 || self.dilation == 0 {
+            return None;
+        }
+        let slack = self.padding.padded(input)?.checked_sub(self.extent()?);
+        Some(slack.map_or(0, |slack| slack / self.stride + 1))
+    }
+
+    /// The padding that LiteRT calls `SAME`: just enough for `⌈input / stride⌉` positions.
+    pub fn same_padding(self, input: usize) -> Edge {
+        let last_start = input.saturating_sub(1) / self.stride.max(1) * self.stride;
+        let total = (last_start + self.extent().unwrap_or(0)).saturating_sub(input) as i64;
+        Edge { low: total / 2, high: total - total / 2, interior: 0 }
+    }
+}
+
+impl Tensor {
+    /// Every window, in the shape `[positions…, window sizes…]`.
+    pub(crate) fn windows(&self, fill: &Tensor, window: &[WindowAxis]) -> Result<Tensor> {
+        ensure!(window.len() == self.rank(), "the window's rank differs from the input's");
+        let positions: Option<Dims> =
+            window.iter().zip(self.shape()).map(|(axis, &size)| axis.positions(size)).collect();
+        let mut shape = positions.ok_or_else(|| Error("the window is malformed".to_owned()))?;
+        shape.extend(window.iter().map(|axis| axis.size));
+        let padded = self.pad(fill, &window.iter().map(|axis| axis.padding).collect::<Vec<_>>())?;
+        let own = padded.stored_strides();
+        let slides = window.iter().zip(&own).map(|(axis, own)| own.wrapping_mul(axis.stride));
+        let taps = window.iter().zip(&own).map(|(axis, own)| own.wrapping_mul(axis.dilation));
+        Ok(padded.strided(&shape, 0, &slides.chain(taps).collect::<Dims>()))
+    }
+
+    /// Folds each window with `f`. `init` starts each fold, and fills the padding.
+    pub fn reduce_window(
+        &self,
+        f: BinaryFn,
+        init: &Tensor,
+        window: &[WindowAxis],
+    ) -> Result<Tensor> {
+        let taps: Dims = (self.rank()..2 * self.rank()).collect();
+        self.windows(init, window)?.reduce(f, init, &taps)
+    }
+}
