@@ -1,1 +1,22 @@
+//! The salsa database: inputs, queries and the constant store.
+//!
+//! There is one pipeline. A cold build is just the first revision of a [`Compiler`], so a rebuild
+//! gives the same bytes by construction, as long as every query is a pure function of its reads.
 
+mod compiler;
+mod database;
+mod diagnostic;
+mod export;
+mod plan;
+mod queries;
+mod store;
+mod trace;
+
+pub use reknit_ir::Frame;
+
+pub use crate::{
+    compiler::{Build, Compiler, Observer, Outdated, Phase, Work},
+    database::PassRun,
+    diagnostic::{Diagnostic, Place, Remark, Severity},
+    export::{Format, Output},
+};

@@ -232,6 +232,16 @@ impl Body {
         (compaction.new, compaction.old_ids)
     }
 
+    /// The values of constant ops, and the scales and zero points of quantized types, with repeats.
+    pub fn constants(&self) -> Vec<&Constant> {
+        let parameters = self
+            .types
+            .iter()
+            .filter_map(Type::quantization)
+            .flat_map(|it| [&it.scales, &it.zero_points]);
+        self.ops.iter().filter_map(Op::constant).chain(parameters).collect()
+    }
+
     /// The functions that this body refers to, in order and with repeats.
     pub fn symbols(&self) -> Vec<(OpId, Symbol)> {
         let mut symbols = Vec::new();

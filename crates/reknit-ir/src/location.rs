@@ -16,7 +16,7 @@ pub(crate) enum Location {
 }
 
 /// A line of the user's program.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub file: SmolStr,
     pub line: u32,

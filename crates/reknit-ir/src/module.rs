@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use reknit_syntax::{SourceError, TextRange};
-use reknit_tensor::Tensor;
+use reknit_tensor::{DType, Dims, Tensor};
 use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
@@ -58,7 +58,7 @@ pub enum SlotData {
     /// Values that were written out in the skeleton.
     Inline(Tensor),
     /// The bytes of a payload, after the first `skip`.
-    Payload { index: usize, skip: usize },
+    Payload { index: usize, skip: usize, dtype: DType, shape: Dims },
 }
 
 impl Module {

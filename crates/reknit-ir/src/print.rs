@@ -17,16 +17,6 @@ use crate::{
 
 /// What the printer needs and the IR does not hold.
 pub trait Resolver {
-    fn name(&self, symbol: &Symbol) -> SmolStr;
-
-    /// The values of a constant, if they can be had.
-    fn value(&self, constant: &Constant) -> Option<Tensor>;
-}
-
-/// Knows only what is in the IR itself.
-struct Unresolved;
-
-impl Resolver for Unresolved {
     fn name(&self, symbol: &Symbol) -> SmolStr {
         match symbol {
             Symbol::Named(name) => name.clone(),
@@ -34,10 +24,16 @@ impl Resolver for Unresolved {
         }
     }
 
+    /// The values of a constant, if they can be had.
     fn value(&self, constant: &Constant) -> Option<Tensor> {
         constant.literal().cloned()
     }
 }
+
+/// Knows only what is in the IR itself.
+struct Unresolved;
+
+impl Resolver for Unresolved {}
 
 /// Prints a module with these attributes and functions.
 pub fn print_module<'a>(

@@ -32,6 +32,10 @@ pub static BUILD: &[&Pass] = &[
     &general::CSE,
 ];
 
+/// The passes whose blocked rules tell why an op did not become a builtin one.
+pub static CONVERSIONS: &[&Pass] =
+    &[&prepare::LOWER_QUANTIZE_CALLS, &prepare::UNFUSE_BATCH_NORM, &legalize::LEGALIZE_HLO];
+
 /// What rules are written with.
 mod prelude {
     pub(crate) use reknit_ir::{Op, Value, interfaces::*, stablehlo as hlo, tfl, tfl::Activation};

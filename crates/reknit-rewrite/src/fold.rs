@@ -1,7 +1,9 @@
 //! Constant folding: when an op on constants becomes a constant, and whether at once or lazily.
 
-use reknit_ir::{Attrs, Body, Constant, Copier, Op, Recipe, Source, Traits, Type, func};
-use reknit_tensor::shape;
+use reknit_ir::{
+    Body, Constant, Copier, IntoOp, Op, OpId, Recipe, Source, Traits, Type, func, stablehlo,
+};
+use reknit_tensor::{Dims, shape};
 
 use crate::{Attempt, Cx, Miss, guard};
 
@@ -62,6 +64,11 @@ pub(crate) fn fold(cx: &Cx<'_>, op: &Op, ty: &Type, eagerness: Eagerness) -> Att
         guard!(operands.iter().all(|it| !is_splat(it) || it.count() <= MAX_EXPANDED));
     }
 
+    if let Some(permutation) = permutation(cx, op)
+        && operands[0].literal().is_none()
+    {
+        return Ok(transposed(&operands[0], permutation));
+    }
     let body = isolate(cx, op, ty).ok_or(Miss::NoMatch)?;
     let is_small = count <= MAX_EAGER && operands.iter().all(|it| it.count() <= MAX_EAGER);
     let literals: Option<Vec<_>> = operands.iter().map(|it| it.literal().cloned()).collect();
@@ -73,6 +80,29 @@ pub(crate) fn fold(cx: &Cx<'_>, op: &Op, ty: &Type, eagerness: Eagerness) -> Att
         }
         None => Ok(Constant::new(dtype, shape, Source::Recipe(Recipe { body, operands }))),
     }
+}
+
+fn permutation(cx: &Cx<'_>, op: &Op) -> Option<Dims> {
+    let builtin = || cx.permutation(&op.view()?).ok();
+    op.view::<stablehlo::Transpose>().map(|it| it.permutation).or_else(builtin)
+}
+
+/// Exporters transpose weights that LiteRT wants as they were, so two transposes become one or none.
+fn transposed(constant: &Constant, permutation: Dims) -> Constant {
+    if shape::is_identity(&permutation) {
+        return constant.clone();
+    }
+    if let Source::Recipe(Recipe { body, operands }) = constant.source()
+        && let Some(inner) = body[OpId::new(0)].view::<stablehlo::Transpose>()
+    {
+        return transposed(&operands[0], shape::pick(&inner.permutation, &permutation));
+    }
+    let (dtype, shape) = (constant.dtype(), shape::pick(constant.shape(), &permutation));
+    let mut body = Body::default();
+    let block = body.add_block([constant.ty()]);
+    let op = stablehlo::Transpose { operand: body.arguments(block)[0], permutation };
+    let body = returning(body, op.into_op(), Type::tensor(&shape, dtype));
+    Constant::new(dtype, &shape, Source::Recipe(Recipe { body, operands: vec![constant.clone()] }))
 }
 
 /// A function that applies `op` to its arguments, unless its regions use other values.
@@ -89,11 +119,11 @@ fn isolate(cx: &Cx<'_>, op: &Op, ty: &Type) -> Option<Body> {
         .iter()
         .map(|&region| copier.copy_block(region, &mut body))
         .collect::<Option<_>>()?;
-    let copy = body.append(block, copy, [ty.clone()]);
-    body.append(
-        block,
-        Op::new(func::Return::KIND, body[copy].results.clone(), Attrs::default()),
-        [],
-    );
-    Some(body)
+    Some(returning(body, copy, ty.clone()))
+}
+
+fn returning(mut body: Body, op: Op, ty: Type) -> Body {
+    let op = body.append(Body::ENTRY, op, [ty]);
+    body.append(Body::ENTRY, func::Return { values: body[op].results.clone() }.into_op(), []);
+    body
 }

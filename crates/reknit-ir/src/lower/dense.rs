@@ -96,7 +96,7 @@ impl<'a> Lowerer<'a> {
         };
         let data = match self.skeleton.gap_at(start) {
             Some((index, gap)) => Tensor::check_size(dtype, shape, gap.bytes as usize - skip)
-                .map(|()| SlotData::Payload { index, skip }),
+                .map(|()| SlotData::Payload { index, skip, dtype, shape: shape.into() }),
             None => Tensor::from_bytes(dtype, shape, bytes.into_iter().skip(skip).collect())
                 .map(|tensor| SlotData::Inline(tensor.compacted())),
         };

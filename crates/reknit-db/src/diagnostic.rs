@@ -1,0 +1,78 @@
+//! What a build has to say, as plain data.
+
+use reknit_ir::{Frame, Module, OpSource};
+use reknit_syntax::{Excerpt, Position, Skeleton, TextRange};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub message: String,
+    /// The rule that was blocked, if that is the cause.
+    pub rule: Option<String>,
+    pub place: Option<Place>,
+    /// The calls through which the op was inlined, innermost first.
+    pub calls: Vec<Position>,
+    /// The lines of the user's program, innermost first.
+    pub origin: Vec<Frame>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Place {
+    pub position: Position,
+    pub excerpt: Excerpt,
+}
+
+/// A rule that fired at an op, or that was still blocked there when its pass ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Remark {
+    pub pass: &'static str,
+    pub rule: String,
+    /// Why it did not fire; none if it did.
+    pub blocked: Option<String>,
+    pub position: Position,
+}
+
+impl Diagnostic {
+    /// An error about the input as a whole.
+    pub fn error(message: impl Into<String>) -> Diagnostic {
+        let (calls, origin) = (Vec::new(), Vec::new());
+        Diagnostic {
+            severity: Severity::Error,
+            message: message.into(),
+            rule: None,
+            place: None,
+            calls,
+            origin,
+        }
+    }
+
+    pub(crate) fn at(self, skeleton: &Skeleton, range: TextRange) -> Diagnostic {
+        let place =
+            Place { position: skeleton.position(range.start()), excerpt: skeleton.excerpt(range) };
+        Diagnostic { place: Some(place), ..self }
+    }
+
+    /// Places it at an op and the calls that led there.
+    pub(crate) fn at_op(
+        self,
+        skeleton: &Skeleton,
+        module: &Module,
+        sources: &[OpSource],
+    ) -> Diagnostic {
+        let Some((op, calls)) = sources.split_first() else { return self };
+        let mut origin: Vec<Frame> = Vec::new();
+        for frame in sources.iter().flat_map(|source| module.locations.frames(source.location)) {
+            if !origin.contains(frame) {
+                origin.push(frame.clone());
+            }
+        }
+        let calls = calls.iter().map(|call| skeleton.position(call.range.start())).collect();
+        Diagnostic { calls, origin, ..self.at(skeleton, op.range) }
+    }
+}

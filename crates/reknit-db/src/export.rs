@@ -1,0 +1,279 @@
+//! From the last stage of each entry to an output, or to the reasons why there can be none.
+
+use std::io::{self, Write};
+
+use rayon::prelude::*;
+use reknit_ir::{Body, Constant, Function, Op, OpId, Traits, stablehlo};
+use reknit_syntax::Skeleton;
+use reknit_tensor::{Digest, Tensor};
+use reknit_tflite::{Signature, Values};
+use rustc_hash::FxHashSet;
+
+use crate::{
+    Diagnostic, Observer, Phase,
+    compiler::Stop,
+    database::Db,
+    plan::{Plan, Planner},
+    queries::Stage,
+    trace::Tracer,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Tflite,
+    /// The final IR, as text.
+    Mlir,
+}
+
+#[derive(Debug)]
+pub enum Output {
+    Tflite(reknit_tflite::File),
+    Mlir { text: String, ops: usize },
+}
+
+impl Output {
+    /// The number of ops, constants aside.
+    pub fn ops(&self) -> usize {
+        match self {
+            Output::Tflite(file) => file.ops,
+            Output::Mlir { ops, .. } => *ops,
+        }
+    }
+
+    pub fn size(&self) -> u64 {
+        match self {
+            Output::Tflite(file) => file.size(),
+            Output::Mlir { text, .. } => text.len() as u64,
+        }
+    }
+
+    pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Output::Tflite(file) => file.write_to(out),
+            Output::Mlir { text, .. } => out.write_all(text.as_bytes()),
+        }
+    }
+}
+
+/// A public function, after all passes.
+pub(crate) struct Entry<'db> {
+    pub(crate) function: &'db Function,
+    pub(crate) stage: Stage<'db>,
+    pub(crate) body: &'db Body,
+}
+
+pub(crate) struct Exporter<'a, 'db> {
+    pub(crate) db: &'db dyn Db,
+    pub(crate) skeleton: &'db Skeleton,
+    pub(crate) tracer: &'a Tracer<'db>,
+    pub(crate) entries: &'a [Entry<'db>],
+}
+
+impl Exporter<'_, '_> {
+    pub(crate) fn export(&self, format: Format, observer: &dyn Observer) -> Result<Output, Stop> {
+        let mut errors = self.errors();
+        if !errors.is_empty() {
+            errors.sort_by_key(|error| error.place.as_ref().map(|place| place.position));
+            // A callee's op is reported once for each line of the user's program that leads to it.
+            let mut seen = FxHashSet::default();
+            errors.retain(|it| {
+                seen.insert(Digest::of(&(
+                    &it.message,
+                    it.place.as_ref().map(|at| at.position),
+                    it.origin.first(),
+                )))
+            });
+            return Err(Stop::Failed(errors));
+        }
+        let values = self.evaluate(observer)?;
+        Ok(match format {
+            Format::Tflite => Output::Tflite(self.tflite(&values)),
+            Format::Mlir => self.mlir(&values),
+        })
+    }
+
+    fn signatures(&self) -> impl Iterator<Item = Signature> {
+        self.entries
+            .iter()
+            .map(|entry| Signature::new(&entry.function.header, self.entries.len() == 1))
+    }
+
+    fn errors(&self) -> Vec<Diagnostic> {
+        let mut errors = Vec::new();
+        for (symbol, done, outcome) in self.tracer.outcomes() {
+            errors.extend(outcome.error.iter().map(|(op, message)| {
+                Diagnostic::error(message).at_op(
+                    self.skeleton,
+                    self.tracer.module,
+                    &self.tracer.sources(symbol, done, *op),
+                )
+            }));
+        }
+        if !errors.is_empty() {
+            return errors;
+        }
+        let mut keys = FxHashSet::default();
+        for (entry, Signature { key, .. }) in self.entries.iter().zip(self.signatures()) {
+            let Function { header, range, .. } = entry.function;
+            let mut types = header.arguments.iter().chain(&header.results);
+            let fault = match types.try_for_each(|(ty, _)| reknit_tflite::check_boundary(ty)) {
+                Err(error) => Some(error.0),
+                Ok(()) => keys
+                    .replace(key)
+                    .map(|key| format!("another entry is also exported as `{key}`")),
+            };
+            match fault {
+                Some(fault) => errors.push(
+                    Diagnostic::error(format!("cannot convert `@{}`: {fault}", header.name))
+                        .at(self.skeleton, *range),
+                ),
+                None => errors
+                    .extend(entry.body.ops(Body::ENTRY).filter_map(|op| self.check(entry, op))),
+            }
+        }
+        errors
+    }
+
+    fn check(&self, entry: &Entry<'_>, id: OpId) -> Option<Diagnostic> {
+        let op = &entry.body[id];
+        let (rule, reason) = match op.kind.builtin {
+            _ if op.kind.is(Traits::TERMINATOR) => return None,
+            None if !op.kind.is(Traits::CONSTANT) => self.why_unconverted(entry, id),
+            // Any other fault of a constant is also one of its user, which tells more.
+            None if op.constant().is_some() => return None,
+            _ => (None, reknit_tflite::check_op(entry.body, op).err()?.0),
+        };
+        Some(Diagnostic { rule, ..self.error_at(entry, id, "convert", &reason) })
+    }
+
+    fn why_unconverted(&self, entry: &Entry<'_>, id: OpId) -> (Option<String>, String) {
+        let (db, op) = (self.db, &entry.body[id]);
+        let passes = entry.stage.pipeline(db).passes(db);
+        let trail = self.tracer.unchanged(&entry.function.symbol, passes.len(), id);
+        let conversions = trail
+            .iter()
+            .filter(|(done, ..)| reknit_passes::CONVERSIONS.contains(&passes[done - 1]));
+        let mut blocked = conversions
+            .flat_map(|(_, lineage, id)| lineage.blocked.iter().filter(move |it| it.op == *id));
+        match blocked.next_back() {
+            Some(blocked) => (Some(blocked.rule.to_string()), blocked.reason.clone()),
+            None => (None, generic_reason(op)),
+        }
+    }
+
+    /// "cannot `verb` `the op as the user wrote it`: `reason`".
+    fn error_at(&self, entry: &Entry<'_>, op: OpId, verb: &str, reason: &str) -> Diagnostic {
+        let sources =
+            self.tracer.sources_of_output(&entry.function.symbol, entry.stage.done(self.db), op);
+        let written = sources
+            .first()
+            .map_or("", |source| self.skeleton.text()[source.range].trim_matches('"'));
+        Diagnostic::error(format!("cannot {verb} `{written}`: {reason}")).at_op(
+            self.skeleton,
+            self.tracer.module,
+            &sources,
+        )
+    }
+
+    /// Computes every constant that the store lacks, on all cores, and drops the ones it had spare.
+    fn evaluate(&self, observer: &dyn Observer) -> Result<Values, Stop> {
+        let store = self.db.store();
+        let mut planner = Planner::new(self.db, self.entries[0].stage.file(self.db));
+        let constants = self.entries.iter().flat_map(|entry| entry.body.constants());
+        let mut plans: Vec<(&Constant, Plan)> =
+            constants.filter_map(|it| Some((it, planner.plan(it)?))).collect();
+        // The largest come first, so that no core is left with one at the end.
+        plans.sort_by_key(|(constant, plan)| (std::cmp::Reverse(constant.count()), plan.digest()));
+        let mut missing: Vec<&(&Constant, Plan)> =
+            plans.iter().filter(|(_, plan)| store.lacks(plan)).collect();
+        missing.dedup_by_key(|(_, plan)| plan.digest());
+
+        observer.enter(Phase::Constants, missing.len() as u64);
+        let failures: Vec<_> = (missing.into_iter().par_bridge())
+            .filter(|_| !observer.is_outdated())
+            .filter_map(|(constant, plan)| {
+                let failure = store.get(plan).err();
+                observer.advance(1);
+                Some((*constant, failure?))
+            })
+            .collect();
+        Stop::if_outdated(observer)?;
+        if !failures.is_empty() {
+            let failure =
+                |op: &Op| failures.iter().find(|(constant, _)| op.constant() == Some(constant));
+            let errors = self.entries.iter().flat_map(|entry| {
+                let failed = entry
+                    .body
+                    .ops(Body::ENTRY)
+                    .filter_map(|op| Some((op, failure(&entry.body[op])?)));
+                failed.map(|(op, (_, error))| self.error_at(entry, op, "compute", &error.0))
+            });
+            return Err(Stop::Failed(errors.collect()));
+        }
+        store.sweep(&plans.iter().map(|(_, plan)| plan.digest()).collect());
+        let value = |(constant, plan): &(&Constant, Plan)| {
+            Ok(((*constant).clone(), (plan.digest(), store.get(plan)?)))
+        };
+        let values: reknit_tensor::Result<Values> = plans.iter().map(value).collect();
+        values.map_err(|error| Stop::Failed(vec![Diagnostic::error(error)]))
+    }
+
+    fn tflite(&self, values: &Values) -> reknit_tflite::File {
+        let entries = self.entries.iter().zip(self.signatures()).map(|(entry, signature)| {
+            // The outermost call carries the layer's name; a callee is shared by many layers.
+            let name = |op: OpId| {
+                entry.body[op].kind.builtin?;
+                let sources = self.tracer.sources_of_output(
+                    &entry.function.symbol,
+                    entry.stage.done(self.db),
+                    op,
+                );
+                sources
+                    .iter()
+                    .rev()
+                    .find_map(|source| self.tracer.module.locations.name(source.location))
+            };
+            let op_names = (0..entry.body.op_count()).map(OpId::new).map(name).collect();
+            reknit_tflite::Entry {
+                name: &entry.function.header.name,
+                signature,
+                body: entry.body,
+                op_names,
+            }
+        });
+        reknit_tflite::write(&entries.collect::<Vec<_>>(), values)
+    }
+
+    fn mlir(&self, values: &Values) -> Output {
+        let module = self.tracer.module;
+        let functions = self.entries.iter().map(|entry| (&entry.function.header, Some(entry.body)));
+        let resolver = Evaluated(values);
+        let text =
+            reknit_ir::print_module(module.name.as_deref(), &module.attrs, functions, &resolver);
+        let builtins = |Entry { body, .. }: &Entry<'_>| {
+            body.ops(Body::ENTRY).filter(|&op| body[op].kind.builtin.is_some()).count()
+        };
+        Output::Mlir { text, ops: self.entries.iter().map(builtins).sum() }
+    }
+}
+
+/// Why an op is still there, when no rule came near it.
+fn generic_reason(op: &Op) -> String {
+    if let Some(call) = op.view::<stablehlo::CustomCall>() {
+        format!("reknit does not know the target `{}`", call.call_target_name)
+    } else if op.callee().is_some() {
+        "its function has no body".to_owned()
+    } else if op.kind.is_known {
+        "reknit has no conversion for this op".to_owned()
+    } else {
+        "reknit does not know this op".to_owned()
+    }
+}
+
+struct Evaluated<'a>(&'a Values);
+
+impl reknit_ir::Resolver for Evaluated<'_> {
+    fn value(&self, constant: &Constant) -> Option<Tensor> {
+        constant.literal().or_else(|| Some(&self.0.get(constant)?.1)).cloned()
+    }
+}

@@ -1,0 +1,106 @@
+//! A constant with its slots filled in: all that is needed to compute it, and a digest of that.
+
+use std::sync::Arc;
+
+use reknit_ir::{Constant, SlotData, Source};
+use reknit_tensor::{DType, Digest, Dims, Tensor};
+use rustc_hash::FxHashMap;
+
+use crate::{
+    database::Db,
+    queries::{File, Func, slots},
+};
+
+/// Plans with equal digests give equal tensors, in any revision.
+#[derive(Debug, Clone)]
+pub(crate) struct Plan(Arc<(Digest, Work)>);
+
+#[derive(Debug)]
+pub(crate) enum Work {
+    Ready(Tensor),
+    Payload {
+        digest: Digest,
+        skip: usize,
+        dtype: DType,
+        shape: Dims,
+    },
+    /// A constant whose source is a recipe, and the plans of the recipe's operands, followed by
+    /// those of the constants within it.
+    Recipe(Constant, Vec<Plan>),
+}
+
+impl Plan {
+    pub(crate) fn of_slot(slot: &SlotData, payloads: &[Digest]) -> Plan {
+        match slot {
+            SlotData::Inline(tensor) => Plan::ready(tensor),
+            SlotData::Payload { index, skip, dtype, shape } => {
+                let work = Work::Payload {
+                    digest: payloads[*index],
+                    skip: *skip,
+                    dtype: *dtype,
+                    shape: shape.clone(),
+                };
+                Plan(Arc::new((Digest::of(&(payloads[*index], skip, dtype, shape)), work)))
+            }
+        }
+    }
+
+    fn ready(tensor: &Tensor) -> Plan {
+        Plan(Arc::new((Digest::of(tensor), Work::Ready(tensor.clone()))))
+    }
+
+    pub(crate) fn digest(&self) -> Digest {
+        self.0.0
+    }
+
+    pub(crate) fn work(&self) -> &Work {
+        &self.0.1
+    }
+}
+
+impl PartialEq for Plan {
+    fn eq(&self, other: &Plan) -> bool {
+        self.digest() == other.digest()
+    }
+}
+
+impl Eq for Plan {}
+
+pub(crate) struct Planner<'db> {
+    db: &'db dyn Db,
+    file: File,
+    /// Recipes share their operands, so without this a walk could take exponential time.
+    planned: FxHashMap<Constant, Plan>,
+}
+
+impl<'db> Planner<'db> {
+    pub(crate) fn new(db: &'db dyn Db, file: File) -> Planner<'db> {
+        Planner { db, file, planned: FxHashMap::default() }
+    }
+
+    /// None if a slot no longer exists, which happens only while salsa checks an old query.
+    pub(crate) fn plan(&mut self, constant: &Constant) -> Option<Plan> {
+        let recipe = match constant.source() {
+            Source::Literal(tensor) => return Some(Plan::ready(tensor)),
+            Source::Slot(slot) => {
+                let owner = Func::new(self.db, self.file, slot.owner.clone());
+                return slots(self.db, owner).get(slot.index as usize).cloned();
+            }
+            Source::Recipe(recipe) => recipe,
+        };
+        if let Some(plan) = self.planned.get(constant) {
+            return Some(plan.clone());
+        }
+        let operands: Vec<Plan> = recipe
+            .operands
+            .iter()
+            .chain(recipe.body.constants())
+            .map(|it| self.plan(it))
+            .collect::<Option<_>>()?;
+        let digest =
+            Digest::of(&(&recipe.body, operands.iter().map(Plan::digest).collect::<Vec<_>>()));
+        let plan = Plan(Arc::new((digest, Work::Recipe(constant.clone(), operands))));
+        self.planned.insert(constant.clone(), plan.clone());
+        Some(plan)
+    }
+}

@@ -1,0 +1,229 @@
+//! Every query. Those that can give an equal result after an edit stop it from spreading:
+//!
+//! ```text
+//! skeleton → parse → module → body(f, 0) → run_pass(f, 1) → body(f, 1) → … → body(f, n)
+//!                      ↓          ↑              ↑    ↑
+//! payload digests → slots(f) → slot_classes   def_use  holds ← plan ← slots(f)
+//! ```
+
+use std::sync::Arc;
+
+use reknit_ir::{Body, Constant, DefUse, Module, Slot, SmolStr, Symbol};
+use reknit_rewrite::{Env, Outcome, Outlined, Pass, Property};
+use reknit_syntax::{Parse, Skeleton};
+use reknit_tensor::{Digest, Tensor};
+use rustc_hash::FxHashMap;
+
+use crate::{
+    database::Db,
+    plan::{Plan, Planner},
+};
+
+#[salsa::input]
+pub(crate) struct File {
+    pub(crate) skeleton: Arc<Skeleton>,
+    /// The bytes are in the store.
+    pub(crate) payloads: Vec<Digest>,
+}
+
+#[salsa::interned]
+pub(crate) struct Pipeline<'db> {
+    pub(crate) passes: Vec<&'static Pass>,
+}
+
+/// An unused key, and its memos, are kept for some revisions, in case an edit is undone.
+#[salsa::interned(revisions = 16)]
+pub(crate) struct Func<'db> {
+    #[returns(copy)]
+    pub(crate) file: File,
+    pub(crate) symbol: Symbol,
+}
+
+/// A function after the first `done` passes of a pipeline.
+#[salsa::interned(revisions = 16)]
+pub(crate) struct Stage<'db> {
+    #[returns(copy)]
+    pub(crate) file: File,
+    pub(crate) symbol: Symbol,
+    #[returns(copy)]
+    pub(crate) pipeline: Pipeline<'db>,
+    #[returns(copy)]
+    pub(crate) done: usize,
+}
+
+#[salsa::interned(revisions = 16)]
+struct Weight<'db> {
+    #[returns(copy)]
+    file: File,
+    constant: Constant,
+}
+
+impl<'db> Stage<'db> {
+    pub(crate) fn at(self, db: &'db dyn Db, symbol: &Symbol, done: usize) -> Stage<'db> {
+        Stage::new(db, self.file(db), symbol.clone(), self.pipeline(db), done)
+    }
+
+    pub(crate) fn previous(self, db: &'db dyn Db) -> Stage<'db> {
+        self.at(db, self.symbol(db), self.done(db) - 1)
+    }
+
+    /// The last pass that was applied.
+    pub(crate) fn pass(self, db: &'db dyn Db) -> &'static Pass {
+        self.pipeline(db).passes(db)[self.done(db) - 1]
+    }
+
+    /// Whether the function comes into being here, from the text or from a pass over another.
+    pub(crate) fn is_first(self, db: &'db dyn Db) -> bool {
+        self.done(db) <= first_stage(self.symbol(db))
+    }
+
+    /// For an outlined function: the stage of its parent that made it, and what that made.
+    pub(crate) fn outlined(self, db: &'db dyn Db) -> Option<(Stage<'db>, &'db Outlined)> {
+        let Symbol::Outlined { parent, stage, index } = self.symbol(db) else { return None };
+        let parent = self.at(db, parent, *stage as usize);
+        Some((parent, run_pass(db, parent).as_ref()?.outlined.get(*index as usize)?))
+    }
+
+    pub(crate) fn function_name(self, db: &'db dyn Db) -> SmolStr {
+        let written =
+            || module(db, self.file(db)).function(self.symbol(db)).map(|it| it.header.name.clone());
+        self.outlined(db)
+            .map(|(_, outlined)| outlined.name.clone())
+            .or_else(written)
+            .unwrap_or_default()
+    }
+}
+
+pub(crate) fn first_stage(symbol: &Symbol) -> usize {
+    match symbol {
+        Symbol::Outlined { stage, .. } => *stage as usize,
+        _ => 0,
+    }
+}
+
+#[salsa::tracked(no_eq)]
+fn parse(db: &dyn Db, file: File) -> Parse {
+    reknit_syntax::parse(file.skeleton(db).text())
+}
+
+#[salsa::tracked(no_eq)]
+pub(crate) fn module(db: &dyn Db, file: File) -> Module {
+    reknit_ir::lower(file.skeleton(db), parse(db, file))
+}
+
+/// What each slot of a function holds now.
+#[salsa::tracked]
+pub(crate) fn slots<'db>(db: &'db dyn Db, func: Func<'db>) -> Vec<Plan> {
+    let file = func.file(db);
+    let slots =
+        module(db, file).function(func.symbol(db)).map_or(&[][..], |function| &function.slots);
+    slots.iter().map(|slot| Plan::of_slot(slot, file.payloads(db))).collect()
+}
+
+/// Maps each slot that holds the same as an earlier one to that one.
+#[salsa::tracked]
+fn slot_classes<'db>(db: &'db dyn Db, func: Func<'db>) -> FxHashMap<u32, u32> {
+    let mut first_with = FxHashMap::default();
+    let classes = (0..)
+        .zip(slots(db, func))
+        .map(|(index, plan)| (index, *first_with.entry(plan.digest()).or_insert(index)));
+    classes.filter(|(index, first)| index != first).collect()
+}
+
+/// None if the function has no body, or an error in it.
+#[salsa::tracked]
+pub(crate) fn body<'db>(db: &'db dyn Db, stage: Stage<'db>) -> Option<Arc<Body>> {
+    if !stage.is_first(db) {
+        return Some(run_pass(db, stage).as_ref()?.body.clone());
+    }
+    if let Symbol::Outlined { .. } = stage.symbol(db) {
+        return Some(stage.outlined(db)?.1.body.clone());
+    }
+    let function = module(db, stage.file(db)).function(stage.symbol(db))?;
+    let mut body = function.body.clone()?;
+    if function.slots.len() > 1 {
+        let classes = slot_classes(db, Func::new(db, stage.file(db), function.symbol.clone()));
+        if !classes.is_empty() {
+            Arc::make_mut(&mut body).move_slots(|slot| {
+                Some(Slot { index: *classes.get(&slot.index)?, ..slot.clone() })
+            });
+        }
+    }
+    Some(body)
+}
+
+/// The defining op and the users of each value.
+#[salsa::tracked]
+fn def_use<'db>(db: &'db dyn Db, stage: Stage<'db>) -> Option<Arc<DefUse>> {
+    let current = body(db, stage).as_ref()?;
+    let is_unchanged =
+        |previous| body(db, previous).as_ref().is_some_and(|it| Arc::ptr_eq(it, current));
+    match (!stage.is_first(db))
+        .then(|| stage.previous(db))
+        .filter(|&previous| is_unchanged(previous))
+    {
+        Some(previous) => def_use(db, previous).clone(),
+        None => Some(Arc::new(DefUse::new(current))),
+    }
+}
+
+/// The work of the last pass of `stage`. Later passes read only its `body`.
+#[salsa::tracked(no_eq)]
+pub(crate) fn run_pass<'db>(db: &'db dyn Db, stage: Stage<'db>) -> Option<Outcome> {
+    let previous = stage.previous(db);
+    Some(stage.pass(db).run(
+        body(db, previous).as_ref()?,
+        def_use(db, previous).as_ref()?,
+        &PassEnv { db, stage },
+    ))
+}
+
+/// Stays equal while the slots that the constant is made from do.
+#[salsa::tracked]
+fn plan<'db>(db: &'db dyn Db, weight: Weight<'db>) -> Option<Plan> {
+    Planner::new(db, weight.file(db)).plan(weight.constant(db))
+}
+
+#[salsa::tracked(returns(copy))]
+fn holds<'db>(db: &'db dyn Db, weight: Weight<'db>, property: Property) -> bool {
+    evaluate(db, weight).is_some_and(|tensor| property.holds(&tensor))
+}
+
+#[salsa::tracked]
+fn value<'db>(db: &'db dyn Db, weight: Weight<'db>) -> Option<Tensor> {
+    evaluate(db, weight)
+}
+
+fn evaluate<'db>(db: &'db dyn Db, weight: Weight<'db>) -> Option<Tensor> {
+    db.store().compute(plan(db, weight).as_ref()?).ok()
+}
+
+struct PassEnv<'db> {
+    db: &'db dyn Db,
+    stage: Stage<'db>,
+}
+
+impl<'db> PassEnv<'db> {
+    fn weight(&self, constant: &Constant) -> Weight<'db> {
+        Weight::new(self.db, self.stage.file(self.db), constant.clone())
+    }
+}
+
+impl Env for PassEnv<'_> {
+    fn holds(&self, constant: &Constant, property: Property) -> bool {
+        holds(self.db, self.weight(constant), property)
+    }
+
+    fn value(&self, constant: &Constant) -> Option<Tensor> {
+        value(self.db, self.weight(constant)).clone()
+    }
+
+    fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>> {
+        body(self.db, self.stage.at(self.db, symbol, self.stage.done(self.db))).clone()
+    }
+
+    fn outlined(&self, index: u32) -> Symbol {
+        let parent = Arc::new(self.stage.symbol(self.db).clone());
+        Symbol::Outlined { parent, stage: self.stage.done(self.db) as u32, index }
+    }
+}

@@ -1,0 +1,100 @@
+//! The layout of a file: a small flatbuffer, and after it the weights, which are never copied.
+
+use std::io::{self, Write};
+
+use flatbuffers::{FlatBufferBuilder, TableFinishedWIPOffset, WIPOffset};
+use reknit_tensor::Tensor;
+
+use crate::schema::buffer;
+
+/// Kernels load weights with aligned vector instructions.
+const ALIGNMENT: u64 = 16;
+
+pub(crate) type Table = WIPOffset<TableFinishedWIPOffset>;
+
+/// A model that is ready to be written.
+#[derive(Debug)]
+pub struct File {
+    flatbuffer: Vec<u8>,
+    /// Each buffer, after the offset of its first byte.
+    buffers: Vec<(u64, Tensor)>,
+    /// The number of operators in all subgraphs.
+    pub ops: usize,
+}
+
+/// The `Buffer` tables, whose places in the file are filled in once the flatbuffer's size is known.
+pub(crate) struct Buffers {
+    tensors: Vec<Tensor>,
+    /// Where each table's pointer to its data is, counted from the end of the flatbuffer.
+    pointers: Vec<usize>,
+    /// A flatbuffer's own offsets end at 2 GiB. Past that, `offset` and `size` replace `data`,
+    /// which older runtimes and LiteRT Micro need.
+    is_large: bool,
+}
+
+fn size(tensor: &Tensor) -> u64 {
+    (tensor.count() * tensor.dtype().size()) as u64
+}
+
+impl Buffers {
+    /// Adds a table for each of `tensors`, after the empty one that every model starts with.
+    pub(crate) fn build(
+        builder: &mut FlatBufferBuilder<'_>,
+        tensors: Vec<Tensor>,
+    ) -> (Buffers, Vec<Table>) {
+        const TABLE_AND_PADDING: u64 = 64;
+        let data: u64 = tensors.iter().map(|tensor| size(tensor) + TABLE_AND_PADDING).sum();
+        let is_large = builder.unfinished_data().len() as u64 + data + (1 << 20) > i32::MAX as u64;
+        let empty = builder.start_table();
+        let (mut tables, mut pointers) = (vec![builder.end_table(empty)], Vec::new());
+        for tensor in &tensors {
+            let table = builder.start_table();
+            if is_large {
+                builder.push_slot_always(buffer::SIZE, size(tensor));
+                builder.push_slot_always(buffer::OFFSET, 0u64);
+            } else {
+                builder.push_slot_always(buffer::DATA, 0u32);
+            }
+            pointers.push(builder.unfinished_data().len());
+            tables.push(builder.end_table(table));
+        }
+        (Buffers { tensors, pointers, is_large }, tables)
+    }
+
+    pub(crate) fn finish(self, mut flatbuffer: Vec<u8>, ops: usize) -> File {
+        let (mut end, mut buffers) = (flatbuffer.len() as u64, Vec::new());
+        for (tensor, from_end) in self.tensors.into_iter().zip(self.pointers) {
+            // A vector's length comes just before its data.
+            let start = (end + 4).next_multiple_of(ALIGNMENT);
+            let at = flatbuffer.len() - from_end;
+            match self.is_large {
+                true => flatbuffer[at..at + 8].copy_from_slice(&start.to_le_bytes()),
+                false => flatbuffer[at..at + 4]
+                    .copy_from_slice(&((start - 4) as u32 - at as u32).to_le_bytes()),
+            }
+            end = start + size(&tensor);
+            buffers.push((start, tensor));
+        }
+        File { flatbuffer, buffers, ops }
+    }
+}
+
+impl File {
+    pub fn size(&self) -> u64 {
+        self.buffers
+            .last()
+            .map_or(self.flatbuffer.len() as u64, |(start, tensor)| start + size(tensor))
+    }
+
+    pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
+        out.write_all(&self.flatbuffer)?;
+        let mut end = self.flatbuffer.len() as u64;
+        for (start, tensor) in &self.buffers {
+            out.write_all(&[0; ALIGNMENT as usize][..(start - 4 - end) as usize])?;
+            out.write_all(&(size(tensor) as u32).to_le_bytes())?;
+            out.write_all(tensor.expanded().stored_bytes())?;
+            end = start + size(tensor);
+        }
+        Ok(())
+    }
+}

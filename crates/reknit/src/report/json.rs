@@ -1,0 +1,42 @@
+//! One JSON object a line. Fields may be added, but none may go or change its meaning.
+
+use std::time::Duration;
+
+use reknit_db::{Build, Diagnostic, Output, Severity};
+use serde_json::json;
+
+pub(super) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
+    let position = diagnostic.place.as_ref().map(|place| place.position);
+    let origin = diagnostic
+        .origin
+        .iter()
+        .map(|frame| json!({"file": frame.file.as_str(), "line": frame.line}));
+    let event = json!({
+        "event": "diagnostic",
+        "severity": match diagnostic.severity {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+        },
+        "message": diagnostic.message,
+        "rule": diagnostic.rule,
+        "file": file,
+        "line": position.map_or(1, |at| at.line),
+        "column": position.map_or(1, |at| at.column),
+        "origin": origin.collect::<Vec<_>>(),
+    });
+    format!("{event}\n")
+}
+
+pub(super) fn built(Build { output, work, .. }: &Build, time: Duration) -> String {
+    let event = json!({
+        "event": "built",
+        "ok": output.is_some(),
+        "seconds": time.as_micros() as f64 / 1e6,
+        "passes_run": work.passes_run.len(),
+        "passes_reused": work.passes_reused,
+        "constants_evaluated": work.constants_evaluated,
+        "ops": output.as_ref().map_or(0, Output::ops),
+        "bytes": output.as_ref().map_or(0, Output::size),
+    });
+    format!("{event}\n")
+}
