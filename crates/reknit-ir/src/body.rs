@@ -194,7 +194,7 @@ impl Body {
 
     /// Puts an unlinked op into `block`, before `next` or else at the end.
     pub fn link(&mut self, op: OpId, block: BlockId, next: Option<OpId>) {
-        let previous = std::mem::replace(self.backward(block, next), Some(op));
+        let previous = self.backward(block, next).replace(op);
         *self.forward(block, previous) = Some(op);
         self.links[op.index()] = Some(Link { block, previous, next });
     }

@@ -70,7 +70,7 @@ const QI8: Types = Types::QI8;
 const QU8: Types = Types::QU8;
 const QI16: Types = Types::QI16;
 const WIDE: Types = F32.and(I32).and(I64);
-/// Kernels that only move or compare elements do not mind whether they are quantized.
+/// Kernels that only move elements do not mind whether they are quantized.
 const ANY_U8: Types = QU8.and(Types::U8);
 const ANY_I8: Types = QI8.and(Types::I8);
 const ANY_I16: Types = QI16.and(I16);
@@ -80,8 +80,10 @@ const FLOAT: &[(Types, u8)] = &[(F32, 1)];
 const FLOAT_OR_QUANTIZED: &[(Types, u8)] = &[(F32.and(QU8), 1), (QI8, 2), (QI16, 3)];
 const NUMBERS: &[(Types, u8)] = &[(WIDE.and(QU8), 1), (QI8, 2), (QI16, 3)];
 const MOVED_NUMBERS: &[(Types, u8)] = &[(WIDE.and(ANY_U8), 1), (ANY_I8, 2), (ANY_I16, 3)];
-const ORDERED: &[(Types, u8)] = &[(WIDE.and(ANY_U8), 1), (ANY_I8, 2)];
-const EQUATABLE: &[(Types, u8)] = &[(WIDE.and(ANY_U8).and(BOOL), 1), (ANY_I8, 2)];
+const PICKED: &[(Types, u8)] = &[(WIDE.and(ANY_U8), 1), (ANY_I8, 2)];
+/// Comparisons take any 8-bit tensor for a quantized one, and abort if it has no scale.
+const ORDERED: &[(Types, u8)] = &[(WIDE.and(QU8), 1), (QI8, 2)];
+const EQUATABLE: &[(Types, u8)] = &[(WIDE.and(QU8).and(BOOL), 1), (QI8, 2)];
 
 impl OpInfo {
     const fn unary(self, function: UnaryFn) -> OpInfo {
@@ -203,9 +205,9 @@ ops! {
     /// Whether either is true.
     LogicalOr = "tfl.logical_or"(lhs, rhs) .binary(BinaryFn::Or, 4).short_form().builtin(84, 60).takes(&[(BOOL, 1)]);
     /// The greater of two.
-    Maximum = "tfl.maximum"(lhs, rhs) .binary(BinaryFn::Max, 5).builtin(55, 39).takes(ORDERED);
+    Maximum = "tfl.maximum"(lhs, rhs) .binary(BinaryFn::Max, 5).builtin(55, 39).takes(PICKED);
     /// The lesser of two.
-    Minimum = "tfl.minimum"(lhs, rhs) .binary(BinaryFn::Min, 5).builtin(57, 39).takes(ORDERED);
+    Minimum = "tfl.minimum"(lhs, rhs) .binary(BinaryFn::Min, 5).builtin(57, 39).takes(PICKED);
     /// `aᵇ`.
     Pow = "tfl.pow"(lhs, rhs) .binary(BinaryFn::Pow, 4).short_form().builtin(78, 56).takes(&[(F32.and(I32), 1)]);
     /// `(a − b)²`.
