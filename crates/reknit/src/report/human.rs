@@ -5,7 +5,7 @@ use std::{
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
-use reknit_db::{Build, Diagnostic, Severity, Work};
+use reknit_db::{Build, Diagnostic, Place, Severity, Work};
 
 use super::Reporter;
 
@@ -76,15 +76,10 @@ pub(super) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
     };
     let file = printable(file);
     let mut group = Group::with_title(level.primary_title(printable(&diagnostic.message)));
-    if let Some(place) = &diagnostic.place {
-        // The snippet would take its column from the excerpt, which may be cut.
-        let origin = annotate_snippets::Origin::path(&file)
-            .line(place.position.line)
-            .char_column(place.position.column as usize);
-        let snippet = Snippet::source(&place.excerpt.text).line_start(place.position.line);
-        group = group.element(origin).element(
-            snippet.annotation(AnnotationKind::Primary.span(place.excerpt.highlight.clone())),
-        );
+    if let Some(Place { position, excerpt }) = &diagnostic.place {
+        let snippet = Snippet::source(&excerpt.text).path(&file).line_start(position.line);
+        let highlight = AnnotationKind::Primary.span(excerpt.highlight.clone());
+        group = group.element(snippet.annotation(highlight));
     }
     let calls = diagnostic
         .calls
@@ -97,7 +92,12 @@ pub(super) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
         .map(|frame| format!("from {}:{}", printable(&frame.file), frame.line));
     let rule = diagnostic.rule.iter().map(|rule| format!("the rule `{rule}` was blocked"));
     let notes = frames.chain(calls).chain(rule).map(|note| Level::NOTE.message(note));
-    Renderer::styled().render(&[group.elements(notes)]) + "\n"
+    let text = Renderer::styled().render(&[group.elements(notes)]) + "\n";
+    let Some(Place { position, excerpt }) = &diagnostic.place else { return text };
+    // The renderer takes the column from the excerpt, which may start in the middle of its line.
+    let place = |column: u64| format!("{file}:{}:{column}\n", position.line);
+    let in_excerpt = excerpt.text[..excerpt.highlight.start].chars().count() as u64 + 1;
+    text.replacen(&place(in_excerpt), &place(position.column), 1)
 }
 
 /// Text from a user's file, without the control characters that a terminal would obey.
