@@ -1,0 +1,9 @@
+//! After an edit only the dependent work runs, and the result is that of a cold build.
+
+mod any_edits;
+mod functions;
+mod model;
+mod names;
+mod session;
+mod undo;
+mod weights;
