@@ -1,10 +1,11 @@
 //! Turns file system events into saves.
 //!
 //! The folder is watched, not the file, since exporters and editors save by renaming a new file
-//! over the old one.
+//! over the old one. No event there tells that the path has come to lead to another folder, as
+//! when an exporter removes its folder and makes it anew, so that is looked up between saves.
 
 use std::{
-    io,
+    io, iter,
     path::{Path, PathBuf},
     sync::{Arc, Condvar, Mutex, MutexGuard},
     time::Duration,
@@ -15,9 +16,12 @@ use notify::{
     WatcherKind,
     event::{AccessKind, AccessMode, ModifyKind, RenameMode},
 };
+use same_file::Handle;
 
 /// How long the file must be left alone where no event says that a save is over.
 const QUIET: Duration = Duration::from_millis(200);
+/// Links may form a cycle.
+const MAX_LINKS: usize = 40;
 
 /// What the last event says of the file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,12 +43,46 @@ pub(crate) enum Change {
 struct Shared {
     state: Mutex<State>,
     changed: Condvar,
-    /// The path as given, and its target if it is a symbolic link.
+    /// Those of the route.
     paths: Mutex<Vec<PathBuf>>,
+}
+
+/// A name in a folder that exists: the file's own, or that of a symbolic link on the way to it.
+#[derive(PartialEq)]
+struct Hop {
+    path: PathBuf,
+    /// Tells the folder from a later one of the same name.
+    folder: Handle,
+}
+
+impl Hop {
+    fn new(path: &Path) -> io::Result<Hop> {
+        let folder = folder_of(path).canonicalize()?;
+        let path = folder.join(path.file_name().unwrap_or_default());
+        Ok(Hop { path, folder: Handle::from_path(folder)? })
+    }
+
+    fn through_link(&self) -> Option<Hop> {
+        Hop::new(&folder_of(&self.path).join(self.path.read_link().ok()?)).ok()
+    }
+
+    fn shares_folder(&self, other: &Hop) -> bool {
+        self.folder == other.folder && folder_of(&self.path) == folder_of(&other.path)
+    }
+}
+
+/// Where `path` leads now, as far as there are folders. The last name need not exist.
+fn route(path: &Path) -> Vec<Hop> {
+    iter::successors(Hop::new(path).ok(), Hop::through_link).take(MAX_LINKS).collect()
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
 }
 
 pub(crate) struct Saves {
     path: PathBuf,
+    route: Vec<Hop>,
     shared: Arc<Shared>,
     watcher: RecommendedWatcher,
 }
@@ -61,23 +99,25 @@ impl Saves {
             Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
         let watcher = RecommendedWatcher::new(move |event| listener.note(event), config)
             .map_err(io::Error::other)?;
-        let mut saves = Saves { path: std::path::absolute(path)?, shared, watcher };
-        saves.follow()?;
+        let path = std::path::absolute(path)?;
+        // A folder that is missing from the start is more likely a typo than one to wait for.
+        Hop::new(&path)?;
+        let mut saves = Saves { path, route: Vec::new(), shared, watcher };
+        saves.follow(route(&saves.path)).map_err(io::Error::other)?;
         Ok(saves)
     }
 
-    /// Watches the folders of the path and of what it now leads to.
-    fn follow(&mut self) -> io::Result<()> {
-        let folder = self.path.parent().unwrap_or(&self.path).canonicalize()?;
-        let direct = folder.join(self.path.file_name().unwrap_or_default());
-        let mut paths: Vec<PathBuf> =
-            [direct].into_iter().chain(self.path.canonicalize()).collect();
-        paths.dedup();
-        let old = std::mem::replace(&mut *lock(&self.shared.paths), paths.clone());
-        for folder in
-            paths.iter().filter(|path| !old.contains(path)).filter_map(|path| path.parent())
-        {
-            self.watcher.watch(folder, RecursiveMode::NonRecursive).map_err(io::Error::other)?;
+    /// Watches the folders of `route`, and no others.
+    fn follow(&mut self, route: Vec<Hop>) -> notify::Result<()> {
+        let old = std::mem::replace(&mut self.route, route);
+        *lock(&self.shared.paths) = self.route.iter().map(|hop| hop.path.clone()).collect();
+        let lacks = |route: &[Hop], hop: &Hop| !route.iter().any(|it| it.shares_folder(hop));
+        for hop in old.iter().filter(|hop| lacks(&self.route, hop)) {
+            // The watch of a removed folder may have ended with it.
+            _ = self.watcher.unwatch(folder_of(&hop.path));
+        }
+        for hop in self.route.iter().filter(|hop| lacks(&old, hop)) {
+            self.watcher.watch(folder_of(&hop.path), RecursiveMode::NonRecursive)?;
         }
         Ok(())
     }
@@ -90,26 +130,39 @@ impl Saves {
 
     /// Waits until a save is over. Saves that pile up meanwhile count as one.
     pub(crate) fn next(&mut self) -> Change {
-        let mut state = lock(&self.shared.state);
-        while *state != State::Saved {
-            let (guard, wait) =
-                self.shared.changed.wait_timeout(state, QUIET).unwrap_or_else(|it| it.into_inner());
-            state = guard;
-            // An exporter may create the file long before it has anything to write.
-            let is_empty = || self.path.metadata().is_ok_and(|file| file.len() == 0);
-            if wait.timed_out() && *state == State::Stirring && !is_empty() {
-                break;
+        loop {
+            let is_over = self.shared.take_save(&self.path);
+            let route = route(&self.path);
+            if route != self.route {
+                // A writer may be at work in the new place, so that too has to be quiet first.
+                *lock(&self.shared.state) = State::Stirring;
+                // If a folder has gone again meanwhile, the next turn sees that.
+                _ = self.follow(route);
+            } else if is_over {
+                return if self.path.exists() { Change::Saved } else { Change::Removed };
             }
         }
-        *state = State::Settled;
-        drop(state);
-        // A link may lead somewhere else now. If it leads nowhere, its own folder is still watched.
-        _ = self.follow();
-        if self.path.exists() { Change::Saved } else { Change::Removed }
     }
 }
 
 impl Shared {
+    /// Waits for a save, or for [`QUIET`] to pass without an event. Tells whether a save is over.
+    fn take_save(&self, path: &Path) -> bool {
+        let (mut state, mut is_quiet) = (lock(&self.state), false);
+        while *state != State::Saved && !is_quiet {
+            let (guard, wait) =
+                self.changed.wait_timeout(state, QUIET).unwrap_or_else(|it| it.into_inner());
+            (state, is_quiet) = (guard, wait.timed_out());
+        }
+        // An exporter may create the file long before it has anything to write.
+        let is_empty = || path.metadata().is_ok_and(|file| file.len() == 0);
+        let is_over = *state == State::Saved || (*state == State::Stirring && !is_empty());
+        if is_over {
+            *state = State::Settled;
+        }
+        is_over
+    }
+
     fn note(&self, event: notify::Result<Event>) {
         let state = match event {
             Ok(event) if event.need_rescan() => Some(State::Stirring),

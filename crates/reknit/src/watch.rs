@@ -24,9 +24,10 @@ pub(crate) fn run(mut job: Job) -> ExitCode {
     let is_outdated = saves.is_outdated();
     loop {
         _ = job.run(&is_outdated);
-        while let Change::Removed = saves.next() {
+        if let Change::Removed = saves.next() {
             let gone = Diagnostic::error(format!("{input} is gone; waiting for it to come back"));
             job.reporter.diagnostic(&Diagnostic { severity: Severity::Warning, ..gone });
+            while let Change::Removed = saves.next() {}
         }
     }
 }
