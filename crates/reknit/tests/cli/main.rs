@@ -1,0 +1,8 @@
+//! The real binary, on a real file system.
+
+mod build;
+mod messages;
+mod project;
+// Only inotify tells when a writer closes a file; elsewhere the end of a save is a guess.
+#[cfg(target_os = "linux")]
+mod watch;

@@ -1,0 +1,92 @@
+//! A temporary folder to run reknit in.
+
+use std::{
+    fs,
+    path::PathBuf,
+    process::{Command, Output},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A model of so many ops, by which a `built` message tells which save it is for.
+pub(crate) fn model(ops: usize) -> String {
+    let line = |n| format!("  %{} = stablehlo.tanh %{n} : tensor<4xf32>\n", n + 1);
+    let body: String = (0..ops).map(line).collect();
+    format!(
+        "func.func @main(%0: tensor<4xf32>) -> tensor<4xf32> {{\n\
+         {body}  return %{ops} : tensor<4xf32>\n}}\n"
+    )
+}
+
+/// What a cold build makes of `text`.
+pub(crate) fn compiled(text: &str) -> Vec<u8> {
+    let project = Project::with_model(text);
+    assert_eq!(project.run("build model.mlir").status, 0);
+    project.read("model.tflite")
+}
+
+pub(crate) struct Project(TempDir);
+
+pub(crate) struct Run {
+    pub(crate) status: i32,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Project {
+    pub(crate) fn empty() -> Project {
+        Project(TempDir::new().unwrap())
+    }
+
+    pub(crate) fn with_model(text: &str) -> Project {
+        let project = Project::empty();
+        project.write("model.mlir", text);
+        project
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+    }
+
+    pub(crate) fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    pub(crate) fn files(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.0.path()).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_reknit"));
+        command.args(arguments.split_whitespace()).current_dir(self.0.path());
+        command.env_remove("CLICOLOR_FORCE");
+        command
+    }
+
+    pub(crate) fn run(&self, arguments: &str) -> Run {
+        Run::of(&mut self.command(arguments))
+    }
+}
+
+impl Run {
+    pub(crate) fn of(command: &mut Command) -> Run {
+        let Output { status, stdout, stderr } = command.output().unwrap();
+        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Run { status: status.code().unwrap(), stdout, stderr }
+    }
+
+    pub(crate) fn events(&self) -> Vec<Value> {
+        assert_eq!(self.stderr, "");
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}

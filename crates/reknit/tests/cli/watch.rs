@@ -1,0 +1,313 @@
+//! Each finished save gets one `built`. The tests take every message in order, and end with one
+//! more save, so a message too many shows without any waiting for silence.
+
+use std::{
+    fs::{self, File},
+    io::{BufRead, BufReader, Write},
+    iter,
+    os::unix::fs::symlink,
+    process::{Child, Command, Stdio},
+    sync::mpsc::{self, Receiver},
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+
+use crate::project::{Project, compiled, model};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Long enough that a watcher which goes by silence would take the save to be over.
+fn pause() {
+    thread::sleep(Duration::from_millis(700));
+}
+
+struct Watch {
+    child: Child,
+    lines: Receiver<String>,
+    project: Project,
+    input: &'static str,
+}
+
+impl Watch {
+    fn spawn(project: Project, input: &'static str) -> Watch {
+        let mut command = project.command(&format!("watch {input} -o out.tflite"));
+        let mut child =
+            command.arg("--message-format=json").stdout(Stdio::piped()).spawn().unwrap();
+        let (sender, lines) = mpsc::channel();
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        thread::spawn(move || {
+            stdout.lines().map_while(Result::ok).try_for_each(|it| sender.send(it))
+        });
+        Watch { child, lines, project, input }
+    }
+
+    /// Watches `model.mlir`, which has one op and is built.
+    fn start() -> Watch {
+        let watch = Watch::spawn(Project::with_model(&model(1)), "model.mlir");
+        watch.expect_built(1);
+        watch
+    }
+
+    fn save_by_rename(&self, name: &str, text: &str) {
+        let draft = format!("{name}.draft");
+        self.project.write(&draft, text);
+        fs::rename(self.project.path(&draft), self.project.path(name)).unwrap();
+    }
+
+    #[track_caller]
+    fn next(&self) -> Value {
+        serde_json::from_str(&self.lines.recv_timeout(TIMEOUT).expect("a message is due")).unwrap()
+    }
+
+    #[track_caller]
+    fn expect_built(&self, ops: usize) -> Value {
+        let event = self.next();
+        assert!(event["ok"] == true && event["ops"] == ops, "{event}");
+        assert_eq!(self.project.read("out.tflite"), compiled(&model(ops)));
+        event
+    }
+
+    #[track_caller]
+    fn expect_failed(&self) {
+        let mut event = self.next();
+        assert_eq!(event["severity"], "error", "{event}");
+        while event["event"] == "diagnostic" {
+            event = self.next();
+        }
+        assert_eq!(event["ok"], false, "{event}");
+    }
+
+    #[track_caller]
+    fn expect_gone(&self) {
+        let event = self.next();
+        assert_eq!(event["severity"], "warning", "{event}");
+        assert!(event["message"].as_str().unwrap().contains("is gone"), "{event}");
+    }
+
+    #[track_caller]
+    fn finish(self) {
+        self.project.write(self.input, &model(99));
+        self.expect_built(99);
+        assert!(!self.project.files().iter().any(|name| name.starts_with('.')));
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+#[test]
+fn saves_by_rename() {
+    let watch = Watch::start();
+    for ops in 2..5 {
+        watch.save_by_rename("model.mlir", &model(ops));
+        watch.expect_built(ops);
+    }
+    watch.finish();
+}
+
+#[test]
+fn a_slow_write_is_built_once_it_is_closed() {
+    let watch = Watch::start();
+    let text = model(2);
+    let mut file = File::create(watch.project.path("model.mlir")).unwrap();
+    pause();
+    for half in text.as_bytes().chunks(text.len().div_ceil(2)) {
+        file.write_all(half).unwrap();
+        pause();
+    }
+    drop(file);
+    watch.expect_built(2);
+    watch.finish();
+}
+
+#[test]
+fn a_deleted_file_comes_back_slowly() {
+    let watch = Watch::start();
+    fs::remove_file(watch.project.path("model.mlir")).unwrap();
+    watch.expect_gone();
+    assert_eq!(watch.project.read("out.tflite"), compiled(&model(1)));
+    let mut file = File::create(watch.project.path("model.mlir")).unwrap();
+    pause();
+    file.write_all(model(1).as_bytes()).unwrap();
+    drop(file);
+    assert_eq!(watch.expect_built(1)["passes_run"], 0);
+    watch.finish();
+}
+
+/// Watches `export/model.mlir`, which has one op and is built.
+fn watch_folder() -> Watch {
+    let project = Project::empty();
+    project.write("export/model.mlir", &model(1));
+    let watch = Watch::spawn(project, "export/model.mlir");
+    watch.expect_built(1);
+    watch
+}
+
+#[test]
+fn a_deleted_folder_comes_back() {
+    let watch = watch_folder();
+    fs::remove_dir_all(watch.project.path("export")).unwrap();
+    watch.expect_gone();
+    pause();
+    watch.project.write("export/model.mlir", &model(2));
+    watch.expect_built(2);
+    watch.finish();
+}
+
+#[test]
+fn a_folder_is_made_anew_at_once() {
+    let watch = watch_folder();
+    fs::remove_dir_all(watch.project.path("export")).unwrap();
+    watch.project.write("export/model.mlir", &model(2));
+    // Whether the watcher ever sees that the file is gone depends on timing.
+    let built = iter::repeat_with(|| watch.next()).find(|event| event["severity"] != "warning");
+    assert_eq!(built.unwrap()["ops"], 2);
+    watch.finish();
+}
+
+#[test]
+fn a_folder_is_swapped_for_another() {
+    let watch = watch_folder();
+    watch.project.write("draft/model.mlir", &model(2));
+    fs::rename(watch.project.path("export"), watch.project.path("old")).unwrap();
+    watch.expect_gone();
+    fs::rename(watch.project.path("draft"), watch.project.path("export")).unwrap();
+    watch.expect_built(2);
+    watch.project.write("old/model.mlir", &model(3));
+    pause();
+    watch.finish();
+}
+
+#[test]
+fn a_broken_save_keeps_the_last_good_output() {
+    let watch = Watch::start();
+    for broken in [&model(2)[..70], ""] {
+        watch.project.write("model.mlir", broken);
+        watch.expect_failed();
+        assert_eq!(watch.project.read("out.tflite"), compiled(&model(1)));
+    }
+    watch.project.write("model.mlir", &model(1));
+    assert_eq!(watch.expect_built(1)["passes_run"], 0);
+    watch.finish();
+}
+
+#[test]
+fn an_unchanged_save_is_answered() {
+    let watch = Watch::start();
+    watch.project.write("model.mlir", &model(1));
+    assert_eq!(watch.expect_built(1)["passes_run"], 0);
+    watch.save_by_rename("model.mlir", &model(1));
+    assert_eq!(watch.expect_built(1)["passes_run"], 0);
+    watch.finish();
+}
+
+#[test]
+fn reads_and_other_files_are_no_saves() {
+    let watch = Watch::start();
+    watch.project.read("model.mlir");
+    watch.project.write("other.mlir", &model(2));
+    pause();
+    watch.finish();
+}
+
+#[test]
+fn a_burst_of_saves_ends_at_the_last() {
+    let watch = Watch::start();
+    (2..=50).for_each(|ops| watch.save_by_rename("model.mlir", &model(ops)));
+    watch.project.write("model.mlir", &model(51));
+    let mut last = 1;
+    while last < 51 {
+        let event = watch.next();
+        // A build can end in the instant between a write and the event that tells of it.
+        let Some(ops) = event["ops"].as_u64().filter(|_| event["ok"] == true) else { continue };
+        assert!(ops >= last, "{event}");
+        last = ops;
+    }
+    assert_eq!(watch.project.read("out.tflite"), compiled(&model(51)));
+}
+
+#[test]
+fn an_outdated_build_is_dropped() {
+    // The first build reads from a pipe that never ends, so it can only be dropped. The pipe is fed
+    // under a name in another folder, where the feeding is not seen as a save.
+    let (project, elsewhere) = (Project::empty(), Project::empty());
+    assert!(Command::new("mkfifo").arg(elsewhere.path("pipe")).status().unwrap().success());
+    fs::hard_link(elsewhere.path("pipe"), project.path("model.mlir")).unwrap();
+    let watch = Watch::spawn(project, "model.mlir");
+    let mut pipe = File::options().write(true).open(elsewhere.path("pipe")).unwrap();
+    pipe.write_all(model(1).as_bytes()).unwrap();
+
+    watch.save_by_rename("model.mlir", &model(2));
+    let start = Instant::now();
+    while pipe.write_all(b"// More.\n").is_ok() {
+        assert!(start.elapsed() < TIMEOUT, "the outdated build reads on");
+        thread::sleep(Duration::from_millis(10));
+    }
+    watch.expect_built(2);
+    watch.finish();
+}
+
+#[test]
+fn the_file_is_missing_at_the_start() {
+    let watch = Watch::spawn(Project::empty(), "model.mlir");
+    watch.expect_failed();
+    watch.finish();
+}
+
+/// Watches `model.mlir`, a link to `runs/a.mlir`, which has one op and is built.
+fn watch_link() -> Watch {
+    let project = Project::empty();
+    project.write("runs/a.mlir", &model(1));
+    symlink("runs/a.mlir", project.path("model.mlir")).unwrap();
+    let watch = Watch::spawn(project, "model.mlir");
+    watch.expect_built(1);
+    watch
+}
+
+fn relink(project: &Project, link: &str, target: &str) {
+    symlink(target, project.path("new-link")).unwrap();
+    fs::rename(project.path("new-link"), project.path(link)).unwrap();
+}
+
+#[test]
+fn a_link_is_followed_to_where_it_now_leads() {
+    let watch = watch_link();
+    watch.save_by_rename("runs/a.mlir", &model(2));
+    watch.expect_built(2);
+
+    watch.project.write("later/b.mlir", &model(3));
+    relink(&watch.project, "model.mlir", "later/b.mlir");
+    watch.expect_built(3);
+    watch.project.write("runs/a.mlir", &model(4));
+    pause();
+    watch.finish();
+}
+
+#[test]
+fn the_deleted_target_of_a_link_comes_back() {
+    let watch = watch_link();
+    fs::remove_file(watch.project.path("runs/a.mlir")).unwrap();
+    watch.expect_gone();
+    watch.project.write("runs/a.mlir", &model(2));
+    watch.expect_built(2);
+    watch.finish();
+}
+
+#[test]
+fn a_link_to_the_folder_is_followed_to_where_it_now_leads() {
+    let project = Project::empty();
+    project.write("first/model.mlir", &model(1));
+    project.write("second/model.mlir", &model(2));
+    symlink("first", project.path("latest")).unwrap();
+    let watch = Watch::spawn(project, "latest/model.mlir");
+    watch.expect_built(1);
+    relink(&watch.project, "latest", "second");
+    watch.expect_built(2);
+    watch.finish();
+}
