@@ -59,6 +59,7 @@ fn step() -> impl Strategy<Value = Step> {
         1 => select(&["tanh", "negate"]).prop_map(Step::Unary),
         2 => (binary, weight()).prop_map(|(op, weight)| Step::Binary(op, weight)),
         1 => weight().prop_map(Step::Dense),
+        1 => weight().prop_map(Step::Marked),
     ]
 }
 
@@ -92,7 +93,7 @@ fn save() -> impl Strategy<Value = Save> {
     ]
 }
 
-/// Names sort by age: the first letter tells in which turn a function was added.
+/// Names sort by age: later ones are `f` and the turn in which they were added.
 fn first_draft() -> Vec<Function> {
     let call = |name: &str| Step::Call(name.into());
     vec![
@@ -109,11 +110,13 @@ fn steps(functions: &mut [Function]) -> impl Iterator<Item = &mut Step> {
 
 fn apply(edit: Edit, history: &[Vec<Function>]) -> Vec<Function> {
     let mut all = history.last().unwrap().clone();
-    let (count, new_name) = (all.len(), char::from(b'a' + history.len() as u8).to_string());
+    let (count, new_name) = (all.len(), format!("f{:03}", history.len()));
     match edit {
         Edit::Weight(at, new) => {
             let weights = steps(&mut all).filter_map(|step| match step {
-                Step::Binary(_, weight) | Step::Dense(weight) => Some(weight),
+                Step::Binary(_, weight) | Step::Dense(weight) | Step::Marked(weight) => {
+                    Some(weight)
+                }
                 _ => None,
             });
             let mut weights: Vec<_> = weights.collect();
@@ -202,12 +205,13 @@ fn a_rebuild_equals_a_cold_build() {
     let config = Config {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
-        cases: 32,
+        cases: 8,
         max_shrink_iters: 300,
         ..Config::default()
     };
     let endings = [const { Cell::new(0) }; 3];
-    let outcome = TestRunner::new(config).run(&vec((edit(), save()), 1..25), |turns| {
+    // Some sessions are long enough for salsa to reuse the ids of keys that fell out of use.
+    let outcome = TestRunner::new(config).run(&vec((edit(), save()), 1..100), |turns| {
         let mut history = vec![first_draft()];
         let (mut session, _) = Session::start(&model::text(&history[0]));
         for (edit, save) in turns {

@@ -64,6 +64,16 @@ fn a_new_weight_in_a_helper_runs_no_pass() {
 }
 
 #[test]
+fn a_new_weight_in_a_composite_runs_no_pass() {
+    let main = |seed| Function::public("main", vec![Step::Marked(Weight::seeded(seed))]);
+    let (mut session, first) = Session::start(&model::text(&[main(1)]));
+    assert_eq!(first.functions().len(), 2, "the composite is a function of its own");
+    let built = session.save(&model::text(&[main(2)]));
+    built.assert_no_work();
+    assert!(built.bytes != first.bytes);
+}
+
+#[test]
 fn reordering_and_removing_entries_is_free() {
     after_edit(model::twenty_entries_with_helpers(), |all| all.reverse()).assert_no_work();
     after_edit(model::twenty_entries_with_helpers(), |all| _ = all.drain(..2)).assert_no_work();

@@ -79,6 +79,8 @@ pub(crate) enum Step {
     Unary(&'static str),
     Binary(&'static str, Weight),
     Dense(Weight),
+    /// A product between `mark_tensor` calls, which a pass outlines into a function of its own.
+    Marked(Weight),
     Call(String),
     Unconvertible,
 }
@@ -117,6 +119,12 @@ impl Function {
                          : ({ROW}, tensor<{WIDTH}x{WIDTH}xf32>) -> {ROW}"
                     )
                 }
+                Step::Marked(weight) => {
+                    text += &format!("  %w{n} = {}\n", weight.op(&[1, WIDTH], resources));
+                    text += &format!("  %in{n} = {}\n", mark(&format!("%x{n}"), n, true));
+                    text += &format!("  %out{n} = stablehlo.multiply %in{n}, %w{n} : {ROW}\n");
+                    mark(&format!("%out{n}"), n, false)
+                }
                 Step::Call(callee) => format!("call @{callee}(%x{n}) : ({ROW}) -> {ROW}"),
                 Step::Unconvertible => {
                     format!("stablehlo.custom_call @mystery(%x{n}) : ({ROW}) -> {ROW}")
@@ -126,6 +134,16 @@ impl Function {
         }
         text + &format!("  return %x{} : {ROW}\n}}\n", steps.len())
     }
+}
+
+fn mark(value: &str, id: usize, is_input: bool) -> String {
+    let config = format!(
+        r#"{{"name": "test.scale", "pos": 0, "id": "{id}", "is_input": {is_input}, "attr": null}}"#
+    );
+    format!(
+        "stablehlo.custom_call @mark_tensor({value}) {{backend_config = {config:?}}} \
+         : ({ROW}) -> {ROW}"
+    )
 }
 
 pub(crate) fn text(functions: &[Function]) -> String {
