@@ -71,8 +71,8 @@ impl Stop {
 
 /// Compiles one model, again and again.
 pub struct Compiler {
-    db: Database,
-    file: File,
+    pub(crate) db: Database,
+    pub(crate) file: File,
 }
 
 impl Default for Compiler {
@@ -172,7 +172,7 @@ impl Compiler {
             .filter(|it| it.header.is_public() && it.body.is_some())
             .collect();
         functions.sort_by_key(|function| function.header.name != "main");
-        let pipeline = Pipeline::new(db, reknit_passes::BUILD.to_vec());
+        let pipeline = Pipeline::new(db, reknit_passes::BUILD.to_vec(), Vec::new());
         let passes = pipeline.passes(db).len();
         observer.enter(Phase::Passes, (functions.len() * passes) as u64);
         let mut entries = Vec::new();

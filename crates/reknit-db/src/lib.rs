@@ -7,12 +7,14 @@ mod compiler;
 mod database;
 mod diagnostic;
 mod export;
+mod opt;
 mod plan;
 mod queries;
 mod store;
 mod trace;
 
-pub use reknit_ir::Frame;
+pub use reknit_ir::{Frame, Printing};
+pub use reknit_passes::{PASSES, Schedule, suggestion};
 
 pub use crate::{
     compiler::{Build, Compiler, Observer, Outdated, Phase, Work},

@@ -30,8 +30,9 @@ pub(crate) enum Work {
 }
 
 impl Plan {
-    pub(crate) fn of_slot(slot: &SlotData, payloads: &[Digest]) -> Plan {
-        match slot {
+    pub(crate) fn of_slot(slot: &SlotData, payloads: &[Digest]) -> Option<Plan> {
+        Some(match slot {
+            SlotData::Elided => return None,
             SlotData::Inline(tensor) => Plan::ready(tensor),
             SlotData::Payload { index, skip, dtype, shape } => {
                 let work = Work::Payload {
@@ -42,7 +43,7 @@ impl Plan {
                 };
                 Plan(Arc::new((Digest::of(&(payloads[*index], skip, dtype, shape)), work)))
             }
-        }
+        })
     }
 
     fn ready(tensor: &Tensor) -> Plan {
@@ -78,13 +79,13 @@ impl<'db> Planner<'db> {
         Planner { db, file, planned: FxHashMap::default() }
     }
 
-    /// None if a slot no longer exists, which happens only while salsa checks an old query.
+    /// None if a weight was elided, or if a slot no longer exists while salsa checks an old query.
     pub(crate) fn plan(&mut self, constant: &Constant) -> Option<Plan> {
         let recipe = match constant.source() {
             Source::Literal(tensor) => return Some(Plan::ready(tensor)),
             Source::Slot(slot) => {
                 let owner = Func::new(self.db, self.file, slot.owner.clone());
-                return slots(self.db, owner).get(slot.index as usize).cloned();
+                return slots(self.db, owner).get(slot.index as usize)?.clone();
             }
             Source::Recipe(recipe) => recipe,
         };

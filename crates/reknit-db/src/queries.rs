@@ -9,7 +9,7 @@
 use std::sync::Arc;
 
 use reknit_ir::{Body, Constant, DefUse, Module, Slot, SmolStr, Symbol};
-use reknit_rewrite::{Env, Outcome, Outlined, Pass, Property};
+use reknit_rewrite::{Env, Options, Outcome, Outlined, Pass, Property};
 use reknit_syntax::{Parse, Skeleton};
 use reknit_tensor::{Digest, Tensor};
 use rustc_hash::FxHashMap;
@@ -29,6 +29,8 @@ pub(crate) struct File {
 #[salsa::interned]
 pub(crate) struct Pipeline<'db> {
     pub(crate) passes: Vec<&'static Pass>,
+    /// Those of each pass. The passes beyond the end have their defaults.
+    options: Vec<Options>,
 }
 
 /// An unused key, and its memos, are kept for some revisions, in case an edit is undone.
@@ -72,6 +74,12 @@ impl<'db> Stage<'db> {
         self.pipeline(db).passes(db)[self.done(db) - 1]
     }
 
+    /// The symbol of the `index`-th function that the last pass outlines.
+    pub(crate) fn child(self, db: &'db dyn Db, index: u32) -> Symbol {
+        let parent = Arc::new(self.symbol(db).clone());
+        Symbol::Outlined { parent, stage: self.done(db) as u32, index }
+    }
+
     /// Whether the function comes into being here, from the text or from a pass over another.
     pub(crate) fn is_first(self, db: &'db dyn Db) -> bool {
         self.done(db) <= first_stage(self.symbol(db))
@@ -113,7 +121,7 @@ pub(crate) fn module(db: &dyn Db, file: File) -> Module {
 
 /// What each slot of a function holds now.
 #[salsa::tracked]
-pub(crate) fn slots<'db>(db: &'db dyn Db, func: Func<'db>) -> Vec<Plan> {
+pub(crate) fn slots<'db>(db: &'db dyn Db, func: Func<'db>) -> Vec<Option<Plan>> {
     let file = func.file(db);
     let slots =
         module(db, file).function(func.symbol(db)).map_or(&[][..], |function| &function.slots);
@@ -124,9 +132,9 @@ pub(crate) fn slots<'db>(db: &'db dyn Db, func: Func<'db>) -> Vec<Plan> {
 #[salsa::tracked]
 fn slot_classes<'db>(db: &'db dyn Db, func: Func<'db>) -> FxHashMap<u32, u32> {
     let mut first_with = FxHashMap::default();
-    let classes = (0..)
-        .zip(slots(db, func))
-        .map(|(index, plan)| (index, *first_with.entry(plan.digest()).or_insert(index)));
+    let classes = (0..).zip(slots(db, func)).filter_map(|(index, plan)| {
+        Some((index, *first_with.entry(plan.as_ref()?.digest()).or_insert(index)))
+    });
     classes.filter(|(index, first)| index != first).collect()
 }
 
@@ -210,6 +218,11 @@ impl<'db> PassEnv<'db> {
 }
 
 impl Env for PassEnv<'_> {
+    fn options(&self) -> &Options {
+        let all = self.stage.pipeline(self.db).options(self.db);
+        all.get(self.stage.done(self.db) - 1).unwrap_or(Options::DEFAULTS)
+    }
+
     fn holds(&self, constant: &Constant, property: Property) -> bool {
         holds(self.db, self.weight(constant), property)
     }
@@ -223,7 +236,6 @@ impl Env for PassEnv<'_> {
     }
 
     fn outlined(&self, index: u32) -> Symbol {
-        let parent = Arc::new(self.stage.symbol(self.db).clone());
-        Symbol::Outlined { parent, stage: self.stage.done(self.db) as u32, index }
+        self.stage.child(self.db, index)
     }
 }

@@ -1,7 +1,7 @@
 //! How Rust types stand for attributes in the typed views of ops.
 
 use reknit_tensor::{DType, Dims};
-use smol_str::SmolStr;
+use smol_str::{SmolStr, format_smolstr};
 
 use crate::{Attr, Attrs, Constant, Float, Symbol, Type};
 
@@ -77,9 +77,10 @@ macro_rules! codec {
 }
 pub(crate) use codec;
 
-/// Declares an enum that is a string in MLIR, and a number in the flatbuffer.
+/// Declares an enum that is a number in the flatbuffer. In MLIR it is a string, or with
+/// `in "#dialect<name"` the word in such an attribute.
 macro_rules! string_enum {
-    ($(#[$doc:meta])* $name:ident { $($case:ident = $code:literal $text:literal,)* }) => {
+    ($(#[$doc:meta])* $name:ident $(in $opening:literal)? { $($case:ident = $code:literal $text:literal,)* }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
         pub enum $name {
@@ -90,14 +91,14 @@ macro_rules! string_enum {
             const EXPECTED: &str = concat!("one of" $(, " \"", $text, "\"")*);
 
             fn decode(attr: &$crate::Attr) -> Option<Self> {
-                match attr.as_str()? {
+                match $crate::codec::enum_word(attr, concat!($($opening)?))? {
                     $($text => Some($name::$case),)*
                     _ => None,
                 }
             }
 
             fn encode(self) -> Option<$crate::Attr> {
-                Some($crate::Attr::Str($crate::SmolStr::new_static(self.name())))
+                Some($crate::codec::enum_attr(self.name(), concat!($($opening)?)))
             }
 
             fn wire(self) -> Option<$crate::Wire> {
@@ -115,6 +116,21 @@ macro_rules! string_enum {
     };
 }
 pub(crate) use string_enum;
+
+pub(crate) fn enum_word<'a>(attr: &'a Attr, opening: &str) -> Option<&'a str> {
+    match attr {
+        Attr::Str(word) if opening.is_empty() => Some(word),
+        Attr::Opaque(text) => Some(text.strip_prefix(opening)?.strip_suffix('>')?.trim()),
+        _ => None,
+    }
+}
+
+pub(crate) fn enum_attr(word: &'static str, opening: &str) -> Attr {
+    match opening {
+        "" => Attr::Str(SmolStr::new_static(word)),
+        _ => Attr::Opaque(format_smolstr!("{opening} {word}>")),
+    }
+}
 
 macro_rules! variant_codecs {
     ($($ty:ty = $variant:ident $expected:literal,)*) => {$(
@@ -144,6 +160,7 @@ codec!(
     |value| Attr::Int(value.into(), DType::I32),
     Wire::Int,
 );
+codec!(i64, "a 64-bit integer", Attr::to_int, |value| Attr::Int(value, DType::I64));
 codec!(usize, "an integer that is not negative", |attr| attr.to_int()?.try_into().ok(), |value| {
     Attr::Int(value as i64, DType::I64)
 },);

@@ -7,4 +7,7 @@ pub mod tfl;
 
 use crate::OpKind;
 
-pub(crate) static TABLES: [&[OpKind]; 4] = [func::TABLE, stablehlo::TABLE, chlo::TABLE, tfl::TABLE];
+pub(crate) fn all() -> impl Iterator<Item = OpKind> {
+    let tables = [func::TABLE, stablehlo::TABLE, chlo::TABLE].into_iter();
+    tables.chain(tfl::TABLES.iter().copied()).flatten().copied()
+}

@@ -62,24 +62,7 @@ pub(crate) const TFL: Form = Form::Plain(&[], Style::Tfl);
 
 /// `arith.constant dense<1> : tensor<i32>`.
 pub(crate) const CONSTANT: Form = Form::Custom {
-    read: |op| {
-        op.attr_dict()?;
-        let written_type = op.cursor.clone();
-        let value = op.attr()?;
-        op.result_types = vec![match &value {
-            Attr::Elements(constant) => constant.ty(),
-            Attr::Bool(_) => crate::Type::Scalar(DType::Bool.into()),
-            Attr::Int(_, dtype) | Attr::Float(_, dtype) => crate::Type::Scalar((*dtype).into()),
-            _ => {
-                let mut cursor = written_type;
-                cursor.next();
-                cursor.expect_text(":")?;
-                op.lowerer.ty(&mut cursor)?
-            }
-        }];
-        op.set("value", value);
-        Ok(())
-    },
+    read: constant,
     print: Some(|printer, op| {
         printer.attr_dict(op, &["value"])?;
         printer.write_char(' ')?;
@@ -105,10 +88,31 @@ pub(crate) const CALL: Form = Form::Custom {
 
 pub(crate) fn read(op: &mut OpReader<'_, '_>) -> Result<()> {
     match op.kind.form {
+        // The constants of all dialects are spelt alike.
+        _ if !op.kind.is_known && op.kind.name.ends_with(".constant") => constant(op),
         Form::Generic => plain(op, &[]),
         Form::Plain(keywords, _) => plain(op, keywords),
         Form::Custom { read, .. } => read(op),
     }
+}
+
+fn constant(op: &mut OpReader<'_, '_>) -> Result<()> {
+    op.attr_dict()?;
+    let written_type = op.cursor.clone();
+    let value = op.attr()?;
+    op.result_types = vec![match &value {
+        Attr::Elements(constant) => constant.ty(),
+        Attr::Bool(_) => crate::Type::Scalar(DType::Bool.into()),
+        Attr::Int(_, dtype) | Attr::Float(_, dtype) => crate::Type::Scalar((*dtype).into()),
+        _ => {
+            let mut cursor = written_type;
+            cursor.next();
+            cursor.expect_text(":")?;
+            op.lowerer.ty(&mut cursor)?
+        }
+    }];
+    op.set("value", value);
+    Ok(())
 }
 
 fn plain(op: &mut OpReader<'_, '_>, keywords: Keywords) -> Result<()> {

@@ -94,7 +94,7 @@ families! {
     /// An op that does nothing if its result has the type of its first operand.
     Retyping = |kind| kind.is(Traits::RETYPES);
     /// An op that can apply an activation to its result.
-    Activatable = |kind| kind.has_attr(Activation::ATTR);
+    Activatable = |kind| kind.is(Traits::ACTIVATES);
     /// A `tfl` op that folds the axes in its second operand: a sum, a mean, a maximum…
     Reduction = |kind| matches!(kind.computes, Some(Computes::Reduce(_))) || kind == tfl::Mean::KIND;
     /// A `tfl` op that pads by the `[rank, 2]` sizes in its second operand.

@@ -34,11 +34,11 @@ pub use crate::{
     location::{Frame, LocationId, Locations},
     lower::{lower, parse_type},
     module::{Function, Header, Module, OpSource, SlotData},
-    print::{Resolver, print_module},
+    print::{Printing, Resolver, print_module, quoted},
     symbol::Symbol,
     table::{AttrInfo, Builtin, Computes, IntoOp, Kernel, OpInfo, OpKind, OpView, Traits, Types},
     ty::{DYNAMIC, Element, QuantType, TensorType, Type},
-    verify::verify_op,
+    verify::{check_fit, verify_op},
 };
 
 #[cfg(test)]

@@ -2,6 +2,11 @@
 
 use smol_str::SmolStr;
 
+use crate::quoted;
+
+/// Aliases can share parts without bound, or even form a cycle.
+const MAX_PARTS: usize = 1000;
+
 /// An index into [`Locations`]. The default is the unknown location.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct LocationId(u32);
@@ -9,10 +14,12 @@ pub struct LocationId(u32);
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Location {
     Unknown,
-    File(Frame),
+    /// A line, and a column in it.
+    File(Frame, u32),
     Named(SmolStr, LocationId),
-    /// The parts of a call site, callee first, or of a fused location.
-    Group(Box<[LocationId]>),
+    /// The callee, and the caller.
+    Call([LocationId; 2]),
+    Fused(Box<[LocationId]>),
 }
 
 /// A line of the user's program.
@@ -44,7 +51,7 @@ impl Locations {
     /// The user's lines, innermost first.
     pub fn frames(&self, id: LocationId) -> impl Iterator<Item = &Frame> {
         self.parts(id).filter_map(|location| match location {
-            Location::File(frame) => Some(frame),
+            Location::File(frame, _) => Some(frame),
             _ => None,
         })
     }
@@ -60,16 +67,41 @@ impl Locations {
         })
     }
 
+    /// What stands within `loc(…)`, unless the op had none.
+    pub fn spell(&self, id: LocationId) -> Option<String> {
+        (id != LocationId::default()).then(|| self.spell_within(id, &mut { MAX_PARTS }))
+    }
+
+    fn spell_within(&self, id: LocationId, budget: &mut usize) -> String {
+        *budget = budget.saturating_sub(1);
+        let location = if *budget == 0 { &Location::Unknown } else { &self.0[id.0 as usize] };
+        let mut spell = |part: &LocationId| self.spell_within(*part, budget);
+        match location {
+            Location::Unknown => "unknown".to_owned(),
+            Location::File(Frame { file, line }, column) => {
+                format!("{}:{line}:{column}", quoted(file))
+            }
+            Location::Named(name, inner) if *inner == LocationId::default() => quoted(name),
+            Location::Named(name, inner) => format!("{}({})", quoted(name), spell(inner)),
+            Location::Call([callee, caller]) => {
+                format!("callsite({} at {})", spell(callee), spell(caller))
+            }
+            Location::Fused(parts) => match &parts[..] {
+                [part] => spell(part),
+                _ => format!("fused[{}]", parts.iter().map(spell).collect::<Vec<_>>().join(", ")),
+            },
+        }
+    }
+
     fn parts(&self, id: LocationId) -> impl Iterator<Item = &Location> {
-        // Aliases can share parts without bound, or even form a cycle.
-        const MAX_PARTS: usize = 1000;
         let mut pending = smallvec::SmallVec::<[LocationId; 8]>::from_elem(id, 1);
         let parts = std::iter::from_fn(move || {
             let location = &self.0[pending.pop()?.0 as usize];
             match location {
-                Location::Unknown | Location::File(_) => {}
+                Location::Unknown | Location::File(..) => {}
                 Location::Named(_, inner) => pending.push(*inner),
-                Location::Group(parts) => pending.extend(parts.iter().rev().copied()),
+                Location::Call(parts) => pending.extend(parts.iter().rev().copied()),
+                Location::Fused(parts) => pending.extend(parts.iter().rev().copied()),
             }
             Some(location)
         });

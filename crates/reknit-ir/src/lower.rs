@@ -128,6 +128,12 @@ impl<'a> Lowerer<'a> {
         None
     }
 
+    /// Records an error that keeps the model from running, but leaves its IR whole.
+    fn tolerate(&mut self, range: TextRange, message: impl Into<String>) {
+        self.module.errors.push(SourceError::new(range, message));
+        self.module.tolerated.insert(range);
+    }
+
     fn has_syntax_error(&self, range: TextRange) -> bool {
         let first = self.syntax_errors.partition_point(|error| error.start() < range.start());
         self.syntax_errors.get(first).is_some_and(|error| error.start() < range.end())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use reknit_syntax::{SourceError, TextRange};
 use reknit_tensor::{DType, Dims, Tensor};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smol_str::SmolStr;
 
 use crate::{Attrs, Body, LocationId, Locations, Symbol, Type};
@@ -18,6 +18,8 @@ pub struct Module {
     pub locations: Locations,
     /// Of syntax, lowering and verification, in the order of the text.
     pub errors: Vec<SourceError>,
+    /// The places of those errors that spoil no function.
+    pub(crate) tolerated: FxHashSet<TextRange>,
     pub(crate) by_symbol: FxHashMap<Symbol, usize>,
 }
 
@@ -59,9 +61,16 @@ pub enum SlotData {
     Inline(Tensor),
     /// The bytes of a payload, after the first `skip`.
     Payload { index: usize, skip: usize, dtype: DType, shape: Dims },
+    /// A weight that was left out of the text.
+    Elided,
 }
 
 impl Module {
+    /// The errors that keep passes from running. The others only keep the model from being run.
+    pub fn fatal_errors(&self) -> impl Iterator<Item = &SourceError> {
+        self.errors.iter().filter(|error| !self.tolerated.contains(&error.range))
+    }
+
     pub fn function(&self, symbol: &Symbol) -> Option<&Function> {
         self.by_symbol.get(symbol).map(|&index| &self.functions[index])
     }

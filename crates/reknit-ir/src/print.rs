@@ -2,21 +2,44 @@
 
 mod attr;
 mod float;
+mod module;
 mod names;
 
 use std::fmt::{self, Write};
 
 use reknit_tensor::Tensor;
+use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
 use self::names::Names;
 use crate::{
-    Attr, Attrs, BlockId, Body, Constant, Header, Op, Symbol, Type, Value,
+    Attr, Attrs, BlockId, Body, Constant, Header, Op, OpId, Symbol, Type, Value,
     forms::{self, Form},
 };
 
+/// Choices of what to print.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Printing {
+    /// Every op in the generic form.
+    pub generic: bool,
+    pub locations: bool,
+    /// Locations in place, without aliases.
+    pub local_scope: bool,
+    /// Leaves out the values of constants that have more elements, unless they are all one.
+    pub elide_above: Option<usize>,
+}
+
 /// What the printer needs and the IR does not hold.
 pub trait Resolver {
+    fn printing(&self) -> Printing {
+        Printing::default()
+    }
+
+    /// What stands within the `loc(…)` of an op, or else of the function with this index.
+    fn location(&self, _function: usize, _op: Option<OpId>) -> Option<String> {
+        None
+    }
+
     fn name(&self, symbol: &Symbol) -> SmolStr {
         match symbol {
             Symbol::Named(name) => name.clone(),
@@ -43,18 +66,15 @@ pub fn print_module<'a>(
     resolver: &'a dyn Resolver,
 ) -> String {
     let mut printer = Printer::new(resolver);
-    let written = (|| {
-        printer.write_str("module")?;
-        if let Some(name) = name {
-            printer.write_char(' ')?;
-            printer.symbol(name)?;
-        }
-        printer.keyword_attrs(attrs)?;
-        printer.write_str(" {\n")?;
-        functions.into_iter().try_for_each(|(header, body)| printer.function(header, body))?;
-        printer.write_str("}\n")
-    })();
+    let written = printer.module(name, attrs, functions);
     debug_assert!(written.is_ok(), "a string takes any text");
+    printer.text
+}
+
+/// A string literal.
+pub fn quoted(text: &str) -> String {
+    let mut printer = Printer::new(&Unresolved);
+    _ = printer.string(text);
     printer.text
 }
 
@@ -78,6 +98,11 @@ impl fmt::Display for Type {
 pub(crate) struct Printer<'a> {
     text: String,
     resolver: &'a dyn Resolver,
+    printing: Printing,
+    /// The number of each location's alias.
+    aliases: FxHashMap<String, usize>,
+    /// The index of the function that is being printed.
+    function: usize,
     body: &'a Body,
     names: Names,
     indent: usize,
@@ -92,46 +117,16 @@ impl Write for Printer<'_> {
 impl<'a> Printer<'a> {
     fn new(resolver: &'a dyn Resolver) -> Printer<'a> {
         static EMPTY: std::sync::LazyLock<Body> = std::sync::LazyLock::new(Body::default);
-        Printer { text: String::new(), resolver, body: &EMPTY, names: Names::default(), indent: 1 }
-    }
-
-    fn function(&mut self, header: &Header, body: Option<&'a Body>) -> fmt::Result {
-        self.write_str("  func.func ")?;
-        header.visibility.iter().try_for_each(|visibility| write!(self, "{visibility} "))?;
-        self.symbol(&header.name)?;
-        self.write_char('(')?;
-        self.separated(header.arguments.iter().enumerate(), |this, (at, (ty, attrs))| {
-            body.iter().try_for_each(|_| write!(this, "%arg{at}: "))?;
-            this.typed_attrs(ty, attrs)
-        })?;
-        self.write_char(')')?;
-        match &header.results[..] {
-            [] => {}
-            [(ty, attrs)] if attrs.is_empty() => {
-                self.write_str(" -> ").and_then(|()| self.ty(ty))?
-            }
-            results => {
-                self.write_str(" -> (")?;
-                self.separated(results, |this, (ty, attrs)| this.typed_attrs(ty, attrs))?;
-                self.write_char(')')?;
-            }
+        Printer {
+            text: String::new(),
+            resolver,
+            printing: resolver.printing(),
+            aliases: FxHashMap::default(),
+            function: 0,
+            body: &EMPTY,
+            names: Names::default(),
+            indent: 1,
         }
-        self.keyword_attrs(&header.attrs)?;
-        if let Some(body) = body {
-            (self.body, self.names) = (body, Names::new(body));
-            self.write_char(' ')?;
-            self.region(Body::ENTRY)?;
-        }
-        self.write_char('\n')
-    }
-
-    fn typed_attrs(&mut self, ty: &Type, attrs: &Attrs) -> fmt::Result {
-        self.ty(ty)?;
-        self.spaced_dict(["", ""], attrs.iter())
-    }
-
-    fn keyword_attrs(&mut self, attrs: &Attrs) -> fmt::Result {
-        self.spaced_dict(["attributes ", ""], attrs.iter())
     }
 
     /// Prints ` {…}` between `before` and `after`, unless it is empty.
@@ -152,7 +147,7 @@ impl<'a> Printer<'a> {
     fn region(&mut self, block: BlockId) -> fmt::Result {
         let body = self.body;
         self.write_str("{\n")?;
-        if block != Body::ENTRY && !body.arguments(block).is_empty() {
+        if (block != Body::ENTRY || self.printing.generic) && !body.arguments(block).is_empty() {
             self.start_line()?;
             self.write_str("^bb0(")?;
             self.separated(body.arguments(block), |this, &argument| {
@@ -163,7 +158,7 @@ impl<'a> Printer<'a> {
             self.write_str("):\n")?;
         }
         self.indent += 1;
-        body.ops(block).try_for_each(|op| self.op(&body[op], block))?;
+        body.ops(block).try_for_each(|op| self.op(op, block))?;
         self.indent -= 1;
         self.start_line()?;
         self.write_char('}')
@@ -173,18 +168,20 @@ impl<'a> Printer<'a> {
         (0..self.indent).try_for_each(|_| self.write_str("  "))
     }
 
-    fn op(&mut self, op: &Op, block: BlockId) -> fmt::Result {
+    fn op(&mut self, id: OpId, block: BlockId) -> fmt::Result {
+        let op = &self.body[id];
         self.start_line()?;
         if let Some(&first) = op.results.first() {
-            self.text += self.names.of(first).trim_end_matches("#0");
-            match op.results.len() {
-                1 => self.write_str(" = ")?,
-                count => write!(self, ":{count} = ")?,
+            match self.names.of(first).strip_suffix("#0") {
+                Some(group) => write!(self.text, "{group}:{}", op.results.len())?,
+                None => self.separated(&op.results, |this, &result| this.value(result))?,
             }
+            self.write_str(" = ")?;
         }
         let short_name = op.kind.name.strip_prefix("func.").filter(|_| block == Body::ENTRY);
         let name = short_name.unwrap_or(op.kind.name);
         match op.kind.form {
+            _ if self.printing.generic => self.generic(op)?,
             Form::Plain(keywords, style) => {
                 self.write_str(name)?;
                 forms::print_plain(self, op, keywords, style)?;
@@ -195,6 +192,7 @@ impl<'a> Printer<'a> {
             }
             Form::Generic | Form::Custom { print: None, .. } => self.generic(op)?,
         }
+        self.location(Some(id))?;
         self.write_char('\n')
     }
 

@@ -68,6 +68,8 @@ flags! {
         REPEATS = 7,
         /// It does nothing if its result has the type of its first operand.
         RETYPES = 8,
+        /// Its `fused_activation_function` is a function of its result, as a recurrent layer's is not.
+        ACTIVATES = 9,
     }
 }
 
@@ -170,9 +172,14 @@ pub struct OpInfo {
     pub(crate) is_variadic: bool,
     /// `None` for any number.
     pub(crate) results: Option<usize>,
-    pub(crate) regions: usize,
+    pub(crate) regions: Option<usize>,
     pub(crate) form: Form,
+    /// What any such op must satisfy.
     pub(crate) verifier: Verifier,
+    /// What else it must satisfy to be run. Upstream's tools do not ask for this, so `opt` does not.
+    pub(crate) fit: Verifier,
+    /// What the printer calls its results, if not by number.
+    pub(crate) result_names: &'static [&'static str],
 }
 
 /// The words in which a row is written, after its name, operands and attributes.
@@ -189,9 +196,11 @@ impl OpInfo {
         operands: &[],
         is_variadic: true,
         results: None,
-        regions: 0,
+        regions: Some(0),
         form: Form::Generic,
         verifier: |_: &Checked<'_>| Ok(()),
+        fit: |_: &Checked<'_>| Ok(()),
+        result_names: &[],
     };
 
     /// Unless its row says otherwise, an op is pure and has one result.
@@ -218,12 +227,20 @@ impl OpInfo {
         OpInfo { results: Some(count), ..self }
     }
 
+    pub(crate) const fn gives(self, result_names: &'static [&'static str]) -> OpInfo {
+        OpInfo { result_names, ..self.results(result_names.len()) }
+    }
+
     pub(crate) const fn any_results(self) -> OpInfo {
         OpInfo { results: None, ..self }
     }
 
     pub(crate) const fn regions(self, regions: usize) -> OpInfo {
-        OpInfo { regions, ..self }
+        OpInfo { regions: Some(regions), ..self }
+    }
+
+    pub(crate) const fn any_regions(self) -> OpInfo {
+        OpInfo { regions: None, ..self }
     }
 
     pub(crate) const fn form(self, form: Form) -> OpInfo {
@@ -232,6 +249,10 @@ impl OpInfo {
 
     pub(crate) const fn verify(self, verifier: Verifier) -> OpInfo {
         OpInfo { verifier, ..self }
+    }
+
+    pub(crate) const fn fits(self, fit: Verifier) -> OpInfo {
+        OpInfo { fit, ..self }
     }
 
     pub(crate) const fn builtin(self, code: i32, options: u8) -> OpInfo {
@@ -258,7 +279,7 @@ pub struct OpKind(pub(crate) &'static OpInfo);
 impl OpKind {
     /// Every op in the tables.
     pub fn all() -> impl Iterator<Item = OpKind> {
-        dialects::TABLES.iter().flat_map(|table| table.iter().copied())
+        dialects::all()
     }
 
     /// An op outside the tables gets a row that says nothing, and lasts as long as the process.
@@ -345,7 +366,7 @@ macro_rules! ops {
         $({ $($attr:ident: $ty:ty $(= $default:expr)? $(=> $field:literal)?),* $(,)? })?
         $(.$word:ident($($argument:expr),*))*;
     )*) => {
-        pub(crate) static TABLE: &[$crate::OpKind] = &[$($view::KIND),*];
+        pub(in $crate::dialects) static TABLE: &[$crate::OpKind] = &[$($view::KIND),*];
 
         $(
             $(#[doc = $doc])+

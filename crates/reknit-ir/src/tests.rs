@@ -21,7 +21,7 @@ impl Resolver for Module {
         let Source::Slot(slot) = constant.source() else { return constant.literal().cloned() };
         match &self.function(&slot.owner)?.slots[slot.index as usize] {
             SlotData::Inline(tensor) => Some(tensor.clone()),
-            SlotData::Payload { .. } => None,
+            SlotData::Payload { .. } | SlotData::Elided => None,
         }
     }
 }
@@ -187,11 +187,11 @@ func.func @g(%x: !v) -> tensor<f32> {
             2:11: this is nested too deeply, or defined by itself
             4:26: `%nope` is not defined
             6:25: this is a `tensor<2xf32>`, but is used as a `tensor<3xf32>`
-            7:8: `stablehlo.transpose`: [1] is not a permutation of 1 axes
+            7:8: 'stablehlo.transpose' op [1] is not a permutation of 1 axes
             8:29: these values do not have the shape [2]
             9:33: this is not a value of `i8`
-            10:8: `tfl.add`: requires attribute `fused_activation_function`
-            11:8: `tfl.add`: attribute `fused_activation_function` must be one of "NONE" "RELU" "RELU_N1_TO_1" "RELU6" "TANH"
+            10:8: 'tfl.add' op requires attribute 'fused_activation_function'
+            11:8: 'tfl.add' op attribute `fused_activation_function` must be one of "NONE" "RELU" "RELU_N1_TO_1" "RELU6" "TANH"
             12:38: this weight was left out when the model was printed: export it again with its large constants
             13:29: the data has 3 bytes, but its type needs 8
             14:3: `%x` is defined twice

@@ -2,7 +2,7 @@
 
 use reknit_tensor::{Error, Result, ensure, shape};
 
-use crate::{Body, DYNAMIC, Op, OpView, Type, Value};
+use crate::{Body, DYNAMIC, Op, OpView, Type, Value, tfl};
 
 pub(crate) type Verifier = fn(&Checked<'_>) -> Result<()>;
 
@@ -29,16 +29,27 @@ pub fn verify_op(body: &Body, op: &Op) -> Result<()> {
     let (results, regions) = (op.results.len(), op.regions.len());
     let wanted = kind.results.unwrap_or(results);
     ensure!(results == wanted, "expected {wanted} results, but found {results}");
-    ensure!(regions == kind.regions, "expected {} regions, but found {regions}", kind.regions);
+    let wanted = kind.regions.unwrap_or(regions);
+    ensure!(regions == wanted, "expected {wanted} regions, but found {regions}");
     for attr in kind.attrs {
         let value = op.attrs.get(attr.name);
-        ensure!(value.is_some() || (attr.accepts)(None), "requires attribute `{}`", attr.name);
+        ensure!(value.is_some() || (attr.accepts)(None), "requires attribute '{}'", attr.name);
         ensure!((attr.accepts)(value), "attribute `{}` must be {}", attr.name, attr.expected);
     }
     for &region in &op.regions {
-        ensure!(body.terminator(region).is_some(), "a region does not end with a terminator");
+        // An LSTM's region is filled only for calibration.
+        let is_unused = kind == tfl::Lstm::KIND && body.ops(region).next().is_none();
+        ensure!(
+            is_unused || body.terminator(region).is_some(),
+            "has a region that does not end with a terminator"
+        );
     }
     (kind.verifier)(&Checked { body, op })
+}
+
+/// Checks that the shapes and types of a verified op fit together, so that it can be run.
+pub fn check_fit(body: &Body, op: &Op) -> Result<()> {
+    (op.kind.fit)(&Checked { body, op })
 }
 
 impl Checked<'_> {

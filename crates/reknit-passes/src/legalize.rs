@@ -25,4 +25,5 @@ pub(crate) static LEGALIZE_HLO: Pass = Pass {
         convolution::RULES,
         reduce::RULES,
     ]),
+    ..Pass::PLAIN
 };

@@ -7,8 +7,11 @@ mod legalize;
 mod optimize;
 mod prepare;
 mod quantize;
+mod registry;
 
 use reknit_rewrite::Pass;
+
+pub use crate::registry::{PASSES, Schedule, suggestion};
 
 /// The passes of `build`, in order. Up to `inline` they also run on every callee.
 pub static BUILD: &[&Pass] = &[

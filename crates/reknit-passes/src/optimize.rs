@@ -20,12 +20,14 @@ pub(crate) static OPTIMIZE_BROADCASTS: Pass = Pass {
     name: "tfl-optimize-broadcast-like",
     summary: "Lets ops broadcast their operands by themselves.",
     action: Action::Rules(&[identities::RULES, reshape::MERGING, broadcast::RULES]),
+    ..Pass::PLAIN
 };
 
 pub(crate) static OPTIMIZE_MATMULS: Pass = Pass {
     name: "tfl-optimize-batch-matmul",
     summary: "Makes dense layers of products with weights, and folds transposes into the rest.",
     action: Action::Rules(&[transpose::MERGING, matmul::RULES]),
+    ..Pass::PLAIN
 };
 
 pub(crate) static FOLD_RESHAPES: Pass = Pass {
@@ -37,6 +39,7 @@ pub(crate) static FOLD_RESHAPES: Pass = Pass {
         reshape::SINKING,
         reshape::KEEP_DIMS,
     ]),
+    ..Pass::PLAIN
 };
 
 pub(crate) static RECOGNIZE_FUNCTIONS: Pass = Pass {
@@ -48,6 +51,7 @@ pub(crate) static RECOGNIZE_FUNCTIONS: Pass = Pass {
         activation::CLAMPS,
         functions::RULES,
     ]),
+    ..Pass::PLAIN
 };
 
 pub(crate) static FOLD_TRANSPOSES: Pass = Pass {
@@ -59,6 +63,7 @@ pub(crate) static FOLD_TRANSPOSES: Pass = Pass {
         transpose::MERGING,
         transpose::SINKING,
     ]),
+    ..Pass::PLAIN
 };
 
 pub(crate) static OPTIMIZE: Pass = Pass {
@@ -75,10 +80,12 @@ pub(crate) static OPTIMIZE: Pass = Pass {
         reshape::MERGING,
         reshape::SINKING,
     ]),
+    ..Pass::PLAIN
 };
 
 pub(crate) static TIDY: Pass = Pass {
     name: "tidy",
     summary: "Removes what was left in place for the sake of other passes.",
     action: Action::Rules(&[identities::RULES, reshape::MERGING, tidy::RULES]),
+    ..Pass::PLAIN
 };

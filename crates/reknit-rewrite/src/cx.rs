@@ -9,7 +9,7 @@ use reknit_ir::{
 use reknit_tensor::Dims;
 use smallvec::SmallVec;
 
-use crate::{Attempt, Eagerness, Env, Miss, blocked, fold};
+use crate::{Attempt, Eagerness, Env, Miss, Options, blocked, fold};
 
 /// An op of the body, seen as a `V`.
 #[derive(Debug, Clone)]
@@ -46,6 +46,11 @@ pub struct Cx<'a> {
 impl<'a> Cx<'a> {
     pub fn body(&self) -> &'a Body {
         self.body
+    }
+
+    /// The options of the pass that runs the rule.
+    pub fn options(&self) -> &'a Options {
+        self.env.options()
     }
 
     /// Matches an op. Every op that a rule matches goes into the provenance of what it makes.

@@ -10,6 +10,7 @@ mod editor;
 mod fold;
 mod lineage;
 mod matchers;
+mod options;
 mod pass;
 mod rule;
 
@@ -18,6 +19,7 @@ pub use crate::{
     editor::Editor,
     fold::Eagerness,
     lineage::{Blocked, Lineage, Origin, Step},
+    options::{Options, PassOption},
     pass::{Action, Env, Outcome, Outlined, Pass, Property},
     rule::{Attempt, Miss, Replacement, Rewrite, Rule, RuleName, replace},
 };

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use reknit_ir::{Body, Constant, DefUse, OpId, SmolStr, Symbol};
+use reknit_ir::{Body, Constant, DefUse, OpId, OpKind, SmolStr, Symbol};
 use reknit_tensor::Tensor;
 
-use crate::{Editor, Lineage, Rule, driver};
+use crate::{Editor, Lineage, Options, PassOption, Rule, driver};
 
 /// A yes-or-no question about every element of a constant. A new weight seldom changes the
 /// answer, and then re-runs no pass.
@@ -30,6 +30,9 @@ impl Property {
 
 /// All that a pass can learn beyond the body that it is given.
 pub trait Env {
+    /// The options of this run of the pass.
+    fn options(&self) -> &Options;
+
     fn holds(&self, constant: &Constant, property: Property) -> bool;
 
     /// The values of a constant. The pass then runs again whenever one of them changes.
@@ -48,6 +51,9 @@ pub struct Pass {
     pub name: &'static str,
     pub summary: &'static str,
     pub action: Action,
+    pub options: &'static [&'static PassOption],
+    /// Whether the private functions that nothing refers to afterwards leave the module.
+    pub drops_unused_functions: bool,
 }
 
 pub enum Action {
@@ -76,13 +82,31 @@ pub struct Outlined {
 }
 
 impl Pass {
+    /// What a pass leaves unsaid: `Pass { name, summary, action, ..Pass::PLAIN }`.
+    pub const PLAIN: Pass = Pass {
+        name: "",
+        summary: "",
+        action: Action::Custom(|_, _| {}),
+        options: &[],
+        drops_unused_functions: false,
+    };
+
     pub fn run(&self, body: &Arc<Body>, uses: &DefUse, env: &dyn Env) -> Outcome {
         let mut editor = Editor::new(body, uses);
         match self.action {
             Action::Rules(rules) => driver::run(&mut editor, rules, env),
             Action::Custom(run) => run(&mut editor, env),
         }
-        editor.finish(body)
+        let outcome = editor.finish(body);
+        debug_assert!(
+            Arc::ptr_eq(body, &outcome.body)
+                || misfit(&outcome.body).is_none()
+                || misfit(body).is_some(),
+            "`{}` made an op that cannot run: {:?}",
+            self.name,
+            misfit(&outcome.body)
+        );
+        outcome
     }
 
     pub fn rules(&self) -> impl Iterator<Item = &'static Rule> + use<> {
@@ -92,6 +116,11 @@ impl Pass {
         };
         lists.iter().copied().flatten()
     }
+}
+
+fn misfit(body: &Body) -> Option<(OpKind, reknit_tensor::Error)> {
+    let mut ops = body.walk(Body::ENTRY).into_iter().map(|op| &body[op]);
+    ops.find_map(|op| Some((op.kind, reknit_ir::check_fit(body, op).err()?)))
 }
 
 impl PartialEq for Pass {

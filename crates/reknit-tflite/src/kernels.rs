@@ -42,6 +42,7 @@ pub fn check_op(body: &Body, op: &Op) -> Result<()> {
         );
         return Ok(());
     }
+    ensure!(!op.kind.kernel.versions.is_empty(), "reknit cannot write this op");
     let (kernel, result) = (op.kind.kernel, &body[op.results[0]]);
     for ty in deciding_types(body, op) {
         let element = ty.element().cloned().map_or(Type::None, Type::Scalar);

@@ -23,6 +23,12 @@ pub(crate) enum Command {
     Build(BuildArgs),
     /// Compile a model, and again whenever it changes
     Watch(BuildArgs),
+    /// Run single passes, and print the IR
+    #[command(disable_help_flag = true, override_usage = "reknit opt [PASS]... [IN]")]
+    Opt {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        words: Vec<String>,
+    },
 }
 
 #[derive(Args)]
@@ -58,12 +64,7 @@ pub(crate) struct Options {
 impl BuildArgs {
     /// Fills in the defaults, or exits as for any other wrong command line.
     pub(crate) fn checked(self, command: &str) -> Options {
-        let refuse = |message: &str| -> ! {
-            let mut cli = Cli::command();
-            cli.build();
-            let mut usage = cli.find_subcommand(command).cloned().unwrap_or(cli);
-            usage.error(ErrorKind::ArgumentConflict, message).exit()
-        };
+        let refuse = |message: &str| -> ! { refuse(command, message) };
         let input = Some(self.input).filter(|input| input != Path::new("-"));
         let is_watching = command == "watch";
         let output = match (&input, self.output) {
@@ -88,6 +89,14 @@ impl BuildArgs {
         let format = if is_text { Format::Mlir } else { Format::Tflite };
         Options { input, output, format, message_format: self.message_format, is_watching }
     }
+}
+
+/// Exits as for any other wrong command line.
+pub(crate) fn refuse(command: &str, message: &str) -> ! {
+    let mut cli = Cli::command();
+    cli.build();
+    let mut usage = cli.find_subcommand(command).cloned().unwrap_or(cli);
+    usage.error(ErrorKind::ArgumentConflict, message).exit()
 }
 
 fn is_same_file(a: &Path, b: &Path) -> bool {

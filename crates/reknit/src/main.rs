@@ -2,6 +2,7 @@
 
 mod cli;
 mod job;
+mod opt;
 mod output;
 mod progress;
 mod report;
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
     let worker = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(|| match command {
         Command::Build(options) => build(Job::new(options.checked("build"))),
         Command::Watch(options) => watch::run(Job::new(options.checked("watch"))),
+        Command::Opt { words } => opt::run(words),
     });
     worker.ok().and_then(|worker| worker.join().ok()).unwrap_or(ExitCode::FAILURE)
 }

@@ -1,6 +1,6 @@
 //! Tells the user, or their program, what a build did.
 
-mod human;
+pub(crate) mod human;
 mod json;
 
 use std::{

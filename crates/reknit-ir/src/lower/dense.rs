@@ -37,6 +37,10 @@ impl<'a> Lowerer<'a> {
         let Some(dtype) = ty.storage().filter(|_| keyword != "sparse") else {
             return Ok(Attr::Opaque(format_smolstr!("{} : {ty}", token.text)));
         };
+        if keyword == "dense_resource" && inside.text.trim() == "__elided__" {
+            self.tolerate(inside.range(), "this weight was left out when the model was printed: export it again with its large constants");
+            return Ok(Attr::Elements(self.slot(dtype, shape, SlotData::Elided)));
+        }
         if keyword == "dense_resource" {
             return self.resource(inside, dtype, shape).map(Attr::Elements);
         }
@@ -53,15 +57,7 @@ impl<'a> Lowerer<'a> {
     fn resource(&mut self, name: Token<'a>, dtype: DType, shape: &[usize]) -> Result<Constant> {
         let key = unquote(name.text.trim());
         let Some(&data) = self.resources.get(key.as_str()) else {
-            return fail(
-                name.range(),
-                match key.as_str() {
-                    "__elided__" => {
-                        "this weight was left out when the model was printed: export it again with its large constants"
-                    }
-                    _ => "the file has no data for this resource: is it cut short?",
-                },
-            );
+            return fail(name.range(), "the file has no data for this resource: is it cut short?");
         };
         let data = self.hex(data, RESOURCE_HEADER, dtype, shape)?;
         Ok(self.slot(dtype, shape, data))

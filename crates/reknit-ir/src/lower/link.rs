@@ -31,7 +31,7 @@ pub(super) fn link(module: &mut Module, functions: Vec<Unlinked>, is_whole: bool
         symbols: vec![UNLINKED; functions.len()],
         by_name: FxHashMap::default(),
         occurrences: FxHashMap::default(),
-        reports_missing: is_whole && module.errors.is_empty(),
+        reports_missing: is_whole && module.fatal_errors().next().is_none(),
         errors: &mut module.errors,
         functions,
     };

@@ -65,7 +65,7 @@ impl<'a> Lowerer<'a> {
                 cursor.expect_text("at")?;
                 let caller = self.location_id(cursor)?;
                 cursor.expect_text(")")?;
-                vec![callee, caller]
+                return Ok(Location::Call([callee, caller]));
             }
             Some("fused") => {
                 cursor.next();
@@ -74,18 +74,19 @@ impl<'a> Lowerer<'a> {
             _ if cursor.at(SyntaxKind::HashName) => vec![self.location_id(cursor)?],
             _ => return cursor.unexpected("a location"),
         };
-        Ok(Location::Group(parts.into()))
+        Ok(Location::Fused(parts.into()))
     }
 
     /// Reads what follows the string in `"file":1:2 to :9`, `"name"(location)` or `"name"`.
     fn file_or_name(&mut self, string: Token<'a>, cursor: &mut Cursor<'a>) -> Result<Location> {
         if cursor.eat_text(":") {
             let line = cursor.number("a line number")?;
+            let column = if cursor.eat_text(":") { cursor.number("a column")? } else { 0 };
             while cursor.eat_text(":")
                 || cursor.eat_text("to")
                 || cursor.eat(SyntaxKind::Number).is_some()
             {}
-            return Ok(Location::File(Frame { file: unquote(string.text), line }));
+            return Ok(Location::File(Frame { file: unquote(string.text), line }, column));
         }
         let mut inner = LocationId::default();
         if cursor.eat_text("(") {

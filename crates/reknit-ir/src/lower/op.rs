@@ -6,8 +6,8 @@ use smol_str::SmolStr;
 
 use super::{Cursor, Failure, Lowerer, Node, Result, cursor::unquote, fail, function::Argument};
 use crate::{
-    Attr, Attrs, BlockId, Body, LocationId, Op, OpKind, OpSource, Type, Value, forms, stablehlo,
-    verify_op,
+    Attr, Attrs, BlockId, Body, LocationId, Op, OpKind, OpSource, Type, Value, check_fit, forms,
+    stablehlo, verify_op,
 };
 
 /// An op that is being read.
@@ -138,10 +138,16 @@ impl<'a> OpReader<'_, 'a> {
         scope.ops.push(OpSource { range: name_range, location });
         let op = &scope.body[id];
         match verify_op(&scope.body, op) {
-            Ok(()) => Ok(op.results.clone()),
+            Ok(()) => {
+                let (results, fit) = (op.results.clone(), check_fit(&scope.body, op));
+                if let Err(error) = fit {
+                    lowerer.tolerate(name_range, format!("'{kind}' op {error}"));
+                }
+                Ok(results)
+            }
             // A region may lack the op that failed.
             Err(_) if scope.is_broken && !op.regions.is_empty() => Err(Failure(None)),
-            Err(error) => fail(name_range, format!("`{kind}`: {error}")),
+            Err(error) => fail(name_range, format!("'{kind}' op {error}")),
         }
     }
 

@@ -100,7 +100,9 @@ impl Printer<'_> {
                 self.write_char('>')
             }
             Attr::Elements(constant) => {
-                match self.resolver.value(constant) {
+                let is_shown = constant.splat_value().is_some()
+                    || self.printing.elide_above.is_none_or(|limit| constant.count() <= limit);
+                match is_shown.then(|| self.resolver.value(constant)).flatten() {
                     Some(tensor) => self.dense(&tensor.compacted())?,
                     None => self.write_str("dense_resource<__elided__>")?,
                 }
@@ -145,7 +147,7 @@ impl Printer<'_> {
         if is_word { self.write_str(text) } else { self.string(text) }
     }
 
-    fn string(&mut self, text: &str) -> fmt::Result {
+    pub(super) fn string(&mut self, text: &str) -> fmt::Result {
         self.write_char('"')?;
         text.bytes().try_for_each(|byte| match byte {
             b'\\' => self.write_str("\\\\"),

@@ -10,6 +10,7 @@ pub(super) struct Names(Vec<String>);
 /// A region goes on from where its parent's own ops ended, so sibling regions repeat names.
 #[derive(Clone, Default)]
 struct Counters {
+    takes_hints: bool,
     arguments: usize,
     results: usize,
     conflicts: usize,
@@ -17,9 +18,9 @@ struct Counters {
 }
 
 impl Names {
-    pub(super) fn new(body: &Body) -> Names {
+    pub(super) fn new(body: &Body, takes_hints: bool) -> Names {
         let mut names = Names(vec![String::new(); body.value_count()]);
-        names.name_block(body, Body::ENTRY, Counters::default());
+        names.name_block(body, Body::ENTRY, Counters { takes_hints, ..Counters::default() });
         names
     }
 
@@ -33,11 +34,17 @@ impl Names {
             self.0[argument.index()] = format!("%arg{}", next(&mut counters.arguments));
         }
         for op in body.ops(block).map(|op| &body[op]).filter(|op| !op.results.is_empty()) {
-            let name = match hint(body, op) {
-                Some(hint) if counters.taken.insert(hint) => format!("%{hint}"),
-                Some(hint) => format!("%{hint}_{}", next(&mut counters.conflicts)),
-                None => format!("%{}", next(&mut counters.results)),
-            };
+            let hints = if counters.takes_hints { hints(body, op) } else { &[] };
+            for (result, &hint) in op.results.iter().zip(hints) {
+                self.0[result.index()] = match counters.taken.insert(hint) {
+                    true => format!("%{hint}"),
+                    false => format!("%{hint}_{}", next(&mut counters.conflicts)),
+                };
+            }
+            if !hints.is_empty() {
+                continue;
+            }
+            let name = format!("%{}", next(&mut counters.results));
             for (at, result) in op.results.iter().enumerate() {
                 self.0[result.index()] =
                     if op.results.len() == 1 { name.clone() } else { format!("{name}#{at}") };
@@ -49,11 +56,12 @@ impl Names {
     }
 }
 
-fn hint(body: &Body, op: &Op) -> Option<&'static str> {
+fn hints(body: &Body, op: &Op) -> &'static [&'static str] {
     let holds_ints = || body[op.results[0]].dtype().is_some_and(|dtype| !dtype.is_float());
     match op.kind {
-        kind if kind == stablehlo::Constant::KIND && holds_ints() => Some("c"),
-        kind if kind == stablehlo::Constant::KIND || kind == func::Constant::KIND => Some("cst"),
-        _ => None,
+        kind if kind == stablehlo::Constant::KIND && holds_ints() => &["c"],
+        kind if kind == stablehlo::Constant::KIND || kind == func::Constant::KIND => &["cst"],
+        kind if kind.name == "tf.Const" && op.results.len() == 1 => &["cst"],
+        kind => kind.result_names,
     }
 }

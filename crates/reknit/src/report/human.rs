@@ -69,7 +69,7 @@ fn work(work: &Work) -> String {
     )
 }
 
-pub(super) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
+pub(crate) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
     let level = match diagnostic.severity {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,

@@ -1,0 +1,39 @@
+//! Ops that read or write elements at indices that are themselves tensors.
+
+use super::*;
+
+ops! {
+    /// Takes the slices along one axis at the given indices.
+    Gather = "tfl.gather"(params, indices) { axis: i32 => 0, batch_dims: i32 = 0 => 1 }
+        .is(Traits::MOVES).builtin(36, 23).takes(&[(WIDE.and(ANY_U8), 1), (ANY_I8, 2), (BOOL, 3), (ANY_I16, 4)]);
+    /// Takes slices of the leading axes at the index vectors in the last axis of `indices`.
+    GatherNd = "tfl.gather_nd"(params, indices) .is(Traits::MOVES)
+        .builtin(107, 83).takes(&[(WIDE.and(ANY_U8).and(ANY_I8), 1), (ANY_I16, 3), (BOOL, 5)]);
+    /// Takes the rows of a table at the given indices.
+    EmbeddingLookup = "tfl.embedding_lookup"(lookup, value) .builtin(7, 0).typed_by(1).takes(FLOAT);
+    /// Combines the rows of a table at sparse indices, with weights.
+    EmbeddingLookupSparse = "tfl.embedding_lookup_sparse"(ids, indices, dense_shape, weights, value) { combiner: Attr => 0 }
+        .builtin(33, 20).typed_by(4);
+    /// Takes the rows of a table by their sorted keys; also tells which were found.
+    HashtableLookup = "tfl.hashtable_lookup"(lookup, keys, values) .results(2).builtin(10, 0).typed_by(2);
+    /// Adds slices into zeros, at the index vectors in the last axis of `indices`.
+    ScatterNd = "tfl.scatter_nd"(indices, updates, shape) .builtin(122, 97).typed_by(1);
+    /// Puts values at indices, and a default everywhere else.
+    SparseToDense = "tfl.sparse_to_dense"(sparse_indices, output_shape, sparse_values, default_value)
+        .builtin(68, 50).typed_by(2);
+    /// Overwrites a box of a tensor, which is first moved to lie within it.
+    DynamicUpdateSlice = "tfl.dynamic_update_slice"(operand, update, start_indices) .builtin(151, 117);
+    /// One value at each index along a new axis, and another everywhere else.
+    OneHot = "tfl.one_hot"(indices, depth, on_value, off_value) { axis: i32 => 0 } .builtin(85, 61).typed_by(2);
+    /// The indices of the elements that are not zero.
+    Where = "tfl.where"(condition) .builtin(109, 85);
+    /// Matrices with the given diagonals, and zeros elsewhere.
+    MatrixDiag = "tfl.matrix_diag"(diagonal) .builtin(113, 88);
+    /// Replaces the diagonals of matrices.
+    MatrixSetDiag = "tfl.matrix_set_diag"(input, diagonal) .builtin(115, 90);
+    /// Hashes a tensor, so that near ones get the same bits.
+    LshProjection = "tfl.lsh_projection"(hash, input, *weight) { projection_type: Attr => 0 } .builtin(15, 4);
+    /// The runs of words in a sentence, with gaps.
+    SkipGram = "tfl.skip_gram"(input) { ngram_size: i32 => 0, max_skip_size: i32 => 1, include_all_ngrams: bool => 2 }
+        .builtin(30, 18);
+}

@@ -1,0 +1,64 @@
+//! Ops that rearrange, cut, join or pad tensors.
+
+use super::*;
+
+ops! {
+    /// The same elements in another shape.
+    Reshape = "tfl.reshape"(input, shape) .is(Traits::RETYPES).is(Traits::MOVES).fits(verify::reshape).builtin(22, 0).takes(&[(ANY, 1)]);
+    /// Permutes the axes.
+    Transpose = "tfl.transpose"(input, perm) .is(Traits::MOVES).fits(verify::reshape)
+        .builtin(39, 26).max_rank(6).takes(&[(WIDE.and(ANY_U8), 1), (ANY_I8, 2), (BOOL, 3), (ANY_I16, 5)]);
+    /// Repeats a tensor as NumPy does.
+    BroadcastTo = "tfl.broadcast_to"(input, shape) .is(Traits::RETYPES).is(Traits::MOVES.and(Traits::REPEATS)).fits(shapes::broadcast_to)
+        .builtin(130, 104).max_rank(8).takes(&[(QI8.and(QI16), 3), (ANY, 2)]);
+    /// Reverses some axes, which must be neighbours.
+    ReverseV2 = "tfl.reverse_v2"(input, axis) .is(Traits::MOVES).fits(shapes::keeps_shape)
+        .builtin(105, 81).takes(&[(WIDE.and(ANY_U8).and(ANY_I16), 1), (BOOL, 2), (ANY_I8, 3)]);
+    /// A box of a tensor.
+    Slice = "tfl.slice"(input, begin, size) .is(Traits::RETYPES).is(Traits::MOVES)
+        .builtin(65, 48).max_rank(5).takes(&[(WIDE.and(BOOL).and(ANY_U8), 1), (ANY_I8, 2), (ANY_I16, 4), (U32, 6)]);
+    /// A strided box of a tensor, as Python's slices give.
+    StridedSlice = "tfl.strided_slice"(input, begin, end, strides) {
+        begin_mask: i32 => 0,
+        end_mask: i32 => 1,
+        ellipsis_mask: i32 => 2,
+        new_axis_mask: i32 => 3,
+        shrink_axis_mask: i32 => 4,
+        offset: bool = false => 5,
+    } .is(Traits::MOVES).builtin(45, 32).max_rank(5).takes(&[(WIDE.and(ANY_U8).and(ANY_I16), 1), (ANY_I8, 2), (BOOL, 3), (U32, 7)]);
+    /// Joins tensors along one axis.
+    Concatenation = "tfl.concatenation"(*values) { axis: i32 => 0, fused_activation_function: Activation => 1 }
+        .fits(shapes::concatenation).activates().builtin(2, 10).takes(&[(WIDE.and(BOOL).and(ANY_U8), 1), (ANY_I8, 2), (ANY_I16, 3), (U32, 4)]);
+    /// Pads the edges with zeros.
+    Pad = "tfl.pad"(input, padding) .is(Traits::RETYPES).builtin(34, 22).max_rank(5).takes(MOVED_NUMBERS);
+    /// Pads the edges with a given value.
+    PadV2 = "tfl.padv2"(input, padding, constant_values) .is(Traits::RETYPES).builtin(60, 43).max_rank(5).takes(MOVED_NUMBERS);
+    /// Pads the edges with the tensor's own mirror image.
+    MirrorPad = "tfl.mirror_pad"(input, pad) { mode: Mirror => 0 } .builtin(100, 77);
+    /// Puts a value between the elements.
+    Dilate = "tfl.dilate"(input, dilations, padding_value) .builtin(203, 0);
+    /// Adds an axis of size 1.
+    ExpandDims = "tfl.expand_dims"(input, dim) .builtin(70, 52);
+    /// Drops the given axes of size 1, or else all of them.
+    Squeeze = "tfl.squeeze"(input) { squeeze_dims: Option<Attr> => 0 } .builtin(43, 30);
+    /// Repeats a whole tensor along each axis.
+    Tile = "tfl.tile"(input, multiples) .builtin(69, 51);
+    /// Stacks tensors along a new axis.
+    Pack = "tfl.pack"(*values) { values_count: i32 => 0, axis: i32 => 1 } .builtin(83, 59);
+    /// Takes a tensor apart along an axis, which goes.
+    Unpack = "tfl.unpack"(input) { num: i32 => 0, axis: i32 => 1 } .any_results().builtin(88, 64);
+    /// Cuts a tensor into equal parts.
+    Split = "tfl.split"(split_dim, value) { num_splits: i32 => 0 } .any_results().builtin(49, 35).typed_by(1);
+    /// Cuts a tensor into parts of the given sizes, of which one may be −1 for the rest.
+    SplitV = "tfl.split_v"(value, size_splits, split_dim) { num_splits: i32 => 0 } .any_results().builtin(102, 79);
+    /// Reverses the start of each sequence, up to its own length.
+    ReverseSequence = "tfl.reverse_sequence"(input, seq_lengths) { seq_dim: i32 => 0, batch_dim: i32 => 1 } .builtin(112, 87);
+    /// Moves square blocks of pixels into the channels.
+    SpaceToDepth = "tfl.space_to_depth"(input) { block_size: i32 => 0 } .builtin(26, 19);
+    /// Spreads channels over square blocks of pixels.
+    DepthToSpace = "tfl.depth_to_space"(input) { block_size: i32 => 0 } .builtin(5, 94);
+    /// Pads, and moves each position within a block to a batch of its own.
+    SpaceToBatchNd = "tfl.space_to_batch_nd"(input, block_shape, paddings) .builtin(38, 25);
+    /// Interleaves batches into blocks, and crops.
+    BatchToSpaceNd = "tfl.batch_to_space_nd"(input, block_shape, indices) .builtin(37, 24);
+}

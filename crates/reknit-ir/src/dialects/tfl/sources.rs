@@ -1,0 +1,43 @@
+//! Ops that make a tensor out of nothing but sizes and scalars.
+
+use super::*;
+
+ops! {
+    /// A constant.
+    Const = "tfl.pseudo_const"() { value: Attr } .is(Traits::CONSTANT).verify(verify::constant);
+    /// A quantized constant, by its stored values.
+    QConst = "tfl.pseudo_qconst"() { qtype: Type, value: Attr } .is(Traits::CONSTANT);
+    /// Stands for an operand that is left out.
+    NoValue = "tfl.no_value"() { value: Attr = Attr::Unit } .is(Traits::CONSTANT);
+    /// A constant that is stored without its zeros.
+    SparseConst = "tfl.pseudo_sparse_const"() { value: Attr, s_param: Attr, compressed_data: Attr };
+    /// A quantized constant that is stored without its zeros.
+    SparseQConst = "tfl.pseudo_sparse_qconst"() { qtype: Type, value: Attr, s_param: Attr, compressed_data: Attr };
+    /// A constant whose bytes lie outside the model's text.
+    ExternalConst = "tfl.external_const"() { buffer_index: Option<i32>, external_buffer: Option<Attr> };
+    /// Fills in the zeros of a sparse constant.
+    Densify = "tfl.densify"(input) .builtin(124, 99);
+
+    /// The sizes of a tensor.
+    Shape = "tfl.shape"(input) .builtin(77, 55);
+    /// The number of a tensor's dimensions.
+    Rank = "tfl.rank"(input) .builtin(110, 86);
+    /// The shape to which two shapes broadcast.
+    BroadcastArgs = "tfl.broadcast_args"(s0, s1) .builtin(145, 0);
+    /// A tensor that holds one value everywhere.
+    Fill = "tfl.fill"(dims, input) .builtin(94, 68).typed_by(1);
+    /// Zeros in the shape of a tensor.
+    ZerosLike = "tfl.zeros_like"(input) .builtin(93, 67);
+    /// The numbers from `start` up to `limit`, in steps of `delta`.
+    Range = "tfl.range"(start, limit, delta) .builtin(96, 73);
+
+    /// Random numbers in `[0, 1)`.
+    RandomUniform = "tfl.random_uniform"(shape) { seed: i64 = 0 => 0, seed2: i64 = 0 => 1 }
+        .has_effects().builtin(148, 114);
+    /// Random numbers with mean 0 and variance 1.
+    RandomStandardNormal = "tfl.random_standard_normal"(shape) { seed: i64 = 0 => 0, seed2: i64 = 0 => 1 }
+        .has_effects().builtin(146, 114);
+    /// Draws classes at random, by their logits.
+    Multinomial = "tfl.multinomial"(logits, num_samples) { seed: i64 = 0 => 0, seed2: i64 = 0 => 1 }
+        .has_effects().builtin(149, 114);
+}

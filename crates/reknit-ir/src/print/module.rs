@@ -1,0 +1,136 @@
+//! Modules and functions, in their custom and their generic form.
+
+use std::fmt::{self, Write};
+
+use super::{Names, Printer};
+use crate::{Attr, Attrs, Body, Header, OpId, Type};
+
+impl<'a> Printer<'a> {
+    pub(super) fn module(
+        &mut self,
+        name: Option<&str>,
+        attrs: &Attrs,
+        functions: impl IntoIterator<Item = (&'a Header, Option<&'a Body>)>,
+    ) -> fmt::Result {
+        if self.printing.generic {
+            self.write_str("\"builtin.module\"()")?;
+            let name = name.map(|name| ("sym_name".into(), Attr::Str(name.into())));
+            self.spaced_dict(["<", ">"], name.iter())?;
+            self.write_str(" ({\n")?;
+        } else {
+            self.write_str("module")?;
+            if let Some(name) = name {
+                self.write_char(' ')?;
+                self.symbol(name)?;
+            }
+            self.keyword_attrs(attrs)?;
+            self.write_str(" {\n")?;
+        }
+        for (index, (header, body)) in functions.into_iter().enumerate() {
+            self.function = index;
+            if let Some(body) = body {
+                (self.body, self.names) = (body, Names::new(body, !self.printing.generic));
+            }
+            match self.printing.generic {
+                true => self.generic_function(header, body.is_some())?,
+                false => self.function(header, body.is_some())?,
+            }
+            self.location(None)?;
+            self.write_char('\n')?;
+        }
+        self.write_char('}')?;
+        if self.printing.generic {
+            self.generic_end(attrs)?;
+        }
+        self.write_char('\n')?;
+        let mut aliases: Vec<_> = self.aliases.drain().collect();
+        aliases.sort_by_key(|&(_, number)| number);
+        aliases.iter().try_for_each(|(text, number)| writeln!(self, "#loc{number} = loc({text})"))
+    }
+
+    fn function(&mut self, header: &Header, has_body: bool) -> fmt::Result {
+        self.write_str("  func.func ")?;
+        header.visibility.iter().try_for_each(|visibility| write!(self, "{visibility} "))?;
+        self.symbol(&header.name)?;
+        self.write_char('(')?;
+        self.separated(header.arguments.iter().enumerate(), |this, (at, (ty, attrs))| {
+            if has_body {
+                write!(this, "%arg{at}: ")?;
+            }
+            this.typed_attrs(ty, attrs)
+        })?;
+        self.write_char(')')?;
+        match &header.results[..] {
+            [] => {}
+            [(ty, attrs)] if attrs.is_empty() => {
+                self.write_str(" -> ").and_then(|()| self.ty(ty))?
+            }
+            results => {
+                self.write_str(" -> (")?;
+                self.separated(results, |this, (ty, attrs)| this.typed_attrs(ty, attrs))?;
+                self.write_char(')')?;
+            }
+        }
+        self.keyword_attrs(&header.attrs)?;
+        if has_body {
+            self.write_char(' ')?;
+            self.region(Body::ENTRY)?;
+        }
+        Ok(())
+    }
+
+    fn generic_function(&mut self, header: &Header, has_body: bool) -> fmt::Result {
+        let dicts = |items: &[(Type, Attrs)]| {
+            let dicts = items.iter().map(|(_, attrs)| Attr::Dict(attrs.clone()));
+            items.iter().any(|(_, attrs)| !attrs.is_empty()).then(|| Attr::Array(dicts.collect()))
+        };
+        let ty = Attr::Signature(header.argument_types().into(), header.result_types().into());
+        let properties = [
+            ("arg_attrs", dicts(&header.arguments)),
+            ("function_type", Some(ty)),
+            ("res_attrs", dicts(&header.results)),
+            ("sym_name", Some(Attr::Str(header.name.clone()))),
+            ("sym_visibility", header.visibility.clone().map(Attr::Str)),
+        ];
+        let properties: Attrs =
+            properties.into_iter().filter_map(|(name, attr)| Some((name.into(), attr?))).collect();
+        self.write_str("  \"func.func\"()")?;
+        self.spaced_dict(["<", ">"], properties.iter())?;
+        self.write_str(" (")?;
+        if has_body {
+            self.region(Body::ENTRY)?
+        } else {
+            self.write_str("{\n  }")?
+        }
+        self.generic_end(&header.attrs)
+    }
+
+    fn generic_end(&mut self, attrs: &Attrs) -> fmt::Result {
+        self.write_char(')')?;
+        self.spaced_dict(["", ""], attrs.iter())?;
+        self.write_str(" : () -> ()")
+    }
+
+    fn typed_attrs(&mut self, ty: &Type, attrs: &Attrs) -> fmt::Result {
+        self.ty(ty)?;
+        self.spaced_dict(["", ""], attrs.iter())
+    }
+
+    fn keyword_attrs(&mut self, attrs: &Attrs) -> fmt::Result {
+        self.spaced_dict(["attributes ", ""], attrs.iter())
+    }
+
+    /// Prints the location of an op, or else of the function, if locations are wanted.
+    pub(super) fn location(&mut self, op: Option<OpId>) -> fmt::Result {
+        if !self.printing.locations {
+            return Ok(());
+        }
+        let text = self.resolver.location(self.function, op).unwrap_or_else(|| "unknown".into());
+        if self.printing.local_scope {
+            return write!(self, " loc({text})");
+        }
+        let next = self.aliases.len() + 1;
+        let number = *self.aliases.entry(text).or_insert(next);
+        write!(self, " loc(#loc{number})")
+    }
+}

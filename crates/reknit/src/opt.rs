@@ -1,0 +1,87 @@
+//! `reknit opt`: single passes, behind the command line of MLIR's `opt` tools.
+
+mod args;
+mod expected;
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    panic::{self, AssertUnwindSafe},
+    process::ExitCode,
+};
+
+use reknit_db::{Compiler, Diagnostic};
+
+use self::args::Args;
+use crate::{cli, job::describe, report};
+
+/// The line between the modules of one file.
+const SPLIT: &str = "// -----";
+
+pub(crate) fn run(words: Vec<String>) -> ExitCode {
+    if words.iter().any(|word| ["-h", "-help", "--help"].contains(&word.as_str())) {
+        _ = io::stdout().write_all(args::help().as_bytes());
+        return ExitCode::SUCCESS;
+    }
+    let args = Args::parse(words).unwrap_or_else(|message| cli::refuse("opt", &message));
+    let name = args.input.as_deref().unwrap_or("<stdin>");
+    let errors = process(&args, name).unwrap_or_else(|message| vec![Diagnostic::error(message)]);
+    for error in &errors {
+        _ = writeln!(anstream::stderr(), "{}", report::human::diagnostic(name, error));
+    }
+    if errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Writes the output, and gives the errors in the input.
+fn process(args: &Args, name: &str) -> Result<Vec<Diagnostic>, String> {
+    let unreadable = |error| format!("cannot read {name}: {}", describe(&error));
+    let text =
+        args.input.as_ref().map_or_else(|| io::read_to_string(io::stdin()), fs::read_to_string);
+    let text = text.map_err(unreadable)?;
+    let (mut outputs, mut errors, mut lines_before) = (Vec::new(), Vec::new(), 0);
+    for chunk in if args.splits_input { chunks(&text) } else { vec![&*text] } {
+        let mut compiler = Compiler::default();
+        // Empty lines in place of the earlier chunks keep the line numbers those of the file.
+        let padded = io::repeat(b'\n').take(lines_before as u64).chain(chunk.as_bytes());
+        compiler.load(padded).map_err(unreadable)?;
+        let run = AssertUnwindSafe(|| compiler.opt(&args.schedule, args.printing, name));
+        let outcome = panic::catch_unwind(run)
+            .map_err(|_| "reknit failed on this input, which is a fault in reknit")?;
+        let (output, mut found) = match outcome {
+            Ok(output) => (output + "\n", Vec::new()),
+            Err(found) => (String::new(), found),
+        };
+        if args.verifies_diagnostics {
+            found = expected::mismatches(chunk, lines_before, found);
+        }
+        outputs.push(output);
+        errors.append(&mut found);
+        lines_before += chunk.matches('\n').count();
+    }
+    let output = outputs.join(&format!("{SPLIT}\n"));
+    let written = match &args.output {
+        Some(_) if !errors.is_empty() => Ok(()),
+        Some(path) => fs::write(path, output),
+        None => io::stdout().write_all(output.as_bytes()),
+    };
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            let path = args.output.as_deref().unwrap_or("the output");
+            Err(format!("cannot write {path}: {}", describe(&error)))
+        }
+        _ => Ok(errors),
+    }
+}
+
+/// The text, cut after each line that is just [`SPLIT`].
+fn chunks(text: &str) -> Vec<&str> {
+    let (mut chunks, mut start, mut end) = (Vec::new(), 0, 0);
+    for line in text.split_inclusive('\n') {
+        end += line.len();
+        if line.trim() == SPLIT {
+            chunks.push(&text[std::mem::replace(&mut start, end)..end]);
+        }
+    }
+    chunks.push(&text[start..]);
+    chunks
+}
