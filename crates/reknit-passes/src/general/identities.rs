@@ -17,6 +17,10 @@ fn remove_neutral_operand(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
     let (x, _) =
         op.orders().find(|&(_, c)| cx.splat(c).is_ok_and(|c| c == neutral)).ok_or(NoMatch)?;
     require!(cx.ty(x) == cx.ty(op.result), "the constant also broadcasts the other operand");
+    require!(
+        dtype.is_float() || op.activation == Activation::None,
+        "LiteRT applies an activation to integers only as part of an op"
+    );
     replace(op.activation.function().map_or(Ok(x), |function| cx.unary(function, x))?)
 }
 
