@@ -1,6 +1,6 @@
 //! The kernels of StableHLO's ops, but for those that [`crate::by_function`] covers.
 
-use reknit_ir::stablehlo::*;
+use reknit_ir::{Attr, parse_type, stablehlo::*};
 use reknit_tensor::{BinaryFn, Dims, Error, Result, Tensor, UnaryFn, shape};
 
 use crate::{Call, kernels};
@@ -48,7 +48,24 @@ pub(crate) fn several_results(call: &Call<'_>) -> Option<Result<Vec<Tensor>>> {
     if is_identity {
         return Some(call.all_operands());
     }
-    call.op.view().map(|op| batch_norm_training(&op, call))
+    let training = call.op.view().map(|op| batch_norm_training(&op, call));
+    training.or_else(|| quantize_call(&call.op.view()?, call))
+}
+
+/// litert-torch's two calls both take and give floats, so the first one does all the rounding.
+fn quantize_call(op: &CustomCall, call: &Call<'_>) -> Option<Result<Vec<Tensor>>> {
+    let &[input] = &op.inputs[..] else { return None };
+    let rounded = || {
+        let qtype = op.backend_config.as_ref().and_then(Attr::as_str).and_then(parse_type);
+        let affine = qtype.map(|ty| call.affine(&ty)).transpose()?.flatten();
+        let affine = affine.ok_or_else(|| Error("it names no quantized type".to_owned()))?;
+        Ok(vec![affine.dequantize(&affine.quantize(&call[input])?)?])
+    };
+    match op.call_target_name.as_str() {
+        "odml_torch.uniform_quantize" => Some(rounded()),
+        "odml_torch.uniform_dequantize" => Some(call.all_operands()),
+        _ => None,
+    }
 }
 
 fn function(call: &Call<'_>) -> Result<BinaryFn> {

@@ -7,6 +7,7 @@ mod arithmetic;
 mod broadcast;
 mod functions;
 mod matmul;
+mod repair;
 mod reshape;
 mod tidy;
 mod transpose;
@@ -85,7 +86,7 @@ pub(crate) static OPTIMIZE: Pass = Pass {
 
 pub(crate) static TIDY: Pass = Pass {
     name: "tidy",
-    summary: "Removes what was left in place for the sake of other passes.",
-    action: Action::Rules(&[identities::RULES, reshape::MERGING, tidy::RULES]),
+    summary: "Removes what was left in place for other passes, and forms that the kernels refuse.",
+    action: Action::Rules(&[identities::RULES, reshape::MERGING, tidy::RULES, repair::RULES]),
     ..Pass::PLAIN
 };

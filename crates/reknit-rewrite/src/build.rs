@@ -64,6 +64,27 @@ impl Cx<'_> {
         }
     }
 
+    /// `input` with the scale and zero point of `like`, for the kernels that pick among stored
+    /// values and never look at a scale.
+    pub fn requantize(&self, input: Value, like: Value) -> Value {
+        let (ty, wanted) = (self.ty(input), self.ty(like));
+        match (ty.quantization(), wanted.quantization()) {
+            (Some(old), Some(new)) if old != new && old.axis.or(new.axis).is_none() => {
+                let qtype = ty.with_element(new.clone());
+                self.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype)
+            }
+            _ => input,
+        }
+    }
+
+    /// The numbers that `input` stands for, quantized or not, as a plain `dtype`.
+    pub fn real_values(&self, input: Value, dtype: DType) -> Value {
+        let ty = self.ty(input);
+        let dequantized =
+            |it: &QuantType| self.build(tfl::Dequantize { input }, ty.with_element(it.expressed));
+        self.cast(ty.quantization().map_or(input, dequantized), dtype)
+    }
+
     pub fn unary(&self, function: UnaryFn, x: Value) -> Attempt<Value> {
         let op = match function {
             UnaryFn::Gelu | UnaryFn::GeluTanh => {

@@ -56,6 +56,11 @@ pub fn check_op(body: &Body, op: &Op) -> Result<()> {
         op.kind,
         kernel.max_rank
     );
+    ensure!(
+        !op.kind.is(Traits::ACTIVATES) || op.activation() != tfl::Activation::Tanh,
+        "LiteRT's `{}` would skip its fused `tanh`",
+        op.kind
+    );
     if op.kind == tfl::Quantize::KIND {
         let is_plain = |ty: &QuantType| {
             ty.range == QuantType::full_range(ty.storage) && (8..=16).contains(&ty.storage.bits())

@@ -17,10 +17,8 @@ fn legalize_convolution(cx: &Cx<'_>, op: Match<hlo::Convolution>) -> Rewrite {
         }
     };
     let dtype = cx.dtype(op.result).map_err(|_| blocked!("it is quantized"))?;
-    let arranged = |operand: Value, axes: &[usize]| {
-        require!(cx.dtype(operand).is_ok(), "it is quantized");
-        cx.transpose(cx.cast(operand, dtype), axes)
-    };
+    let arranged =
+        |operand: Value, axes: &[usize]| cx.transpose(cx.real_values(operand, dtype), axes);
     let input = as_2d(cx, arranged(op.lhs, &dims.input)?)?;
     let filter = as_2d(cx, cx.reverse(arranged(op.rhs, &dims.kernel)?, &op.reversed_axes()))?;
 

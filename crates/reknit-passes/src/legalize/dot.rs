@@ -26,10 +26,7 @@ fn legalize_dot_general(cx: &Cx<'_>, op: Match<hlo::DotGeneral>) -> Rewrite {
     require!(depth > 0, "it sums over nothing");
 
     let arranged = |operand: Value, axes: &[&[usize]], shape: &[&[usize]]| {
-        let widened = cx
-            .dtype(operand)
-            .and(cx.dtype(op.result))
-            .map_or(operand, |dtype| cx.cast(operand, dtype));
+        let widened = cx.dtype(op.result).map_or(operand, |dtype| cx.real_values(operand, dtype));
         cx.reshape(cx.transpose(widened, &concat(axes))?, &concat(shape))
     };
     let x =

@@ -16,7 +16,13 @@ pub(super) const RULES: &[Rule] = rules![
 /// A function of one tensor → the builtin op for the same function.
 fn legalize_unary(cx: &Cx<'_>, op: Match<Unary>) -> Rewrite {
     guard!(cx.body()[op.id].kind.builtin.is_none());
-    replace(cx.unary(op.function, op.input)?)
+    let qtype = cx.ty(op.result);
+    let Some(quantization) = qtype.quantization() else {
+        return replace(cx.unary(op.function, op.input)?);
+    };
+    // Few integer kernels give any scale that is asked for. `tfl-fuse-qdq` knows which do.
+    let input = cx.unary(op.function, cx.real_values(op.input, quantization.expressed))?;
+    replace(cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype))
 }
 
 /// A function of two tensors → the builtin op for the same function.
@@ -29,7 +35,10 @@ fn legalize_binary(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
     };
     let kind = tfl::computing(Computes::Binary(function));
     let kind = kind.ok_or_else(|| blocked!("LiteRT has no op that computes this function"))?;
-    replace(cx.build(Binary { kind, function, ..op.view }, cx.ty(op.result)))
+    let picks = matches!(function, BinaryFn::Max | BinaryFn::Min);
+    let [lhs, rhs] =
+        [op.lhs, op.rhs].map(|it| if picks { cx.requantize(it, op.result) } else { it });
+    replace(cx.build(Binary { kind, function, lhs, rhs, ..op.view }, cx.ty(op.result)))
 }
 
 /// `compare LT` → `less`, and so on.
@@ -49,15 +58,14 @@ fn legalize_convert(cx: &Cx<'_>, op: Match<hlo::Convert>) -> Rewrite {
 
 /// `select` → `select_v2`.
 fn legalize_select(cx: &Cx<'_>, op: Match<hlo::Select>) -> Rewrite {
-    replace(cx.build(
-        tfl::SelectV2 { condition: op.pred, x: op.on_true, y: op.on_false },
-        cx.ty(op.result),
-    ))
+    let [x, y] = [op.on_true, op.on_false].map(|it| cx.requantize(it, op.result));
+    replace(cx.build(tfl::SelectV2 { condition: op.pred, x, y }, cx.ty(op.result)))
 }
 
 /// `clamp(low, x, high)` → `minimum(maximum(x, low), high)`.
 fn legalize_clamp(cx: &Cx<'_>, op: Match<hlo::Clamp>) -> Rewrite {
-    replace(cx.binary(BinaryFn::Min, cx.binary(BinaryFn::Max, op.operand, op.min)?, op.max)?)
+    let [low, x, high] = [op.min, op.operand, op.max].map(|it| cx.requantize(it, op.result));
+    replace(cx.binary(BinaryFn::Min, cx.binary(BinaryFn::Max, x, low)?, high)?)
 }
 
 /// `uniform_quantize` → `quantize`.

@@ -77,10 +77,14 @@ fn legalize_slice(cx: &Cx<'_>, op: Match<hlo::Slice>) -> Rewrite {
     if strides.iter().all(|&stride| stride == 1) {
         return replace(cx.slice(op.operand, &op.start_indices, &sizes)?);
     }
+    // The limits were meant for the old strides.
+    let end = |axis: usize| {
+        op.start_indices[axis] + (sizes[axis] * strides[axis]).saturating_sub(strides[axis] - 1)
+    };
     let slice = tfl::StridedSlice {
         input: op.operand,
         begin: cx.dims(&op.start_indices),
-        end: cx.dims(&op.limit_indices),
+        end: cx.dims(&(0..sizes.len()).map(end).collect::<Dims>()),
         strides: cx.dims(&strides),
         begin_mask: 0,
         end_mask: 0,
@@ -100,7 +104,8 @@ fn legalize_concatenate(cx: &Cx<'_>, op: Match<hlo::Concatenate>) -> Rewrite {
     {
         return replace(whole);
     }
-    let (values, axis) = (op.inputs.clone(), op.dimension as i32);
+    let values = op.inputs.iter().map(|&input| cx.requantize(input, op.result)).collect();
+    let axis = op.dimension as i32;
     replace(cx.build(
         tfl::Concatenation { values, axis, fused_activation_function: Activation::None },
         ty,
@@ -109,5 +114,6 @@ fn legalize_concatenate(cx: &Cx<'_>, op: Match<hlo::Concatenate>) -> Rewrite {
 
 /// `pad` → `pad` or `padv2`, with a slice for negative edges.
 fn legalize_pad(cx: &Cx<'_>, op: Match<hlo::Pad>) -> Rewrite {
-    replace(cx.pad(op.operand, &op.edges(), Some(op.padding_value))?)
+    let [input, fill] = [op.operand, op.padding_value].map(|it| cx.requantize(it, op.result));
+    replace(cx.pad(input, &op.edges(), Some(fill))?)
 }

@@ -2,6 +2,7 @@
 
 use reknit_rewrite::Eagerness;
 
+use super::reshape::{is_per_tensor, rebuild};
 use crate::prelude::*;
 
 pub(super) const RULES: &[Rule] =
@@ -12,14 +13,31 @@ fn fold_constant_broadcast(cx: &Cx<'_>, op: Match<tfl::BroadcastTo>) -> Rewrite 
     replace(cx.fold(&cx.body()[op.id], &cx.ty(op.result), Eagerness::Insistent)?)
 }
 
-/// `reshape(reduce(x))` → `reduce(x)`, keeping or dropping its axes.
+/// `reshape(reduce(x))` → `reduce(x)`, keeping or dropping its axes. The reshape may have sunk past
+/// a few ops such as `sqrt(…)` or `… / n`.
 fn fold_reshape_into_reduction(cx: &Cx<'_>, reshape: Match<tfl::Reshape>) -> Rewrite {
-    let op = cx.def::<Reduction>(reshape.input)?;
+    const MAX_OPS_BETWEEN: usize = 8;
+    replace(reduced_into(cx, reshape.input, &cx.shape(reshape.result)?, MAX_OPS_BETWEEN)?)
+}
+
+/// `value` in another shape, which the reduction that it comes from can give by itself.
+fn reduced_into(cx: &Cx<'_>, value: Value, shape: &[usize], reach: usize) -> Attempt<Value> {
+    if let Ok(op) = cx.def::<Elementwise>(value) {
+        guard!(reach > 0 && cx.has_one_user(value) && is_per_tensor(cx, &op));
+        guard!(shape.len() <= op.kind.kernel.max_rank);
+        let is_scalar = |operand: Value| cx.rank(operand).is_ok_and(|rank| rank == 0);
+        let mut tensors = (0..op.operands.len()).filter(|&at| !is_scalar(op.operands[at]));
+        let (Some(at), None) = (tensors.next(), tensors.next()) else { return Err(NoMatch) };
+        let mut operands = op.operands.clone();
+        operands[at] = reduced_into(cx, operands[at], shape, reach - 1)?;
+        return Ok(rebuild(cx, &op, operands, shape));
+    }
+    let op = cx.def::<Reduction>(value)?;
     let other =
         shape::reduced(&cx.shape(op.input())?, &cx.axes(op.axes(), op.input())?, !op.keeps_dims());
-    guard!(other == cx.shape(reshape.result)?);
+    guard!(*other == *shape);
     require!(cx.has_one_user(op.result), "the reduction is also used elsewhere");
-    replace(cx.build(op.with_attr("keep_dims", !op.keeps_dims()), cx.ty(reshape.result)))
+    Ok(cx.build(op.with_attr("keep_dims", !op.keeps_dims()), cx.ty(value).with_shape(shape)))
 }
 
 /// `op(reshape(x), y)` → `op(x, y)`, if the reshape only adds axes that broadcasting adds too.

@@ -1,7 +1,7 @@
 //! PyTorch writes batch, layer, group and instance normalization with these two ops.
 
 use reknit_rewrite::Replacement;
-use reknit_tensor::BinaryFn::{Add, Mul, SquaredDifference, Sub};
+use reknit_tensor::BinaryFn::{Add, Mul, Sub};
 
 use crate::prelude::*;
 
@@ -19,10 +19,10 @@ fn unfuse_batch_norm_training(cx: &Cx<'_>, op: Match<hlo::BatchNormTraining>) ->
     let x = op.operand;
     let others = shape::other_axes(cx.rank(x)?, &[op.feature_index]);
     let mean = cx.reduce(tfl::Mean::KIND, x, &others, true)?;
+    let centred = cx.binary(Sub, x, mean)?;
     let variance =
-        cx.reduce(tfl::Mean::KIND, cx.binary(SquaredDifference, x, mean)?, &others, true)?;
-    let normal =
-        cx.binary(Mul, cx.binary(Sub, x, mean)?, inverse_deviation(cx, variance, op.epsilon)?)?;
+        cx.reduce(tfl::Mean::KIND, cx.unary(UnaryFn::Square, centred)?, &others, true)?;
+    let normal = cx.binary(Mul, centred, inverse_deviation(cx, variance, op.epsilon)?)?;
     let output = scale_and_shift(cx, normal, op.feature_index, op.scale, op.offset)?;
     let features = cx.shape(op.scale)?;
     Ok(Replacement(

@@ -69,7 +69,7 @@ fn fuse_quantized_layer(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite 
 }
 
 /// The kernels add the bias to their accumulator, so its scale must be the accumulator's.
-fn quantize_bias(
+pub(crate) fn quantize_bias(
     cx: &Cx<'_>,
     bias: Value,
     input_scale: f64,
