@@ -1,0 +1,95 @@
+//! Reads the cases of `fixtures/rules`, and their directives.
+
+use std::path::Path;
+
+use crate::{Result, fixtures, rule_names, shorthand};
+
+const SEPARATOR: &str = "// -----\n";
+
+pub(crate) struct Case {
+    /// Its file and line, and its first comment.
+    pub(crate) name: String,
+    /// Plain MLIR, in which every line has the number that it has in the file.
+    pub(crate) text: String,
+    pub(crate) expectations: Vec<Expectation>,
+    /// Part of the message with which the build must be refused.
+    pub(crate) error: Option<String>,
+    /// The least and the greatest input.
+    pub(crate) inputs: (f64, f64),
+    /// How far a float may be off, if not by the usual share of its output's range.
+    pub(crate) tolerance: Option<f64>,
+}
+
+pub(crate) enum Expectation {
+    Fires(String),
+    /// A rule, and part of its reason.
+    Blocked(String, String),
+    Quiet(String),
+    Ops(String),
+}
+
+impl Case {
+    pub(crate) fn all() -> Vec<Case> {
+        fixtures("rules").iter().flat_map(|path| Case::in_file(path)).collect()
+    }
+
+    fn in_file(path: &Path) -> Vec<Case> {
+        let file = std::fs::read_to_string(path).unwrap().replace('\r', "");
+        let mut parts = file.split(SEPARATOR);
+        let mut before = parts.next().unwrap().to_owned();
+        let read = |part: &str| {
+            before.push('\n');
+            let (file, line) = (path.file_name().unwrap().display(), before.lines().count() + 1);
+            let title = part.lines().next().unwrap_or_default().trim_start_matches("// ");
+            let mut case =
+                Case::new(format!("fixtures/rules/{file}:{line}: {title}"), &before, part);
+            before.push_str(&"\n".repeat(part.lines().count()));
+            let comments = part.lines().filter_map(|line| line.trim().strip_prefix("// "));
+            // Prose starts with a capital, so a misspelt directive is not taken for it.
+            let directives = comments
+                .filter_map(|comment| comment.split_once(':'))
+                .filter(|(key, _)| key.bytes().all(|it| it.is_ascii_lowercase()));
+            for (key, value) in directives {
+                case.direct(key, value.trim()).unwrap_or_else(|it| panic!("{}: {it}", case.name));
+            }
+            assert!(case.error.is_some() || !case.expectations.is_empty(), "{}", case.name);
+            case
+        };
+        parts.map(read).collect()
+    }
+
+    pub(crate) fn new(name: String, prelude: &str, text: &str) -> Case {
+        Case {
+            name,
+            text: shorthand::expand(&format!("{prelude}{text}")),
+            expectations: Vec::new(),
+            error: None,
+            inputs: (-4.0, 4.0),
+            tolerance: None,
+        }
+    }
+
+    fn direct(&mut self, key: &str, value: &str) -> Result<()> {
+        let rule = |name: &str| rule_names().take(name).ok_or(format!("no rule is named `{name}`"));
+        let number = |text: &str| text.parse().map_err(|_| format!("`{text}` is not a number"));
+        let pair = |between| value.split_once(between).ok_or(format!("expected `{between}`"));
+        match key {
+            "fires" | "quiet" => {
+                let expect = if key == "fires" { Expectation::Fires } else { Expectation::Quiet };
+                for name in value.split_whitespace() {
+                    self.expectations.push(expect(rule(name)?));
+                }
+            }
+            "blocked" => {
+                let (name, reason) = pair(": ")?;
+                self.expectations.push(Expectation::Blocked(rule(name)?, reason.to_owned()));
+            }
+            "ops" => self.expectations.push(Expectation::Ops(value.to_owned())),
+            "error" => self.error = Some(value.to_owned()),
+            "inputs" => self.inputs = (number(pair(" to ")?.0)?, number(pair(" to ")?.1)?),
+            "tolerance" => self.tolerance = Some(number(value)?),
+            _ => return Err(format!("there is no directive `{key}`")),
+        }
+        Ok(())
+    }
+}

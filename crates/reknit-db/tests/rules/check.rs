@@ -1,0 +1,103 @@
+//! Holds one case to its directives, and to the numbers of its own source.
+
+use reknit_db::{Format, Remark};
+use reknit_ir::Type;
+use reknit_tensor::Tensor;
+
+use crate::{
+    Result,
+    case::{Case, Expectation},
+    litert::Model,
+    numbers::{self, Random},
+    program::{Program, build, compiler},
+    rule_names,
+};
+
+/// How many sets of inputs each entry runs on.
+const ROUNDS: u64 = 3;
+
+pub(crate) fn check(case: &Case) -> Result<()> {
+    let source = Program::parse(case.text.as_bytes())?;
+    let compiler = compiler(&case.text);
+    let ops = match (build(&compiler, Format::Tflite), &case.error) {
+        (Ok(tflite), None) => {
+            let printed = Program::parse(&build(&compiler, Format::Mlir)?)
+                .map_err(|error| format!("the final IR does not parse: {error}"))?;
+            check_numbers(case, &source, &printed, &Model::new(&tflite))
+                .map_err(|error| format!("{error} (ops: {})", printed.ops()))?;
+            printed.ops()
+        }
+        (Err(message), Some(part)) if message.contains(part) => String::new(),
+        (Err(message), _) => return Err(format!("the build is refused: {message}")),
+        (Ok(_), Some(_)) => return Err("the build is not refused".to_owned()),
+    };
+    check_expectations(case, &compiler.remarks(), &ops)
+}
+
+fn check_expectations(case: &Case, remarks: &[Remark], ops: &str) -> Result<()> {
+    let known = rule_names();
+    if let Some(remark) = remarks.iter().find(|it| !known.contains(&it.rule)) {
+        return Err(format!("`{}` is missing from `STEPS`", remark.rule));
+    }
+    let about = |rule: &str| -> Vec<&str> {
+        let remarks = remarks.iter().filter(|it| it.rule == rule);
+        remarks.map(|it| it.blocked.as_deref().unwrap_or("fires")).collect()
+    };
+    let fault = |expectation: &Expectation| match expectation {
+        Expectation::Fires(rule) if !about(rule).contains(&"fires") => {
+            Some(format!("`{rule}` must fire, but: {:?}", about(rule)))
+        }
+        Expectation::Blocked(rule, reason)
+            if about(rule).contains(&"fires")
+                || !about(rule).iter().any(|it| it.contains(reason)) =>
+        {
+            Some(format!("`{rule}` must be blocked by \"{reason}\", but: {:?}", about(rule)))
+        }
+        Expectation::Quiet(rule) if !about(rule).is_empty() => {
+            Some(format!("`{rule}` must be quiet, but: {:?}", about(rule)))
+        }
+        Expectation::Ops(expected) if expected != ops => {
+            Some(format!("the ops are `{ops}`, not `{expected}`"))
+        }
+        _ => None,
+    };
+    let faults: Vec<String> = case.expectations.iter().filter_map(fault).collect();
+    if faults.is_empty() { Ok(()) } else { Err(faults.join("\n    ")) }
+}
+
+fn check_numbers(case: &Case, source: &Program, printed: &Program, model: &Model) -> Result<()> {
+    for (entry, function) in source.entries().into_iter().enumerate() {
+        let (arguments, results) =
+            (function.header.argument_types(), function.header.result_types());
+        for mut random in (1..=ROUNDS).map(Random::new) {
+            let inputs: Vec<_> =
+                arguments.iter().map(|ty| random.tensor(ty, case.inputs)).collect();
+            let expected = source.run(entry, &inputs).map_err(|it| format!("the source: {it}"))?;
+            let compare = |actual: Vec<Tensor>| {
+                assert_eq!(actual.len(), results.len(), "{}", case.name);
+                (0..results.len()).try_for_each(|at| {
+                    let tolerance = tolerance(case, &results[at], &expected[at]);
+                    numbers::compare(&actual[at], &expected[at], tolerance)
+                        .map_err(|error| format!("output {at} {error}"))
+                })
+            };
+            printed
+                .run(entry, &inputs)
+                .and_then(compare)
+                .map_err(|it| format!("the final IR: {it}"))?;
+            model.run(entry, &inputs).and_then(compare).map_err(|it| format!("LiteRT: {it}"))?;
+        }
+    }
+    Ok(())
+}
+
+fn tolerance(case: &Case, ty: &Type, expected: &Tensor) -> f64 {
+    match ty.dtype() {
+        Some(dtype) if dtype.is_float() => {
+            case.tolerance.unwrap_or_else(|| 1e-4 * numbers::range(expected))
+        }
+        Some(_) => 0.0,
+        // Integer kernels round on the way, so they may end on the next step.
+        None => 1.0,
+    }
+}

@@ -1,0 +1,81 @@
+//! The LiteRT interpreter, in one Python process for all tests.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    path::Path,
+    process::{Child, Command, Stdio},
+    sync::{Mutex, PoisonError},
+};
+
+use reknit_tensor::{DType, Tensor};
+use serde_json::{Value as Json, json};
+use tempfile::NamedTempFile;
+
+use crate::{Result, numbers::to_hex, workspace};
+
+/// A `.tflite` file.
+pub(crate) struct Model(NamedTempFile);
+
+impl Model {
+    pub(crate) fn new(bytes: &[u8]) -> Model {
+        let mut file = NamedTempFile::new().unwrap();
+        file.write_all(bytes).unwrap();
+        Model(file)
+    }
+
+    pub(crate) fn run(&self, entry: usize, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let encode = |it: &Tensor| json!({"dtype": it.dtype().name(), "shape": it.shape(), "hex": to_hex(it)});
+        let inputs: Vec<Json> = inputs.iter().map(encode).collect();
+        ask(json!(["run", self.0.path(), entry, inputs])).map(decode)
+    }
+
+    pub(crate) fn describe(&self) -> Json {
+        ask(json!(["describe", self.0.path()])).unwrap()
+    }
+}
+
+/// The arrays `prefix_0`, `prefix_1`… of an `.npz` file.
+pub(crate) fn load(path: &Path, prefix: &str) -> Vec<Tensor> {
+    decode(ask(json!(["load", path, prefix])).unwrap())
+}
+
+fn decode(tensors: Json) -> Vec<Tensor> {
+    let decode = |it: &Json| {
+        let dtype = DType::from_name(it["dtype"].as_str().unwrap()).unwrap();
+        let shape: Vec<usize> = serde_json::from_value(it["shape"].clone()).unwrap();
+        let bytes = const_hex::decode(it["hex"].as_str().unwrap()).unwrap();
+        Tensor::from_bytes(dtype, &shape, bytes.into()).unwrap()
+    };
+    tensors.as_array().unwrap().iter().map(decode).collect()
+}
+
+/// A kernel may abort the process. That fails one case, and the next starts another.
+fn ask(request: Json) -> Result<Json> {
+    static PYTHON: Mutex<Option<Child>> = Mutex::new(None);
+    let mut slot = PYTHON.lock().unwrap_or_else(PoisonError::into_inner);
+    let python = slot.get_or_insert_with(start);
+    let mut line = String::new();
+    let request = format!("{request}\n");
+    let answered = (python.stdin.as_mut().unwrap().write_all(request.as_bytes()))
+        .and_then(|()| BufReader::new(python.stdout.as_mut().unwrap()).read_line(&mut line));
+    if !answered.is_ok_and(|length| length > 0) {
+        return Err(format!("Python ended with {}", slot.take().unwrap().wait().unwrap()));
+    }
+    let mut answer: Json = serde_json::from_str(&line).unwrap();
+    match answer["error"].as_str() {
+        Some(error) => Err(error.to_owned()),
+        None => Ok(answer["ok"].take()),
+    }
+}
+
+/// The script ends when its input does, which is when the tests do.
+fn start() -> Child {
+    let python = std::env::var_os("REKNIT_PYTHON")
+        .map_or_else(|| workspace().join("target/litert/bin/python"), Into::into);
+    Command::new(&python)
+        .arg(workspace().join("scripts/interpret.py"))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap_or_else(|_| panic!("there is no {}: run `cargo xtask test`", python.display()))
+}

@@ -1,0 +1,88 @@
+//! MLIR text, lowered so that the evaluator can run it with no pass in between.
+
+use std::sync::Arc;
+
+use reknit_db::{Compiler, Format};
+use reknit_ir::{Body, Constant, Function, Module, SlotData, Source, Symbol};
+use reknit_syntax::{Ingested, Payload};
+use reknit_tensor::Tensor;
+
+use crate::Result;
+
+pub(crate) struct Program {
+    module: Module,
+    payloads: Vec<Payload>,
+}
+
+impl Program {
+    pub(crate) fn parse(text: &[u8]) -> Result<Program> {
+        let Ingested { skeleton, payloads } = reknit_syntax::ingest(text, |_| None).unwrap();
+        let module = reknit_ir::lower(&skeleton, &reknit_syntax::parse(skeleton.text()));
+        match module.errors.first() {
+            Some(error) => {
+                let line = skeleton.position(error.range.start()).line;
+                Err(format!("line {line}: {}", error.message))
+            }
+            None => Ok(Program { module, payloads }),
+        }
+    }
+
+    /// The public functions, in the order of their signatures.
+    pub(crate) fn entries(&self) -> Vec<&Function> {
+        let mut entries: Vec<_> =
+            self.module.functions.iter().filter(|it| it.header.is_public()).collect();
+        entries.sort_by_key(|function| function.header.name != "main");
+        entries
+    }
+
+    pub(crate) fn run(&self, entry: usize, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let body = self.entries()[entry].body.as_ref().unwrap();
+        reknit_eval::run(body, inputs.to_vec(), self).map_err(|error| error.0)
+    }
+
+    /// The builtin ops of all entries, without their dialect.
+    pub(crate) fn ops(&self) -> String {
+        let bodies = self.entries().into_iter().filter_map(|entry| entry.body.as_ref());
+        let kinds = bodies.flat_map(|body| body.ops(Body::ENTRY).map(|op| body[op].kind));
+        let builtins = kinds.filter(|kind| kind.builtin.is_some());
+        builtins.map(|kind| kind.name.trim_start_matches("tfl.")).collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl reknit_eval::Env for Program {
+    fn constant(&self, constant: &Constant) -> reknit_tensor::Result<Tensor> {
+        let Source::Slot(slot) = constant.source() else {
+            return reknit_eval::Literals.constant(constant);
+        };
+        match &self.module.function(&slot.owner).unwrap().slots[slot.index as usize] {
+            SlotData::Inline(tensor) => Ok(tensor.clone()),
+            SlotData::Elided => panic!("a case needs all of its weights"),
+            SlotData::Payload { index, skip, dtype, shape } => {
+                Tensor::from_bytes(*dtype, shape, self.payloads[*index].bytes.slice(skip..))
+            }
+        }
+    }
+
+    fn function(&self, symbol: &Symbol) -> Option<Arc<Body>> {
+        self.module.function(symbol)?.body.clone()
+    }
+}
+
+pub(crate) fn compiler(text: &str) -> Compiler {
+    let mut compiler = Compiler::default();
+    compiler.load(text.as_bytes()).unwrap();
+    compiler
+}
+
+/// The bytes of the output, or the messages with which it is refused.
+pub(crate) fn build(compiler: &Compiler, format: Format) -> Result<Vec<u8>> {
+    let build = compiler.build(format, &()).unwrap();
+    let messages = build.diagnostics.iter().map(|it| match &it.place {
+        Some(place) => format!("line {}: {}", place.position.line, it.message),
+        None => it.message.clone(),
+    });
+    let output = build.output.ok_or_else(|| messages.collect::<Vec<_>>().join("; "))?;
+    let mut bytes = Vec::new();
+    output.write_to(&mut bytes).unwrap();
+    Ok(bytes)
+}

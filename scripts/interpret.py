@@ -1,0 +1,103 @@
+"""Lets the tests run and read `.tflite` files with LiteRT's own code.
+
+Each line of the input is a JSON list, `[command, argument…]`. Each is answered by one line,
+`{"ok": …}` or `{"error": "…"}`. A tensor is `{"dtype", "shape", "hex"}`.
+"""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from numpy.typing import NDArray
+
+Json = dict[str, Any]
+
+# MLIR's names for NumPy's types.
+DTYPES = {"i1": "bool"} | {
+    f"{prefix}{bits}": f"{kind}{bits}"
+    for prefix, kind in [("f", "float"), ("i", "int"), ("ui", "uint")]
+    for bits in (8, 16, 32, 64)
+}
+
+
+def decode(tensor: Json) -> NDArray[Any]:
+    values = np.frombuffer(bytes.fromhex(tensor["hex"]), DTYPES[tensor["dtype"]])
+    return values.reshape(tensor["shape"])
+
+
+def encode(array: NDArray[Any]) -> Json:
+    dtype = next(name for name, numpy in DTYPES.items() if numpy == array.dtype.name)
+    return {"dtype": dtype, "shape": array.shape, "hex": array.tobytes().hex()}
+
+
+def run(path: str, entry: int, inputs: list[Json]) -> list[Json]:
+    """Calls the `entry`-th signature on the builtin kernels, with no delegate."""
+    content = Path(path).read_bytes()
+    signature = schema.ModelT.InitFromPackedBuf(content).signatureDefs[entry]
+    interpreter = Interpreter(
+        model_content=content,
+        experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    )
+    runner = interpreter.get_signature_runner(signature.signatureKey.decode())
+    pairs = zip(signature.inputs or [], inputs, strict=True)
+    outputs = runner(**{it.name.decode(): decode(tensor) for it, tensor in pairs})
+    return [encode(outputs[it.name.decode()]) for it in signature.outputs]
+
+
+def load(path: str, prefix: str) -> list[Json]:
+    """The arrays `prefix_0`, `prefix_1`… of an `.npz` file."""
+    with np.load(path) as arrays:
+        return [encode(arrays[f"{prefix}_{index}"]) for index in range(len(arrays))]
+
+
+def describe(path: str) -> Json:
+    """The file's tables, as the schema's own reader sees them."""
+    content = Path(path).read_bytes()
+    model = schema.ModelT.InitFromPackedBuf(content)
+    op_names = {code: name for name, code in vars(schema.BuiltinOperator).items()}
+
+    def tensor(it: Any) -> Json:
+        described = {"buffer": it.buffer}
+        if it.quantization:
+            described["scales"] = it.quantization.scale.tolist()
+            described["zero_points"] = it.quantization.zeroPoint.tolist()
+            described["axis"] = it.quantization.quantizedDimension
+        return described
+
+    def signature(it: Any) -> Json:
+        return {
+            "key": it.signatureKey.decode(),
+            "inputs": [pair.name.decode() for pair in it.inputs or []],
+            "outputs": [pair.name.decode() for pair in it.outputs or []],
+        }
+
+    # The reader's arrays are views of `content`, so their addresses tell where they lie in it.
+    start = np.frombuffer(content, np.uint8).ctypes.data
+    return {
+        "signatures": [signature(it) for it in model.signatureDefs],
+        "tensors": [
+            {it.name.decode(): tensor(it) for it in graph.tensors} for graph in model.subgraphs
+        ],
+        "versions": {op_names[it.builtinCode]: it.version for it in model.operatorCodes},
+        "offsets": [it.data.ctypes.data - start for it in model.buffers if it.data is not None],
+    }
+
+
+def main() -> None:
+    commands: dict[str, Callable[..., object]] = {"run": run, "load": load, "describe": describe}
+    for line in sys.stdin:
+        command, *arguments = json.loads(line)
+        try:
+            answer = {"ok": commands[command](*arguments)}
+        except (RuntimeError, ValueError) as error:
+            answer = {"error": str(error)}
+        print(json.dumps(answer), flush=True)
+
+
+if __name__ == "__main__":
+    main()
