@@ -1,10 +1,13 @@
 //! Forms that the `tfl` dialect allows, and that LiteRT's kernels refuse or get wrong.
 
+use reknit_ir::{IntoOp, QuantType, Traits};
+use reknit_rewrite::Eagerness;
 use reknit_tensor::Tensor;
 
+use super::reshape::is_per_tensor;
 use crate::{prelude::*, quantize::quantize_bias};
 
-pub(super) const RULES: &[Rule] = rules![unfuse_activation, add_missing_bias];
+pub(super) const RULES: &[Rule] = rules![unfuse_activation, add_missing_bias, compute_in_floats];
 
 /// An activation that the op's kernel would not apply → an op of its own.
 fn unfuse_activation(cx: &Cx<'_>, op: Match<Activatable>) -> Rewrite {
@@ -28,4 +31,58 @@ fn add_missing_bias(cx: &Cx<'_>, layer: Match<Affine>) -> Rewrite {
         bias = quantize_bias(cx, bias, scale, filter.quantization().ok_or(NoMatch)?)?;
     }
     replace(cx.build(layer.with_operand(2, bias), cx.ty(layer.result)))
+}
+
+/// An op on quantized values whose kernel cannot work with their parameters →
+/// `quantize(op(dequantize(q)…))`.
+fn compute_in_floats(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
+    let is_quantized = |value: Value| cx.ty(value).quantization().is_some();
+    guard!(op.kind.builtin.is_some() && op.results.len() == 1);
+    guard!(op.operands.iter().any(|&it| is_quantized(it)));
+    // With a float input and result, quantized weights ask for a hybrid kernel.
+    guard!(is_quantized(op.operands[0]) || is_quantized(op.result));
+    guard!(lacks_integer_kernel(cx, &op));
+
+    let dequantized = |&input: &Value| {
+        let (ty, op) = (cx.ty(input), tfl::Dequantize { input }.into_op());
+        match ty.quantization().map(|it| it.storage) {
+            // No kernel dequantizes a bias.
+            Some(DType::I32) => cx.fold(&op, &ty.with_element(DType::F32), Eagerness::Insistent),
+            Some(_) => Ok(cx.build(op, ty.with_element(DType::F32))),
+            None => Ok(input),
+        }
+    };
+    let operands = op.operands.iter().map(dequantized).collect::<Attempt<Vec<_>>>()?;
+    let (floats, qtype) = (op.with_operands(operands), cx.ty(op.result));
+    if op.kind == tfl::Quantize::KIND || !is_quantized(op.result) {
+        return replace(cx.build(floats, qtype));
+    }
+    let input = cx.build(floats, qtype.with_element(DType::F32));
+    replace(cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype))
+}
+
+fn lacks_integer_kernel(cx: &Cx<'_>, op: &Op) -> bool {
+    let scale = |value: Value| Some(cx.ty(value).quantization()?.per_tensor()?.0);
+    if let Some(layer) = op.view::<Affine>() {
+        let is_unfit = |weights: &QuantType| {
+            let is_symmetric = weights.zero_points.splat_value() == Some(0.0);
+            weights.axis.is_some_and(|axis| axis != layer.channel_axis() || !is_symmetric)
+        };
+        let has_axis = |value| cx.ty(value).quantization().is_some_and(|it| it.axis.is_some());
+        return has_axis(layer.input())
+            || has_axis(op.results[0])
+            || cx.ty(layer.filter()).quantization().is_some_and(is_unfit);
+    }
+    if [tfl::Add::KIND, tfl::Sub::KIND].contains(&op.kind)
+        && let [Some(lhs), Some(rhs), Some(result)] =
+            [op.operands[0], op.operands[1], op.results[0]].map(scale)
+    {
+        // The kernels work at a fixed, finer scale, and abort if the result's is finer still.
+        let is_wide = cx.ty(op.results[0]).storage() == Some(DType::I16);
+        return 2.0 * lhs.max(rhs) >= result * f64::from(1 << if is_wide { 15 } else { 20 });
+    }
+    let reads_one_scale = op.kind.is(Traits::ELEMENTWISE) && op.kind != tfl::Dequantize::KIND
+        || op.kind == tfl::BatchMatmul::KIND
+        || op.view::<Reduction>().is_some();
+    reads_one_scale && !is_per_tensor(cx, op)
 }
