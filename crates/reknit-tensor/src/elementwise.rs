@@ -1,10 +1,15 @@
 //! Kernels that apply a scalar function to every element, broadcasting as NumPy does.
 
+use rayon::prelude::*;
+
 use crate::{
     DType, Dims, Error, Result, Tensor, ensure,
     lane::{Lane, with_lane},
     shape, strided,
 };
+
+/// The number of elements that is worth a task of its own.
+const TASK: usize = 1 << 14;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum UnaryFn {
@@ -152,18 +157,42 @@ impl BinaryFn {
     }
 }
 
+/// Evaluates `$body` with `$apply` as the closure for `$f`. The common functions get a copy of
+/// their own, in which the choice is out of the loop.
+macro_rules! with_function {
+    ($f:expr, $apply:ident => $body:expr) => {
+        with_function!($f, $apply => $body; Add Sub Mul Div Max)
+    };
+    ($f:expr, $apply:ident => $body:expr; $($common:ident)*) => {
+        match $f {
+            $(BinaryFn::$common => {
+                let $apply = |a, b| Arithmetic::apply(BinaryFn::$common, a, b);
+                $body
+            })*
+            f => {
+                let $apply = |a, b| Arithmetic::apply(f, a, b);
+                $body
+            }
+        }
+    };
+}
+
 /// A lane that can compute every [`BinaryFn`] that passed [`BinaryFn::check`].
 pub(crate) trait Arithmetic: Lane {
+    const ONE: Self;
+
     fn apply(f: BinaryFn, a: Self, b: Self) -> Self;
 
     fn apply_all(f: BinaryFn, init: Self, values: &[Self]) -> Self {
-        values.iter().fold(init, |total, &value| Self::apply(f, total, value))
+        with_function!(f, apply => values.iter().copied().fold(init, apply))
     }
 }
 
 macro_rules! float_arithmetic {
     ($($lane:ty),*) => {$(
         impl Arithmetic for $lane {
+            const ONE: Self = 1.0;
+
             #[inline(always)]
             fn apply(f: BinaryFn, a: Self, b: Self) -> Self {
                 match f {
@@ -172,9 +201,8 @@ macro_rules! float_arithmetic {
                     BinaryFn::Mul => a * b,
                     BinaryFn::Div => a / b,
                     BinaryFn::Rem => a % b,
-                    BinaryFn::Max | BinaryFn::Min if a.is_nan() || b.is_nan() => a + b,
-                    BinaryFn::Max => a.max(b),
-                    BinaryFn::Min => a.min(b),
+                    BinaryFn::Max => if a > b || a.is_nan() { a } else { b },
+                    BinaryFn::Min => if a < b || a.is_nan() { a } else { b },
                     BinaryFn::Pow => libm::pow(a.into(), b.into()) as Self,
                     BinaryFn::Atan2 => libm::atan2(a.into(), b.into()) as Self,
                     BinaryFn::SquaredDifference => (a - b) * (a - b),
@@ -187,6 +215,8 @@ macro_rules! float_arithmetic {
 float_arithmetic!(f32, f64);
 
 impl Arithmetic for i128 {
+    const ONE: i128 = 1;
+
     #[inline(always)]
     fn apply(f: BinaryFn, a: i128, b: i128) -> i128 {
         match f {
@@ -233,6 +263,11 @@ impl Tensor {
 
     pub fn unary(&self, f: UnaryFn) -> Result<Tensor> {
         let dtype = self.dtype();
+        if dtype == DType::F32 {
+            let values = f32::load(self);
+            let values = values.par_iter().with_min_len(TASK).map(|&x| f.on_float(x.into()) as f32);
+            return Ok(f32::store(dtype, self.shape(), values.collect()));
+        }
         if dtype.is_float() {
             let values = f64::load(self).iter().map(|&x| f.on_float(x)).collect();
             return Ok(Tensor::from_floats(dtype, self.shape(), values));
@@ -245,12 +280,7 @@ impl Tensor {
     pub fn binary(&self, f: BinaryFn, other: &Tensor) -> Result<Tensor> {
         let dtype = self.dtype();
         f.check(dtype)?;
-        // The common functions get loops of their own, which vectorize.
-        with_lane!(dtype, L => match f {
-            BinaryFn::Add => self.zip(other, dtype, |a, b| L::apply(BinaryFn::Add, a, b)),
-            BinaryFn::Mul => self.zip(other, dtype, |a, b| L::apply(BinaryFn::Mul, a, b)),
-            _ => self.zip(other, dtype, |a, b| L::apply(f, a, b)),
-        })
+        with_lane!(dtype, L => with_function!(f, apply => self.zip::<L, L>(other, dtype, apply)))
     }
 
     pub fn compare(&self, comparison: Comparison, other: &Tensor) -> Result<Tensor> {

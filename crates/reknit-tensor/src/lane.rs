@@ -9,7 +9,7 @@ use half::{bf16, f16};
 
 use crate::{DType, Tensor};
 
-pub(crate) trait Lane: Copy + Default + PartialOrd + 'static {
+pub(crate) trait Lane: Copy + Default + PartialOrd + Send + Sync + 'static {
     /// The stored elements, converted: one for a splat.
     fn load(tensor: &Tensor) -> Cow<'_, [Self]>;
     fn store(dtype: DType, shape: &[usize], values: Vec<Self>) -> Tensor;

@@ -1,6 +1,6 @@
 //! Kernels that move elements and compute nothing.
 
-use crate::{DType, Dims, Result, Tensor, ensure, shape};
+use crate::{DType, Dims, Result, Tensor, ensure, shape, strided};
 
 /// The padding of one axis. Negative edges crop.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -134,17 +134,27 @@ impl Tensor {
             return Ok(self.clone());
         }
         let (shape, size) = (shape.unwrap_or_default(), self.dtype().size());
-        let (source, strides) = (self.expanded(), shape::strides(&shape));
+        // What is cropped away is dropped first; the rest is a strided box of the result.
+        let (mut starts, mut sizes, mut offset) = (Dims::new(), Dims::new(), 0);
+        let mut strides = shape::strides(&shape);
+        for (axis, edge) in edges.iter().enumerate() {
+            let (step, own) = (edge.interior + 1, self.shape()[axis]);
+            let [low, high] =
+                [edge.low, edge.high].map(|it| (it.min(0).unsigned_abs() as usize).div_ceil(step));
+            starts.push(low.min(own));
+            sizes.push(own.saturating_sub(low + high));
+            offset += (edge.low + (low * step) as i64) as usize * strides[axis];
+            strides[axis] *= step;
+        }
+        let kept = self.slice(&starts, &sizes, &vec![1; self.rank()])?.expanded();
         let mut bytes = fill.stored_bytes().repeat(shape::count(&shape));
-        let mut elements = source.stored_bytes().chunks_exact(size);
-        shape::for_each_index(self.shape(), |index| {
-            let target = (0..shape.len()).try_fold(0, |offset, axis| {
-                let at = edges[axis].low + (index[axis] * (edges[axis].interior + 1)) as i64;
-                let at = usize::try_from(at).ok().filter(|&at| at < shape[axis])?;
-                Some(offset + at * strides[axis])
-            });
-            if let (Some(target), Some(element)) = (target, elements.next()) {
-                bytes[target * size..][..size].copy_from_slice(element);
+        let (outer, inner) = strided::nest(&sizes, [&shape::strides(&sizes), &strides]);
+        let (runs, run) = if inner.strides[1] == 1 { (1, inner.size) } else { (inner.size, 1) };
+        strided::walk(&outer, |[from, to]| {
+            for at in (0..runs).filter(|_| kept.count() > 0) {
+                let source = &kept.stored_bytes()[(from + at) * size..][..run * size];
+                bytes[(offset + to + at * inner.strides[1]) * size..][..run * size]
+                    .copy_from_slice(source);
             }
         });
         Ok(Tensor::from_parts(self.dtype(), &shape, bytes.into()))

@@ -9,6 +9,7 @@ mod gather;
 mod lane;
 mod layout;
 mod linalg;
+mod matmul;
 mod quantize;
 mod reduce;
 pub mod shape;

@@ -1,10 +1,9 @@
 //! Contractions: general dot products, and convolutions on top of them.
 
 use crate::{
-    BinaryFn, Dims, Error, Result, Tensor, WindowAxis,
-    elementwise::Arithmetic,
-    ensure,
+    Dims, Error, Result, Tensor, WindowAxis, ensure,
     lane::{Lane, with_lane},
+    matmul::{Matrices, matmul},
     shape::{self, concat, count, pick},
 };
 
@@ -59,16 +58,31 @@ impl Tensor {
         let shape = dims.result_shape(self.shape(), rhs.shape())?;
         ensure!(self.dtype() == rhs.dtype(), "cannot mix {} and {}", self.dtype(), rhs.dtype());
         let (lhs_free, rhs_free) = (dims.lhs_free(self.rank()), dims.rhs_free(rhs.rank()));
-        let a = self.transpose(&concat(&[&dims.lhs_batch, &lhs_free, &dims.lhs_contracting]))?;
-        let b = rhs.transpose(&concat(&[&dims.rhs_batch, &dims.rhs_contracting, &rhs_free]))?;
         let [batch, m, k] = [&dims.lhs_batch, &lhs_free, &dims.lhs_contracting]
             .map(|axes| count(&pick(self.shape(), axes)));
         let n = count(&pick(rhs.shape(), &rhs_free));
-        let (a, b) = (a.expanded(), b.expanded());
+        let (a, a_steps) = self.as_matrices(&dims.lhs_batch, &lhs_free, &dims.lhs_contracting)?;
+        let (b, b_steps) = rhs.as_matrices(&dims.rhs_batch, &dims.rhs_contracting, &rhs_free)?;
         with_lane!(self.dtype(), L => {
-            let product = matmul(&L::load(&a), &L::load(&b), [batch, m, k, n]);
-            Ok(L::store(self.dtype(), &shape, product))
+            let (a, b) = (L::load(&a), L::load(&b));
+            let operands = [Matrices { data: &a, steps: a_steps }, Matrices { data: &b, steps: b_steps }];
+            Ok(L::store(self.dtype(), &shape, matmul(operands, batch, [m, k, n])))
         })
+    }
+
+    /// The data as a stack of matrices, and the steps between their rows and their columns. It is
+    /// copied only if it is in neither row-major nor column-major order.
+    fn as_matrices(
+        &self,
+        batch: &[usize],
+        rows: &[usize],
+        columns: &[usize],
+    ) -> Result<(Tensor, [usize; 2])> {
+        let size = |axes| count(&pick(self.shape(), axes));
+        if shape::keeps_order(self.shape(), &concat(&[batch, columns, rows])) {
+            return Ok((self.expanded(), [1, size(rows)]));
+        }
+        Ok((self.transpose(&concat(&[batch, rows, columns]))?.expanded(), [size(columns), 1]))
     }
 
     /// Convolves `[batch, spatial…, feature]` with `[output, spatial…, feature / groups]`.
@@ -96,18 +110,4 @@ impl Tensor {
             .transpose(&[1, 0, 2])?
             .reshape(&concat(&[&positions, &[outputs]]))
     }
-}
-
-/// `[batch, m, k] × [batch, k, n]`.
-fn matmul<L: Arithmetic>(a: &[L], b: &[L], [batch, m, k, n]: [usize; 4]) -> Vec<L> {
-    let mut out = vec![L::default(); batch * m * n];
-    for (row, sums) in out.chunks_exact_mut(n.max(1)).enumerate() {
-        let matrix = &b[row / m * k * n..][..k * n];
-        for (&a, b) in a[row * k..][..k].iter().zip(matrix.chunks_exact(n)) {
-            for (sum, &b) in sums.iter_mut().zip(b) {
-                *sum = L::apply(BinaryFn::Add, *sum, L::apply(BinaryFn::Mul, a, b));
-            }
-        }
-    }
-    out
 }

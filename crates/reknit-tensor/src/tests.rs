@@ -94,3 +94,32 @@ fn an_operand_follows_a_reshape_only_by_whole_groups() {
     assert_eq!(follow(&[5, 1, 1]), Some(dims![5, 1]));
     assert_eq!(follow(&[3]), None);
 }
+
+#[test]
+fn dot_reads_every_layout() {
+    let small = |shape: &[usize]| {
+        let values = (0..shape::count(shape) as i128).map(|it| it * 7 % 11 - 5).collect();
+        Tensor::from_ints(DType::I32, shape, values)
+    };
+    // Large enough to be cut into tasks.
+    let (a, b) = (small(&[2, 150, 240]), small(&[2, 240, 240]));
+    for (a_order, b_order) in
+        [([0, 1, 2], [0, 2, 1]), ([0, 2, 1], [0, 1, 2]), ([2, 1, 0], [1, 0, 2])]
+    {
+        let [a_at, b_at] = [a_order, b_order].map(|order| shape::invert(&order));
+        let dims = DotDims {
+            lhs_batch: dims![a_at[0]],
+            rhs_batch: dims![b_at[0]],
+            lhs_contracting: dims![a_at[2]],
+            rhs_contracting: dims![b_at[1]],
+        };
+        let [x, y] = [a.transpose(&a_order).unwrap(), b.transpose(&b_order).unwrap()];
+        let product = x.cast(DType::F32).dot(&y.cast(DType::F32), &dims).unwrap().to_ints();
+        let (a, b) = (a.to_ints(), b.to_ints());
+        for at in (0..product.len()).step_by(997) {
+            let (row, batch) = (at / 240, at / (150 * 240));
+            let terms = (0..240).map(|i| a[row * 240 + i] * b[(batch * 240 + i) * 240 + at % 240]);
+            assert_eq!(product[at], terms.sum::<i128>());
+        }
+    }
+}

@@ -1,6 +1,9 @@
 //! Sliding windows, which pooling and convolution share.
 
-use crate::{BinaryFn, Dims, Edge, Error, Result, Tensor, ensure};
+use crate::{
+    BinaryFn, Dims, Edge, Error, Result, Tensor, ensure,
+    shape::{self, concat},
+};
 
 /// How a window slides along one axis.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,19 +45,47 @@ impl WindowAxis {
     }
 }
 
+/// Every position of a window over a padded tensor.
+struct Windows {
+    padded: Tensor,
+    positions: Dims,
+    sizes: Dims,
+    /// The strides from one position to the next, and from one tap to the next.
+    slides: Dims,
+    taps: Dims,
+}
+
+impl Windows {
+    fn new(input: &Tensor, fill: &Tensor, window: &[WindowAxis]) -> Result<Windows> {
+        ensure!(window.len() == input.rank(), "the window's rank differs from the input's");
+        let positions: Option<Dims> =
+            window.iter().zip(input.shape()).map(|(axis, &size)| axis.positions(size)).collect();
+        let positions = positions.ok_or_else(|| Error("the window is malformed".to_owned()))?;
+        let padded =
+            input.pad(fill, &window.iter().map(|axis| axis.padding).collect::<Vec<_>>())?;
+        let scaled = |factor: fn(&WindowAxis) -> usize| -> Dims {
+            window
+                .iter()
+                .zip(padded.stored_strides())
+                .map(|(axis, own)| own.wrapping_mul(factor(axis)))
+                .collect()
+        };
+        let (slides, taps) = (scaled(|axis| axis.stride), scaled(|axis| axis.dilation));
+        Ok(Windows {
+            padded,
+            positions,
+            sizes: window.iter().map(|axis| axis.size).collect(),
+            slides,
+            taps,
+        })
+    }
+}
+
 impl Tensor {
     /// Every window, in the shape `[positions…, window sizes…]`.
     pub(crate) fn windows(&self, fill: &Tensor, window: &[WindowAxis]) -> Result<Tensor> {
-        ensure!(window.len() == self.rank(), "the window's rank differs from the input's");
-        let positions: Option<Dims> =
-            window.iter().zip(self.shape()).map(|(axis, &size)| axis.positions(size)).collect();
-        let mut shape = positions.ok_or_else(|| Error("the window is malformed".to_owned()))?;
-        shape.extend(window.iter().map(|axis| axis.size));
-        let padded = self.pad(fill, &window.iter().map(|axis| axis.padding).collect::<Vec<_>>())?;
-        let own = padded.stored_strides();
-        let slides = window.iter().zip(&own).map(|(axis, own)| own.wrapping_mul(axis.stride));
-        let taps = window.iter().zip(&own).map(|(axis, own)| own.wrapping_mul(axis.dilation));
-        Ok(padded.strided(&shape, 0, &slides.chain(taps).collect::<Dims>()))
+        let Windows { padded, positions, sizes, slides, taps } = Windows::new(self, fill, window)?;
+        Ok(padded.strided(&concat(&[&positions, &sizes]), 0, &concat(&[&slides, &taps])))
     }
 
     /// Folds each window with `f`. `init` starts each fold, and fills the padding.
@@ -64,7 +95,14 @@ impl Tensor {
         init: &Tensor,
         window: &[WindowAxis],
     ) -> Result<Tensor> {
-        let taps: Dims = (self.rank()..2 * self.rank()).collect();
-        self.windows(init, window)?.reduce(f, init, &taps)
+        let Windows { padded, positions, sizes, slides, taps } = Windows::new(self, init, window)?;
+        let mut result = init.broadcast_to(&positions);
+        shape::for_each_index(&sizes, |tap| {
+            let offset = tap.iter().zip(&taps).map(|(at, stride)| at * stride).sum();
+            result = result
+                .clone()
+                .and_then(|it| it.binary(f, &padded.strided(&positions, offset, &slides)));
+        });
+        result
     }
 }

@@ -1,0 +1,84 @@
+//! Stacks of matrix products, on all cores.
+
+use std::any::TypeId;
+
+use rayon::prelude::*;
+
+use crate::{BinaryFn, elementwise::Arithmetic};
+
+/// The multiply-adds that are worth a task of their own. Tasks are cut by size alone, so that the
+/// result does not depend on the number of threads.
+const TASK: usize = 1 << 22;
+/// With fewer rows, a task would spend its time packing the right operand.
+const MIN_ROWS: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Matrices<'a, L> {
+    pub(crate) data: &'a [L],
+    /// From one row to the next, and from one column to the next.
+    pub(crate) steps: [usize; 2],
+}
+
+impl<L> Matrices<'_, L> {
+    fn from(self, offset: usize) -> Self {
+        Matrices { data: &self.data[offset..], ..self }
+    }
+
+    fn holds(&self, rows: usize, columns: usize) -> bool {
+        (rows - 1) * self.steps[0] + (columns - 1) * self.steps[1] < self.data.len()
+    }
+}
+
+/// `[batch, m, k] × [batch, k, n]`, in row-major order.
+pub(crate) fn matmul<L: Arithmetic>(
+    [a, b]: [Matrices<'_, L>; 2],
+    batch: usize,
+    [m, k, n]: [usize; 3],
+) -> Vec<L> {
+    let mut out = vec![L::default(); batch * m * n];
+    if out.is_empty() || k == 0 {
+        return out;
+    }
+    let tasks = (m * k * n / TASK).clamp(1, m.div_ceil(MIN_ROWS).max(2));
+    let rows = m.div_ceil(tasks);
+    let matrices = out.par_chunks_mut(m * n).enumerate().with_min_len(TASK.div_ceil(m * k * n));
+    matrices.for_each(|(index, product)| {
+        product.par_chunks_mut(rows * n).enumerate().for_each(|(task, block)| {
+            let a = a.from(index * m * k + task * rows * a.steps[0]);
+            multiply(block, a, b.from(index * k * n), [block.len() / n, k, n]);
+        });
+    });
+    out
+}
+
+fn multiply<L: Arithmetic>(
+    out: &mut [L],
+    a: Matrices<'_, L>,
+    b: Matrices<'_, L>,
+    [m, k, n]: [usize; 3],
+) {
+    assert!(out.len() == m * n && a.holds(m, k) && b.holds(k, n));
+    if [TypeId::of::<f32>(), TypeId::of::<f64>()].contains(&TypeId::of::<L>()) {
+        let [a_row, a_column, b_row, b_column] =
+            [a.steps[0], a.steps[1], b.steps[0], b.steps[1]].map(|it| it as isize);
+        // SAFETY: the assertion keeps every access within the three slices, and `gemm` takes floats.
+        #[allow(unsafe_code)]
+        #[rustfmt::skip]
+        return unsafe {
+            gemm::gemm(
+                m, n, k,
+                out.as_mut_ptr(), 1, n as isize, false,
+                a.data.as_ptr(), a_column, a_row,
+                b.data.as_ptr(), b_column, b_row,
+                L::default(), L::ONE, false, false, false, gemm::Parallelism::None,
+            )
+        };
+    }
+    for (at, sum) in out.iter_mut().enumerate() {
+        let (row, column) = (at / n * a.steps[0], at % n * b.steps[1]);
+        let term = |i: usize| {
+            L::apply(BinaryFn::Mul, a.data[row + i * a.steps[1]], b.data[column + i * b.steps[0]])
+        };
+        *sum = (0..k).map(term).fold(*sum, |sum, term| L::apply(BinaryFn::Add, sum, term));
+    }
+}
