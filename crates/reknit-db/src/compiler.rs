@@ -6,13 +6,16 @@ use std::{
     sync::Arc,
 };
 
-use reknit_ir::Function;
-use reknit_syntax::Ingested;
+use reknit_ir::{Function, OpId, Symbol};
+use reknit_rewrite::{Pass, RuleName};
+use reknit_syntax::{Ingested, Skeleton, SourceError};
+use reknit_tflite::Values;
 use salsa::Setter;
 
 use crate::{
     Diagnostic, Format, Output, PassRun, Remark,
     database::{Database, Db},
+    diagnostic::origin,
     export::{Entry, Exporter},
     queries::{File, Pipeline, Stage, body, module},
     trace::Tracer,
@@ -64,26 +67,55 @@ pub(crate) enum Stop {
 }
 
 impl Stop {
+    fn into_diagnostics(self) -> Vec<Diagnostic> {
+        if let Stop::Failed(diagnostics) = self { diagnostics } else { Vec::new() }
+    }
+
     pub(crate) fn if_outdated(observer: &dyn Observer) -> Result<(), Stop> {
         if observer.is_outdated() { Err(Stop::Outdated) } else { Ok(()) }
     }
 }
 
+/// What a compiler does to a model.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub passes: Vec<&'static Pass>,
+    pub disabled_rules: Vec<RuleName>,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings { passes: reknit_passes::BUILD.to_vec(), disabled_rules: Vec::new() }
+    }
+}
+
+impl Settings {
+    pub fn disable_rule(&mut self, name: &str) -> Result<(), String> {
+        self.disabled_rules.push(reknit_passes::rule_named(&self.passes, name)?);
+        Ok(())
+    }
+}
+
 /// Compiles one model, again and again.
 pub struct Compiler {
+    pub settings: Settings,
     pub(crate) db: Database,
     pub(crate) file: File,
 }
 
 impl Default for Compiler {
     fn default() -> Compiler {
-        let db = Database::default();
-        let file = File::new(&db, Arc::default(), Vec::new());
-        Compiler { db, file }
+        Compiler::new(Settings::default())
     }
 }
 
 impl Compiler {
+    pub fn new(settings: Settings) -> Compiler {
+        let db = Database::default();
+        let file = File::new(&db, Arc::default(), Vec::new());
+        Compiler { settings, db, file }
+    }
+
     /// Takes the model's new text. After an error, it still has the old one.
     pub fn load(&mut self, text: impl Read) -> io::Result<()> {
         let Ingested { skeleton, payloads } =
@@ -108,9 +140,7 @@ impl Compiler {
             let entries = self.run_passes(observer)?;
             let tracer = self.tracer(&entries)?;
             passes_needed = tracer.outcomes().count();
-            let skeleton = self.file.skeleton(&self.db);
-            Exporter { db: &self.db, skeleton, tracer: &tracer, entries: &entries }
-                .export(format, observer)
+            self.exporter(&tracer, &entries).export(format, observer)
         }));
         let (output, diagnostics) = match outcome {
             Ok(Ok(output)) => (Some(output), Vec::new()),
@@ -141,68 +171,106 @@ impl Compiler {
             let fired = outcome.lineage.steps.iter().map(|step| (step.rule, step.ops[0], None));
             let blocked =
                 outcome.lineage.blocked.iter().map(|it| (it.rule, it.op, Some(it.reason.clone())));
-            remarks.extend(fired.chain(blocked).filter_map(|(rule, op, blocked)| {
-                let position = self
-                    .file
-                    .skeleton(&self.db)
-                    .position(tracer.sources(symbol, done, op).first()?.range.start());
-                Some(Remark {
-                    pass: reknit_passes::BUILD[done - 1].name,
-                    rule: rule.to_string(),
-                    blocked,
-                    position,
-                })
-            }));
+            let remark =
+                |(rule, op, blocked)| self.remark(&tracer, (symbol, done, op), rule, blocked);
+            remarks.extend(fired.chain(blocked).filter_map(remark));
         }
         remarks
     }
 
-    fn run_passes(&self, observer: &dyn Observer) -> Result<Vec<Entry<'_>>, Stop> {
-        let (db, module) = (&self.db, module(&self.db, self.file));
+    /// A remark on an op of a function, by its id while the last of so many passes ran.
+    pub(crate) fn remark(
+        &self,
+        tracer: &Tracer<'_>,
+        (symbol, done, op): (&Symbol, usize, OpId),
+        rule: RuleName,
+        blocked: Option<String>,
+    ) -> Option<Remark> {
+        let sources = tracer.sources(symbol, done, op);
+        Some(Remark {
+            pass: self.settings.passes[done - 1].name,
+            rule: rule.to_string(),
+            blocked,
+            position: self.skeleton().position(sources.last()?.range.start()),
+            origin: origin(tracer.module, &sources),
+        })
+    }
+
+    pub(crate) fn skeleton(&self) -> &Skeleton {
+        self.file.skeleton(&self.db)
+    }
+
+    /// The public functions, `@main` first. There is at least one.
+    pub(crate) fn entry_functions(&self) -> Result<Vec<&Function>, Vec<Diagnostic>> {
+        let module = module(&self.db, self.file);
         if !module.errors.is_empty() {
-            let placed = module
-                .errors
-                .iter()
-                .map(|it| Diagnostic::error(&it.message).at(self.file.skeleton(db), it.range));
-            return Err(Stop::Failed(placed.collect()));
+            let placed =
+                |it: &SourceError| Diagnostic::error(&it.message).at(self.skeleton(), it.range);
+            return Err(module.errors.iter().map(placed).collect());
         }
-        let mut functions: Vec<&Function> = module
-            .functions
-            .iter()
-            .filter(|it| it.header.is_public() && it.body.is_some())
-            .collect();
+        let is_entry = |it: &&Function| it.header.is_public() && it.body.is_some();
+        let mut functions: Vec<&Function> = module.functions.iter().filter(is_entry).collect();
         functions.sort_by_key(|function| function.header.name != "main");
-        let pipeline = Pipeline::new(db, reknit_passes::BUILD.to_vec(), Vec::new());
-        let passes = pipeline.passes(db).len();
+        let message = match self.skeleton().text().trim() {
+            _ if !functions.is_empty() => return Ok(functions),
+            "" => "the input is empty",
+            _ => "the input has no public function to convert",
+        };
+        Err(vec![Diagnostic::error(message)])
+    }
+
+    pub(crate) fn stage(&self, function: &Function, done: usize) -> Stage<'_> {
+        let Settings { passes, disabled_rules } = self.settings.clone();
+        let pipeline = Pipeline::new(&self.db, passes, Vec::new(), disabled_rules);
+        Stage::new(&self.db, self.file, function.symbol.clone(), pipeline, done)
+    }
+
+    pub(crate) fn last_stage(&self, function: &Function) -> Stage<'_> {
+        self.stage(function, self.settings.passes.len())
+    }
+
+    fn run_passes(&self, observer: &dyn Observer) -> Result<Vec<Entry<'_>>, Stop> {
+        let (functions, passes) =
+            (self.entry_functions().map_err(Stop::Failed)?, self.settings.passes.len());
         observer.enter(Phase::Passes, (functions.len() * passes) as u64);
         let mut entries = Vec::new();
         for function in functions {
-            let stage = |done| Stage::new(db, self.file, function.symbol.clone(), pipeline, done);
             // Asking for the last stage would do, but could be neither followed nor called off.
             for done in 1..=passes {
                 Stop::if_outdated(observer)?;
-                body(db, stage(done));
+                body(&self.db, self.stage(function, done));
                 observer.advance(1);
             }
-            entries.extend(body(db, stage(passes)).as_deref().map(|body| Entry {
+            let stage = self.last_stage(function);
+            entries.extend(body(&self.db, stage).as_deref().map(|body| Entry {
                 function,
-                stage: stage(passes),
+                stage,
                 body,
             }));
         }
         Ok(entries)
     }
 
-    fn tracer<'db>(&'db self, entries: &[Entry<'db>]) -> Result<Tracer<'db>, Stop> {
+    pub(crate) fn finished_entries(&self) -> Result<Vec<Entry<'_>>, Vec<Diagnostic>> {
+        self.run_passes(&()).map_err(Stop::into_diagnostics)
+    }
+
+    pub(crate) fn constant_values(&self, entries: &[Entry<'_>]) -> Result<Values, Vec<Diagnostic>> {
+        let values =
+            self.tracer(entries).and_then(|tracer| self.exporter(&tracer, entries).evaluate(&()));
+        values.map_err(Stop::into_diagnostics)
+    }
+
+    pub(crate) fn tracer<'db>(&'db self, entries: &[Entry<'db>]) -> Result<Tracer<'db>, Stop> {
         let ends: Vec<Stage<'db>> = entries.iter().map(|entry| entry.stage).collect();
-        Tracer::new(&self.db, &ends).ok_or_else(|| {
-            let is_empty = self.file.skeleton(&self.db).text().trim().is_empty();
-            let message = if is_empty {
-                "the input is empty"
-            } else {
-                "the input has no public function to convert"
-            };
-            Stop::Failed(vec![Diagnostic::error(message)])
-        })
+        Tracer::new(&self.db, &ends).ok_or(Stop::Failed(Vec::new()))
+    }
+
+    fn exporter<'a, 'db>(
+        &'db self,
+        tracer: &'a Tracer<'db>,
+        entries: &'a [Entry<'db>],
+    ) -> Exporter<'a, 'db> {
+        Exporter { db: &self.db, skeleton: self.skeleton(), tracer, entries }
     }
 }

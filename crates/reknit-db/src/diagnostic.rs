@@ -13,7 +13,7 @@ pub enum Severity {
 pub struct Diagnostic {
     pub severity: Severity,
     pub message: String,
-    /// The rule that was blocked, if that is the cause.
+    /// The rule that is the cause: by being blocked, or by being wrong.
     pub rule: Option<String>,
     pub place: Option<Place>,
     /// The calls through which the op was inlined, innermost first.
@@ -35,7 +35,9 @@ pub struct Remark {
     pub rule: String,
     /// Why it did not fire; none if it did.
     pub blocked: Option<String>,
+    /// Of the op, or of the outermost call that it was inlined through.
     pub position: Position,
+    pub origin: Vec<Frame>,
 }
 
 impl Diagnostic {
@@ -66,13 +68,19 @@ impl Diagnostic {
         sources: &[OpSource],
     ) -> Diagnostic {
         let Some((op, calls)) = sources.split_first() else { return self };
-        let mut origin: Vec<Frame> = Vec::new();
-        for frame in sources.iter().flat_map(|source| module.locations.frames(source.location)) {
-            if !origin.contains(frame) {
-                origin.push(frame.clone());
-            }
-        }
+        let origin = origin(module, sources);
         let calls = calls.iter().map(|call| skeleton.position(call.range.start())).collect();
         Diagnostic { calls, origin, ..self.at(skeleton, op.range) }
     }
+}
+
+/// The lines of the user's program behind an op and the calls that led there, each once.
+pub(crate) fn origin(module: &Module, sources: &[OpSource]) -> Vec<Frame> {
+    let mut origin: Vec<Frame> = Vec::new();
+    for frame in sources.iter().flat_map(|source| module.locations.frames(source.location)) {
+        if !origin.contains(frame) {
+            origin.push(frame.clone());
+        }
+    }
+    origin
 }

@@ -176,7 +176,7 @@ impl Exporter<'_, '_> {
     }
 
     /// Computes every constant that the store lacks, on all cores, and drops the ones it had spare.
-    fn evaluate(&self, observer: &dyn Observer) -> Result<Values, Stop> {
+    pub(crate) fn evaluate(&self, observer: &dyn Observer) -> Result<Values, Stop> {
         let store = self.db.store();
         let mut planner = Planner::new(self.db, self.entries[0].stage.file(self.db));
         let constants = self.entries.iter().flat_map(|entry| entry.body.constants());

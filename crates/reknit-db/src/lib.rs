@@ -6,19 +6,27 @@
 mod compiler;
 mod database;
 mod diagnostic;
+mod diff;
+mod explain;
 mod export;
 mod opt;
 mod plan;
 mod queries;
+mod run;
 mod store;
 mod trace;
+mod verify;
 
 pub use reknit_ir::{Frame, Printing};
 pub use reknit_passes::{PASSES, Schedule, suggestion};
 
 pub use crate::{
-    compiler::{Build, Compiler, Observer, Outdated, Phase, Work},
+    compiler::{Build, Compiler, Observer, Outdated, Phase, Settings, Work},
     database::PassRun,
     diagnostic::{Diagnostic, Place, Remark, Severity},
+    diff::{Change, Difference, Snapshot},
+    explain::{Explanation, OutputOp, Subject},
     export::{Format, Output},
+    run::{Arrays, Call},
+    verify::{Check, Verification},
 };

@@ -9,7 +9,7 @@
 use std::sync::Arc;
 
 use reknit_ir::{Body, Constant, DefUse, Module, Slot, SmolStr, Symbol};
-use reknit_rewrite::{Env, Options, Outcome, Outlined, Pass, Property};
+use reknit_rewrite::{Env, Limits, Options, Outcome, Outlined, Pass, Property, RuleName};
 use reknit_syntax::{Parse, Skeleton};
 use reknit_tensor::{Digest, Tensor};
 use rustc_hash::FxHashMap;
@@ -31,6 +31,7 @@ pub(crate) struct Pipeline<'db> {
     pub(crate) passes: Vec<&'static Pass>,
     /// Those of each pass. The passes beyond the end have their defaults.
     options: Vec<Options>,
+    disabled: Vec<RuleName>,
 }
 
 /// An unused key, and its memos, are kept for some revisions, in case an edit is undone.
@@ -178,12 +179,18 @@ fn def_use<'db>(db: &'db dyn Db, stage: Stage<'db>) -> Option<Arc<DefUse>> {
 /// The work of the last pass of `stage`. Later passes read only its `body`.
 #[salsa::tracked(no_eq)]
 pub(crate) fn run_pass<'db>(db: &'db dyn Db, stage: Stage<'db>) -> Option<Outcome> {
+    rerun_pass(db, stage, usize::MAX)
+}
+
+/// The same without a memo, and stopped after `max_steps`.
+pub(crate) fn rerun_pass<'db>(
+    db: &'db dyn Db,
+    stage: Stage<'db>,
+    max_steps: usize,
+) -> Option<Outcome> {
     let previous = stage.previous(db);
-    Some(stage.pass(db).run(
-        body(db, previous).as_ref()?,
-        def_use(db, previous).as_ref()?,
-        &PassEnv { db, stage },
-    ))
+    let (input, uses) = (body(db, previous).as_ref()?, def_use(db, previous).as_ref()?);
+    Some(stage.pass(db).run(input, uses, &PassEnv { db, stage, max_steps }))
 }
 
 /// Stays equal while the slots that the constant is made from do.
@@ -209,6 +216,7 @@ fn evaluate<'db>(db: &'db dyn Db, weight: Weight<'db>) -> Option<Tensor> {
 struct PassEnv<'db> {
     db: &'db dyn Db,
     stage: Stage<'db>,
+    max_steps: usize,
 }
 
 impl<'db> PassEnv<'db> {
@@ -221,6 +229,13 @@ impl Env for PassEnv<'_> {
     fn options(&self) -> &Options {
         let all = self.stage.pipeline(self.db).options(self.db);
         all.get(self.stage.done(self.db) - 1).unwrap_or(Options::DEFAULTS)
+    }
+
+    fn limits(&self) -> Limits<'_> {
+        Limits {
+            disabled: self.stage.pipeline(self.db).disabled(self.db),
+            max_steps: self.max_steps,
+        }
     }
 
     fn holds(&self, constant: &Constant, property: Property) -> bool {

@@ -95,6 +95,14 @@ impl fmt::Display for Type {
     }
 }
 
+impl fmt::Display for Attr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut printer = Printer::new(&Unresolved);
+        printer.attr(self)?;
+        f.write_str(&printer.text)
+    }
+}
+
 pub(crate) struct Printer<'a> {
     text: String,
     resolver: &'a dyn Resolver,

@@ -22,6 +22,7 @@ pub(crate) static CSE: Pass = Pass {
     name: "cse",
     summary: "Merges ops that compute the same thing.",
     action: Action::Custom(cse::run),
+    steps: &[cse::MERGE],
     ..Pass::PLAIN
 };
 
@@ -29,8 +30,10 @@ pub(crate) static INLINE: Pass = Pass {
     name: "inline",
     summary: "Replaces calls and composites by the ops of their functions.",
     action: Action::Custom(inline::run),
+    steps: &[inline::INLINE],
     options: &[&DEFAULT_PIPELINE],
     drops_unused_functions: true,
+    ..Pass::PLAIN
 };
 
 pub(crate) static DEFAULT_PIPELINE: PassOption = PassOption {

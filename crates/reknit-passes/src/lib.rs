@@ -11,7 +11,7 @@ mod registry;
 
 use reknit_rewrite::Pass;
 
-pub use crate::registry::{PASSES, Schedule, suggestion};
+pub use crate::registry::{PASSES, Schedule, rule_named, suggestion};
 
 /// The passes of `build`, in order. Up to `inline` they also run on every callee.
 pub static BUILD: &[&Pass] = &[

@@ -13,6 +13,7 @@ pub(crate) static BUILD_COMPOSITES: Pass = Pass {
     name: "build-stablehlo-composite",
     summary: "Makes a composite of the ops between litert-torch's `mark_tensor` calls.",
     action: Action::Custom(marks::run),
+    steps: &[marks::OUTLINE, marks::REMOVE],
     ..Pass::PLAIN
 };
 

@@ -12,5 +12,6 @@ pub(crate) static FUSE_QDQ: Pass = Pass {
     name: "tfl-fuse-qdq",
     summary: "Makes an integer op of each op whose inputs, weights and result are all quantized.",
     action: Action::Rules(&[MERGE_TRANSPOSES, propagate::RULES, fuse::RULES]),
+    quantizes: true,
     ..Pass::PLAIN
 };

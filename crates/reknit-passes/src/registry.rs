@@ -1,6 +1,6 @@
 //! Every pass by its name, and pipelines as upstream's tools spell them.
 
-use reknit_rewrite::{Options, Pass};
+use reknit_rewrite::{Options, Pass, RuleName};
 
 use crate::{general, legalize, optimize, prepare, quantize};
 
@@ -108,6 +108,18 @@ fn split(text: &str, is_separator: fn(char) -> bool) -> Result<Vec<&str>, String
         Some(closer) => Err(format!("`{text}` lacks a closing `{closer}`")),
         None => Ok(pieces),
     }
+}
+
+/// The rule of `passes` that users know as `name`.
+pub fn rule_named(passes: &[&Pass], name: &str) -> Result<RuleName, String> {
+    let rules: Vec<_> =
+        passes.iter().flat_map(|it| it.rule_names()).map(|it| (it.to_string(), it)).collect();
+    rules.iter().find(|(known, _)| known == name).map(|&(_, rule)| rule).ok_or_else(|| {
+        format!(
+            "there is no rule `{name}`{}",
+            suggestion(name, rules.iter().map(|it| it.0.as_str()))
+        )
+    })
 }
 
 /// "; did you mean …?", if one of `known` is near `name`.

@@ -7,7 +7,6 @@ use reknit_ir::{
     tfl,
 };
 use reknit_tensor::Dims;
-use smallvec::SmallVec;
 
 use crate::{Attempt, Eagerness, Env, Miss, Options, blocked, fold};
 
@@ -33,7 +32,6 @@ impl<V> std::ops::Deref for Match<V> {
 pub(crate) struct Draft {
     /// Each has one result, whose id continues those of the body.
     pub(crate) ops: Vec<(Op, Type)>,
-    pub(crate) matched: SmallVec<[OpId; 4]>,
 }
 
 pub struct Cx<'a> {
@@ -53,14 +51,9 @@ impl<'a> Cx<'a> {
         self.env.options()
     }
 
-    /// Matches an op. Every op that a rule matches goes into the provenance of what it makes.
     pub fn op<V: OpView>(&self, id: OpId) -> Attempt<Match<V>> {
         let op = &self.body[id];
         let (view, &result) = op.view().zip(op.results.first()).ok_or(Miss::NoMatch)?;
-        let matched = &mut self.draft.borrow_mut().matched;
-        if !matched.contains(&id) {
-            matched.push(id);
-        }
         Ok(Match { id, result, view })
     }
 

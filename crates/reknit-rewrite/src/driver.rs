@@ -14,7 +14,7 @@ use crate::{
 /// Rules that undo each other would never stop; sound ones need a few steps for each op.
 const MAX_STEPS_PER_OP: usize = 200;
 
-static FOLD: &[Rule] = rules![fold_constants];
+pub(crate) static FOLD: &[Rule] = rules![fold_constants];
 
 /// An op on constants → a constant.
 fn fold_constants(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
@@ -113,6 +113,7 @@ impl Driver<'_, '_> {
         for rule in FOLD.iter().filter(|_| may_fold).chain(rules.iter().copied()) {
             let cx = Cx { body, uses, env: self.env, draft: RefCell::default() };
             let reason = match (rule.apply)(&cx, id) {
+                Ok(_) if !self.editor.allows(rule.name) => "it is disabled".to_owned(),
                 Ok(Replacement(values))
                     if values
                         .iter()
@@ -145,7 +146,7 @@ impl Driver<'_, '_> {
             }
         }
 
-        self.editor.begin(rule, draft.matched);
+        self.editor.begin(rule, [root]);
         let (mut placed, mut new_ops) = (Values::new(), SmallVec::<[OpId; 8]>::new());
         let place = |placed: &Values, value: &mut Value| {
             *value = built(*value).map_or(*value, |at| placed[at])
@@ -205,6 +206,12 @@ impl Driver<'_, '_> {
                 (&[], Some(def)) => {
                     let inputs = self.inputs(def);
                     if self.editor.erase_if_dead(def) {
+                        self.editor
+                            .lineage
+                            .steps
+                            .last_mut()
+                            .into_iter()
+                            .for_each(|step| step.ops.push(def));
                         values.extend(inputs);
                     }
                 }

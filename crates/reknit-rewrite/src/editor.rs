@@ -4,20 +4,22 @@ use std::{borrow::Cow, sync::Arc};
 
 use reknit_ir::{BlockId, Body, Copier, DefUse, Op, OpId, Symbol, Type, Value, Values};
 
-use crate::{Lineage, Outcome, Outlined, RuleName, Step};
+use crate::{Limits, Lineage, Made, Outcome, Outlined, RuleName, Step};
 
 /// The body is copied at the first change, so a pass that finds nothing to do costs only its walk.
 pub struct Editor<'a> {
     body: Cow<'a, Body>,
     uses: Cow<'a, DefUse>,
+    limits: Limits<'a>,
     pub(crate) lineage: Lineage,
     pub outlined: Vec<Outlined>,
     error: Option<(OpId, String)>,
 }
 
 impl<'a> Editor<'a> {
-    pub(crate) fn new(body: &'a Body, uses: &'a DefUse) -> Editor<'a> {
+    pub(crate) fn new(body: &'a Body, uses: &'a DefUse, limits: Limits<'a>) -> Editor<'a> {
         Editor {
+            limits,
             lineage: Lineage { input_ops: body.op_count(), ..Lineage::default() },
             body: Cow::Borrowed(body),
             uses: Cow::Borrowed(uses),
@@ -55,9 +57,30 @@ impl<'a> Editor<'a> {
         self.error.get_or_insert((op, message));
     }
 
-    /// Starts a step, to which the ops inserted from now on are credited.
+    /// Whether `rule` may fire now. Whoever starts a step asks first.
+    pub fn allows(&self, rule: RuleName) -> bool {
+        self.lineage.steps.len() < self.limits.max_steps && !self.limits.disabled.contains(&rule)
+    }
+
+    /// Starts a step that replaces `ops`. The ops inserted from now on are credited to it.
     pub fn begin(&mut self, rule: RuleName, ops: impl IntoIterator<Item = OpId>) {
-        self.lineage.steps.push(Step { rule, ops: ops.into_iter().collect(), callee: None });
+        self.lineage.steps.push(Step {
+            rule,
+            ops: ops.into_iter().collect(),
+            twin: None,
+            callee: None,
+        });
+    }
+
+    /// Replaces `op` by an earlier op that computes the same.
+    pub fn merge(&mut self, rule: RuleName, op: OpId, twin: OpId) {
+        self.lineage.steps.push(Step {
+            rule,
+            ops: [op][..].into(),
+            twin: Some(twin),
+            callee: None,
+        });
+        self.replace(op, &self.body[twin].results.clone());
     }
 
     /// Inserts `op` before `anchor`, with new results of these types.
@@ -93,7 +116,12 @@ impl<'a> Editor<'a> {
         let mut copier = Copier::new(callee);
         copier.bind(callee.arguments(Body::ENTRY), &self.body[call].operands);
         let first = self.body.op_count();
-        self.lineage.steps.push(Step { rule, ops: [call][..].into(), callee: Some(symbol) });
+        self.lineage.steps.push(Step {
+            rule,
+            ops: [call][..].into(),
+            twin: None,
+            callee: Some(symbol),
+        });
         for op in callee.ops(Body::ENTRY).filter(|&op| Some(op) != callee.terminator(Body::ENTRY)) {
             let copy = copier.copy_op(op, self.body.to_mut())?;
             self.move_before(copy, call);
@@ -109,7 +137,8 @@ impl<'a> Editor<'a> {
 
     fn note_made(&mut self, op: OpId, original: Option<OpId>) {
         self.uses.to_mut().add(&self.body, op);
-        self.lineage.made.push((self.lineage.steps.len() as u32 - 1, original));
+        let step = self.lineage.steps.len() as u32 - 1;
+        self.lineage.made.push(Made { step, kind: self.body[op].kind, original });
     }
 
     /// Makes the users of `op` use `values`, and erases it.

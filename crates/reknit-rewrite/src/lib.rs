@@ -18,8 +18,8 @@ pub use crate::{
     cx::{Cx, Match},
     editor::Editor,
     fold::Eagerness,
-    lineage::{Blocked, Lineage, Origin, Step},
+    lineage::{Blocked, Lineage, Made, Origin, Step},
     options::{Options, PassOption},
-    pass::{Action, Env, Outcome, Outlined, Pass, Property},
+    pass::{Action, Env, Limits, Outcome, Outlined, Pass, Property},
     rule::{Attempt, Miss, Replacement, Rewrite, Rule, RuleName, replace},
 };

@@ -3,7 +3,7 @@
 //! Ops are named by their ids while the pass ran: those of its input, and then one more for each
 //! op that it made, whether or not that lasted.
 
-use reknit_ir::{OpId, Symbol};
+use reknit_ir::{OpId, OpKind, Symbol};
 use smallvec::SmallVec;
 
 use crate::RuleName;
@@ -12,8 +12,10 @@ use crate::RuleName;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Step {
     pub rule: RuleName,
-    /// The op that was replaced, then the others that the rule matched.
+    /// The op that was replaced, then the others that went with it.
     pub ops: SmallVec<[OpId; 4]>,
+    /// An earlier op that computed the same, and stays.
+    pub twin: Option<OpId>,
     /// The function whose ops were copied in, if this step inlined one.
     pub callee: Option<Symbol>,
 }
@@ -24,6 +26,15 @@ pub struct Blocked {
     pub op: OpId,
     pub rule: RuleName,
     pub reason: String,
+}
+
+/// An op that a step made.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Made {
+    pub(crate) step: u32,
+    pub kind: OpKind,
+    /// The op of the step's callee that it is a copy of.
+    pub original: Option<OpId>,
 }
 
 /// Where an op comes from.
@@ -41,8 +52,7 @@ pub struct Lineage {
     pub steps: Vec<Step>,
     pub blocked: Vec<Blocked>,
     pub(crate) input_ops: usize,
-    /// For each op that was made: its step, and its original if it is a copy.
-    pub(crate) made: Vec<(u32, Option<OpId>)>,
+    pub(crate) made: Vec<Made>,
     /// The id of each op of the output; empty if the pass changed nothing.
     pub(crate) survivors: Vec<OpId>,
 }
@@ -53,11 +63,21 @@ impl Lineage {
         self.survivors.get(op.index()).copied().unwrap_or(op)
     }
 
+    /// None for an op of the input.
+    pub fn made(&self, op: OpId) -> Option<Made> {
+        Some(self.made[op.index().checked_sub(self.input_ops)?])
+    }
+
+    pub fn made_by(&self, step: usize) -> impl Iterator<Item = OpId> + use<> {
+        let first = |step: usize| {
+            self.input_ops + self.made.partition_point(|it| (it.step as usize) < step)
+        };
+        (first(step)..first(step + 1)).map(OpId::new)
+    }
+
     pub fn origin(&self, op: OpId) -> Origin<'_> {
-        match op.index().checked_sub(self.input_ops).map(|at| self.made[at]) {
-            None => Origin::Input,
-            Some((step, None)) => Origin::Made(&self.steps[step as usize]),
-            Some((step, Some(original))) => Origin::Inlined(&self.steps[step as usize], original),
-        }
+        let Some(Made { step, original, .. }) = self.made(op) else { return Origin::Input };
+        let step = &self.steps[step as usize];
+        original.map_or(Origin::Made(step), |original| Origin::Inlined(step, original))
     }
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use reknit_ir::{Body, Constant, DefUse, OpId, OpKind, SmolStr, Symbol};
 use reknit_tensor::Tensor;
 
-use crate::{Editor, Lineage, Options, PassOption, Rule, driver};
+use crate::{Editor, Lineage, Options, PassOption, Rule, RuleName, driver};
 
 /// A yes-or-no question about every element of a constant. A new weight seldom changes the
 /// answer, and then re-runs no pass.
@@ -28,10 +28,20 @@ impl Property {
     }
 }
 
+/// What a run of a pass must leave undone.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits<'a> {
+    pub disabled: &'a [RuleName],
+    /// The pass stops after so many steps, which lets a search find the one that went wrong.
+    pub max_steps: usize,
+}
+
 /// All that a pass can learn beyond the body that it is given.
 pub trait Env {
     /// The options of this run of the pass.
     fn options(&self) -> &Options;
+
+    fn limits(&self) -> Limits<'_>;
 
     fn holds(&self, constant: &Constant, property: Property) -> bool;
 
@@ -54,6 +64,10 @@ pub struct Pass {
     pub options: &'static [&'static PassOption],
     /// Whether the private functions that nothing refers to afterwards leave the module.
     pub drops_unused_functions: bool,
+    /// Whether it may change the results by more than the rounding of floats.
+    pub quantizes: bool,
+    /// The names of the steps that a custom action takes.
+    pub steps: &'static [RuleName],
 }
 
 pub enum Action {
@@ -89,10 +103,12 @@ impl Pass {
         action: Action::Custom(|_, _| {}),
         options: &[],
         drops_unused_functions: false,
+        quantizes: false,
+        steps: &[],
     };
 
     pub fn run(&self, body: &Arc<Body>, uses: &DefUse, env: &dyn Env) -> Outcome {
-        let mut editor = Editor::new(body, uses);
+        let mut editor = Editor::new(body, uses, env.limits());
         match self.action {
             Action::Rules(rules) => driver::run(&mut editor, rules, env),
             Action::Custom(run) => run(&mut editor, env),
@@ -107,6 +123,12 @@ impl Pass {
             misfit(&outcome.body)
         );
         outcome
+    }
+
+    /// The name of everything that can fire in it.
+    pub fn rule_names(&self) -> impl Iterator<Item = RuleName> + use<> {
+        let folding = if let Action::Rules(_) = self.action { driver::FOLD } else { &[] };
+        folding.iter().chain(self.rules()).map(|rule| rule.name).chain(self.steps.iter().copied())
     }
 
     pub fn rules(&self) -> impl Iterator<Item = &'static Rule> + use<> {

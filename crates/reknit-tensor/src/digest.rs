@@ -11,6 +11,11 @@ impl Digest {
         Digest(XxHash3_128::oneshot(bytes))
     }
 
+    /// A number in `[0, 1)` that is as good as random.
+    pub fn fraction(self) -> f64 {
+        (self.0 >> 75) as f64 / (1u64 << 53) as f64
+    }
+
     /// The digest of everything that `value` feeds to a hasher.
     pub fn of(value: &impl Hash) -> Digest {
         let mut transcript = Transcript(Vec::with_capacity(256));

@@ -121,6 +121,31 @@ impl Tensor {
         }
     }
 
+    /// The largest difference from `expected`, as a share of that tensor's range, or of its size
+    /// if it is all one value. Infinity counts as the largest `f32`; a NaN must meet a NaN.
+    pub fn error_from(&self, expected: &Tensor) -> f64 {
+        if self.shape != expected.shape {
+            return f64::INFINITY;
+        }
+        let limit = f64::from(f32::MAX);
+        let [actual, expected] = [self, expected].map(|it| it.to_floats());
+        let ordinary = || expected.iter().copied().filter(|it| it.abs() < limit);
+        let (low, high) = (ordinary().fold(limit, f64::min), ordinary().fold(-limit, f64::max));
+        let scale = if high > low {
+            high - low
+        } else if high == low && high != 0.0 {
+            high.abs()
+        } else {
+            1.0
+        };
+        let distance = |(a, b): (&f64, &f64)| match (a.is_nan(), b.is_nan()) {
+            (false, false) => (a.clamp(-limit, limit) - b.clamp(-limit, limit)).abs(),
+            (true, true) => 0.0,
+            _ => f64::INFINITY,
+        };
+        actual.iter().zip(&expected).map(distance).fold(0.0, f64::max) / scale
+    }
+
     /// Strides into the stored elements, which are zero for a splat.
     pub(crate) fn stored_strides(&self) -> Dims {
         if self.is_splat() { Dims::from_elem(0, self.rank()) } else { shape::strides(&self.shape) }

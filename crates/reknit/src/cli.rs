@@ -1,13 +1,17 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, error::ErrorKind};
-use reknit_db::Format;
+use reknit_db::Settings;
+
+use crate::model::Model;
 
 const EXAMPLES: &str = "\
 Examples:
   reknit build model.mlir                  Writes model.tflite
   reknit build model.mlir -o final.mlir    Shows the ops that it would hold
-  reknit watch model.mlir                  Builds again at every export";
+  reknit watch model.mlir                  Builds again at every export
+  reknit explain model.mlir:120            Tells what became of that line
+  reknit verify model.mlir                 Checks that no pass changes the results";
 
 /// Compiles MLIR from PyTorch and JAX to .tflite, incrementally.
 #[derive(Parser)]
@@ -23,6 +27,14 @@ pub(crate) enum Command {
     Build(BuildArgs),
     /// Compile a model, and again whenever it changes
     Watch(BuildArgs),
+    /// Tell what became of a model or of one line, and which rules were blocked
+    Explain(ExplainArgs),
+    /// Evaluate a model
+    Run(RunArgs),
+    /// Evaluate a model before and after each pass, and name any rule that changes its results
+    Verify(VerifyArgs),
+    /// Compare the ops, weights and quantization of two models
+    Diff(DiffArgs),
     /// Run single passes, and print the IR
     #[command(disable_help_flag = true, override_usage = "reknit opt [PASS]... [IN]")]
     Opt {
@@ -33,13 +45,90 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct BuildArgs {
-    /// The model, as MLIR text; `-` for standard input
+    /// The model; `-` for standard input
     #[arg(value_name = "IN")]
-    input: PathBuf,
+    pub(crate) input: PathBuf,
 
     /// Where to write it: a .tflite file, or a .mlir file for the final IR [default: IN as .tflite]
     #[arg(short, long, value_name = "OUT")]
-    output: Option<PathBuf>,
+    pub(crate) output: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub(crate) options: Options,
+}
+
+#[derive(Args)]
+pub(crate) struct ExplainArgs {
+    /// The model, and perhaps a line of it
+    #[arg(value_name = "IN[:LINE]")]
+    pub(crate) input: PathBuf,
+
+    /// A line of the program that the model was exported from, such as net.py:85
+    #[arg(long, value_name = "FILE:LINE")]
+    pub(crate) source: Option<String>,
+
+    #[command(flatten)]
+    pub(crate) options: Options,
+}
+
+#[derive(Args)]
+pub(crate) struct RunArgs {
+    /// The model; `-` for standard input
+    #[arg(value_name = "IN")]
+    pub(crate) input: PathBuf,
+
+    /// The inputs, under the signature's names or as input_0, input_1, …
+    #[arg(long, value_name = "F.npz")]
+    pub(crate) inputs: PathBuf,
+
+    /// Where to write output_0, output_1, …
+    #[arg(short, long, value_name = "F.npz")]
+    pub(crate) output: PathBuf,
+
+    /// The signature to evaluate [default: the first]
+    #[arg(long, value_name = "KEY")]
+    pub(crate) entry: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct VerifyArgs {
+    /// The model; `-` for standard input
+    #[arg(value_name = "IN")]
+    pub(crate) input: PathBuf,
+
+    /// The inputs [default: seeded random values]
+    #[arg(long, value_name = "F.npz")]
+    pub(crate) inputs: Option<PathBuf>,
+
+    /// The signature to check [default: the first with --inputs, else all]
+    #[arg(long, value_name = "KEY")]
+    pub(crate) entry: Option<String>,
+
+    /// How much a pass that quantizes may change an output, as a share of its range [default: any]
+    #[arg(long, value_name = "R", value_parser = share)]
+    pub(crate) tolerance: Option<f64>,
+
+    #[command(flatten)]
+    pub(crate) options: Options,
+}
+
+#[derive(Args)]
+pub(crate) struct DiffArgs {
+    /// A model. MLIR is compiled first; a .tflite file is taken as it is
+    #[arg(value_name = "A")]
+    pub(crate) old: PathBuf,
+
+    /// The model to compare it with
+    #[arg(value_name = "B")]
+    pub(crate) new: PathBuf,
+}
+
+/// What all commands that compile a model take.
+#[derive(Args)]
+pub(crate) struct Options {
+    /// Keep a rule from firing, by the name that `explain` prints; may be repeated
+    #[arg(long, value_name = "NAME")]
+    disable_rule: Vec<String>,
 
     /// Human messages go to standard error, and JSON lines to standard output
     #[arg(long, value_name = "FORMAT", default_value = "human")]
@@ -52,43 +141,18 @@ pub(crate) enum MessageFormat {
     Json,
 }
 
-pub(crate) struct Options {
-    /// None for standard input.
-    pub(crate) input: Option<PathBuf>,
-    pub(crate) output: PathBuf,
-    pub(crate) format: Format,
-    pub(crate) message_format: MessageFormat,
-    pub(crate) is_watching: bool,
+impl Options {
+    pub(crate) fn model(&self, input: &Path, command: &str) -> Model {
+        let mut settings = Settings::default();
+        for name in &self.disable_rule {
+            settings.disable_rule(name).unwrap_or_else(|message| refuse(command, &message));
+        }
+        Model::new(input, settings, self.message_format)
+    }
 }
 
-impl BuildArgs {
-    /// Fills in the defaults, or exits as for any other wrong command line.
-    pub(crate) fn checked(self, command: &str) -> Options {
-        let refuse = |message: &str| -> ! { refuse(command, message) };
-        let input = Some(self.input).filter(|input| input != Path::new("-"));
-        let is_watching = command == "watch";
-        let output = match (&input, self.output) {
-            (None, _) if is_watching => refuse("standard input cannot be watched"),
-            (None, None) => {
-                refuse("`-o <OUT>` is required when the model comes from standard input")
-            }
-            (_, Some(output)) if output == Path::new("-") => refuse("the output must be a file"),
-            (Some(input), Some(output)) if is_same_file(input, &output) => {
-                refuse("the output would overwrite the input")
-            }
-            (_, Some(output)) => output,
-            (Some(input), None) => match input.with_extension("tflite") {
-                output if is_same_file(input, &output) => {
-                    refuse("`-o <OUT>` is required, as the output would overwrite the input")
-                }
-                output => output,
-            },
-        };
-        let is_text =
-            output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mlir"));
-        let format = if is_text { Format::Mlir } else { Format::Tflite };
-        Options { input, output, format, message_format: self.message_format, is_watching }
-    }
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| *share >= 0.0).ok_or("expected a number such as 0.05")
 }
 
 /// Exits as for any other wrong command line.
@@ -97,8 +161,4 @@ pub(crate) fn refuse(command: &str, message: &str) -> ! {
     cli.build();
     let mut usage = cli.find_subcommand(command).cloned().unwrap_or(cli);
     usage.error(ErrorKind::ArgumentConflict, message).exit()
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }

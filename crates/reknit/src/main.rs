@@ -1,22 +1,19 @@
 //! The command line: arguments, files, the watcher, and what is shown.
 
 mod cli;
-mod job;
-mod opt;
+mod commands;
+mod model;
+mod npz;
 mod output;
 mod progress;
 mod report;
 mod saves;
-mod watch;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::{
-    cli::{Cli, Command},
-    job::Job,
-};
+use crate::cli::{Cli, Command};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -26,17 +23,19 @@ const STACK_SIZE: usize = 256 << 20;
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    let worker = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(|| match command {
-        Command::Build(options) => build(Job::new(options.checked("build"))),
-        Command::Watch(options) => watch::run(Job::new(options.checked("watch"))),
-        Command::Opt { words } => opt::run(words),
-    });
+    let worker = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(|| run(command));
     worker.ok().and_then(|worker| worker.join().ok()).unwrap_or(ExitCode::FAILURE)
 }
 
-fn build(mut job: Job) -> ExitCode {
-    let is_built = job.run(&|| false).is_ok_and(|is_built| is_built);
-    // The system frees the memory far faster than the destructors would.
-    std::mem::forget(job);
-    if is_built { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+fn run(command: Command) -> ExitCode {
+    let outcome = match command {
+        Command::Build(args) => commands::build::run(args),
+        Command::Watch(args) => commands::watch::run(args),
+        Command::Explain(args) => commands::explain::run(args),
+        Command::Run(args) => commands::run::run(args),
+        Command::Verify(args) => commands::verify::run(args),
+        Command::Diff(args) => commands::diff::run(args),
+        Command::Opt { words } => return commands::opt::run(words),
+    };
+    outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

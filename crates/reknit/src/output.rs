@@ -6,22 +6,15 @@ use std::{
     path::Path,
 };
 
-use reknit_db::Output;
-
-use crate::progress::Progress;
-
 /// Gives the file that was replaced, still open. Freeing a large file takes the system a while,
 /// and this lets the caller choose when.
 pub(crate) fn replace(
     path: &Path,
-    output: &Output,
-    progress: &Progress<'_>,
+    content: impl Fn(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<Option<File>> {
     let write = |file: &File| {
-        let mut writer =
-            BufWriter::with_capacity(256 << 10, progress.tracking("writing", output.size(), file));
-        output.write_to(&mut writer)?;
-        writer.flush()
+        let mut writer = BufWriter::with_capacity(256 << 10, file);
+        content(&mut writer).and_then(|()| writer.flush())
     };
     let old = fs::metadata(path).ok();
     if old.as_ref().is_some_and(|old| !old.is_file()) {
@@ -41,4 +34,8 @@ pub(crate) fn replace(
     let old = File::open(&path).ok().filter(|_| cfg!(unix));
     draft.persist(&path)?;
     Ok(old)
+}
+
+pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
+    a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }

@@ -1,72 +1,85 @@
-//! Tells the user, or their program, what a build did.
+//! Tells the user, or their program, what happened.
 
 pub(crate) mod human;
-mod json;
+pub(crate) mod json;
 
 use std::{
     io::{self, IsTerminal, Write},
-    path::PathBuf,
+    path::Path,
     time::Duration,
 };
 
 use reknit_db::{Build, Diagnostic};
 
-use crate::cli::{MessageFormat, Options};
+use crate::{
+    cli::MessageFormat,
+    commands::{Failed, Outcome},
+};
 
 pub(crate) struct Reporter {
     /// The input's name in messages.
     pub(crate) input: String,
-    output: PathBuf,
-    format: MessageFormat,
-    is_watching: bool,
+    pub(crate) format: MessageFormat,
 }
 
 impl Reporter {
-    pub(crate) fn new(options: &Options) -> Reporter {
-        Reporter {
-            input: options
-                .input
-                .as_ref()
-                .map_or("<stdin>".to_owned(), |path| path.display().to_string()),
-            output: options.output.clone(),
-            format: options.message_format,
-            is_watching: options.is_watching,
-        }
-    }
-
     pub(crate) fn shows_progress(&self) -> bool {
         self.format == MessageFormat::Human && io::stderr().is_terminal()
     }
 
-    pub(crate) fn built(&self, build: &Build, time: Duration) {
-        self.send(match self.format {
-            MessageFormat::Human => human::built(self, build, time),
+    pub(crate) fn built(
+        &self,
+        build: &Build,
+        output: &Path,
+        time: Duration,
+        is_watching: bool,
+    ) -> io::Result<()> {
+        self.send(&match self.format {
+            MessageFormat::Human => human::built(&self.input, output, build, time, is_watching),
+            MessageFormat::Json => self.render(&build.diagnostics) + &json::built(build, time),
+        })
+    }
+
+    /// Reports what belongs to no build.
+    pub(crate) fn diagnostics(&self, diagnostics: &[Diagnostic]) {
+        _ = self.send(&self.render(diagnostics));
+    }
+
+    pub(crate) fn or_report<T>(&self, outcome: Result<T, Vec<Diagnostic>>) -> Outcome<T> {
+        outcome.map_err(|diagnostics| {
+            self.diagnostics(&diagnostics);
+            Failed
+        })
+    }
+
+    fn render(&self, diagnostics: &[Diagnostic]) -> String {
+        match self.format {
+            MessageFormat::Human => human::diagnostics(&self.input, diagnostics),
             MessageFormat::Json => {
-                let diagnostics =
-                    build.diagnostics.iter().map(|it| json::diagnostic(&self.input, it));
-                diagnostics.chain([json::built(build, time)]).collect()
+                diagnostics.iter().map(|it| json::diagnostic(&self.input, it)).collect()
             }
-        });
+        }
     }
 
-    /// Reports something that belongs to no build.
-    pub(crate) fn diagnostic(&self, diagnostic: &Diagnostic) {
-        self.send(match self.format {
-            MessageFormat::Human => human::diagnostic(&self.input, diagnostic),
-            MessageFormat::Json => json::diagnostic(&self.input, diagnostic),
-        });
-    }
-
-    fn send(&self, text: String) {
-        let sent = match self.format {
+    pub(crate) fn send(&self, text: &str) -> io::Result<()> {
+        match self.format {
             MessageFormat::Human => anstream::stderr().write_all(text.as_bytes()),
             MessageFormat::Json => {
                 io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())
             }
-        };
-        // With its reader gone, a watcher would run on for nobody.
-        if sent.is_err() && self.is_watching {
-            std::process::exit(1);
         }
     }
+}
+
+/// Prints a command's result. A reader that has seen enough, as `head` does, is no fault.
+pub(crate) fn print(text: &str) {
+    _ = anstream::stdout().write_all(text.as_bytes());
+}
+
+/// An I/O error without its number.
+pub(crate) fn describe(error: &io::Error) -> String {
+    let text = error.to_string();
+    let sentence = text.split(" (os error").next().unwrap_or(&text);
+    let mut letters = sentence.chars();
+    letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect()
 }

@@ -2,7 +2,7 @@ use reknit_ir::{Attrs, BlockId, Body, OpId, OpKind, Type, Values};
 use reknit_rewrite::{Editor, Env, RuleName};
 use rustc_hash::FxHashMap;
 
-const MERGE: RuleName = RuleName("merge_equal_ops");
+pub(super) const MERGE: RuleName = RuleName("merge_equal_ops");
 
 /// The ops seen so far, by all that decides their result.
 type Seen = FxHashMap<(OpKind, Values, Attrs, Type), OpId>;
@@ -24,10 +24,10 @@ fn merge_in(editor: &mut Editor<'_>, block: BlockId, scopes: &mut Vec<Seen>) {
             continue;
         }
         let key = (op.kind, op.operands.clone(), op.attrs.clone(), body[op.results[0]].clone());
-        if let Some(&earlier) = scopes.iter().find_map(|seen| seen.get(&key)) {
-            let result = body[earlier].results[0];
-            editor.begin(MERGE, [id, earlier]);
-            editor.replace(id, &[result]);
+        if let Some(&earlier) = scopes.iter().find_map(|seen| seen.get(&key))
+            && editor.allows(MERGE)
+        {
+            editor.merge(MERGE, id, earlier);
         } else if let Some(seen) = scopes.last_mut() {
             seen.insert(key, id);
         }

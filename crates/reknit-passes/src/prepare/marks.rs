@@ -11,8 +11,8 @@ use reknit_tensor::DType;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value as Json;
 
-const OUTLINE: RuleName = RuleName("outline_marked_ops");
-const REMOVE: RuleName = RuleName("remove_mark");
+pub(super) const OUTLINE: RuleName = RuleName("outline_marked_ops");
+pub(super) const REMOVE: RuleName = RuleName("remove_mark");
 
 #[derive(Default)]
 struct Group {
@@ -33,11 +33,13 @@ pub(super) fn run(editor: &mut Editor<'_>, env: &dyn Env) {
     // Ops are numbered in order, and a composite takes the place of its first output.
     let mut places: FxHashMap<OpId, OpId> = FxHashMap::default();
     for group in groups(editor.body(), &marks) {
-        outline(editor, env, group, &mut places);
+        if editor.allows(OUTLINE) {
+            outline(editor, env, group, &mut places);
+        }
     }
     // Without its marks a group is still right, so one that could not be outlined just loses them.
     for mark in marks {
-        if editor.is_live(mark) {
+        if editor.is_live(mark) && editor.allows(REMOVE) {
             editor.begin(REMOVE, [mark]);
             editor.replace(mark, &editor.body()[mark].operands.clone());
         }

@@ -1,13 +1,12 @@
 use std::{
     io::{self, IsTerminal},
+    path::Path,
     time::Duration,
 };
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
 use reknit_db::{Build, Diagnostic, Place, Severity, Work};
-
-use super::Reporter;
 
 /// More errors than this scroll the first ones away; the JSON messages have them all.
 const MAX_SHOWN: usize = 100;
@@ -17,48 +16,52 @@ const GOOD: Style = AnsiColor::Green.on_default().bold();
 const BAD: Style = AnsiColor::Red.on_default().bold();
 const QUIET: Style = Style::new().dimmed();
 
-pub(super) fn built(reporter: &Reporter, build: &Build, time: Duration) -> String {
-    let (input, output) =
-        (printable(&reporter.input), printable(&reporter.output.display().to_string()));
-    let mut diagnostics: String = build
-        .diagnostics
-        .iter()
-        .take(MAX_SHOWN)
-        .map(|it| diagnostic(&reporter.input, it) + "\n")
-        .collect();
-    if let Some(hidden @ 1..) = build.diagnostics.len().checked_sub(MAX_SHOWN) {
-        diagnostics += &format!("… and {hidden} more; `--message-format json` lists them all\n\n");
-    }
+pub(super) fn built(
+    input: &str,
+    output: &Path,
+    build: &Build,
+    time: Duration,
+    is_watching: bool,
+) -> String {
+    let diagnostics = diagnostics(input, &build.diagnostics);
+    let name = output.display();
     let status = match &build.output {
         Some(built) => {
             let (ops, size) = (counted(built.ops(), "op", "ops"), size(built.size()));
-            format!("{GOOD}built{GOOD:#} {output} in {}: {ops}, {size}\n", duration(time))
+            success("built", &format!("{name} in {}: {ops}, {size}", duration(time)))
         }
-        None => {
-            let errors =
-                build.diagnostics.iter().filter(|it| it.severity == Severity::Error).count();
-            let kept = if reporter.output.is_file() {
-                format!("; {output} is unchanged")
-            } else {
-                String::new()
-            };
-            format!("{BAD}failed{BAD:#} with {}{kept}\n", counted(errors, "error", "errors"))
-        }
+        None if output.is_file() => failure(&build.diagnostics, &format!("; {name} is unchanged")),
+        None => failure(&build.diagnostics, ""),
     };
-    if !reporter.is_watching {
+    if !is_watching {
         return diagnostics + &status;
     }
-    let reuse = if build.output.is_some() {
-        format!("{QUIET}{}{QUIET:#}\n", work(&build.work))
-    } else {
-        String::new()
-    };
+    let reuse = build.output.iter().map(|_| format!("{QUIET}{}{QUIET:#}\n", work(&build.work)));
+    let status = status + &reuse.collect::<String>();
     match io::stderr().is_terminal() {
         true => format!(
-            "{CLEAR_SCREEN}{QUIET}watching {input}{QUIET:#}\n\n{status}{reuse}\n{diagnostics}"
+            "{CLEAR_SCREEN}{QUIET}watching {}{QUIET:#}\n\n{status}\n{diagnostics}",
+            printable(input)
         ),
-        false => diagnostics + &status + &reuse,
+        false => diagnostics + &status,
     }
+}
+
+pub(crate) fn success(verb: &str, rest: &str) -> String {
+    format!("{GOOD}{verb}{GOOD:#} {}\n", printable(rest))
+}
+
+pub(crate) fn failure(diagnostics: &[Diagnostic], rest: &str) -> String {
+    let errors = diagnostics.iter().filter(|it| it.severity == Severity::Error).count();
+    format!("{BAD}failed{BAD:#} with {}{}\n", counted(errors, "error", "errors"), printable(rest))
+}
+
+pub(super) fn diagnostics(file: &str, diagnostics: &[Diagnostic]) -> String {
+    let shown = diagnostics.iter().take(MAX_SHOWN).map(|it| diagnostic(file, it) + "\n");
+    let hidden = diagnostics.len().checked_sub(MAX_SHOWN).filter(|&hidden| hidden > 0);
+    let more =
+        hidden.map(|it| format!("… and {it} more; `--message-format json` lists them all\n\n"));
+    shown.chain(more).collect()
 }
 
 fn work(work: &Work) -> String {
@@ -90,7 +93,7 @@ pub(crate) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
         .iter()
         .take(MAX_FRAMES)
         .map(|frame| format!("from {}:{}", printable(&frame.file), frame.line));
-    let rule = diagnostic.rule.iter().map(|rule| format!("the rule `{rule}` was blocked"));
+    let rule = diagnostic.rule.iter().map(|rule| format!("the rule is `{rule}`"));
     let notes = frames.chain(calls).chain(rule).map(|note| Level::NOTE.message(note));
     let text = Renderer::styled().render(&[group.elements(notes)]) + "\n";
     let Some(Place { position, excerpt }) = &diagnostic.place else { return text };
@@ -101,7 +104,7 @@ pub(crate) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
 }
 
 /// Text from a user's file, without the control characters that a terminal would obey.
-fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     const MAX_LENGTH: usize = 1000;
     let shown = text
         .chars()
@@ -110,20 +113,24 @@ fn printable(text: &str) -> String {
     shown.chain(text.chars().nth(MAX_LENGTH).map(|_| '…')).collect()
 }
 
-fn counted(count: usize, one: &str, many: &str) -> String {
+pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
-fn size(bytes: u64) -> String {
-    match bytes {
-        0..1_000 => format!("{bytes} bytes"),
-        1_000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
-        1_000_000..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
-        _ => format!("{:.2} GB", bytes as f64 / 1e9),
+pub(crate) fn size(bytes: u64) -> String {
+    if bytes < 1000 { format!("{bytes} bytes") } else { magnitude(bytes) + "B" }
+}
+
+/// `12 `, `3.4 k`, `5.6 M`: a number, to be followed by its unit.
+pub(crate) fn magnitude(number: u64) -> String {
+    let prefixes = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    match prefixes.into_iter().find(|&(unit, _)| number as f64 >= unit) {
+        Some((unit, prefix)) => format!("{:.1} {prefix}", number as f64 / unit),
+        None => format!("{number} "),
     }
 }
 
-fn duration(time: Duration) -> String {
+pub(crate) fn duration(time: Duration) -> String {
     match time.as_millis() {
         0..10 => format!("{:.1} ms", time.as_secs_f64() * 1e3),
         millis @ 10..1000 => format!("{millis} ms"),

@@ -2,15 +2,11 @@
 
 use std::time::Duration;
 
-use reknit_db::{Build, Diagnostic, Output, Severity};
-use serde_json::json;
+use reknit_db::{Build, Diagnostic, Frame, Output, Remark, Severity};
+use serde_json::{Value, json};
 
 pub(super) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
     let position = diagnostic.place.as_ref().map(|place| place.position);
-    let origin = diagnostic
-        .origin
-        .iter()
-        .map(|frame| json!({"file": frame.file.as_str(), "line": frame.line}));
     let event = json!({
         "event": "diagnostic",
         "severity": match diagnostic.severity {
@@ -22,9 +18,29 @@ pub(super) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
         "file": file,
         "line": position.map_or(1, |at| at.line),
         "column": position.map_or(1, |at| at.column),
-        "origin": origin.collect::<Vec<_>>(),
+        "origin": origin(&diagnostic.origin),
     });
     format!("{event}\n")
+}
+
+pub(crate) fn remark(file: &str, remark: &Remark) -> String {
+    let event = json!({
+        "event": "diagnostic",
+        "severity": "remark",
+        "message": remark.blocked.as_deref().unwrap_or("the rule fired"),
+        "rule": remark.rule,
+        "file": file,
+        "line": remark.position.line,
+        "column": remark.position.column,
+        "origin": origin(&remark.origin),
+        "pass": remark.pass,
+        "fired": remark.blocked.is_none(),
+    });
+    format!("{event}\n")
+}
+
+fn origin(frames: &[Frame]) -> Value {
+    frames.iter().map(|frame| json!({"file": frame.file.as_str(), "line": frame.line})).collect()
 }
 
 pub(super) fn built(Build { output, work, .. }: &Build, time: Duration) -> String {

@@ -13,7 +13,10 @@ use std::{
 use reknit_db::{Compiler, Diagnostic};
 
 use self::args::Args;
-use crate::{cli, job::describe, report};
+use crate::{
+    cli,
+    report::{self, describe},
+};
 
 /// The line between the modules of one file.
 const SPLIT: &str = "// -----";

@@ -1,0 +1,172 @@
+//! Evaluates a model before and after each pass, and narrows a difference down to one rule.
+
+use reknit_ir::{Body, Function, Traits};
+use reknit_rewrite::Step;
+use reknit_tensor::{Result, Tensor};
+use reknit_tflite::Signature;
+
+use crate::{
+    Call, Compiler, Diagnostic,
+    queries::{Stage, body, rerun_pass},
+    run::{Evaluator, arguments},
+    trace::Tracer,
+};
+
+/// How far rounding may move an output, as a share of its range.
+const ROUNDING: f64 = 1e-4;
+/// The same in a model with quantization, where any rounding may tip a value over a step.
+const TIPPING: f64 = 5e-2;
+
+#[derive(Debug, Default)]
+pub struct Verification {
+    /// One for each pass that changed an entry, up to the first fault.
+    pub checks: Vec<Check>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+#[derive(Debug)]
+pub struct Check {
+    /// The key of the entry's signature.
+    pub entry: String,
+    pub pass: &'static str,
+    /// The largest change of an output, as a share of its range.
+    pub error: f64,
+    pub quantizes: bool,
+}
+
+impl Compiler {
+    /// A pass that quantizes may change the outputs by `tolerance`, or without one by any amount.
+    pub fn verify(&self, call: Call<'_>, tolerance: Option<f64>) -> Verification {
+        let mut report = Verification::default();
+        for (function, signature) in self.entries_for(call).unwrap_or_else(|it| {
+            report.diagnostics = it;
+            Vec::new()
+        }) {
+            let outcome = arguments(function, &signature, call.inputs).and_then(|arguments| {
+                Verifier { compiler: self, function, signature, arguments }
+                    .run(tolerance, &mut report.checks)
+            });
+            report
+                .diagnostics
+                .extend(outcome.unwrap_or_else(|error| Some(Diagnostic::error(error))));
+        }
+        report
+    }
+}
+
+struct Verifier<'db> {
+    compiler: &'db Compiler,
+    function: &'db Function,
+    signature: Signature,
+    arguments: Vec<Tensor>,
+}
+
+impl<'db> Verifier<'db> {
+    fn run(&self, tolerance: Option<f64>, checks: &mut Vec<Check>) -> Result<Option<Diagnostic>> {
+        let db = &self.compiler.db;
+        let last = self.compiler.last_stage(self.function);
+        let Some(tracer) = Tracer::new(db, &[last]) else { return Ok(None) };
+        let is_quantized = body(db, last).as_deref().is_some_and(has_quantization);
+        let mut before = self.evaluator(0).run(self.arguments.clone())?;
+        for done in 1..=last.done(db) {
+            if tracer
+                .outcomes()
+                .all(|(_, at, outcome)| at != done || outcome.lineage.steps.is_empty())
+            {
+                continue;
+            }
+            let pass = self.stage(done).pass(db);
+            let allowed = match (pass.quantizes, is_quantized) {
+                (true, _) => tolerance.unwrap_or(f64::INFINITY),
+                (false, true) => TIPPING,
+                (false, false) => ROUNDING,
+            };
+            let after = self.evaluator(done).run(self.arguments.clone());
+            let (output, error) = worst(&before, &after);
+            checks.push(Check {
+                entry: self.signature.key.clone(),
+                pass: pass.name,
+                error,
+                quantizes: pass.quantizes,
+            });
+            match after {
+                Ok(after) if error <= allowed => before = after,
+                after => {
+                    let effect = after.map_or_else(
+                        |error| format!("breaks the model: {error}"),
+                        |_| format!("changes `{}` by {error:.1e} of its range, where {allowed:.0e} is allowed", self.signature.outputs[output]),
+                    );
+                    let differs = |evaluator: Evaluator<'_>| {
+                        let after = evaluator.run(self.arguments.clone());
+                        after.is_err() || worst(&before, &after).1 > allowed
+                    };
+                    return Ok(Some(self.blame(&tracer, done, &effect, &differs)));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Finds the function in which the pass at `done` makes the difference, and then the step.
+    fn blame(
+        &self,
+        tracer: &Tracer<'db>,
+        done: usize,
+        effect: &str,
+        differs: &dyn Fn(Evaluator<'_>) -> bool,
+    ) -> Diagnostic {
+        let db = &self.compiler.db;
+        let pass = self.stage(done).pass(db).name;
+        let changed = tracer
+            .outcomes()
+            .filter(|(_, at, outcome)| *at == done && !outcome.lineage.steps.is_empty());
+        for (symbol, _, outcome) in changed {
+            let differs_after = |steps: usize| {
+                let partial = rerun_pass(db, self.stage(done).at(db, symbol, done), steps);
+                partial.is_some_and(|partial| {
+                    differs(self.evaluator(done - 1).except(symbol, partial.body))
+                })
+            };
+            let counts: Vec<usize> = (1..=outcome.lineage.steps.len()).collect();
+            if differs_after(counts.len()) {
+                let Step { rule, ops, .. } =
+                    &outcome.lineage.steps[counts.partition_point(|&steps| !differs_after(steps))];
+                let diagnostic =
+                    Diagnostic::error(format!("the rule `{rule}` of `{pass}` {effect}"));
+                let diagnostic = diagnostic.at_op(
+                    self.compiler.skeleton(),
+                    tracer.module,
+                    &tracer.sources(symbol, done, ops[0]),
+                );
+                return Diagnostic { rule: Some(rule.to_string()), ..diagnostic };
+            }
+        }
+        Diagnostic::error(format!("the pass `{pass}` {effect}"))
+    }
+
+    fn stage(&self, done: usize) -> Stage<'db> {
+        self.compiler.stage(self.function, done)
+    }
+
+    fn evaluator(&self, done: usize) -> Evaluator<'db> {
+        Evaluator::new(&self.compiler.db, self.stage(done))
+    }
+}
+
+/// Whether some activation is rounded to steps. Quantized weights alone tip nothing.
+fn has_quantization(body: &Body) -> bool {
+    let mut computed = body
+        .walk(Body::ENTRY)
+        .into_iter()
+        .map(|op| &body[op])
+        .filter(|op| !op.kind.is(Traits::CONSTANT));
+    computed.any(|op| op.results.iter().any(|&result| body[result].quantization().is_some()))
+}
+
+/// The output that changed most, and by how much.
+fn worst(before: &[Tensor], after: &Result<Vec<Tensor>>) -> (usize, f64) {
+    let Ok(after) = after else { return (0, f64::INFINITY) };
+    let errors =
+        before.iter().zip(after).map(|(before, after)| after.error_from(before)).enumerate();
+    errors.max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default()
+}

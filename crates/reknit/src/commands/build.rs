@@ -1,0 +1,95 @@
+//! A model, from its file to its output and its messages. `build` does it once, `watch` often.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Instant,
+};
+
+use reknit_db::{Build, Diagnostic, Format, Observer, Outdated, Work};
+
+use super::{Failed, Outcome};
+use crate::{
+    cli::{BuildArgs, refuse},
+    model::Model,
+    output,
+    progress::Progress,
+    report::describe,
+};
+
+pub(crate) fn run(args: BuildArgs) -> Outcome {
+    let mut job = Job::new(args, false);
+    let is_built = job.run(&|| false).is_ok_and(|is_built| is_built);
+    // The system frees the memory far faster than the destructors would.
+    std::mem::forget(job);
+    if is_built { Ok(()) } else { Err(Failed) }
+}
+
+pub(crate) struct Job {
+    pub(crate) model: Model,
+    output: PathBuf,
+    is_watching: bool,
+}
+
+impl Job {
+    /// Fills in the defaults, or exits as for any other wrong command line.
+    pub(crate) fn new(args: BuildArgs, is_watching: bool) -> Job {
+        let command = if is_watching { "watch" } else { "build" };
+        let model = args.options.model(&args.input, command);
+        let output = match (&model.path, args.output) {
+            (None, _) if is_watching => Err("standard input cannot be watched"),
+            (None, None) => Err("`-o <OUT>` is required when the model comes from standard input"),
+            (_, Some(output)) if output == Path::new("-") => Err("the output must be a file"),
+            (Some(input), Some(output)) if output::is_same_file(input, &output) => {
+                Err("the output would overwrite the input")
+            }
+            (_, Some(output)) => Ok(output),
+            (Some(input), None) => Some(input.with_extension("tflite"))
+                .filter(|output| !output::is_same_file(input, output))
+                .ok_or("`-o <OUT>` is required, as the output would overwrite the input"),
+        };
+        Job {
+            model,
+            output: output.unwrap_or_else(|message| refuse(command, message)),
+            is_watching,
+        }
+    }
+
+    /// Builds, reports, and tells whether the output was replaced. An outdated run says nothing.
+    pub(crate) fn run(
+        &mut self,
+        is_outdated: &(dyn Fn() -> bool + Sync),
+    ) -> Result<bool, Outdated> {
+        let start = Instant::now();
+        let progress = Progress::new(self.model.reporter.shows_progress(), is_outdated);
+        let mut build = match self.model.load(&progress) {
+            Ok(()) => self.model.compiler.build(self.format(), &progress)?,
+            Err(error) => Build { output: None, diagnostics: vec![*error], work: Work::default() },
+        };
+        let written = build.output.as_ref().map(|output| {
+            output::replace(&self.output, |file| {
+                output.write_to(&mut progress.tracking("writing", output.size(), file))
+            })
+        });
+        if progress.is_outdated() && !matches!(written, Some(Ok(_))) {
+            return Err(Outdated);
+        }
+        if let Some(Err(error)) = &written {
+            build.output = None;
+            let message = format!("cannot write {}: {}", self.output.display(), describe(error));
+            build.diagnostics.push(Diagnostic::error(message));
+        }
+        drop(progress);
+        let sent =
+            self.model.reporter.built(&build, &self.output, start.elapsed(), self.is_watching);
+        // With its reader gone, a watcher would run on for nobody.
+        if sent.is_err() && self.is_watching {
+            std::process::exit(1);
+        }
+        Ok(build.output.is_some())
+    }
+
+    fn format(&self) -> Format {
+        let is_text = self.output.extension().is_some_and(|it| it.eq_ignore_ascii_case("mlir"));
+        if is_text { Format::Mlir } else { Format::Tflite }
+    }
+}

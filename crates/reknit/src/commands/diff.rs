@@ -1,0 +1,47 @@
+use std::path::Path;
+
+use anstyle::AnsiColor;
+use reknit_db::{Change, Difference, Settings};
+
+use super::{Failed, Outcome};
+use crate::{
+    cli::{DiffArgs, MessageFormat},
+    model::Model,
+    report::{self, human},
+};
+
+/// Like any other `diff`, it fails if there is a difference.
+pub(crate) fn run(args: DiffArgs) -> Outcome {
+    let load = |path: &Path| Model::new(path, Settings::default(), MessageFormat::Human).loaded();
+    let models = [load(&args.old)?, load(&args.new)?];
+    let [old, new] =
+        models.each_ref().map(|model| model.reporter.or_report(model.compiler.snapshot()));
+    let differences = old?.diff(&new?);
+    let mut text = String::new();
+    for differences in differences.chunk_by(|a, b| a.entry == b.entry) {
+        text += &format!("{}\n", human::printable(&differences[0].entry));
+        text.extend(differences.iter().map(lines));
+    }
+    let count = |change| differences.iter().filter(|it| it.change == change).count();
+    text += &match [Change::Removed, Change::Added, Change::Changed].map(count) {
+        [0, 0, 0] => "the models have the same ops, weights and quantization\n".to_owned(),
+        [removed, added, changed] => {
+            format!("{removed} removed, {added} added, {changed} changed\n")
+        }
+    };
+    report::print(&text);
+    if differences.is_empty() { Ok(()) } else { Err(Failed) }
+}
+
+fn lines(difference: &Difference) -> String {
+    let (sign, color) = match difference.change {
+        Change::Removed => ('-', AnsiColor::Red),
+        Change::Added => ('+', AnsiColor::Green),
+        Change::Changed => ('~', AnsiColor::Yellow),
+    };
+    let style = color.on_default();
+    let details =
+        difference.details.iter().map(|detail| format!("      {}\n", human::printable(detail)));
+    format!("{style}{sign} {}{style:#}\n", human::printable(&difference.subject))
+        + &details.collect::<String>()
+}

@@ -1,0 +1,195 @@
+use std::{
+    cmp::Reverse,
+    path::{Path, PathBuf},
+};
+
+use anstyle::Style;
+use reknit_db::{Diagnostic, Explanation, Format, OutputOp, Remark, Subject};
+use serde_json::json;
+
+use super::{Failed, Outcome};
+use crate::{
+    cli::{ExplainArgs, MessageFormat, refuse},
+    report::{self, human, json},
+};
+
+const HEADING: Style = Style::new().bold();
+/// A summary fits on one screen.
+const MAX_BLOCKED: usize = 6;
+const MAX_OPS: usize = 20;
+
+pub(crate) fn run(args: ExplainArgs) -> Outcome {
+    let (input, line) = split_line(&args.input);
+    if input.extension().is_some_and(|extension| extension == "py") {
+        refuse("explain", "name the model too: `reknit explain model.mlir --source FILE:LINE`");
+    }
+    let subject = match (line, args.source.as_deref().map(Path::new).map(split_line)) {
+        (None, None) => None,
+        (Some(line), None) => Some((None, line)),
+        (None, Some((file, Some(line)))) => Some((Some(file.display().to_string()), line)),
+        (None, Some((_, None))) => refuse("explain", "`--source` takes `FILE:LINE`"),
+        (Some(_), Some(_)) => refuse("explain", "give a line of the model or `--source`, not both"),
+    };
+    let model = args.options.model(&input, "explain").loaded()?;
+    let reporter = &model.reporter;
+    let explanation = reporter.or_report(model.compiler.explain(match &subject {
+        None => Subject::Model,
+        Some((None, line)) => Subject::Line(*line as usize),
+        Some((Some(file), line)) => Subject::Source(file, *line),
+    }))?;
+    let place =
+        subject.map(|(file, line)| format!("{}:{line}", file.as_ref().unwrap_or(&reporter.input)));
+    if let Some(place) = place.as_ref().filter(|_| explanation.written.is_empty()) {
+        reporter.diagnostics(&[Diagnostic::error(format!("no op of the model is at {place}"))]);
+        return Err(Failed);
+    }
+    // Only a summary needs the size, and with it the weights.
+    let build = place.is_none().then(|| model.compiler.build(Format::Tflite, &()).ok()).flatten();
+    let bytes = build.as_ref().and_then(|build| Some(build.output.as_ref()?.size()));
+    report::print(&match (reporter.format, place) {
+        (MessageFormat::Json, _) => events(&reporter.input, &explanation, bytes),
+        (MessageFormat::Human, Some(place)) => story(&place, &explanation),
+        (MessageFormat::Human, None) => summary(&reporter.input, &explanation, bytes),
+    });
+    let errors = build.map(|build| build.diagnostics).unwrap_or_default();
+    reporter.diagnostics(&errors);
+    if errors.is_empty() { Ok(()) } else { Err(Failed) }
+}
+
+/// Splits `FILE:LINE`, unless that is itself the name of a file.
+fn split_line(path: &Path) -> (PathBuf, Option<u32>) {
+    let split = path.to_str().and_then(|text| text.rsplit_once(':')).filter(|_| !path.exists());
+    match split.and_then(|(file, line)| Some((file, line.parse().ok()?))) {
+        Some((file, line)) => (file.into(), Some(line)),
+        None => (path.to_owned(), None),
+    }
+}
+
+fn ops(explanation: &Explanation) -> impl Iterator<Item = &OutputOp> {
+    explanation.became.iter().filter(|op| !op.is_constant)
+}
+
+fn multiply_adds(explanation: &Explanation) -> u64 {
+    ops(explanation).fold(0, |total, op| total.saturating_add(op.multiply_adds))
+}
+
+fn summary(input: &str, explanation: &Explanation, bytes: Option<u64>) -> String {
+    let size = bytes.map_or("cannot be converted".to_owned(), human::size);
+    let mut text = format!(
+        "{HEADING}{}{HEADING:#}: {} → {}, {size}, {} multiply-adds\n",
+        human::printable(input),
+        explanation.written.len(),
+        human::counted(ops(explanation).count(), "op", "ops"),
+        human::magnitude(multiply_adds(explanation)).trim_end(),
+    );
+    text +=
+        &section("before", [by_count(explanation.written.iter().map(|(kind, _)| kind.as_str()))]);
+    text += &section("after", [by_count(ops(explanation).map(|op| op.kind))]);
+    let mut blocked = grouped(&explanation.blocked, |it| (&it.rule, &it.blocked));
+    blocked.sort_by_key(|&(_, count)| Reverse(count));
+    text += &section("most often blocked", blocked.iter().take(MAX_BLOCKED).map(blocked_line));
+    text + &format!("\nFor one line: reknit explain {}:LINE\n", human::printable(input))
+}
+
+fn story(place: &str, explanation: &Explanation) -> String {
+    let written = by_count(explanation.written.iter().map(|(kind, _)| kind.as_str()));
+    let mut text = format!("{HEADING}{}{HEADING:#}\n  {written}\n", human::printable(place));
+    // Beside ops, the constants that they were folded into say little.
+    let has_ops = ops(explanation).next().is_some();
+    let shown = explanation.became.iter().filter(|op| op.is_constant != has_ops);
+    let described = |(op, count): (&OutputOp, usize)| {
+        let activation = op.activation.map_or(String::new(), |it| format!(" with {it}"));
+        let kind = if op.is_constant { "a constant" } else { op.kind };
+        format!("{}{kind}{activation} -> {}", times(count), human::printable(&op.ty))
+    };
+    let mut became: Vec<String> =
+        grouped(shown, |op| (op.kind, op.activation, &op.ty)).into_iter().map(described).collect();
+    match became.len() {
+        0 => became.push("nothing: it was unused, changed no value, or cancelled out".to_owned()),
+        count if count > MAX_OPS => {
+            _ = became.splice(MAX_OPS.., [format!("… and {} more", count - MAX_OPS)])
+        }
+        _ => {}
+    }
+    text += &section("became", became);
+    let passes = explanation.fired.chunk_by(|a, b| a.pass == b.pass).map(|remarks| {
+        let rules =
+            grouped(remarks, |it| &it.rule).into_iter().map(|(it, count)| times(count) + &it.rule);
+        format!("{:<34}{}", remarks[0].pass, rules.collect::<Vec<_>>().join(", "))
+    });
+    text += &section("by the rules", passes);
+    text + &section(
+        "nearly fired",
+        grouped(&explanation.blocked, |it| (&it.rule, &it.blocked)).iter().map(blocked_line),
+    )
+}
+
+fn events(input: &str, explanation: &Explanation, bytes: Option<u64>) -> String {
+    let remarks =
+        explanation.fired.iter().chain(&explanation.blocked).map(|it| json::remark(input, it));
+    let op = |op: &OutputOp| json!({"op": op.kind, "activation": op.activation, "type": op.ty});
+    let event = json!({
+        "event": "explained",
+        "ops_before": explanation.written.len(),
+        "became": ops(explanation).map(op).collect::<Vec<_>>(),
+        "multiply_adds": multiply_adds(explanation),
+        "bytes": bytes,
+    });
+    remarks.chain([format!("{event}\n")]).collect()
+}
+
+fn blocked_line(&(remark, count): &(&Remark, usize)) -> String {
+    let reason = human::printable(remark.blocked.as_deref().unwrap_or_default());
+    let first = if count > 1 { "first at" } else { "at" };
+    format!("{}{}: {reason} ({first} line {})", times(count), remark.rule, remark.position.line)
+}
+
+fn section(heading: &str, lines: impl IntoIterator<Item = String>) -> String {
+    let lines: String = lines
+        .into_iter()
+        .filter(|line| !line.is_empty())
+        .map(|line| format!("  {line}\n"))
+        .collect();
+    if lines.is_empty() { lines } else { format!("\n{HEADING}{heading}{HEADING:#}\n{lines}") }
+}
+
+/// `3 add, 1 tanh`, from the most frequent down, in lines of a screen's width.
+fn by_count<'a>(kinds: impl Iterator<Item = &'a str>) -> String {
+    const WIDTH: usize = 96;
+    let mut counts = grouped(kinds, |kind| *kind);
+    counts.sort_by_key(|&(kind, count)| (Reverse(count), kind));
+    let mut text = String::new();
+    for (kind, count) in counts {
+        let item =
+            format!("{count} {}", human::printable(kind.split_once('.').map_or(kind, |it| it.1)));
+        let used = text.len() - text.rfind('\n').unwrap_or(0);
+        text += if used == 0 {
+            ""
+        } else if used + item.len() > WIDTH {
+            ",\n  "
+        } else {
+            ", "
+        };
+        text += &item;
+    }
+    text
+}
+
+/// The first item with each key, and how many have it.
+fn grouped<T: Copy, K: PartialEq>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<(T, usize)> {
+    let mut groups: Vec<(T, usize)> = Vec::new();
+    for item in items {
+        match groups.iter_mut().find(|(first, _)| key(first) == key(&item)) {
+            Some((_, count)) => *count += 1,
+            None => groups.push((item, 1)),
+        }
+    }
+    groups
+}
+
+fn times(count: usize) -> String {
+    if count > 1 { format!("{count}× ") } else { String::new() }
+}

@@ -1,0 +1,102 @@
+//! NumPy's `.npz` files: a zip archive with one array in each member.
+
+use std::{
+    fs::File,
+    io::{self, BufReader, Read, Write},
+    path::Path,
+};
+
+use npyz::{Endianness, NpyHeader, Order};
+use reknit_db::Arrays;
+use reknit_tensor::{DType, Dims, Tensor};
+use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
+
+/// NumPy's letter for the kind of a type, and its size in bytes.
+fn code(dtype: DType) -> String {
+    let kind = match dtype {
+        DType::Bool => 'b',
+        _ if dtype.is_float() => 'f',
+        _ if dtype.is_signed_int() => 'i',
+        _ => 'u',
+    };
+    format!("{kind}{}", dtype.size())
+}
+
+/// NumPy has neither `i4` nor `bf16`.
+fn widened(dtype: DType) -> DType {
+    match dtype {
+        DType::I4 => DType::I8,
+        DType::BF16 => DType::F32,
+        _ => dtype,
+    }
+}
+
+pub(crate) fn read(path: &Path) -> io::Result<Arrays> {
+    let archive = ZipArchive::new(BufReader::new(File::open(path)?));
+    let mut archive =
+        archive.map_err(|_| io::Error::other("it is not an .npz file, as `numpy.savez` writes"))?;
+    let members = 0..archive.len();
+    let read_member = |index| {
+        let member = archive.by_index(index)?;
+        let name = member.name()?.trim_end_matches(".npy").to_owned();
+        let tensor = read_array(member)
+            .map_err(|error| io::Error::other(format!("in `{name}`: {error}")))?;
+        Ok((name, tensor))
+    };
+    members.map(read_member).collect()
+}
+
+fn read_array(mut member: impl Read) -> io::Result<Tensor> {
+    let header = NpyHeader::from_reader(&mut member)?;
+    let known = |descriptor: &npyz::TypeStr| {
+        let written = format!("{}{}", descriptor.type_char().to_str(), descriptor.size_field());
+        let dtype = DType::ALL.into_iter().find(|&it| widened(it) == it && code(it) == written)?;
+        Some((dtype, descriptor.endianness()))
+    };
+    let known =
+        if let npyz::DType::Plain(descriptor) = header.dtype() { known(&descriptor) } else { None };
+    let (dtype, endianness) = known.ok_or_else(|| {
+        io::Error::other(format!("{} is not a plain number type", header.dtype().descr()))
+    })?;
+    let mut shape: Dims = header.shape().iter().map(|&size| size as usize).collect();
+    let size = reknit_tensor::shape::count(&shape).saturating_mul(dtype.size());
+    let mut bytes = Vec::new();
+    if member.take(size as u64).read_to_end(&mut bytes)? < size {
+        return Err(io::Error::other("the data is cut short"));
+    }
+    if endianness == Endianness::Big {
+        bytes.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
+    }
+    let mut axes: Dims = (0..shape.len()).collect();
+    if header.order() == Order::Fortran {
+        shape.reverse();
+        axes.reverse();
+    }
+    Tensor::from_bytes(dtype, &shape, bytes.into())
+        .and_then(|it| it.transpose(&axes))
+        .map_err(io::Error::other)
+}
+
+pub(crate) fn write(out: &mut dyn Write, arrays: &Arrays) -> io::Result<()> {
+    let mut archive = ZipWriter::new(io::Cursor::new(Vec::new()));
+    for (name, tensor) in arrays {
+        let tensor = tensor.cast(widened(tensor.dtype())).expanded();
+        let is_large = tensor.stored_bytes().len() > i32::MAX as usize;
+        let options = SimpleFileOptions::default()
+            .compression_method(CompressionMethod::Stored)
+            .large_file(is_large);
+        archive.start_file(format!("{name}.npy"), options)?;
+        let shape: String = tensor.shape().iter().map(|size| format!("{size},")).collect();
+        let header = format!(
+            "{{'descr': '<{}', 'fortran_order': False, 'shape': ({shape})}}",
+            code(tensor.dtype())
+        );
+        // With the ten bytes before it, the header ends at a multiple of 64.
+        let length = (header.len() + 11).next_multiple_of(64) - 10;
+        archive.write_all(b"\x93NUMPY\x01\x00")?;
+        archive.write_all(&(length as u16).to_le_bytes())?;
+        writeln!(archive, "{header:<0$}", length - 1)?;
+        archive.write_all(tensor.stored_bytes())?;
+    }
+    out.write_all(archive.finish()?.get_ref())
+}
