@@ -7,7 +7,7 @@ use std::{
 };
 
 use reknit_ir::{Function, OpId, Symbol};
-use reknit_rewrite::{Pass, RuleName};
+use reknit_rewrite::{Options, Pass, RuleName};
 use reknit_syntax::{Ingested, Skeleton, SourceError};
 use reknit_tflite::Values;
 use salsa::Setter;
@@ -80,12 +80,18 @@ impl Stop {
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub passes: Vec<&'static Pass>,
+    /// Those of each pass. The passes beyond the end have their defaults.
+    pub options: Vec<Options>,
     pub disabled_rules: Vec<RuleName>,
 }
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings { passes: reknit_passes::BUILD.to_vec(), disabled_rules: Vec::new() }
+        Settings {
+            passes: reknit_passes::BUILD.to_vec(),
+            options: Vec::new(),
+            disabled_rules: Vec::new(),
+        }
     }
 }
 
@@ -220,8 +226,8 @@ impl Compiler {
     }
 
     pub(crate) fn stage(&self, function: &Function, done: usize) -> Stage<'_> {
-        let Settings { passes, disabled_rules } = self.settings.clone();
-        let pipeline = Pipeline::new(&self.db, passes, Vec::new(), disabled_rules);
+        let Settings { passes, options, disabled_rules } = self.settings.clone();
+        let pipeline = Pipeline::new(&self.db, passes, options, disabled_rules);
         Stage::new(&self.db, self.file, function.symbol.clone(), pipeline, done)
     }
 

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use reknit_passes::Schedule;
+
 use crate::{Result, fixtures, rule_names, shorthand};
 
 const SEPARATOR: &str = "// -----\n";
@@ -11,6 +13,9 @@ pub(crate) struct Case {
     pub(crate) name: String,
     /// Plain MLIR, in which every line has the number that it has in the file.
     pub(crate) text: String,
+    /// What runs in the place of `build`'s passes.
+    pub(crate) passes: Option<Schedule>,
+    pub(crate) runners: Runners,
     pub(crate) expectations: Vec<Expectation>,
     /// Part of the message with which the build must be refused.
     pub(crate) error: Option<String>,
@@ -18,6 +23,14 @@ pub(crate) struct Case {
     pub(crate) inputs: (f64, f64),
     /// How far a float may be off, if not by the usual share of its output's range.
     pub(crate) tolerance: Option<f64>,
+}
+
+/// What has kernels for the ops of a case.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Runners {
+    Both,
+    Evaluator,
+    Neither,
 }
 
 pub(crate) enum Expectation {
@@ -62,6 +75,8 @@ impl Case {
         Case {
             name,
             text: shorthand::expand(&format!("{prelude}{text}")),
+            passes: None,
+            runners: Runners::Both,
             expectations: Vec::new(),
             error: None,
             inputs: (-4.0, 4.0),
@@ -84,6 +99,9 @@ impl Case {
                 let (name, reason) = pair(": ")?;
                 self.expectations.push(Expectation::Blocked(rule(name)?, reason.to_owned()));
             }
+            "passes" => self.passes.get_or_insert_default().push_pipeline(value)?,
+            "runs" if value == "in the evaluator" => self.runners = Runners::Evaluator,
+            "runs" if value == "nowhere" => self.runners = Runners::Neither,
             "ops" => self.expectations.push(Expectation::Ops(value.to_owned())),
             "error" => self.error = Some(value.to_owned()),
             "inputs" => self.inputs = (number(pair(" to ")?.0)?, number(pair(" to ")?.1)?),

@@ -1,12 +1,12 @@
 //! Holds one case to its directives, and to the numbers of its own source.
 
-use reknit_db::{Format, Remark};
-use reknit_ir::Type;
+use reknit_db::{Compiler, Format, Remark};
+use reknit_ir::{Printing, Type};
 use reknit_tensor::Tensor;
 
 use crate::{
     Result,
-    case::{Case, Expectation},
+    case::{Case, Expectation, Runners},
     litert::Model,
     numbers::{self, Random},
     program::{Program, build, compiler},
@@ -18,13 +18,18 @@ const ROUNDS: u64 = 3;
 
 pub(crate) fn check(case: &Case) -> Result<()> {
     let source = Program::parse(case.text.as_bytes())?;
-    let compiler = compiler(&case.text);
-    let ops = match (build(&compiler, Format::Tflite), &case.error) {
-        (Ok(tflite), None) => {
-            let printed = Program::parse(&build(&compiler, Format::Mlir)?)
+    let mut compiler = compiler(&case.text);
+    if let Some(schedule) = &case.passes {
+        (compiler.settings.passes, compiler.settings.options) = schedule.0.iter().cloned().unzip();
+    }
+    let ops = match (outputs(case, &compiler), &case.error) {
+        (Ok((text, tflite)), None) => {
+            let printed = Program::parse(&text)
                 .map_err(|error| format!("the final IR does not parse: {error}"))?;
-            check_numbers(case, &source, &printed, &Model::new(&tflite))
-                .map_err(|error| format!("{error} (ops: {})", printed.ops()))?;
+            if case.runners != Runners::Neither {
+                check_numbers(case, &source, &printed, tflite.map(|it| Model::new(&it)).as_ref())
+                    .map_err(|error| format!("{error} (ops: {})", printed.ops()))?;
+            }
             printed.ops()
         }
         (Err(message), Some(part)) if message.contains(part) => String::new(),
@@ -34,10 +39,24 @@ pub(crate) fn check(case: &Case) -> Result<()> {
     check_expectations(case, &compiler.remarks(), &ops)
 }
 
+/// The final IR, and the `.tflite` file if LiteRT can run the case.
+fn outputs(case: &Case, ours: &Compiler) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
+    let is_written = case.runners == Runners::Both;
+    let Some(schedule) = &case.passes else {
+        let tflite = is_written.then(|| build(ours, Format::Tflite)).transpose()?;
+        return Ok((build(ours, Format::Mlir)?, tflite));
+    };
+    let text = ours.opt(schedule, Printing::default(), "").map_err(|it| it[0].message.clone())?;
+    // What a few passes leave may still need `build` before it can be written.
+    let write = || build(ours, Format::Tflite).or_else(|_| build(&compiler(&text), Format::Tflite));
+    let tflite = is_written.then(write).transpose()?;
+    Ok((text.into_bytes(), tflite))
+}
+
 fn check_expectations(case: &Case, remarks: &[Remark], ops: &str) -> Result<()> {
     let known = rule_names();
     if let Some(remark) = remarks.iter().find(|it| !known.contains(&it.rule)) {
-        return Err(format!("`{}` is missing from `STEPS`", remark.rule));
+        return Err(format!("`{}` is missing from its pass's `steps`", remark.rule));
     }
     let about = |rule: &str| -> Vec<&str> {
         let remarks = remarks.iter().filter(|it| it.rule == rule);
@@ -65,7 +84,12 @@ fn check_expectations(case: &Case, remarks: &[Remark], ops: &str) -> Result<()> 
     if faults.is_empty() { Ok(()) } else { Err(faults.join("\n    ")) }
 }
 
-fn check_numbers(case: &Case, source: &Program, printed: &Program, model: &Model) -> Result<()> {
+fn check_numbers(
+    case: &Case,
+    source: &Program,
+    printed: &Program,
+    model: Option<&Model>,
+) -> Result<()> {
     for (entry, function) in source.entries().into_iter().enumerate() {
         let (arguments, results) =
             (function.header.argument_types(), function.header.result_types());
@@ -85,7 +109,12 @@ fn check_numbers(case: &Case, source: &Program, printed: &Program, model: &Model
                 .run(entry, &inputs)
                 .and_then(compare)
                 .map_err(|it| format!("the final IR: {it}"))?;
-            model.run(entry, &inputs).and_then(compare).map_err(|it| format!("LiteRT: {it}"))?;
+            if let Some(model) = model {
+                model
+                    .run(entry, &inputs)
+                    .and_then(compare)
+                    .map_err(|it| format!("LiteRT: {it}"))?;
+            }
         }
     }
     Ok(())

@@ -32,13 +32,9 @@ fn fixtures(folder: &str) -> Vec<PathBuf> {
     paths
 }
 
-/// The steps of passes that are not lists of rules, and the folder that is part of every list.
-const STEPS: [&str; 5] =
-    ["fold-constants", "inline-call", "merge-equal-ops", "outline-marked-ops", "remove-mark"];
-
 fn rule_names() -> BTreeSet<String> {
-    let rules = reknit_passes::BUILD.iter().flat_map(|pass| pass.rules());
-    rules.map(|rule| rule.name.to_string()).chain(STEPS.map(String::from)).collect()
+    let rules = reknit_passes::PASSES.iter().flat_map(|pass| pass.rule_names());
+    rules.map(|rule| rule.to_string()).collect()
 }
 
 #[test]
