@@ -161,6 +161,21 @@ impl Body {
         order
     }
 
+    /// The op that gives `value`, without a [`crate::DefUse`]. Results are numbered as their ops
+    /// are added, so this is a binary search.
+    pub(crate) fn definer(&self, value: Value) -> Option<&Op> {
+        let mut ops = &self.ops[..];
+        while !ops.is_empty() {
+            let (before, after) = ops.split_at(ops.len() / 2);
+            ops = match after.iter().find(|op| !op.results.is_empty()) {
+                Some(op) if op.results.contains(&value) => return Some(op),
+                Some(op) if op.results[0] < value => &after[1..],
+                _ => before,
+            };
+        }
+        None
+    }
+
     pub fn add_value(&mut self, ty: Type) -> Value {
         self.types.push(ty);
         Value::new(self.types.len() - 1)

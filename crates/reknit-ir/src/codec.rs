@@ -14,7 +14,7 @@ pub enum Wire {
 }
 
 pub trait AttrCodec: Sized {
-    /// What the attribute must be, to finish "expected …".
+    /// What the attribute must be, to finish "failed to satisfy constraint: …".
     const EXPECTED: &str;
 
     fn decode(attr: &Attr) -> Option<Self>;
@@ -80,6 +80,9 @@ pub(crate) use codec;
 /// Declares an enum that is a number in the flatbuffer. In MLIR it is a string, or with
 /// `in "#dialect<name"` the word in such an attribute.
 macro_rules! string_enum {
+    (@expected $first:literal $($other:literal)*) => {
+        concat!("string attribute whose value is ", $first $(, ", or ", $other)*)
+    };
     ($(#[$doc:meta])* $name:ident $(in $opening:literal)? { $($case:ident = $code:literal $text:literal,)* }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -88,7 +91,7 @@ macro_rules! string_enum {
         }
 
         impl $crate::AttrCodec for $name {
-            const EXPECTED: &str = concat!("one of" $(, " \"", $text, "\"")*);
+            const EXPECTED: &str = $crate::codec::string_enum!(@expected $($text)*);
 
             fn decode(attr: &$crate::Attr) -> Option<Self> {
                 match $crate::codec::enum_word(attr, concat!($($opening)?))? {
@@ -150,23 +153,26 @@ variant_codecs! {
 }
 
 codec!(Attr, "an attribute", |attr| Some(attr.clone()), |attr| attr);
-codec!(bool, "`true` or `false`", |attr| Some(attr.to_int()? != 0), Attr::Bool, |it| Wire::Byte(
+codec!(bool, "bool attribute", |attr| Some(attr.to_int()? != 0), Attr::Bool, |it| Wire::Byte(
     it.into()
 ));
 codec!(
     i32,
-    "a 32-bit integer",
+    "32-bit signless integer attribute",
     |attr| attr.to_int()?.try_into().ok(),
     |value| Attr::Int(value.into(), DType::I32),
     Wire::Int,
 );
-codec!(i64, "a 64-bit integer", Attr::to_int, |value| Attr::Int(value, DType::I64));
+codec!(i64, "64-bit signless integer attribute", Attr::to_int, |value| Attr::Int(
+    value,
+    DType::I64
+));
 codec!(usize, "an integer that is not negative", |attr| attr.to_int()?.try_into().ok(), |value| {
     Attr::Int(value as i64, DType::I64)
 },);
 codec!(
     f32,
-    "a float",
+    "32-bit float attribute",
     |attr| match attr {
         Attr::Float(value, _) => Some(value.0 as f32),
         _ => None,

@@ -38,7 +38,7 @@ pub use crate::{
     symbol::Symbol,
     table::{AttrInfo, Builtin, Computes, IntoOp, Kernel, OpInfo, OpKind, OpView, Traits, Types},
     ty::{DYNAMIC, Element, QuantType, TensorType, Type},
-    verify::{check_fit, verify_op},
+    verify::{check_fit, verify_for_runtime, verify_op},
 };
 
 #[cfg(test)]

@@ -78,6 +78,12 @@ pub fn quoted(text: &str) -> String {
     printer.text
 }
 
+pub(crate) fn spelt(ty: &Type) -> String {
+    let mut printer = Printer::new(&Unresolved);
+    _ = printer.ty(ty);
+    printer.text
+}
+
 /// `(a, b)`.
 pub(crate) fn type_list(types: &[Type]) -> String {
     format!("({})", types.iter().map(Type::to_string).collect::<Vec<_>>().join(", "))
@@ -85,12 +91,11 @@ pub(crate) fn type_list(types: &[Type]) -> String {
 
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut printer = Printer::new(&Unresolved);
-        printer.ty(self)?;
+        let text = spelt(self);
         // A type with a scale for each channel is too long for a message.
-        match printer.text.split_once('{').filter(|_| printer.text.len() > 200) {
+        match text.split_once('{').filter(|_| text.len() > 200) {
             Some((start, _)) => write!(f, "{start}{{…}}>>"),
-            None => f.write_str(&printer.text),
+            None => f.write_str(&text),
         }
     }
 }

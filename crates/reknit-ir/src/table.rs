@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     Attr, AttrCodec, Op, Type, Wire, dialects,
     forms::Form,
-    verify::{Checked, Verifier},
+    verify::{Checked, Demand, Verifier},
 };
 
 /// A typed view of some kinds of op.
@@ -176,6 +176,9 @@ pub struct OpInfo {
     pub(crate) form: Form,
     /// What any such op must satisfy.
     pub(crate) verifier: Verifier,
+    pub(crate) demands: &'static [Demand],
+    /// The element types of upstream's runtime, as `verify::signature` reads them.
+    pub(crate) signature: &'static str,
     /// What else it must satisfy to be run. Upstream's tools do not ask for this, so `opt` does not.
     pub(crate) fit: Verifier,
     /// What the printer calls its results, if not by number.
@@ -201,6 +204,8 @@ impl OpInfo {
         verifier: |_: &Checked<'_>| Ok(()),
         fit: |_: &Checked<'_>| Ok(()),
         result_names: &[],
+        demands: &[],
+        signature: "",
     };
 
     /// Unless its row says otherwise, an op is pure and has one result.
@@ -249,6 +254,14 @@ impl OpInfo {
 
     pub(crate) const fn verify(self, verifier: Verifier) -> OpInfo {
         OpInfo { verifier, ..self }
+    }
+
+    pub(crate) const fn demands(self, demands: &'static [Demand]) -> OpInfo {
+        OpInfo { demands, ..self }
+    }
+
+    pub(crate) const fn typed(self, signature: &'static str) -> OpInfo {
+        OpInfo { signature, ..self }
     }
 
     pub(crate) const fn fits(self, fit: Verifier) -> OpInfo {

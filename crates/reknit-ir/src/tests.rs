@@ -191,7 +191,7 @@ func.func @g(%x: !v) -> tensor<f32> {
             8:29: these values do not have the shape [2]
             9:33: this is not a value of `i8`
             10:8: 'tfl.add' op requires attribute 'fused_activation_function'
-            11:8: 'tfl.add' op attribute `fused_activation_function` must be one of "NONE" "RELU" "RELU_N1_TO_1" "RELU6" "TANH"
+            11:8: 'tfl.add' op attribute 'fused_activation_function' failed to satisfy constraint: string attribute whose value is NONE, or RELU, or RELU_N1_TO_1, or RELU6, or TANH, or SIGN_BIT
             12:38: this weight was left out when the model was printed: export it again with its large constants
             13:29: the data has 3 bytes, but its type needs 8
             14:3: `%x` is defined twice

@@ -1,8 +1,15 @@
 //! Checks an op against its row. Rules and kernels rely on what is checked here.
 
+mod demand;
+mod signature;
+
 use reknit_tensor::{Error, Result, ensure, shape};
 
-use crate::{Body, DYNAMIC, Op, OpView, Type, Value, tfl};
+pub(crate) use self::{
+    demand::{Demand, OUT},
+    signature::tag,
+};
+use crate::{Body, DYNAMIC, Op, OpView, Traits, Type, Value, tfl};
 
 pub(crate) type Verifier = fn(&Checked<'_>) -> Result<()>;
 
@@ -34,7 +41,12 @@ pub fn verify_op(body: &Body, op: &Op) -> Result<()> {
     for attr in kind.attrs {
         let value = op.attrs.get(attr.name);
         ensure!(value.is_some() || (attr.accepts)(None), "requires attribute '{}'", attr.name);
-        ensure!((attr.accepts)(value), "attribute `{}` must be {}", attr.name, attr.expected);
+        ensure!(
+            (attr.accepts)(value),
+            "attribute '{}' failed to satisfy constraint: {}",
+            attr.name,
+            attr.expected
+        );
     }
     for &region in &op.regions {
         // An LSTM's region is filled only for calibration.
@@ -44,11 +56,24 @@ pub fn verify_op(body: &Body, op: &Op) -> Result<()> {
             "has a region that does not end with a terminator"
         );
     }
-    (kind.verifier)(&Checked { body, op })
+    let op = Checked { body, op };
+    kind.demands.iter().filter(|it| !it.is_of_kernel()).try_for_each(|it| it.check(&op))?;
+    (kind.verifier)(&op)
+}
+
+/// Checks a verified op against the types and ranks that upstream says LiteRT takes.
+pub fn verify_for_runtime(body: &Body, op: &Op) -> Result<()> {
+    let (demands, op) = (op.kind.demands, Checked { body, op });
+    signature::check(&op)?;
+    demands.iter().filter(|it| it.is_of_kernel()).try_for_each(|it| it.check(&op))
 }
 
 /// Checks that the shapes and types of a verified op fit together, so that it can be run.
 pub fn check_fit(body: &Body, op: &Op) -> Result<()> {
+    ensure!(
+        !op.kind.is(Traits::ACTIVATES) || op.activation() != tfl::Activation::SignBit,
+        "has the activation SIGN_BIT, which no kernel of LiteRT applies"
+    );
     (op.kind.fit)(&Checked { body, op })
 }
 
@@ -107,7 +132,7 @@ impl Checked<'_> {
 }
 
 /// Whether two shapes agree wherever both are known.
-fn are_compatible(a: &Type, b: &Type) -> bool {
+pub(crate) fn are_compatible(a: &Type, b: &Type) -> bool {
     let Some((a, b)) = a.shape().zip(b.shape()) else { return true };
     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b || *a == DYNAMIC || *b == DYNAMIC)
 }

@@ -8,8 +8,11 @@ use crate::{general, legalize, optimize, prepare, quantize};
 pub static PASSES: &[&Pass] = &[
     &general::CANONICALIZE,
     &general::CSE,
+    &general::FROM_RESOURCES,
     &general::INLINE,
+    &general::RUNTIME_VERIFY,
     &general::SYMBOL_DCE,
+    &general::TO_RESOURCES,
     &prepare::BUILD_COMPOSITES,
     &prepare::LOWER_COMPOSITES,
     &prepare::LOWER_QUANTIZE_CALLS,

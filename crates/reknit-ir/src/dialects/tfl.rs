@@ -3,8 +3,12 @@
 //! `.builtin(code, options)` and the numbers after `=>` are those of the flatbuffer schema.
 //! `.takes(…)` lists the element types that the kernel runs, each with the op version that
 //! introduced it. An op without it can be read and optimized, but not written.
+//!
+//! `.demands(…)` and `.verify(…)` say what is valid, and `.typed(…)` what `-tfl-runtime-verify` lets
+//! pass.
 
 mod binary;
+mod checks;
 mod control;
 mod indexing;
 mod layers;
@@ -18,13 +22,26 @@ mod unary;
 use reknit_tensor::{BinaryFn, Comparison, UnaryFn};
 use smol_str::SmolStr;
 
+use self::checks::*;
 pub use self::{
-    binary::*, control::*, indexing::*, layers::*, movement::*, recurrent::*, reductions::*,
-    shapes::Window2d, sources::*, unary::*,
+    binary::*,
+    checks::{reshaped, split_sizes},
+    control::*,
+    indexing::*,
+    layers::*,
+    movement::*,
+    recurrent::*,
+    reductions::*,
+    shapes::Window2d,
+    sources::*,
+    unary::*,
 };
 use crate::{
-    Attr, Computes, OpInfo, OpKind, Traits, Type, Types, codec::string_enum, forms, table::ops,
-    verify,
+    Attr, Computes, OpInfo, OpKind, Traits, Type, Types,
+    codec::string_enum,
+    forms,
+    table::ops,
+    verify::{self, Demand, Demand::*, OUT},
 };
 
 string_enum! {
@@ -35,6 +52,7 @@ string_enum! {
         ReluN1To1 = 2 "RELU_N1_TO_1",
         Relu6 = 3 "RELU6",
         Tanh = 4 "TANH",
+        SignBit = 5 "SIGN_BIT",
     }
 }
 
@@ -85,9 +103,10 @@ pub(crate) static TABLES: &[&[OpKind]] = &[
 impl Activation {
     pub const ATTR: &str = "fused_activation_function";
 
+    /// `SignBit` has none, as no kernel applies it: an op with it is neither run nor written.
     pub fn function(self) -> Option<UnaryFn> {
         match self {
-            Activation::None => None,
+            Activation::None | Activation::SignBit => None,
             Activation::Relu => Some(UnaryFn::Relu),
             Activation::ReluN1To1 => Some(UnaryFn::ReluN1To1),
             Activation::Relu6 => Some(UnaryFn::Relu6),
@@ -128,11 +147,16 @@ const EQUATABLE: &[(Types, u8)] = &[(WIDE.and(QU8).and(BOOL), 1), (QI8, 2)];
 
 impl OpInfo {
     const fn unary(self, function: UnaryFn) -> OpInfo {
-        self.is(Traits::ELEMENTWISE).computes(Computes::Unary(function)).fits(verify::same_types)
+        self.is(Traits::ELEMENTWISE)
+            .computes(Computes::Unary(function))
+            .verify(checks::same_shape)
+            .fits(verify::same_types)
     }
 
     const fn broadcasts(self, max_rank: usize) -> OpInfo {
-        self.is(Traits::ELEMENTWISE.and(Traits::BROADCASTS)).max_rank(max_rank)
+        self.is(Traits::ELEMENTWISE.and(Traits::BROADCASTS))
+            .max_rank(max_rank)
+            .verify(checks::broadcastable)
     }
 
     const fn binary(self, function: BinaryFn, max_rank: usize) -> OpInfo {

@@ -23,7 +23,7 @@ impl<'a> Lowerer<'a> {
         let ty = match split(token) {
             ("none", _) => Type::None,
             ("tensor", inside) => self.nested(token.range(), |this| this.tensor(inside))?,
-            ("!quant.uniform", _) => Type::Scalar(quantized(&mut Cursor::inside(token))?.into()),
+            ("!quant.uniform", _) => Type::Scalar(uniform(token)?),
             (name, _) if name.starts_with('!') && !token.text.contains(['.', '<']) => {
                 self.alias(token, Self::ty)?
             }
@@ -83,7 +83,7 @@ impl<'a> Lowerer<'a> {
                 .get(axis)
                 .is_some_and(|size| [DYNAMIC, quantization.scales.count()].contains(size))
         {
-            return fail(
+            self.tolerate(
                 inside.range(),
                 format!("expected one scale for each index along axis {axis}"),
             );
@@ -121,6 +121,30 @@ fn check_size(shape: &[usize], range: TextRange) -> Result<()> {
     } else {
         Ok(())
     }
+}
+
+/// Reads `!quant.uniform<…>`. With scales by block, or a width that no tensor has, it is opaque.
+fn uniform(token: Token<'_>) -> Result<Element> {
+    let inside = split(token).1;
+    let error = match quantized(&mut Cursor::inside(token)) {
+        Ok(quantization) => return Ok(quantization.into()),
+        Err(_) if inside.text.replace(' ', "").contains(":{") => {
+            return Ok(Element::Opaque(token.text.into()));
+        }
+        Err(error) => error,
+    };
+    let (storage, rest) = inside.text.split_at(inside.text.find([':', '<']).unwrap_or(0));
+    let width = storage.trim_start_matches(['u', 'i']).parse::<u8>();
+    if !width.is_ok_and(|bits| {
+        bits < 32 && DType::from_name(&format!("i{bits}")).is_none() || storage == "u4"
+    }) {
+        return Err(error);
+    }
+    // Read with a wide storage type, it is checked and gets its usual spelling.
+    let wide =
+        quantized(&mut Cursor::of_text(&format!("i32{rest}"), inside.start)).or(Err(error))?;
+    let text = crate::print::spelt(&Type::Scalar(wide.into()));
+    Ok(Element::Opaque(text.replacen("i32", storage, 1).into()))
 }
 
 /// Reads `i8<-127:127>:f32:0, {0.5:1, 0.25}` or `u8:f32, 0.5:128`.

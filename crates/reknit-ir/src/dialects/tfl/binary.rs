@@ -6,61 +6,89 @@ ops! {
     /// `a + b`.
     Add = "tfl.add"(lhs, rhs) { fused_activation_function: Activation => 0 }
         .binary(BinaryFn::Add, 6).rescales().short_form()
-        .activates().builtin(0, 11).takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (I64, 4)]);
+        .activates().builtin(0, 11).takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (I64, 4)])
+        .typed("T -> T; f32 f16 i16 i32 i64 qi8 qui8 qi16")
+        .demands(&[Runs("Operands should have valid shapes and element type needs to match", checks::addable)]);
     /// `a − b`.
     Sub = "tfl.sub"(lhs, rhs) { fused_activation_function: Activation => 0 }
         .binary(BinaryFn::Sub, 5).rescales().short_form()
-        .activates().builtin(41, 28).takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (I64, 4)]);
+        .activates().builtin(41, 28).takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (I64, 4)])
+        .typed("T -> T; f32 f16 i32 i64 qi8 qui8 qi16")
+        .demands(&[BINARY, Runs("Operands do not have valid shapes", |op| op.broadcasts_within(6))]);
     /// `a · b`.
     Mul = "tfl.mul"(lhs, rhs) { fused_activation_function: Activation => 0 }
         .binary(BinaryFn::Mul, 6).rescales().short_form()
-        .activates().builtin(18, 21).takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (QI16, 4), (I64, 5), (U32, 7)]);
+        .activates().builtin(18, 21).takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (QI16, 4), (I64, 5), (U32, 7)])
+        .typed("T -> T; f32 f16 i32 ui32 i64 qi8 qui8 qi16 i16 complex32")
+        .demands(&[BINARY, Runs("Operands do not have valid shapes", checks::multipliable)]);
     /// `a / b`.
     Div = "tfl.div"(lhs, rhs) { fused_activation_function: Activation => 0 }
-        .binary(BinaryFn::Div, 5).short_form().activates().builtin(42, 29).takes(&[(F32.and(I32).and(QU8), 1)]);
+        .binary(BinaryFn::Div, 5).short_form().activates().builtin(42, 29).takes(&[(F32.and(I32).and(QU8), 1)])
+        .typed("T -> T; f32 f16 i32 qui8 qi8 qi16").demands(&[BINARY, BroadcastsWithin(6)]);
     /// `⌊a / b⌋`.
-    FloorDiv = "tfl.floor_div"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).short_form().builtin(90, 65);
+    FloorDiv = "tfl.floor_div"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).short_form().builtin(90, 65)
+        .typed("T -> T; f32 i8 i16 i32").demands(&[BINARY, Like(0, "lhs and output"), BroadcastsWithin(4)]);
     /// `a − b · ⌊a / b⌋`.
-    FloorMod = "tfl.floor_mod"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).builtin(95, 72);
+    FloorMod = "tfl.floor_mod"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).builtin(95, 72)
+        .typed("T -> T; i8 i16 i32 i64 f32").demands(&[BINARY, Like(0, "lhs and output"), BroadcastsWithin(4)]);
     /// The bits that are set in just one of two.
-    BitwiseXor = "tfl.bitwise_xor"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).builtin(160, 125);
+    BitwiseXor = "tfl.bitwise_xor"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).builtin(160, 125)
+        .typed("T -> T; i8 ui8 i16 ui16 i32 ui32").demands(&[BINARY, Keeps(0)]);
     /// Shifts bits to the right, keeping the sign.
-    RightShift = "tfl.right_shift"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).builtin(161, 126);
+    RightShift = "tfl.right_shift"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).builtin(161, 126)
+        .typed("T -> T; i8 ui8 i16 ui16 i32 ui32").demands(&[BINARY, Keeps(0)]);
     /// The sum of tensors of one shape.
-    AddN = "tfl.add_n"(*inputs) .builtin(106, 82);
+    AddN = "tfl.add_n"(*inputs) .builtin(106, 82).typed("T -> T; f32 i32");
     /// `x` above zero, and `alpha · x` below, for a tensor `alpha`.
-    PRelu = "tfl.prelu"(input, alpha) .builtin(54, 0);
+    PRelu = "tfl.prelu"(input, alpha) .builtin(54, 0)
+        .typed("T -> T; f32 qi8 qui8 quint8").demands(&[BroadcastsWithin(4), Keeps(0)]).verify(checks::prelu);
     /// The angle of the point `(b, a)`.
     Atan2 = "tfl.atan2"(lhs, rhs) .is(Traits::ELEMENTWISE).computes(Computes::Binary(BinaryFn::Atan2))
-        .fits(verify::same_types).builtin(156, 122).takes(FLOAT);
+        .fits(verify::same_types).builtin(156, 122).takes(FLOAT)
+        .typed("T -> T; f32 f64").verify(checks::same_type);
     /// Whether both are true.
-    LogicalAnd = "tfl.logical_and"(lhs, rhs) .binary(BinaryFn::And, 4).short_form().builtin(86, 62).takes(&[(BOOL, 1)]);
+    LogicalAnd = "tfl.logical_and"(lhs, rhs) .binary(BinaryFn::And, 4).short_form().builtin(86, 62).takes(&[(BOOL, 1)])
+        .typed("i1 -> i1");
     /// Whether either is true.
-    LogicalOr = "tfl.logical_or"(lhs, rhs) .binary(BinaryFn::Or, 4).short_form().builtin(84, 60).takes(&[(BOOL, 1)]);
+    LogicalOr = "tfl.logical_or"(lhs, rhs) .binary(BinaryFn::Or, 4).short_form().builtin(84, 60).takes(&[(BOOL, 1)])
+        .typed("i1 -> i1");
     /// The greater of two.
-    Maximum = "tfl.maximum"(lhs, rhs) .binary(BinaryFn::Max, 5).builtin(55, 39).takes(PICKED);
+    Maximum = "tfl.maximum"(lhs, rhs) .binary(BinaryFn::Max, 5).builtin(55, 39).takes(PICKED)
+        .typed("T -> T; f32 f16 i32/64 qi8 qui8 qi16").demands(&[BroadcastsWithin(5)]);
     /// The lesser of two.
-    Minimum = "tfl.minimum"(lhs, rhs) .binary(BinaryFn::Min, 5).builtin(57, 39).takes(PICKED);
+    Minimum = "tfl.minimum"(lhs, rhs) .binary(BinaryFn::Min, 5).builtin(57, 39).takes(PICKED)
+        .typed("T -> T; f32 i32/64 qi8 qui8 qi16").demands(&[BroadcastsWithin(5)]);
     /// `aᵇ`.
-    Pow = "tfl.pow"(lhs, rhs) .binary(BinaryFn::Pow, 4).short_form().builtin(78, 56).takes(&[(F32.and(I32), 1)]);
+    Pow = "tfl.pow"(lhs, rhs) .binary(BinaryFn::Pow, 4).short_form().builtin(78, 56).takes(&[(F32.and(I32), 1)])
+        .typed("T -> T; f32 i32").demands(&[BroadcastsWithin(4)]);
     /// `(a − b)²`.
     SquaredDifference = "tfl.squared_difference"(lhs, rhs) .binary(BinaryFn::SquaredDifference, 4)
-        .rescales().short_form().builtin(99, 76).takes(&[(F32.and(I32), 1), (QI8, 2)]);
+        .rescales().short_form().builtin(99, 76).takes(&[(F32.and(I32), 1), (QI8, 2)])
+        .typed("T -> T; f32 i32 qi8").demands(&[BINARY, Like(0, "values and output"), BroadcastsWithin(4)]);
     /// `a = b`.
-    Equal = "tfl.equal"(lhs, rhs) .compares(Comparison::Eq).builtin(71, 53).takes(EQUATABLE);
+    Equal = "tfl.equal"(lhs, rhs) .compares(Comparison::Eq).builtin(71, 53).takes(EQUATABLE)
+        .typed("i1 f32 i16 i32 i64 qi8 qui8 qi16 ui8 string -> i1").demands(&[COMPARABLE, BroadcastsWithin(4)]);
     /// `a ≠ b`.
-    NotEqual = "tfl.not_equal"(lhs, rhs) .compares(Comparison::Ne).short_form().builtin(72, 54).takes(EQUATABLE);
+    NotEqual = "tfl.not_equal"(lhs, rhs) .compares(Comparison::Ne).short_form().builtin(72, 54).takes(EQUATABLE)
+        .typed("i1 f32 i32 i64 qui8 qi8 qi16 quint8 string -> i1").demands(&[COMPARABLE, BroadcastsWithin(4)]);
     /// `a < b`.
-    Less = "tfl.less"(lhs, rhs) .compares(Comparison::Lt).short_form().builtin(58, 41).takes(ORDERED);
+    Less = "tfl.less"(lhs, rhs) .compares(Comparison::Lt).short_form().builtin(58, 41).takes(ORDERED)
+        .typed("f32 i16 i32 i64 qui8 qi8 quint8 -> i1").demands(&[COMPARABLE, BroadcastsWithin(4)]);
     /// `a ≤ b`.
-    LessEqual = "tfl.less_equal"(lhs, rhs) .compares(Comparison::Le).short_form().builtin(63, 46).takes(ORDERED);
+    LessEqual = "tfl.less_equal"(lhs, rhs) .compares(Comparison::Le).short_form().builtin(63, 46).takes(ORDERED)
+        .typed("f32 i32 i64 qi8 qui8 -> i1").demands(&[COMPARABLE, BroadcastsWithin(4)]);
     /// `a > b`.
-    Greater = "tfl.greater"(lhs, rhs) .compares(Comparison::Gt).short_form().builtin(61, 44).takes(ORDERED);
+    Greater = "tfl.greater"(lhs, rhs) .compares(Comparison::Gt).short_form().builtin(61, 44).takes(ORDERED)
+        .typed("f32 i32 i64 qui8 qi8 quint8 -> i1").demands(&[COMPARABLE, BroadcastsWithin(4)]);
     /// `a ≥ b`.
-    GreaterEqual = "tfl.greater_equal"(lhs, rhs) .compares(Comparison::Ge).short_form().builtin(62, 45).takes(ORDERED);
+    GreaterEqual = "tfl.greater_equal"(lhs, rhs) .compares(Comparison::Ge).short_form().builtin(62, 45).takes(ORDERED)
+        .typed("f32 i16 i32 i64 qui8 qi8 -> i1").demands(&[COMPARABLE, BroadcastsWithin(4)]);
     /// Takes each element from one of two tensors of the same shape.
-    Select = "tfl.select"(condition, x, y) .builtin(64, 47).typed_by(1).takes(EQUATABLE);
+    Select = "tfl.select"(condition, x, y) .builtin(64, 47).typed_by(1).takes(EQUATABLE)
+        .typed("i1, T -> T; f32 i1 i8 i16 i32 i64 ui32 qi8 qui8 qi16 quint8").demands(&[BRANCHES, SELECTED]);
     /// Takes each element from one of two tensors, broadcasting all three.
     SelectV2 = "tfl.select_v2"(condition, x, y) .broadcasts(5).fits(verify::broadcast_shapes)
-        .builtin(123, 98).typed_by(1).takes(&[(WIDE.and(BOOL).and(ANY_U8).and(ANY_I8).and(ANY_I16), 1), (U32, 2)]);
+        .builtin(123, 98).typed_by(1).takes(&[(WIDE.and(BOOL).and(ANY_U8).and(ANY_I8).and(ANY_I16), 1), (U32, 2)])
+        .typed("i1, T -> T; f32 f16 i1 i8 i16 i32 i64 ui32 qi8 qui8 qi16 quint8")
+        .demands(&[BRANCHES, SELECTED, BroadcastsWithin(5)]);
 }

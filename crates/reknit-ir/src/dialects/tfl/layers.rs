@@ -4,7 +4,9 @@ use super::*;
 
 ops! {
     /// `exp(beta · x)`, normalized along the last axis.
-    Softmax = "tfl.softmax"(input) { beta: f32 => 0 } .fits(verify::same_shapes).builtin(25, 9).takes(FLOAT_OR_QUANTIZED);
+    Softmax = "tfl.softmax"(input) { beta: f32 => 0 } .fits(verify::same_shapes).builtin(25, 9).takes(FLOAT_OR_QUANTIZED)
+        .typed("T -> T; f32 f16 qi8 qui8 quint8 qi16").demands(&[Keeps(0), MinRank(0, 1)])
+        .verify(checks::same_shape);
 
     /// A 2-D convolution of `[batch, height, width, in]` with `[out, height, width, in / groups]`.
     Conv2d = "tfl.conv_2d"(input, filter, bias) {
@@ -14,7 +16,8 @@ ops! {
         fused_activation_function: Activation => 3,
         dilation_w_factor: i32 => 4,
         dilation_h_factor: i32 => 5,
-    } .rescales().fits(shapes::convolution).activates().builtin(3, 1).takes(&[(F32.and(QU8), 1), (QI8, 3), (QI16, 4)]);
+    } .rescales().fits(shapes::convolution).activates().builtin(3, 1).takes(&[(F32.and(QU8), 1), (QI8, 3), (QI16, 4)])
+        .typed("T, f32 qi4 qi8 qui8, 1D _ none -> T; f32 qi8 qui8 qi16");
     /// A 2-D convolution of each channel by itself, with a filter `[1, height, width, out]`.
     DepthwiseConv2d = "tfl.depthwise_conv_2d"(input, filter, bias) {
         padding: Padding => 0,
@@ -24,20 +27,25 @@ ops! {
         fused_activation_function: Activation => 4,
         dilation_w_factor: i32 => 5,
         dilation_h_factor: i32 => 6,
-    } .rescales().fits(shapes::convolution).activates().builtin(4, 2).takes(&[(F32.and(QU8), 1), (QI8, 3), (QI16, 5)]);
+    } .rescales().fits(shapes::convolution).activates().builtin(4, 2).takes(&[(F32.and(QU8), 1), (QI8, 3), (QI16, 5)])
+        .typed("T, f32 qi4 qi8 qui8, 1D _ none -> T; f32 qi8 qui8 qi16");
     /// A dense layer with a filter `[out, in]`. It reads its input as rows of `in` elements.
     FullyConnected = "tfl.fully_connected"(input, filter, bias) {
         fused_activation_function: Activation => 0,
         weights_format: WeightsFormat => 1,
         keep_num_dims: bool => 2,
         asymmetric_quantize_inputs: Option<bool> => 3,
-    } .rescales().fits(shapes::fully_connected).activates().builtin(9, 8).takes(&[(F32.and(QU8), 1), (QI8, 4), (QI16, 7)]);
+    } .rescales().fits(shapes::fully_connected).activates().builtin(9, 8).takes(&[(F32.and(QU8), 1), (QI8, 4), (QI16, 7)])
+        .typed("T, f32 f16 qi2 qi4 qi8 qui8 qi16, _ -> T; f32 f16 qi8 qui8 qi16 qui16")
+        .verify(checks::fully_connected);
     /// A product of matrices in the last two axes, broadcasting the others.
     BatchMatmul = "tfl.batch_matmul"(x, y) {
         adj_x: bool = false => 0,
         adj_y: bool = false => 1,
         asymmetric_quantize_inputs: Option<bool> => 2,
-    } .rescales().fits(shapes::batch_matmul).builtin(126, 101).max_rank(5).takes(&[(F32, 1), (QI8, 2), (QI16, 3)]);
+    } .rescales().fits(shapes::batch_matmul).builtin(126, 101).max_rank(5).takes(&[(F32, 1), (QI8, 2), (QI16, 3)])
+        .typed("f32 f16 qi8 qi16 i8 -> f32 f16 qi8 qi16 i32")
+        .demands(&[Reaches(0, 2), Reaches(1, 2), MATRICES, PRODUCT]).verify(checks::batch_matmul);
     /// The mean of each window, not counting the padding.
     AveragePool2d = "tfl.average_pool_2d"(input) {
         padding: Padding => 0,
@@ -46,7 +54,7 @@ ops! {
         filter_width: i32 => 3,
         filter_height: i32 => 4,
         fused_activation_function: Activation => 5,
-    } .activates().builtin(1, 5).takes(FLOAT_OR_QUANTIZED);
+    } .activates().builtin(1, 5).takes(FLOAT_OR_QUANTIZED).typed("T -> T; f32 qi8 qui8 qi16");
     /// The maximum of each window.
     MaxPool2d = "tfl.max_pool_2d"(input) {
         padding: Padding => 0,
@@ -55,7 +63,8 @@ ops! {
         filter_width: i32 => 3,
         filter_height: i32 => 4,
         fused_activation_function: Activation => 5,
-    } .activates().builtin(17, 5).takes(FLOAT_OR_QUANTIZED);
+    } .activates().builtin(17, 5).takes(FLOAT_OR_QUANTIZED)
+        .typed("T -> T; f32 qui8 qi8 qi16 quint8").demands(&[Keeps(0), Ranked(&[0], 4)]);
     /// The root of the mean square of each window.
     L2Pool2d = "tfl.l2_pool_2d"(input) {
         padding: Padding => 0,
@@ -71,7 +80,9 @@ ops! {
         stride_w: i32 => 1,
         stride_h: i32 => 2,
         fused_activation_function: Activation => 3,
-    } .activates().builtin(67, 49).typed_by(2);
+    } .activates().builtin(67, 49).typed_by(2)
+        .typed("i32, T, T, _ -> T; f32 qi8 qui8 qi16").demands(&[Ranked(&[0], 1), Ranked(&[1, 2], 4), Keeps(2)])
+        .verify(checks::transpose_conv);
     /// A 3-D convolution, with a filter `[depth, height, width, in, out]`.
     Conv3d = "tfl.conv_3d"(input, filter, bias) {
         padding: Padding => 0,
@@ -82,7 +93,8 @@ ops! {
         dilation_d_factor: i32 => 5,
         dilation_w_factor: i32 => 6,
         dilation_h_factor: i32 => 7,
-    } .activates().builtin(132, 106);
+    } .activates().builtin(132, 106)
+        .typed("f32, f32, _ -> f32").demands(CONV_3D);
     /// The transpose of a 3-D convolution, with a filter `[depth, height, width, out, in]`.
     Conv3dTranspose = "tfl.conv_3d_transpose"(output_shape, filter, input, bias) {
         padding: Padding => 0,
@@ -93,26 +105,34 @@ ops! {
         dilation_d_factor: i32 => 5,
         dilation_w_factor: i32 => 6,
         dilation_h_factor: i32 => 7,
-    } .activates().builtin(141, 106).typed_by(2);
+    } .activates().builtin(141, 106).typed_by(2)
+        .typed("i32, f32, f32, _ -> f32").demands(CONV_3D_TRANSPOSE);
     /// The logarithm of the softmax along the last axis.
-    LogSoftmax = "tfl.log_softmax"(input) .fits(verify::same_shapes).builtin(50, 36);
+    LogSoftmax = "tfl.log_softmax"(input) .fits(verify::same_shapes).builtin(50, 36)
+        .typed("T -> T; f32 qui8 qi8 quint8").demands(&[Like(0, "x and y")]).verify(checks::same_shape);
     /// Scales each vector along the last axis to length 1.
-    L2Normalization = "tfl.l2_normalization"(input) { fused_activation_function: Activation => 0 } .builtin(11, 12);
+    L2Normalization = "tfl.l2_normalization"(input) { fused_activation_function: Activation => 0 } .builtin(11, 12)
+        .typed("T -> T; f32 qui8 qi8 qui16 qi16 i8");
     /// Divides by `(bias + alpha · s)^beta`, where `s` sums the squares of the nearby channels.
     LocalResponseNormalization = "tfl.local_response_normalization"(input) {
         radius: i32 => 0,
         bias: f32 => 1,
         alpha: f32 => 2,
         beta: f32 => 3,
-    } .builtin(13, 13);
+    } .builtin(13, 13)
+        .typed("f32 -> f32").demands(&[Ranked(&[0], 4)]).verify(checks::same_type);
     /// Resizes images by linear interpolation.
     ResizeBilinear = "tfl.resize_bilinear"(input, size) { align_corners: bool => 2, half_pixel_centers: bool = false => 3 }
-        .builtin(23, 15);
+        .builtin(23, 15)
+        .typed("T, i32 -> T; f32 quint8 qui8 qi8 qi16")
+        .demands(&[Keeps(0), Ranked(&[0], 4), Ranked(&[1], 1), SIZE_PAIR]);
     /// Resizes images by taking the nearest pixel.
     ResizeNearestNeighbor = "tfl.resize_nearest_neighbor"(input, size) {
         align_corners: bool => 0,
         half_pixel_centers: bool = false => 1,
-    } .builtin(97, 74);
+    } .builtin(97, 74)
+        .typed("T, i32 -> T; f32 quint8 qui8 qi8 qi16")
+        .demands(&[Keeps(0), Ranked(&[0], 4), Ranked(&[1], 1), SIZE_PAIR]);
     /// The Fourier transform of real numbers over the last two axes.
-    Rfft2d = "tfl.rfft2d"(input, fft_length) .builtin(131, 105);
+    Rfft2d = "tfl.rfft2d"(input, fft_length) .builtin(131, 105).typed("f32, i32 -> complex32");
 }

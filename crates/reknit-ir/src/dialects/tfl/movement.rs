@@ -4,19 +4,29 @@ use super::*;
 
 ops! {
     /// The same elements in another shape.
-    Reshape = "tfl.reshape"(input, shape) .is(Traits::RETYPES).is(Traits::MOVES).fits(verify::reshape).builtin(22, 0).takes(&[(ANY, 1)]);
+    Reshape = "tfl.reshape"(input, shape) .is(Traits::RETYPES).is(Traits::MOVES).fits(verify::reshape).builtin(22, 0).takes(&[(ANY, 1)])
+        .typed("_, i32 -> _").verify(checks::reshape);
     /// Permutes the axes.
     Transpose = "tfl.transpose"(input, perm) .is(Traits::MOVES).fits(verify::reshape)
-        .builtin(39, 26).max_rank(6).takes(&[(WIDE.and(ANY_U8), 1), (ANY_I8, 2), (BOOL, 3), (ANY_I16, 5)]);
+        .builtin(39, 26).max_rank(6).takes(&[(WIDE.and(ANY_U8), 1), (ANY_I8, 2), (BOOL, 3), (ANY_I16, 5)])
+        .typed("T, i32 -> T; i32 f32 f16 bf16 i8 ui8 qi8 qui8 i4 qi4 quint8 i1 i64 qi16")
+        .demands(&[Keeps(0), Ranked(&[1], 1)]).verify(checks::transpose);
     /// Repeats a tensor as NumPy does.
     BroadcastTo = "tfl.broadcast_to"(input, shape) .is(Traits::RETYPES).is(Traits::MOVES.and(Traits::REPEATS)).fits(shapes::broadcast_to)
-        .builtin(130, 104).max_rank(8).takes(&[(QI8.and(QI16), 3), (ANY, 2)]);
+        .builtin(130, 104).max_rank(8).takes(&[(QI8.and(QI16), 3), (ANY, 2)])
+        .typed("T, i32/64 -> T; f32 f8E4M3FN f8E5M2 i32 i1 i4 i8 qi8 ui8 ui32 qui8 i16 qi16 i64 complex32")
+        .demands(&[Keeps(0), Ranked(&[1], 1), MaxRank(0, 8), Runs("output dimension count must be at most 8", |op| op.size(1, 0) <= Some(8))]);
     /// Reverses some axes, which must be neighbours.
     ReverseV2 = "tfl.reverse_v2"(input, axis) .is(Traits::MOVES).fits(shapes::keeps_shape)
-        .builtin(105, 81).takes(&[(WIDE.and(ANY_U8).and(ANY_I16), 1), (BOOL, 2), (ANY_I8, 3)]);
+        .builtin(105, 81).takes(&[(WIDE.and(ANY_U8).and(ANY_I16), 1), (BOOL, 2), (ANY_I8, 3)])
+        .typed("T, i32 -> T; f32 f8E4M3FN f8E5M2 ui8 i16 i32 i64 qi16 qui8 qi8 quint8 i1")
+        .demands(&[Keeps(0), Ranked(&[1], 1)]);
     /// A box of a tensor.
     Slice = "tfl.slice"(input, begin, size) .is(Traits::RETYPES).is(Traits::MOVES)
-        .builtin(65, 48).max_rank(5).takes(&[(WIDE.and(BOOL).and(ANY_U8), 1), (ANY_I8, 2), (ANY_I16, 4), (U32, 6)]);
+        .builtin(65, 48).max_rank(5).takes(&[(WIDE.and(BOOL).and(ANY_U8), 1), (ANY_I8, 2), (ANY_I16, 4), (U32, 6)])
+        .typed("T, i32/64 -> T; f32 f16 i32 i64 qi4 i8 ui8 ui32 i1 string qi8 qui8 quint8 qi16")
+        .demands(&[Keeps(0), Runs("input must have rank at most 6", |op| op.rank(0) <= Some(6)), MaxRank(1, 1), MaxRank(2, 1)])
+        .verify(checks::slice);
     /// A strided box of a tensor, as Python's slices give.
     StridedSlice = "tfl.strided_slice"(input, begin, end, strides) {
         begin_mask: i32 => 0,
@@ -25,40 +35,66 @@ ops! {
         new_axis_mask: i32 => 3,
         shrink_axis_mask: i32 => 4,
         offset: bool = false => 5,
-    } .is(Traits::MOVES).builtin(45, 32).max_rank(5).takes(&[(WIDE.and(ANY_U8).and(ANY_I16), 1), (ANY_I8, 2), (BOOL, 3), (U32, 7)]);
+    } .is(Traits::MOVES).builtin(45, 32).max_rank(5).takes(&[(WIDE.and(ANY_U8).and(ANY_I16), 1), (ANY_I8, 2), (BOOL, 3), (U32, 7)])
+        .typed("T, i32 -> T; f32 f16 i32 i64 i8 ui8 ui32 qi8 qui8 i1 i16 qi16 quint8 string")
+        .demands(&[Keeps(0), Ranked(&[1, 2, 3], 1), SLICED_RANK]);
     /// Joins tensors along one axis.
     Concatenation = "tfl.concatenation"(*values) { axis: i32 => 0, fused_activation_function: Activation => 1 }
-        .fits(shapes::concatenation).activates().builtin(2, 10).takes(&[(WIDE.and(BOOL).and(ANY_U8), 1), (ANY_I8, 2), (ANY_I16, 3), (U32, 4)]);
+        .fits(shapes::concatenation).activates().builtin(2, 10).takes(&[(WIDE.and(BOOL).and(ANY_U8), 1), (ANY_I8, 2), (ANY_I16, 3), (U32, 4)])
+        .typed("T -> T; f32 f16 f8E4M3FN f8E5M2 i64 i32 i16 qi4 i8 qi8 qui8 ui8 ui32 i1").demands(&[JOINED])
+        .verify(checks::concatenation);
     /// Pads the edges with zeros.
-    Pad = "tfl.pad"(input, padding) .is(Traits::RETYPES).builtin(34, 22).max_rank(5).takes(MOVED_NUMBERS);
+    Pad = "tfl.pad"(input, padding) .is(Traits::RETYPES).builtin(34, 22).max_rank(5).takes(MOVED_NUMBERS)
+        .typed("T, i32/64 -> T; f32 f8E4M3FN f8E5M2 i1 i32 i64 qi8 qui8 quint8 qi16")
+        .demands(&[Keeps(0), Ranked(&[1], 2), PADDED_RANK, MaxRank(0, 5), PADDED_AXES]);
     /// Pads the edges with a given value.
-    PadV2 = "tfl.padv2"(input, padding, constant_values) .is(Traits::RETYPES).builtin(60, 43).max_rank(5).takes(MOVED_NUMBERS);
+    PadV2 = "tfl.padv2"(input, padding, constant_values) .is(Traits::RETYPES).builtin(60, 43).max_rank(5).takes(MOVED_NUMBERS)
+        .typed("T, i32/64, T -> T; f32 f8E4M3FN f8E5M2 i1 i32 i64 ui8 qi8 qui8 quint8")
+        .demands(&[Keeps(0), Ranked(&[1], 2), Ranked(&[2], 0), Same(0, 2, "input and constant value operands must have same element type"), PADDED_RANK, MaxRank(0, 5), PADDED_AXES]);
     /// Pads the edges with the tensor's own mirror image.
-    MirrorPad = "tfl.mirror_pad"(input, pad) { mode: Mirror => 0 } .builtin(100, 77);
+    MirrorPad = "tfl.mirror_pad"(input, pad) { mode: Mirror => 0 } .builtin(100, 77)
+        .typed("T, i32 i64 -> T; f32 i32 i64 i8 ui8 qi8 qui8 qi16").demands(&[Ranked(&[1], 2)]);
     /// Puts a value between the elements.
-    Dilate = "tfl.dilate"(input, dilations, padding_value) .builtin(203, 0);
+    Dilate = "tfl.dilate"(input, dilations, padding_value) .builtin(203, 0)
+        .typed("T, i32, 0D _ -> T; i8 i16 i32 i64 ui8 ui16 ui32 ui64 f32 f64");
     /// Adds an axis of size 1.
-    ExpandDims = "tfl.expand_dims"(input, dim) .builtin(70, 52);
+    ExpandDims = "tfl.expand_dims"(input, dim) .builtin(70, 52)
+        .typed("_, i32/64 -> _").demands(&[Keeps(0)]);
     /// Drops the given axes of size 1, or else all of them.
     Squeeze = "tfl.squeeze"(input) { squeeze_dims: Option<Attr> => 0 } .builtin(43, 30);
     /// Repeats a whole tensor along each axis.
-    Tile = "tfl.tile"(input, multiples) .builtin(69, 51);
+    Tile = "tfl.tile"(input, multiples) .builtin(69, 51)
+        .typed("T, i32/64 -> T; f32 i1 i32 i64 ui8 qi8 qui8 string").demands(&[Keeps(0)]);
     /// Stacks tensors along a new axis.
-    Pack = "tfl.pack"(*values) { values_count: i32 => 0, axis: i32 => 1 } .builtin(83, 59);
+    Pack = "tfl.pack"(*values) { values_count: i32 => 0, axis: i32 => 1 } .builtin(83, 59)
+        .typed("T -> T; f32 f8E4M3FN f8E5M2 i8 i16 i32 i64 ui8 ui32 qi8 qui8 qi16 quint8").demands(&[JOINED])
+        .verify(checks::pack);
     /// Takes a tensor apart along an axis, which goes.
-    Unpack = "tfl.unpack"(input) { num: i32 => 0, axis: i32 => 1 } .any_results().builtin(88, 64);
+    Unpack = "tfl.unpack"(input) { num: i32 => 0, axis: i32 => 1 } .any_results().builtin(88, 64)
+        .typed("f32 f16 bf16 f8E4M3FN f8E5M2 i1 i8 ui8 i32 qi8 qui8 i16 qi16 -> _").verify(checks::unpack);
     /// Cuts a tensor into equal parts.
-    Split = "tfl.split"(split_dim, value) { num_splits: i32 => 0 } .any_results().builtin(49, 35).typed_by(1);
+    Split = "tfl.split"(split_dim, value) { num_splits: i32 => 0 } .any_results().builtin(49, 35).typed_by(1)
+        .typed("i32, T -> T; f32 f8E4M3FN f8E5M2 i16 i32 i8 ui8 qi8 qui8 qi16").verify(checks::split);
     /// Cuts a tensor into parts of the given sizes, of which one may be −1 for the rest.
-    SplitV = "tfl.split_v"(value, size_splits, split_dim) { num_splits: i32 => 0 } .any_results().builtin(102, 79);
+    SplitV = "tfl.split_v"(value, size_splits, split_dim) { num_splits: i32 => 0 } .any_results().builtin(102, 79)
+        .typed("T, i32 -> T; f32 f8E4M3FN f8E5M2 i16 i32 i64 i8 ui8 qi8 qui8 qi16").verify(checks::split_v);
     /// Reverses the start of each sequence, up to its own length.
-    ReverseSequence = "tfl.reverse_sequence"(input, seq_lengths) { seq_dim: i32 => 0, batch_dim: i32 => 1 } .builtin(112, 87);
+    ReverseSequence = "tfl.reverse_sequence"(input, seq_lengths) { seq_dim: i32 => 0, batch_dim: i32 => 1 } .builtin(112, 87)
+        .typed("T, i32/64 -> T; f32 i32 i64 qi16 qui8 quint8").demands(&[Keeps(0), Ranked(&[1], 1)])
+        .verify(checks::reverse_sequence);
     /// Moves square blocks of pixels into the channels.
-    SpaceToDepth = "tfl.space_to_depth"(input) { block_size: i32 => 0 } .builtin(26, 19);
+    SpaceToDepth = "tfl.space_to_depth"(input) { block_size: i32 => 0 } .builtin(26, 19)
+        .typed("T -> T; f32 i32 i64 qi8 qui8 quint8").demands(&[Keeps(0), MaxRank(0, 4)])
+        .verify(checks::blocks);
     /// Spreads channels over square blocks of pixels.
-    DepthToSpace = "tfl.depth_to_space"(input) { block_size: i32 => 0 } .builtin(5, 94);
+    DepthToSpace = "tfl.depth_to_space"(input) { block_size: i32 => 0 } .builtin(5, 94)
+        .typed("T -> T; f32 i8 i32 i64 quint8 ui8 qi8 qui8").demands(&[Keeps(0), MaxRank(0, 4)])
+        .verify(checks::blocks);
     /// Pads, and moves each position within a block to a batch of its own.
-    SpaceToBatchNd = "tfl.space_to_batch_nd"(input, block_shape, paddings) .builtin(38, 25);
+    SpaceToBatchNd = "tfl.space_to_batch_nd"(input, block_shape, paddings) .builtin(38, 25)
+        .typed("T, i32 -> T; f32 i32 i64 qi8 qui8 quint8 qi16").demands(&[Keeps(0), IMAGES]);
     /// Interleaves batches into blocks, and crops.
-    BatchToSpaceNd = "tfl.batch_to_space_nd"(input, block_shape, indices) .builtin(37, 24);
+    BatchToSpaceNd = "tfl.batch_to_space_nd"(input, block_shape, indices) .builtin(37, 24)
+        .typed("f32 i8 i32 i64 ui8 qi8 qui8 qi16, i32 -> f32 i16 i32 i64 ui8 qi8 qui8 qi16")
+        .demands(&[Keeps(0), Ranked(&[1], 1), Ranked(&[2], 2), IMAGES]);
 }

@@ -9,7 +9,8 @@ ops! {
         cell_clip: f32 = 0.0 => 1,
         proj_clip: f32 = 0.0 => 2,
         kernel_type: LstmKernel = LstmKernel::Basic => 3,
-    } .gives(&["activ_output", "state_output", "concat_temp", "activ_temp"]).builtin(16, 14);
+    } .gives(&["activ_output", "state_output", "concat_temp", "activ_temp"]).builtin(16, 14)
+        .typed("T, T, T, f32 qi32, f32 qi16 -> _; f32 qui8");
     /// One step of an LSTM.
     Lstm = "tfl.lstm"(
         input,
@@ -32,7 +33,10 @@ ops! {
         input_to_cell_intermediate: Option<Type>,
         input_to_output_intermediate: Option<Type>,
         effective_hidden_scale_intermediate: Option<Type>,
-    } .has_effects().regions(1).builtin(16, 14);
+    } .has_effects().regions(1).builtin(16, 14)
+        .typed("f32 qi8 qi16, _, T, T, T, _, T, T, T, _, _, _, _, U, U, U, _ -> _; f32 qi8; f32 qi32")
+        .demands(&[PEEPHOLES, PROJECTION, INPUT_GATE, Keeps(0), Ranked(&[2, 3, 5, 6, 7, 16], 2), Ranked(&[9, 10, 11, 13, 14, 15, 17], 1)])
+        .verify(checks::lstm);
     /// An LSTM over a sequence.
     UnidirectionalSequenceLstm = "tfl.unidirectional_sequence_lstm"(
         input,
@@ -56,7 +60,9 @@ ops! {
         input_to_cell_intermediate: Option<Type>,
         input_to_output_intermediate: Option<Type>,
         effective_hidden_scale_intermediate: Option<Type>,
-    } .has_effects().builtin(44, 71);
+    } .has_effects().builtin(44, 71)
+        .typed("f32, _, T, T, T, _, T, T, T, _, _, _, _, f32, f32, f32, _ -> T; f32 qi8")
+        .demands(&[PEEPHOLES, PROJECTION, INPUT_GATE, Keeps(0), MinRank(0, 2), Ranked(&[2, 3, 6, 7, 16], 2), Ranked(&[9, 10, 11, 13, 14, 15, 17], 1)]);
     /// Two LSTMs over a sequence, one in each direction.
     BidirectionalSequenceLstm = "tfl.bidirectional_sequence_lstm"(
         input,
@@ -83,7 +89,8 @@ ops! {
         merge_outputs: bool => 3,
         time_major: bool => 4,
         asymmetric_quantize_inputs: Option<bool> => 5,
-    } .has_effects().gives(&["fw_output", "bw_output"]).builtin(52, 69);
+    } .has_effects().gives(&["fw_output", "bw_output"]).builtin(52, 69)
+        .typed("T, _, T, T, T, _, T, T, T, _, _, _, _, f32, f32, f32, _, _, _, T, T, T, _, T, T, T, _, _, _, _, f32, f32, f32, _ -> _; f32 i8");
     /// One step of a plain recurrent layer.
     Rnn = "tfl.rnn"(input, input_to_input_weights, recurrent_to_input_weights, input_gate_bias, hidden_state) {
         fused_activation_function: Activation => 0,
@@ -96,7 +103,8 @@ ops! {
         time_major: bool => 0,
         fused_activation_function: Activation => 1,
         asymmetric_quantize_inputs: Option<bool> => 2,
-    } .has_effects().builtin(35, 31);
+    } .has_effects().builtin(35, 31)
+        .typed("f32, T, T, f32, _ -> f32; f32 qi8").demands(&[Keeps(0), Ranked(&[4], 2)]);
     /// Two plain recurrent layers over a sequence, one in each direction.
     BidirectionalSequenceRnn = "tfl.bidirectional_sequence_rnn"(
         input,
@@ -114,5 +122,7 @@ ops! {
         rank: i32 => 0,
         fused_activation_function: Activation => 1,
         asymmetric_quantize_inputs: Option<bool> => 2,
-    } .has_effects().builtin(27, 6);
+    } .has_effects().builtin(27, 6)
+        .typed("T, f32 qi8 qui8, f32 qi16, _ -> T; f32 qi8")
+        .demands(&[Same(0, OUT, "the input and result tensor elemental types must be same")]);
 }

@@ -1,0 +1,104 @@
+//! The element types that an op takes in upstream's runtime, as a row's `.typed(…)` spells them.
+//!
+//! In `"T, i32 i64 -> T; f32 qi8"`, each operand and result has a list of types, and the last list
+//! stands for all that remain. `T`, `U` and `V` are the lists after the semicolons. `_` is any
+//! type, a `q` means quantized, and a list that starts with `1D` also asks for that rank.
+
+use reknit_tensor::{Result, ensure};
+
+use super::Checked;
+use crate::{Element, Type};
+
+pub(super) fn check(op: &Checked<'_>) -> Result<()> {
+    let mut parts = op.op.kind.signature.split("; ");
+    let Some((operands, results)) = parts.next().and_then(|it| it.split_once("->")) else {
+        return Ok(());
+    };
+    let named: Vec<&str> = parts.collect();
+    let kind = op.op.kind;
+    let first_variadic_result = if kind.results.is_some() { usize::MAX } else { 0 };
+    for (noun, lists, values, first_variadic) in [
+        ("operand", operands, &op.op.operands, kind.operands.len()),
+        ("result", results, &op.op.results, first_variadic_result),
+    ] {
+        let lists: Vec<&str> = lists.split(',').map(str::trim).collect();
+        for (at, &value) in values.iter().enumerate() {
+            let list = lists[at.min(lists.len() - 1)];
+            let list =
+                ["T", "U", "V"].iter().position(|&it| it == list).map_or(list, |it| named[it]);
+            let ty = &op.body[value];
+            let variadic = if at >= first_variadic { "variadic of " } else { "" };
+            ensure!(
+                admits(list, ty),
+                "{noun} #{at} must be {variadic}{}, but got '{ty}'",
+                describe(list)
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The rank that a list asks for, and its types.
+fn split(list: &str) -> (Option<usize>, &str) {
+    list.split_once("D ").map_or((None, list), |(rank, types)| (rank.parse().ok(), types))
+}
+
+fn admits(list: &str, ty: &Type) -> bool {
+    let ((rank, types), tag) = (split(list), tag(ty));
+    let has_rank = rank.is_none() || *ty == Type::None || ty.shape().map(<[_]>::len) == rank;
+    let is_admitted = |word| match word {
+        "_" => true,
+        "i32/64" => tag == "i32" || tag == "i64",
+        _ => tag == word,
+    };
+    has_rank && types.split(' ').any(is_admitted)
+}
+
+fn describe(list: &str) -> String {
+    let (rank, types) = split(list);
+    let rank = rank.map(|rank| format!("{rank}D ")).unwrap_or_default();
+    let (types, or_none) =
+        types.strip_suffix(" none").map_or((types, ""), |it| (it, " or none type"));
+    let types: Vec<String> = types.split(' ').map(describe_type).collect();
+    format!("{rank}tensor of {} values{or_none}", types.join(" or "))
+}
+
+fn describe_type(word: &str) -> String {
+    let bits = word.trim_start_matches(char::is_alphabetic);
+    match (&word[..word.len() - bits.len()], bits) {
+        (_, "_") => "any non-token type".to_owned(),
+        ("resource", _) => word.to_owned(),
+        ("string" | "quint", _) => format!("TFLite {word} type"),
+        ("complex", _) => format!("complex type with {bits}-bit float elements"),
+        ("bf", _) => format!("bfloat{bits} type"),
+        ("f", _) if bits.contains('E') => format!("{word} type"),
+        ("f", _) => format!("{bits}-bit float"),
+        ("i", _) => format!("{bits}-bit signless integer"),
+        ("ui", _) => format!("{bits}-bit unsigned integer"),
+        _ => format!("{} type", word.to_uppercase()),
+    }
+}
+
+/// The word for a type's elements in a list.
+pub(crate) fn tag(ty: &Type) -> String {
+    let text = match ty.element() {
+        None => return "none".to_owned(),
+        Some(Element::Plain(dtype)) => return dtype.name().to_owned(),
+        Some(Element::Quantized(quantization)) => return format!("q{}", quantization.storage),
+        Some(Element::Opaque(text)) => text,
+    };
+    let (name, inside) = text.split_once('<').unwrap_or((text, ""));
+    let bits = inside.trim_start_matches(|c: char| !c.is_ascii_digit());
+    let bits = &bits[..bits.find(|c: char| !c.is_ascii_digit()).unwrap_or(bits.len())];
+    match name {
+        "!quant.uniform" | "!quant.any" if inside.starts_with('u') => format!("qui{bits}"),
+        "!quant.uniform" | "!quant.any" => format!("qi{bits}"),
+        "complex" => format!("complex{bits}"),
+        _ => name.trim_start_matches("!tf_type.").to_owned(),
+    }
+}
+
+/// The width of the stored values, if the type is a quantized one of any dialect.
+pub(super) fn quantized_bits(ty: &Type) -> Option<u32> {
+    tag(ty).strip_prefix('q')?.trim_start_matches(char::is_alphabetic).parse().ok()
+}
