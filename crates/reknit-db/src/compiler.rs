@@ -9,7 +9,7 @@ use std::{
 use reknit_ir::{Function, OpId, Symbol};
 use reknit_rewrite::{Options, Pass, RuleName};
 use reknit_syntax::{Ingested, Skeleton, SourceError};
-use reknit_tflite::Values;
+use reknit_tflite::{Values, is_flatbuffer};
 use salsa::Setter;
 
 use crate::{
@@ -118,24 +118,41 @@ impl Default for Compiler {
 impl Compiler {
     pub fn new(settings: Settings) -> Compiler {
         let db = Database::default();
-        let file = File::new(&db, Arc::default(), Vec::new());
+        let file = File::new(&db, Arc::default(), None, Vec::new());
         Compiler { settings, db, file }
     }
 
-    /// Takes the model's new text. After an error, it still has the old one.
-    pub fn load(&mut self, text: impl Read) -> io::Result<()> {
-        let Ingested { skeleton, payloads } =
-            reknit_syntax::ingest(text, |digest| self.db.store().payload(digest))?;
+    /// Takes the model's new text, or its new `.tflite` file. After an error, it still has the old one.
+    pub fn load(&mut self, mut input: impl Read) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        input.by_ref().take(reknit_tflite::HEAD as u64).read_to_end(&mut bytes)?;
+        let (Ingested { skeleton, payloads }, flatbuffer) = if is_flatbuffer(&bytes) {
+            input.read_to_end(&mut bytes)?;
+            let (ingested, model) = reknit_tflite::read(bytes.into())
+                .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error.0))?;
+            (ingested, Some(Arc::new(model)))
+        } else {
+            let known = |digest| self.db.store().payload(digest);
+            (reknit_syntax::ingest(bytes.chain(input), known)?, None)
+        };
         let digests: Vec<_> = payloads.iter().map(|payload| payload.digest).collect();
         self.db.store().set_payloads(payloads);
         // Setting an input dirties its readers even if the value is the same.
         if **self.file.skeleton(&self.db) != skeleton {
             self.file.set_skeleton(&mut self.db).to(Arc::new(skeleton));
         }
+        if *self.file.flatbuffer(&self.db) != flatbuffer {
+            self.file.set_flatbuffer(&mut self.db).to(flatbuffer);
+        }
         if *self.file.payloads(&self.db) != digests {
             self.file.set_payloads(&mut self.db).to(digests);
         }
         Ok(())
+    }
+
+    /// Whether the loaded input is a `.tflite` file, and not text.
+    pub fn is_flatbuffer(&self) -> bool {
+        self.file.flatbuffer(&self.db).is_some()
     }
 
     pub fn build(&self, format: Format, observer: &dyn Observer) -> Result<Build, Outdated> {
@@ -214,9 +231,13 @@ impl Compiler {
                 |it: &SourceError| Diagnostic::error(&it.message).at(self.skeleton(), it.range);
             return Err(module.errors.iter().map(placed).collect());
         }
-        let is_entry = |it: &&Function| it.header.is_public() && it.body.is_some();
+        let initializers = module.initializers();
+        let is_entry = |it: &&Function| {
+            (it.header.is_public() || initializers.contains(&it.header.name)) && it.body.is_some()
+        };
         let mut functions: Vec<&Function> = module.functions.iter().filter(is_entry).collect();
-        functions.sort_by_key(|function| function.header.name != "main");
+        functions
+            .sort_by_key(|it| (initializers.contains(&it.header.name), it.header.name != "main"));
         let message = match self.skeleton().text().trim() {
             _ if !functions.is_empty() => return Ok(functions),
             "" => "the input is empty",

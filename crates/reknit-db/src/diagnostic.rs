@@ -55,6 +55,9 @@ impl Diagnostic {
     }
 
     pub(crate) fn at(self, skeleton: &Skeleton, range: TextRange) -> Diagnostic {
+        if let Some(line) = skeleton.listed(range.start()) {
+            return Diagnostic { message: format!("{} ({line})", self.message), ..self };
+        }
         let place =
             Place { position: skeleton.position(range.start()), excerpt: skeleton.excerpt(range) };
         Diagnostic { place: Some(place), ..self }

@@ -186,9 +186,7 @@ impl Comparison<'_> {
             let option = old.kind.attrs.iter().find(|it| it.name == name);
             let is_default = |attr| {
                 attr == &Attr::Bool(false)
-                    || option.is_some_and(|it| {
-                        (it.wire)(None).is_some() && (it.wire)(None) == (it.wire)(Some(attr))
-                    })
+                    || option.is_some_and(|it| (it.default)().as_ref() == Some(attr))
             };
             let [a, b] = [a, b].map(|attr| attr.filter(|&it| !is_default(it)));
             if a != b && !matches!(a, Some(Attr::Type(_))) {

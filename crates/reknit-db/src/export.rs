@@ -1,12 +1,15 @@
 //! From the last stage of each entry to an output, or to the reasons why there can be none.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    sync::LazyLock,
+};
 
 use rayon::prelude::*;
-use reknit_ir::{Body, Constant, Function, Op, OpId, Traits, stablehlo};
+use reknit_ir::{BlockId, Body, Constant, Function, Op, OpId, Traits, stablehlo, tfl};
 use reknit_syntax::Skeleton;
 use reknit_tensor::{Digest, Tensor};
-use reknit_tflite::{Signature, Values};
+use reknit_tflite::{Envelope, Signature, Values};
 use rustc_hash::FxHashSet;
 
 use crate::{
@@ -92,10 +95,22 @@ impl Exporter<'_, '_> {
         })
     }
 
-    fn signatures(&self) -> impl Iterator<Item = Signature> {
+    fn envelope(&self) -> &Envelope {
+        static EMPTY: LazyLock<Envelope> = LazyLock::new(Envelope::default);
+        let model = self.entries[0].stage.file(self.db).flatbuffer(self.db);
+        model.as_ref().map_or(&EMPTY, |model| &model.envelope)
+    }
+
+    /// An initializer has none, and a file that was read has its own in the envelope.
+    fn signatures(&self) -> impl Iterator<Item = Option<Signature>> {
+        let initializers = self.tracer.module.initializers();
+        let is_text = self.entries[0].stage.file(self.db).flatbuffer(self.db).is_none();
+        let is_called =
+            move |it: &Entry<'_>| is_text && !initializers.contains(&it.function.header.name);
+        let is_lone = self.entries.iter().filter(|it| is_called(it)).count() == 1;
         self.entries
             .iter()
-            .map(|entry| Signature::new(&entry.function.header, self.entries.len() == 1))
+            .map(move |it| is_called(it).then(|| Signature::new(&it.function.header, is_lone)))
     }
 
     fn errors(&self) -> Vec<Diagnostic> {
@@ -113,13 +128,13 @@ impl Exporter<'_, '_> {
             return errors;
         }
         let mut keys = FxHashSet::default();
-        for (entry, Signature { key, .. }) in self.entries.iter().zip(self.signatures()) {
+        for (entry, signature) in self.entries.iter().zip(self.signatures()) {
             let Function { header, range, .. } = entry.function;
             let mut types = header.arguments.iter().chain(&header.results);
             let fault = match types.try_for_each(|(ty, _)| reknit_tflite::check_boundary(ty)) {
                 Err(error) => Some(error.0),
-                Ok(()) => keys
-                    .replace(key)
+                Ok(()) => signature
+                    .and_then(|it| keys.replace(it.key))
                     .map(|key| format!("another entry is also exported as `{key}`")),
             };
             match fault {
@@ -127,21 +142,42 @@ impl Exporter<'_, '_> {
                     Diagnostic::error(format!("cannot convert `@{}`: {fault}", header.name))
                         .at(self.skeleton, *range),
                 ),
-                None => errors
-                    .extend(entry.body.ops(Body::ENTRY).filter_map(|op| self.check(entry, op))),
+                None => self.check_block(entry, Body::ENTRY, &mut errors),
             }
         }
         errors
     }
 
+    /// What lies within an op that cannot be written does not matter.
+    fn check_block(&self, entry: &Entry<'_>, block: BlockId, errors: &mut Vec<Diagnostic>) {
+        for id in entry.body.ops(block) {
+            match self.check(entry, id) {
+                Some(error) => errors.push(error),
+                None => entry.body[id]
+                    .regions
+                    .iter()
+                    .for_each(|&it| self.check_block(entry, it, errors)),
+            }
+        }
+    }
+
     fn check(&self, entry: &Entry<'_>, id: OpId) -> Option<Diagnostic> {
         let op = &entry.body[id];
+        let is_missing =
+            |name: &str| !self.entries.iter().any(|it| it.function.header.name == name);
         let (rule, reason) = match op.kind.builtin {
             _ if op.kind.is(Traits::TERMINATOR) => return None,
-            None if !op.kind.is(Traits::CONSTANT) => self.why_unconverted(entry, id),
+            _ if let Some(call) = op.view::<tfl::CallOnce>()
+                && is_missing(&call.session_init_function) =>
+            {
+                (None, format!("`@{}` is not defined", call.session_init_function))
+            }
+            None if !reknit_tflite::is_tensor(op) && !reknit_tflite::is_operator(op) => {
+                self.why_unconverted(entry, id)
+            }
             // Any other fault of a constant is also one of its user, which tells more.
             None if op.constant().is_some() => return None,
-            _ => (None, reknit_tflite::check_op(entry.body, op).err()?.0),
+            _ => (None, reknit_tflite::check_op(entry.body, op, self.envelope()).err()?.0),
         };
         Some(Diagnostic { rule, ..self.error_at(entry, id, "convert", &reason) })
     }
@@ -204,7 +240,8 @@ impl Exporter<'_, '_> {
             let errors = self.entries.iter().flat_map(|entry| {
                 let failed = entry
                     .body
-                    .ops(Body::ENTRY)
+                    .walk(Body::ENTRY)
+                    .into_iter()
                     .filter_map(|op| Some((op, failure(&entry.body[op])?)));
                 failed.map(|(op, (_, error))| self.error_at(entry, op, "compute", &error.0))
             });
@@ -212,7 +249,7 @@ impl Exporter<'_, '_> {
         }
         store.sweep(&plans.iter().map(|(_, plan)| plan.digest()).collect());
         let value = |(constant, plan): &(&Constant, Plan)| {
-            Ok(((*constant).clone(), (plan.digest(), store.get(plan)?)))
+            Ok(((*constant).clone(), (plan.bytes_digest(), store.get(plan)?)))
         };
         let values: reknit_tensor::Result<Values> = plans.iter().map(value).collect();
         values.map_err(|error| Stop::Failed(vec![Diagnostic::error(error)]))
@@ -220,28 +257,27 @@ impl Exporter<'_, '_> {
 
     fn tflite(&self, values: &Values) -> reknit_tflite::File {
         let entries = self.entries.iter().zip(self.signatures()).map(|(entry, signature)| {
-            // The outermost call carries the layer's name; a callee is shared by many layers.
-            let name = |op: OpId| {
-                entry.body[op].kind.builtin?;
-                let sources = self.tracer.sources_of_output(
-                    &entry.function.symbol,
-                    entry.stage.done(self.db),
-                    op,
-                );
-                sources
+            let Entry { function, stage, body } = *entry;
+            let source = |op: OpId| {
+                let sources =
+                    self.tracer.sources_of_output(&function.symbol, stage.done(self.db), op);
+                // The outermost call carries the layer's name; a callee is shared by many layers.
+                let name = sources
                     .iter()
                     .rev()
-                    .find_map(|source| self.tracer.module.locations.name(source.location))
+                    .find_map(|it| self.tracer.module.locations.name(it.location));
+                (name, sources.first().map(|it| it.range))
             };
-            let op_names = (0..entry.body.op_count()).map(OpId::new).map(name).collect();
+            let (op_names, op_ranges) = (0..body.op_count()).map(OpId::new).map(source).unzip();
             reknit_tflite::Entry {
-                name: &entry.function.header.name,
+                name: &function.header.name,
                 signature,
-                body: entry.body,
+                body,
                 op_names,
+                op_ranges,
             }
         });
-        reknit_tflite::write(&entries.collect::<Vec<_>>(), values)
+        reknit_tflite::write(&entries.collect::<Vec<_>>(), values, self.envelope())
     }
 
     fn mlir(&self, values: &Values) -> Output {
@@ -251,7 +287,10 @@ impl Exporter<'_, '_> {
         let text =
             reknit_ir::print_module(module.name.as_deref(), &module.attrs, functions, &resolver);
         let builtins = |Entry { body, .. }: &Entry<'_>| {
-            body.ops(Body::ENTRY).filter(|&op| body[op].kind.builtin.is_some()).count()
+            body.walk(Body::ENTRY)
+                .into_iter()
+                .filter(|&op| reknit_tflite::is_operator(&body[op]))
+                .count()
         };
         Output::Mlir { text, ops: self.entries.iter().map(builtins).sum() }
     }

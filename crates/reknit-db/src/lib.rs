@@ -17,6 +17,8 @@ mod store;
 mod trace;
 mod verify;
 
+pub use reknit_tflite::is_flatbuffer;
+
 pub use reknit_ir::{Frame, Printing};
 pub use reknit_passes::{PASSES, Schedule, suggestion};
 

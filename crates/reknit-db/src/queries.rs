@@ -12,6 +12,7 @@ use reknit_ir::{Body, Constant, DefUse, Module, Slot, SmolStr, Symbol};
 use reknit_rewrite::{Env, Limits, Options, Outcome, Outlined, Pass, Property, RuleName};
 use reknit_syntax::{Parse, Skeleton};
 use reknit_tensor::{Digest, Tensor};
+use reknit_tflite::Model;
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -21,7 +22,10 @@ use crate::{
 
 #[salsa::input]
 pub(crate) struct File {
+    /// For a `.tflite` file, a listing of its ops.
     pub(crate) skeleton: Arc<Skeleton>,
+    /// A `.tflite` file, which needs neither parsing nor lowering.
+    pub(crate) flatbuffer: Option<Arc<Model>>,
     /// The bytes are in the store.
     pub(crate) payloads: Vec<Digest>,
 }
@@ -116,8 +120,12 @@ fn parse(db: &dyn Db, file: File) -> Parse {
 }
 
 #[salsa::tracked(no_eq)]
-pub(crate) fn module(db: &dyn Db, file: File) -> Module {
+fn lowered(db: &dyn Db, file: File) -> Module {
     reknit_ir::lower(file.skeleton(db), parse(db, file))
+}
+
+pub(crate) fn module(db: &dyn Db, file: File) -> &Module {
+    file.flatbuffer(db).as_ref().map_or_else(|| lowered(db, file), |model| &model.module)
 }
 
 /// What each slot of a function holds now.

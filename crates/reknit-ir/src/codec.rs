@@ -5,14 +5,6 @@ use smol_str::{SmolStr, format_smolstr};
 
 use crate::{Attr, Attrs, Constant, Float, Symbol, Type};
 
-/// A field of an op's options table in the flatbuffer.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Wire {
-    Byte(u8),
-    Int(i32),
-    Float(f32),
-}
-
 pub trait AttrCodec: Sized {
     /// What the attribute must be, to finish "failed to satisfy constraint: …".
     const EXPECTED: &str;
@@ -24,10 +16,6 @@ pub trait AttrCodec: Sized {
 
     /// The value of an attribute that is left out, if that is allowed.
     fn absent() -> Option<Self> {
-        None
-    }
-
-    fn wire(self) -> Option<Wire> {
         None
     }
 }
@@ -46,15 +34,11 @@ impl<T: AttrCodec> AttrCodec for Option<T> {
     fn absent() -> Option<Self> {
         Some(None)
     }
-
-    fn wire(self) -> Option<Wire> {
-        self?.wire()
-    }
 }
 
-/// Implements [`AttrCodec`] from a closure each way, and optionally one to the flatbuffer.
+/// Implements [`AttrCodec`] from a closure each way.
 macro_rules! codec {
-    ($ty:ty, $expected:literal, $decode:expr, $encode:expr $(, $wire:expr)? $(,)?) => {
+    ($ty:ty, $expected:literal, $decode:expr, $encode:expr $(,)?) => {
         impl $crate::AttrCodec for $ty {
             const EXPECTED: &str = $expected;
 
@@ -67,11 +51,6 @@ macro_rules! codec {
                 let encode: fn(Self) -> $crate::Attr = $encode;
                 Some(encode(self))
             }
-
-            $(fn wire(self) -> Option<$crate::Wire> {
-                let wire: fn(Self) -> $crate::Wire = $wire;
-                Some(wire(self))
-            })?
         }
     };
 }
@@ -103,10 +82,12 @@ macro_rules! string_enum {
             fn encode(self) -> Option<$crate::Attr> {
                 Some($crate::codec::enum_attr(self.name(), concat!($($opening)?)))
             }
+        }
 
-            fn wire(self) -> Option<$crate::Wire> {
-                Some($crate::Wire::Byte(self as u8))
-            }
+        $crate::wire::wired! {
+            $name: Scalar(U8) in Int,
+                |it| Some(it as i64),
+                |code| [$($name::$case),*].into_iter().find(|&it| it as i64 == code);
         }
 
         impl $name {
@@ -153,16 +134,10 @@ variant_codecs! {
 }
 
 codec!(Attr, "an attribute", |attr| Some(attr.clone()), |attr| attr);
-codec!(bool, "bool attribute", |attr| Some(attr.to_int()? != 0), Attr::Bool, |it| Wire::Byte(
-    it.into()
-));
-codec!(
-    i32,
-    "32-bit signless integer attribute",
-    |attr| attr.to_int()?.try_into().ok(),
-    |value| Attr::Int(value.into(), DType::I32),
-    Wire::Int,
-);
+codec!(bool, "bool attribute", |attr| Some(attr.to_int()? != 0), Attr::Bool);
+codec!(i32, "32-bit signless integer attribute", |attr| attr.to_int()?.try_into().ok(), |value| {
+    Attr::Int(value.into(), DType::I32)
+},);
 codec!(i64, "64-bit signless integer attribute", Attr::to_int, |value| Attr::Int(
     value,
     DType::I64
@@ -178,7 +153,6 @@ codec!(
         _ => None,
     },
     |value| Attr::Float(Float(value.into()), DType::F32),
-    Wire::Float,
 );
 codec!(Vec<i64>, "a list of integers", Attr::to_ints, |values| Attr::Ints(
     values.into(),

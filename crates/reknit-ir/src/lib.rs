@@ -20,25 +20,30 @@ mod symbol;
 mod table;
 mod ty;
 mod verify;
+mod wire;
 
 pub use smol_str::SmolStr;
 
 pub use crate::{
     attr::{Attr, Attrs, Float, Record},
     body::{BlockId, Body, Op, OpId, Value, Values},
-    codec::{AttrCodec, Wire},
+    codec::AttrCodec,
     constant::{Constant, Recipe, Slot, Source},
     copy::Copier,
     def_use::DefUse,
     dialects::{chlo, func, stablehlo, tfl},
     location::{Frame, LocationId, Locations},
-    lower::{lower, parse_type},
+    lower::{is_weight, lower, parse_type},
     module::{Function, Header, Module, OpSource, SlotData},
     print::{Printing, Resolver, print_module, quoted},
     symbol::Symbol,
-    table::{AttrInfo, Builtin, Computes, IntoOp, Kernel, OpInfo, OpKind, OpView, Traits, Types},
+    table::{
+        AttrInfo, Builtin, Computes, Hints, IntoOp, Kernel, Layout, OpInfo, OpKind, OpView, Traits,
+        Types,
+    },
     ty::{DYNAMIC, Element, QuantType, TensorType, Type},
     verify::{check_fit, verify_for_runtime, verify_op},
+    wire::{Blob, Field, Wire, WireType},
 };
 
 #[cfg(test)]

@@ -44,6 +44,10 @@ impl Locations {
         LocationId(self.0.len() as u32 - 1)
     }
 
+    pub fn add_name(&mut self, name: SmolStr) -> LocationId {
+        self.add(Location::Named(name, LocationId::default()))
+    }
+
     pub(crate) fn set(&mut self, id: LocationId, location: Location) {
         self.0[id.0 as usize] = location;
     }

@@ -15,6 +15,7 @@ mod types;
 use reknit_syntax::{Parse, Skeleton, SourceError, SyntaxKind, TextRange, Token};
 use rustc_hash::FxHashMap;
 
+pub use self::dense::is_weight;
 pub(crate) use self::{cursor::Cursor, op::OpReader};
 use self::{
     cursor::{Child, Node},

@@ -7,7 +7,7 @@ use reknit_tensor::{DType, Dims, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smol_str::SmolStr;
 
-use crate::{Attrs, Body, LocationId, Locations, Symbol, Type};
+use crate::{Attrs, Body, LocationId, Locations, Symbol, Type, tfl};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Module {
@@ -66,6 +66,20 @@ pub enum SlotData {
 }
 
 impl Module {
+    /// A module of verified functions that came from no text.
+    pub fn new(functions: Vec<Function>, locations: Locations) -> Module {
+        let by_symbol = functions.iter().map(|it| it.symbol.clone()).zip(0..).collect();
+        Module { functions, locations, by_symbol, ..Module::default() }
+    }
+
+    /// The names of the functions that `tfl.call_once` runs before the first inference.
+    pub fn initializers(&self) -> Vec<SmolStr> {
+        let bodies = self.functions.iter().filter_map(|it| it.body.as_deref());
+        let ops =
+            bodies.flat_map(|body| body.walk(Body::ENTRY).into_iter().map(move |op| &body[op]));
+        ops.filter_map(|op| Some(op.view::<tfl::CallOnce>()?.session_init_function)).collect()
+    }
+
     /// The errors that keep passes from running. The others only keep the model from being run.
     pub fn fatal_errors(&self) -> impl Iterator<Item = &SourceError> {
         self.errors.iter().filter(|error| !self.tolerated.contains(&error.range))

@@ -9,7 +9,7 @@ use reknit_tensor::{BinaryFn, Comparison, DType, UnaryFn};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Attr, AttrCodec, Op, Type, Wire, dialects,
+    Attr, AttrCodec, Element, Field, Op, Type, dialects,
     forms::Form,
     verify::{Checked, Demand, Verifier},
 };
@@ -88,10 +88,21 @@ flags! {
         QI8 = 9,
         QU8 = 10,
         QI16 = 11,
+        F64 = 12,
+        U16 = 13,
+        QI4 = 14,
+        QI32 = 15,
+        STRING = 16,
+        COMPLEX = 17,
+        RESOURCE = 18,
+        /// Any type that no other flag stands for.
+        OTHER = 19,
     }
 }
 
 impl Types {
+    pub const ALL: Types = Types(u32::MAX);
+
     /// Whether the elements of `ty` are in the set.
     pub fn holds(self, ty: &Type) -> bool {
         self.contains(match (ty.storage(), ty.quantization().is_some()) {
@@ -107,7 +118,16 @@ impl Types {
             (Some(DType::I8), true) => Types::QI8,
             (Some(DType::U8), true) => Types::QU8,
             (Some(DType::I16), true) => Types::QI16,
-            _ => return false,
+            (Some(DType::F64), _) => Types::F64,
+            (Some(DType::U16), false) => Types::U16,
+            (Some(DType::I4), true) => Types::QI4,
+            (Some(DType::I32), true) => Types::QI32,
+            _ => match ty.element().map(Element::stored_name) {
+                Some("!tf_type.string") => Types::STRING,
+                Some("complex<f32>") => Types::COMPLEX,
+                Some("!tf_type.resource") => Types::RESOURCE,
+                _ => Types::OTHER,
+            },
         })
     }
 }
@@ -128,7 +148,26 @@ pub struct Builtin {
     pub code: i32,
     /// The tag of its options table, or zero.
     pub options: u8,
+    /// Whether that tag is one of the second union of options.
+    pub is_second: bool,
 }
+
+/// What else lies in an op's `Operator` table.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// For each region, the options field that holds the index of its subgraph.
+    pub subgraphs: &'static [u16],
+    /// The result whose element type the first options field repeats.
+    pub typed_result: Option<usize>,
+    pub hints: Hints,
+    /// The operands that the kernel updates in place, which must be variable tensors.
+    pub states: &'static [usize],
+    /// Whether an absent last operand is left out, as the kernel would not take −1 for it.
+    pub omits_last: bool,
+}
+
+/// Options that upstream's dialect lacks. An op has each as an attribute if a file sets it.
+pub type Hints = &'static [(&'static str, Field)];
 
 /// What LiteRT's kernel for an op can run.
 #[derive(Debug, Clone, Copy)]
@@ -150,10 +189,18 @@ impl Kernel {
 pub struct AttrInfo {
     pub name: &'static str,
     /// Its field in the op's options table.
-    pub field: Option<u8>,
-    pub wire: fn(Option<&Attr>) -> Option<Wire>,
+    pub field: Option<Field>,
+    /// What it is when it is left out.
+    pub default: fn() -> Option<Attr>,
     pub(crate) expected: &'static str,
     pub(crate) accepts: fn(Option<&Attr>) -> bool,
+}
+
+impl AttrInfo {
+    /// Whether leaving it out means something that no value does.
+    pub fn is_optional(&self) -> bool {
+        (self.accepts)(None) && (self.default)().is_none()
+    }
 }
 
 /// One row of an op table.
@@ -166,6 +213,7 @@ pub struct OpInfo {
     pub traits: Traits,
     pub computes: Option<Computes>,
     pub builtin: Option<Builtin>,
+    pub layout: Layout,
     pub kernel: Kernel,
     /// False for an op outside the tables, of which nothing else here is true.
     pub is_known: bool,
@@ -194,6 +242,13 @@ impl OpInfo {
         traits: Traits::NONE,
         computes: None,
         builtin: None,
+        layout: Layout {
+            subgraphs: &[],
+            typed_result: None,
+            hints: &[],
+            states: &[],
+            omits_last: false,
+        },
         kernel: Kernel { operand: 0, versions: &[], max_rank: usize::MAX },
         is_known: false,
         operands: &[],
@@ -269,7 +324,31 @@ impl OpInfo {
     }
 
     pub(crate) const fn builtin(self, code: i32, options: u8) -> OpInfo {
-        OpInfo { builtin: Some(Builtin { code, options }), ..self }
+        OpInfo { builtin: Some(Builtin { code, options, is_second: false }), ..self }
+    }
+
+    pub(crate) const fn builtin2(self, code: i32, options: u8) -> OpInfo {
+        OpInfo { builtin: Some(Builtin { code, options, is_second: true }), ..self }
+    }
+
+    pub(crate) const fn subgraphs(self, subgraphs: &'static [u16]) -> OpInfo {
+        OpInfo { layout: Layout { subgraphs, ..self.layout }, ..self }
+    }
+
+    pub(crate) const fn typed_result(self, result: usize) -> OpInfo {
+        OpInfo { layout: Layout { typed_result: Some(result), ..self.layout }, ..self }
+    }
+
+    pub(crate) const fn hints(self, hints: Hints) -> OpInfo {
+        OpInfo { layout: Layout { hints, ..self.layout }, ..self }
+    }
+
+    pub(crate) const fn updates(self, states: &'static [usize]) -> OpInfo {
+        OpInfo { layout: Layout { states, ..self.layout }, ..self }
+    }
+
+    pub(crate) const fn omits_last(self) -> OpInfo {
+        OpInfo { layout: Layout { omits_last: true, ..self.layout }, ..self }
     }
 
     pub(crate) const fn takes(self, versions: &'static [(Types, u8)]) -> OpInfo {
@@ -371,12 +450,13 @@ pub(crate) fn decode<T: AttrCodec>(attr: Option<&Attr>, default: fn() -> Option<
 /// ```
 ///
 /// A row makes a struct `View`, whose fields are the operands and attributes, and the [`OpInfo`]
-/// behind `View::KIND`. The `.word(…)` calls are methods of [`OpInfo`].
+/// behind `View::KIND`. The `.word(…)` calls are methods of [`OpInfo`]. After the field,
+/// `or 1` gives the schema's default, and `as Type` says how to read an attribute for the file.
 macro_rules! ops {
     ($(
         $(#[doc = $doc:literal])+
         $view:ident = $name:literal ($($operand:ident $(,)?)* $(* $rest:ident)?)
-        $({ $($attr:ident: $ty:ty $(= $default:expr)? $(=> $field:literal)?),* $(,)? })?
+        $({ $($attr:ident: $ty:ty $(= $default:expr)? $(=> $field:literal $(or $fallback:literal)? $(as $wired:ty)?)?),* $(,)? })?
         $(.$word:ident($($argument:expr),*))*;
     )*) => {
         pub(in $crate::dialects) static TABLE: &[$crate::OpKind] = &[$($view::KIND),*];
@@ -403,10 +483,12 @@ macro_rules! ops {
                             }
                             $crate::AttrInfo {
                                 name: stringify!($attr),
-                                field: $crate::table::ops!(@option $($field)?),
+                                field: $crate::table::ops!(@option $(
+                                    $crate::Field::of::<$crate::table::ops!(@first $($wired,)? $ty)>($field)$(.or($fallback))?
+                                )?),
                                 expected: <$ty as $crate::AttrCodec>::EXPECTED,
                                 accepts: |attr| decode(attr).is_some(),
-                                wire: |attr| $crate::AttrCodec::wire(decode(attr)?),
+                                default: || $crate::AttrCodec::encode(decode(None)?),
                             }
                         }),*)?],
                         ..$crate::OpInfo::KNOWN
@@ -446,6 +528,7 @@ macro_rules! ops {
             }
         )*
     };
+    (@first $first:ty $(, $other:ty)?) => { $first };
     (@option) => { None };
     (@option $value:expr) => { Some($value) };
 }

@@ -17,6 +17,7 @@ pub struct Gap {
 pub struct Skeleton {
     text: String,
     gaps: Vec<Gap>,
+    is_listing: bool,
     line_starts: OnceLock<Vec<usize>>,
 }
 
@@ -36,7 +37,7 @@ pub struct Excerpt {
 
 impl PartialEq for Skeleton {
     fn eq(&self, other: &Skeleton) -> bool {
-        self.text == other.text && self.gaps == other.gaps
+        self.text == other.text && self.gaps == other.gaps && self.is_listing == other.is_listing
     }
 }
 
@@ -44,7 +45,17 @@ impl Eq for Skeleton {}
 
 impl Skeleton {
     pub(crate) fn new(text: String, gaps: Vec<Gap>) -> Skeleton {
-        Skeleton { text, gaps, line_starts: OnceLock::new() }
+        Skeleton { text, gaps, ..Skeleton::default() }
+    }
+
+    /// Stands in for the text of an input that has none: each line says where one op is.
+    pub fn listing(text: String) -> Skeleton {
+        Skeleton { text, is_listing: true, ..Skeleton::default() }
+    }
+
+    /// The line at `offset`, if this is a listing.
+    pub fn listed(&self, offset: TextSize) -> Option<&str> {
+        self.is_listing.then(|| &self.text[self.line(offset.into()).1])
     }
 
     pub fn text(&self) -> &str {

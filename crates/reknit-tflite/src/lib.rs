@@ -1,14 +1,18 @@
-//! Writes `tfl` functions as a `.tflite` flatbuffer, and tells which ops LiteRT could not run.
+//! Reads and writes the `.tflite` flatbuffer, and tells which ops LiteRT could not run.
 
-mod file;
-mod graph;
+mod archive;
+mod envelope;
 mod kernels;
+mod read;
+mod regions;
 mod schema;
 mod signature;
+mod write;
 
 pub use crate::{
-    file::File,
-    graph::{Entry, Values, write},
-    kernels::{check_boundary, check_op},
+    envelope::Envelope,
+    kernels::{check_boundary, check_op, is_operator, is_tensor},
+    read::{HEAD, Model, is_flatbuffer, read},
     signature::Signature,
+    write::{Entry, File, Values, write},
 };

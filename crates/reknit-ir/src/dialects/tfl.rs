@@ -2,12 +2,13 @@
 //!
 //! `.builtin(code, options)` and the numbers after `=>` are those of the flatbuffer schema.
 //! `.takes(…)` lists the element types that the kernel runs, each with the op version that
-//! introduced it. An op without it can be read and optimized, but not written.
+//! introduced it. An op without it is written only if it came from a `.tflite` file.
 //!
 //! `.demands(…)` and `.verify(…)` say what is valid, and `.typed(…)` what `-tfl-runtime-verify` lets
 //! pass.
 
 mod binary;
+mod carried;
 mod checks;
 mod control;
 mod indexing;
@@ -25,6 +26,7 @@ use smol_str::SmolStr;
 use self::checks::*;
 pub use self::{
     binary::*,
+    carried::*,
     checks::{reshaped, split_sizes},
     control::*,
     indexing::*,
@@ -37,11 +39,12 @@ pub use self::{
     unary::*,
 };
 use crate::{
-    Attr, Computes, OpInfo, OpKind, Traits, Type, Types,
+    Attr, Blob, Computes, Field, Hints, OpInfo, OpKind, Traits, Type, Types,
     codec::string_enum,
     forms,
     table::ops,
     verify::{self, Demand, Demand::*, OUT},
+    wire::{Floats, Int32s},
 };
 
 string_enum! {
@@ -88,6 +91,23 @@ string_enum! {
     }
 }
 
+string_enum! {
+    /// How a sparse lookup combines its rows.
+    Combiner {
+        Sum = 0 "SUM",
+        Mean = 1 "MEAN",
+        SqrtN = 2 "SQRTN",
+    }
+}
+
+string_enum! {
+    /// Whether a hash is given as indices or as bits.
+    Projection {
+        Sparse = 1 "SPARSE",
+        Dense = 2 "DENSE",
+    }
+}
+
 pub(crate) static TABLES: &[&[OpKind]] = &[
     unary::TABLE,
     binary::TABLE,
@@ -98,6 +118,7 @@ pub(crate) static TABLES: &[&[OpKind]] = &[
     sources::TABLE,
     recurrent::TABLE,
     control::TABLE,
+    carried::TABLE,
 ];
 
 impl Activation {
@@ -135,7 +156,12 @@ const ANY_U8: Types = QU8.and(Types::U8);
 const ANY_I8: Types = QI8.and(Types::I8);
 const ANY_I16: Types = QI16.and(I16);
 const ANY: Types = WIDE.and(BOOL).and(U32).and(ANY_U8).and(ANY_I8).and(ANY_I16).and(Types::F16);
+const STRING: Types = Types::STRING;
+const COMPLEX: Types = Types::COMPLEX;
+const F64: Types = Types::F64;
 
+/// For an op that does not look at its elements.
+const ALL: &[(Types, u8)] = &[(Types::ALL, 1)];
 const FLOAT: &[(Types, u8)] = &[(F32, 1)];
 const FLOAT_OR_QUANTIZED: &[(Types, u8)] = &[(F32.and(QU8), 1), (QI8, 2), (QI16, 3)];
 const NUMBERS: &[(Types, u8)] = &[(WIDE.and(QU8), 1), (QI8, 2), (QI16, 3)];
@@ -144,6 +170,22 @@ const PICKED: &[(Types, u8)] = &[(WIDE.and(ANY_U8), 1), (ANY_I8, 2)];
 /// Comparisons take any 8-bit tensor for a quantized one, and abort if it has no scale.
 const ORDERED: &[(Types, u8)] = &[(WIDE.and(QU8), 1), (QI8, 2)];
 const EQUATABLE: &[(Types, u8)] = &[(WIDE.and(QU8).and(BOOL), 1), (QI8, 2)];
+const BITS: &[(Types, u8)] =
+    &[(Types::I8.and(Types::U8).and(I16).and(Types::U16).and(I32).and(U32), 1)];
+const RANKED: &[(Types, u8)] = &[(F32.and(I32).and(ANY_U8), 1), (ANY_I8, 2), (BOOL, 3)];
+const BLOCKED: &[(Types, u8)] = &[(WIDE.and(ANY_U8), 1), (ANY_I8, 2), (ANY_I16, 4)];
+const DIAGONAL: &[(Types, u8)] = &[(WIDE.and(Types::U8).and(Types::I8).and(I16), 1)];
+const SEGMENTS: &[(Types, u8)] = &[(F32.and(I32), 1)];
+const HANDLE: &[(Types, u8)] = &[(Types::RESOURCE, 1)];
+const KEYS: &[(Types, u8)] = &[(I64.and(STRING), 1)];
+
+const POWER_OF_TWO: Hints = &[("pot_scale_int16", Field::of::<bool>(1).or(1))];
+const CONV_BIAS: Hints = &[("quantized_bias_type", Field::of::<Type>(6))];
+const TRANSPOSE_CONV_BIAS: Hints = &[("quantized_bias_type", Field::of::<Type>(4))];
+const DENSE_BIAS: Hints =
+    &[("quantized_bias_type", Field::of::<Type>(4)), ("quant_spec", Field::of::<Blob>(5))];
+const OLD_SIZES: Hints = &[("new_height", Field::of::<i32>(0)), ("new_width", Field::of::<i32>(1))];
+const VALIDATES: Hints = &[("validate_indices", Field::of::<bool>(0))];
 
 impl OpInfo {
     const fn unary(self, function: UnaryFn) -> OpInfo {

@@ -100,7 +100,8 @@ impl<'a> Lowerer<'a> {
     }
 }
 
-fn is_weight(tensor: &Tensor) -> bool {
+/// Whether a compacted tensor belongs in a slot, and not in the body.
+pub fn is_weight(tensor: &Tensor) -> bool {
     let limit = if tensor.dtype().is_float() { 1 } else { MAX_LITERAL_INTS };
     !tensor.is_splat() && tensor.count() > limit
 }

@@ -38,15 +38,22 @@ pub(crate) fn run(words: Vec<String>) -> ExitCode {
 /// Writes the output, and gives the errors in the input.
 fn process(args: &Args, name: &str) -> Result<Vec<Diagnostic>, String> {
     let unreadable = |error| format!("cannot read {name}: {}", describe(&error));
-    let text =
-        args.input.as_ref().map_or_else(|| io::read_to_string(io::stdin()), fs::read_to_string);
-    let text = text.map_err(unreadable)?;
+    let stdin = || {
+        let mut bytes = Vec::new();
+        io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+    };
+    let bytes = args.input.as_ref().map_or_else(stdin, fs::read).map_err(unreadable)?;
+    // A `.tflite` file is one chunk, and has no comments.
+    let (flatbuffer, text) = match reknit_db::is_flatbuffer(&bytes) {
+        true => (bytes, String::new()),
+        false => (Vec::new(), io::read_to_string(&*bytes).map_err(unreadable)?),
+    };
     let (mut outputs, mut errors, mut lines_before) = (Vec::new(), Vec::new(), 0);
     for chunk in if args.splits_input { chunks(&text) } else { vec![&*text] } {
         let mut compiler = Compiler::default();
         // Empty lines in place of the earlier chunks keep the line numbers those of the file.
         let padded = io::repeat(b'\n').take(lines_before as u64).chain(chunk.as_bytes());
-        compiler.load(padded).map_err(unreadable)?;
+        compiler.load(flatbuffer.chain(padded)).map_err(unreadable)?;
         let run = AssertUnwindSafe(|| compiler.opt(&args.schedule, args.printing, name));
         let outcome = panic::catch_unwind(run)
             .map_err(|_| "reknit failed on this input, which is a fault in reknit")?;

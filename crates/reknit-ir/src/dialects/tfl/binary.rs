@@ -6,13 +6,13 @@ ops! {
     /// `a + b`.
     Add = "tfl.add"(lhs, rhs) { fused_activation_function: Activation => 0 }
         .binary(BinaryFn::Add, 6).rescales().short_form()
-        .activates().builtin(0, 11).takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (I64, 4)])
+        .activates().builtin(0, 11).hints(POWER_OF_TWO).takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (I64, 4)])
         .typed("T -> T; f32 f16 i16 i32 i64 qi8 qui8 qi16")
         .demands(&[Runs("Operands should have valid shapes and element type needs to match", checks::addable)]);
     /// `a − b`.
     Sub = "tfl.sub"(lhs, rhs) { fused_activation_function: Activation => 0 }
         .binary(BinaryFn::Sub, 5).rescales().short_form()
-        .activates().builtin(41, 28).takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (I64, 4)])
+        .activates().builtin(41, 28).hints(POWER_OF_TWO).takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (I64, 4)])
         .typed("T -> T; f32 f16 i32 i64 qi8 qui8 qi16")
         .demands(&[BINARY, Runs("Operands do not have valid shapes", |op| op.broadcasts_within(6))]);
     /// `a · b`.
@@ -27,20 +27,22 @@ ops! {
         .typed("T -> T; f32 f16 i32 qui8 qi8 qi16").demands(&[BINARY, BroadcastsWithin(6)]);
     /// `⌊a / b⌋`.
     FloorDiv = "tfl.floor_div"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).short_form().builtin(90, 65)
+        .takes(&[(I32, 1), (F32, 2), (Types::I8.and(I16), 3)])
         .typed("T -> T; f32 i8 i16 i32").demands(&[BINARY, Like(0, "lhs and output"), BroadcastsWithin(4)]);
     /// `a − b · ⌊a / b⌋`.
     FloorMod = "tfl.floor_mod"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).builtin(95, 72)
+        .takes(&[(WIDE, 1), (Types::I8.and(I16), 2)])
         .typed("T -> T; i8 i16 i32 i64 f32").demands(&[BINARY, Like(0, "lhs and output"), BroadcastsWithin(4)]);
     /// The bits that are set in just one of two.
-    BitwiseXor = "tfl.bitwise_xor"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).builtin(160, 125)
+    BitwiseXor = "tfl.bitwise_xor"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).builtin(160, 125).takes(BITS)
         .typed("T -> T; i8 ui8 i16 ui16 i32 ui32").demands(&[BINARY, Keeps(0)]);
     /// Shifts bits to the right, keeping the sign.
-    RightShift = "tfl.right_shift"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).builtin(161, 126)
+    RightShift = "tfl.right_shift"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).builtin(161, 126).takes(BITS)
         .typed("T -> T; i8 ui8 i16 ui16 i32 ui32").demands(&[BINARY, Keeps(0)]);
     /// The sum of tensors of one shape.
-    AddN = "tfl.add_n"(*inputs) .builtin(106, 82).typed("T -> T; f32 i32");
+    AddN = "tfl.add_n"(*inputs) .builtin(106, 82).takes(&[(F32.and(I32), 1)]).typed("T -> T; f32 i32");
     /// `x` above zero, and `alpha · x` below, for a tensor `alpha`.
-    PRelu = "tfl.prelu"(input, alpha) .builtin(54, 0)
+    PRelu = "tfl.prelu"(input, alpha) .builtin(54, 0).max_rank(4).takes(&[(F32.and(QU8).and(QI8), 1)])
         .typed("T -> T; f32 qi8 qui8 quint8").demands(&[BroadcastsWithin(4), Keeps(0)]).verify(checks::prelu);
     /// The angle of the point `(b, a)`.
     Atan2 = "tfl.atan2"(lhs, rhs) .is(Traits::ELEMENTWISE).computes(Computes::Binary(BinaryFn::Atan2))

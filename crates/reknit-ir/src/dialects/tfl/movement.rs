@@ -4,7 +4,7 @@ use super::*;
 
 ops! {
     /// The same elements in another shape.
-    Reshape = "tfl.reshape"(input, shape) .is(Traits::RETYPES).is(Traits::MOVES).fits(verify::reshape).builtin(22, 0).takes(&[(ANY, 1)])
+    Reshape = "tfl.reshape"(input, shape) .is(Traits::RETYPES).is(Traits::MOVES).fits(verify::reshape).builtin(22, 0).takes(ALL)
         .typed("_, i32 -> _").verify(checks::reshape);
     /// Permutes the axes.
     Transpose = "tfl.transpose"(input, perm) .is(Traits::MOVES).fits(verify::reshape)
@@ -52,49 +52,56 @@ ops! {
         .typed("T, i32/64, T -> T; f32 f8E4M3FN f8E5M2 i1 i32 i64 ui8 qi8 qui8 quint8")
         .demands(&[Keeps(0), Ranked(&[1], 2), Ranked(&[2], 0), Same(0, 2, "input and constant value operands must have same element type"), PADDED_RANK, MaxRank(0, 5), PADDED_AXES]);
     /// Pads the edges with the tensor's own mirror image.
-    MirrorPad = "tfl.mirror_pad"(input, pad) { mode: Mirror => 0 } .builtin(100, 77)
+    MirrorPad = "tfl.mirror_pad"(input, pad) { mode: Mirror => 0 } .builtin(100, 77).takes(MOVED_NUMBERS)
         .typed("T, i32 i64 -> T; f32 i32 i64 i8 ui8 qi8 qui8 qi16").demands(&[Ranked(&[1], 2)]);
     /// Puts a value between the elements.
-    Dilate = "tfl.dilate"(input, dilations, padding_value) .builtin(203, 0)
+    Dilate = "tfl.dilate"(input, dilations, padding_value) .builtin2(203, 18).max_rank(6).takes(&[(ANY, 1)])
         .typed("T, i32, 0D _ -> T; i8 i16 i32 i64 ui8 ui16 ui32 ui64 f32 f64");
     /// Adds an axis of size 1.
-    ExpandDims = "tfl.expand_dims"(input, dim) .builtin(70, 52)
+    ExpandDims = "tfl.expand_dims"(input, dim) .builtin(70, 52).takes(ALL)
         .typed("_, i32/64 -> _").demands(&[Keeps(0)]);
     /// Drops the given axes of size 1, or else all of them.
-    Squeeze = "tfl.squeeze"(input) { squeeze_dims: Option<Attr> => 0 } .builtin(43, 30);
+    Squeeze = "tfl.squeeze"(input) { squeeze_dims: Option<Attr> => 0 as Int32s } .builtin(43, 30)
+        .max_rank(8).takes(&[(ANY, 1), (STRING, 2)]);
     /// Repeats a whole tensor along each axis.
     Tile = "tfl.tile"(input, multiples) .builtin(69, 51)
+        .takes(&[(WIDE.and(BOOL).and(ANY_U8), 1), (STRING, 2), (ANY_I8, 3)])
         .typed("T, i32/64 -> T; f32 i1 i32 i64 ui8 qi8 qui8 string").demands(&[Keeps(0)]);
     /// Stacks tensors along a new axis.
     Pack = "tfl.pack"(*values) { values_count: i32 => 0, axis: i32 => 1 } .builtin(83, 59)
+        .takes(&[(WIDE.and(ANY_U8), 1), (ANY_I8, 2), (ANY_I16, 3), (U32, 4)])
         .typed("T -> T; f32 f8E4M3FN f8E5M2 i8 i16 i32 i64 ui8 ui32 qi8 qui8 qi16 quint8").demands(&[JOINED])
         .verify(checks::pack);
     /// Takes a tensor apart along an axis, which goes.
     Unpack = "tfl.unpack"(input) { num: i32 => 0, axis: i32 => 1 } .any_results().builtin(88, 64)
+        .takes(&[(F32.and(I32), 1), (ANY_I8.and(ANY_U8), 2), (BOOL, 3), (ANY_I16, 4)])
         .typed("f32 f16 bf16 f8E4M3FN f8E5M2 i1 i8 ui8 i32 qi8 qui8 i16 qi16 -> _").verify(checks::unpack);
     /// Cuts a tensor into equal parts.
     Split = "tfl.split"(split_dim, value) { num_splits: i32 => 0 } .any_results().builtin(49, 35).typed_by(1)
+        .takes(&[(F32.and(ANY_U8), 1), (ANY_I8, 2), (I32, 3), (ANY_I16, 4)])
         .typed("i32, T -> T; f32 f8E4M3FN f8E5M2 i16 i32 i8 ui8 qi8 qui8 qi16").verify(checks::split);
     /// Cuts a tensor into parts of the given sizes, of which one may be −1 for the rest.
     SplitV = "tfl.split_v"(value, size_splits, split_dim) { num_splits: i32 => 0 } .any_results().builtin(102, 79)
+        .takes(&[(WIDE.and(ANY_U8).and(ANY_I16), 1), (ANY_I8, 2)])
         .typed("T, i32 -> T; f32 f8E4M3FN f8E5M2 i16 i32 i64 i8 ui8 qi8 qui8 qi16").verify(checks::split_v);
     /// Reverses the start of each sequence, up to its own length.
     ReverseSequence = "tfl.reverse_sequence"(input, seq_lengths) { seq_dim: i32 => 0, batch_dim: i32 => 1 } .builtin(112, 87)
+        .takes(&[(WIDE.and(ANY_U8).and(ANY_I16), 1)])
         .typed("T, i32/64 -> T; f32 i32 i64 qi16 qui8 quint8").demands(&[Keeps(0), Ranked(&[1], 1)])
         .verify(checks::reverse_sequence);
     /// Moves square blocks of pixels into the channels.
-    SpaceToDepth = "tfl.space_to_depth"(input) { block_size: i32 => 0 } .builtin(26, 19)
+    SpaceToDepth = "tfl.space_to_depth"(input) { block_size: i32 => 0 } .builtin(26, 19).takes(PICKED)
         .typed("T -> T; f32 i32 i64 qi8 qui8 quint8").demands(&[Keeps(0), MaxRank(0, 4)])
         .verify(checks::blocks);
     /// Spreads channels over square blocks of pixels.
-    DepthToSpace = "tfl.depth_to_space"(input) { block_size: i32 => 0 } .builtin(5, 94)
+    DepthToSpace = "tfl.depth_to_space"(input) { block_size: i32 => 0 } .builtin(5, 94).takes(PICKED)
         .typed("T -> T; f32 i8 i32 i64 quint8 ui8 qi8 qui8").demands(&[Keeps(0), MaxRank(0, 4)])
         .verify(checks::blocks);
     /// Pads, and moves each position within a block to a batch of its own.
-    SpaceToBatchNd = "tfl.space_to_batch_nd"(input, block_shape, paddings) .builtin(38, 25)
+    SpaceToBatchNd = "tfl.space_to_batch_nd"(input, block_shape, paddings) .builtin(38, 25).max_rank(4).takes(BLOCKED)
         .typed("T, i32 -> T; f32 i32 i64 qi8 qui8 quint8 qi16").demands(&[Keeps(0), IMAGES]);
     /// Interleaves batches into blocks, and crops.
-    BatchToSpaceNd = "tfl.batch_to_space_nd"(input, block_shape, indices) .builtin(37, 24)
+    BatchToSpaceNd = "tfl.batch_to_space_nd"(input, block_shape, indices) .builtin(37, 24).max_rank(4).takes(BLOCKED)
         .typed("f32 i8 i32 i64 ui8 qi8 qui8 qi16, i32 -> f32 i16 i32 i64 ui8 qi8 qui8 qi16")
         .demands(&[Keeps(0), Ranked(&[1], 1), Ranked(&[2], 2), IMAGES]);
 }

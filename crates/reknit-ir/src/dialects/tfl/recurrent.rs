@@ -9,7 +9,7 @@ ops! {
         cell_clip: f32 = 0.0 => 1,
         proj_clip: f32 = 0.0 => 2,
         kernel_type: LstmKernel = LstmKernel::Basic => 3,
-    } .gives(&["activ_output", "state_output", "concat_temp", "activ_temp"]).builtin(16, 14)
+    } .gives(&["activ_output", "state_output", "concat_temp", "activ_temp"]).builtin(16, 14).takes(FLOAT)
         .typed("T, T, T, f32 qi32, f32 qi16 -> _; f32 qui8");
     /// One step of an LSTM.
     Lstm = "tfl.lstm"(
@@ -33,7 +33,7 @@ ops! {
         input_to_cell_intermediate: Option<Type>,
         input_to_output_intermediate: Option<Type>,
         effective_hidden_scale_intermediate: Option<Type>,
-    } .has_effects().regions(1).builtin(16, 14)
+    } .has_effects().regions(1).builtin(16, 14).updates(&[18, 19]).takes(FLOAT)
         .typed("f32 qi8 qi16, _, T, T, T, _, T, T, T, _, _, _, _, U, U, U, _ -> _; f32 qi8; f32 qi32")
         .demands(&[PEEPHOLES, PROJECTION, INPUT_GATE, Keeps(0), Ranked(&[2, 3, 5, 6, 7, 16], 2), Ranked(&[9, 10, 11, 13, 14, 15, 17], 1)])
         .verify(checks::lstm);
@@ -60,7 +60,7 @@ ops! {
         input_to_cell_intermediate: Option<Type>,
         input_to_output_intermediate: Option<Type>,
         effective_hidden_scale_intermediate: Option<Type>,
-    } .has_effects().builtin(44, 71)
+    } .has_effects().builtin(44, 71).updates(&[18, 19]).takes(&[(F32.and(QI8), 1), (QI16, 5)])
         .typed("f32, _, T, T, T, _, T, T, T, _, _, _, _, f32, f32, f32, _ -> T; f32 qi8")
         .demands(&[PEEPHOLES, PROJECTION, INPUT_GATE, Keeps(0), MinRank(0, 2), Ranked(&[2, 3, 6, 7, 16], 2), Ranked(&[9, 10, 11, 13, 14, 15, 17], 1)]);
     /// Two LSTMs over a sequence, one in each direction.
@@ -87,15 +87,15 @@ ops! {
         cell_clip: f32 = 0.0 => 1,
         proj_clip: f32 = 0.0 => 2,
         merge_outputs: bool => 3,
-        time_major: bool => 4,
+        time_major: bool => 4 or 1,
         asymmetric_quantize_inputs: Option<bool> => 5,
-    } .has_effects().gives(&["fw_output", "bw_output"]).builtin(52, 69)
+    } .has_effects().gives(&["fw_output", "bw_output"]).builtin(52, 69).updates(&[35, 36, 37, 38]).takes(FLOAT)
         .typed("T, _, T, T, T, _, T, T, T, _, _, _, _, f32, f32, f32, _, _, _, T, T, T, _, T, T, T, _, _, _, _, f32, f32, f32, _ -> _; f32 i8");
     /// One step of a plain recurrent layer.
     Rnn = "tfl.rnn"(input, input_to_input_weights, recurrent_to_input_weights, input_gate_bias, hidden_state) {
         fused_activation_function: Activation => 0,
         asymmetric_quantize_inputs: Option<bool> => 1,
-    } .has_effects().builtin(24, 7);
+    } .has_effects().builtin(24, 7).updates(&[4]).takes(FLOAT);
     /// A plain recurrent layer over a sequence.
     UnidirectionalSequenceRnn = "tfl.unidirectional_sequence_rnn"(
         input, input_to_input_weights, recurrent_to_input_weights, input_gate_bias, hidden_state
@@ -103,7 +103,7 @@ ops! {
         time_major: bool => 0,
         fused_activation_function: Activation => 1,
         asymmetric_quantize_inputs: Option<bool> => 2,
-    } .has_effects().builtin(35, 31)
+    } .has_effects().builtin(35, 31).updates(&[4]).takes(FLOAT)
         .typed("f32, T, T, f32, _ -> f32; f32 qi8").demands(&[Keeps(0), Ranked(&[4], 2)]);
     /// Two plain recurrent layers over a sequence, one in each direction.
     BidirectionalSequenceRnn = "tfl.bidirectional_sequence_rnn"(
@@ -116,13 +116,13 @@ ops! {
         fused_activation_function: Activation => 1,
         merge_outputs: bool => 2,
         asymmetric_quantize_inputs: Option<bool> => 3,
-    } .has_effects().any_results().builtin(46, 70);
+    } .has_effects().any_results().builtin(46, 70).updates(&[4, 8]).takes(FLOAT);
     /// A dense layer over the last few inputs, factored into features and time.
     Svdf = "tfl.svdf"(input, feature_weights, time_weights, input_gate_bias, activation_state) {
         rank: i32 => 0,
         fused_activation_function: Activation => 1,
         asymmetric_quantize_inputs: Option<bool> => 2,
-    } .has_effects().builtin(27, 6)
+    } .has_effects().builtin(27, 6).updates(&[4]).takes(&[(F32, 1), (QI8, 3)])
         .typed("T, f32 qi8 qui8, f32 qi16, _ -> T; f32 qi8")
         .demands(&[Same(0, OUT, "the input and result tensor elemental types must be same")]);
 }

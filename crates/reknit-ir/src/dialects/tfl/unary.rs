@@ -86,7 +86,7 @@ ops! {
         .typed("qi2 qi4 qui4 qi8 qui8 qi16 f16 f8E4M3FN f8E5M2 -> f32");
     /// Rounds floats to the values that a quantized type could hold.
     FakeQuant = "tfl.fake_quant"(input) { min: f32 => 0, max: f32 => 1, num_bits: i32 => 2, narrow_range: bool => 3 }
-        .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(80, 58)
+        .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(80, 58).takes(FLOAT)
         .typed("f32 -> f32").verify(checks::fake_quant);
     /// Quantizes each block by its own range; also gives the scales and the zero points.
     BlockwiseQuantize = "tfl.blockwise_quantize"(input) {
@@ -98,25 +98,27 @@ ops! {
     /// Gives the floats that integers stand for, by a scale and a zero point for each block.
     BlockwiseDequantize = "tfl.blockwise_dequantize"(input, scales, zero_points) { block_shape: Attr, symmetric: bool };
     /// `x` above zero, and `eˣ − 1` below.
-    Elu = "tfl.elu"(x) .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(111, 0)
+    Elu = "tfl.elu"(x) .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(111, 0).takes(&[(F32.and(QI8), 1)])
         .typed("T -> T; f32 i8").demands(&[Like(0, "values and output")]).verify(checks::same_shape);
     /// `x` above zero, and `alpha · x` below.
     LeakyRelu = "tfl.leaky_relu"(input) { alpha: f32 => 0 }
         .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(98, 75)
+        .takes(&[(F32.and(QU8).and(QI8), 1), (QI16, 2)])
         .typed("T -> T; f32 qui8 qi8 quint8 qi16").demands(&[Keeps(0)]).verify(checks::same_shape);
     /// The index of the interval between `boundaries` in which each element lies.
-    Bucketize = "tfl.bucketize"(input) { boundaries: Attr => 0 }
-        .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(147, 115)
+    Bucketize = "tfl.bucketize"(input) { boundaries: Attr => 0 as Floats }
+        .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(147, 115).takes(&[(WIDE.and(F64), 1)])
         .typed("f32 f64 i32 i64 -> i32").verify(checks::same_shape);
     /// The same bytes, read as another type.
-    Bitcast = "tfl.bitcast"(input) .builtin(159, 124);
+    Bitcast = "tfl.bitcast"(input) .builtin(159, 124).takes(&[(ANY.and(Types::U16).and(F64), 1)]);
     /// The real parts of complex numbers.
-    Real = "tfl.real"(input) .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(134, 0)
+    Real = "tfl.real"(input) .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(134, 0).takes(&[(COMPLEX, 1)])
         .typed("complex32 complex64 -> f32 f64").verify(checks::same_shape);
     /// The imaginary parts of complex numbers.
-    Imag = "tfl.imag"(input) .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(133, 0)
+    Imag = "tfl.imag"(input) .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(133, 0).takes(&[(COMPLEX, 1)])
         .typed("complex32 complex64 -> f32 f64").verify(checks::same_shape);
     /// The magnitudes of complex numbers.
     ComplexAbs = "tfl.complex_abs"(input) .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(135, 0)
+        .takes(&[(COMPLEX, 1)])
         .typed("complex32 complex64 -> f32 f64").verify(checks::same_shape);
 }

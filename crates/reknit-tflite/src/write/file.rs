@@ -2,15 +2,14 @@
 
 use std::io::{self, Write};
 
-use flatbuffers::{FlatBufferBuilder, TableFinishedWIPOffset, WIPOffset};
-use reknit_tensor::Tensor;
+use flatbuffers::FlatBufferBuilder;
+use reknit_tensor::{DType, Tensor};
 
-use crate::schema::buffer;
+use super::fields::{Table, slot};
+use crate::{archive::Archive, schema::buffer};
 
 /// Kernels load weights with aligned vector instructions.
 const ALIGNMENT: u64 = 16;
-
-pub(crate) type Table = WIPOffset<TableFinishedWIPOffset>;
 
 /// A model that is ready to be written.
 #[derive(Debug)]
@@ -18,12 +17,14 @@ pub struct File {
     flatbuffer: Vec<u8>,
     /// Each buffer, after the offset of its first byte.
     buffers: Vec<(u64, Tensor)>,
+    /// What follows the buffers.
+    archive: Vec<u8>,
     /// The number of operators in all subgraphs.
     pub ops: usize,
 }
 
 /// The `Buffer` tables, whose places in the file are filled in once the flatbuffer's size is known.
-pub(crate) struct Buffers {
+pub(super) struct Buffers {
     tensors: Vec<Tensor>,
     /// Where each table's pointer to its data is, counted from the end of the flatbuffer.
     pointers: Vec<usize>,
@@ -32,13 +33,18 @@ pub(crate) struct Buffers {
     is_large: bool,
 }
 
+/// The bytes that so many elements take. Those of four bits lie two to a byte.
+pub(crate) fn size_in_file(dtype: DType, count: usize) -> usize {
+    if dtype == DType::I4 { count.div_ceil(2) } else { count * dtype.size() }
+}
+
 fn size(tensor: &Tensor) -> u64 {
-    (tensor.count() * tensor.dtype().size()) as u64
+    size_in_file(tensor.dtype(), tensor.count()) as u64
 }
 
 impl Buffers {
     /// Adds a table for each of `tensors`, after the empty one that every model starts with.
-    pub(crate) fn build(
+    pub(super) fn build(
         builder: &mut FlatBufferBuilder<'_>,
         tensors: Vec<Tensor>,
     ) -> (Buffers, Vec<Table>) {
@@ -50,10 +56,10 @@ impl Buffers {
         for tensor in &tensors {
             let table = builder.start_table();
             if is_large {
-                builder.push_slot_always(buffer::SIZE, size(tensor));
-                builder.push_slot_always(buffer::OFFSET, 0u64);
+                builder.push_slot_always(slot(buffer::SIZE), size(tensor));
+                builder.push_slot_always(slot(buffer::OFFSET), 0u64);
             } else {
-                builder.push_slot_always(buffer::DATA, 0u32);
+                builder.push_slot_always(slot(buffer::DATA), 0u32);
             }
             pointers.push(builder.unfinished_data().len());
             tables.push(builder.end_table(table));
@@ -61,7 +67,12 @@ impl Buffers {
         (Buffers { tensors, pointers, is_large }, tables)
     }
 
-    pub(crate) fn finish(self, mut flatbuffer: Vec<u8>, ops: usize) -> File {
+    pub(super) fn finish(
+        self,
+        mut flatbuffer: Vec<u8>,
+        archive: Option<&Archive>,
+        ops: usize,
+    ) -> File {
         let (mut end, mut buffers) = (flatbuffer.len() as u64, Vec::new());
         for (tensor, from_end) in self.tensors.into_iter().zip(self.pointers) {
             // A vector's length comes just before its data.
@@ -75,15 +86,19 @@ impl Buffers {
             end = start + size(&tensor);
             buffers.push((start, tensor));
         }
-        File { flatbuffer, buffers, ops }
+        File {
+            flatbuffer,
+            buffers,
+            archive: archive.map(|it| it.moved_to(end)).unwrap_or_default(),
+            ops,
+        }
     }
 }
 
 impl File {
     pub fn size(&self) -> u64 {
-        self.buffers
-            .last()
-            .map_or(self.flatbuffer.len() as u64, |(start, tensor)| start + size(tensor))
+        let last = self.buffers.last().map(|(start, tensor)| start + size(tensor));
+        last.unwrap_or(self.flatbuffer.len() as u64) + self.archive.len() as u64
     }
 
     pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -92,9 +107,15 @@ impl File {
         for (start, tensor) in &self.buffers {
             out.write_all(&[0; ALIGNMENT as usize][..(start - 4 - end) as usize])?;
             out.write_all(&(size(tensor) as u32).to_le_bytes())?;
-            out.write_all(tensor.expanded().stored_bytes())?;
+            let expanded = tensor.expanded();
+            if tensor.dtype() == DType::I4 {
+                let pack = |pair: &[u8]| pair.iter().rev().fold(0, |byte, it| byte << 4 | it & 0xF);
+                out.write_all(&expanded.stored_bytes().chunks(2).map(pack).collect::<Vec<u8>>())?;
+            } else {
+                out.write_all(expanded.stored_bytes())?;
+            }
             end = start + size(tensor);
         }
-        Ok(())
+        out.write_all(&self.archive)
     }
 }

@@ -1,0 +1,58 @@
+//! All that a file holds beside its bodies. No pass sees it, and the writer puts it back.
+
+use reknit_ir::{Attrs, SmolStr, Type};
+use reknit_syntax::TextRange;
+use reknit_tensor::{Bytes, Digest};
+use rustc_hash::FxHashMap;
+
+use crate::archive::Archive;
+
+/// A model from text has the default one, which is empty.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Envelope {
+    pub(crate) description: Option<SmolStr>,
+    /// Those without a name are from the schema's older list.
+    pub(crate) metadata: Vec<(Option<SmolStr>, Bytes)>,
+    pub(crate) archive: Option<Archive>,
+    pub(crate) signatures: Vec<SignatureNote>,
+    /// By the name of the function.
+    pub(crate) entries: FxHashMap<SmolStr, SubgraphNote>,
+    /// By the op's place in the listing.
+    pub(crate) ops: FxHashMap<TextRange, OpNote>,
+    /// The version of each op, by its [`crate::kernels::usage`]. What the file asked of a kernel
+    /// may be asked again, whether or not the op table knows of it.
+    pub(crate) versions: FxHashMap<Digest, i32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct SignatureNote {
+    pub(crate) key: SmolStr,
+    pub(crate) function: SmolStr,
+    /// Each name, with the position of its argument.
+    pub(crate) inputs: Vec<(SmolStr, usize)>,
+    pub(crate) outputs: Vec<(SmolStr, usize)>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct SubgraphNote {
+    pub(crate) name: SmolStr,
+    pub(crate) inputs: Vec<TensorNote>,
+    pub(crate) outputs: Vec<TensorNote>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct OpNote {
+    pub(crate) results: Vec<TensorNote>,
+    pub(crate) regions: Vec<SubgraphNote>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct TensorNote {
+    pub(crate) name: SmolStr,
+    pub(crate) ty: Type,
+    /// The sizes that it has until an input is resized.
+    pub(crate) shape: Vec<i32>,
+    pub(crate) is_variable: bool,
+    /// What its type does not say, by [`crate::schema::ENCODING`].
+    pub(crate) encoding: Attrs,
+}

@@ -1,0 +1,52 @@
+//! A region may use the values around it, but a subgraph has only its inputs and its constants.
+
+use reknit_ir::{Body, Op, Value, tfl};
+use reknit_tensor::{Result, ensure};
+use rustc_hash::FxHashSet;
+
+/// The computed values from outside `op` that its regions use, in the order of first use.
+pub(crate) fn captures(body: &Body, op: &Op) -> Vec<Value> {
+    if op.regions.is_empty() {
+        return Vec::new();
+    }
+    let inner: Vec<&Op> =
+        op.regions.iter().flat_map(|&it| body.walk(it)).map(|id| &body[id]).collect();
+    let blocks = inner.iter().flat_map(|it| &it.regions).chain(&op.regions);
+    let constants =
+        body.walk(Body::ENTRY).into_iter().map(|id| &body[id]).filter(|it| is_constant(it));
+    let mut known: FxHashSet<Value> = (inner.iter().copied().chain(constants))
+        .flat_map(|it| &it.results)
+        .chain(blocks.flat_map(|&block| body.arguments(block)))
+        .copied()
+        .collect();
+    inner.iter().flat_map(|it| &it.operands).copied().filter(|&it| known.insert(it)).collect()
+}
+
+pub(crate) fn is_constant(op: &Op) -> bool {
+    op.kind.is(reknit_ir::Traits::CONSTANT) || op.kind == tfl::EncodedConst::KIND
+}
+
+/// Checks that the regions of `op` can be the subgraphs that its kernel expects.
+pub(crate) fn check(body: &Body, op: &Op) -> Result<()> {
+    let counts = |region: usize| {
+        (body.arguments(op.regions[region]).len(), body.results(op.regions[region]).len())
+    };
+    let (operands, results) = (op.operands.len(), op.results.len());
+    if op.kind == tfl::While::KIND {
+        ensure!(
+            results == operands && [counts(0), counts(1)] == [(operands, 1), (operands, operands)],
+            "its regions must take all of its values, and its body must give them all back"
+        );
+    } else if op.kind == tfl::If::KIND {
+        ensure!(
+            [counts(0), counts(1)] == [(0, results); 2],
+            "each of its regions must take nothing, and give all of its results"
+        );
+    } else {
+        ensure!(
+            captures(body, op).is_empty(),
+            "its region uses a value that is computed outside it"
+        );
+    }
+    Ok(())
+}

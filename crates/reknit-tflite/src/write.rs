@@ -1,0 +1,208 @@
+//! From functions to a file: its subgraphs, operator codes, signatures and metadata.
+
+mod fields;
+mod file;
+mod operator;
+mod subgraph;
+mod tensor;
+
+use flatbuffers::FlatBufferBuilder;
+use reknit_ir::{Body, Constant, SmolStr};
+use reknit_syntax::TextRange;
+use reknit_tensor::{DType, Digest, Tensor};
+use rustc_hash::FxHashMap;
+
+pub use self::file::File;
+use self::{
+    fields::{Builder, Field, Table},
+    file::Buffers,
+    subgraph::FunctionWriter,
+};
+pub(crate) use self::{
+    file::size_in_file,
+    operator::{INTERMEDIATES, MUTATES, intermediate_names, unsealed},
+};
+use crate::{
+    Envelope, Signature,
+    envelope::SignatureNote,
+    schema::{self, metadata, model, operator_code, signature, tensor_map},
+};
+
+/// A function that has passed [`crate::check_op`], op by op.
+pub struct Entry<'a> {
+    pub name: &'a str,
+    /// One to add to those in the envelope.
+    pub signature: Option<Signature>,
+    pub body: &'a Body,
+    /// What the user's program calls each op, if anything.
+    pub op_names: Vec<Option<&'a str>>,
+    /// Where in the input each op came from.
+    pub op_ranges: Vec<Option<TextRange>>,
+}
+
+/// The values of every constant, scale and zero point. Those with one digest share a buffer.
+pub type Values = FxHashMap<Constant, (Digest, Tensor)>;
+
+fn value_of<'a>(constant: &'a Constant, values: &'a Values) -> Option<&'a Tensor> {
+    constant.literal().or_else(|| Some(&values.get(constant)?.1))
+}
+
+pub fn write(entries: &[Entry<'_>], values: &Values, envelope: &Envelope) -> File {
+    let mut writer = Writer {
+        builder: Builder(FlatBufferBuilder::with_capacity(1 << 16)),
+        entries,
+        values,
+        envelope,
+        subgraphs: vec![None; entries.len()],
+        buffers: Vec::new(),
+        buffer_indices: FxHashMap::default(),
+        codes: Vec::new(),
+        ops: 0,
+    };
+    let boundaries: Vec<_> =
+        (0..entries.len()).map(|index| FunctionWriter::write(&mut writer, index)).collect();
+    let mut fields = vec![
+        (model::VERSION, Field::Int(schema::VERSION as i32)),
+        (model::SIGNATURES, writer.signatures(&boundaries)),
+        (model::OPERATOR_CODES, writer.codes()),
+    ];
+    fields.extend(writer.metadata());
+    let Writer { mut builder, subgraphs, buffers, ops, .. } = writer;
+    let subgraphs: Vec<Table> = subgraphs.into_iter().flatten().collect();
+    let (buffers, buffer_tables) = Buffers::build(&mut builder.0, buffers);
+    fields.extend([
+        (model::SUBGRAPHS, builder.vector(&subgraphs)),
+        (model::BUFFERS, builder.vector(&buffer_tables)),
+        (model::DESCRIPTION, builder.string(envelope.description.as_deref().unwrap_or("reknit"))),
+    ]);
+    let root = builder.table(fields);
+    builder.0.finish(root, Some(schema::IDENTIFIER));
+    buffers.finish(builder.0.finished_data().to_vec(), envelope.archive.as_ref(), ops)
+}
+
+struct Writer<'a> {
+    builder: Builder,
+    entries: &'a [Entry<'a>],
+    values: &'a Values,
+    envelope: &'a Envelope,
+    /// The entries, and after them the regions. Each has its place before it is written.
+    subgraphs: Vec<Option<Table>>,
+    buffers: Vec<Tensor>,
+    buffer_indices: FxHashMap<Digest, i32>,
+    codes: Vec<Code>,
+    ops: usize,
+}
+
+/// An op in use, with the highest version that any use of it needs.
+struct Code {
+    number: i32,
+    custom: Option<SmolStr>,
+    version: i32,
+}
+
+/// The tensors of a subgraph's inputs and of its outputs.
+type Boundary = [Vec<i32>; 2];
+
+impl Writer<'_> {
+    fn codes(&mut self) -> Field {
+        let table = |code: &Code| {
+            let custom = code
+                .custom
+                .as_ref()
+                .map(|it| (operator_code::CUSTOM_CODE, self.builder.string(it)));
+            let fields = [
+                (operator_code::CODE, Field::Int(code.number)),
+                (operator_code::VERSION, Field::Int(code.version)),
+                (operator_code::SHORT_CODE, Field::Byte(code.number.min(i8::MAX.into()) as u8)),
+            ];
+            self.builder.table(custom.into_iter().chain(fields))
+        };
+        let tables: Vec<Table> = self.codes.iter().map(table).collect();
+        self.builder.vector(&tables)
+    }
+
+    /// Those of the file that was read, or else one for each entry.
+    fn signatures(&mut self, boundaries: &[Boundary]) -> Field {
+        let numbered = |names: &[String]| names.iter().map(SmolStr::from).zip(0..).collect();
+        let own = self.entries.iter().filter_map(|entry| {
+            let Signature { key, inputs, outputs } = entry.signature.as_ref()?;
+            Some(SignatureNote {
+                key: key.into(),
+                function: entry.name.into(),
+                inputs: numbered(inputs),
+                outputs: numbered(outputs),
+            })
+        });
+        let mut tables = Vec::new();
+        for note in self.envelope.signatures.iter().cloned().chain(own) {
+            let Some(index) = self.entry_named(&note.function) else { continue };
+            let [inputs, outputs] = &boundaries[index];
+            let fields = [
+                (signature::INPUTS, self.tensor_map(&note.inputs, inputs)),
+                (signature::OUTPUTS, self.tensor_map(&note.outputs, outputs)),
+                (signature::KEY, self.builder.string(&note.key)),
+                (signature::SUBGRAPH, Field::Int(index as i32)),
+            ];
+            tables.push(self.builder.table(fields));
+        }
+        self.builder.vector(&tables)
+    }
+
+    fn entry_named(&self, name: &str) -> Option<usize> {
+        self.entries.iter().position(|entry| entry.name == name)
+    }
+
+    fn tensor_map(&mut self, names: &[(SmolStr, usize)], tensors: &[i32]) -> Field {
+        let pair = |(name, position): &(SmolStr, usize)| {
+            let name = self.builder.string(name);
+            self.builder.table([
+                (tensor_map::NAME, name),
+                (tensor_map::TENSOR, Field::Int(tensors[*position])),
+            ])
+        };
+        let pairs: Vec<Table> = names.iter().map(pair).collect();
+        self.builder.vector(&pairs)
+    }
+
+    fn metadata(&mut self) -> impl Iterator<Item = (u16, Field)> + use<> {
+        let (mut named, mut unnamed) = (Vec::new(), Vec::new());
+        for (name, bytes) in &self.envelope.metadata {
+            self.buffers.extend(Tensor::from_bytes(DType::U8, &[bytes.len()], bytes.clone()));
+            let buffer = self.buffers.len() as i32;
+            match name.as_ref().map(|it| self.builder.string(it)) {
+                Some(name) => named.push(
+                    self.builder
+                        .table([(metadata::NAME, name), (metadata::BUFFER, Field::Int(buffer))]),
+                ),
+                None => unnamed.push(buffer),
+            }
+        }
+        let named = (!named.is_empty()).then(|| (model::METADATA, self.builder.vector(&named)));
+        named.into_iter().chain(
+            (!unnamed.is_empty()).then(|| (model::METADATA_BUFFERS, self.builder.vector(&unnamed))),
+        )
+    }
+
+    /// Equal for constants that can share a buffer.
+    fn content(&self, constant: &Constant) -> Digest {
+        /// Small constants are often equal by chance, and cost nothing to compare.
+        const MAX_COMPARED: usize = 1 << 10;
+        let (digest, tensor) = &self.values[constant];
+        match tensor.count() <= MAX_COMPARED || tensor.is_splat() {
+            true => {
+                Digest::of(&(tensor.dtype(), tensor.count(), tensor.compacted().stored_bytes()))
+            }
+            false => *digest,
+        }
+    }
+
+    fn buffer(&mut self, constant: &Constant) -> i32 {
+        if constant.count() == 0 {
+            return 0;
+        }
+        *self.buffer_indices.entry(self.content(constant)).or_insert_with(|| {
+            self.buffers.push(self.values[constant].1.clone());
+            self.buffers.len() as i32
+        })
+    }
+}

@@ -1,0 +1,175 @@
+//! From a function to subgraphs: one for its body, and one for each region in it.
+
+use std::collections::hash_map;
+
+use reknit_ir::{BlockId, Body, Op, OpId, SmolStr, Type, Value};
+use reknit_tensor::Digest;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Boundary, Entry, Writer, fields::Table, unsealed};
+use crate::{
+    envelope::{OpNote, SubgraphNote, TensorNote},
+    schema::subgraph,
+};
+
+pub(super) struct FunctionWriter<'w, 'a> {
+    pub(super) writer: &'w mut Writer<'a>,
+    pub(super) entry: &'a Entry<'a>,
+    pub(super) body: &'a Body,
+    /// The op that gives each value.
+    pub(super) defs: Vec<Option<&'a Op>>,
+    /// What the file that was read said of each value, and of each op.
+    pub(super) notes: Vec<Option<&'a TensorNote>>,
+    pub(super) op_notes: FxHashMap<OpId, &'a OpNote>,
+    /// The values that a kernel updates in place.
+    pub(super) states: FxHashSet<Value>,
+    /// A constant has one name in all the subgraphs that use it.
+    pub(super) constant_names: FxHashMap<(Digest, Type), SmolStr>,
+    /// How often each name was asked for.
+    names: FxHashMap<SmolStr, usize>,
+}
+
+/// The tensors of one subgraph.
+#[derive(Default)]
+pub(super) struct Scope {
+    pub(super) tables: Vec<Table>,
+    pub(super) values: FxHashMap<Value, i32>,
+    pub(super) constants: FxHashMap<(Digest, Type), i32>,
+}
+
+impl<'w, 'a> FunctionWriter<'w, 'a> {
+    pub(super) fn write(writer: &'w mut Writer<'a>, index: usize) -> Boundary {
+        let (entry, note) =
+            (&writer.entries[index], writer.envelope.entries.get(writer.entries[index].name));
+        let body = entry.body;
+        let mut this = FunctionWriter {
+            writer,
+            entry,
+            body,
+            defs: vec![None; body.value_count()],
+            notes: vec![None; body.value_count()],
+            op_notes: FxHashMap::default(),
+            states: FxHashSet::default(),
+            constant_names: FxHashMap::default(),
+            names: FxHashMap::default(),
+        };
+        this.survey(note);
+        let (inputs, outputs) = (body.arguments(Body::ENTRY), body.results(Body::ENTRY));
+        let mut scope = Scope::default();
+        let names = entry.signature.iter().flat_map(|it| it.inputs.iter().chain(&it.outputs));
+        let names = names.map(String::as_str).chain(std::iter::repeat("value"));
+        for (&value, name) in inputs.iter().chain(outputs).zip(names) {
+            this.tensor_of(&mut scope, value, &|| name.to_owned());
+        }
+        let name = note.map_or(entry.name, |it| &it.name);
+        this.subgraph(index, name, scope, Body::ENTRY, inputs, outputs)
+    }
+
+    /// Finds what defines each value, and which tensor of the input it still is.
+    fn survey(&mut self, note: Option<&'a SubgraphNote>) {
+        let (body, mut claimed) = (self.body, FxHashSet::default());
+        // Of the ops that one op of the input became, the last gives its result.
+        for id in body.walk(Body::ENTRY).into_iter().rev() {
+            let op = &body[id];
+            op.results.iter().for_each(|it| self.defs[it.index()] = Some(op));
+            let states = unsealed(op).kind.layout.states.iter();
+            self.states.extend(states.filter_map(|&at| op.operands.get(at)));
+            let Some(range) = self.entry.op_ranges[id.index()] else { continue };
+            let Some(note) = self.writer.envelope.ops.get(&range) else { continue };
+            let fits =
+                note.results.iter().map(|it| &it.ty).eq(op.results.iter().map(|&it| &body[it]));
+            if fits && claimed.insert(range) {
+                self.op_notes.insert(id, note);
+                self.claim(&op.results, &note.results);
+                op.regions
+                    .iter()
+                    .zip(&note.regions)
+                    .for_each(|(&it, note)| self.claim(body.arguments(it), &note.inputs));
+            }
+        }
+        if let Some(note) = note {
+            self.claim(body.results(Body::ENTRY), &note.outputs);
+            self.claim(body.arguments(Body::ENTRY), &note.inputs);
+        }
+    }
+
+    fn claim(&mut self, values: &[Value], notes: &'a [TensorNote]) {
+        for (value, note) in
+            values.iter().zip(notes).rev().filter(|(it, note)| self.body[**it] == note.ty)
+        {
+            self.notes[value.index()] = Some(note);
+            self.names.insert(note.name.clone(), 0);
+        }
+    }
+
+    /// `name`, with a number after it if it is taken.
+    pub(super) fn unique(&mut self, name: &str) -> SmolStr {
+        let mut candidate = SmolStr::new(name);
+        loop {
+            match self.names.entry(candidate) {
+                hash_map::Entry::Vacant(free) => return free.insert_entry(0).key().clone(),
+                hash_map::Entry::Occupied(mut taken) => {
+                    *taken.get_mut() += 1;
+                    candidate = format!("{}_{}", taken.key(), taken.get()).into();
+                }
+            }
+        }
+    }
+
+    /// Writes a region, which takes `captured` after its arguments, and gives `carried` back after
+    /// its results. Gives the index of its subgraph.
+    pub(super) fn region(
+        &mut self,
+        block: BlockId,
+        note: Option<&SubgraphNote>,
+        captured: &[Value],
+        carried: &[Value],
+    ) -> usize {
+        let (body, index) = (self.body, self.writer.subgraphs.len());
+        self.writer.subgraphs.push(None);
+        let name = note.map_or_else(|| format!("subgraph_{index}").into(), |it| it.name.clone());
+        let (arguments, mut scope) = (body.arguments(block), Scope::default());
+        for (at, &value) in arguments.iter().enumerate() {
+            self.tensor_of(&mut scope, value, &|| format!("{name}/input_{at}"));
+        }
+        for (&value, at) in captured.iter().zip(arguments.len()..) {
+            let tensor = self.copy_of(&mut scope, value, &format!("{name}/input_{at}"));
+            scope.values.insert(value, tensor);
+        }
+        let (inputs, outputs) =
+            ([arguments, captured].concat(), [body.results(block), carried].concat());
+        self.subgraph(index, &name, scope, block, &inputs, &outputs);
+        index
+    }
+
+    fn subgraph(
+        &mut self,
+        index: usize,
+        name: &str,
+        mut scope: Scope,
+        block: BlockId,
+        inputs: &[Value],
+        outputs: &[Value],
+    ) -> Boundary {
+        let body = self.body;
+        let operators: Vec<Table> =
+            body.ops(block).filter_map(|op| self.operator(&mut scope, op)).collect();
+        let [inputs, outputs] = [inputs, outputs].map(|values| -> Vec<i32> {
+            values
+                .iter()
+                .map(|&it| self.tensor_of(&mut scope, it, &|| format!("{name}/output")))
+                .collect()
+        });
+        let builder = &mut self.writer.builder;
+        let fields = [
+            (subgraph::TENSORS, builder.vector(&scope.tables)),
+            (subgraph::INPUTS, builder.vector(&inputs)),
+            (subgraph::OUTPUTS, builder.vector(&outputs)),
+            (subgraph::OPERATORS, builder.vector(&operators)),
+            (subgraph::NAME, builder.string(name)),
+        ];
+        self.writer.subgraphs[index] = Some(builder.table(fields));
+        self.writer.ops += operators.len();
+        [inputs, outputs]
+    }
+}
