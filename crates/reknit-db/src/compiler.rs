@@ -96,6 +96,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The number of passes after which the model is still as it was written.
+    pub(crate) fn reading_passes(&self) -> usize {
+        self.passes.iter().take_while(|pass| reknit_passes::READING.contains(pass)).count()
+    }
+
     pub fn disable_rule(&mut self, name: &str) -> Result<(), String> {
         self.disabled_rules.push(reknit_passes::rule_named(&self.passes, name)?);
         Ok(())

@@ -27,11 +27,13 @@ pub struct Call<'a> {
 }
 
 impl Compiler {
-    /// Evaluates the model as it was written, before any pass. The outputs are named `output_N`.
+    /// Evaluates the model as it was written. The outputs are named `output_N`.
     pub fn run(&self, call: Call<'_>) -> std::result::Result<Arrays, Vec<Diagnostic>> {
         let (function, signature) = self.entries_for(call)?.remove(0);
-        let outputs = arguments(function, &signature, call.inputs)
-            .and_then(|arguments| Evaluator::new(&self.db, self.stage(function, 0)).run(arguments));
+        let outputs = arguments(function, &signature, call.inputs).and_then(|arguments| {
+            Evaluator::new(&self.db, self.stage(function, self.settings.reading_passes()))
+                .run(arguments)
+        });
         let outputs = outputs.map_err(|error| vec![Diagnostic::error(error)])?;
         Ok(outputs.into_iter().enumerate().map(|(at, it)| (format!("output_{at}"), it)).collect())
     }

@@ -106,7 +106,7 @@ impl<'db> Tracer<'db> {
                     done -= 1;
                     op = history[done].map_or(op, |earlier| earlier.lineage.id_of_output(op));
                 }
-                Origin::Made(step) => op = step.ops[0],
+                Origin::Made(forebear) => op = forebear,
                 Origin::Inlined(step, original) => {
                     sources.extend(
                         step.callee

@@ -67,8 +67,9 @@ impl<'db> Verifier<'db> {
         let last = self.compiler.last_stage(self.function);
         let Some(tracer) = Tracer::new(db, &[last]) else { return Ok(None) };
         let is_quantized = body(db, last).as_deref().is_some_and(has_quantization);
-        let mut before = self.evaluator(0).run(self.arguments.clone())?;
-        for done in 1..=last.done(db) {
+        let first = self.compiler.settings.reading_passes();
+        let mut before = self.evaluator(first).run(self.arguments.clone())?;
+        for done in first + 1..=last.done(db) {
             if tracer
                 .outcomes()
                 .all(|(_, at, outcome)| at != done || outcome.lineage.steps.is_empty())

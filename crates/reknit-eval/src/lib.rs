@@ -3,7 +3,11 @@
 //!
 //! An op on quantized tensors computes in floats, and rounds its result.
 
+mod frame;
+mod regions;
 mod stablehlo;
+#[cfg(test)]
+mod tests;
 mod tfl;
 
 use std::{
@@ -38,27 +42,7 @@ impl Env for Literals {
 
 /// Runs a function. Quantized arguments and results are given by their stored values.
 pub fn run(body: &Body, arguments: Vec<Tensor>, env: &dyn Env) -> Result<Vec<Tensor>> {
-    let parameters = body.arguments(Body::ENTRY);
-    ensure!(arguments.len() == parameters.len(), "expected {} arguments", parameters.len());
-    let mut values = vec![None; body.value_count()];
-    for (parameter, argument) in parameters.iter().zip(arguments) {
-        values[parameter.index()] = Some(argument);
-    }
-    for op in body.ops(Body::ENTRY).map(|op| &body[op]) {
-        if op.kind == reknit_ir::tfl::NoValue::KIND {
-            continue;
-        }
-        let operands = op.operands.iter().map(|operand| values[operand.index()].clone()).collect();
-        let call = Call { body, op, operands, env };
-        if op.kind.is(Traits::TERMINATOR) {
-            return call.all_operands();
-        }
-        let results = call.results().map_err(|error| Error(format!("`{}`: {error}", op.kind)))?;
-        for (result, tensor) in op.results.iter().zip(results) {
-            values[result.index()] = Some(tensor);
-        }
-    }
-    Ok(Vec::new())
+    frame::Frame::new(body, env).run(Body::ENTRY, arguments)
 }
 
 /// Whether there is a kernel for `op`, whose regions are in `body`.
@@ -131,6 +115,9 @@ impl Call<'_> {
     fn results(mut self) -> Result<Vec<Tensor>> {
         if let Some(constant) = self.op.constant() {
             return Ok(vec![self.env.constant(constant)?]);
+        }
+        if let Some(rows) = stablehlo::embedding(&self) {
+            return Ok(vec![rows?]);
         }
         if let Some(callee) = self.op.callee() {
             let body = self

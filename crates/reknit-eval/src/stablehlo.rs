@@ -1,7 +1,7 @@
 //! The kernels of StableHLO's ops, but for those that [`crate::by_function`] covers.
 
-use reknit_ir::{Attr, parse_type, stablehlo::*};
-use reknit_tensor::{BinaryFn, Dims, Error, Result, Tensor, UnaryFn, shape};
+use reknit_ir::{Attr, Value, chlo, parse_type, stablehlo::*};
+use reknit_tensor::{BinaryFn, DType, Dims, Error, Result, Tensor, UnaryFn, ensure, shape};
 
 use crate::{Call, kernels};
 
@@ -20,6 +20,14 @@ kernels! {
     Slice => |op, call| {
         let steps: Vec<i64> = op.strides.iter().map(|&step| step as i64).collect();
         call[op.operand].slice(&op.start_indices, call.shape()?, &steps)
+    },
+    DynamicSlice => |op, call| {
+        let input = &call[op.operand];
+        input.slice(&starts(call, &op.start_indices, input, &op.slice_sizes)?, &op.slice_sizes, &vec![1; input.rank()])
+    },
+    DynamicUpdateSlice => |op, call| {
+        let (input, update) = (&call[op.operand], &call[op.update]);
+        input.overwritten(update, &starts(call, &op.start_indices, input, update.shape())?)
     },
     Concatenate => |op, call| Tensor::concat(&call.all_operands()?, op.dimension),
     Pad => |op, call| call[op.operand].pad(&call[op.padding_value], &op.edges()),
@@ -49,7 +57,48 @@ pub(crate) fn several_results(call: &Call<'_>) -> Option<Result<Vec<Tensor>>> {
         return Some(call.all_operands());
     }
     let training = call.op.view().map(|op| batch_norm_training(&op, call));
-    training.or_else(|| quantize_call(&call.op.view()?, call))
+    let top_k = || call.op.view().map(|op| top_k(&op, call));
+    training.or_else(top_k).or_else(|| quantize_call(&call.op.view()?, call))
+}
+
+/// An embedding is run by its name. The decomposition that litert-torch writes zeroes the padding
+/// row, which neither PyTorch nor LiteRT does.
+pub(crate) fn embedding(call: &Call<'_>) -> Option<Result<Tensor>> {
+    let op = call.op.view::<Composite>().filter(|op| op.name == "odml.embedding_lookup")?;
+    let &[indices, table] = &op.inputs[..] else { return None };
+    Some(
+        crate::tfl::take(&call[table], &call[indices], 0, 0)
+            .and_then(|rows| rows.reshape(call.shape()?)),
+    )
+}
+
+/// Where a box of `sizes` starts, once it is moved to lie inside `input`.
+fn starts(call: &Call<'_>, indices: &[Value], input: &Tensor, sizes: &[usize]) -> Result<Dims> {
+    let given: Vec<i64> = indices.iter().flat_map(|&index| call.ints(index)).collect();
+    ensure!([given.len(), sizes.len()] == [input.rank(); 2], "it needs one index for each axis");
+    let start = |axis: usize| {
+        (given[axis].max(0) as usize).min(input.shape()[axis].saturating_sub(sizes[axis]))
+    };
+    Ok((0..input.rank()).map(start).collect())
+}
+
+fn top_k(op: &chlo::TopK, call: &Call<'_>) -> Result<Vec<Tensor>> {
+    let input = &call[op.operand];
+    let length = input.shape().last().copied().unwrap_or(0);
+    ensure!((1..=length).contains(&op.k), "`k` must be from 1 to {length}");
+    let best = |row: &[f64]| {
+        let mut order: Vec<i128> = (0..length as i128).collect();
+        order.sort_by(|&a, &b| row[b as usize].total_cmp(&row[a as usize]));
+        order.into_iter().take(op.k)
+    };
+    let last = input.rank() - 1;
+    let shape = shape::concat(&[&input.shape()[..last], &[op.k]]);
+    let indices = Tensor::from_ints(
+        DType::I32,
+        &shape,
+        input.to_floats().chunks(length).flat_map(best).collect(),
+    );
+    Ok(vec![crate::tfl::take(input, &indices, last, last)?, indices])
 }
 
 /// litert-torch's two calls both take and give floats, so the first one does all the rounding.
@@ -75,7 +124,7 @@ fn function(call: &Call<'_>) -> Result<BinaryFn> {
 
 fn convolution(op: &Convolution, call: &Call<'_>) -> Result<Tensor> {
     let dims = &op.dimension_numbers;
-    reknit_tensor::ensure!(op.batch_group_count == 1, "there is no kernel for batch groups");
+    ensure!(op.batch_group_count == 1, "there is no kernel for batch groups");
     let input = call[op.lhs].cast(call.dtype()).transpose(&dims.input)?;
     let kernel =
         call[op.rhs].cast(call.dtype()).transpose(&dims.kernel)?.reverse(&op.reversed_axes())?;

@@ -138,7 +138,12 @@ fn check_indices(indices: &Tensor, bounds: &[usize]) -> Result<()> {
     Ok(())
 }
 
-fn take(params: &Tensor, indices: &Tensor, axis: usize, batch_dims: usize) -> Result<Tensor> {
+pub(crate) fn take(
+    params: &Tensor,
+    indices: &Tensor,
+    axis: usize,
+    batch_dims: usize,
+) -> Result<Tensor> {
     ensure!(
         axis < params.rank() && batch_dims <= axis.min(indices.rank()),
         "the axis is out of range"

@@ -35,6 +35,10 @@ pub static BUILD: &[&Pass] = &[
     &general::CSE,
 ];
 
+/// The first passes of `build`, which only read what the exporter meant. A model is evaluated
+/// after them.
+pub static READING: &[&Pass] = &[&prepare::BUILD_COMPOSITES];
+
 /// The passes whose blocked rules tell why an op did not become a builtin one.
 pub static CONVERSIONS: &[&Pass] =
     &[&prepare::LOWER_QUANTIZE_CALLS, &prepare::UNFUSE_BATCH_NORM, &legalize::LEGALIZE_HLO];

@@ -165,7 +165,8 @@ impl Driver<'_, '_> {
         }
         let inputs = self.inputs(root);
         self.editor.replace(root, &values);
-        self.release(inputs.into_iter().chain(values).collect());
+        let erased = self.release(inputs.into_iter().chain(values).collect());
+        self.editor.end(erased);
         new_ops.into_iter().rev().for_each(|op| self.push(op));
     }
 
@@ -199,25 +200,22 @@ impl Driver<'_, '_> {
     }
 
     /// Erases the ops that only `values` kept alive. A value left with one user may unblock a rule.
-    fn release(&mut self, mut values: Vec<Value>) {
+    fn release(&mut self, mut values: Vec<Value>) -> SmallVec<[OpId; 4]> {
+        let mut erased = SmallVec::new();
         while let Some(value) = values.pop() {
             match (self.editor.uses().users(value), self.editor.uses().def(value)) {
                 (&[user], _) => self.push(user),
                 (&[], Some(def)) => {
                     let inputs = self.inputs(def);
                     if self.editor.erase_if_dead(def) {
-                        self.editor
-                            .lineage
-                            .steps
-                            .last_mut()
-                            .into_iter()
-                            .for_each(|step| step.ops.push(def));
+                        erased.push(def);
                         values.extend(inputs);
                     }
                 }
                 _ => {}
             }
         }
+        erased
     }
 
     fn report_cycle(&mut self) {

@@ -138,7 +138,25 @@ impl<'a> Editor<'a> {
     fn note_made(&mut self, op: OpId, original: Option<OpId>) {
         self.uses.to_mut().add(&self.body, op);
         let step = self.lineage.steps.len() as u32 - 1;
-        self.lineage.made.push(Made { step, kind: self.body[op].kind, original });
+        self.lineage.made.push(Made { step, kind: self.body[op].kind, forebear: None, original });
+    }
+
+    /// Credits the ops that the current step erased besides its root to it.
+    pub(crate) fn end(&mut self, erased: impl IntoIterator<Item = OpId>) {
+        let Lineage { steps, made, input_ops, .. } = &mut self.lineage;
+        let index = steps.len() - 1;
+        steps[index].ops.extend(erased);
+        let is_alike = |old: &Op, new: &Op| match (old.constant(), new.constant()) {
+            (Some(old), Some(new)) => old.count() == new.count(),
+            _ => old.kind == new.kind,
+        };
+        for (at, made) in
+            made.iter_mut().enumerate().rev().take_while(|(_, it)| it.step as usize == index)
+        {
+            let new = &self.body[OpId::new(*input_ops + at)];
+            made.forebear =
+                steps[index].ops.iter().copied().find(|&old| is_alike(&self.body[old], new));
+        }
     }
 
     /// Makes the users of `op` use `values`, and erases it.

@@ -33,6 +33,9 @@ pub struct Blocked {
 pub struct Made {
     pub(crate) step: u32,
     pub kind: OpKind,
+    /// The op that its step erased and that it is a new form of: a convolution before a bias was
+    /// fused into it, say.
+    pub forebear: Option<OpId>,
     /// The op of the step's callee that it is a copy of.
     pub original: Option<OpId>,
 }
@@ -42,7 +45,8 @@ pub struct Made {
 pub enum Origin<'a> {
     /// It was in the input, under this same id.
     Input,
-    Made(&'a Step),
+    /// A step made it in place of this op.
+    Made(OpId),
     /// It is a copy of this op of the step's callee.
     Inlined(&'a Step, OpId),
 }
@@ -76,8 +80,11 @@ impl Lineage {
     }
 
     pub fn origin(&self, op: OpId) -> Origin<'_> {
-        let Some(Made { step, original, .. }) = self.made(op) else { return Origin::Input };
+        let Some(Made { step, original, forebear, .. }) = self.made(op) else {
+            return Origin::Input;
+        };
         let step = &self.steps[step as usize];
-        original.map_or(Origin::Made(step), |original| Origin::Inlined(step, original))
+        original
+            .map_or(Origin::Made(forebear.unwrap_or(step.ops[0])), |it| Origin::Inlined(step, it))
     }
 }

@@ -33,6 +33,28 @@ impl GatherDims {
         shape::invert(&concat(&[&other_axes(result_rank, &self.offset_dims), &self.offset_dims]))
     }
 
+    /// Where each slice of an operand of `rank` axes starts, in order, whether it fits or not.
+    pub fn starts(&self, indices: &Tensor, rank: usize) -> Result<Vec<Vec<i128>>> {
+        let batch_axes = self.batch_axes(indices.rank());
+        let vector_last = concat(&[&batch_axes, &other_axes(indices.rank(), &batch_axes)]);
+        let (mut components, mut all) =
+            (indices.transpose(&vector_last)?.to_ints().into_iter(), Vec::new());
+        shape::for_each_index(&pick(indices.shape(), &batch_axes), |position| {
+            let mut starts = vec![0; rank];
+            self.start_index_map
+                .iter()
+                .zip(&mut components)
+                .for_each(|(&axis, start)| starts[axis] = start);
+            for (&axis, &own) in
+                self.operand_batching_dims.iter().zip(&self.start_indices_batching_dims)
+            {
+                starts[axis] = position[own - usize::from(own > self.index_vector_dim)] as i128;
+            }
+            all.push(starts);
+        });
+        Ok(all)
+    }
+
     pub fn result_shape(
         &self,
         operand: &[usize],
@@ -77,26 +99,15 @@ impl Tensor {
     /// Takes a slice of `sizes` for each index vector, moving one that sticks out back inside.
     pub fn gather(&self, indices: &Tensor, dims: &GatherDims, sizes: &[usize]) -> Result<Tensor> {
         let shape = dims.result_shape(self.shape(), indices.shape(), sizes)?;
-        let batch_axes = dims.batch_axes(indices.rank());
-        let batch = pick(indices.shape(), &batch_axes);
-        let vector_last = concat(&[&batch_axes, &other_axes(indices.rank(), &batch_axes)]);
-        let mut components = indices.transpose(&vector_last)?.to_ints().into_iter();
-        let (steps, mut slices) = (vec![1; self.rank()], Vec::new());
-        shape::for_each_index(&batch, |position| {
-            let mut starts = Dims::from_elem(0, self.rank());
-            for (&axis, start) in dims.start_index_map.iter().zip(&mut components) {
-                starts[axis] = start.clamp(0, (self.shape()[axis] - sizes[axis]) as i128) as usize;
-            }
-            let batching = dims.operand_batching_dims.iter().zip(&dims.start_indices_batching_dims);
-            for (&axis, &of_indices) in batching {
-                starts[axis] =
-                    position[of_indices - usize::from(of_indices > dims.index_vector_dim)];
-            }
-            slices.push(self.slice(&starts, sizes, &steps));
-        });
+        let batch = pick(indices.shape(), &dims.batch_axes(indices.rank()));
         let mut bytes = Vec::with_capacity(shape::count(&shape) * self.dtype().size());
-        for slice in slices {
-            bytes.extend_from_slice(slice?.expanded().stored_bytes());
+        for starts in dims.starts(indices, self.rank())? {
+            let inside = |axis: usize| {
+                starts[axis].clamp(0, (self.shape()[axis] - sizes[axis]) as i128) as usize
+            };
+            let starts: Dims = (0..self.rank()).map(inside).collect();
+            let slice = self.slice(&starts, sizes, &vec![1; self.rank()])?;
+            bytes.extend_from_slice(slice.expanded().stored_bytes());
         }
         let ordered = concat(&[&batch, &pick(sizes, &dims.kept_axes(self.rank()))]);
         Tensor::from_bytes(self.dtype(), &ordered, bytes.into())?

@@ -125,6 +125,19 @@ impl Tensor {
         Ok(Tensor::from_parts(dtype, &shape, bytes.into()))
     }
 
+    /// A copy with `update` in the box that begins at `starts`.
+    pub fn overwritten(&self, update: &Tensor, starts: &[usize]) -> Result<Tensor> {
+        // This checks that the box fits.
+        self.slice(starts, update.shape(), &vec![1; self.rank()])?;
+        let edge = |axis: usize| {
+            let high = self.shape()[axis] - starts[axis] - update.shape()[axis];
+            Edge { low: starts[axis] as i64, high: high as i64, interior: 0 }
+        };
+        let edges: Vec<Edge> = (0..self.rank()).map(edge).collect();
+        let placed = |it: &Tensor| it.pad(&Tensor::splat(it.dtype(), &[], 0.0), &edges);
+        placed(&Tensor::splat(DType::Bool, update.shape(), 1.0))?.select(&placed(update)?, self)
+    }
+
     pub fn pad(&self, fill: &Tensor, edges: &[Edge]) -> Result<Tensor> {
         ensure!(fill.is_splat() && fill.dtype() == self.dtype(), "the fill must be one element");
         let shape: Option<Dims> =

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use reknit_ir::{Body, OpId, OpKind, Symbol, Traits};
-use reknit_rewrite::{Blocked, Lineage, RuleName};
+use reknit_rewrite::{Blocked, Lineage, Made, RuleName};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
@@ -101,7 +101,8 @@ impl<'t, 'db> Flow<'t, 'db> {
             step.twin.into_iter().for_each(|twin| self.link(root, node(twin), true));
             let Some(callee) = &step.callee else {
                 let erased: Vec<_> = step.ops.iter().copied().map(with_kind).collect();
-                let made: Vec<_> = lineage.made_by(index).map(with_kind).collect();
+                let made: Vec<_> =
+                    lineage.made_by(index).filter_map(|op| Some((op, lineage.made(op)?))).collect();
                 successions(&erased, &made, |old, new, is_heir| {
                     self.link(node(old), node(new), is_heir)
                 });
@@ -162,26 +163,22 @@ impl<'t, 'db> Flow<'t, 'db> {
 
 /// Tells `link` which of the ops that a step made took the place of each that it erased.
 ///
-/// An op lives on in the last op of its own kind. Without this distinction, a transpose that sinks
-/// through a whole network would seem to have become all of it.
+/// An op with an heir lives on in that. Without this distinction, a transpose that sinks through a
+/// whole network would seem to have become all of it.
 fn successions(
     erased: &[(OpId, OpKind)],
-    made: &[(OpId, OpKind)],
+    made: &[(OpId, Made)],
     mut link: impl FnMut(OpId, OpId, bool),
 ) {
     let is_constant = |kind: OpKind| kind.is(Traits::CONSTANT);
-    let is_novel = |kind: OpKind| !is_constant(kind) && erased.iter().all(|it| it.1 != kind);
+    let novel = made.iter().filter(|(_, it)| it.forebear.is_none() && !is_constant(it.kind));
     for (at, &(old, kind)) in erased.iter().enumerate() {
-        let heir =
-            made.iter().rfind(|new| new.1 == kind || is_constant(new.1) && is_constant(kind));
+        let heir = made.iter().rfind(|(_, it)| it.forebear == Some(old));
         heir.into_iter().for_each(|new| link(old, new.0, true));
-        if is_constant(kind) || heir.is_some() && at > 0 {
-            continue;
+        let result = made.iter().rfind(|(_, it)| !is_constant(kind) || is_constant(it.kind));
+        result.filter(|_| heir.is_none()).into_iter().for_each(|new| link(old, new.0, false));
+        if at == 0 || heir.is_none() && !is_constant(kind) {
+            novel.clone().for_each(|new| link(old, new.0, false));
         }
-        let result = made.last().filter(|_| heir.is_none());
-        made.iter()
-            .filter(|new| is_novel(new.1))
-            .chain(result)
-            .for_each(|new| link(old, new.0, false));
     }
 }

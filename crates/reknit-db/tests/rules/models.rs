@@ -14,7 +14,7 @@ const MODELS: [(&str, usize, f64); 5] = [
     ("jax_cnn", 37, 1e-4),
     ("jax_squeeze_excite", 5, 1e-4),
     // Integer kernels round unlike the framework. The stock converter's file is 2.2% off too.
-    ("torch_cnn_qdq", 19, 3e-2),
+    ("torch_cnn_qdq", 16, 3e-2),
     ("torch_cnn_resource", 13, 1e-4),
     ("torch_minilm", 107, 1e-4),
 ];

@@ -201,6 +201,10 @@ ops! {
     } .any_results().form(custom::COMPOSITE);
     /// Runs its second region while its first gives true.
     While = "stablehlo.while"(*values) .any_results().regions(2).form(custom::WHILE);
+    /// Runs its first region if its operand is true, and else its second.
+    If = "stablehlo.if"(pred) .any_results().regions(2);
+    /// Runs the region with this index, or else the last.
+    Case = "stablehlo.case"(index) .any_results().any_regions();
     /// Ends a region.
     Return = "stablehlo.return"(*values) .terminator().form(forms::LIST);
 }

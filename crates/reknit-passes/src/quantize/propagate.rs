@@ -1,11 +1,12 @@
-//! Exact rewrites that bring each `dequantize` up against the op that could absorb it.
+//! Exact rewrites that bring each `quantize` and `dequantize` up against the op that could absorb it.
 
 use reknit_ir::Traits;
 use reknit_rewrite::Eagerness;
 
 use crate::prelude::*;
 
-pub(super) const RULES: &[Rule] = rules![quantize_constant, sink_dequantize, cancel_dequantize];
+pub(super) const RULES: &[Rule] =
+    rules![quantize_constant, sink_dequantize, cancel_dequantize, hoist_quantize];
 
 /// `quantize(constant)` → a quantized constant.
 fn quantize_constant(cx: &Cx<'_>, op: Match<tfl::Quantize>) -> Rewrite {
@@ -46,4 +47,32 @@ fn cancel_dequantize(cx: &Cx<'_>, op: Match<tfl::Quantize>) -> Rewrite {
     let input = cx.def::<tfl::Dequantize>(op.input)?.input;
     require!(cx.ty(input) == cx.ty(op.result), "it quantizes with other parameters");
     replace(input)
+}
+
+/// `quantize(op(x))` → `op(quantize(x))`, for a maximum or a rearrangement of what another op
+/// computes. Rounding keeps the order of values, so it does not matter which comes first.
+fn hoist_quantize(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite {
+    let op = cx.def::<Op>(quantize.input)?;
+    guard!([tfl::MaxPool2d::KIND, tfl::Transpose::KIND, tfl::Reshape::KIND].contains(&op.kind));
+    let (x, qtype) = (op.operands[0], &quantize.qtype);
+    guard!(
+        cx.is_float(x) && cx.def::<Op>(x).is_ok_and(|source| source.kind != tfl::Dequantize::KIND)
+    );
+    guard!(
+        qtype.quantization().is_some_and(|it| it.axis.is_none())
+            && op.kind.kernel.version(qtype).is_some()
+    );
+    require!(
+        op.activation() == Activation::None,
+        "`{}` applies {}",
+        op.kind,
+        op.activation().name()
+    );
+    require!(
+        cx.has_one_user(op.result) && cx.has_one_user(x),
+        "the floats are also used elsewhere"
+    );
+    let qtype = qtype.with_shape(&cx.shape(x)?);
+    let quantized = cx.build(tfl::Quantize { input: x, qtype: qtype.clone() }, qtype);
+    replace(cx.build(op.with_operand(0, quantized), cx.ty(quantize.result)))
 }

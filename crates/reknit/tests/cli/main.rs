@@ -1,6 +1,7 @@
 //! The real binary, on a real file system.
 
 mod build;
+mod inspect;
 mod messages;
 mod project;
 // Only inotify tells when a writer closes a file; elsewhere the end of a save is a guess.

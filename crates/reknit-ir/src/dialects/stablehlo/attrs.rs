@@ -142,3 +142,18 @@ codec!(
         print_layout(&dims.output, ["b", "f"]),
     )),
 );
+
+impl super::Scatter {
+    /// Its dimension numbers, as those of the gather that reads what it writes.
+    pub fn dimensions(&self) -> Option<GatherDims> {
+        let attr = &self.scatter_dimension_numbers;
+        Some(GatherDims {
+            offset_dims: field(attr, "update_window_dims")?,
+            collapsed_slice_dims: field(attr, "inserted_window_dims")?,
+            operand_batching_dims: field(attr, "input_batching_dims")?,
+            start_indices_batching_dims: field(attr, "scatter_indices_batching_dims")?,
+            start_index_map: field(attr, "scatter_dims_to_operand_dims")?,
+            index_vector_dim: field(attr, "index_vector_dim")?,
+        })
+    }
+}

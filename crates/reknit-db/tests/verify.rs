@@ -1,0 +1,91 @@
+//! `verify` must find a rule that is wrong, and no fault in those that are right.
+
+use reknit_db::{Call, Compiler, Settings, Verification};
+use reknit_ir::{interfaces::Binary, tfl};
+use reknit_rewrite::{Action, Cx, Match, Pass, Rewrite, guard, replace, rules};
+use reknit_tensor::{BinaryFn, UnaryFn};
+
+/// `x + x` → `x · 2`, which is right.
+fn double(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
+    guard!(op.function == BinaryFn::Add && op.lhs == op.rhs);
+    replace(cx.binary(BinaryFn::Mul, op.lhs, cx.scalar(op.lhs, 2.0)?)?)
+}
+
+/// `√(x²)` → `x`, which is wrong for a negative `x`.
+fn cancel_square(cx: &Cx<'_>, root: Match<tfl::Sqrt>) -> Rewrite {
+    replace(cx.unary_of(root.x, UnaryFn::Square)?)
+}
+
+static CARELESS: Pass = Pass {
+    name: "careless",
+    action: Action::Rules(&[rules![double, cancel_square]]),
+    ..Pass::PLAIN
+};
+
+/// The wrong rule fires twice, but the first time on values that are not negative.
+const MODEL: &str = r#"!v = tensor<16xf32>
+func.func @main(%x: !v) -> !v {
+  %0 = "tfl.exp"(%x) : (!v) -> !v
+  %1 = "tfl.square"(%0) : (!v) -> !v
+  %2 = "tfl.sqrt"(%1) : (!v) -> !v loc("net.py":5:0)
+  %3 = stablehlo.add %2, %2 : !v
+  %4 = call @norm(%3, %x) : (!v, !v) -> !v
+  return %4 : !v
+}
+func.func private @norm(%a: !v, %x: !v) -> !v {
+  %0 = "tfl.square"(%x) : (!v) -> !v
+  %1 = "tfl.sqrt"(%0) : (!v) -> !v loc("net.py":12:0)
+  %2 = stablehlo.add %1, %1 : !v
+  %3 = stablehlo.add %2, %a : !v
+  return %3 : !v
+}"#;
+
+fn verify(text: &str, settings: Settings, tolerance: Option<f64>) -> Verification {
+    let mut compiler = Compiler::new(settings);
+    compiler.load(text.as_bytes()).unwrap();
+    compiler.verify(Call::default(), tolerance)
+}
+
+#[test]
+fn a_wrong_rule_is_named_with_its_line() {
+    // Before inlining, the fault is in the callee; after it, in the caller.
+    for place in [1, Settings::default().passes.len()] {
+        let mut settings = Settings::default();
+        settings.passes.insert(place, &CARELESS);
+        let [fault] = &verify(MODEL, settings.clone(), None).diagnostics[..] else {
+            panic!("one fault is due")
+        };
+        assert!(
+            fault.message.starts_with("the rule `cancel-square` of `careless` changes `output_0`")
+        );
+        assert_eq!(fault.place.as_ref().unwrap().position.line, 12);
+        assert_eq!((fault.origin[0].file.as_str(), fault.origin[0].line), ("net.py", 12));
+
+        settings.disable_rule("cancel-square").unwrap();
+        assert_eq!(verify(MODEL, settings, None).diagnostics, []);
+    }
+}
+
+fn fixture(name: &str) -> String {
+    std::fs::read_to_string(format!("../../fixtures/models/{name}/model.mlir")).unwrap()
+}
+
+#[test]
+fn real_models_pass() {
+    for name in ["torch_minilm", "torch_cnn_resource", "jax_squeeze_excite"] {
+        let report = verify(&fixture(name), Settings::default(), None);
+        assert_eq!(report.diagnostics, []);
+        assert!(report.checks.iter().any(|check| check.pass == "tfl-optimize"));
+    }
+}
+
+#[test]
+fn a_pass_that_quantizes_fails_only_past_the_tolerance() {
+    let model = fixture("torch_cnn_qdq");
+    let report = verify(&model, Settings::default(), None);
+    assert_eq!(report.diagnostics, []);
+    let error = report.checks.iter().find(|check| check.quantizes).unwrap().error;
+    assert!(error > 0.0);
+    let strict = verify(&model, Settings::default(), Some(error / 2.0));
+    assert_eq!(strict.diagnostics[0].rule.as_deref(), Some("fuse-quantized-layer"));
+}
