@@ -9,6 +9,10 @@ kernels! {
     Iota => |op, call| Tensor::iota(call.dtype(), call.shape()?, op.iota_dimension),
     Convert | UniformQuantize | UniformDequantize => |op, call| Ok(call[op.operand].cast(call.dtype())),
     Compare => |op, call| call[op.lhs].compare(op.comparison_direction, &call[op.rhs]),
+    IsFinite => |op, call| {
+        let infinity = Tensor::splat(call[op.x].dtype(), &[], f64::INFINITY);
+        call[op.x].unary(UnaryFn::Abs)?.compare(reknit_tensor::Comparison::Lt, &infinity)
+    },
     Select => |op, call| call[op.pred].select(&call[op.on_true], &call[op.on_false]),
     Clamp => |op, call| {
         call[op.operand].binary(BinaryFn::Max, &call[op.min])?.binary(BinaryFn::Min, &call[op.max])

@@ -68,7 +68,7 @@ module @net attributes {a.unit, "odd key" = "\22\n"} {
     %k = stablehlo.convolution(%i, %i) dim_numbers = [b, 0, 1, f]x[o, 0, 1, i]->[b, f, 0, 1], window = {stride = [2, 2], pad = [[1, 1], [0, 0]]} {batch_group_count = 1 : i64, feature_group_count = 1 : i64} : (tensor<1x4x4x1xf32>, tensor<1x4x4x1xf32>) -> tensor<1x1x2x1xf32>
     %v, %n = chlo.top_k(%x, k = 1) : !m -> (tensor<2x1xf32>, tensor<2x1xi32>)
     %e = chlo.erf %x : !m -> !m
-    %u = stablehlo.cbrt %e : !m
+    %u = stablehlo.popcnt %e : !m
     %w = stablehlo.while(%a = %x) : !m cond {
       %true = stablehlo.constant dense<true> : tensor<i1>
       stablehlo.return %true : tensor<i1>
@@ -105,7 +105,7 @@ module @net attributes {a.unit, "odd key" = "\22\n"} {
                 %7 = "stablehlo.convolution"(%arg1, %arg1) <{batch_group_count = 1 : i64, dimension_numbers = #stablehlo.conv<[b, 0, 1, f]x[o, 0, 1, i]->[b, f, 0, 1]>, feature_group_count = 1 : i64, padding = dense<[[1, 1], [0, 0]]> : tensor<2x2xi64>, window_strides = array<i64: 2, 2>}> : (tensor<1x4x4x1xf32>, tensor<1x4x4x1xf32>) -> tensor<1x1x2x1xf32>
                 %8:2 = "chlo.top_k"(%arg0) <{k = 1 : i64}> : (tensor<2x3xf32>) -> (tensor<2x1xf32>, tensor<2x1xi32>)
                 %9 = chlo.erf %arg0 : tensor<2x3xf32> -> tensor<2x3xf32>
-                %10 = "stablehlo.cbrt"(%9) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+                %10 = "stablehlo.popcnt"(%9) : (tensor<2x3xf32>) -> tensor<2x3xf32>
                 %11 = "stablehlo.while"(%arg0) ({
                 ^bb0(%arg2: tensor<2x3xf32>):
                   %c = stablehlo.constant dense<true> : tensor<i1>

@@ -153,9 +153,10 @@ impl<'a> Editor<'a> {
         for (at, made) in
             made.iter_mut().enumerate().rev().take_while(|(_, it)| it.step as usize == index)
         {
-            let new = &self.body[OpId::new(*input_ops + at)];
-            made.forebear =
-                steps[index].ops.iter().copied().find(|&old| is_alike(&self.body[old], new));
+            // A step may also erase what it made, if nothing turns out to need it.
+            let new = OpId::new(*input_ops + at);
+            let mut older = steps[index].ops.iter().copied().filter(|&old| old < new);
+            made.forebear = older.find(|&old| is_alike(&self.body[old], &self.body[new]));
         }
     }
 

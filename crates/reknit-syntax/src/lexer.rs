@@ -70,7 +70,8 @@ fn first_token(text: &str) -> Option<(SyntaxKind, usize)> {
         [b':', ..] => (Colon, 1),
         [b'=', ..] => (Equals, 1),
         [b'?' | b'*' | b'+' | b'-' | b'|', ..] => (Punct, 1),
-        _ => (Invalid, text.chars().next()?.len_utf8()),
+        // What follows a stray character is seldom worth errors of its own.
+        _ => (Invalid, line_end(bytes)),
     })
 }
 

@@ -332,9 +332,11 @@ fn quoted(token: Token<'_>) -> String {
 }
 
 fn invalid_token_message(token: Token<'_>) -> String {
-    match token.text.find(['"', '<', '(']).map(|at| token.text.split_at(at + 1).0) {
+    let first = token.text.chars().next().unwrap_or_default();
+    let opens = first.is_ascii_alphabetic() || "_#!@\"".contains(first);
+    match token.text.find(['"', '<', '(']).filter(|_| opens).map(|at| &token.text[..=at]) {
         Some(opening) if opening.ends_with('"') => "this string is never closed".to_owned(),
         Some(text) => format!("this {} is never closed", quoted(Token { text, ..token })),
-        None => format!("unexpected character `{}`", token.text.escape_debug()),
+        None => format!("unexpected character `{}`", first.escape_debug()),
     }
 }

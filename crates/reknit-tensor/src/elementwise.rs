@@ -14,6 +14,7 @@ const TASK: usize = 1 << 14;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum UnaryFn {
     Abs,
+    Cbrt,
     Ceil,
     Cos,
     Erf,
@@ -33,12 +34,14 @@ pub enum UnaryFn {
     Relu0To1,
     Relu6,
     ReluN1To1,
+    RoundAway,
     RoundEven,
     Rsqrt,
     Sign,
     Sin,
     Sqrt,
     Square,
+    Tan,
     Tanh,
 }
 
@@ -87,6 +90,7 @@ impl UnaryFn {
         use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
         match self {
             UnaryFn::Abs => x.abs(),
+            UnaryFn::Cbrt => libm::cbrt(x),
             UnaryFn::Ceil => x.ceil(),
             UnaryFn::Cos => libm::cos(x),
             UnaryFn::Erf => libm::erf(x),
@@ -107,6 +111,7 @@ impl UnaryFn {
             UnaryFn::Relu | UnaryFn::Relu0To1 | UnaryFn::Relu6 | UnaryFn::ReluN1To1 => {
                 self.clamp_range().map_or(x, |(low, high)| x.clamp(low, high))
             }
+            UnaryFn::RoundAway => x.round(),
             UnaryFn::RoundEven => x.round_ties_even(),
             UnaryFn::Rsqrt => 1.0 / x.sqrt(),
             UnaryFn::Sign if x == 0.0 => x,
@@ -114,6 +119,7 @@ impl UnaryFn {
             UnaryFn::Sin => libm::sin(x),
             UnaryFn::Sqrt => x.sqrt(),
             UnaryFn::Square => x * x,
+            UnaryFn::Tan => libm::tan(x),
             UnaryFn::Tanh => libm::tanh(x),
         }
     }

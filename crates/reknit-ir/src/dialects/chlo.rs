@@ -17,6 +17,8 @@ ops! {
     Erfc = "chlo.erfc"(operand) .chlo_unary().computes(Computes::Unary(UnaryFn::Erfc));
     /// `x · x`.
     Square = "chlo.square"(operand) .chlo_unary().computes(Computes::Unary(UnaryFn::Square));
+    /// The tangent.
+    Tan = "chlo.tan"(operand) .chlo_unary().computes(Computes::Unary(UnaryFn::Tan));
     /// The `k` greatest values along the last axis, and their indices.
     TopK = "chlo.top_k"(operand) { k: usize } .results(2);
 }

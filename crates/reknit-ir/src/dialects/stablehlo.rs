@@ -39,6 +39,8 @@ ops! {
 
     /// `|x|`.
     Abs = "stablehlo.abs"(operand) .hlo_unary(UnaryFn::Abs).verify(verify::same_shapes);
+    /// The cube root.
+    Cbrt = "stablehlo.cbrt"(operand) .hlo_unary(UnaryFn::Cbrt);
     /// Rounds up.
     Ceil = "stablehlo.ceil"(operand) .hlo_unary(UnaryFn::Ceil);
     /// The cosine.
@@ -59,6 +61,8 @@ ops! {
     Negate = "stablehlo.negate"(operand) .hlo_unary(UnaryFn::Neg);
     /// Inverts every bit.
     Not = "stablehlo.not"(operand) .hlo_unary(UnaryFn::Not);
+    /// Rounds to the nearest integer, and halves away from zero.
+    RoundNearestAfz = "stablehlo.round_nearest_afz"(operand) .hlo_unary(UnaryFn::RoundAway);
     /// Rounds to the nearest integer, and halves to the even one.
     RoundNearestEven = "stablehlo.round_nearest_even"(operand) .hlo_unary(UnaryFn::RoundEven);
     /// `1 / √x`.
@@ -69,8 +73,12 @@ ops! {
     Sine = "stablehlo.sine"(operand) .hlo_unary(UnaryFn::Sin);
     /// `√x`.
     Sqrt = "stablehlo.sqrt"(operand) .hlo_unary(UnaryFn::Sqrt);
+    /// The tangent.
+    Tan = "stablehlo.tan"(operand) .hlo_unary(UnaryFn::Tan);
     /// The hyperbolic tangent.
     Tanh = "stablehlo.tanh"(operand) .hlo_unary(UnaryFn::Tanh);
+    /// Whether a float is neither infinite nor a NaN.
+    IsFinite = "stablehlo.is_finite"(x) .hlo_elementwise().verify(verify::same_shapes);
     /// Converts to another element type.
     Convert = "stablehlo.convert"(operand) .is(Traits::RETYPES).hlo_elementwise().verify(verify::same_shapes);
     /// Quantizes floats.

@@ -23,7 +23,9 @@ fn legalize_dot_general(cx: &Cx<'_>, op: Match<hlo::DotGeneral>) -> Rewrite {
     }
     let (depth, columns) =
         (count(&pick(&lhs_shape, &lhs_depth)), count(&pick(&rhs_shape, &rhs_free)));
-    require!(depth > 0, "it sums over nothing");
+    if depth == 0 {
+        return replace(cx.broadcast_to(cx.scalar(op.result, 0.0)?, &cx.shape(op.result)?)?);
+    }
 
     let arranged = |operand: Value, axes: &[&[usize]], shape: &[&[usize]]| {
         let widened = cx.dtype(op.result).map_or(operand, |dtype| cx.real_values(operand, dtype));
@@ -33,6 +35,15 @@ fn legalize_dot_general(cx: &Cx<'_>, op: Match<hlo::DotGeneral>) -> Rewrite {
         arranged(op.lhs, &[&dims.lhs_batch, &lhs_free, &lhs_depth], &[&batch, &rows, &[depth]])?;
     let y =
         arranged(op.rhs, &[&dims.rhs_batch, &rhs_depth, &rhs_free], &[&batch, &[depth, columns]])?;
+    if cx.dtype(op.result).is_ok_and(|dtype| !dtype.is_float()) {
+        // No kernel multiplies matrices of plain integers, so each product is made, then summed.
+        let x = cx.reshape(x, &[count(&batch), count(&rows), depth, 1])?;
+        let terms =
+            cx.binary(BinaryFn::Mul, x, cx.reshape(y, &[count(&batch), 1, depth, columns])?)?;
+        return replace(
+            cx.reshape(cx.reduce(tfl::Sum::KIND, terms, &[2], false)?, &cx.shape(op.result)?)?,
+        );
+    }
     let product =
         tfl::BatchMatmul { x, y, adj_x: false, adj_y: false, asymmetric_quantize_inputs: None };
     let product =

@@ -4,6 +4,8 @@ use crate::prelude::*;
 
 pub(super) const RULES: &[Rule] = rules![
     legalize_unary,
+    expand_unary,
+    legalize_is_finite,
     legalize_binary,
     legalize_compare,
     legalize_convert,
@@ -23,6 +25,41 @@ fn legalize_unary(cx: &Cx<'_>, op: Match<Unary>) -> Rewrite {
     // Few integer kernels give any scale that is asked for. `tfl-fuse-qdq` knows which do.
     let input = cx.unary(op.function, cx.real_values(op.input, quantization.expressed))?;
     replace(cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype))
+}
+
+/// `expm1`, `log1p` and `tan` → formulas that stay accurate near zero.
+fn expand_unary(cx: &Cx<'_>, op: Match<Unary>) -> Rewrite {
+    use BinaryFn::{Add, Div, Mul};
+    guard!(cx.is_float(op.input));
+    let (x, number) = (op.input, |value| cx.scalar(op.input, value));
+    replace(match op.function {
+        UnaryFn::Tan => cx.binary(Div, cx.unary(UnaryFn::Sin, x)?, cx.unary(UnaryFn::Cos, x)?)?,
+        UnaryFn::Expm1 => {
+            let ratio = cx.unary(UnaryFn::Tanh, cx.binary(Mul, x, number(0.5)?)?)?;
+            cx.binary(Mul, ratio, cx.binary(Add, cx.unary(UnaryFn::Exp, x)?, number(1.0)?)?)?
+        }
+        UnaryFn::Log1p => {
+            // Below this, the series is closer than a logarithm of the rounded sum.
+            let is_small = tfl::Less { lhs: cx.unary(UnaryFn::Abs, x)?, rhs: number(1.0 / 32.0)? };
+            let condition = cx.build(is_small, cx.ty(x).with_element(DType::Bool));
+            let horner =
+                |sum, coefficient| cx.binary(Mul, cx.binary(Add, sum, number(coefficient)?)?, x);
+            let series = [1.0 / 3.0, -0.5, 1.0]
+                .into_iter()
+                .try_fold(cx.binary(Mul, x, number(-0.25)?)?, horner)?;
+            let direct = cx.unary(UnaryFn::Log, cx.binary(Add, x, number(1.0)?)?)?;
+            cx.build(tfl::SelectV2 { condition, x: series, y: direct }, cx.ty(x))
+        }
+        _ => return Err(NoMatch),
+    })
+}
+
+/// `is_finite(x)` → `|x| < the largest float`, which is what LiteRT's kernels may make of infinity.
+fn legalize_is_finite(cx: &Cx<'_>, op: Match<hlo::IsFinite>) -> Rewrite {
+    require!(cx.ty(op.x).dtype() == Some(DType::F32), "LiteRT compares no floats but `f32`");
+    let below =
+        tfl::Less { lhs: cx.unary(UnaryFn::Abs, op.x)?, rhs: cx.scalar(op.x, f32::MAX.into())? };
+    replace(cx.build(below, cx.ty(op.result)))
 }
 
 /// A function of two tensors → the builtin op for the same function.

@@ -7,7 +7,14 @@ use reknit_tensor::Tensor;
 use super::reshape::is_per_tensor;
 use crate::{prelude::*, quantize::quantize_bias};
 
-pub(super) const RULES: &[Rule] = rules![unfuse_activation, add_missing_bias, compute_in_floats];
+pub(super) const RULES: &[Rule] =
+    rules![unfuse_activation, add_missing_bias, compute_in_floats, join_axes];
+
+/// The 8-bit kernels overflow, and XNNPACK refuses the model, if a step of the input is this many
+/// steps of the result.
+const MAX_RESCALE: f64 = 256.0;
+/// XNNPACK takes on an op of a higher rank, and then fails.
+const MAX_RANK: usize = 6;
 
 /// An activation that the op's kernel would not apply → an op of its own.
 fn unfuse_activation(cx: &Cx<'_>, op: Match<Activatable>) -> Rewrite {
@@ -69,20 +76,70 @@ fn lacks_integer_kernel(cx: &Cx<'_>, op: &Op) -> bool {
             weights.axis.is_some_and(|axis| axis != layer.channel_axis() || !is_symmetric)
         };
         let has_axis = |value| cx.ty(value).quantization().is_some_and(|it| it.axis.is_some());
+        let is_too_steep = |weights: &QuantType| {
+            let factor = scale(layer.input()).zip(scale(op.results[0])).map_or(0.0, |(x, y)| x / y);
+            let is_narrow = cx.ty(op.results[0]).storage() != Some(DType::I16);
+            is_narrow
+                && weights.scales.literal().is_some_and(|it| !it.all(|w| w * factor < MAX_RESCALE))
+        };
         return has_axis(layer.input())
             || has_axis(op.results[0])
-            || cx.ty(layer.filter()).quantization().is_some_and(is_unfit);
+            || cx
+                .ty(layer.filter())
+                .quantization()
+                .is_some_and(|it| is_unfit(it) || is_too_steep(it));
     }
-    if [tfl::Add::KIND, tfl::Sub::KIND].contains(&op.kind)
+    if [tfl::Add::KIND, tfl::Sub::KIND, tfl::Mul::KIND].contains(&op.kind)
         && let [Some(lhs), Some(rhs), Some(result)] =
             [op.operands[0], op.operands[1], op.results[0]].map(scale)
     {
-        // The kernels work at a fixed, finer scale, and abort if the result's is finer still.
+        let step = if op.kind == tfl::Mul::KIND { lhs * rhs } else { lhs.max(rhs) };
         let is_wide = cx.ty(op.results[0]).storage() == Some(DType::I16);
-        return 2.0 * lhs.max(rhs) >= result * f64::from(1 << if is_wide { 15 } else { 20 });
+        return step / result >= if is_wide { f64::from(1 << 14) } else { MAX_RESCALE };
     }
     let reads_one_scale = op.kind.is(Traits::ELEMENTWISE) && op.kind != tfl::Dequantize::KIND
         || op.kind == tfl::BatchMatmul::KIND
         || op.view::<Reduction>().is_some();
     reads_one_scale && !is_per_tensor(cx, op)
+}
+
+/// An op of too high a rank → the same op between reshapes, with neighbouring axes that it treats
+/// alike joined.
+fn join_axes(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
+    let input = *op.operands.first().ok_or(NoMatch)?;
+    guard!(cx.rank(input)? > MAX_RANK && is_per_tensor(cx, &op));
+    let (rank, reduction) = (cx.rank(input)?, op.view.view::<Reduction>());
+    let own_axes = match (&reduction, op.view.view::<tfl::Concatenation>()) {
+        (Some(reduction), _) => cx.axes(reduction.axes(), input)?,
+        (_, Some(joining)) => dims![shape::axis(joining.axis.into(), rank).ok_or(NoMatch)?],
+        _ if [tfl::Softmax::KIND, tfl::FullyConnected::KIND].contains(&op.kind) => dims![rank - 1],
+        _ => return Err(NoMatch),
+    };
+    let all: Dims = (0..rank).collect();
+    let runs: Vec<&[usize]> =
+        all.chunk_by(|a, b| own_axes.contains(a) == own_axes.contains(b)).collect();
+    require!(runs.len() <= MAX_RANK, "its axes alternate too often to be joined");
+    let joined =
+        |shape: &[usize]| runs.iter().map(|run| count(&pick(shape, run))).collect::<Dims>();
+    let axes: Dims = (0..runs.len()).filter(|&at| own_axes.contains(&runs[at][0])).collect();
+    let narrow = |value: Value| cx.reshape(value, &joined(&cx.shape(value)?));
+
+    let (ty, shape) = (cx.ty(op.result), cx.shape(op.result)?);
+    let result = if reduction.is_some() {
+        let kept = ty.with_shape(&shape::reduced(&joined(&cx.shape(input)?), &axes, true));
+        cx.build(
+            op.with_operands([narrow(input)?, cx.dims(&axes)]).with_attr("keep_dims", true),
+            kept,
+        )
+    } else if op.kind == tfl::Concatenation::KIND {
+        let parts = op.operands.iter().copied().map(narrow).collect::<Attempt<Vec<_>>>()?;
+        cx.build(
+            op.with_operands(parts).with_attr("axis", axes[0] as i32),
+            ty.with_shape(&joined(&shape)),
+        )
+    } else {
+        let rows = if shape.len() == rank { joined(&shape) } else { shape.clone() };
+        cx.build(op.with_operand(0, narrow(input)?), ty.with_shape(&rows))
+    };
+    replace(cx.reshape(result, &shape)?)
 }

@@ -71,7 +71,15 @@ fn explain_follows_a_line() {
     assert!(section(&project, "explain model.mlir:10", "became").starts_with("nothing"));
     assert!(section(&project, "explain model.mlir:9", "nearly fired").starts_with("fuse-scale"));
     assert_eq!(section(&project, "explain model.mlir:6", "nearly fired"), "");
-    check(&project, "explain model.mlir:1", 1, expect![[""]]);
+    check(
+        &project,
+        "explain model.mlir:1",
+        1,
+        expect![[r#"
+        error: no op of the model is at model.mlir:1
+
+    "#]],
+    );
 }
 
 #[test]
