@@ -144,6 +144,11 @@ impl Body {
         self.links[op.index()].map(|link| link.block)
     }
 
+    /// The op before `op` in its block.
+    pub fn previous(&self, op: OpId) -> Option<OpId> {
+        self.links[op.index()]?.previous
+    }
+
     pub fn ops(&self, block: BlockId) -> impl Iterator<Item = OpId> {
         std::iter::successors(self.blocks[block.index()].first, |op| self.links[op.index()]?.next)
     }

@@ -57,27 +57,28 @@ impl Op {
 }
 
 /// Declares views that are just the op, for kinds that satisfy a condition.
+#[macro_export]
 macro_rules! families {
     ($($(#[$doc:meta])* $name:ident = $accepts:expr;)*) => {$(
         $(#[$doc])*
         #[derive(Debug, Clone)]
-        pub struct $name(pub Op);
+        pub struct $name(pub $crate::Op);
 
-        impl OpView for $name {
-            fn accepts(kind: OpKind) -> bool {
-                let accepts: fn(OpKind) -> bool = $accepts;
+        impl $crate::OpView for $name {
+            fn accepts(kind: $crate::OpKind) -> bool {
+                let accepts: fn($crate::OpKind) -> bool = $accepts;
                 accepts(kind)
             }
 
-            fn from_op(op: &Op) -> Option<Self> {
+            fn from_op(op: &$crate::Op) -> Option<Self> {
                 Some($name(op.clone()))
             }
         }
 
         impl std::ops::Deref for $name {
-            type Target = Op;
+            type Target = $crate::Op;
 
-            fn deref(&self) -> &Op {
+            fn deref(&self) -> &$crate::Op {
                 &self.0
             }
         }

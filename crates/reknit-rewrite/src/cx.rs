@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 
 use reknit_ir::{
-    Attr, Body, Constant, DefUse, IntoOp, Op, OpId, OpKind, OpView, Type, Value, func, stablehlo,
-    tfl,
+    Attr, Body, Constant, DefUse, IntoOp, Op, OpId, OpKind, OpView, Type, Value, Values, func,
+    stablehlo, tfl,
 };
 use reknit_tensor::Dims;
 
@@ -30,7 +30,8 @@ impl<V> std::ops::Deref for Match<V> {
 /// The ops that a rule has built. They reach the body only if the rule fires and needs them.
 #[derive(Default)]
 pub(crate) struct Draft {
-    /// Each has one result, whose id continues those of the body.
+    /// One entry for each result, whose id continues those of the body. An op with several lists
+    /// them, and is followed by placeholders that use its first.
     pub(crate) ops: Vec<(Op, Type)>,
 }
 
@@ -102,6 +103,18 @@ impl<'a> Cx<'a> {
         self.fold(&op, &ty, Eagerness::Usual).unwrap_or_else(|_| self.add(op, ty))
     }
 
+    /// Builds an op with several results.
+    pub fn build_all(&self, op: impl IntoOp, types: impl IntoIterator<Item = Type>) -> Values {
+        let (op, first) = (op.into_op(), self.draft.borrow().ops.len());
+        let mut results = Values::new();
+        for ty in types {
+            let entry = results.first().map_or(op.clone(), |&it| op.with_operands([it]));
+            results.push(self.add(entry, ty));
+        }
+        self.draft.borrow_mut().ops[first].0.results = results.clone();
+        results
+    }
+
     /// The constant that `op` computes, which is a lazy recipe unless it is small.
     pub fn fold(&self, op: &Op, ty: &Type, eagerness: Eagerness) -> Attempt<Value> {
         let constant = Attr::Elements(fold::fold(self, op, ty, eagerness)?);
@@ -116,7 +129,7 @@ impl<'a> Cx<'a> {
 
     fn add(&self, op: Op, ty: Type) -> Value {
         let ops = &mut self.draft.borrow_mut().ops;
-        ops.push((op, ty));
+        ops.push((Op { results: Values::new(), ..op }, ty));
         Value::new(self.body.value_count() + ops.len() - 1)
     }
 }

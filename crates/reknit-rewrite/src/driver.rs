@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use reknit_ir::{Attrs, Body, Op, OpId, OpKind, Traits, Type, Value, Values};
+use reknit_ir::{Attrs, Body, Op, OpId, OpKind, Traits, Type, Value, Values, tfl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -53,6 +53,11 @@ pub(crate) fn run(editor: &mut Editor<'_>, rules: &'static [&'static [Rule]], en
     }
 }
 
+/// Quantized constants stay beside their users, as they do in LiteRT's converter.
+fn is_hoisted(kind: OpKind) -> bool {
+    kind.is(Traits::CONSTANT) && kind != tfl::QConst::KIND
+}
+
 struct Driver<'e, 'a> {
     editor: &'e mut Editor<'a>,
     env: &'e dyn Env,
@@ -69,7 +74,7 @@ impl Driver<'_, '_> {
     /// Merges equal constants, and hoists them to the top of the function.
     fn gather_constants(&mut self) {
         let body = self.editor.body();
-        let is_constant = |op: &OpId| body[*op].kind.is(Traits::CONSTANT);
+        let is_constant = |op: &OpId| is_hoisted(body[*op].kind);
         let at_top = body.ops(Body::ENTRY).take_while(is_constant).count();
         let constants: Vec<OpId> = body.walk(Body::ENTRY).into_iter().filter(is_constant).collect();
         for (at, id) in constants.into_iter().enumerate() {
@@ -151,10 +156,14 @@ impl Driver<'_, '_> {
         let place = |placed: &Values, value: &mut Value| {
             *value = built(*value).map_or(*value, |at| placed[at])
         };
-        for ((mut op, ty), is_needed) in draft.ops.into_iter().zip(is_needed) {
+        let mut ops = draft.ops.into_iter().zip(is_needed);
+        while let Some(((mut op, ty), is_needed)) = ops.next() {
             op.operands.iter_mut().for_each(|operand| place(&placed, operand));
-            let id = is_needed.then(|| self.insert(root, op, ty));
-            placed.push(id.map_or(Value::new(0), |id| self.editor.body()[id].results[0]));
+            let results = op.results.len().max(1);
+            let more = ops.by_ref().take(results - 1).map(|((_, ty), _)| ty).collect();
+            let id = is_needed.then(|| self.insert(root, op, ty, more));
+            let result = |at| id.map_or(Value::new(0), |id| self.editor.body()[id].results[at]);
+            placed.extend((0..results).map(result));
             new_ops.extend(id);
         }
         values.iter_mut().for_each(|value| place(&placed, value));
@@ -167,12 +176,23 @@ impl Driver<'_, '_> {
         self.editor.replace(root, &values);
         let erased = self.release(inputs.into_iter().chain(values).collect());
         self.editor.end(erased);
+        new_ops.iter().for_each(|&op| self.hoist(op));
         new_ops.into_iter().rev().for_each(|op| self.push(op));
     }
 
-    fn insert(&mut self, before: OpId, op: Op, ty: Type) -> OpId {
-        if !op.kind.is(Traits::CONSTANT) {
-            let id = self.editor.insert(before, op, [ty]);
+    /// Moves a constant to the top of the function, unless only constants come before it.
+    fn hoist(&mut self, op: OpId) {
+        let body = self.editor.body();
+        let is_in_place = body.block_of(op) == Some(Body::ENTRY)
+            && body.previous(op).is_none_or(|it| is_hoisted(body[it].kind));
+        if is_hoisted(body[op].kind) && self.editor.is_live(op) && !is_in_place {
+            self.editor.move_before(op, self.top());
+        }
+    }
+
+    fn insert(&mut self, before: OpId, op: Op, ty: Type, more: Vec<Type>) -> OpId {
+        if !is_hoisted(op.kind) {
+            let id = self.editor.insert(before, op, [ty].into_iter().chain(more));
             debug_assert_eq!(
                 reknit_ir::verify_op(self.editor.body(), &self.editor.body()[id]),
                 Ok(()),
@@ -187,7 +207,7 @@ impl Driver<'_, '_> {
             .copied()
             .filter(|&known| self.editor.is_live(known))
             .unwrap_or_else(|| {
-                let id = self.editor.insert(self.top(), op, [ty]);
+                let id = self.editor.insert(before, op, [ty]);
                 self.constants.insert(key, id);
                 id
             })
