@@ -30,6 +30,7 @@ pub static BUILD: &[&Pass] = &[
     &optimize::RECOGNIZE_FUNCTIONS,
     &optimize::FOLD_TRANSPOSES,
     &optimize::OPTIMIZE,
+    &optimize::FUSE_LAYERS,
     &quantize::FUSE_QDQ,
     &optimize::TIDY,
     &general::CSE,

@@ -5,17 +5,41 @@ mod affine;
 mod algebra;
 mod arithmetic;
 mod broadcast;
+mod dense;
+mod erfc;
 mod functions;
+mod indexing;
+mod logic;
 mod matmul;
+mod movement;
+mod normalization;
+mod products;
+mod reduction;
 mod repair;
 mod reshape;
 mod tidy;
 mod transpose;
+mod views;
 
-use reknit_rewrite::{Action, Pass};
+use reknit_rewrite::{Action, Pass, PassOption};
 
 pub(crate) use self::transpose::MERGING as MERGE_TRANSPOSES;
 use crate::general::identities;
+
+/// Delegates and the fast kernels broadcast up to this rank.
+const FAST_RANK: usize = 4;
+
+static CANONICALIZE: PassOption = PassOption {
+    name: "enable-canonicalization",
+    default: "true",
+    summary: "Also merges reshapes, and respells constants.",
+};
+
+static KEEP_INPUT_SCALES: PassOption = PassOption {
+    name: "disable-fuse-mul-and-fc",
+    default: "false",
+    summary: "Keeps a product with a vector out of the weights of the dense layer after it.",
+};
 
 pub(crate) static OPTIMIZE_BROADCASTS: Pass = Pass {
     name: "tfl-optimize-broadcast-like",
@@ -48,9 +72,13 @@ pub(crate) static RECOGNIZE_FUNCTIONS: Pass = Pass {
     summary: "Replaces the arithmetic that spells a builtin function by that function.",
     action: Action::Rules(&[
         identities::RULES,
-        arithmetic::RULES,
+        arithmetic::SCALINGS,
+        arithmetic::SQUARES,
         activation::CLAMPS,
+        activation::RECTIFIERS,
         functions::RULES,
+        functions::SHARED,
+        normalization::RULES,
     ]),
     ..Pass::PLAIN
 };
@@ -69,12 +97,46 @@ pub(crate) static FOLD_TRANSPOSES: Pass = Pass {
 
 pub(crate) static OPTIMIZE: Pass = Pass {
     name: "tfl-optimize",
-    summary: "Fuses biases, scales, activations and reshapes into the ops beside them.",
+    summary: "Fuses ops into those beside them, and replaces ops by simpler ones.",
     action: Action::Rules(&[
         identities::RULES,
         affine::RULES,
+        activation::CLAMPS,
         activation::FUSING,
-        arithmetic::RULES,
+        activation::RECTIFIERS,
+        functions::RULES,
+        normalization::RULES,
+        arithmetic::SCALINGS,
+        arithmetic::SIMPLIFYING,
+        logic::RULES,
+        reduction::RULES,
+        indexing::RULES,
+        transpose::MERGING,
+        transpose::AS_RESHAPES,
+        products::RULES,
+        matmul::ADJOINTS,
+        reshape::MERGING,
+        dense::RULES,
+        reshape::INTO_DENSE,
+        dense::KEEP_DIMS,
+        movement::RULES,
+        tidy::RESHAPES,
+        reshape::PLAIN_SINKING,
+        tidy::CONSTANTS,
+    ]),
+    options: &[&CANONICALIZE, &KEEP_INPUT_SCALES],
+    ..Pass::PLAIN
+};
+
+pub(crate) static FUSE_LAYERS: Pass = Pass {
+    name: "fuse-layers",
+    summary: "Moves reshapes out of the way, and fuses what then meets a layer.",
+    action: Action::Rules(&[
+        identities::RULES,
+        repair::RULES,
+        affine::RULES,
+        activation::FUSING,
+        arithmetic::SCALINGS,
         transpose::MERGING,
         transpose::AS_RESHAPES,
         matmul::RULES,
@@ -87,6 +149,12 @@ pub(crate) static OPTIMIZE: Pass = Pass {
 pub(crate) static TIDY: Pass = Pass {
     name: "tidy",
     summary: "Removes what was left in place for other passes, and forms that the kernels refuse.",
-    action: Action::Rules(&[identities::RULES, reshape::MERGING, tidy::RULES, repair::RULES]),
+    action: Action::Rules(&[
+        identities::RULES,
+        reshape::MERGING,
+        tidy::RULES,
+        tidy::RESHAPES,
+        repair::RULES,
+    ]),
     ..Pass::PLAIN
 };

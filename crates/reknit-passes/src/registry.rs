@@ -21,6 +21,7 @@ pub static PASSES: &[&Pass] = &[
     &legalize::LEGALIZE_HLO,
     &optimize::FOLD_RESHAPES,
     &optimize::FOLD_TRANSPOSES,
+    &optimize::FUSE_LAYERS,
     &optimize::OPTIMIZE,
     &optimize::OPTIMIZE_BROADCASTS,
     &optimize::OPTIMIZE_MATMULS,

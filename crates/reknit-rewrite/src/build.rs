@@ -50,6 +50,12 @@ impl Cx<'_> {
         Ok(self.build_constant(Tensor::splat(self.dtype(like)?, &[], value)))
     }
 
+    /// The constant `value` as a `tfl.pseudo_const`. Tools that read the output of LiteRT's
+    /// converter expect that spelling from some of its rewrites.
+    pub fn pseudo_const(&self, value: Value) -> Attempt<Value> {
+        Ok(self.build(tfl::Const { value: Attr::Elements(self.constant(value)?) }, self.ty(value)))
+    }
+
     /// Stands for an operand that is left out.
     pub fn absent(&self) -> Value {
         self.build(tfl::NoValue { value: Attr::Unit }, Type::None)

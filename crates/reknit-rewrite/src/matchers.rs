@@ -1,13 +1,13 @@
 //! Questions that many rules ask of a value.
 
 use reknit_ir::{
-    Type, Value,
+    Op, Type, Value,
     interfaces::{Binary, Unary},
     tfl,
 };
 use reknit_tensor::{BinaryFn, DType, Dims, UnaryFn, shape};
 
-use crate::{Attempt, Cx, Match, Miss, Property, guard};
+use crate::{Attempt, Cx, Match, Miss, Property, guard, require};
 
 /// Longer lists of integers are data, on which no rule should depend.
 const MAX_INTS: usize = 128;
@@ -26,6 +26,16 @@ impl Cx<'_> {
         self.dtype(value).is_ok_and(DType::is_float)
     }
 
+    /// Checks that the op that gives `value` goes when its user is replaced.
+    pub fn require_one_user(&self, value: Value) -> Attempt<()> {
+        require!(
+            self.has_one_user(value),
+            "the result of `{}` is also used elsewhere",
+            self.def::<Op>(value)?.kind
+        );
+        Ok(())
+    }
+
     /// Whether `value` stands for an operand that is left out.
     pub fn is_absent(&self, value: Value) -> bool {
         self.ty(value) == Type::None
@@ -40,6 +50,10 @@ impl Cx<'_> {
     pub fn splat(&self, value: Value) -> Attempt<f64> {
         let number = self.constant(value)?.splat_value().ok_or(Miss::NoMatch)?;
         self.dtype(value).map(|_| number)
+    }
+
+    pub fn is_splat_of(&self, value: Value, number: f64) -> bool {
+        self.splat(value).is_ok_and(|it| it == number)
     }
 
     /// Whether `value` is a constant of which `property` is true.
@@ -63,10 +77,22 @@ impl Cx<'_> {
         shape::axes(&self.ints(axes)?, self.rank(of)?).ok_or(Miss::NoMatch)
     }
 
+    /// The one axis of `of` that the constant `axis` names.
+    pub fn axis(&self, axis: Value, of: Value) -> Attempt<usize> {
+        let &[axis] = &self.axes(axis, of)?[..] else { return Err(Miss::NoMatch) };
+        Ok(axis)
+    }
+
     pub fn permutation(&self, transpose: &tfl::Transpose) -> Attempt<Dims> {
         let permutation = self.axes(transpose.perm, transpose.input)?;
         guard!(permutation.len() == self.rank(transpose.input)?);
         Ok(permutation)
+    }
+
+    /// Matches `transpose(x)`, and gives `x` and the permutation.
+    pub fn transpose_of(&self, value: Value) -> Attempt<(Value, Dims)> {
+        let transpose = self.def::<tfl::Transpose>(value)?;
+        Ok((transpose.input, self.permutation(&transpose)?))
     }
 
     /// Matches `function(x)`, and gives `x`.

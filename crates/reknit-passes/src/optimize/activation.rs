@@ -1,9 +1,13 @@
-//! Clamps, and their fusion into the op before them.
+//! Clamps and their kin, and their fusion into the op before them.
 
+use reknit_tensor::Comparison;
+
+use super::views::{Choice, Comparing, Selection};
 use crate::prelude::*;
 
 pub(super) const CLAMPS: &[Rule] = rules![recognize_relu];
-pub(super) const FUSING: &[Rule] = rules![fuse_activation];
+pub(super) const RECTIFIERS: &[Rule] = rules![recognize_leaky_relu, recognize_prelu, recognize_elu];
+pub(super) const FUSING: &[Rule] = rules![fuse_activation, narrow_activation, remove_idle_relu];
 
 /// The clamps that LiteRT has as ops, and how other ops apply them.
 const RELUS: [(UnaryFn, Option<Activation>); 4] = [
@@ -68,6 +72,94 @@ pub(super) fn require_fusable(cx: &Cx<'_>, op: &Op, result: Value) -> Attempt<()
         op.kind,
         op.activation().name()
     );
-    require!(cx.has_one_user(result), "the result of `{}` is also used elsewhere", op.kind);
-    Ok(())
+    cx.require_one_user(result)
+}
+
+/// A clamp after a fused one, such as `min(relu(op(…)), 6)` → `op(…)` with the joint activation.
+fn narrow_activation(cx: &Cx<'_>, bound: Match<Binary>) -> Rewrite {
+    guard!(matches!(bound.function, BinaryFn::Max | BinaryFn::Min));
+    let (x, (low, high)) = clamp(cx, bound.result)?;
+    let op = cx.def::<Activatable>(x)?;
+    let inner = op.activation().function().and_then(UnaryFn::clamp_range).ok_or(NoMatch)?;
+    let range = (inner.0.clamp(low, high), inner.1.clamp(low, high));
+    let joint = RELUS.iter().find(|(relu, _)| relu.clamp_range() == Some(range));
+    let activation = joint.and_then(|it| it.1).ok_or(NoMatch)?;
+    cx.require_one_user(x)?;
+    replace(cx.build(op.with_attr(Activation::ATTR, activation), cx.ty(x)))
+}
+
+/// `relu(x)` → `x`, for a square or an absolute value.
+fn remove_idle_relu(cx: &Cx<'_>, relu: Match<tfl::Relu>) -> Rewrite {
+    let kinds = [tfl::SquaredDifference::KIND, tfl::Square::KIND, tfl::Abs::KIND];
+    guard!(kinds.contains(&cx.def::<Op>(relu.x)?.kind) && cx.is_float(relu.x));
+    replace(relu.x)
+}
+
+/// Matches `select(x > 0, a, b)`, however the comparison is turned, and gives `x`, `a` and `b`.
+/// At zero itself, either may be taken.
+fn by_sign(cx: &Cx<'_>, value: Value) -> Attempt<(Value, Value, Value)> {
+    let select = cx.def::<Selection>(value)?;
+    let (x, comparison, bound) = cx.def::<Comparing>(select.condition)?.with_splat(cx)?;
+    guard!(bound == 0.0 && cx.is_float(x));
+    guard!(cx.ty(x) == cx.ty(value) && cx.ty(x).shape() == cx.ty(select.condition).shape());
+    match comparison {
+        Comparison::Gt | Comparison::Ge => Ok((x, select.on_true, select.on_false)),
+        Comparison::Lt | Comparison::Le => Ok((x, select.on_false, select.on_true)),
+        Comparison::Eq | Comparison::Ne => Err(NoMatch),
+    }
+}
+
+/// `max(x, α · x)` and `select(x > 0, x, α · x)` → `leaky_relu(x)`.
+fn recognize_leaky_relu(cx: &Cx<'_>, op: Match<Choice>) -> Rewrite {
+    let slope = |x: Value, scaled: Value| {
+        let (base, alpha) = cx.with_splat(&cx.binary_of(scaled, BinaryFn::Mul)?.view)?;
+        guard!(base == x && cx.dtype(x)? == DType::F32 && alpha.is_finite());
+        Ok((x, alpha))
+    };
+    let (input, alpha) = match op.view.view::<tfl::Maximum>() {
+        Some(max) => {
+            let (x, alpha) = slope(max.lhs, max.rhs).or_else(|_| slope(max.rhs, max.lhs))?;
+            require!(alpha <= 1.0, "with a slope above 1, the maximum scales the positive side");
+            (x, alpha)
+        }
+        None => {
+            let (x, positive, negative) = by_sign(cx, op.result)?;
+            guard!(positive == x);
+            slope(x, negative)?
+        }
+    };
+    replace(cx.build(tfl::LeakyRelu { input, alpha: alpha as f32 }, cx.ty(input)))
+}
+
+/// `relu(x) + α · relu(−x)` → `prelu(x, −α)`, for a slope for each channel.
+fn recognize_prelu(cx: &Cx<'_>, add: Match<tfl::Add>) -> Rewrite {
+    let sides = |positive: Value, negative: Value| {
+        let x = cx.unary_of(positive, UnaryFn::Relu)?;
+        let (below, alpha) = cx.with_constant(&cx.binary_of(negative, BinaryFn::Mul)?.view)?;
+        guard!(cx.unary_of(cx.unary_of(below, UnaryFn::Relu)?, UnaryFn::Neg)? == x);
+        Ok((x, alpha))
+    };
+    let (input, alpha) = sides(add.lhs, add.rhs).or_else(|_| sides(add.rhs, add.lhs))?;
+    guard!(add.fused_activation_function == Activation::None && cx.dtype(input)? == DType::F32);
+    require!(
+        cx.rank(alpha)? + 1 == cx.rank(input)? && cx.rank(input)? <= 4,
+        "the slopes do not have the rank of one example, of at most three axes"
+    );
+    replace(cx.build(tfl::PRelu { input, alpha: cx.unary(UnaryFn::Neg, alpha)? }, cx.ty(input)))
+}
+
+/// `select(x > 0, x, exp(x) − 1)` → `elu(x)`. The exponent may be kept from overflowing.
+fn recognize_elu(cx: &Cx<'_>, select: Match<Selection>) -> Rewrite {
+    let (x, positive, negative) = by_sign(cx, select.result)?;
+    guard!(positive == x && cx.dtype(x)? == DType::F32);
+    let exponent = cx.unary_of(negative, UnaryFn::Expm1).or_else(|_| {
+        let difference = cx.binary_of(negative, BinaryFn::Sub)?;
+        guard!(cx.is_splat_of(difference.rhs, 1.0));
+        cx.unary_of(difference.lhs, UnaryFn::Exp)
+    })?;
+    let is_guarded = |(tested, positive, negative)| {
+        tested == x && negative == x && cx.is_splat_of(positive, 0.0)
+    };
+    guard!(exponent == x || by_sign(cx, exponent).is_ok_and(is_guarded));
+    replace(cx.build(tfl::Elu { x }, cx.ty(x)))
 }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use crate::prelude::*;
 
 /// No formula that a rule looks for is deeper, and this bounds the work on any graph.
-const MAX_DEPTH: usize = 7;
+pub(super) const MAX_DEPTH: usize = 7;
 
 /// Whether two coefficients differ by no more than a few roundings to `f32`.
 pub(super) fn is_close(a: f64, b: f64) -> bool {
@@ -73,6 +73,16 @@ impl Cubic {
         }
         let op = cx.def::<Binary>(value)?;
         guard!(op.activation == Activation::None);
+        Cubic::of_binary(cx, &op, x, depth)
+    }
+
+    /// What `op` computes before its activation, as a polynomial in `x`.
+    pub(super) fn before_activation(cx: &Cx<'_>, op: &Binary, x: Value) -> Attempt<Cubic> {
+        Cubic::of_binary(cx, op, x, 0)
+    }
+
+    fn of_binary(cx: &Cx<'_>, op: &Binary, x: Value, depth: usize) -> Attempt<Cubic> {
+        let of = |value| Cubic::at_depth(cx, value, x, depth + 1);
         match op.function {
             BinaryFn::Add => Ok(of(op.lhs)?.plus(of(op.rhs)?)),
             BinaryFn::Sub => Ok(of(op.lhs)?.plus(of(op.rhs)?.scaled(-1.0))),

@@ -1,10 +1,20 @@
 //! Short runs of arithmetic that one op can do.
 
-use super::algebra::is_close;
+use reknit_ir::OpKind;
+
+use super::{FAST_RANK, algebra::is_close};
 use crate::prelude::*;
 
-pub(super) const RULES: &[Rule] =
-    rules![recognize_mean, merge_scalings, recognize_square, recognize_squared_difference];
+pub(super) const SCALINGS: &[Rule] = rules![recognize_mean, merge_scalings];
+pub(super) const SQUARES: &[Rule] = rules![recognize_square, recognize_squared_difference];
+pub(super) const SIMPLIFYING: &[Rule] = rules![
+    move_constant_right,
+    merge_addends,
+    remove_computed_zero,
+    absorb_operand,
+    simplify_power,
+    divide_by_multiplying,
+];
 
 /// Matches `x · c` or `x / c` on floats, and gives `x`, the factor and the divisor.
 fn scaling(cx: &Cx<'_>, op: &Match<Binary>) -> Attempt<(Value, f64, f64)> {
@@ -69,4 +79,96 @@ fn recognize_squared_difference(cx: &Cx<'_>, square: Match<tfl::Square>) -> Rewr
     );
     require!(cx.has_one_user(square.x), "the difference is also used elsewhere");
     replace(cx.binary(BinaryFn::SquaredDifference, difference.lhs, difference.rhs)?)
+}
+
+/// `c ∘ x` → `x ∘ c`, for an op that commutes.
+fn move_constant_right(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
+    guard!(op.function.is_commutative() && op.kind.builtin.is_some());
+    guard!(cx.constant(op.lhs).is_ok() && cx.constant(op.rhs).is_err());
+    replace(cx.build(Binary { lhs: op.rhs, rhs: op.lhs, ..op.view }, cx.ty(op.result)))
+}
+
+/// `(x + a) + b` → `x + (a + b)`.
+fn merge_addends(cx: &Cx<'_>, outer: Match<Binary>) -> Rewrite {
+    /// Adding and taking away a number this large is how programs round.
+    const ROUNDING_ADDEND: f64 = 1024.0;
+    guard!(outer.function == BinaryFn::Add);
+    let (sum, b) = cx.with_constant(&outer)?;
+    let (x, a) = cx.with_constant(&cx.binary_of(sum, BinaryFn::Add)?.view)?;
+    guard!(cx.rank(outer.result)? <= FAST_RANK);
+    cx.require_one_user(sum)?;
+    require!(
+        !cx.is_float(x) || !cx.splat(a).is_ok_and(|a| a.abs() >= ROUNDING_ADDEND),
+        "the first addend is large enough to round `x` on purpose"
+    );
+    require!(
+        count(&cx.broadcast_shape(&[a, b])?) <= count(&cx.shape(a)?).max(count(&cx.shape(b)?)),
+        "the sum of the constants would be larger than either"
+    );
+    let rhs = cx.binary(BinaryFn::Add, a, b)?;
+    replace(cx.build(Binary { lhs: x, rhs, ..outer.view }, cx.ty(outer.result)))
+}
+
+/// `x ± z` → `x`, and `z − x` → `−x`, where `z` is `zeros_like(y)` or `y − y`.
+fn remove_computed_zero(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
+    guard!(matches!(op.function, BinaryFn::Add | BinaryFn::Sub));
+    let is_zero = |value: Value| {
+        cx.def::<tfl::ZerosLike>(value).is_ok()
+            || cx.binary_of(value, BinaryFn::Sub).is_ok_and(|sub| sub.lhs == sub.rhs)
+    };
+    let x = if is_zero(op.rhs) { op.lhs } else { op.rhs };
+    guard!(is_zero(op.rhs) || is_zero(op.lhs));
+    guard!(op.activation == Activation::None && cx.dtype(x).is_ok());
+    require!(cx.shape(x)? == cx.shape(op.result)?, "the zeros also broadcast the other operand");
+    let is_subtracted = op.function == BinaryFn::Sub && !is_zero(op.rhs);
+    guard!(!is_subtracted || tfl::Neg::KIND.kernel.version(&cx.ty(x)).is_some());
+    replace(if is_subtracted { cx.unary(UnaryFn::Neg, x)? } else { x })
+}
+
+/// `x · 0` → `0`, `x ∧ false` → `false` and `x ∨ true` → `true`.
+fn absorb_operand(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
+    let absorbing = match op.function {
+        BinaryFn::Mul | BinaryFn::And => 0.0,
+        BinaryFn::Or if cx.dtype(op.result)? == DType::Bool => 1.0,
+        _ => return Err(NoMatch),
+    };
+    let (_, c) = op.orders().find(|&(_, c)| cx.is_splat_of(c, absorbing)).ok_or(NoMatch)?;
+    require!(cx.ty(c) == cx.ty(op.result), "the result is larger than the constant");
+    replace(c)
+}
+
+/// `x²` → `x · x`, `x^½` → `sqrt(x)` and `x^−½` → `rsqrt(x)`.
+fn simplify_power(cx: &Cx<'_>, pow: Match<tfl::Pow>) -> Rewrite {
+    let (x, exponent) = (pow.lhs, cx.splat(pow.rhs)?);
+    guard!(cx.ty(x) == cx.ty(pow.result));
+    replace(match exponent {
+        2.0 => {
+            let fused_activation_function = Activation::None;
+            cx.build(tfl::Mul { lhs: x, rhs: x, fused_activation_function }, cx.ty(x))
+        }
+        0.5 => cx.unary(UnaryFn::Sqrt, x)?,
+        -0.5 => cx.unary(UnaryFn::Rsqrt, x)?,
+        _ => return Err(NoMatch),
+    })
+}
+
+/// `x / c` → `x · (1 / c)`.
+fn divide_by_multiplying(cx: &Cx<'_>, div: Match<tfl::Div>) -> Rewrite {
+    const STEPS: [OpKind; 4] =
+        [tfl::Floor::KIND, tfl::Ceil::KIND, tfl::Round::KIND, tfl::Cast::KIND];
+    guard!(cx.is_plain_constant(div.rhs) && cx.is_float(div.rhs));
+    // 41 · (1 / 41) is just below 1.
+    require!(
+        !cx.users(div.result).iter().any(|&user| STEPS.contains(&cx.body()[user].kind)),
+        "the quotient is rounded to an integer, so its last bit matters"
+    );
+    let rhs = cx.binary(BinaryFn::Div, cx.scalar(div.rhs, 1.0)?, div.rhs)?;
+    // The reciprocal of more than a quarter of the largest float is subnormal.
+    let fourfold = cx.binary(BinaryFn::Mul, div.rhs, cx.scalar(div.rhs, 4.0)?)?;
+    require!(
+        cx.holds(rhs, Property::Finite) && cx.holds(fourfold, Property::Finite),
+        "the reciprocal is out of a float's range"
+    );
+    let fused_activation_function = div.fused_activation_function;
+    replace(cx.build(tfl::Mul { lhs: div.lhs, rhs, fused_activation_function }, cx.ty(div.result)))
 }

@@ -2,11 +2,14 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
-use super::algebra::{Cubic, Product, is_close};
+use super::{
+    algebra::{Cubic, MAX_DEPTH, Product, is_close},
+    erfc,
+};
 use crate::prelude::*;
 
-pub(super) const RULES: &[Rule] =
-    rules![recognize_logistic, recognize_softmax, recognize_hard_swish, recognize_gelu];
+pub(super) const RULES: &[Rule] = rules![recognize_logistic, recognize_hard_swish, recognize_gelu];
+pub(super) const SHARED: &[Rule] = rules![recognize_shared_gelu];
 
 /// Matches `1 + y`, and gives `y`.
 fn one_plus(cx: &Cx<'_>, value: Value) -> Attempt<Value> {
@@ -21,47 +24,6 @@ fn recognize_logistic(cx: &Cx<'_>, div: Match<tfl::Div>) -> Rewrite {
     let x = cx.unary_of(cx.unary_of(one_plus(cx, div.rhs)?, UnaryFn::Exp)?, UnaryFn::Neg)?;
     guard!(cx.ty(x) == cx.ty(div.rhs));
     replace(cx.binary(BinaryFn::Mul, div.lhs, cx.unary(UnaryFn::Logistic, x)?)?)
-}
-
-/// Matches a reduction of `input` along one axis, which it keeps, and gives the axis.
-fn reduced_axis(
-    cx: &Cx<'_>,
-    value: Value,
-    kind: reknit_ir::OpKind,
-    input: Value,
-) -> Attempt<usize> {
-    // Broadcasting brings back the leading axes that a reshape drops.
-    let aligned = shape::with_rank(&cx.shape(value)?, cx.rank(input)?);
-    let kept = cx.def::<tfl::Reshape>(value).map_or(value, |reshape| reshape.input);
-    guard!(cx.shape(kept)? == aligned && cx.rank(value)? <= cx.rank(input)?);
-    let op = cx.def::<Reduction>(kept)?;
-    guard!(op.kind == kind && op.input() == input && op.keeps_dims());
-    let &[axis] = &cx.axes(op.axes(), input)?[..] else {
-        return Err(blocked!("it runs along more than one axis"));
-    };
-    Ok(axis)
-}
-
-/// `e / sum(e)`, where `e` is `exp(x − max(x))` or `exp(x)` → `softmax(x)`.
-fn recognize_softmax(cx: &Cx<'_>, div: Match<tfl::Div>) -> Rewrite {
-    guard!(div.fused_activation_function == Activation::None && cx.is_float(div.result));
-    let exponent = cx.unary_of(div.lhs, UnaryFn::Exp)?;
-    let axis = reduced_axis(cx, div.rhs, tfl::Sum::KIND, div.lhs)?;
-    // Subtracting anything that is the same all along the axis changes nothing.
-    let is_shifted = |sub: &Match<Binary>| {
-        reduced_axis(cx, sub.rhs, tfl::ReduceMax::KIND, sub.lhs).is_ok_and(|it| it == axis)
-    };
-    let x = cx
-        .binary_of(exponent, BinaryFn::Sub)
-        .ok()
-        .filter(is_shifted)
-        .map_or(exponent, |sub| sub.lhs);
-    let axis_last = concat(&[&shape::other_axes(cx.rank(x)?, &[axis]), &[axis]]);
-    let input = cx.transpose(x, &axis_last)?;
-    replace(cx.transpose(
-        cx.build(tfl::Softmax { input, beta: 1.0 }, cx.ty(input)),
-        &shape::invert(&axis_last),
-    )?)
 }
 
 /// Replaces `c · x · gate` by a multiple of `function(x)`, where `recognize` tells, from `gate`
@@ -90,11 +52,18 @@ fn gated(
 /// `x · relu6(x + 3) / 6` → `hard_swish(x)`.
 fn recognize_hard_swish(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
     gated(cx, &op, |gate, x| {
-        let clamp = cx.def::<Unary>(gate)?;
-        let (0.0, top @ (1.0 | 6.0)) = clamp.function.clamp_range().ok_or(NoMatch)? else {
+        let fused = cx.def::<Binary>(gate);
+        let clamp = match &fused {
+            Ok(op) => op.activation.function().ok_or(NoMatch)?,
+            Err(_) => cx.def::<Unary>(gate)?.function,
+        };
+        let (0.0, top @ (1.0 | 6.0)) = clamp.clamp_range().ok_or(NoMatch)? else {
             return Err(NoMatch);
         };
-        let ramp = Cubic::of(cx, clamp.input, x)?;
+        let ramp = match fused {
+            Ok(op) => Cubic::before_activation(cx, &op, x)?,
+            Err(_) => Cubic::of(cx, cx.def::<Unary>(gate)?.input, x)?,
+        };
         require!(
             ramp.is_close_to([top / 2.0, top / 6.0, 0.0, 0.0]),
             "the ramp does not run from −3 to 3"
@@ -106,18 +75,54 @@ fn recognize_hard_swish(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
 /// `x · (1 + erf(x / √2)) / 2`, with `erfc` or in its approximation by `tanh` → `gelu(x)`.
 fn recognize_gelu(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
     gated(cx, &op, |gate, x| {
-        let (shifted, slope) = (one_plus(cx, gate), FRAC_2_PI.sqrt());
-        let curve = cx.def::<Unary>(*shifted.as_ref().unwrap_or(&gate))?;
-        let (function, argument) = match (shifted.is_ok(), curve.function) {
-            (true, UnaryFn::Erf) => (UnaryFn::Gelu, [0.0, FRAC_1_SQRT_2, 0.0, 0.0]),
-            (false, UnaryFn::Erfc) => (UnaryFn::Gelu, [0.0, -FRAC_1_SQRT_2, 0.0, 0.0]),
-            (true, UnaryFn::Tanh) => (UnaryFn::GeluTanh, [0.0, slope, 0.0, 0.044715 * slope]),
-            _ => return Err(NoMatch),
-        };
-        require!(
-            Cubic::of(cx, curve.input, x)?.is_close_to(argument),
-            "its coefficients are not those of GELU"
-        );
+        let function = gelu_of_gate(cx, gate, x)?;
+        require!(is_private(cx, gate, x), "a part of the formula is also used elsewhere");
         Ok((function, 0.5))
     })
+}
+
+/// The same where a part of the formula stays for its other users.
+fn recognize_shared_gelu(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
+    gated(cx, &op, |gate, x| Ok((gelu_of_gate(cx, gate, x).or(Err(NoMatch))?, 0.5)))
+}
+
+/// The GELU that is `x · gate / 2`.
+fn gelu_of_gate(cx: &Cx<'_>, gate: Value, x: Value) -> Attempt<UnaryFn> {
+    let (shifted, slope) = (one_plus(cx, gate), FRAC_2_PI.sqrt());
+    let curve = curve(cx, *shifted.as_ref().unwrap_or(&gate))?;
+    let (function, argument) = match (shifted.is_ok(), curve.function) {
+        (true, UnaryFn::Erf) => (UnaryFn::Gelu, [0.0, FRAC_1_SQRT_2, 0.0, 0.0]),
+        (false, UnaryFn::Erfc) => (UnaryFn::Gelu, [0.0, -FRAC_1_SQRT_2, 0.0, 0.0]),
+        (true, UnaryFn::Tanh) => (UnaryFn::GeluTanh, [0.0, slope, 0.0, 0.044715 * slope]),
+        _ => return Err(NoMatch),
+    };
+    require!(
+        Cubic::of(cx, curve.input, x)?.is_close_to(argument),
+        "its coefficients are not those of GELU"
+    );
+    Ok(function)
+}
+
+/// The function of one tensor that gives `value`. LiteRT has no error function, so converters
+/// leave TensorFlow's op in the graph, or a polynomial in its place.
+fn curve(cx: &Cx<'_>, value: Value) -> Attempt<Unary> {
+    let op = cx.def::<Op>(value)?;
+    match (op.kind.name, &op.operands[..]) {
+        ("tf.Erf", &[input]) => Ok(Unary { function: UnaryFn::Erf, input }),
+        ("tf.Erfc", &[input]) => Ok(Unary { function: UnaryFn::Erfc, input }),
+        (_, &[_, _, _]) => Ok(Unary { function: UnaryFn::Erfc, input: erfc::argument(cx, value)? }),
+        _ => op.view.view().ok_or(NoMatch),
+    }
+}
+
+/// Whether all the arithmetic between `x` and `value` serves only `value`.
+fn is_private(cx: &Cx<'_>, value: Value, x: Value) -> bool {
+    fn within(cx: &Cx<'_>, value: Value, x: Value, reach: usize) -> bool {
+        let Some(op) = cx.def::<Op>(value).ok().filter(|_| value != x && reach > 0) else {
+            return true;
+        };
+        op.operands.is_empty()
+            || cx.has_one_user(value) && op.operands.iter().all(|&it| within(cx, it, x, reach - 1))
+    }
+    within(cx, value, x, MAX_DEPTH)
 }

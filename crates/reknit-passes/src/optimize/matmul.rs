@@ -1,6 +1,7 @@
 use crate::prelude::*;
 
 pub(super) const RULES: &[Rule] = rules![matmul_to_dense, fold_transpose_into_matmul];
+pub(super) const ADJOINTS: &[Rule] = rules![fold_transpose_into_matmul];
 
 /// `batch_matmul(x, w)` → `fully_connected(x, wᵀ)`, for a matrix of weights.
 fn matmul_to_dense(cx: &Cx<'_>, op: Match<tfl::BatchMatmul>) -> Rewrite {

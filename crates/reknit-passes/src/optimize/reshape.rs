@@ -2,6 +2,7 @@
 
 use reknit_ir::{Traits, Values};
 
+use super::{CANONICALIZE, FAST_RANK};
 use crate::prelude::*;
 
 pub(super) const MERGING: &[Rule] = rules![merge_reshapes];
@@ -11,11 +12,14 @@ pub(super) const SINKING: &[Rule] = rules![
     fold_reshape_into_dense,
     sink_reshapes_past_matmul
 ];
+pub(super) const PLAIN_SINKING: &[Rule] = rules![sink_reshape_past_arithmetic];
+pub(super) const INTO_DENSE: &[Rule] = rules![fold_reshape_into_dense];
 pub(super) const KEEP_DIMS: &[Rule] = rules![keep_reduced_dims];
 
 /// `reshape(reshape(x))` → `reshape(x)`.
 fn merge_reshapes(cx: &Cx<'_>, outer: Match<tfl::Reshape>) -> Rewrite {
     let inner = cx.def::<tfl::Reshape>(outer.input)?;
+    guard!(cx.options().flag(&CANONICALIZE));
     replace(cx.reshape(inner.input, &cx.shape(outer.result)?)?)
 }
 
@@ -40,7 +44,11 @@ fn sink_reshape(cx: &Cx<'_>, op: Match<Elementwise>) -> Rewrite {
 
     let regrouped = |&operand: &Value| {
         let shape = cx.shape(operand)?;
-        if shape.is_empty() && op.kind.is(Traits::BROADCASTS) {
+        let is_tail = outer.ends_with(&shape) && inner.ends_with(&shape);
+        if is_tail
+            && (shape.is_empty() || cx.constant(operand).is_ok())
+            && op.kind.is(Traits::BROADCASTS)
+        {
             return Ok(operand);
         }
         let source = cx.def::<tfl::Reshape>(operand).map(|reshape| reshape.input);
@@ -55,6 +63,23 @@ fn sink_reshape(cx: &Cx<'_>, op: Match<Elementwise>) -> Rewrite {
     };
     let operands = op.operands.iter().map(regrouped).collect::<Attempt<Values>>()?;
     replace(cx.reshape(rebuild(cx, &op, operands, &inner), &outer)?)
+}
+
+/// The same for `a ∘ b`, if the other operand can stay as it is or may become a layer's bias.
+fn sink_reshape_past_arithmetic(cx: &Cx<'_>, op: Match<Broadcasting>) -> Rewrite {
+    let reshape = op.operands.iter().find_map(|&it| cx.def::<tfl::Reshape>(it).ok());
+    let source = reshape.ok_or(NoMatch)?.input;
+    let (inner, outer) = (cx.shape(source)?, cx.shape(op.result)?);
+    guard!(inner.len().max(outer.len()) <= FAST_RANK && cx.dtype(source)? == cx.dtype(op.result)?);
+    let follows_dense = cx.def::<tfl::FullyConnected>(source).is_ok();
+    for &operand in &op.operands {
+        let shape = cx.shape(operand)?;
+        guard!(match cx.def::<tfl::Reshape>(operand) {
+            Ok(other) => cx.shape(other.input)? == inner,
+            Err(_) => follows_dense || inner.ends_with(&shape) && outer.ends_with(&shape),
+        });
+    }
+    sink_reshape(cx, cx.op(op.id)?)
 }
 
 /// Whether no operand or result of `op` has a scale for each index along some axis.
@@ -74,7 +99,7 @@ pub(super) fn rebuild(cx: &Cx<'_>, op: &Op, operands: Values, shape: &[usize]) -
 
 /// The dense layer on `input`, if it can give its result in the shape `wanted` by itself. It can
 /// keep the input's leading axes, or join them into one.
-fn dense_in_shape(
+pub(super) fn dense_in_shape(
     cx: &Cx<'_>,
     dense: &Match<tfl::FullyConnected>,
     input: Value,

@@ -1,16 +1,24 @@
-//! Rules that would hide patterns from other passes, and so run last.
+//! Rules that would hide patterns from the passes that move reshapes, and so run after them.
 
+use reknit_ir::{OpId, Traits};
 use reknit_rewrite::Eagerness;
 
 use super::reshape::{is_per_tensor, rebuild};
 use crate::prelude::*;
 
-pub(super) const RULES: &[Rule] =
-    rules![fold_constant_broadcast, fold_reshape_into_reduction, drop_leading_reshape];
+pub(super) const RULES: &[Rule] = rules![fold_constant_broadcast];
+pub(super) const CONSTANTS: &[Rule] = rules![respell_constant];
+pub(super) const RESHAPES: &[Rule] = rules![fold_reshape_into_reduction, drop_leading_reshape];
 
 /// A `broadcast_to` of a constant that no op could absorb → a constant.
 fn fold_constant_broadcast(cx: &Cx<'_>, op: Match<tfl::BroadcastTo>) -> Rewrite {
     replace(cx.fold(&cx.body()[op.id], &cx.ty(op.result), Eagerness::Insistent)?)
+}
+
+/// `tfl.pseudo_const` → `arith.constant`, so that equal constants merge.
+fn respell_constant(cx: &Cx<'_>, op: Match<tfl::Const>) -> Rewrite {
+    guard!(cx.options().flag(&super::CANONICALIZE));
+    replace(cx.build_constant(cx.constant(op.result)?))
 }
 
 /// `reshape(reduce(x))` → `reduce(x)`, keeping or dropping its axes. The reshape may have sunk past
@@ -42,12 +50,15 @@ fn reduced_into(cx: &Cx<'_>, value: Value, shape: &[usize], reach: usize) -> Att
 
 /// `op(reshape(x), y)` → `op(x, y)`, if the reshape only adds axes that broadcasting adds too.
 fn drop_leading_reshape(cx: &Cx<'_>, op: Match<Broadcasting>) -> Rewrite {
+    guard!(op.operands.iter().any(|&it| cx.def::<tfl::Reshape>(it).is_ok()));
     let shape = cx.shape(op.result)?;
     guard!(shape.len() <= op.kind.kernel.max_rank);
     let without = |at: usize| {
         let reshape = cx.def::<tfl::Reshape>(op.operands[at])?;
         let wide = cx.shape(reshape.result)?;
         guard!(shape::with_rank(&cx.shape(reshape.input)?, wide.len()) == wide);
+        let broadcasts = |&user: &OpId| cx.body()[user].kind.is(Traits::BROADCASTS);
+        guard!(cx.users(reshape.result).iter().all(broadcasts));
         let new = op.with_operand(at, reshape.input);
         guard!(cx.broadcast_shape(&new.operands)? == shape);
         Ok(new)
