@@ -106,7 +106,7 @@ fn diff_tells_ops_and_weights_apart() {
         the models have the same ops, weights and quantization
     "#]],
     );
-    project.write("new.mlir", &MODEL.replace("6.0]", "7.0]").replace("multiply", "divide"));
+    project.write("new.mlir", &MODEL.replace("6.0]", "7.0]").replace("multiply", "minimum"));
     check(
         &project,
         "diff model.mlir new.mlir",
@@ -116,7 +116,7 @@ fn diff_tells_ops_and_weights_apart() {
         ~ #0 tfl.fully_connected -> tensor<1x3xf32>
               filter: [1.0, 4.0, 2.0, 5.0, 3.0, 6.0] → [1.0, 4.0, 2.0, 5.0, 3.0, 7.0]
         - #1 tfl.mul -> tensor<1x3xf32>
-        + #1 tfl.div -> tensor<1x3xf32>
+        + #1 tfl.minimum -> tensor<1x3xf32>
         1 removed, 1 added, 1 changed
     "#]],
     );
