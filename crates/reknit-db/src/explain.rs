@@ -4,9 +4,8 @@ mod flow;
 
 use std::collections::BTreeMap;
 
-use reknit_ir::{Body, Op, OpId, OpSource, Traits, interfaces::Affine, tfl};
+use reknit_ir::{Body, OpId, OpSource, Traits, cost};
 use reknit_syntax::Position;
-use reknit_tensor::shape;
 use rustc_hash::FxHashSet;
 
 use self::flow::{Flow, Node, Reach};
@@ -140,21 +139,6 @@ fn describe(Entry { body, .. }: &Entry<'_>, id: OpId) -> OutputOp {
         activation: op.activation().function().map(|_| op.activation().name()),
         ty: types.join(", "),
         is_constant: op.kind.is(Traits::CONSTANT),
-        multiply_adds: multiply_adds(body, op).unwrap_or(0),
+        multiply_adds: cost::multiply_adds(body, op).unwrap_or(0),
     }
-}
-
-/// Of convolutions and matrix products, which outweigh all the rest.
-fn multiply_adds(body: &Body, op: &Op) -> Option<u64> {
-    let terms = match (op.view::<Affine>(), op.view::<tfl::BatchMatmul>()) {
-        (Some(layer), _) => {
-            let filter = body[layer.filter()].static_shape()?;
-            shape::count(filter).checked_div(*filter.get(layer.channel_axis())?)?
-        }
-        (_, Some(matmul)) => {
-            *body[matmul.x].static_shape()?.iter().nth_back(usize::from(matmul.adj_x))?
-        }
-        _ => return None,
-    };
-    Some((shape::count(body[op.results[0]].static_shape()?) as u64).saturating_mul(terms as u64))
 }

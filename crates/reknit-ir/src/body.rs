@@ -186,6 +186,10 @@ impl Body {
         Value::new(self.types.len() - 1)
     }
 
+    pub fn set_type(&mut self, value: Value, ty: Type) {
+        self.types[value.index()] = ty;
+    }
+
     pub fn add_block(&mut self, arguments: impl IntoIterator<Item = Type>) -> BlockId {
         let arguments = arguments.into_iter().map(|ty| self.add_value(ty)).collect();
         self.blocks.push(Block { arguments, first: None, last: None });

@@ -1,6 +1,7 @@
 //! The op tables, a module for each dialect.
 
 pub mod chlo;
+pub mod foreign;
 pub mod func;
 pub mod stablehlo;
 pub mod tfl;
@@ -8,6 +9,6 @@ pub mod tfl;
 use crate::OpKind;
 
 pub(crate) fn all() -> impl Iterator<Item = OpKind> {
-    let tables = [func::TABLE, stablehlo::TABLE, chlo::TABLE].into_iter();
+    let tables = [func::TABLE, stablehlo::TABLE, chlo::TABLE, foreign::TABLE].into_iter();
     tables.chain(tfl::TABLES.iter().copied()).flatten().copied()
 }

@@ -8,6 +8,7 @@ mod body;
 mod codec;
 mod constant;
 mod copy;
+pub mod cost;
 mod def_use;
 mod dialects;
 mod forms;
@@ -31,7 +32,7 @@ pub use crate::{
     constant::{Constant, Recipe, Slot, Source},
     copy::Copier,
     def_use::DefUse,
-    dialects::{chlo, func, stablehlo, tfl},
+    dialects::{chlo, foreign, func, stablehlo, tfl},
     location::{Frame, LocationId, Locations},
     lower::{is_weight, lower, parse_type},
     module::{Function, Header, Module, OpSource, SlotData},

@@ -2,6 +2,7 @@
 //!
 //! A rewrite may change how floats are rounded, but never the function.
 
+mod adapt;
 mod general;
 mod legalize;
 mod optimize;

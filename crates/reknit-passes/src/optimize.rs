@@ -13,7 +13,9 @@ mod logic;
 mod matmul;
 mod movement;
 mod normalization;
+mod order;
 mod products;
+mod rank;
 mod reduction;
 mod repair;
 mod reshape;
@@ -23,7 +25,11 @@ mod views;
 
 use reknit_rewrite::{Action, Pass, PassOption};
 
-pub(crate) use self::transpose::MERGING as MERGE_TRANSPOSES;
+pub(crate) use self::{
+    order::REORDER_OPS,
+    rank::REDUCE_RANKS,
+    transpose::{MERGING as MERGE_TRANSPOSES, PUSH_TRANSPOSES},
+};
 use crate::general::identities;
 
 /// Delegates and the fast kernels broadcast up to this rank.
@@ -45,13 +51,14 @@ pub(crate) static OPTIMIZE_BROADCASTS: Pass = Pass {
     name: "tfl-optimize-broadcast-like",
     summary: "Lets ops broadcast their operands by themselves.",
     action: Action::Rules(&[identities::RULES, reshape::MERGING, broadcast::RULES]),
+    options: &[&broadcast::TRUST_DYNAMIC],
     ..Pass::PLAIN
 };
 
 pub(crate) static OPTIMIZE_MATMULS: Pass = Pass {
     name: "tfl-optimize-batch-matmul",
     summary: "Makes dense layers of products with weights, and folds transposes into the rest.",
-    action: Action::Rules(&[transpose::MERGING, matmul::RULES]),
+    action: Action::Rules(&[transpose::MERGING, matmul::RULES, matmul::SPECIAL_PRODUCTS]),
     ..Pass::PLAIN
 };
 

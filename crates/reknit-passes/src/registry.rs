@@ -2,7 +2,7 @@
 
 use reknit_rewrite::{Options, Pass, RuleName};
 
-use crate::{general, legalize, optimize, prepare, quantize};
+use crate::{adapt, general, legalize, optimize, prepare, quantize};
 
 /// Every pass that `opt` can run.
 pub static PASSES: &[&Pass] = &[
@@ -26,8 +26,18 @@ pub static PASSES: &[&Pass] = &[
     &optimize::OPTIMIZE_BROADCASTS,
     &optimize::OPTIMIZE_MATMULS,
     &optimize::RECOGNIZE_FUNCTIONS,
+    &optimize::PUSH_TRANSPOSES,
+    &optimize::REDUCE_RANKS,
+    &optimize::REORDER_OPS,
     &optimize::TIDY,
     &quantize::FUSE_QDQ,
+    &adapt::CLAMP_INFINITIES,
+    &adapt::COUNT_ARITHMETIC,
+    &adapt::NARROW_WEIGHTS,
+    &adapt::NARROW_X64,
+    &adapt::SPLIT_STATES,
+    &adapt::UNFOLD_SPLATS,
+    &adapt::WIDEN_BF16,
 ];
 
 /// Passes in order, each with its options.

@@ -153,7 +153,8 @@ impl Cx<'_> {
         if shape::is_identity(permutation) {
             return Ok(input);
         }
-        let shape = pick(&self.shape(input)?, permutation);
+        let shape = self.ty(input).shape().map(|shape| pick(shape, permutation));
+        let shape = shape.ok_or_else(|| blocked!("the rank is not known"))?;
         let ty = rearranged(&self.ty(input), &shape, |axis| {
             permutation.iter().position(|&it| it == axis)
         })?;

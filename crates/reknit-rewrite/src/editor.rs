@@ -98,6 +98,11 @@ impl<'a> Editor<'a> {
         id
     }
 
+    /// Gives `value` another type. Its op and its users must be made to agree.
+    pub fn retype(&mut self, value: Value, ty: Type) {
+        self.body.to_mut().set_type(value, ty);
+    }
+
     pub fn move_before(&mut self, op: OpId, anchor: OpId) {
         let body = self.body.to_mut();
         let block = body.block_of(anchor).unwrap_or(Body::ENTRY);

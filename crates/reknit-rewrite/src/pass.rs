@@ -13,6 +13,8 @@ pub enum Property {
     NonZero,
     /// Within the range of an `i32`.
     FitsI32,
+    /// From −8 to 7.
+    FitsI4,
     /// Greater than −128.
     AboveI8Min,
 }
@@ -23,6 +25,7 @@ impl Property {
             Property::Finite => tensor.all(f64::is_finite),
             Property::NonZero => tensor.all(|value| value != 0.0),
             Property::FitsI32 => tensor.all(|value| value.abs() <= i32::MAX.into()),
+            Property::FitsI4 => tensor.all(|value| (-8.0..=7.0).contains(&value)),
             Property::AboveI8Min => tensor.all(|value| value > i8::MIN.into()),
         }
     }

@@ -2,6 +2,7 @@
 //! No rule here leaves more transposes than it found.
 
 use reknit_ir::{OpId, Traits, Values};
+use reknit_rewrite::{Action, Pass};
 
 use super::reshape::{is_per_tensor, rebuild};
 use crate::prelude::*;
@@ -15,6 +16,13 @@ pub(super) const SINKING: &[Rule] = rules![
     sink_transpose_past_slice,
     sink_transpose_past_reduction,
 ];
+
+pub(crate) static PUSH_TRANSPOSES: Pass = Pass {
+    name: "tfl-push-transpose-through-ewise",
+    summary: "Moves transposes below the arithmetic on them.",
+    action: Action::Rules(&[rules![push_transpose]]),
+    ..Pass::PLAIN
+};
 
 /// `transpose(transpose(x))` → `transpose(x)`, or `x`.
 fn merge_transposes(cx: &Cx<'_>, outer: Match<tfl::Transpose>) -> Rewrite {
@@ -85,7 +93,7 @@ fn untransposed_operands(cx: &Cx<'_>, id: OpId) -> Attempt<(Dims, Values)> {
 
 /// The shape that `result` has before it is transposed by `permutation`.
 fn shape_before(cx: &Cx<'_>, result: Value, permutation: &[usize]) -> Attempt<Dims> {
-    Ok(pick(&cx.shape(result)?, &shape::invert(permutation)))
+    Ok(pick(cx.ty(result).shape().ok_or(NoMatch)?, &shape::invert(permutation)))
 }
 
 /// `op(transpose(x), y)` → `transpose(op(x, y))`, for an elementwise `op` and a `y` that is
@@ -94,6 +102,17 @@ fn sink_transpose(cx: &Cx<'_>, op: Match<Elementwise>) -> Rewrite {
     let (permutation, operands) = untransposed_operands(cx, op.id)?;
     let result = rebuild(cx, &op, operands, &shape_before(cx, op.result, &permutation)?);
     replace(cx.transpose(result, &permutation)?)
+}
+
+/// The same for an op that broadcasts, unless the transpose would then move more elements.
+fn push_transpose(cx: &Cx<'_>, op: Match<Broadcasting>) -> Rewrite {
+    let transposes = || op.operands.iter().filter(|&&it| cx.def::<tfl::Transpose>(it).is_ok());
+    guard!(transposes().next().is_some());
+    require!(
+        transposes().any(|&it| cx.ty(it).shape() == cx.ty(op.result).shape()),
+        "the result is larger than what is transposed"
+    );
+    sink_transpose(cx, cx.op(op.id)?)
 }
 
 /// `concatenation(transpose(x)…)` → `transpose(concatenation(x…))`.
@@ -123,6 +142,7 @@ fn sink_transpose_past_slice(cx: &Cx<'_>, op: Match<tfl::Slice>) -> Rewrite {
         cx.ints(op.begin)?.into_iter().filter_map(|start| start.try_into().ok()).collect();
     guard!(starts.len() == permutation.len() && cx.rank(op.result)? == starts.len());
     let starts = pick(&starts, &shape::invert(&permutation));
+    guard!(cx.ty(op.result).static_shape().is_some());
     replace(cx.transpose(
         cx.slice(input, &starts, &shape_before(cx, op.result, &permutation)?)?,
         &permutation,

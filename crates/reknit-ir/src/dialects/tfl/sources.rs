@@ -33,7 +33,7 @@ ops! {
         .typed("i32/64, T -> T; f32 f16 f8E4M3FN f8E5M2 i32 i64 i1 qi8 qi16 string")
         .demands(&[Like(1, "input and result")]);
     /// Zeros in the shape of a tensor.
-    ZerosLike = "tfl.zeros_like"(input) .builtin(93, 67).takes(&[(WIDE, 1)])
+    ZerosLike = "tfl.zeros_like"(input) .is(Traits::ELEMENTWISE).builtin(93, 67).takes(&[(WIDE, 1)])
         .typed("T -> T; i64 i32 f32").verify(checks::same_type);
     /// The numbers from `start` up to `limit`, in steps of `delta`.
     Range = "tfl.range"(start, limit, delta) .builtin(96, 73).takes(&[(F32.and(I32), 1), (I64, 2)])

@@ -1,0 +1,73 @@
+//! How much arithmetic an op takes.
+
+use reknit_tensor::shape;
+
+use crate::{Attr, Body, Op, Value, interfaces::Affine, tfl};
+
+/// What LiteRT's converter charges for an `exp` and the arithmetic around it.
+const TRANSCENDENTAL: u64 = 64;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Operations {
+    /// There is no estimate for this kind of op.
+    Uncounted,
+    /// It depends on a shape that is known only at run time.
+    Dynamic,
+    Known(u64),
+}
+
+fn elements(body: &Body, value: Value) -> Option<u64> {
+    Some(shape::count(body[value].static_shape()?) as u64)
+}
+
+/// Of convolutions and matrix products, which outweigh all the rest.
+pub fn multiply_adds(body: &Body, op: &Op) -> Option<u64> {
+    let per_channel = |filter: Value, axis: usize| {
+        elements(body, filter)?.checked_div(*body[filter].static_shape()?.get(axis)? as u64)
+    };
+    let (each, terms) = if let Some(layer) = op.view::<Affine>() {
+        (op.results[0], per_channel(layer.filter(), layer.channel_axis())?)
+    } else if let Some(layer) = op.view::<tfl::TransposeConv>() {
+        (layer.input, per_channel(layer.weights, 3)?)
+    } else {
+        let matmul = op.view::<tfl::BatchMatmul>()?;
+        let depth = body[matmul.x].static_shape()?.iter().nth_back(usize::from(matmul.adj_x))?;
+        (op.results[0], *depth as u64)
+    };
+    Some(elements(body, each)?.saturating_mul(terms))
+}
+
+/// An estimate of all scalar operations, in which a multiply-add counts as two.
+pub fn operations(body: &Body, op: &Op) -> Operations {
+    let is_any = |kinds: &[crate::OpKind]| kinds.contains(&op.kind);
+    let size = |name| op.attrs.get(name).and_then(Attr::to_int).map_or(0, i64::unsigned_abs);
+    let (products, per_output) = if let Some(layer) = op.view::<Affine>() {
+        (multiply_adds(body, op), u64::from(body[layer.bias()].element().is_some()))
+    } else if is_any(&[tfl::TransposeConv::KIND, tfl::BatchMatmul::KIND]) {
+        (multiply_adds(body, op), 0)
+    } else if is_any(&[tfl::Add::KIND, tfl::Sub::KIND, tfl::Mul::KIND, tfl::Div::KIND]) {
+        (Some(0), 1)
+    } else if is_any(&[tfl::AddN::KIND]) {
+        (Some(0), op.operands.len().saturating_sub(1) as u64)
+    } else if is_any(&[tfl::AveragePool2d::KIND, tfl::MaxPool2d::KIND]) {
+        (Some(0), size("filter_height").saturating_mul(size("filter_width")))
+    } else if is_any(&[tfl::L2Normalization::KIND]) {
+        // A square, a sum and a division.
+        (Some(0), 3)
+    } else if is_any(&[
+        tfl::Logistic::KIND,
+        tfl::Tanh::KIND,
+        tfl::Softmax::KIND,
+        tfl::LogSoftmax::KIND,
+    ]) {
+        (Some(0), TRANSCENDENTAL)
+    } else {
+        return Operations::Uncounted;
+    };
+    match products.zip(elements(body, op.results[0])) {
+        Some((products, outputs)) => Operations::Known(
+            products.saturating_mul(2).saturating_add(outputs.saturating_mul(per_output)),
+        ),
+        None => Operations::Dynamic,
+    }
+}
