@@ -46,7 +46,9 @@ impl Compiler {
                 run.drop_unused_functions();
             }
         }
-        run.print(printing, file)
+        // Only the passes that fold every op give plain constants for resources.
+        let folded_resources = schedule.0.is_empty() || schedule.0.iter().any(|it| !it.0.folds);
+        run.print(Printing { folded_resources, ..printing }, file)
     }
 }
 
@@ -157,6 +159,10 @@ impl Resolver for Surroundings<'_, '_> {
             Symbol::Named(name) => name.clone(),
             _ => self.names.get(symbol).copied().cloned().unwrap_or_default(),
         }
+    }
+
+    fn resource_name(&self, constant: &Constant) -> Option<SmolStr> {
+        self.run.module.resource_name(constant).cloned()
     }
 
     fn value(&self, constant: &Constant) -> Option<Tensor> {

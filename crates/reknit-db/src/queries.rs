@@ -158,7 +158,8 @@ pub(crate) fn body<'db>(db: &'db dyn Db, stage: Stage<'db>) -> Option<Arc<Body>>
     }
     let function = module(db, stage.file(db)).function(stage.symbol(db))?;
     let mut body = function.body.clone()?;
-    if function.slots.len() > 1 {
+    // To merge equal weights is to fold.
+    if function.slots.len() > 1 && stage.pipeline(db).passes(db).iter().any(|pass| pass.folds) {
         let classes = slot_classes(db, Func::new(db, stage.file(db), function.symbol.clone()));
         if !classes.is_empty() {
             Arc::make_mut(&mut body).move_slots(|slot| {
@@ -252,6 +253,10 @@ impl Env for PassEnv<'_> {
 
     fn value(&self, constant: &Constant) -> Option<Tensor> {
         value(self.db, self.weight(constant)).clone()
+    }
+
+    fn is_resource(&self, constant: &Constant) -> bool {
+        module(self.db, self.stage.file(self.db)).resource_name(constant).is_some()
     }
 
     fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>> {

@@ -4,7 +4,7 @@ use std::ops::Index;
 
 use smallvec::SmallVec;
 
-use crate::{Attr, Attrs, Constant, OpKind, OpView, Slot, Source, Symbol, Traits, Type};
+use crate::{Attr, Attrs, Constant, OpKind, OpView, Slot, Symbol, Traits, Type};
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(
@@ -283,10 +283,7 @@ impl Body {
     /// Moves each weight to the slot that `f` gives, if it gives one.
     pub fn move_slots(&mut self, f: impl Fn(&Slot) -> Option<Slot>) {
         self.map_attrs(|attr| match attr {
-            Attr::Elements(constant) => match constant.source() {
-                Source::Slot(slot) => Some(Attr::Elements(constant.moved_to(f(slot)?))),
-                _ => None,
-            },
+            Attr::Elements(constant) => constant.moved(&f).map(Attr::Elements),
             _ => None,
         });
     }

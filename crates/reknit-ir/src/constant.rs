@@ -99,9 +99,18 @@ impl Constant {
         Some(tensor.to_ints().into_iter().map(|value| value as i64).collect())
     }
 
-    /// The same weight in another slot.
-    pub(crate) fn moved_to(&self, slot: Slot) -> Constant {
-        Constant::new(self.dtype(), self.shape(), Source::Slot(slot))
+    /// The same constant with its weights in other slots, if `f` moves any.
+    pub(crate) fn moved(&self, f: &dyn Fn(&Slot) -> Option<Slot>) -> Option<Constant> {
+        let source = match self.source() {
+            Source::Literal(_) => return None,
+            Source::Slot(slot) => Source::Slot(f(slot)?),
+            Source::Recipe(Recipe { body, operands }) => {
+                let moved = |it: &Constant| it.moved(f).unwrap_or_else(|| it.clone());
+                let operands = operands.iter().map(moved).collect();
+                Source::Recipe(Recipe { body: body.clone(), operands })
+            }
+        };
+        Some(Constant::new(self.dtype(), self.shape(), source))
     }
 }
 

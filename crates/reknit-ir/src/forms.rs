@@ -99,7 +99,10 @@ pub(crate) fn read(op: &mut OpReader<'_, '_>) -> Result<()> {
 fn constant(op: &mut OpReader<'_, '_>) -> Result<()> {
     op.attr_dict()?;
     let written_type = op.cursor.clone();
-    let value = op.attr()?;
+    op.lowerer.deferred = crate::Deferred::take(&mut op.attrs);
+    let value = op.attr();
+    op.lowerer.deferred = crate::Deferred::default();
+    let value = value?;
     op.result_types = vec![match &value {
         Attr::Elements(constant) => constant.ty(),
         Attr::Bool(_) => crate::Type::Scalar(DType::Bool.into()),

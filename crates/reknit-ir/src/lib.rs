@@ -17,6 +17,7 @@ mod location;
 mod lower;
 mod module;
 mod print;
+mod resource;
 mod symbol;
 mod table;
 mod ty;
@@ -37,6 +38,7 @@ pub use crate::{
     lower::{is_weight, lower, parse_type},
     module::{Function, Header, Module, OpSource, SlotData},
     print::{Printing, Resolver, print_module, quoted},
+    resource::Deferred,
     symbol::Symbol,
     table::{
         AttrInfo, Builtin, Computes, Hints, IntoOp, Kernel, Layout, OpInfo, OpKind, OpView, Traits,

@@ -70,6 +70,8 @@ pub(crate) struct Lowerer<'a> {
     lacks_locations: bool,
     /// The hex string of each resource.
     resources: FxHashMap<String, Token<'a>>,
+    /// The notes of the constant op that is being read, until its resource takes them.
+    pub(crate) deferred: crate::Deferred,
     /// A model has many types, but few that differ.
     types: FxHashMap<&'a str, Type>,
     depth: usize,
@@ -87,6 +89,7 @@ impl<'a> Lowerer<'a> {
             location_aliases: FxHashMap::default(),
             lacks_locations: false,
             resources: FxHashMap::default(),
+            deferred: crate::Deferred::default(),
             types: FxHashMap::default(),
             depth: 0,
             scope: Scope::default(),

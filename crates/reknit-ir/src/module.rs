@@ -7,7 +7,7 @@ use reknit_tensor::{DType, Dims, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smol_str::SmolStr;
 
-use crate::{Attrs, Body, LocationId, Locations, Symbol, Type, tfl};
+use crate::{Attrs, Body, Constant, LocationId, Locations, Source, Symbol, Type, tfl};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Module {
@@ -31,6 +31,8 @@ pub struct Function {
     pub body: Option<Arc<Body>>,
     /// What each slot of the body holds.
     pub slots: Vec<SlotData>,
+    /// The names of the slots that are a `dense_resource`, by their index.
+    pub resources: FxHashMap<u32, SmolStr>,
     /// Where each op of the body is.
     pub ops: Vec<OpSource>,
     /// Where the function's name is.
@@ -83,6 +85,12 @@ impl Module {
     /// The errors that keep passes from running. The others only keep the model from being run.
     pub fn fatal_errors(&self) -> impl Iterator<Item = &SourceError> {
         self.errors.iter().filter(|error| !self.tolerated.contains(&error.range))
+    }
+
+    /// The name of the `dense_resource` that `constant` is.
+    pub fn resource_name(&self, constant: &Constant) -> Option<&SmolStr> {
+        let Source::Slot(slot) = constant.source() else { return None };
+        self.function(&slot.owner)?.resources.get(&slot.index)
     }
 
     pub fn function(&self, symbol: &Symbol) -> Option<&Function> {

@@ -4,8 +4,12 @@ mod attr;
 mod float;
 mod module;
 mod names;
+mod resources;
 
-use std::fmt::{self, Write};
+use std::{
+    collections::BTreeMap,
+    fmt::{self, Write},
+};
 
 use reknit_tensor::Tensor;
 use rustc_hash::FxHashMap;
@@ -27,6 +31,8 @@ pub struct Printing {
     pub local_scope: bool,
     /// Leaves out the values of constants that have more elements, unless they are all one.
     pub elide_above: Option<usize>,
+    /// What is folded out of a `dense_resource` is one too.
+    pub folded_resources: bool,
 }
 
 /// What the printer needs and the IR does not hold.
@@ -45,6 +51,11 @@ pub trait Resolver {
             Symbol::Named(name) => name.clone(),
             _ => "private".into(),
         }
+    }
+
+    /// The name of the `dense_resource` that a constant is, to be printed as one.
+    fn resource_name(&self, _constant: &Constant) -> Option<SmolStr> {
+        None
     }
 
     /// The values of a constant, if they can be had.
@@ -114,6 +125,7 @@ pub(crate) struct Printer<'a> {
     printing: Printing,
     /// The number of each location's alias.
     aliases: FxHashMap<String, usize>,
+    resources: BTreeMap<SmolStr, Tensor>,
     /// The index of the function that is being printed.
     function: usize,
     body: &'a Body,
@@ -133,6 +145,7 @@ impl<'a> Printer<'a> {
         Printer {
             text: String::new(),
             resolver,
+            resources: BTreeMap::new(),
             printing: resolver.printing(),
             aliases: FxHashMap::default(),
             function: 0,
@@ -183,6 +196,8 @@ impl<'a> Printer<'a> {
 
     fn op(&mut self, id: OpId, block: BlockId) -> fmt::Result {
         let op = &self.body[id];
+        let respelt = self.with_resource(op);
+        let op = respelt.as_ref().unwrap_or(op);
         self.start_line()?;
         if let Some(&first) = op.results.first() {
             match self.names.of(first).strip_suffix("#0") {

@@ -2,6 +2,7 @@
 
 mod constants;
 mod count;
+mod large;
 mod precision;
 
 use reknit_ir::{Attr, Constant, IntoOp, Op, OpId, Type, Value, func};
@@ -10,6 +11,7 @@ use reknit_rewrite::{Editor, RuleName};
 pub(crate) use self::{
     constants::{SPLIT_STATES, UNFOLD_SPLATS},
     count::COUNT_ARITHMETIC,
+    large::FOLD_LARGE_CONSTANTS,
     precision::{CLAMP_INFINITIES, NARROW_WEIGHTS, NARROW_X64, WIDEN_BF16},
 };
 

@@ -50,7 +50,12 @@ static KEEP_INPUT_SCALES: PassOption = PassOption {
 pub(crate) static OPTIMIZE_BROADCASTS: Pass = Pass {
     name: "tfl-optimize-broadcast-like",
     summary: "Lets ops broadcast their operands by themselves.",
-    action: Action::Rules(&[identities::RULES, reshape::MERGING, broadcast::RULES]),
+    action: Action::Rules(&[
+        identities::RULES,
+        reshape::MERGING,
+        broadcast::RULES,
+        arithmetic::COMMUTING,
+    ]),
     options: &[&broadcast::TRUST_DYNAMIC],
     ..Pass::PLAIN
 };

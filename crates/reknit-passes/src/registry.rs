@@ -33,6 +33,7 @@ pub static PASSES: &[&Pass] = &[
     &quantize::FUSE_QDQ,
     &adapt::CLAMP_INFINITIES,
     &adapt::COUNT_ARITHMETIC,
+    &adapt::FOLD_LARGE_CONSTANTS,
     &adapt::NARROW_WEIGHTS,
     &adapt::NARROW_X64,
     &adapt::SPLIT_STATES,

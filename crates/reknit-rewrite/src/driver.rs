@@ -22,11 +22,17 @@ fn fold_constants(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     replace(cx.fold(&op, &cx.ty(op.result), Eagerness::Usual)?)
 }
 
-pub(crate) fn run(editor: &mut Editor<'_>, rules: &'static [&'static [Rule]], env: &dyn Env) {
+pub(crate) fn run(
+    editor: &mut Editor<'_>,
+    folding: &'static [Rule],
+    rules: &'static [&'static [Rule]],
+    env: &dyn Env,
+) {
     let max_steps = MAX_STEPS_PER_OP * editor.body().op_count();
     let mut driver = Driver {
         editor,
         env,
+        folding,
         rules,
         rules_by_kind: FxHashMap::default(),
         constants: FxHashMap::default(),
@@ -61,6 +67,7 @@ fn is_hoisted(kind: OpKind) -> bool {
 struct Driver<'e, 'a> {
     editor: &'e mut Editor<'a>,
     env: &'e dyn Env,
+    folding: &'static [Rule],
     rules: &'static [&'static [Rule]],
     rules_by_kind: FxHashMap<OpKind, SmallVec<[&'static Rule; 12]>>,
     /// Each distinct constant is made once, at the top of the function.
@@ -115,7 +122,7 @@ impl Driver<'_, '_> {
             |&value: &Value| uses.def(value).is_some_and(|def| body[def].kind.is(Traits::CONSTANT));
         let may_fold = !op.kind.is(Traits::CONSTANT) && op.operands.iter().all(is_constant);
         let mut blocked = Vec::new();
-        for rule in FOLD.iter().filter(|_| may_fold).chain(rules.iter().copied()) {
+        for rule in self.folding.iter().filter(|_| may_fold).chain(rules.iter().copied()) {
             let cx = Cx { body, uses, env: self.env, draft: RefCell::default() };
             let reason = match (rule.apply)(&cx, id) {
                 Ok(_) if !self.editor.allows(rule.name) => "it is disabled".to_owned(),

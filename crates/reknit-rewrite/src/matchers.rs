@@ -64,6 +64,11 @@ impl Cx<'_> {
         })
     }
 
+    /// Whether `value` is a `dense_resource`, perhaps transposed or widened.
+    pub fn is_resource(&self, value: Value) -> bool {
+        self.constant(value).is_ok_and(|it| self.env.is_resource(reknit_ir::Deferred::of(&it).0))
+    }
+
     /// The elements of a short integer constant.
     pub fn ints(&self, value: Value) -> Attempt<Vec<i64>> {
         let constant = self.constant(value)?;

@@ -51,6 +51,9 @@ pub trait Env {
     /// The values of a constant. The pass then runs again whenever one of them changes.
     fn value(&self, constant: &Constant) -> Option<Tensor>;
 
+    /// Whether the constant was written as a `dense_resource`.
+    fn is_resource(&self, constant: &Constant) -> bool;
+
     /// The body of a callee, after this same pass.
     fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>>;
 
@@ -69,6 +72,8 @@ pub struct Pass {
     pub drops_unused_functions: bool,
     /// Whether it may change the results by more than the rounding of floats.
     pub quantizes: bool,
+    /// Whether ops on constants are folded before any rule is tried on them.
+    pub folds: bool,
     /// The names of the steps that a custom action takes.
     pub steps: &'static [RuleName],
 }
@@ -107,13 +112,14 @@ impl Pass {
         options: &[],
         drops_unused_functions: false,
         quantizes: false,
+        folds: true,
         steps: &[],
     };
 
     pub fn run(&self, body: &Arc<Body>, uses: &DefUse, env: &dyn Env) -> Outcome {
         let mut editor = Editor::new(body, uses, env.limits());
         match self.action {
-            Action::Rules(rules) => driver::run(&mut editor, rules, env),
+            Action::Rules(rules) => driver::run(&mut editor, self.folding(), rules, env),
             Action::Custom(run) => run(&mut editor, env),
         }
         let outcome = editor.finish(body);
@@ -130,8 +136,15 @@ impl Pass {
 
     /// The name of everything that can fire in it.
     pub fn rule_names(&self) -> impl Iterator<Item = RuleName> + use<> {
-        let folding = if let Action::Rules(_) = self.action { driver::FOLD } else { &[] };
-        folding.iter().chain(self.rules()).map(|rule| rule.name).chain(self.steps.iter().copied())
+        self.folding()
+            .iter()
+            .chain(self.rules())
+            .map(|rule| rule.name)
+            .chain(self.steps.iter().copied())
+    }
+
+    fn folding(&self) -> &'static [Rule] {
+        if self.folds && matches!(self.action, Action::Rules(_)) { driver::FOLD } else { &[] }
     }
 
     pub fn rules(&self) -> impl Iterator<Item = &'static Rule> + use<> {

@@ -51,8 +51,14 @@ impl Program {
 
 impl reknit_eval::Env for Program {
     fn constant(&self, constant: &Constant) -> reknit_tensor::Result<Tensor> {
-        let Source::Slot(slot) = constant.source() else {
-            return reknit_eval::Literals.constant(constant);
+        let slot = match constant.source() {
+            Source::Literal(tensor) => return Ok(tensor.clone()),
+            Source::Slot(slot) => slot,
+            Source::Recipe(recipe) => {
+                let operands = recipe.operands.iter().map(|it| self.constant(it));
+                let operands = operands.collect::<reknit_tensor::Result<_>>()?;
+                return Ok(reknit_eval::run(&recipe.body, operands, self)?.remove(0));
+            }
         };
         match &self.module.function(&slot.owner).unwrap().slots[slot.index as usize] {
             SlotData::Inline(tensor) => Ok(tensor.clone()),

@@ -59,8 +59,13 @@ impl<'a> Lowerer<'a> {
         let Some(&data) = self.resources.get(key.as_str()) else {
             return fail(name.range(), "the file has no data for this resource: is it cut short?");
         };
-        let data = self.hex(data, RESOURCE_HEADER, dtype, shape)?;
-        Ok(self.slot(dtype, shape, data))
+        let deferred = std::mem::take(&mut self.deferred);
+        let Some((dtype, shape)) = deferred.stored(dtype, shape) else {
+            return fail(name.range(), "the `litert.` attributes do not suit the constant's type");
+        };
+        let data = self.hex(data, RESOURCE_HEADER, dtype, &shape)?;
+        self.scope.resources.insert(self.scope.slots.len() as u32, key.as_str().into());
+        Ok(deferred.apply(self.slot(dtype, &shape, data)))
     }
 
     fn slot(&mut self, dtype: DType, shape: &[usize], data: SlotData) -> Constant {

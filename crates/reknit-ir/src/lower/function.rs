@@ -15,6 +15,7 @@ pub(crate) type Argument<'a> = (Token<'a>, Type);
 pub(super) struct Scope<'a> {
     pub(super) body: Body,
     pub(super) slots: Vec<SlotData>,
+    pub(super) resources: FxHashMap<u32, SmolStr>,
     pub(super) ops: Vec<OpSource>,
     /// The values behind each name; none if their op failed.
     pub(super) values: FxHashMap<&'a str, Option<Values>>,
@@ -79,13 +80,14 @@ impl<'a> Lowerer<'a> {
                 .and_then(|_| self.check_returns(&header, name_range));
             self.report(node.range(), outcome);
         }
-        let Scope { body, slots, ops, is_broken, .. } = std::mem::take(&mut self.scope);
+        let Scope { body, slots, resources, ops, is_broken, .. } = std::mem::take(&mut self.scope);
         let is_whole = region.is_some() && !is_broken && !self.has_syntax_error(node.range());
         self.functions.push(Unlinked {
             header,
             range: name_range,
             body: is_whole.then_some(body),
             slots,
+            resources,
             ops,
         });
     }

@@ -21,6 +21,7 @@ pub(super) struct Unlinked {
     pub(super) range: TextRange,
     pub(super) body: Option<Body>,
     pub(super) slots: Vec<SlotData>,
+    pub(super) resources: FxHashMap<u32, SmolStr>,
     pub(super) ops: Vec<OpSource>,
 }
 
@@ -48,7 +49,7 @@ pub(super) fn link(module: &mut Module, functions: Vec<Unlinked>, is_whole: bool
         linker.visit(index, &UNLINKED, 0);
     }
     let Linker { functions, symbols, by_name, .. } = linker;
-    for (Unlinked { header, range, mut body, slots, ops }, symbol) in
+    for (Unlinked { header, range, mut body, slots, resources, ops }, symbol) in
         functions.into_iter().zip(&symbols)
     {
         if let Some(body) = &mut body {
@@ -61,6 +62,7 @@ pub(super) fn link(module: &mut Module, functions: Vec<Unlinked>, is_whole: bool
             header,
             body: body.map(Arc::new),
             slots,
+            resources,
             ops,
             range,
         });

@@ -45,7 +45,10 @@ impl<'a> Printer<'a> {
         self.write_char('\n')?;
         let mut aliases: Vec<_> = self.aliases.drain().collect();
         aliases.sort_by_key(|&(_, number)| number);
-        aliases.iter().try_for_each(|(text, number)| writeln!(self, "#loc{number} = loc({text})"))
+        aliases
+            .iter()
+            .try_for_each(|(text, number)| writeln!(self, "#loc{number} = loc({text})"))?;
+        self.resource_data()
     }
 
     fn function(&mut self, header: &Header, has_body: bool) -> fmt::Result {

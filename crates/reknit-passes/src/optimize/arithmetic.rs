@@ -5,6 +5,7 @@ use reknit_ir::OpKind;
 use super::{FAST_RANK, algebra::is_close};
 use crate::prelude::*;
 
+pub(super) const COMMUTING: &[Rule] = rules![move_constant_right];
 pub(super) const SCALINGS: &[Rule] = rules![recognize_mean, merge_scalings];
 pub(super) const SQUARES: &[Rule] = rules![recognize_square, recognize_squared_difference];
 pub(super) const SIMPLIFYING: &[Rule] = rules![
@@ -81,11 +82,15 @@ fn recognize_squared_difference(cx: &Cx<'_>, square: Match<tfl::Square>) -> Rewr
     replace(cx.binary(BinaryFn::SquaredDifference, difference.lhs, difference.rhs)?)
 }
 
-/// `c ∘ x` → `x ∘ c`, for an op that commutes.
-fn move_constant_right(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
-    guard!(op.function.is_commutative() && op.kind.builtin.is_some());
-    guard!(cx.constant(op.lhs).is_ok() && cx.constant(op.rhs).is_err());
-    replace(cx.build(Binary { lhs: op.rhs, rhs: op.lhs, ..op.view }, cx.ty(op.result)))
+/// `c ∘ x` → `x ∘ c`, for a constant `c` and the ops that LiteRT's converter takes to commute.
+fn move_constant_right(cx: &Cx<'_>, op: Match<Broadcasting>) -> Rewrite {
+    let &[lhs, rhs] = &op.operands[..] else { return Err(NoMatch) };
+    let commutes = match op.view::<Binary>().map(|it| it.function) {
+        Some(function) => function.is_commutative() && function != BinaryFn::SquaredDifference,
+        None => [tfl::Equal::KIND, tfl::NotEqual::KIND].contains(&op.kind),
+    };
+    guard!(commutes && cx.constant(lhs).is_ok() && cx.constant(rhs).is_err());
+    replace(cx.build(op.with_operands([rhs, lhs]), cx.ty(op.result)))
 }
 
 /// `(x + a) + b` → `x + (a + b)`.

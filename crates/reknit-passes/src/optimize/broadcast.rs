@@ -10,7 +10,6 @@ pub(super) const RULES: &[Rule] = rules![
     sink_broadcast,
     sink_broadcast_past_select,
     drop_dynamic_broadcast,
-    move_constant_right,
     merge_broadcasts,
     sink_broadcast_past_reshape,
     sink_broadcast_past_reduction,
@@ -99,17 +98,6 @@ fn drop_dynamic_broadcast(cx: &Cx<'_>, op: Match<Broadcasting>) -> Rewrite {
     let attempts = (0..op.operands.len()).map(without);
     let best = attempts.filter(|it| !matches!(it, Err(NoMatch))).min_by_key(Result::is_err);
     replace(cx.build(best.ok_or(NoMatch)??, cx.ty(op.result)))
-}
-
-/// `c ∘ x` → `x ∘ c`, for a constant `c` and the ops that LiteRT's converter takes to commute.
-fn move_constant_right(cx: &Cx<'_>, op: Match<Broadcasting>) -> Rewrite {
-    let &[lhs, rhs] = &op.operands[..] else { return Err(NoMatch) };
-    let commutes = match op.view::<Binary>().map(|it| it.function) {
-        Some(function) => function.is_commutative() && function != BinaryFn::SquaredDifference,
-        None => [tfl::Equal::KIND, tfl::NotEqual::KIND].contains(&op.kind),
-    };
-    guard!(commutes && cx.is_plain_constant(lhs) && cx.constant(rhs).is_err());
-    replace(cx.build(op.with_operands([rhs, lhs]), cx.ty(op.result)))
 }
 
 /// `broadcast(broadcast(x))` → `broadcast(x)`.

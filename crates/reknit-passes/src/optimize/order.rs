@@ -8,12 +8,12 @@ use crate::prelude::*;
 pub(crate) static REORDER_OPS: Pass = Pass {
     name: "tfl-optimize-op-order",
     summary: "Dequantizes after the ops that pick a part of a tensor, not before.",
-    action: Action::Rules(&[rules![sink_dequantize]]),
+    action: Action::Rules(&[rules![defer_dequantize]]),
     ..Pass::PLAIN
 };
 
 /// `op(dequantize(q))` → `dequantize(op(q))`, for an `op` that picks fewer elements than it gets.
-fn sink_dequantize(cx: &Cx<'_>, op: Match<Movement>) -> Rewrite {
+fn defer_dequantize(cx: &Cx<'_>, op: Match<Movement>) -> Rewrite {
     let stored = cx.def::<tfl::Dequantize>(op.operands[0])?.input;
     let (from, to) = (cx.ty(stored), cx.ty(op.result));
     let known_count = |shape: &[usize]| {

@@ -48,7 +48,15 @@ impl Reader<'_> {
             (typed(body.arguments(Body::ENTRY)), typed(body.results(Body::ENTRY)));
         self.envelope.entries.insert(name.clone(), note);
         let header = Header { name, arguments, results, ..Header::default() };
-        Ok(Function { symbol, header, body: Some(Arc::new(body)), slots, ops, range })
+        Ok(Function {
+            symbol,
+            header,
+            body: Some(Arc::new(body)),
+            slots,
+            resources: Default::default(),
+            ops,
+            range,
+        })
     }
 
     /// Adds a line to the listing, and gives the range of `subject` in it.
