@@ -71,6 +71,7 @@ pub(crate) static FOLD_RESHAPES: Pass = Pass {
     name: "fold-reshapes",
     summary: "Moves reshapes down until they meet and merge.",
     action: Action::Rules(&[
+        tidy::SHAPES,
         identities::RULES,
         reshape::MERGING,
         reshape::SINKING,
@@ -145,7 +146,7 @@ pub(crate) static FUSE_LAYERS: Pass = Pass {
     summary: "Moves reshapes out of the way, and fuses what then meets a layer.",
     action: Action::Rules(&[
         identities::RULES,
-        repair::RULES,
+        repair::BIASES,
         affine::RULES,
         activation::FUSING,
         arithmetic::SCALINGS,

@@ -1,7 +1,7 @@
 //! Constants that fold into the convolution or dense layer before or after them. A batch norm is
 //! a few of them in a row.
 
-use reknit_ir::{IntoOp, QuantType};
+use reknit_ir::{DYNAMIC, IntoOp, QuantType};
 use reknit_rewrite::Eagerness;
 use reknit_tensor::WindowAxis;
 
@@ -75,7 +75,13 @@ fn layer_and_constant(cx: &Cx<'_>, op: &Match<Binary>) -> Attempt<(Match<Layer>,
         "the constant broadcasts the layer's result"
     );
     let c = as_vector(cx, c)?;
-    require_constant_bias(cx, layer.bias())?;
+    // A dense layer's bias may be an input. Adding to it is still less work than to the result.
+    let is_input = op.function == BinaryFn::Add
+        && layer.kind == tfl::FullyConnected::KIND
+        && cx.def::<Op>(layer.bias()).is_err();
+    if !is_input {
+        require_constant_bias(cx, layer.bias())?;
+    }
     Ok((layer, c))
 }
 
@@ -93,7 +99,7 @@ fn fused(cx: &Cx<'_>, op: &Match<Binary>, layer: &Match<Layer>, weights: [Value;
 fn shifted_bias(cx: &Cx<'_>, layer: &Match<Layer>, function: BinaryFn, c: Value) -> Attempt<Value> {
     let of_result = cx.ty(layer.result).shape().and_then(|shape| shape.last().copied());
     let of_filter = || cx.shape(layer.filter()).ok()?.get(layer.channel_axis()).copied();
-    let channels = of_result.filter(|&it| it != reknit_ir::DYNAMIC).or_else(of_filter);
+    let channels = of_result.filter(|&it| it != DYNAMIC).or_else(of_filter);
     let channels = channels.ok_or_else(|| blocked!("the number of channels is not known"))?;
     let is_zero = cx.is_absent(layer.bias()) || cx.is_splat_of(layer.bias(), 0.0);
     let bias = match function {
@@ -252,13 +258,14 @@ fn fuse_padding(cx: &Cx<'_>, layer: Match<Layer>) -> Rewrite {
     guard!(layer.kind != tfl::TransposeConv::KIND);
     guard!(layer.attrs.get("padding").and_then(|it| it.as_str()) == Some("VALID"));
     guard!(cx.ty(pad.input).element() == cx.ty(pad.result).element());
-    let (input, filter) = (cx.shape(pad.input)?, cx.shape(layer.filter())?);
+    let (ty, filter) = (cx.ty(pad.input), cx.shape(layer.filter())?);
+    let input = ty.shape().ok_or(NoMatch)?;
     let (spatial, taps) = match filter[..] {
         [_, _, _, _] => (&["h", "w"][..], &filter[1..3]),
         [_, _, _, _, _] => (&["d", "h", "w"][..], &filter[..3]),
         _ => return Err(NoMatch),
     };
-    guard!(input.len() == filter.len());
+    guard!(input.len() == filter.len() && !input[1..].contains(&DYNAMIC));
     let attr = |name: String| layer.attrs.get(&name).and_then(|it| it.to_int()?.try_into().ok());
     let mut same = vec![0; 2 * input.len()];
     for (at, axis) in spatial.iter().enumerate() {

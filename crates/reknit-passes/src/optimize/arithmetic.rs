@@ -124,7 +124,11 @@ fn remove_computed_zero(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
     let x = if is_zero(op.rhs) { op.lhs } else { op.rhs };
     guard!(is_zero(op.rhs) || is_zero(op.lhs));
     guard!(op.activation == Activation::None && cx.dtype(x).is_ok());
-    require!(cx.shape(x)? == cx.shape(op.result)?, "the zeros also broadcast the other operand");
+    let is_like_x = |it: Value| cx.def::<tfl::ZerosLike>(it).is_ok_and(|zeros| zeros.input == x);
+    require!(
+        is_like_x(op.lhs) || is_like_x(op.rhs) || cx.shape(x)? == cx.shape(op.result)?,
+        "the zeros also broadcast the other operand"
+    );
     let is_subtracted = op.function == BinaryFn::Sub && !is_zero(op.rhs);
     guard!(!is_subtracted || tfl::Neg::KIND.kernel.version(&cx.ty(x)).is_some());
     replace(if is_subtracted { cx.unary(UnaryFn::Neg, x)? } else { x })

@@ -11,7 +11,9 @@ pub(super) const RULES: &[Rule] =
 /// `select(true, a, b)` → `a`, and `select(false, a, b)` → `b`.
 fn select_by_constant(cx: &Cx<'_>, op: Match<Selection>) -> Rewrite {
     let taken = if cx.splat(op.condition)? == 0.0 { op.on_false } else { op.on_true };
-    require!(cx.shape(taken)? == cx.shape(op.result)?, "the selection also broadcasts");
+    require!(cx.ty(taken).shape() == cx.ty(op.result).shape(), "the selection also broadcasts");
+    // Only `select_v2` could stretch a size that is not known.
+    guard!(cx.body()[op.id].kind == tfl::Select::KIND || cx.shape(taken).is_ok());
     replace(taken)
 }
 

@@ -16,9 +16,11 @@ fn reduced_axis(
     input: Value,
 ) -> Attempt<usize> {
     // Broadcasting brings back the leading axes that a reshape drops.
-    let aligned = shape::with_rank(&cx.shape(value)?, cx.rank(input)?);
     let kept = cx.def::<tfl::Reshape>(value).map_or(value, |reshape| reshape.input);
-    guard!(cx.shape(kept)? == aligned && cx.rank(value)? <= cx.rank(input)?);
+    if kept != value {
+        let aligned = shape::with_rank(&cx.shape(value)?, cx.rank(input)?);
+        guard!(cx.shape(kept)? == aligned && cx.rank(value)? <= cx.rank(input)?);
+    }
     let op = cx.def::<Reduction>(kept)?;
     guard!(op.kind == kind && op.input() == input && op.keeps_dims());
     let &[axis] = &cx.axes(op.axes(), input)?[..] else {

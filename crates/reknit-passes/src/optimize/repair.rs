@@ -9,6 +9,7 @@ use crate::{prelude::*, quantize::quantize_bias};
 
 pub(super) const RULES: &[Rule] =
     rules![unfuse_activation, add_missing_bias, compute_in_floats, join_axes];
+pub(super) const BIASES: &[Rule] = rules![add_missing_bias];
 
 /// The 8-bit kernels overflow, and XNNPACK refuses the model, if a step of the input is this many
 /// steps of the result.

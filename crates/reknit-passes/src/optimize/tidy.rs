@@ -1,13 +1,14 @@
-//! Rules that would hide patterns from the passes that move reshapes, and so run after them.
+//! The spelling of constants, and reshapes that the op beside them can absorb.
 
 use reknit_ir::{OpId, Traits};
-use reknit_rewrite::Eagerness;
+use reknit_rewrite::{Eagerness, Replacement};
 
 use super::reshape::{is_per_tensor, rebuild};
 use crate::prelude::*;
 
 pub(super) const RULES: &[Rule] = rules![fold_constant_broadcast];
 pub(super) const CONSTANTS: &[Rule] = rules![respell_constant];
+pub(super) const SHAPES: &[Rule] = rules![reveal_constant_shape];
 pub(super) const RESHAPES: &[Rule] = rules![fold_reshape_into_reduction, drop_leading_reshape];
 
 /// A `broadcast_to` of a constant that no op could absorb → a constant.
@@ -19,6 +20,15 @@ fn fold_constant_broadcast(cx: &Cx<'_>, op: Match<tfl::BroadcastTo>) -> Rewrite 
 fn respell_constant(cx: &Cx<'_>, op: Match<tfl::Const>) -> Rewrite {
     guard!(cx.options().flag(&super::CANONICALIZE));
     replace(cx.build_constant(cx.constant(op.result)?))
+}
+
+/// `op(c)` → the same, with a type that tells the constant's shape. Keras leaves some untold.
+fn reveal_constant_shape(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
+    let is_vague = |&it: &Value| cx.ty(it).static_shape().is_none() && cx.is_plain_constant(it);
+    let at = op.operands.iter().position(is_vague).ok_or(NoMatch)?;
+    guard!(op.kind.builtin.is_some() && op.regions.is_empty());
+    let new = op.with_operand(at, cx.build_constant(cx.constant(op.operands[at])?));
+    Ok(Replacement(cx.build_all(new, op.results.iter().map(|&it| cx.ty(it)))))
 }
 
 /// `reshape(reduce(x))` → `reduce(x)`, keeping or dropping its axes. The reshape may have sunk past

@@ -37,6 +37,8 @@ fn merge_transposes(cx: &Cx<'_>, outer: Match<tfl::Transpose>) -> Rewrite {
 /// A `transpose` that moves only axes of size one → `reshape`.
 fn transpose_to_reshape(cx: &Cx<'_>, op: Match<tfl::Transpose>) -> Rewrite {
     guard!(shape::keeps_order(&cx.shape(op.input)?, &cx.permutation(&op)?));
+    // It first sinks past a squeeze, which may leave nothing of it.
+    guard!(!matches!(cx.users(op.result), &[user] if cx.body()[user].kind == tfl::Squeeze::KIND));
     replace(cx.reshape(op.input, &cx.shape(op.result)?)?)
 }
 
