@@ -238,3 +238,20 @@ func.func private @{name}() -> tensor<2xf32> {{
     }
     assert_ne!(a.functions[1].slots, b.functions[1].slots);
 }
+
+#[test]
+fn operations_are_counted() {
+    let (_, module) = module(
+        r#"func.func @main(%x: tensor<2x5xf32>, %w: tensor<3x5xf32>, %b: tensor<3xf32>, %y: tensor<?xf32>) {
+          %0 = "tfl.fully_connected"(%x, %w, %b) {fused_activation_function = "NONE", keep_num_dims = false, weights_format = "DEFAULT"} : (tensor<2x5xf32>, tensor<3x5xf32>, tensor<3xf32>) -> tensor<2x3xf32>
+          %1 = "tfl.batch_matmul"(%x, %x) {adj_x = true} : (tensor<2x5xf32>, tensor<2x5xf32>) -> tensor<5x5xf32>
+          %2 = "tfl.tanh"(%y) : (tensor<?xf32>) -> tensor<?xf32>
+          return
+        }"#,
+    );
+    let body = module.functions[0].body.as_deref().unwrap();
+    let counts: Vec<_> =
+        body.ops(Body::ENTRY).map(|op| cost::operations(body, &body[op])).collect();
+    use cost::Operations::*;
+    assert_eq!(counts, [Known(6 * (2 * 5 + 1)), Known(25 * 2 * 2), Dynamic, Uncounted]);
+}

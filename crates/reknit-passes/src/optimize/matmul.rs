@@ -12,7 +12,6 @@ fn matmul_to_dense(cx: &Cx<'_>, op: Match<tfl::BatchMatmul>) -> Rewrite {
     let shape = cx.shape(op.y)?;
     let (batch, matrix) = shape.split_at(shape.len() - 2);
     require!(count(batch) == 1, "the weights differ along the batch");
-    let bias = cx.absent();
     let input =
         if op.adj_x { cx.transpose(op.x, &last_two_swapped(cx.rank(op.x)?))? } else { op.x };
     let filter =
@@ -22,7 +21,7 @@ fn matmul_to_dense(cx: &Cx<'_>, op: Match<tfl::BatchMatmul>) -> Rewrite {
     let dense = tfl::FullyConnected {
         input,
         filter,
-        bias,
+        bias: cx.absent(),
         fused_activation_function: Activation::None,
         weights_format: tfl::WeightsFormat::Default,
         keep_num_dims: true,
