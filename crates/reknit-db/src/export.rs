@@ -249,7 +249,7 @@ impl Exporter<'_, '_> {
         }
         store.sweep(&plans.iter().map(|(_, plan)| plan.digest()).collect());
         let value = |(constant, plan): &(&Constant, Plan)| {
-            Ok(((*constant).clone(), (plan.bytes_digest(), store.get(plan)?)))
+            Ok(((*constant).clone(), (plan.digest(), store.get(plan)?)))
         };
         let values: reknit_tensor::Result<Values> = plans.iter().map(value).collect();
         values.map_err(|error| Stop::Failed(vec![Diagnostic::error(error)]))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use reknit_ir::{Constant, SlotData, Source};
-use reknit_tensor::{DType, Digest, Dims, Tensor, shape};
+use reknit_tensor::{DType, Digest, Dims, Tensor};
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -52,16 +52,6 @@ impl Plan {
 
     pub(crate) fn digest(&self) -> Digest {
         self.0.0
-    }
-
-    /// Like the digest, but the same for one payload in any shape.
-    pub(crate) fn bytes_digest(&self) -> Digest {
-        match self.work() {
-            Work::Payload { digest, skip, dtype, shape } => {
-                Digest::of(&(digest, skip, dtype, shape::count(shape)))
-            }
-            _ => self.digest(),
-        }
     }
 
     pub(crate) fn work(&self) -> &Work {

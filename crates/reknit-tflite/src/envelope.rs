@@ -1,6 +1,6 @@
 //! All that a file holds beside its bodies. No pass sees it, and the writer puts it back.
 
-use reknit_ir::{Attrs, SmolStr, Type};
+use reknit_ir::{Attrs, Body, OpId, SmolStr, Type};
 use reknit_syntax::TextRange;
 use reknit_tensor::{Bytes, Digest};
 use rustc_hash::FxHashMap;
@@ -19,6 +19,8 @@ pub struct Envelope {
     pub(crate) entries: FxHashMap<SmolStr, SubgraphNote>,
     /// By the op's place in the listing.
     pub(crate) ops: FxHashMap<TextRange, OpNote>,
+    /// Those places by [`computations`], for an op that rules took apart and made again.
+    pub(crate) places: FxHashMap<Digest, TextRange>,
     /// The version of each op, by its [`crate::kernels::usage`]. What the file asked of a kernel
     /// may be asked again, whether or not the op table knows of it.
     pub(crate) versions: FxHashMap<Digest, i32>,
@@ -55,4 +57,26 @@ pub(crate) struct TensorNote {
     pub(crate) is_variable: bool,
     /// What its type does not say, by [`crate::schema::ENCODING`].
     pub(crate) encoding: Attrs,
+}
+
+/// Each op of a function, with a digest of all that it computes from the arguments.
+pub(crate) fn computations(function: &str, body: &Body) -> Vec<(OpId, Digest)> {
+    let mut values = vec![Digest::of(&function); body.value_count()];
+    for (at, argument) in body.arguments(Body::ENTRY).iter().enumerate() {
+        values[argument.index()] = Digest::of(&(function, at));
+    }
+    let digest = |id: OpId| {
+        let (op, types) = (&body[id], body.types(&body[id].results));
+        let operands: Vec<Digest> = op.operands.iter().map(|it| values[it.index()]).collect();
+        let digest = match op.constant() {
+            Some(constant) => Digest::of(&(function, constant, types)),
+            None => Digest::of(&(op.kind.name, &op.attrs, operands, types)),
+        };
+        op.results
+            .iter()
+            .zip(0..)
+            .for_each(|(it, at)| values[it.index()] = Digest::of(&(digest, at)));
+        (id, digest)
+    };
+    body.walk(Body::ENTRY).into_iter().map(digest).collect()
 }

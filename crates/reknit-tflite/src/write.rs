@@ -40,7 +40,7 @@ pub struct Entry<'a> {
     pub op_ranges: Vec<Option<TextRange>>,
 }
 
-/// The values of every constant, scale and zero point. Those with one digest share a buffer.
+/// The values of every constant, scale and zero point. Each has the digest of how it was made.
 pub type Values = FxHashMap<Constant, (Digest, Tensor)>;
 
 fn value_of<'a>(constant: &'a Constant, values: &'a Values) -> Option<&'a Tensor> {
@@ -88,7 +88,8 @@ struct Writer<'a> {
     /// The entries, and after them the regions. Each has its place before it is written.
     subgraphs: Vec<Option<Table>>,
     buffers: Vec<Tensor>,
-    buffer_indices: FxHashMap<Digest, i32>,
+    /// By a digest of how each starts.
+    buffer_indices: FxHashMap<Digest, Vec<usize>>,
     codes: Vec<Code>,
     ops: usize,
 }
@@ -183,26 +184,24 @@ impl Writer<'_> {
         )
     }
 
-    /// Equal for constants that can share a buffer.
-    fn content(&self, constant: &Constant) -> Digest {
-        /// Small constants are often equal by chance, and cost nothing to compare.
-        const MAX_COMPARED: usize = 1 << 10;
-        let (digest, tensor) = &self.values[constant];
-        match tensor.count() <= MAX_COMPARED || tensor.is_splat() {
-            true => {
-                Digest::of(&(tensor.dtype(), tensor.count(), tensor.compacted().stored_bytes()))
-            }
-            false => *digest,
-        }
-    }
-
+    /// The index of the buffer with these elements, in whatever shape.
     fn buffer(&mut self, constant: &Constant) -> i32 {
+        /// Weights that differ do so early, so only equal ones are read to their end.
+        const PREFIX: usize = 256;
         if constant.count() == 0 {
             return 0;
         }
-        *self.buffer_indices.entry(self.content(constant)).or_insert_with(|| {
-            self.buffers.push(self.values[constant].1.clone());
-            self.buffers.len() as i32
-        })
+        let tensor = self.values[constant].1.compacted();
+        let bytes = tensor.stored_bytes();
+        let key = Digest::of(&(tensor.dtype(), tensor.count(), &bytes[..bytes.len().min(PREFIX)]));
+        let alike = self.buffer_indices.entry(key).or_default();
+        let equal = alike.iter().copied().find(|&it| self.buffers[it].stored_bytes() == bytes);
+        let index = equal.unwrap_or_else(|| {
+            alike.push(self.buffers.len());
+            self.buffers.push(tensor);
+            self.buffers.len() - 1
+        });
+        // The first buffer of a file is the empty one.
+        index as i32 + 1
     }
 }

@@ -1,6 +1,7 @@
 //! After an edit only the dependent work runs, and the result is that of a cold build.
 
 mod any_edits;
+mod flatbuffers;
 mod functions;
 mod model;
 mod names;

@@ -16,7 +16,7 @@ use super::{
     tensor::{Data, Declared},
 };
 use crate::{
-    envelope::{OpNote, SubgraphNote, TensorNote},
+    envelope::{OpNote, SubgraphNote, TensorNote, computations},
     kernels,
     schema::{ABSENT, operator, subgraph},
     write::{INTERMEDIATES, MUTATES, intermediate_names},
@@ -46,6 +46,9 @@ impl Reader<'_> {
             |values| body.types(values).into_iter().map(|ty| (ty, Attrs::default())).collect();
         let (arguments, results) =
             (typed(body.arguments(Body::ENTRY)), typed(body.results(Body::ENTRY)));
+        let places =
+            computations(&name, &body).into_iter().map(|(op, it)| (it, ops[op.index()].range));
+        self.envelope.places.extend(places);
         self.envelope.entries.insert(name.clone(), note);
         let header = Header { name, arguments, results, ..Header::default() };
         Ok(Function {

@@ -3,12 +3,11 @@
 use std::collections::hash_map;
 
 use reknit_ir::{BlockId, Body, Op, OpId, SmolStr, Type, Value};
-use reknit_tensor::Digest;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Boundary, Entry, Writer, fields::Table, unsealed};
 use crate::{
-    envelope::{OpNote, SubgraphNote, TensorNote},
+    envelope::{OpNote, SubgraphNote, TensorNote, computations},
     schema::subgraph,
 };
 
@@ -23,8 +22,8 @@ pub(super) struct FunctionWriter<'w, 'a> {
     pub(super) op_notes: FxHashMap<OpId, &'a OpNote>,
     /// The values that a kernel updates in place.
     pub(super) states: FxHashSet<Value>,
-    /// A constant has one name in all the subgraphs that use it.
-    pub(super) constant_names: FxHashMap<(Digest, Type), SmolStr>,
+    /// By buffer and type. A constant has one name in all the subgraphs that use it.
+    pub(super) constant_names: FxHashMap<(i32, Type), SmolStr>,
     /// How often each name was asked for.
     names: FxHashMap<SmolStr, usize>,
 }
@@ -34,7 +33,7 @@ pub(super) struct FunctionWriter<'w, 'a> {
 pub(super) struct Scope {
     pub(super) tables: Vec<Table>,
     pub(super) values: FxHashMap<Value, i32>,
-    pub(super) constants: FxHashMap<(Digest, Type), i32>,
+    pub(super) constants: FxHashMap<(i32, Type), i32>,
 }
 
 impl<'w, 'a> FunctionWriter<'w, 'a> {
@@ -67,30 +66,33 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
 
     /// Finds what defines each value, and which tensor of the input it still is.
     fn survey(&mut self, note: Option<&'a SubgraphNote>) {
-        let (body, mut claimed) = (self.body, FxHashSet::default());
-        // Of the ops that one op of the input became, the last gives its result.
-        for id in body.walk(Body::ENTRY).into_iter().rev() {
-            let op = &body[id];
+        let (body, envelope) = (self.body, self.writer.envelope);
+        for op in body.walk(Body::ENTRY).into_iter().map(|id| &body[id]) {
             op.results.iter().for_each(|it| self.defs[it.index()] = Some(op));
             let states = unsealed(op).kind.layout.states.iter();
             self.states.extend(states.filter_map(|&at| op.operands.get(at)));
-            let Some(range) = self.entry.op_ranges[id.index()] else { continue };
-            let Some(note) = self.writer.envelope.ops.get(&range) else { continue };
+        }
+        let Some(note) = note else { return };
+        // Of the ops that one op of the input became, the last gives its result.
+        let (ops, ranges) = (computations(self.entry.name, body), &self.entry.op_ranges);
+        let traced = ops.iter().rev().filter_map(|&(id, _)| Some((id, ranges[id.index()]?)));
+        let remade =
+            ops.iter().filter_map(|(id, digest)| Some((*id, *envelope.places.get(digest)?)));
+        let mut claimed = FxHashSet::default();
+        for (id, range) in traced.chain(remade) {
+            let (op, Some(note)) = (&body[id], envelope.ops.get(&range)) else { continue };
             let fits =
                 note.results.iter().map(|it| &it.ty).eq(op.results.iter().map(|&it| &body[it]));
-            if fits && claimed.insert(range) {
+            if fits && !self.op_notes.contains_key(&id) && claimed.insert(range) {
                 self.op_notes.insert(id, note);
                 self.claim(&op.results, &note.results);
-                op.regions
-                    .iter()
-                    .zip(&note.regions)
-                    .for_each(|(&it, note)| self.claim(body.arguments(it), &note.inputs));
+                for (&block, note) in op.regions.iter().zip(&note.regions) {
+                    self.claim(body.arguments(block), &note.inputs);
+                }
             }
         }
-        if let Some(note) = note {
-            self.claim(body.results(Body::ENTRY), &note.outputs);
-            self.claim(body.arguments(Body::ENTRY), &note.inputs);
-        }
+        self.claim(body.results(Body::ENTRY), &note.outputs);
+        self.claim(body.arguments(Body::ENTRY), &note.inputs);
     }
 
     fn claim(&mut self, values: &[Value], notes: &'a [TensorNote]) {

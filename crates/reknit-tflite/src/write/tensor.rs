@@ -43,10 +43,12 @@ impl FunctionWriter<'_, '_> {
             ..Details::default()
         };
         let tensor = if let Some(constant) = def.and_then(Op::constant) {
-            let key = (self.writer.content(constant), ty.clone());
+            // The type of a constant may say less than its value does.
+            let ty = &ty.with_shape(constant.shape());
+            details.buffer = self.writer.buffer(constant);
+            let key = (details.buffer, ty.clone());
             scope.constants.get(&key).copied().unwrap_or_else(|| {
                 let name = self.constant_names.get(&key).cloned().unwrap_or_else(|| name(self));
-                details.buffer = self.writer.buffer(constant);
                 let tensor = self.declare(scope, &name, ty, details);
                 self.constant_names.insert(key.clone(), name);
                 *scope.constants.entry(key).or_insert(tensor)

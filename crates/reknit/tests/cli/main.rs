@@ -1,6 +1,7 @@
 //! The real binary, on a real file system.
 
 mod build;
+mod flatbuffers;
 mod inspect;
 mod messages;
 mod project;

@@ -42,10 +42,10 @@ ops! {
 
     /// Random numbers in `[0, 1)`.
     RandomUniform = "tfl.random_uniform"(shape) { seed: i64 = 0 => 0, seed2: i64 = 0 => 1 }
-        .has_effects().builtin(148, 114).takes(&[(I32.and(I64), 1)]).typed("i32 -> f32");
+        .has_effects().builtin(148, 114).takes(&[(I32, 1)]).typed("i32 -> f32");
     /// Random numbers with mean 0 and variance 1.
     RandomStandardNormal = "tfl.random_standard_normal"(shape) { seed: i64 = 0 => 0, seed2: i64 = 0 => 1 }
-        .has_effects().builtin(146, 114).takes(&[(I32.and(I64), 1)]).typed("i32 -> f32");
+        .has_effects().builtin(146, 114).takes(&[(I32, 1)]).typed("i32 -> f32");
     /// Draws classes at random, by their logits.
     Multinomial = "tfl.multinomial"(logits, num_samples) { seed: i64 = 0 => 0, seed2: i64 = 0 => 1 }
         .has_effects().builtin(149, 114).takes(FLOAT).typed("f32, i32 -> i32 i64");
