@@ -1,7 +1,7 @@
 //! Constant folding: when an op on constants becomes a constant, and whether at once or lazily.
 
 use reknit_ir::{
-    Body, Constant, Copier, IntoOp, Op, OpId, Recipe, Source, Traits, Type, func, stablehlo,
+    Body, Constant, Copier, IntoOp, Op, OpId, Recipe, Source, Traits, Type, func, stablehlo, tfl,
 };
 use reknit_tensor::{Dims, shape};
 
@@ -39,7 +39,9 @@ pub(crate) fn fold(cx: &Cx<'_>, op: &Op, ty: &Type, eagerness: Eagerness) -> Att
 
     let (count, moves) = (shape::count(shape), op.kind.is(Traits::MOVES));
     let is_splat = |constant: &Constant| constant.splat_value().is_some();
-    let is_quantized = ty.quantization().is_some()
+    // Weights in `f16` are dequantized at run time too, which keeps the file small.
+    let is_quantized = op.kind == tfl::Dequantize::KIND
+        || ty.quantization().is_some()
         || op.operands.iter().any(|&it| cx.ty(it).quantization().is_some());
     let stays_splat = match moves {
         true => {
