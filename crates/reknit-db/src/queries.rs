@@ -137,6 +137,15 @@ pub(crate) fn slots<'db>(db: &'db dyn Db, func: Func<'db>) -> Vec<Option<Plan>> 
     slots.iter().map(|slot| Plan::of_slot(slot, file.payloads(db))).collect()
 }
 
+/// Whether a function is public, and no other refers to it.
+#[salsa::tracked(returns(copy))]
+fn is_entry<'db>(db: &'db dyn Db, func: Func<'db>) -> bool {
+    let (module, symbol) = (module(db, func.file(db)), func.symbol(db));
+    let bodies = module.functions.iter().filter_map(|it| it.body.as_deref());
+    module.function(symbol).is_some_and(|it| it.header.is_public())
+        && bodies.flat_map(Body::symbols).all(|(_, callee)| callee != *symbol)
+}
+
 /// Maps each slot that holds the same as an earlier one to that one.
 #[salsa::tracked]
 fn slot_classes<'db>(db: &'db dyn Db, func: Func<'db>) -> FxHashMap<u32, u32> {
@@ -257,6 +266,11 @@ impl Env for PassEnv<'_> {
 
     fn is_resource(&self, constant: &Constant) -> bool {
         module(self.db, self.stage.file(self.db)).resource_name(constant).is_some()
+    }
+
+    fn is_entry(&self) -> bool {
+        let (file, symbol) = (self.stage.file(self.db), self.stage.symbol(self.db));
+        is_entry(self.db, Func::new(self.db, file, symbol.clone()))
     }
 
     fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>> {

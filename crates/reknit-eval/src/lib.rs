@@ -65,8 +65,12 @@ macro_rules! kernels {
 pub(crate) use kernels;
 
 fn kernel(kind: OpKind) -> Option<Kernel> {
-    static BY_KIND: LazyLock<FxHashMap<OpKind, Kernel>> =
-        LazyLock::new(|| stablehlo::KERNELS.iter().chain(tfl::KERNELS).copied().collect());
+    static BY_KIND: LazyLock<FxHashMap<OpKind, Kernel>> = LazyLock::new(|| {
+        [stablehlo::KERNELS, tfl::KERNELS, tfl::arithmetic::KERNELS, tfl::layout::KERNELS]
+            .concat()
+            .into_iter()
+            .collect()
+    });
     kind.computes.map(|_| by_function as Kernel).or_else(|| BY_KIND.get(&kind).copied())
 }
 
@@ -126,7 +130,9 @@ impl Call<'_> {
                 .ok_or_else(|| Error("the callee has no body".to_owned()))?;
             return run(&body, self.all_operands()?, self.env);
         }
-        if let Some(results) = stablehlo::several_results(&self) {
+        if let Some(results) =
+            stablehlo::several_results(&self).or_else(|| tfl::layout::parts(&self))
+        {
             return results;
         }
         let kernel =
@@ -139,6 +145,10 @@ impl Call<'_> {
                 self.operands[at] = Some(affine.dequantize(stored)?);
             }
         }
+        ensure!(
+            self.op.activation() != reknit_ir::tfl::Activation::SignBit,
+            "no kernel applies SIGN_BIT"
+        );
         let mut result = kernel(&self)?;
         if let Some(activation) = self.op.activation().function() {
             result = result.unary(activation)?;

@@ -1,9 +1,12 @@
 //! The kernels of LiteRT's ops, but for those that [`crate::by_function`] covers.
 
+pub(crate) mod arithmetic;
+pub(crate) mod layout;
+
 use reknit_ir::{Value, interfaces::Affine, tfl::*};
 use reknit_tensor::{
-    BinaryFn, Dims, DotDims, Edge, Error, GatherDims, Result, Tensor, WindowAxis, dims, ensure,
-    shape,
+    BinaryFn, Comparison, DType, Dims, DotDims, Edge, Error, GatherDims, Result, Tensor,
+    WindowAxis, dims, ensure, shape,
 };
 
 use crate::{Call, kernels};
@@ -33,7 +36,6 @@ kernels! {
     Slice => |op, call| {
         call[op.input].slice(&sizes(call, op.begin)?, call.shape()?, &vec![1; call[op.input].rank()])
     },
-    StridedSlice => |op, call| strided_slice(&op, call),
     Concatenation => |op, call| Tensor::concat(&call.all_operands()?, axis(op.axis, call.shape()?.len())?),
     Pad => |op, call| call[op.input].pad(&Tensor::splat(call.dtype(), &[], 0.0), &edges(call, op.padding)),
     PadV2 => |op, call| call[op.input].pad(&call[op.constant_values], &edges(call, op.padding)),
@@ -99,33 +101,6 @@ fn pool(call: &Call<'_>, input: &Tensor, function: BinaryFn) -> Result<Tensor> {
     let Window2d([rows, columns]) = Window2d::of(call.op, input.shape(), None)?;
     let init = Tensor::splat(input.dtype(), &[], function.identity(input.dtype()).unwrap_or(0.0));
     input.reduce_window(function, &init, &[WindowAxis::UNIT, rows, columns, WindowAxis::UNIT])
-}
-
-fn strided_slice(op: &StridedSlice, call: &Call<'_>) -> Result<Tensor> {
-    let input = &call[op.input];
-    let (begins, steps) = (call.ints(op.begin), call.ints(op.strides));
-    let masks = op.ellipsis_mask | op.new_axis_mask | op.shrink_axis_mask;
-    ensure!(
-        masks == 0 && [begins.len(), steps.len()] == [input.rank(); 2],
-        "there is no kernel for a slice that changes the rank"
-    );
-    let start = |axis: usize| {
-        let (size, is_masked) =
-            (input.shape()[axis] as i64, op.begin_mask >> axis.min(31) & 1 == 1);
-        let begin = match begins[axis] {
-            _ if is_masked => {
-                if steps[axis] > 0 {
-                    0
-                } else {
-                    size
-                }
-            }
-            begin if begin < 0 => begin + size,
-            begin => begin,
-        };
-        begin.min(size - 1).max(0) as usize
-    };
-    input.slice(&(0..input.rank()).map(start).collect::<Dims>(), call.shape()?, &steps)
 }
 
 /// Unlike StableHLO, LiteRT refuses an index that is out of range.

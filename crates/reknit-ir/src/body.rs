@@ -245,6 +245,20 @@ impl Body {
         &mut self.ops[op.index()].operands
     }
 
+    /// Takes the `at`-th value out of a loop, whose users get the value that it started with.
+    pub fn stop_carrying(&mut self, op: OpId, at: usize) {
+        let Op { operands, results, regions, .. } = &mut self.ops[op.index()];
+        let (start, mut copies, regions) =
+            (operands.remove(at), vec![results.remove(at)], regions.clone());
+        copies
+            .extend(regions.iter().map(|region| self.blocks[region.index()].arguments.remove(at)));
+        if let Some(terminator) = regions.last().and_then(|&step| self.terminator(step)) {
+            self.ops[terminator.index()].operands.remove(at);
+        }
+        let operands = self.ops.iter_mut().flat_map(|op| &mut op.operands);
+        operands.filter(|it| copies.contains(it)).for_each(|operand| *operand = start);
+    }
+
     /// Drops what was unlinked, and numbers the rest in order. Also gives each op's old id.
     pub fn compacted(mut self) -> (Body, Vec<OpId>) {
         let mut compaction = Compaction {

@@ -132,7 +132,7 @@ impl Checked<'_> {
 }
 
 /// Whether two shapes agree wherever both are known.
-pub(crate) fn are_compatible(a: &Type, b: &Type) -> bool {
+pub fn are_compatible(a: &Type, b: &Type) -> bool {
     let Some((a, b)) = a.shape().zip(b.shape()) else { return true };
     a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b || *a == DYNAMIC || *b == DYNAMIC)
 }

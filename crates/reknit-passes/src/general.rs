@@ -1,16 +1,19 @@
 //! Passes that suit every dialect.
 
+pub(crate) mod canonical;
 mod cse;
 pub(crate) mod identities;
 mod inline;
+mod loops;
 
 use reknit_ir::Body;
 use reknit_rewrite::{Action, Editor, Env, Pass, PassOption};
 
 pub(crate) static CANONICALIZE: Pass = Pass {
     name: "canonicalize",
-    summary: "Folds constants, and removes dead ops and ops that change nothing.",
-    action: Action::Rules(&[identities::RULES]),
+    summary: "Folds constants, removes dead and idle ops, and gives the rest their usual spelling.",
+    action: Action::Both(loops::run, &[identities::RULES, canonical::RULES]),
+    steps: &[loops::PRUNE],
     options: &[&PassOption {
         name: "test-convergence",
         default: "true",

@@ -3,12 +3,12 @@
 use std::cell::RefCell;
 
 use reknit_ir::{
-    Attr, Body, Constant, DefUse, IntoOp, Op, OpId, OpKind, OpView, Type, Value, Values, func,
-    stablehlo, tfl,
+    Attr, Body, Constant, DefUse, IntoOp, Op, OpId, OpKind, OpView, Type, Value, Values,
+    are_compatible, func, stablehlo, tfl,
 };
 use reknit_tensor::Dims;
 
-use crate::{Attempt, Eagerness, Env, Miss, Options, blocked, fold};
+use crate::{Attempt, Eagerness, Env, Miss, Options, blocked, fold, guard};
 
 /// An op of the body, seen as a `V`.
 #[derive(Debug, Clone)]
@@ -74,6 +74,11 @@ impl<'a> Cx<'a> {
         self.users(value).windows(2).all(|pair| pair[0] == pair[1])
     }
 
+    /// Whether `value` is an input of the model, and so no NaN that the model itself made.
+    pub fn is_input(&self, value: Value) -> bool {
+        self.body.arguments(Body::ENTRY).contains(&value) && self.env.is_entry()
+    }
+
     pub fn ty(&self, value: Value) -> Type {
         match value.index().checked_sub(self.body.value_count()) {
             Some(built) => self.draft.borrow().ops[built].1.clone(),
@@ -117,14 +122,21 @@ impl<'a> Cx<'a> {
 
     /// The constant that `op` computes, which is a lazy recipe unless it is small.
     pub fn fold(&self, op: &Op, ty: &Type, eagerness: Eagerness) -> Attempt<Value> {
-        let constant = Attr::Elements(fold::fold(self, op, ty, eagerness)?);
+        let constant = fold::fold(self, op, ty, eagerness)?;
         Ok(self.add(constant_op(op.kind, constant, ty), ty.clone()))
     }
 
     pub fn build_constant(&self, constant: impl Into<Constant>) -> Value {
         let constant = constant.into();
         let ty = constant.ty();
-        self.add(func::Constant { value: Attr::Elements(constant) }.into_op(), ty)
+        self.add(constant_op(func::Constant::KIND, constant, &ty), ty)
+    }
+
+    /// A constant of the type `ty`, which may leave sizes dynamic.
+    pub fn build_constant_as(&self, constant: impl Into<Constant>, ty: &Type) -> Attempt<Value> {
+        let constant = constant.into();
+        guard!(ty.storage() == Some(constant.dtype()) && are_compatible(ty, &constant.ty()));
+        Ok(self.add(constant_op(func::Constant::KIND, constant, ty), ty.clone()))
     }
 
     fn add(&self, op: Op, ty: Type) -> Value {
@@ -135,12 +147,15 @@ impl<'a> Cx<'a> {
 }
 
 /// A constant op of the dialect that suits the op that was folded.
-fn constant_op(folded: OpKind, value: Attr, ty: &Type) -> Op {
+fn constant_op(folded: OpKind, value: Constant, ty: &Type) -> Op {
+    let (is_plain, value) = (func::can_hold(&value, ty), Attr::Elements(value));
     if ty.quantization().is_some() {
         tfl::QConst { qtype: ty.clone(), value }.into_op()
     } else if ["stablehlo", "chlo"].contains(&folded.dialect()) {
         stablehlo::Constant { value }.into_op()
-    } else {
+    } else if is_plain {
         func::Constant { value }.into_op()
+    } else {
+        tfl::Const { value }.into_op()
     }
 }

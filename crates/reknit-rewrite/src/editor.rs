@@ -103,6 +103,12 @@ impl<'a> Editor<'a> {
         self.body.to_mut().set_type(value, ty);
     }
 
+    /// Changes ops in place. The uses are found anew, so this is for rare edits.
+    pub fn edit(&mut self, change: impl FnOnce(&mut Body)) {
+        change(self.body.to_mut());
+        self.uses = Cow::Owned(DefUse::new(&self.body));
+    }
+
     pub fn move_before(&mut self, op: OpId, anchor: OpId) {
         let body = self.body.to_mut();
         let block = body.block_of(anchor).unwrap_or(Body::ENTRY);

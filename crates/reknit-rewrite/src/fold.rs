@@ -1,9 +1,10 @@
 //! Constant folding: when an op on constants becomes a constant, and whether at once or lazily.
 
 use reknit_ir::{
-    Body, Constant, Copier, IntoOp, Op, OpId, Recipe, Source, Traits, Type, func, stablehlo, tfl,
+    Body, Computes, Constant, Copier, IntoOp, Op, OpId, OpKind, Recipe, Source, Traits, Type,
+    Value, are_compatible, check_fit, func, interfaces::Affine, stablehlo, tfl,
 };
-use reknit_tensor::{Dims, shape};
+use reknit_tensor::{BinaryFn, DType, Dims, dims, shape};
 
 use crate::{Attempt, Cx, Miss, guard};
 
@@ -31,6 +32,11 @@ pub(crate) fn fold(cx: &Cx<'_>, op: &Op, ty: &Type, eagerness: Eagerness) -> Att
     let present = op.operands.iter().filter(|&&operand| !cx.is_absent(operand));
     let operands: Vec<Constant> =
         present.map(|&operand| cx.constant(operand)).collect::<Attempt<_>>()?;
+    guard!(eagerness == Eagerness::Insistent || !is_left_alone(op, ty));
+    let ty = &match ty.static_shape() {
+        Some(_) => ty.clone(),
+        None => static_type(op, ty, &operands).ok_or(Miss::NoMatch)?,
+    };
     let (dtype, shape) = ty.storage().zip(ty.static_shape()).ok_or(Miss::NoMatch)?;
     guard!(!op.kind.is(Traits::MOVES) || !operands.is_empty());
     guard!(
@@ -68,10 +74,11 @@ pub(crate) fn fold(cx: &Cx<'_>, op: &Op, ty: &Type, eagerness: Eagerness) -> Att
 
     if let Some(permutation) = permutation(cx, op)
         && operands[0].literal().is_none()
+        && *shape == *shape::pick(operands[0].shape(), &permutation)
     {
         return Ok(transposed(&operands[0], permutation));
     }
-    let body = isolate(cx, op, ty).ok_or(Miss::NoMatch)?;
+    let body = isolate(cx, op, ty, &operands).filter(can_run).ok_or(Miss::NoMatch)?;
     let is_small = count <= MAX_EAGER && operands.iter().all(|it| it.count() <= MAX_EAGER);
     let literals: Option<Vec<_>> = operands.iter().map(|it| it.literal().cloned()).collect();
     match literals.filter(|_| stays_splat || is_small && !is_quantized) {
@@ -82,6 +89,67 @@ pub(crate) fn fold(cx: &Cx<'_>, op: &Op, ty: &Type, eagerness: Eagerness) -> Att
         }
         None => Ok(Constant::new(dtype, shape, Source::Recipe(Recipe { body, operands }))),
     }
+}
+
+/// Upstream's passes do not fold these, and their rules count on finding them.
+fn is_left_alone(op: &Op, ty: &Type) -> bool {
+    use tfl::*;
+    #[rustfmt::skip]
+    const KINDS: &[OpKind] = &[
+        AddN::KIND, ArgMax::KIND, ArgMin::KIND, DepthToSpace::KIND, Elu::KIND, ExpandDims::KIND,
+        Fill::KIND, FloorDiv::KIND, FloorMod::KIND, L2Normalization::KIND, LeakyRelu::KIND,
+        LogSoftmax::KIND, MirrorPad::KIND, OneHot::KIND, PRelu::KIND, Pack::KIND,
+        ResizeBilinear::KIND, ResizeNearestNeighbor::KIND, SpaceToDepth::KIND, Squeeze::KIND,
+        Tile::KIND, TransposeConv::KIND, ZerosLike::KIND,
+    ];
+    let is_function = matches!(op.kind.computes, Some(Computes::Unary(_)));
+    op.kind.builtin.is_some()
+        && (KINDS.contains(&op.kind) || is_function && ty.dtype() == Some(DType::F64))
+}
+
+/// The type that a result with dynamic sizes has for these operands.
+fn static_type(op: &Op, ty: &Type, operands: &[Constant]) -> Option<Type> {
+    let shape = match operands {
+        _ if op.kind.is(Traits::ELEMENTWISE) => {
+            operands.iter().try_fold(Dims::new(), |all, one| shape::broadcast(&all, one.shape()))?
+        }
+        [input, sizes] if op.kind == tfl::Reshape::KIND => {
+            let shape = tfl::reshaped(&sizes.to_ints()?, Some(input.count())).ok()?;
+            (shape::count(&shape) == input.count()).then_some(shape)?
+        }
+        [input, axes] if op.kind == tfl::Transpose::KIND => {
+            shape::pick(input.shape(), &shape::axes(&axes.to_ints()?, input.shape().len())?)
+        }
+        [start, limit, delta] if op.kind == tfl::Range::KIND => {
+            // The kernel counts the steps in the type of the operands.
+            let span = limit.literal()?.binary(BinaryFn::Sub, start.literal()?).ok()?;
+            let steps = match span.dtype().is_float() {
+                true => span.binary(BinaryFn::Div, delta.literal()?).ok()?.splat_value()?,
+                false => span.splat_value()? / delta.splat_value()?,
+            };
+            (0.0..=MAX_GROWN as f64).contains(&steps).then(|| dims![steps.ceil() as usize])?
+        }
+        _ => return None,
+    };
+    Some(ty.with_shape(&shape)).filter(|exact| are_compatible(exact, ty))
+}
+
+/// Whether the kernel takes the one op of `body`. A lazy fold would find out too late.
+fn can_run(body: &Body) -> bool {
+    let op = &body[body.ops(Body::ENTRY).next().unwrap_or(OpId::new(0))];
+    let computed_in =
+        |&value: &Value| body[value].quantization().map(|it| it.expressed).or(body[value].dtype());
+    if op.view::<Affine>().is_some() || op.kind == tfl::BatchMatmul::KIND {
+        let mut dtypes = op.operands.iter().chain(&op.results).filter_map(computed_in);
+        let first = dtypes.next();
+        if dtypes.any(|dtype| Some(dtype) != first) {
+            return false;
+        }
+    }
+    // A dense layer's kernel gives its result whatever shape is asked for.
+    let is_dense =
+        op.kind == tfl::FullyConnected::KIND && op.activation() != tfl::Activation::SignBit;
+    is_dense || check_fit(body, op).is_ok()
 }
 
 fn permutation(cx: &Cx<'_>, op: &Op) -> Option<Dims> {
@@ -108,9 +176,17 @@ fn transposed(constant: &Constant, permutation: Dims) -> Constant {
 }
 
 /// A function that applies `op` to its arguments, unless its regions use other values.
-fn isolate(cx: &Cx<'_>, op: &Op, ty: &Type) -> Option<Body> {
-    let mut body = Body::default();
-    let types = op.operands.iter().map(|&operand| cx.ty(operand));
+fn isolate(cx: &Cx<'_>, op: &Op, ty: &Type, constants: &[Constant]) -> Option<Body> {
+    let (mut body, mut constants) = (Body::default(), constants.iter());
+    let exact = |&operand| match cx.ty(operand) {
+        Type::None => Some(Type::None),
+        // Values of another type than their op says, or of an opaque one, would be misread.
+        ty => constants
+            .next()
+            .filter(|it| ty.storage() == Some(it.dtype()))
+            .map(|it| ty.with_shape(it.shape())),
+    };
+    let types = op.operands.iter().map(exact).collect::<Option<Vec<_>>>()?.into_iter();
     let block = body.add_block(types.clone().filter(|ty| *ty != Type::None));
     let mut arguments = body.arguments(block).to_vec().into_iter();
     let operand = |ty| if ty == Type::None { Some(body.add_value(ty)) } else { arguments.next() };

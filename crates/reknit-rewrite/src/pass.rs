@@ -54,6 +54,9 @@ pub trait Env {
     /// Whether the constant was written as a `dense_resource`.
     fn is_resource(&self, constant: &Constant) -> bool;
 
+    /// Whether only the user calls this function, so that its arguments are the model's inputs.
+    fn is_entry(&self) -> bool;
+
     /// The body of a callee, after this same pass.
     fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>>;
 
@@ -82,6 +85,8 @@ pub enum Action {
     /// Applies the rules until none fires, folding constants and dropping dead ops on the way.
     Rules(&'static [&'static [Rule]]),
     Custom(fn(&mut Editor<'_>, &dyn Env)),
+    /// A custom action, for what rules cannot express, and then rules.
+    Both(fn(&mut Editor<'_>, &dyn Env), &'static [&'static [Rule]]),
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -121,6 +126,10 @@ impl Pass {
         match self.action {
             Action::Rules(rules) => driver::run(&mut editor, self.folding(), rules, env),
             Action::Custom(run) => run(&mut editor, env),
+            Action::Both(run, rules) => {
+                run(&mut editor, env);
+                driver::run(&mut editor, self.folding(), rules, env);
+            }
         }
         let outcome = editor.finish(body);
         debug_assert!(
@@ -144,12 +153,12 @@ impl Pass {
     }
 
     fn folding(&self) -> &'static [Rule] {
-        if self.folds && matches!(self.action, Action::Rules(_)) { driver::FOLD } else { &[] }
+        if self.folds && !matches!(self.action, Action::Custom(_)) { driver::FOLD } else { &[] }
     }
 
     pub fn rules(&self) -> impl Iterator<Item = &'static Rule> + use<> {
         let lists = match self.action {
-            Action::Rules(lists) => lists,
+            Action::Rules(lists) | Action::Both(_, lists) => lists,
             Action::Custom(_) => &[],
         };
         lists.iter().copied().flatten()

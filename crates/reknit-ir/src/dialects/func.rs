@@ -1,6 +1,8 @@
 //! The ops of `func` and `arith` that models use.
 
-use crate::{Attr, Symbol, Traits, forms, table::ops, verify};
+use reknit_tensor::DType;
+
+use crate::{Attr, Symbol, Traits, Type, forms, table::ops, verify};
 
 ops! {
     /// Calls a function.
@@ -10,4 +12,10 @@ ops! {
     /// A constant.
     Constant = "arith.constant"() { value: Attr }
         .is(Traits::CONSTANT).form(forms::CONSTANT).verify(verify::constant);
+}
+
+/// Whether an `arith.constant` can be a `ty` with this value: it has no unsigned or dynamic types.
+pub fn can_hold(value: &crate::Constant, ty: &Type) -> bool {
+    let dtype = value.dtype();
+    value.ty() == *ty && (dtype.is_float() || dtype.is_signed_int() || dtype == DType::Bool)
 }

@@ -7,6 +7,7 @@ pub(crate) const RULES: &[Rule] = rules![remove_neutral_operand, remove_idle_op]
 /// `x + 0`, `x · 1`, `max(x, −∞)` and the like → `x`.
 fn remove_neutral_operand(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
     let dtype = cx.dtype(op.result)?;
+    guard!(op.activation != Activation::SignBit);
     // An `f64` cannot tell the extremes of these types from their neighbours.
     guard!(
         dtype.is_float()
