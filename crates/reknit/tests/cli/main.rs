@@ -4,6 +4,7 @@ mod build;
 mod flatbuffers;
 mod inspect;
 mod messages;
+mod opt;
 mod project;
 // Only inotify tells when a writer closes a file; elsewhere the end of a save is a guess.
 #[cfg(target_os = "linux")]
