@@ -77,7 +77,12 @@ pub(crate) fn embedding(call: &Call<'_>) -> Option<Result<Tensor>> {
 }
 
 /// Where a box of `sizes` starts, once it is moved to lie inside `input`.
-fn starts(call: &Call<'_>, indices: &[Value], input: &Tensor, sizes: &[usize]) -> Result<Dims> {
+pub(crate) fn starts(
+    call: &Call<'_>,
+    indices: &[Value],
+    input: &Tensor,
+    sizes: &[usize],
+) -> Result<Dims> {
     let given: Vec<i64> = indices.iter().flat_map(|&index| call.ints(index)).collect();
     ensure!([given.len(), sizes.len()] == [input.rank(); 2], "it needs one index for each axis");
     let start = |axis: usize| {

@@ -100,7 +100,7 @@ fn is_left_alone(op: &Op, ty: &Type) -> bool {
         Fill::KIND, FloorDiv::KIND, FloorMod::KIND, L2Normalization::KIND, LeakyRelu::KIND,
         LogSoftmax::KIND, MirrorPad::KIND, OneHot::KIND, PRelu::KIND, Pack::KIND,
         ResizeBilinear::KIND, ResizeNearestNeighbor::KIND, SpaceToDepth::KIND, Squeeze::KIND,
-        Tile::KIND, TransposeConv::KIND, ZerosLike::KIND,
+        Tile::KIND, DynamicUpdateSlice::KIND, TransposeConv::KIND, ZerosLike::KIND,
     ];
     let is_function = matches!(op.kind.computes, Some(Computes::Unary(_)));
     op.kind.builtin.is_some()

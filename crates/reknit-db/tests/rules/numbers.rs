@@ -49,7 +49,9 @@ pub(crate) fn compare(actual: &Tensor, expected: &Tensor, tolerance: f64) -> Res
         return Err(format!("is a `{}`, not a `{}`", ty(actual), ty(expected)));
     }
     let mut pairs = actual.to_floats().into_iter().zip(expected.to_floats()).enumerate();
-    match pairs.find(|&(_, (a, b))| !(a == b || (a - b).abs() <= tolerance)) {
+    match pairs
+        .find(|&(_, (a, b))| !(a == b || a.is_nan() && b.is_nan() || (a - b).abs() <= tolerance))
+    {
         Some((at, (a, b))) => Err(format!("has {a} at {at}, not {b} ± {tolerance:.1e}")),
         None => Ok(()),
     }

@@ -1,6 +1,7 @@
 //! The kernels of the ops that make, rearrange or cut tensors by sizes in their operands.
 
 use super::*;
+use crate::stablehlo::starts;
 
 kernels! {
     ExpandDims | Squeeze => |op, call| call[op.input].reshape(call.shape()?),
@@ -30,6 +31,10 @@ kernels! {
         Tensor::concat(&parts?, axis)
     },
     StridedSlice => |op, call| strided_slice(&op, call),
+    DynamicUpdateSlice => |op, call| {
+        let (input, update) = (&call[op.operand], &call[op.update]);
+        input.overwritten(update, &starts(call, &[op.start_indices], input, update.shape())?)
+    },
     MirrorPad => |op, call| mirror_pad(&call[op.input], &edges(call, op.pad), op.mode),
     SpaceToDepth => |op, call| {
         let ([batch, height, width, depth], block) = (image(&call[op.input])?, op.block_size as usize);

@@ -40,7 +40,8 @@ fn passes_run_on_private_functions_too() {
           }
         }
 
-    "#]].assert_eq(&output(CALLS, "-canonicalize --symbol-dce"));
+    "#]]
+    .assert_eq(&output(CALLS, "-canonicalize --symbol-dce"));
 }
 
 #[test]
@@ -110,7 +111,8 @@ fn a_wrong_command_line_gets_a_suggestion() {
         error: the pass `inline` has no option `default-pipline`; did you mean `default-pipeline`?
         error: `test-convergence` must be `true` or `false`
         error: `func.func(cse` lacks a closing `)`
-    "#]].assert_eq(&firsts.concat());
+    "#]]
+    .assert_eq(&firsts.concat());
     assert!(Project::empty().run("opt --help").stdout.contains("--tfl-optimize "));
 }
 
@@ -151,4 +153,15 @@ fn shapes_that_no_kernel_could_run_stop_build_but_not_opt() {
     assert!(output(text, "-canonicalize").contains("tfl.fully_connected"));
     let run = Project::with_model(text).run("build model.mlir");
     assert!(run.status == 1 && run.stderr.contains("the bias has 5 elements"), "{}", run.stderr);
+}
+
+#[test]
+fn a_slice_that_would_crash_the_runtime_is_not_built() {
+    let text = r#"func.func @main(%x: tensor<3x4xf32>, %n: tensor<1xi32>) -> tensor<1x4xf32> {
+      %0 = "tfl.strided_slice"(%x, %n, %n, %n) {begin_mask = 0 : i32, end_mask = 0 : i32, ellipsis_mask = 0 : i32, new_axis_mask = 0 : i32, shrink_axis_mask = 0 : i32, offset = true}
+        : (tensor<3x4xf32>, tensor<1xi32>, tensor<1xi32>, tensor<1xi32>) -> tensor<1x4xf32>
+      return %0 : tensor<1x4xf32>
+    }"#;
+    let run = Project::with_model(text).run("build model.mlir");
+    assert!(run.status == 1 && run.stderr.contains("needs 2 bounds, not 1"), "{}", run.stderr);
 }

@@ -37,7 +37,8 @@ ops! {
         offset: bool = false => 5,
     } .is(Traits::MOVES).builtin(45, 32).max_rank(5).takes(&[(WIDE.and(ANY_U8).and(ANY_I16), 1), (ANY_I8, 2), (BOOL, 3), (U32, 7)])
         .typed("T, i32 -> T; f32 f16 i32 i64 i8 ui8 ui32 qi8 qui8 i1 i16 qi16 quint8 string")
-        .demands(&[Keeps(0), Ranked(&[1, 2, 3], 1), SLICED_RANK]);
+        .demands(&[Keeps(0), Ranked(&[1, 2, 3], 1), SLICED_RANK])
+        .fits(shapes::strided_slice);
     /// Joins tensors along one axis.
     Concatenation = "tfl.concatenation"(*values) { axis: i32 => 0, fused_activation_function: Activation => 1 }
         .fits(shapes::concatenation).activates().builtin(2, 10).takes(&[(WIDE.and(BOOL).and(ANY_U8), 1), (ANY_I8, 2), (ANY_I16, 3), (U32, 4)])

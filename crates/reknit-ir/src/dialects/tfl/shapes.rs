@@ -112,3 +112,14 @@ pub(super) fn keeps_shape(op: &Checked<'_>) -> Result<()> {
 pub(super) fn concatenation(op: &Checked<'_>) -> Result<()> {
     verify::concatenation(op, op.view::<Concatenation>()?.axis.into())
 }
+
+/// With `offset`, LiteRT's kernel crashes on an axis that has no bounds.
+pub(super) fn strided_slice(op: &Checked<'_>) -> Result<()> {
+    let StridedSlice { offset, new_axis_mask, .. } = op.view()?;
+    let (Some(bounds), Some(rank), true) = (op.size(1, 0), op.rank(0), offset) else {
+        return Ok(());
+    };
+    let wanted = rank + new_axis_mask.count_ones() as usize;
+    ensure!(bounds >= wanted, "has `offset`, so it needs {wanted} bounds, not {bounds}");
+    Ok(())
+}
