@@ -28,7 +28,7 @@ pub(crate) const RULES: &[Rule] = rules![
 ];
 
 /// `pseudo_const` → `arith.constant`, wherever that can have the type.
-fn respell_constant(cx: &Cx<'_>, op: Match<tfl::Const>) -> Rewrite {
+pub(crate) fn respell_constant(cx: &Cx<'_>, op: Match<tfl::Const>) -> Rewrite {
     let (constant, ty) = (cx.constant(op.result)?, cx.ty(op.result));
     guard!(func::can_hold(&constant, &ty));
     replace(cx.build_constant(constant))

@@ -19,7 +19,7 @@ fn fold_constant_broadcast(cx: &Cx<'_>, op: Match<tfl::BroadcastTo>) -> Rewrite 
 /// `tfl.pseudo_const` → `arith.constant`, so that equal constants merge.
 fn respell_constant(cx: &Cx<'_>, op: Match<tfl::Const>) -> Rewrite {
     guard!(cx.options().flag(&super::CANONICALIZE));
-    replace(cx.build_constant(cx.constant(op.result)?))
+    crate::general::canonical::respell_constant(cx, op)
 }
 
 /// `op(c)` → the same, with a type that tells the constant's shape. Keras leaves some untold.
