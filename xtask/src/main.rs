@@ -10,6 +10,7 @@ usage: cargo xtask TASK
 
   test    Lint, then run every test
   lint    Check formatting, lints and types
+  fuzz    Check many mutants of each rule's cases: fuzz [MUTANTS] [SEED]
   python  Set up the LiteRT interpreter, and print the path of its Python";
 
 fn main() -> Result<()> {
@@ -18,6 +19,7 @@ fn main() -> Result<()> {
     match std::env::args().nth(1).as_deref() {
         Some("test") => lint(&sh).and_then(|()| test(&sh)),
         Some("lint") => lint(&sh),
+        Some("fuzz") => fuzz(&sh),
         Some("python") => python(&sh).map(|python| println!("{}", python.display())),
         _ => bail!(USAGE),
     }
@@ -36,6 +38,16 @@ fn lint(sh: &Shell) -> Result<()> {
 fn test(sh: &Shell) -> Result<()> {
     let python = python(sh)?;
     Ok(cmd!(sh, "cargo test --locked --workspace").env("REKNIT_PYTHON", python).run()?)
+}
+
+fn fuzz(sh: &Shell) -> Result<()> {
+    let argument =
+        |at: usize, default: &str| std::env::args().nth(at).unwrap_or(default.to_owned());
+    let command =
+        cmd!(sh, "cargo test --locked --package reknit-db --test rules fuzz -- --nocapture");
+    let command =
+        command.env("FUZZ_MUTANTS", argument(2, "100")).env("FUZZ_SEED", argument(3, "1"));
+    Ok(command.env("REKNIT_PYTHON", python(sh)?).run()?)
 }
 
 /// A virtual environment with the requirements, made again only when they change.

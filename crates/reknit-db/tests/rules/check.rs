@@ -14,29 +14,50 @@ use crate::{
 };
 
 /// How many sets of inputs each entry runs on.
-const ROUNDS: u64 = 3;
+pub(crate) const ROUNDS: u64 = 3;
 
 pub(crate) fn check(case: &Case) -> Result<()> {
-    let source = Program::parse(case.text.as_bytes())?;
-    let mut compiler = compiler(&case.text);
-    if let Some(schedule) = &case.passes {
-        (compiler.settings.passes, compiler.settings.options) = schedule.0.iter().cloned().unzip();
-    }
+    let (source, compiler) = (Program::parse(case.text.as_bytes())?, compiler_for(case));
     let ops = match (outputs(case, &compiler), &case.error) {
-        (Ok((text, tflite)), None) => {
-            let printed = Program::parse(&text)
-                .map_err(|error| format!("the final IR does not parse: {error}"))?;
-            if case.runners != Runners::Neither {
-                check_numbers(case, &source, &printed, tflite.map(|it| Model::new(&it)).as_ref())
-                    .map_err(|error| format!("{error} (ops: {})", printed.ops()))?;
-            }
-            printed.ops()
-        }
+        (Ok(outputs), None) => check_outputs(case, &source, outputs)?,
         (Err(message), Some(part)) if message.contains(part) => String::new(),
         (Err(message), _) => return Err(format!("the build is refused: {message}")),
         (Ok(_), Some(_)) => return Err("the build is not refused".to_owned()),
     };
     check_expectations(case, &compiler.remarks(), &ops)
+}
+
+/// Checks only the numbers, of a case that may be refused for any fault of its own.
+pub(crate) fn check_if_built(case: &Case) -> Result<Option<Vec<Remark>>> {
+    let (source, compiler) = (Program::parse(case.text.as_bytes())?, compiler_for(case));
+    match outputs(case, &compiler) {
+        Ok(outputs) => check_outputs(case, &source, outputs).map(|_| Some(compiler.remarks())),
+        Err(message) if message.contains("a fault in reknit") => Err(message),
+        Err(_) => Ok(None),
+    }
+}
+
+fn compiler_for(case: &Case) -> Compiler {
+    let mut compiler = compiler(&case.text);
+    if let Some(schedule) = &case.passes {
+        (compiler.settings.passes, compiler.settings.options) = schedule.0.iter().cloned().unzip();
+    }
+    compiler
+}
+
+/// Gives the final ops.
+fn check_outputs(
+    case: &Case,
+    source: &Program,
+    (text, tflite): (Vec<u8>, Option<Vec<u8>>),
+) -> Result<String> {
+    let printed =
+        Program::parse(&text).map_err(|error| format!("the final IR does not parse: {error}"))?;
+    if case.runners != Runners::Neither {
+        check_numbers(case, source, &printed, tflite.map(|it| Model::new(&it)).as_ref())
+            .map_err(|error| format!("{error} (ops: {})", printed.ops()))?;
+    }
+    Ok(printed.ops())
 }
 
 /// The final IR, and the `.tflite` file if LiteRT can run the case.

@@ -3,8 +3,10 @@
 
 mod case;
 mod check;
+mod fuzz;
 mod litert;
 mod models;
+mod mutate;
 mod numbers;
 mod program;
 mod shorthand;

@@ -18,6 +18,14 @@ impl Random {
         (self.0 >> 11) as f64 / (1u64 << 53) as f64
     }
 
+    pub(crate) fn below(&mut self, bound: usize) -> usize {
+        (self.next() * bound as f64) as usize
+    }
+
+    pub(crate) fn choose<'a, T>(&mut self, items: &'a [T]) -> Option<&'a T> {
+        items.get(self.below(items.len()))
+    }
+
     /// Values from `low` to `high`, or any stored values of a quantized type.
     pub(crate) fn tensor(&mut self, ty: &Type, (low, high): (f64, f64)) -> Tensor {
         let (dtype, shape) = (ty.storage().unwrap(), ty.static_shape().unwrap());

@@ -10,7 +10,7 @@ use reknit_tensor::Tensor;
 use crate::Result;
 
 pub(crate) struct Program {
-    module: Module,
+    pub(crate) module: Module,
     payloads: Vec<Payload>,
 }
 

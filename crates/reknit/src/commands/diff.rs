@@ -12,7 +12,13 @@ use crate::{
 
 /// Like any other `diff`, it fails if there is a difference.
 pub(crate) fn run(args: DiffArgs) -> Outcome {
-    let load = |path: &Path| Model::new(path, Settings::default(), MessageFormat::Human).loaded();
+    let load = |path: &Path| {
+        let mut model = Model::new(path, Settings::default(), MessageFormat::Human).loaded()?;
+        if model.compiler.is_flatbuffer() {
+            model.compiler.settings.passes.clear();
+        }
+        Ok(model)
+    };
     let models = [load(&args.old)?, load(&args.new)?];
     let [old, new] =
         models.each_ref().map(|model| model.reporter.or_report(model.compiler.snapshot()));

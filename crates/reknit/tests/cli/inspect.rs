@@ -123,6 +123,15 @@ fn diff_tells_ops_and_weights_apart() {
 }
 
 #[test]
+fn diff_takes_a_built_file_as_it_is() {
+    let project = Project::with_model(MODEL);
+    project.run("build model.mlir");
+    project.run("build model.mlir --disable-rule fuse-bias -o unfused.tflite");
+    assert_eq!(project.run("diff model.mlir model.tflite").status, 0);
+    assert!(project.run("diff model.tflite unfused.tflite").stdout.contains("+ #1 tfl.add"));
+}
+
+#[test]
 fn diff_sees_wiring_and_scales() {
     let model = |scale: &str, operands: &str| {
         format!(

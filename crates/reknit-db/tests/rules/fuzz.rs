@@ -1,0 +1,79 @@
+//! The rule fuzzer: mutants of each case must still compute what their own source does.
+//!
+//! `cargo xtask fuzz` runs it for longer, through `FUZZ_MUTANTS` and `FUZZ_SEED`.
+
+use crate::{
+    case::{Case, Runners},
+    check::{self, ROUNDS},
+    mutate::mutate,
+    numbers::Random,
+    program::Program,
+    rule_names, workspace,
+};
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+/// Whether the source runs, and gives results that are far from overflowing.
+fn is_tame(case: &Case) -> bool {
+    let Ok(program) = Program::parse(case.text.as_bytes()) else { return false };
+    program.entries().iter().enumerate().all(|(entry, function)| {
+        (1..=ROUNDS).map(Random::new).all(|mut random| {
+            let types = function.header.argument_types();
+            let inputs: Vec<_> = types.iter().map(|ty| random.tensor(ty, case.inputs)).collect();
+            program
+                .run(entry, &inputs)
+                .is_ok_and(|outputs| outputs.iter().all(|it| it.all(|x| x.abs() < 1e4)))
+        })
+    })
+}
+
+#[test]
+fn mutants_keep_their_results() {
+    let (mutants, seed) = (setting("FUZZ_MUTANTS", 2), setting("FUZZ_SEED", 0));
+    let (mut never_fired, mut failures, mut checked) = (rule_names(), Vec::new(), 0);
+    for case in
+        Case::all().into_iter().filter(|it| it.error.is_none() && it.runners != Runners::Neither)
+    {
+        // A case's mutants do not depend on the cases before it.
+        let title = case.name.split_once(": ").map_or("", |it| it.1);
+        let mut random = Random::new(
+            title.bytes().fold(seed, |seed, it| seed.wrapping_mul(31).wrapping_add(it.into())),
+        );
+        let attempt = |_| {
+            let changes = 1 + random.below(3);
+            let text =
+                (0..changes).try_fold(case.text.clone(), |text, _| mutate(&text, &mut random))?;
+            Some(Case {
+                text,
+                name: case.name.clone(),
+                passes: case.passes.clone(),
+                expectations: Vec::new(),
+                error: None,
+                ..case
+            })
+            .filter(is_tame)
+        };
+        for mutant in (0..mutants * 10).filter_map(attempt).take(mutants as usize) {
+            match check::check_if_built(&mutant) {
+                Ok(None) => {}
+                Ok(Some(remarks)) => {
+                    checked += 1;
+                    remarks
+                        .iter()
+                        .filter(|it| it.blocked.is_none())
+                        .for_each(|it| _ = never_fired.remove(&it.rule));
+                }
+                Err(error) => {
+                    let path = workspace().join(format!("target/mutant-{}.mlir", failures.len()));
+                    std::fs::write(&path, &mutant.text).unwrap();
+                    failures.push(format!("{}, from {}\n    {error}", path.display(), case.name));
+                }
+            }
+        }
+    }
+    println!("{checked} mutants were checked. These rules never fired in them: {never_fired:?}");
+    assert!(failures.is_empty(), "{} mutants fail:\n{}", failures.len(), failures.join("\n"));
+    assert!(checked > 100, "hardly any mutant is valid");
+}
