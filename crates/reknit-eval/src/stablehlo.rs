@@ -134,12 +134,9 @@ fn function(call: &Call<'_>) -> Result<BinaryFn> {
 fn convolution(op: &Convolution, call: &Call<'_>) -> Result<Tensor> {
     let dims = &op.dimension_numbers;
     ensure!(op.batch_group_count == 1, "there is no kernel for batch groups");
-    let input = call[op.lhs].cast(call.dtype()).transpose(&dims.input)?;
     let kernel =
-        call[op.rhs].cast(call.dtype()).transpose(&dims.kernel)?.reverse(&op.reversed_axes())?;
-    input
-        .convolve(&kernel, &op.window(call[op.rhs].shape())?)?
-        .transpose(&shape::invert(&dims.output))
+        call[op.rhs].cast(call.dtype()).reverse(&shape::pick(&dims.kernel, &op.reversed_axes()))?;
+    call[op.lhs].cast(call.dtype()).convolve(&kernel, dims, &op.window(kernel.shape())?)
 }
 
 fn batch_norm_training(op: &BatchNormTraining, call: &Call<'_>) -> Result<Vec<Tensor>> {

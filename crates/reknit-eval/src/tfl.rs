@@ -5,7 +5,7 @@ pub(crate) mod layout;
 
 use reknit_ir::{Value, interfaces::Affine, tfl::*};
 use reknit_tensor::{
-    BinaryFn, Comparison, DType, Dims, DotDims, Edge, Error, GatherDims, Result, Tensor,
+    BinaryFn, Comparison, ConvDims, DType, Dims, DotDims, Edge, Error, GatherDims, Result, Tensor,
     WindowAxis, dims, ensure, shape,
 };
 
@@ -68,9 +68,10 @@ fn convolution(call: &Call<'_>) -> Result<Tensor> {
     let op: Affine = call.view()?;
     let (input, filter) = (&call[op.input()], &call[op.filter()]);
     let Window2d(window) = Window2d::of(&op, input.shape(), Some(filter.shape()))?;
-    let channels_first =
-        if op.channel_axis() == 0 { filter.clone() } else { filter.transpose(&[3, 1, 2, 0])? };
-    input.convolve(&channels_first, &window)?.binary(BinaryFn::Add, &call[op.bias()])
+    let kernel = if op.channel_axis() == 0 { [0, 1, 2, 3] } else { [3, 1, 2, 0] };
+    input
+        .convolve(filter, &ConvDims::channels_last(&kernel), &window)?
+        .binary(BinaryFn::Add, &call[op.bias()])
 }
 
 fn fully_connected(op: &FullyConnected, call: &Call<'_>) -> Result<Tensor> {

@@ -94,6 +94,9 @@ impl Tensor {
 
     pub fn reverse(&self, axes: &[usize]) -> Result<Tensor> {
         ensure!(shape::are_axes(axes, self.rank()), "{axes:?} are not axes of {:?}", self.shape());
+        if axes.is_empty() {
+            return Ok(self.clone());
+        }
         let (starts, steps): (Dims, Vec<i64>) = (self.shape().iter().enumerate())
             .map(|(axis, size)| match axes.contains(&axis) {
                 true => (size.saturating_sub(1), -1),

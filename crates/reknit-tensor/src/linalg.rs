@@ -53,6 +53,14 @@ pub struct ConvDims {
     pub output: Dims,
 }
 
+impl ConvDims {
+    /// A channels-last input and result, and a kernel with these axes.
+    pub fn channels_last(kernel: &[usize]) -> ConvDims {
+        let identity: Dims = (0..kernel.len()).collect();
+        ConvDims { input: identity.clone(), kernel: kernel.into(), output: identity }
+    }
+}
+
 impl Tensor {
     pub fn dot(&self, rhs: &Tensor, dims: &DotDims) -> Result<Tensor> {
         let shape = dims.result_shape(self.shape(), rhs.shape())?;
@@ -85,29 +93,69 @@ impl Tensor {
         Ok((self.transpose(&concat(&[batch, rows, columns]))?.expanded(), [size(columns), 1]))
     }
 
-    /// Convolves `[batch, spatial…, feature]` with `[output, spatial…, feature / groups]`.
-    pub fn convolve(&self, kernel: &Tensor, spatial: &[WindowAxis]) -> Result<Tensor> {
+    /// A convolution with a window over the spatial axes. The groups follow from the shapes.
+    pub fn convolve(
+        &self,
+        kernel: &Tensor,
+        dims: &ConvDims,
+        spatial: &[WindowAxis],
+    ) -> Result<Tensor> {
         let rank = spatial.len() + 2;
-        ensure!([self.rank(), kernel.rank()] == [rank; 2], "the operands must have rank {rank}");
-        let (outputs, depth) = (kernel.shape()[0], kernel.shape()[rank - 1]);
-        let groups = (self.shape()[rank - 1].checked_div(depth))
+        let ranks = [self.rank(), kernel.rank(), dims.input.len(), dims.kernel.len()];
+        ensure!(ranks == [rank; 4], "the operands must have rank {rank}");
+        let (output_axis, feature_axis) = (dims.kernel[0], dims.input[rank - 1]);
+        let (outputs, depth) = (kernel.shape()[output_axis], kernel.shape()[dims.kernel[rank - 1]]);
+        let groups = (self.shape()[feature_axis].checked_div(depth))
             .filter(|&groups| groups > 0 && outputs % groups == 0)
             .ok_or_else(|| Error("the features do not divide into groups".to_owned()))?;
         // A group is one position of a window that strides over the features.
         let features = WindowAxis { size: depth, stride: depth, ..WindowAxis::UNIT };
         let window = [&[WindowAxis::UNIT], spatial, &[features]].concat();
-        let patches = self.windows(&Tensor::splat(self.dtype(), &[], 0.0), &window)?;
-        let positions = Dims::from(&patches.shape()[..rank - 1]);
-        let taps = count(&kernel.shape()[1..]);
-        let dims = DotDims {
-            lhs_batch: [1][..].into(),
-            rhs_batch: [0][..].into(),
-            lhs_contracting: [2][..].into(),
-            rhs_contracting: [2][..].into(),
+        let window: Vec<_> = shape::invert(&dims.input).iter().map(|&role| window[role]).collect();
+
+        // The taps are in the kernel's own order, so that the weights need not move, and whatever
+        // is innermost in the input stays so.
+        let roles = shape::invert(&dims.kernel);
+        let taps: Dims =
+            roles.iter().filter(|&&role| role != 0).map(|&role| rank + dims.input[role]).collect();
+        let (places, is_channels_last) = (&dims.input[..rank - 1], feature_axis == rank - 1);
+        let inner: [&[usize]; 2] = if is_channels_last { [places, &taps] } else { [&taps, places] };
+        let patches = self.windows(
+            &window,
+            &concat(&[&[feature_axis, rank + dims.input[0]], inner[0], inner[1]]),
+        )?;
+        let [first_place, first_tap] = if is_channels_last { [2, rank + 1] } else { [rank + 1, 2] };
+        let positions = Dims::from(&patches.shape()[first_place..][..rank - 1]);
+
+        let split = concat(&[
+            &kernel.shape()[..output_axis],
+            &[groups, outputs / groups],
+            &kernel.shape()[output_axis + 1..],
+        ]);
+        let kernel = (
+            kernel.reshape(&split)?,
+            output_axis,
+            shape::other_axes(rank + 1, &[output_axis, output_axis + 1]),
+        );
+        let patches = (patches, 0, (first_tap..first_tap + rank - 1).collect());
+        let [lhs, rhs] = if is_channels_last { [patches, kernel] } else { [kernel, patches] };
+        let pairs = DotDims {
+            lhs_batch: [lhs.1][..].into(),
+            rhs_batch: [rhs.1][..].into(),
+            lhs_contracting: lhs.2,
+            rhs_contracting: rhs.2,
         };
-        (patches.reshape(&[count(&positions), groups, taps])?)
-            .dot(&kernel.reshape(&[groups, outputs / groups, taps])?, &dims)?
-            .transpose(&[1, 0, 2])?
-            .reshape(&concat(&[&positions, &[outputs]]))
+        let product = lhs.0.dot(&rhs.0, &pairs)?;
+        let to_output = shape::invert(&dims.output);
+        if is_channels_last {
+            let by_place = product
+                .reshape(&[groups, count(&positions), outputs / groups])?
+                .transpose(&[1, 0, 2])?;
+            return by_place.reshape(&concat(&[&positions, &[outputs]]))?.transpose(&to_output);
+        }
+        let channels_last: Dims = (1..rank).chain([0]).collect();
+        product
+            .reshape(&concat(&[&[outputs], &positions]))?
+            .transpose(&pick(&channels_last, &to_output))
     }
 }

@@ -12,6 +12,9 @@ const TASK: usize = 1 << 22;
 /// With fewer rows, a task would spend its time packing the right operand.
 const MIN_ROWS: usize = 64;
 
+/// Up to so many multiply-adds, a plain loop takes no noticeable time.
+const SMALL: usize = 1 << 12;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Matrices<'a, L> {
     pub(crate) data: &'a [L],
@@ -58,7 +61,10 @@ fn multiply<L: Arithmetic>(
     [m, k, n]: [usize; 3],
 ) {
     assert!(out.len() == m * n && a.holds(m, k) && b.holds(k, n));
-    if [TypeId::of::<f32>(), TypeId::of::<f64>()].contains(&TypeId::of::<L>()) {
+    // The order in which `gemm` sums depends on the processor. The products that a build folds are
+    // mostly small or of one row, and those come out the same everywhere.
+    let is_float = [TypeId::of::<f32>(), TypeId::of::<f64>()].contains(&TypeId::of::<L>());
+    if is_float && m > 1 && m * k * n > SMALL {
         let [a_row, a_column, b_row, b_column] =
             [a.steps[0], a.steps[1], b.steps[0], b.steps[1]].map(|it| it as isize);
         // SAFETY: the assertion keeps every access within the three slices, and `gemm` takes floats.

@@ -69,7 +69,9 @@ fn gather_clamps_its_indices() {
 fn grouped_convolution_keeps_groups_apart() {
     let kernel = floats(&[2, 2, 1], &[1., 1., 10., 100.]);
     let window = WindowAxis { size: 2, ..WindowAxis::UNIT };
-    let result = counting(&[1, 3, 2]).convolve(&kernel, &[window]).unwrap();
+    let result = counting(&[1, 3, 2])
+        .convolve(&kernel, &ConvDims::channels_last(&[0, 1, 2]), &[window])
+        .unwrap();
     assert_eq!(result, floats(&[1, 2, 2], &[2., 310., 6., 530.]));
 }
 

@@ -82,10 +82,13 @@ impl Windows {
 }
 
 impl Tensor {
-    /// Every window, in the shape `[positions…, window sizes…]`.
-    pub(crate) fn windows(&self, fill: &Tensor, window: &[WindowAxis]) -> Result<Tensor> {
-        let Windows { padded, positions, sizes, slides, taps } = Windows::new(self, fill, window)?;
-        Ok(padded.strided(&concat(&[&positions, &sizes]), 0, &concat(&[&slides, &taps])))
+    /// Every window, with the axes `[positions…, window sizes…]` in the given order.
+    pub(crate) fn windows(&self, window: &[WindowAxis], order: &[usize]) -> Result<Tensor> {
+        let zero = Tensor::splat(self.dtype(), &[], 0.0);
+        let Windows { padded, positions, sizes, slides, taps } = Windows::new(self, &zero, window)?;
+        let [shape, strides] =
+            [[&positions[..], &sizes], [&slides, &taps]].map(|it| shape::pick(&concat(&it), order));
+        Ok(padded.strided(&shape, 0, &strides))
     }
 
     /// Folds each window with `f`. `init` starts each fold, and fills the padding.

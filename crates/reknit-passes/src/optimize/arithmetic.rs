@@ -123,6 +123,11 @@ fn remove_computed_zero(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
     };
     let x = if is_zero(op.rhs) { op.lhs } else { op.rhs };
     guard!(is_zero(op.rhs) || is_zero(op.lhs));
+    if let Ok(difference) =
+        cx.binary_of(if is_zero(op.rhs) { op.rhs } else { op.lhs }, BinaryFn::Sub)
+    {
+        require_no_nan(cx, difference.lhs)?;
+    }
     guard!(op.activation == Activation::None && cx.dtype(x).is_ok());
     let is_like_x = |it: Value| cx.def::<tfl::ZerosLike>(it).is_ok_and(|zeros| zeros.input == x);
     require!(
@@ -134,6 +139,16 @@ fn remove_computed_zero(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
     replace(if is_subtracted { cx.unary(UnaryFn::Neg, x)? } else { x })
 }
 
+/// Results for NaN inputs are unspecified, but a NaN that the model makes must not be lost.
+fn require_no_nan(cx: &Cx<'_>, value: Value) -> Attempt<()> {
+    let is_input = cx.body().arguments(reknit_ir::Body::ENTRY).contains(&value);
+    require!(
+        is_input || !cx.is_float(value) || cx.holds(value, Property::Finite),
+        "the value that would vanish may be a NaN"
+    );
+    Ok(())
+}
+
 /// `x · 0` → `0`, `x ∧ false` → `false` and `x ∨ true` → `true`.
 fn absorb_operand(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
     let absorbing = match op.function {
@@ -141,7 +156,8 @@ fn absorb_operand(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
         BinaryFn::Or if cx.dtype(op.result)? == DType::Bool => 1.0,
         _ => return Err(NoMatch),
     };
-    let (_, c) = op.orders().find(|&(_, c)| cx.is_splat_of(c, absorbing)).ok_or(NoMatch)?;
+    let (x, c) = op.orders().find(|&(_, c)| cx.is_splat_of(c, absorbing)).ok_or(NoMatch)?;
+    require_no_nan(cx, x)?;
     require!(cx.ty(c) == cx.ty(op.result), "the result is larger than the constant");
     replace(c)
 }
