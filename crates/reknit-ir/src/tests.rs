@@ -202,6 +202,18 @@ func.func @g(%x: !v) -> tensor<f32> {
 }
 
 #[test]
+fn a_pending_transpose_is_never_ignored() {
+    let (_, module) = module(
+        r#"func.func @f() {
+  %0 = "arith.constant"() <{value = dense_resource<w> : tensor<1x1xi8>}> {litert.layout_permutation = [1, 0]} : () -> tensor<1x1xi8>
+  return
+}
+{-# dialect_resources: { builtin: { w: "0x0100000007" } } #-}"#,
+    );
+    assert!(module.errors[0].message.contains("only in a constant's short form"));
+}
+
+#[test]
 fn calls_are_checked() {
     check_errors(
         "func.func @a() { call @missing() : () -> ()\n return }

@@ -114,6 +114,13 @@ impl<'a> OpReader<'_, 'a> {
         let location = self.lowerer.trailing_location(&mut self.cursor);
         let location = self.lowerer.report(self.name_range, location).unwrap_or_default();
         self.cursor.finish()?;
+        // They would have had to be read before the value. To ignore them gives wrong weights.
+        if !crate::Deferred::take(&mut self.attrs).is_empty() {
+            return fail(
+                self.name_range,
+                "`litert.` attributes are read only in a constant's short form",
+            );
+        }
         let OpReader { lowerer, kind, result_count, result_types, name_range, .. } = self;
         if result_count != result_types.len() && result_count != 0 {
             return fail(

@@ -24,7 +24,9 @@ pub(crate) static SPLIT_STATES: Pass = Pass {
     ..Pass::PLAIN
 };
 
+/// A large splat → a `fill`.
 const UNFOLD: RuleName = RuleName("splat_to_fill");
+/// A constant that several ops use as their state → a copy for each.
 const SPLIT: RuleName = RuleName("split_shared_state");
 const MIN_UNFOLDED_BITS: usize = 1_000_000;
 

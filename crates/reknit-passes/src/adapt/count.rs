@@ -11,6 +11,7 @@ pub(crate) static COUNT_ARITHMETIC: Pass = Pass {
     ..Pass::PLAIN
 };
 
+/// An op → the same op, with its count of arithmetic as an attribute.
 const NOTE: RuleName = RuleName("note_arithmetic_count");
 
 fn note_counts(editor: &mut Editor<'_>, _: &dyn Env) {

@@ -40,7 +40,9 @@ pub(crate) static CLAMP_INFINITIES: Pass = Pass {
     ..Pass::PLAIN
 };
 
+/// 64-bit values → 32-bit ones.
 const NARROW: RuleName = RuleName("narrow_x64");
+/// An infinite constant → the largest float.
 const CLAMP: RuleName = RuleName("clamp_infinity");
 
 /// `op(x…)` in `bf16` → `cast(op(cast(x)…))` in `f32`. Between two such ops nothing is rounded.

@@ -2,6 +2,7 @@ use reknit_ir::{Attrs, BlockId, Body, OpId, OpKind, Type, Values};
 use reknit_rewrite::{Editor, Env, RuleName};
 use rustc_hash::FxHashMap;
 
+/// An op that repeats an earlier one → that one.
 pub(super) const MERGE: RuleName = RuleName("merge_equal_ops");
 
 /// The ops seen so far, by all that decides their result.

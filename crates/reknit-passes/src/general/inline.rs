@@ -1,6 +1,7 @@
 use reknit_ir::Body;
 use reknit_rewrite::{Editor, Env, RuleName};
 
+/// A call or a composite → the ops of its function.
 pub(super) const INLINE: RuleName = RuleName("inline_call");
 /// Nested calls can make a function exponentially larger than its text.
 const MAX_OPS: usize = 4_000_000;

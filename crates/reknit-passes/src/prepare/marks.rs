@@ -11,7 +11,9 @@ use reknit_tensor::DType;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value as Json;
 
+/// The ops between the marks of one id → a composite.
 pub(super) const OUTLINE: RuleName = RuleName("outline_marked_ops");
+/// `mark_tensor(x)` → `x`.
 pub(super) const REMOVE: RuleName = RuleName("remove_mark");
 
 #[derive(Default)]
