@@ -66,6 +66,21 @@ fn a_wrong_rule_is_named_with_its_line() {
     }
 }
 
+/// A constant → the same constant.
+fn rebuild_constant(cx: &Cx<'_>, op: Match<reknit_ir::func::Constant>) -> Rewrite {
+    replace(cx.build_constant(cx.constant(op.result)?))
+}
+
+#[test]
+fn replacing_a_constant_by_itself_changes_nothing() {
+    static IDLE: Pass =
+        Pass { name: "idle", action: Action::Rules(&[rules![rebuild_constant]]), ..Pass::PLAIN };
+    let mut settings = Settings::default();
+    settings.passes.push(&IDLE);
+    let report = verify(&fixture("jax_squeeze_excite"), settings, None);
+    assert!(report.diagnostics.is_empty() && report.checks.iter().all(|it| it.pass != "idle"));
+}
+
 fn fixture(name: &str) -> String {
     std::fs::read_to_string(format!("../../fixtures/models/{name}/model.mlir")).unwrap()
 }

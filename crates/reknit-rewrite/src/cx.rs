@@ -102,6 +102,16 @@ impl<'a> Cx<'a> {
         constant.ok_or(Miss::NoMatch)
     }
 
+    /// Whether `value` is a result of `op`, or a copy of the constant `op` that would merge with it.
+    pub(crate) fn is_result_of(&self, value: Value, op: &Op) -> bool {
+        let Some(built) = value.index().checked_sub(self.body.value_count()) else {
+            return op.results.contains(&value);
+        };
+        let (new, ty) = &self.draft.borrow().ops[built];
+        op.operands.is_empty()
+            && (new.kind, &new.attrs, ty) == (op.kind, &op.attrs, &self.body[op.results[0]])
+    }
+
     /// Builds an op with one result, or the constant that it folds to.
     pub fn build(&self, op: impl IntoOp, ty: Type) -> Value {
         let op = op.into_op();

@@ -125,6 +125,9 @@ impl Driver<'_, '_> {
         for rule in self.folding.iter().filter(|_| may_fold).chain(rules.iter().copied()) {
             let cx = Cx { body, uses, env: self.env, draft: RefCell::default() };
             let reason = match (rule.apply)(&cx, id) {
+                Ok(Replacement(values)) if values.iter().any(|&it| cx.is_result_of(it, op)) => {
+                    continue;
+                }
                 Ok(_) if !self.editor.allows(rule.name) => "it is disabled".to_owned(),
                 Ok(Replacement(values))
                     if values

@@ -159,5 +159,7 @@ fn transpose_conv(op: &TransposeConv, call: &Call<'_>) -> Result<Tensor> {
         .pad(&scalar(input, 0.0), &[none, edge(1, op.stride_h), edge(2, op.stride_w), none])?;
     let window = [1, 2].map(|axis| WindowAxis { size: taps[axis], ..WindowAxis::UNIT });
     let layout = reknit_tensor::ConvDims::channels_last(&[0, 1, 2, 3]);
-    spread.convolve(&weights.reverse(&[1, 2])?, &layout, &window)?.binary(BinaryFn::Add, &call[op.bias])
+    spread
+        .convolve(&weights.reverse(&[1, 2])?, &layout, &window)?
+        .binary(BinaryFn::Add, &call[op.bias])
 }
