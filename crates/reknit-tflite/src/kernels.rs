@@ -84,6 +84,14 @@ pub fn check_op(body: &Body, op: &Op, envelope: &Envelope) -> Result<()> {
         "LiteRT's `{}` would skip its fused `tanh`",
         op.kind
     );
+    ensure!(
+        op.kind != tfl::Concatenation::KIND || op.activation() == tfl::Activation::None,
+        "LiteRT's `tfl.concatenation` applies no activation"
+    );
+    ensure!(
+        op.view::<tfl::StridedSlice>().is_none_or(|it| !it.offset || it.end_mask == 0),
+        "with `offset`, LiteRT's kernel ignores `end_mask`, and may crash"
+    );
     if op.kind == tfl::Quantize::KIND {
         let is_plain = |ty: &QuantType| {
             ty.range == QuantType::full_range(ty.storage) && (8..=16).contains(&ty.storage.bits())

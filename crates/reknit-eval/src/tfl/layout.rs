@@ -13,6 +13,12 @@ kernels! {
     Fill => |op, call| call[op.input].broadcast_to(&sizes(call, op.dims)?),
     ZerosLike => |op, call| Ok(Tensor::splat(call.dtype(), call[op.input].shape(), 0.0)),
     Range => |op, call| {
+        let span = call[op.limit].binary(BinaryFn::Sub, &call[op.start])?.splat_value();
+        let length = span.zip(call[op.delta].splat_value()).map(|(span, delta)| span / delta);
+        let declared = shape::count(call.shape()?) as f64;
+        // The quotient is rounded in the tensors' own type, so allow for that.
+        let fits = |length: f64| length >= 0.0 && length > declared - 1.001 && length < declared + 0.001;
+        ensure!(length.is_some_and(fits), "its bounds give another length than its type has");
         let steps = Tensor::iota(call.dtype(), call.shape()?, 0)?;
         steps.binary(BinaryFn::Mul, &call[op.delta])?.binary(BinaryFn::Add, &call[op.start])
     },

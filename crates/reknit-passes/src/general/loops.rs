@@ -3,6 +3,7 @@
 use reknit_ir::{Body, OpId, Type, Value, tfl};
 use reknit_rewrite::{Editor, Env, RuleName};
 
+/// A value that a loop carries unchanged, or that nothing reads → no longer carried.
 pub(super) const PRUNE: RuleName = RuleName("prune_loop_value");
 
 /// A `while` stops carrying what it hands on unchanged, which its regions then use directly, and
