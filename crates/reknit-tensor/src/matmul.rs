@@ -85,6 +85,19 @@ fn multiply<L: Arithmetic>(
         let term = |i: usize| {
             L::apply(BinaryFn::Mul, a.data[row + i * a.steps[1]], b.data[column + i * b.steps[0]])
         };
-        *sum = (0..k).map(term).fold(*sum, |sum, term| L::apply(BinaryFn::Add, sum, term));
+        *sum = compensated_sum((0..k).map(term));
     }
+}
+
+/// Keeps what each addition rounds away, so that large terms which cancel do not erase small ones.
+fn compensated_sum<L: Arithmetic>(terms: impl Iterator<Item = L>) -> L {
+    let add = |a, b| L::apply(BinaryFn::Add, a, b);
+    let sub = |a, b| L::apply(BinaryFn::Sub, a, b);
+    let (sum, lost) = terms.fold(Default::default(), |(sum, lost), term| {
+        let new = add(sum, term);
+        let taken = sub(new, sum);
+        (new, add(lost, add(sub(sum, sub(new, taken)), sub(term, taken))))
+    });
+    // After an infinite term, what was lost is a NaN.
+    if lost.partial_cmp(&lost).is_some() { add(sum, lost) } else { sum }
 }

@@ -125,3 +125,14 @@ fn dot_reads_every_layout() {
         }
     }
 }
+
+#[test]
+fn a_small_product_survives_cancellation_and_infinity() {
+    let dims =
+        DotDims { lhs_contracting: dims![0], rhs_contracting: dims![0], ..DotDims::default() };
+    let sum = |terms: [f64; 3]| {
+        floats(&[3], &terms).dot(&floats(&[3], &[1.0]), &dims).unwrap().splat_value()
+    };
+    assert_eq!(sum([3e20, 0.5, -3e20]), Some(0.5));
+    assert_eq!(sum([1.0, f64::INFINITY, 1.0]), Some(f64::INFINITY));
+}

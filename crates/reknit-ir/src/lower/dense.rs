@@ -5,7 +5,7 @@ use reknit_tensor::{DType, Dims, Tensor};
 use smol_str::format_smolstr;
 
 use super::{
-    Cursor, Lowerer, Result,
+    Cursor, Failure, Lowerer, Result,
     cursor::{split, unquote},
     fail, link,
 };
@@ -63,7 +63,12 @@ impl<'a> Lowerer<'a> {
         let Some((dtype, shape)) = deferred.stored(dtype, shape) else {
             return fail(name.range(), "the `litert.` attributes do not suit the constant's type");
         };
-        let data = self.hex(data, RESOURCE_HEADER, dtype, &shape)?;
+        // MLIR itself never looks into a resource, so `opt` bears with one that does not fit.
+        let data =
+            self.hex(data, RESOURCE_HEADER, dtype, &shape).unwrap_or_else(|Failure(error)| {
+                error.into_iter().for_each(|it| self.tolerate(it.range, it.message));
+                SlotData::Elided
+            });
         self.scope.resources.insert(self.scope.slots.len() as u32, key.as_str().into());
         Ok(deferred.apply(self.slot(dtype, &shape, data)))
     }
