@@ -182,14 +182,14 @@ impl Comparison<'_> {
         names.dedup();
         for name in names {
             let [a, b] = [old, new].map(|op| op.attrs.get(name));
-            // A default may be left out or spelt out, and a type is compared as the result's.
+            // A default may be left out or spelt out, and `qtype` is compared as the result's type.
             let option = old.kind.attrs.iter().find(|it| it.name == name);
             let is_default = |attr| {
                 attr == &Attr::Bool(false)
                     || option.is_some_and(|it| (it.default)().as_ref() == Some(attr))
             };
             let [a, b] = [a, b].map(|attr| attr.filter(|&it| !is_default(it)));
-            if a != b && !matches!(a, Some(Attr::Type(_))) {
+            if a != b && name != "qtype" {
                 let [a, b] = [a, b].map(|attr| attr.map_or("unset".to_owned(), Attr::to_string));
                 details.push(format!("{name}: {a} → {b}"));
             }

@@ -139,6 +139,6 @@ fn describe(Entry { body, .. }: &Entry<'_>, id: OpId) -> OutputOp {
         activation: op.activation().function().map(|_| op.activation().name()),
         ty: types.join(", "),
         is_constant: op.kind.is(Traits::CONSTANT),
-        multiply_adds: cost::multiply_adds(body, op).unwrap_or(0),
+        multiply_adds: cost::multiply_adds_per_item(body, op).unwrap_or(0),
     }
 }

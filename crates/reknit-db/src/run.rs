@@ -92,10 +92,7 @@ pub(crate) fn arguments(
 /// `tensor` in the element type of `ty`. NumPy's defaults are wider than most models' types.
 fn fitted(tensor: &Tensor, ty: &Type) -> Result<Tensor> {
     let given = Type::tensor(tensor.shape(), tensor.dtype());
-    let fits = |shape: &[usize]| {
-        shape.len() == tensor.rank()
-            && shape.iter().zip(tensor.shape()).all(|(a, b)| a == b || *a == DYNAMIC)
-    };
+    let fits = |declared: &[usize]| shape::admits(declared, tensor.shape());
     let dtype = ty
         .storage()
         .filter(|it| it.is_float() == tensor.dtype().is_float() && ty.shape().is_none_or(fits));

@@ -2,11 +2,11 @@
 
 use reknit_ir::{Body, Function, Traits};
 use reknit_rewrite::Step;
-use reknit_tensor::{Result, Tensor};
+use reknit_tensor::{Result, Tensor, ensure};
 use reknit_tflite::Signature;
 
 use crate::{
-    Call, Compiler, Diagnostic,
+    Call, Compiler, Diagnostic, Format,
     queries::{Stage, body, rerun_pass},
     run::{Evaluator, arguments},
     trace::Tracer,
@@ -50,6 +50,12 @@ impl Compiler {
                 .diagnostics
                 .extend(outcome.unwrap_or_else(|error| Some(Diagnostic::error(error))));
         }
+        // With nothing converted, there would be nothing to find.
+        if report.diagnostics.is_empty() {
+            report
+                .diagnostics
+                .extend(self.build(Format::Tflite, &()).into_iter().flat_map(|it| it.diagnostics));
+        }
         report
     }
 }
@@ -69,6 +75,10 @@ impl<'db> Verifier<'db> {
         let is_quantized = body(db, last).as_deref().is_some_and(has_quantization);
         let first = self.compiler.settings.reading_passes();
         let mut before = self.evaluator(first).run(self.arguments.clone())?;
+        ensure!(
+            before.iter().any(|it| it.count() == 0 || !it.all(f64::is_nan)) || before.is_empty(),
+            "on these inputs every output is a NaN, so there is nothing to compare: give others with `--inputs`"
+        );
         for done in first + 1..=last.done(db) {
             if tracer
                 .outcomes()

@@ -104,3 +104,50 @@ fn a_pass_that_quantizes_fails_only_past_the_tolerance() {
     let strict = verify(&model, Settings::default(), Some(error / 2.0));
     assert_eq!(strict.diagnostics[0].rule.as_deref(), Some("fuse-quantized-layer"));
 }
+
+fn unary_model(ty: &str, ops: &str) -> String {
+    format!("!v = tensor<{ty}>\nfunc.func @main(%x: !v) -> !v {{\n{ops}\nreturn %r : !v\n}}")
+}
+
+fn faults(ty: &str, ops: &str) -> Vec<String> {
+    let report = verify(&unary_model(ty, ops), Settings::default(), None);
+    report.diagnostics.into_iter().map(|it| it.message).collect()
+}
+
+#[test]
+fn nothing_to_compare_is_no_pass() {
+    assert!(faults("4xf32", "%r = stablehlo.cbrt %x : !v")[0].starts_with("cannot convert"));
+    let nan = "%c = stablehlo.constant dense<2.0> : !v
+        %0 = stablehlo.subtract %x, %c : !v
+        %r = stablehlo.sqrt %0 : !v";
+    assert!(faults("4xf32", nan)[0].contains("every output is a NaN"));
+}
+
+#[test]
+fn the_last_bit_of_a_narrow_range_is_no_fault() {
+    let kelvin = "%a = stablehlo.constant dense<0.01> : !v
+        %b = stablehlo.constant dense<20.3> : !v
+        %c = stablehlo.constant dense<273.15> : !v
+        %0 = stablehlo.multiply %x, %a : !v
+        %1 = stablehlo.add %0, %b : !v
+        %r = stablehlo.add %1, %c : !v";
+    assert_eq!(faults("64xf32", kelvin), [""; 0]);
+}
+
+#[test]
+fn a_dynamic_batch_is_evaluated() {
+    let dense = r#"%w = arith.constant dense<[[1.0, 2.0], [3.0, 4.0]]> : tensor<2x2xf32>
+        %b = "tfl.no_value"() {value} : () -> none
+        %0 = "tfl.fully_connected"(%x, %w, %b) {fused_activation_function = "NONE", keep_num_dims = false, weights_format = "DEFAULT"} : (!v, tensor<2x2xf32>, none) -> !v
+        %r = "tfl.relu"(%0) : (!v) -> !v"#;
+    let mut compiler = Compiler::default();
+    compiler.load(unary_model("?x2xf32", dense).as_bytes()).unwrap();
+    let x = reknit_tensor::Tensor::from_floats(
+        reknit_tensor::DType::F32,
+        &[3, 2],
+        vec![1., 0., 0., 1., -1., 0.],
+    );
+    let inputs = vec![("input_0".to_owned(), x)];
+    let outputs = compiler.run(Call { entry: None, inputs: Some(&inputs) }).unwrap();
+    assert_eq!(outputs[0].1.to_floats(), [1., 3., 2., 4., 0., 0.]);
+}

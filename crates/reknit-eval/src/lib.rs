@@ -89,7 +89,9 @@ fn by_function(call: &Call<'_>) -> Result<Tensor> {
         Some(Computes::Reduce(function)) => {
             let op: Reduction = call.view()?;
             let axes = call.axes(op.axes(), call[op.input()].rank())?;
-            call[op.input()].reduce_keeping_dims(function, &axes)?.reshape(call.shape()?)
+            call[op.input()]
+                .reduce_keeping_dims(function, &axes)?
+                .reshape_like(call.ranked_shape()?)
         }
         None => Err(Error("there is no kernel for this op".to_owned())),
     }
@@ -158,7 +160,7 @@ impl Call<'_> {
         }
         ensure!(
             Some(result.dtype()) == self.result().storage()
-                && self.shape().is_ok_and(|it| it == result.shape()),
+                && self.result().shape().is_none_or(|it| shape::admits(it, result.shape())),
             "its operands give a `{}`, not a `{}`",
             Type::tensor(result.shape(), result.dtype()),
             self.result()
@@ -195,7 +197,12 @@ impl Call<'_> {
     fn shape(&self) -> Result<&[usize]> {
         self.result()
             .static_shape()
-            .ok_or_else(|| Error("the result's shape is dynamic".to_owned()))
+            .ok_or_else(|| Error("its kernel needs a static shape for the result".to_owned()))
+    }
+
+    /// The result's shape, in which sizes may be dynamic.
+    fn ranked_shape(&self) -> Result<&[usize]> {
+        self.result().shape().ok_or_else(|| Error("the result's rank is unknown".to_owned()))
     }
 
     /// The type in which the result is computed.

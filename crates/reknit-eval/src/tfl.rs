@@ -19,7 +19,7 @@ kernels! {
         let leading: Dims = (0..call[op.condition].rank()).collect();
         call[op.condition].broadcast_in_dim(call.shape()?, &leading)?.select(&call[op.x], &call[op.y])
     },
-    Mean => |op, call| call[op.input].mean(&call.axes(op.axes, call[op.input].rank())?)?.reshape(call.shape()?),
+    Mean => |op, call| call[op.input].mean(&call.axes(op.axes, call[op.input].rank())?)?.reshape_like(call.ranked_shape()?),
     Softmax => |op, call| call[op.input].softmax(op.beta.into()),
     Conv2d | DepthwiseConv2d => |_, call| convolution(call),
     FullyConnected => |op, call| fully_connected(&op, call),
@@ -29,14 +29,20 @@ kernels! {
         let ones = Tensor::splat(call.dtype(), call[op.input].shape(), 1.0);
         pool(call, &call[op.input], BinaryFn::Add)?.binary(BinaryFn::Div, &pool(call, &ones, BinaryFn::Add)?)
     },
-    Reshape => |op, call| call[op.input].reshape(call.shape()?),
+    Reshape => |op, call| match call.shape() {
+        Ok(shape) => call[op.input].reshape(shape),
+        Err(_) => {
+            let size = |size: i64| usize::try_from(size).unwrap_or(shape::DYNAMIC);
+            call[op.input].reshape_like(&call.ints(op.shape).into_iter().map(size).collect::<Dims>())
+        }
+    },
     BroadcastTo => |op, call| call[op.input].broadcast_to(call.shape()?),
     Transpose => |op, call| call[op.input].transpose(&call.axes(op.perm, call[op.input].rank())?),
     ReverseV2 => |op, call| call[op.input].reverse(&call.axes(op.axis, call[op.input].rank())?),
     Slice => |op, call| {
         call[op.input].slice(&sizes(call, op.begin)?, call.shape()?, &vec![1; call[op.input].rank()])
     },
-    Concatenation => |op, call| Tensor::concat(&call.all_operands()?, axis(op.axis, call.shape()?.len())?),
+    Concatenation => |op, call| Tensor::concat(&call.all_operands()?, axis(op.axis, call.ranked_shape()?.len())?),
     Pad => |op, call| call[op.input].pad(&Tensor::splat(call.dtype(), &[], 0.0), &edges(call, op.padding)),
     PadV2 => |op, call| call[op.input].pad(&call[op.constant_values], &edges(call, op.padding)),
     Gather => |op, call| {
@@ -80,11 +86,11 @@ fn fully_connected(op: &FullyConnected, call: &Call<'_>) -> Result<Tensor> {
     let dims =
         DotDims { lhs_contracting: dims![1], rhs_contracting: dims![1], ..DotDims::default() };
     let product = input.reshape(&[input.count() / depth, depth])?.dot(filter, &dims)?;
-    product.binary(BinaryFn::Add, &call[op.bias])?.reshape(call.shape()?)
+    product.binary(BinaryFn::Add, &call[op.bias])?.reshape_like(call.ranked_shape()?)
 }
 
 fn batch_matmul(op: &BatchMatmul, call: &Call<'_>) -> Result<Tensor> {
-    let batch = call.shape()?.len().saturating_sub(2);
+    let batch = call.ranked_shape()?.len().saturating_sub(2);
     let spread = |matrices: &Tensor| {
         let matrix = &matrices.shape()[matrices.rank().saturating_sub(2)..];
         matrices.broadcast_to(&shape::concat(&[&call.shape()?[..batch], matrix]))

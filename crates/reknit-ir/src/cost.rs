@@ -2,7 +2,7 @@
 
 use reknit_tensor::shape;
 
-use crate::{Attr, Body, Op, Value, interfaces::Affine, tfl};
+use crate::{Attr, Body, DYNAMIC, Op, Type, Value, interfaces::Affine, tfl};
 
 /// What LiteRT's converter charges for an `exp` and the arithmetic around it.
 const TRANSCENDENTAL: u64 = 64;
@@ -22,6 +22,18 @@ fn elements(body: &Body, value: Value) -> Option<u64> {
 
 /// Of convolutions and matrix products, which outweigh all the rest.
 pub fn multiply_adds(body: &Body, op: &Op) -> Option<u64> {
+    products(body, op, |ty| Some(shape::count(ty.static_shape()?) as u64))
+}
+
+/// The same with every dynamic size, which is mostly the batch, taken as one.
+pub fn multiply_adds_per_item(body: &Body, op: &Op) -> Option<u64> {
+    let known = |ty: &Type| {
+        Some(ty.shape()?.iter().filter(|&&it| it != DYNAMIC).map(|&it| it as u64).product())
+    };
+    products(body, op, known)
+}
+
+fn products(body: &Body, op: &Op, count: fn(&Type) -> Option<u64>) -> Option<u64> {
     let per_channel = |filter: Value, axis: usize| {
         elements(body, filter)?.checked_div(*body[filter].static_shape()?.get(axis)? as u64)
     };
@@ -34,7 +46,7 @@ pub fn multiply_adds(body: &Body, op: &Op) -> Option<u64> {
         let depth = body[matmul.x].static_shape()?.iter().nth_back(usize::from(matmul.adj_x))?;
         (op.results[0], *depth as u64)
     };
-    Some(elements(body, each)?.saturating_mul(terms))
+    Some(count(&body[each])?.saturating_mul(terms))
 }
 
 /// An estimate of all scalar operations, in which a multiply-add counts as two.

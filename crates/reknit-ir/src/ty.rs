@@ -1,12 +1,10 @@
 use std::sync::Arc;
 
+pub use reknit_tensor::shape::DYNAMIC;
 use reknit_tensor::{DType, Dims};
 use smol_str::SmolStr;
 
 use crate::Constant;
-
-/// The size of a dimension that is known only at run time.
-pub const DYNAMIC: usize = usize::MAX;
 
 /// The type of a value; cheap to clone.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

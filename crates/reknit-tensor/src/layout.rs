@@ -36,6 +36,18 @@ impl Tensor {
         Ok(Tensor::from_parts(self.dtype(), shape, self.stored_bytes().clone()))
     }
 
+    /// Reshapes to a declared shape, in which one dynamic size takes whatever is left.
+    pub fn reshape_like(&self, declared: &[usize]) -> Result<Tensor> {
+        if shape::admits(declared, self.shape()) {
+            return Ok(self.clone());
+        }
+        let known: Dims = declared.iter().copied().filter(|&size| size != shape::DYNAMIC).collect();
+        ensure!(known.len() + 1 >= declared.len(), "the result has more than one dynamic size");
+        let rest = self.count().checked_div(shape::count(&known)).unwrap_or(0);
+        let sizes = declared.iter().map(|&size| if size == shape::DYNAMIC { rest } else { size });
+        self.reshape(&sizes.collect::<Dims>())
+    }
+
     /// Axis `i` of the result is axis `permutation[i]` of `self`.
     pub fn transpose(&self, permutation: &[usize]) -> Result<Tensor> {
         ensure!(

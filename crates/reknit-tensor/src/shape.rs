@@ -7,6 +7,15 @@ use smallvec::SmallVec;
 /// A shape, a permutation or a list of axes.
 pub type Dims = SmallVec<[usize; 6]>;
 
+/// In a declared shape, a size that is known only at run time.
+pub const DYNAMIC: usize = usize::MAX;
+
+/// Whether `shape` is one of those that `declared` stands for.
+pub fn admits(declared: &[usize], shape: &[usize]) -> bool {
+    declared.len() == shape.len()
+        && declared.iter().zip(shape).all(|(a, b)| a == b || *a == DYNAMIC)
+}
+
 /// The number of elements; it saturates rather than wraps.
 pub fn count(shape: &[usize]) -> usize {
     shape.iter().fold(1, |count, &size| count.saturating_mul(size))

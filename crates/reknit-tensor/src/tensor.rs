@@ -122,12 +122,20 @@ impl Tensor {
     }
 
     /// The largest difference from `expected`, as a share of that tensor's range, or of its size
-    /// if it is all one value. Infinity counts as the largest `f32`; a NaN must meet a NaN.
+    /// if it is all one value. Infinity counts as the largest `f32`; a NaN must meet a NaN; and
+    /// a float's last two bits do not count, which matters where the range is narrow.
     pub fn error_from(&self, expected: &Tensor) -> f64 {
         if self.shape != expected.shape {
             return f64::INFINITY;
         }
         let limit = f64::from(f32::MAX);
+        let last_bits = 4.0
+            * match self.dtype {
+                DType::BF16 => half::bf16::EPSILON.to_f64(),
+                DType::F16 => half::f16::EPSILON.to_f64(),
+                DType::F32 => f32::EPSILON.into(),
+                _ => 0.0,
+            };
         let [actual, expected] = [self, expected].map(|it| it.to_floats());
         let ordinary = || expected.iter().copied().filter(|it| it.abs() < limit);
         let (low, high) = (ordinary().fold(limit, f64::min), ordinary().fold(-limit, f64::max));
@@ -139,7 +147,10 @@ impl Tensor {
             1.0
         };
         let distance = |(a, b): (&f64, &f64)| match (a.is_nan(), b.is_nan()) {
-            (false, false) => (a.clamp(-limit, limit) - b.clamp(-limit, limit)).abs(),
+            (false, false) => {
+                let (a, b) = (a.clamp(-limit, limit), b.clamp(-limit, limit));
+                ((a - b).abs() - last_bits * b.abs()).max(0.0)
+            }
             (true, true) => 0.0,
             _ => f64::INFINITY,
         };

@@ -105,7 +105,7 @@ fn first_extreme(call: &Call<'_>, input: Value, dim: Value, extreme: BinaryFn) -
     is_best
         .select(&positions, &last)?
         .reduce_keeping_dims(BinaryFn::Min, &[axis])?
-        .reshape(call.shape()?)
+        .reshape_like(call.ranked_shape()?)
 }
 
 /// Resizes the height and then the width with `along(input, axis, new size, scale)`.

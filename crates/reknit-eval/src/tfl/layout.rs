@@ -4,7 +4,7 @@ use super::*;
 use crate::stablehlo::starts;
 
 kernels! {
-    ExpandDims | Squeeze => |op, call| call[op.input].reshape(call.shape()?),
+    ExpandDims | Squeeze => |op, call| call[op.input].reshape_like(call.ranked_shape()?),
     Shape => |op, call| {
         let sizes = call[op.input].shape();
         Ok(Tensor::from_ints(call.dtype(), &[sizes.len()], sizes.iter().map(|&it| it as i128).collect()))
@@ -28,10 +28,10 @@ kernels! {
         let spread: Dims = pairs.flat_map(|(times, &size)| [times, size]).collect();
         let axes: Dims = (0..input.rank()).map(|axis| 2 * axis + 1).collect();
         ensure!(shape::count(&spread) == shape::count(call.shape()?), "the result has another size");
-        input.broadcast_in_dim(&spread, &axes)?.reshape(call.shape()?)
+        input.broadcast_in_dim(&spread, &axes)?.reshape_like(call.ranked_shape()?)
     },
     Pack => |op, call| {
-        let axis = axis(op.axis, call.shape()?.len())?;
+        let axis = axis(op.axis, call.ranked_shape()?.len())?;
         let part = shape::reduced(call.shape()?, &[axis], true);
         let parts: Result<Vec<_>> = call.all_operands()?.iter().map(|it| it.reshape(&part)).collect();
         Tensor::concat(&parts?, axis)
@@ -45,12 +45,12 @@ kernels! {
     SpaceToDepth => |op, call| {
         let ([batch, height, width, depth], block) = (image(&call[op.input])?, op.block_size as usize);
         let blocks = call[op.input].reshape(&[batch, height / block, block, width / block, block, depth])?;
-        blocks.transpose(&[0, 1, 3, 2, 4, 5])?.reshape(call.shape()?)
+        blocks.transpose(&[0, 1, 3, 2, 4, 5])?.reshape_like(call.ranked_shape()?)
     },
     DepthToSpace => |op, call| {
         let ([batch, height, width, depth], block) = (image(&call[op.input])?, op.block_size as usize);
         let blocks = call[op.input].reshape(&[batch, height, width, block, block, depth / block / block])?;
-        blocks.transpose(&[0, 1, 3, 2, 4, 5])?.reshape(call.shape()?)
+        blocks.transpose(&[0, 1, 3, 2, 4, 5])?.reshape_like(call.ranked_shape()?)
     },
     OneHot => |op, call| {
         let (indices, shape) = (&call[op.indices], call.shape()?);
@@ -146,5 +146,5 @@ fn strided_slice(op: &StridedSlice, call: &Call<'_>) -> Result<Tensor> {
         (starts[axis], steps[axis]) = (begin.max(0) as usize, step);
         sizes[axis] = span.div_ceil(step.unsigned_abs() as usize);
     }
-    input.slice(&starts, &sizes, &steps)?.reshape(call.shape()?)
+    input.slice(&starts, &sizes, &steps)?.reshape_like(call.ranked_shape()?)
 }

@@ -162,6 +162,22 @@ fn diff_sees_wiring_and_scales() {
     );
 }
 
+#[test]
+fn diff_sees_a_scale_in_an_attribute() {
+    let model = |scale: &str| {
+        let op = format!(
+            r#""my.op"(%x) {{inner = tensor<!quant.uniform<i16:f32, {scale}>>}} : (!v) -> !v"#
+        );
+        format!(
+            "!v = tensor<2xf32>\nfunc.func @main(%x: !v) -> !v {{\n%0 = {op}\nreturn %0 : !v\n}}"
+        )
+    };
+    let project = Project::with_model(&model("0.5"));
+    project.write("new.mlir", &model("0.25"));
+    let run = project.run("diff model.mlir new.mlir");
+    assert!(run.status == 1 && run.stdout.contains("inner: "), "{}", run.stderr);
+}
+
 fn with_fixture(name: &str) -> Project {
     let project = Project::empty();
     for file in ["model.mlir", "inputs.npz", "expected.npz"] {
