@@ -15,16 +15,16 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
-/// Whether the source runs, and gives results that are far from overflowing.
+/// Whether the source runs, and gives results that are far from overflowing, and have not underflowed.
 fn is_tame(case: &Case) -> bool {
+    let is_moderate =
+        |it: &reknit_tensor::Tensor| it.all(|x| x.abs() < 1e4) && !it.all(|x| x == 0.0);
     let Ok(program) = Program::parse(case.text.as_bytes()) else { return false };
     program.entries().iter().enumerate().all(|(entry, function)| {
         (1..=ROUNDS).map(Random::new).all(|mut random| {
             let types = function.header.argument_types();
             let inputs: Vec<_> = types.iter().map(|ty| random.tensor(ty, case.inputs)).collect();
-            program
-                .run(entry, &inputs)
-                .is_ok_and(|outputs| outputs.iter().all(|it| it.all(|x| x.abs() < 1e4)))
+            program.run(entry, &inputs).is_ok_and(|outputs| outputs.iter().all(is_moderate))
         })
     })
 }

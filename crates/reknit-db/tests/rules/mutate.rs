@@ -10,6 +10,10 @@ use crate::{numbers::Random, program::Program, shorthand};
 
 /// The text with one change, which may well make it invalid.
 pub(crate) fn mutate(text: &str, random: &mut Random) -> Option<String> {
+    // A composite means what its name says, and a change would make that name a lie.
+    if text.contains("aten.gelu") || text.contains("odml.embedding") {
+        return None;
+    }
     // Shapes and indices in constants would not follow a new size.
     if random.below(8) == 0 && !text.contains("i32>") && !text.contains("i64>") {
         return Some(resized(text, random));
@@ -108,7 +112,9 @@ impl Site<'_> {
     }
 }
 
+/// Integers stay in place, since LiteRT refuses to divide by a zero.
 fn swap_operands(site: &mut Site<'_>, op: &Op) -> Option<Op> {
+    site.body[*op.operands.last()?].dtype().filter(|it| it.is_float())?;
     let at = site
         .random
         .below(op.operands.len().checked_sub(1).filter(|_| op.kind.is(Traits::ELEMENTWISE))?);
