@@ -124,7 +124,7 @@ impl Run<'_> {
         let symbols = self.stages.iter().map(|stage| stage.symbol(db));
         let resolver = Surroundings {
             run: self,
-            printing,
+            printing: Printing { spelling: module.spelling, ..printing },
             file,
             names: symbols.zip(headers.iter().map(|header| &header.name)).collect(),
             tracer: printing.locations.then(|| Tracer::new(db, &self.stages)).flatten(),

@@ -157,7 +157,7 @@ fn sort(frame: &mut Frame<'_>, op: &Op, inputs: Vec<Tensor>) -> Result<Vec<Tenso
 /// which sticks out is skipped.
 fn scatter(frame: &mut Frame<'_>, op: &Op, operands: Vec<Tensor>) -> Result<Vec<Tensor>> {
     let malformed = || Error("its operands do not match its dimension numbers".to_owned());
-    let dims = op.view::<hlo::Scatter>().and_then(|it| it.dimensions()).ok_or_else(malformed)?;
+    let dims = op.view::<hlo::Scatter>().ok_or_else(malformed)?.scatter_dimension_numbers.0;
     let (inputs, rest) = operands.split_at(operands.len() / 2);
     let (indices, updates) = rest
         .split_first()

@@ -3,12 +3,14 @@
 pub mod chlo;
 pub mod foreign;
 pub mod func;
+pub mod mhlo;
 pub mod stablehlo;
 pub mod tfl;
 
 use crate::OpKind;
 
 pub(crate) fn all() -> impl Iterator<Item = OpKind> {
-    let tables = [func::TABLE, stablehlo::TABLE, chlo::TABLE, foreign::TABLE].into_iter();
+    let tables =
+        [func::TABLE, stablehlo::TABLE, chlo::TABLE, mhlo::TABLE, foreign::TABLE].into_iter();
     tables.chain(tfl::TABLES.iter().copied()).flatten().copied()
 }

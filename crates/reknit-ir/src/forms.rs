@@ -12,9 +12,10 @@ use reknit_tensor::DType;
 use smol_str::SmolStr;
 
 use crate::{
-    Attr, Op, Symbol, Traits,
-    lower::{OpReader, Result},
+    Attr, Op, Symbol, Traits, Value,
+    lower::{Cursor, OpReader, Result},
     print::Printer,
+    stablehlo::{enum_attr, enum_case},
 };
 
 /// A keyword in the text, and the attribute that it sets.
@@ -25,10 +26,9 @@ pub(crate) enum Form {
     /// Printed in the generic form.
     Generic,
     Plain(Keywords, Style),
-    /// Without a printer, it is printed in the generic form.
     Custom {
         read: fn(&mut OpReader<'_, '_>) -> Result<()>,
-        print: Option<fn(&mut Printer<'_>, &Op) -> fmt::Result>,
+        print: fn(&mut Printer<'_>, &Op) -> fmt::Result,
     },
 }
 
@@ -45,6 +45,12 @@ pub(crate) enum Style {
     List,
     /// As `Same`, but the functional form also has its operands in parentheses.
     Tfl,
+    /// `: c`, the type of the result.
+    Result,
+    /// `: a, b` if all types but the first are the same, and otherwise functional.
+    Select,
+    /// As `Arrow`, with the operands and keywords in parentheses.
+    Enclosed,
 }
 
 pub(crate) const fn same(keywords: Keywords) -> Form {
@@ -55,19 +61,30 @@ pub(crate) const fn functional(keywords: Keywords) -> Form {
     Form::Plain(keywords, Style::Functional)
 }
 
+pub(crate) const fn enclosed(keywords: Keywords) -> Form {
+    Form::Plain(keywords, Style::Enclosed)
+}
+
+pub(crate) const RESULT: Form = Form::Plain(&[], Style::Result);
+pub(crate) const SELECT: Form = Form::Plain(&[], Style::Select);
 pub(crate) const SAME: Form = same(&[]);
 pub(crate) const ARROW: Form = Form::Plain(&[], Style::Arrow);
 pub(crate) const LIST: Form = Form::Plain(&[], Style::List);
 pub(crate) const TFL: Form = Form::Plain(&[], Style::Tfl);
 
-/// `arith.constant dense<1> : tensor<i32>`.
+/// `arith.constant dense<1> : tensor<i32>`, or `() <{value = …}> : () -> t` for another type.
 pub(crate) const CONSTANT: Form = Form::Custom {
     read: constant,
-    print: Some(|printer, op| {
+    print: |printer, op| {
+        if op.constant().is_some_and(|value| value.ty() != *printer.ty_of(op.results[0])) {
+            printer.write_str("()")?;
+            printer.properties_and_attrs(op, |_| Ok(()))?;
+            return printer.functional_type(op);
+        }
         printer.attr_dict(op, &["value"])?;
         printer.write_char(' ')?;
         op.attrs.get("value").map_or(Ok(()), |value| printer.attr(value))
-    }),
+    },
 };
 
 /// `call @f(%a) : (a) -> b`.
@@ -77,13 +94,13 @@ pub(crate) const CALL: Form = Form::Custom {
         op.set("callee", Attr::Symbol(Symbol::Named(callee)));
         plain(op, &[])
     },
-    print: Some(|printer, op| {
+    print: |printer, op| {
         printer.write_char(' ')?;
         op.attrs.get("callee").map_or(Ok(()), |callee| printer.attr(callee))?;
         printer.operands_in_parens(op)?;
         printer.attr_dict(op, &["callee"])?;
         printer.functional_type(op)
-    }),
+    },
 };
 
 pub(crate) fn read(op: &mut OpReader<'_, '_>) -> Result<()> {
@@ -97,6 +114,9 @@ pub(crate) fn read(op: &mut OpReader<'_, '_>) -> Result<()> {
 }
 
 fn constant(op: &mut OpReader<'_, '_>) -> Result<()> {
+    if op.cursor.at(SyntaxKind::LParen) {
+        return plain(op, &[]);
+    }
     op.attr_dict()?;
     let written_type = op.cursor.clone();
     op.lowerer.deferred = crate::Deferred::take(&mut op.attrs);
@@ -128,8 +148,9 @@ fn plain(op: &mut OpReader<'_, '_>, keywords: Keywords) -> Result<()> {
         let word = op.cursor.key()?;
         let known = keywords.iter().find(|(keyword, _)| *keyword == word);
         op.cursor.expect_text("=")?;
-        let value = keyword_value(op)?;
-        op.attrs.push((known.map_or(word, |(_, name)| SmolStr::new_static(name)), value));
+        let name = known.map_or(word, |(_, name)| SmolStr::new_static(name));
+        let value = keyword_value(op, &name)?;
+        op.attrs.push((name, value));
     }
     if has_parens {
         op.cursor.expect_text(")")?;
@@ -139,11 +160,33 @@ fn plain(op: &mut OpReader<'_, '_>, keywords: Keywords) -> Result<()> {
     types(op)
 }
 
-fn keyword_value(op: &mut OpReader<'_, '_>) -> Result<Attr> {
-    match op.cursor.nth(0).map(|token| token.kind) {
-        Some(SyntaxKind::LBracket) => Ok(Attr::Ints(op.cursor.ints()?.into(), DType::I64)),
-        Some(SyntaxKind::Number) => Ok(Attr::Int(op.cursor.number("an integer")?, DType::I64)),
+/// Reads what follows `keyword =`, for the attribute `name`.
+fn keyword_value(op: &mut OpReader<'_, '_>, name: &str) -> Result<Attr> {
+    let case =
+        |cursor: &mut Cursor<'_>| Ok(enum_attr(name.trim_end_matches("_config"), &cursor.key()?));
+    match op.cursor.nth(0).map(|token| (token.kind, token.text)) {
+        _ if name == "precision_config" => {
+            Ok(Attr::Array(op.cursor.list(["[", "]"], case)?.into()))
+        }
+        Some((SyntaxKind::LBracket, _)) => Ok(Attr::Ints(op.cursor.ints()?.into(), DType::I64)),
+        Some((SyntaxKind::Number, _)) => Ok(Attr::Int(op.cursor.number("an integer")?, DType::I64)),
+        Some((_, "true" | "false")) => op.attr(),
+        Some((SyntaxKind::Word, _)) if op.kind.is_known => case(&mut op.cursor),
         _ => op.cursor.key().map(Attr::Str),
+    }
+}
+
+fn print_keyword_value(printer: &mut Printer<'_>, attr: &Attr) -> fmt::Result {
+    match attr {
+        Attr::Int(value, _) => write!(printer, "{value}"),
+        _ if let Some(list) = attr.to_ints() => write!(printer, "{list:?}"),
+        _ if let Some(case) = enum_case(attr) => printer.write_str(case),
+        Attr::Array(items) => {
+            printer.write_char('[')?;
+            printer.separated(items.iter(), print_keyword_value)?;
+            printer.write_char(']')
+        }
+        _ => printer.attr(attr),
     }
 }
 
@@ -163,7 +206,9 @@ fn types(op: &mut OpReader<'_, '_>) -> Result<()> {
     }
     // The last type stands for all that remain, as in `select … : tensor<i1>, tensor<f32>`.
     let last = &list[list.len() - 1];
-    op.check_operands(list.iter().chain(std::iter::repeat(last)))?;
+    if !matches!(op.kind.form, Form::Plain(_, Style::Result)) {
+        op.check_operands(list.iter().chain(std::iter::repeat(last)))?;
+    }
     op.result_types = match op.cursor.eat_text("->") {
         true => op.lowerer.result_types(&mut op.cursor)?,
         false if op.kind.is(Traits::TERMINATOR) || !has_results => Vec::new(),
@@ -187,29 +232,34 @@ pub(crate) fn print_plain(
         printer.properties_and_attrs(op, |_| Ok(()))?;
         return printer.functional_type(op);
     }
-    let mut separator = " ";
+    let mut separator = if style == Style::Enclosed { "(" } else { " " };
     for &operand in &op.operands {
         printer.write_str(std::mem::replace(&mut separator, ", "))?;
         printer.value(operand)?;
     }
     for (keyword, name) in keywords {
+        let Some(attr) = op.attrs.get(name) else { continue };
         write!(printer, "{}{keyword} = ", std::mem::replace(&mut separator, ", "))?;
-        match op.attrs.get(name).map(|attr| (attr.to_int(), attr.to_ints())) {
-            Some((Some(value), _)) => write!(printer, "{value}")?,
-            list => write!(printer, "{:?}", list.and_then(|(_, list)| list).unwrap_or_default())?,
-        }
+        print_keyword_value(printer, attr)?;
+    }
+    if style == Style::Enclosed {
+        printer.write_char(')')?;
     }
     printer.attr_dict(op, &keywords.iter().map(|&(_, name)| name).collect::<Vec<_>>())?;
+    let is_like_result = |value| printer.ty_of(value) == printer.ty_of(op.results[0]);
     match (style, shared) {
         (Style::List, _) if op.operands.is_empty() => Ok(()),
-        (Style::List | Style::Arrow, _) => {
-            printer.write_str(" : ")?;
-            printer.types_of(&op.operands)?;
-            if style == Style::Arrow {
-                printer.write_str(" -> ")?;
-                printer.types_of(&op.results)?;
-            }
-            Ok(())
+        (Style::List, _) => listed_types(printer, &op.operands),
+        (Style::Result, _) => listed_types(printer, &op.results),
+        (Style::Select, _) if op.operands[1..].iter().all(|&it| is_like_result(it)) => {
+            listed_types(printer, &op.operands[..2])
+        }
+        (Style::Arrow | Style::Enclosed, _) => {
+            let [open, close] = if op.results.len() == 1 { ["", ""] } else { ["(", ")"] };
+            listed_types(printer, &op.operands)?;
+            write!(printer, " -> {open}")?;
+            printer.types_of(&op.results)?;
+            printer.write_str(close)
         }
         (Style::Same | Style::Tfl, Some(ty)) => {
             printer.write_str(" : ")?;
@@ -217,4 +267,9 @@ pub(crate) fn print_plain(
         }
         _ => printer.functional_type(op),
     }
+}
+
+fn listed_types(printer: &mut Printer<'_>, values: &[Value]) -> fmt::Result {
+    printer.write_str(" : ")?;
+    printer.types_of(values)
 }

@@ -13,6 +13,7 @@ use crate::{Attrs, Body, Constant, LocationId, Locations, Source, Symbol, Type, 
 pub struct Module {
     pub name: Option<SmolStr>,
     pub attrs: Attrs,
+    pub spelling: crate::mhlo::Spelling,
     /// In the order of the text.
     pub functions: Vec<Function>,
     pub locations: Locations,

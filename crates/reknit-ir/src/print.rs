@@ -17,8 +17,9 @@ use smol_str::SmolStr;
 
 use self::names::Names;
 use crate::{
-    Attr, Attrs, BlockId, Body, Constant, Header, Op, OpId, Symbol, Type, Value,
+    Attr, Attrs, BlockId, Body, Constant, Header, Op, OpId, OpKind, Symbol, Type, Value,
     forms::{self, Form},
+    mhlo::{self, Spelling},
 };
 
 /// Choices of what to print.
@@ -33,6 +34,7 @@ pub struct Printing {
     pub elide_above: Option<usize>,
     /// What is folded out of a `dense_resource` is one too.
     pub folded_resources: bool,
+    pub spelling: Spelling,
 }
 
 /// What the printer needs and the IR does not hold.
@@ -171,17 +173,18 @@ impl<'a> Printer<'a> {
     }
 
     fn region(&mut self, block: BlockId) -> fmt::Result {
+        self.block(block, block != Body::ENTRY || self.printing.generic)
+    }
+
+    /// Prints a region; without a label if its op's form declares the arguments.
+    pub(crate) fn block(&mut self, block: BlockId, has_label: bool) -> fmt::Result {
         let body = self.body;
         self.write_str("{\n")?;
-        if (block != Body::ENTRY || self.printing.generic) && !body.arguments(block).is_empty() {
+        if has_label && !body.arguments(block).is_empty() {
             self.start_line()?;
-            self.write_str("^bb0(")?;
-            self.separated(body.arguments(block), |this, &argument| {
-                this.value(argument)?;
-                this.write_str(": ")?;
-                this.ty(&body[argument])
-            })?;
-            self.write_str("):\n")?;
+            self.write_str("^bb0")?;
+            self.arguments(body.arguments(block))?;
+            self.write_str(":\n")?;
         }
         self.indent += 1;
         body.ops(block).try_for_each(|op| self.op(op, block))?;
@@ -190,13 +193,39 @@ impl<'a> Printer<'a> {
         self.write_char('}')
     }
 
-    fn start_line(&mut self) -> fmt::Result {
+    /// `(%a: t, %b: u)`.
+    pub(crate) fn arguments(&mut self, arguments: &[Value]) -> fmt::Result {
+        self.write_char('(')?;
+        self.separated(arguments, |this, &argument| {
+            this.value(argument)?;
+            this.write_str(": ")?;
+            this.ty(this.ty_of(argument))
+        })?;
+        self.write_char(')')
+    }
+
+    pub(crate) fn body(&self) -> &'a Body {
+        self.body
+    }
+
+    /// The name of an op that is to be spelt as MHLO has it.
+    fn mhlo_name(&self, kind: OpKind) -> Option<SmolStr> {
+        (self.printing.spelling == Spelling::Mhlo).then(|| mhlo::name(kind))?
+    }
+
+    pub(crate) fn name_of(&self, kind: OpKind) -> SmolStr {
+        self.mhlo_name(kind).unwrap_or(SmolStr::new_static(kind.name))
+    }
+
+    pub(crate) fn start_line(&mut self) -> fmt::Result {
         (0..self.indent).try_for_each(|_| self.write_str("  "))
     }
 
     fn op(&mut self, id: OpId, block: BlockId) -> fmt::Result {
         let op = &self.body[id];
-        let respelt = self.with_resource(op);
+        let is_mhlo = self.mhlo_name(op.kind).is_some();
+        let in_mhlo = || Op { attrs: mhlo::written_attrs(op.kind, &op.attrs), ..op.clone() };
+        let respelt = self.with_resource(op).or_else(|| is_mhlo.then(in_mhlo));
         let op = respelt.as_ref().unwrap_or(op);
         self.start_line()?;
         if let Some(&first) = op.results.first() {
@@ -206,26 +235,29 @@ impl<'a> Printer<'a> {
             }
             self.write_str(" = ")?;
         }
-        let short_name = op.kind.name.strip_prefix("func.").filter(|_| block == Body::ENTRY);
-        let name = short_name.unwrap_or(op.kind.name);
+        let name = self.name_of(op.kind);
+        let name = name.strip_prefix("func.").filter(|_| block == Body::ENTRY).unwrap_or(&name);
         match op.kind.form {
-            _ if self.printing.generic => self.generic(op)?,
+            _ if self.printing.generic || is_mhlo && mhlo::lacks_form(op.kind) => {
+                self.generic(op)?
+            }
             Form::Plain(keywords, style) => {
                 self.write_str(name)?;
                 forms::print_plain(self, op, keywords, style)?;
             }
-            Form::Custom { print: Some(print), .. } => {
+            Form::Custom { print, .. } => {
                 self.write_str(name)?;
                 print(self, op)?;
             }
-            Form::Generic | Form::Custom { print: None, .. } => self.generic(op)?,
+            Form::Generic => self.generic(op)?,
         }
         self.location(Some(id))?;
         self.write_char('\n')
     }
 
     fn generic(&mut self, op: &Op) -> fmt::Result {
-        write!(self, "\"{}\"", op.kind)?;
+        let name = self.name_of(op.kind);
+        write!(self, "\"{name}\"")?;
         self.operands_in_parens(op)?;
         self.properties_and_attrs(op, |this| {
             if op.regions.is_empty() {
@@ -290,7 +322,7 @@ impl<'a> Printer<'a> {
         self.separated(values, |this, &value| this.ty(this.ty_of(value)))
     }
 
-    fn separated<T>(
+    pub(crate) fn separated<T>(
         &mut self,
         items: impl IntoIterator<Item = T>,
         mut print: impl FnMut(&mut Self, T) -> fmt::Result,

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     Attr, AttrCodec, Element, Field, Op, Type, dialects,
     forms::Form,
+    mhlo,
     verify::{Checked, Demand, Verifier},
 };
 
@@ -377,8 +378,10 @@ impl OpKind {
     /// An op outside the tables gets a row that says nothing, and lasts as long as the process.
     pub fn named(name: &str) -> OpKind {
         type Registry = FxHashMap<&'static str, OpKind>;
-        static KNOWN: LazyLock<Registry> =
-            LazyLock::new(|| OpKind::all().map(|it| (it.name, it)).collect());
+        static KNOWN: LazyLock<Registry> = LazyLock::new(|| {
+            let in_mhlo = |kind| Some((&*String::from(mhlo::name(kind)?).leak(), kind));
+            OpKind::all().map(|it| (it.name, it)).chain(OpKind::all().filter_map(in_mhlo)).collect()
+        });
         static UNKNOWN: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
         KNOWN.get(name).copied().unwrap_or_else(|| {
             let mut unknown = UNKNOWN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());

@@ -13,6 +13,10 @@ fn module(text: &str) -> (Skeleton, Module) {
 }
 
 impl Resolver for Module {
+    fn printing(&self) -> Printing {
+        Printing { spelling: self.spelling, ..Printing::default() }
+    }
+
     fn name(&self, symbol: &Symbol) -> SmolStr {
         self.function(symbol).unwrap().header.name.clone()
     }
@@ -92,29 +96,24 @@ module @net attributes {a.unit, "odd key" = "\22\n"} {
               func.func @main(%arg0: tensor<2x3xf32> {a.b = [1, 2 : i32]}, %arg1: tensor<1x4x4x1xf32>) -> tensor<2x3xf32> {
                 %cst = stablehlo.constant dense<0.000000e+00> : tensor<f32>
                 %0 = stablehlo.transpose %arg0, dims = [1, 0] : (tensor<2x3xf32>) -> tensor<3x2xf32>
-                %1 = "stablehlo.dot_general"(%arg0, %0) <{dot_dimension_numbers = #stablehlo.dot<lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [0]>, precision_config = [#stablehlo<precision DEFAULT>, #stablehlo<precision HIGH>]}> : (tensor<2x3xf32>, tensor<3x2xf32>) -> tensor<2x2xf32>
-                %2 = "stablehlo.compare"(%arg0, %arg0) <{compare_type = #stablehlo<comparison_type FLOAT>, comparison_direction = #stablehlo<comparison_direction LT>}> : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xi1>
-                %3 = stablehlo.select %2, %arg0, %arg0 : (tensor<2x3xi1>, tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
-                %4 = "stablehlo.slice"(%arg0) <{limit_indices = array<i64: 1, 3>, start_indices = array<i64: 0, 0>, strides = array<i64: 1, 2>}> : (tensor<2x3xf32>) -> tensor<1x2xf32>
+                %1 = stablehlo.dot_general %arg0, %0, contracting_dims = [1] x [0], precision = [DEFAULT, HIGH] : (tensor<2x3xf32>, tensor<3x2xf32>) -> tensor<2x2xf32>
+                %2 = stablehlo.compare LT, %arg0, %arg0, FLOAT : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xi1>
+                %3 = stablehlo.select %2, %arg0, %arg0 : tensor<2x3xi1>, tensor<2x3xf32>
+                %4 = stablehlo.slice %arg0 [0:1, 0:3:2] : (tensor<2x3xf32>) -> tensor<1x2xf32>
                 %5 = stablehlo.pad %4, %cst, low = [1, 0], high = [0, 0], interior = [0, 1] : (tensor<1x2xf32>, tensor<f32>) -> tensor<2x3xf32>
-                %6 = "stablehlo.reduce"(%arg0, %cst) <{dimensions = array<i64: 0, 1>}> ({
-                ^bb0(%arg2: tensor<f32>, %arg3: tensor<f32>):
-                  %13 = stablehlo.add %arg2, %arg3 : tensor<f32>
-                  stablehlo.return %13 : tensor<f32>
-                }) : (tensor<2x3xf32>, tensor<f32>) -> tensor<f32>
-                %7 = "stablehlo.convolution"(%arg1, %arg1) <{batch_group_count = 1 : i64, dimension_numbers = #stablehlo.conv<[b, 0, 1, f]x[o, 0, 1, i]->[b, f, 0, 1]>, feature_group_count = 1 : i64, padding = dense<[[1, 1], [0, 0]]> : tensor<2x2xi64>, window_strides = array<i64: 2, 2>}> : (tensor<1x4x4x1xf32>, tensor<1x4x4x1xf32>) -> tensor<1x1x2x1xf32>
-                %8:2 = "chlo.top_k"(%arg0) <{k = 1 : i64}> : (tensor<2x3xf32>) -> (tensor<2x1xf32>, tensor<2x1xi32>)
+                %6 = stablehlo.reduce(%arg0 init: %cst) applies stablehlo.add across dimensions = [0, 1] : (tensor<2x3xf32>, tensor<f32>) -> tensor<f32>
+                %7 = stablehlo.convolution(%arg1, %arg1) dim_numbers = [b, 0, 1, f]x[o, 0, 1, i]->[b, f, 0, 1], window = {stride = [2, 2], pad = [[1, 1], [0, 0]]} {batch_group_count = 1 : i64, feature_group_count = 1 : i64} : (tensor<1x4x4x1xf32>, tensor<1x4x4x1xf32>) -> tensor<1x1x2x1xf32>
+                %8:2 = chlo.top_k(%arg0, k = 1) : tensor<2x3xf32> -> (tensor<2x1xf32>, tensor<2x1xi32>)
                 %9 = chlo.erf %arg0 : tensor<2x3xf32> -> tensor<2x3xf32>
-                %10 = "stablehlo.popcnt"(%9) : (tensor<2x3xf32>) -> tensor<2x3xf32>
-                %11 = "stablehlo.while"(%arg0) ({
-                ^bb0(%arg2: tensor<2x3xf32>):
+                %10 = stablehlo.popcnt %9 : tensor<2x3xf32>
+                %11 = stablehlo.while(%iterArg = %arg0) : tensor<2x3xf32>
+                cond {
                   %c = stablehlo.constant dense<true> : tensor<i1>
                   stablehlo.return %c : tensor<i1>
-                }, {
-                ^bb0(%arg2: tensor<2x3xf32>):
-                  %13 = func.call @helper(%arg2) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+                } do {
+                  %13 = func.call @helper(%iterArg) : (tensor<2x3xf32>) -> tensor<2x3xf32>
                   stablehlo.return %13 : tensor<2x3xf32>
-                }) : (tensor<2x3xf32>) -> tensor<2x3xf32>
+                }
                 %12:2 = stablehlo.optimization_barrier %11, %6 : tensor<2x3xf32>, tensor<f32>
                 return %12#0 : tensor<2x3xf32>
               }
@@ -126,6 +125,102 @@ module @net attributes {a.unit, "odd key" = "\22\n"} {
             }
         "#]],
     );
+}
+
+#[test]
+fn reads_the_rarer_forms() {
+    check(
+        r#"!m = tensor<2x3xf32>
+!s = tensor<f32>
+!i = tensor<i32>
+!c = tensor<2x3xcomplex<f32>>
+func.func @main(%x: !m, %z: !s, %n: !i, %shape: tensor<2xi32>) {
+  %0 = stablehlo.complex %x, %x : !c
+  %1 = stablehlo.fft %0, type = IFFT, length = [3] : (!c) -> !c
+  %2 = stablehlo.real %1 : (!c) -> !m
+  %3 = stablehlo.reduce_precision %2, format = e5m10 : !m
+  %4 = stablehlo.tuple %3, %z : tuple<tensor<2x3xf32>, tensor<f32>>
+  %5 = stablehlo.get_tuple_element %4[1] : (tuple<tensor<2x3xf32>, tensor<f32>>) -> !s
+  %6 = stablehlo.broadcast %5, sizes = [3] : (!s) -> tensor<3xf32>
+  %7 = stablehlo.dot %x, %6, precision = [DEFAULT, HIGH] : (!m, tensor<3xf32>) -> tensor<2xf32>
+  %8 = stablehlo.rng %z, %z, %shape, distribution = NORMAL : (!s, !s, tensor<2xi32>) -> !m
+  %9:2 = stablehlo.reduce(%x init: %z), (%8 init: %z) across dimensions = [0, 1] : (!m, !m, !s, !s) -> (!s, !s)
+   reducer(%a: !s, %b: !s) (%c: !s, %d: !s) {
+    stablehlo.return %b, %c : !s, !s
+  }
+  %10 = stablehlo.dynamic_broadcast_in_dim %z, %shape, dims = [] : (!s, tensor<2xi32>) -> tensor<?x3xf32>
+  %11 = stablehlo.get_dimension_size %10, dim = 0 : (tensor<?x3xf32>) -> !i
+  %12 = stablehlo.constant() <{value = dense<1> : tensor<2xi8>}> : () -> tensor<2x!quant.uniform<i8:f32, 0.5>>
+  %13 = stablehlo.slice %x [0:1, 0:3:2] : (!m) -> tensor<1x2xf32>
+  %14 = stablehlo.compare LT, %n, %11, SIGNED : (!i, !i) -> tensor<i1>
+  %15 = stablehlo.while(%k = %n) : !i cond { stablehlo.return %14 : tensor<i1> } do { stablehlo.return %k : !i }
+  %16 = chlo.broadcast_add %x, %6 {broadcast_dimensions = array<i64: 1>} : (!m, tensor<3xf32>) -> !m
+  return
+}
+"#,
+        expect![[r#"
+            module {
+              func.func @main(%arg0: tensor<2x3xf32>, %arg1: tensor<f32>, %arg2: tensor<i32>, %arg3: tensor<2xi32>) {
+                %0 = stablehlo.complex %arg0, %arg0 : tensor<2x3xcomplex<f32>>
+                %1 = stablehlo.fft %0, type = IFFT, length = [3] : (tensor<2x3xcomplex<f32>>) -> tensor<2x3xcomplex<f32>>
+                %2 = stablehlo.real %1 : (tensor<2x3xcomplex<f32>>) -> tensor<2x3xf32>
+                %3 = stablehlo.reduce_precision %2, format = e5m10 : tensor<2x3xf32>
+                %4 = stablehlo.tuple %3, %arg1 : tuple<tensor<2x3xf32>, tensor<f32>>
+                %5 = stablehlo.get_tuple_element %4[1] : (tuple<tensor<2x3xf32>, tensor<f32>>) -> tensor<f32>
+                %6 = stablehlo.broadcast %5, sizes = [3] : (tensor<f32>) -> tensor<3xf32>
+                %7 = stablehlo.dot %arg0, %6, precision = [DEFAULT, HIGH] : (tensor<2x3xf32>, tensor<3xf32>) -> tensor<2xf32>
+                %8 = stablehlo.rng %arg1, %arg1, %arg3, distribution = NORMAL : (tensor<f32>, tensor<f32>, tensor<2xi32>) -> tensor<2x3xf32>
+                %9:2 = stablehlo.reduce(%arg0 init: %arg1), (%8 init: %arg1) across dimensions = [0, 1] : (tensor<2x3xf32>, tensor<2x3xf32>, tensor<f32>, tensor<f32>) -> (tensor<f32>, tensor<f32>)
+                 reducer(%arg4: tensor<f32>, %arg6: tensor<f32>) (%arg5: tensor<f32>, %arg7: tensor<f32>)  {
+                  stablehlo.return %arg6, %arg5 : tensor<f32>, tensor<f32>
+                }
+                %10 = stablehlo.dynamic_broadcast_in_dim %arg1, %arg3, dims = [] : (tensor<f32>, tensor<2xi32>) -> tensor<?x3xf32>
+                %11 = stablehlo.get_dimension_size %10, dim = 0 : (tensor<?x3xf32>) -> tensor<i32>
+                %cst = stablehlo.constant() <{value = dense<1> : tensor<2xi8>}> : () -> tensor<2x!quant.uniform<i8:f32, 5.000000e-01>>
+                %12 = stablehlo.slice %arg0 [0:1, 0:3:2] : (tensor<2x3xf32>) -> tensor<1x2xf32>
+                %13 = stablehlo.compare LT, %arg2, %11, SIGNED : (tensor<i32>, tensor<i32>) -> tensor<i1>
+                %14 = stablehlo.while(%iterArg = %arg2) : tensor<i32>
+                cond {
+                  stablehlo.return %13 : tensor<i1>
+                } do {
+                  stablehlo.return %iterArg : tensor<i32>
+                }
+                %15 = chlo.broadcast_add %arg0, %6 {broadcast_dimensions = array<i64: 1>} : (tensor<2x3xf32>, tensor<3xf32>) -> tensor<2x3xf32>
+                return
+              }
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn mhlo_is_stablehlo_in_another_spelling() {
+    let text = r#"!m = tensor<2x2xf32>
+func.func @main(%x: !m) -> !m {
+  %c = mhlo.constant dense<[1, 0]> : tensor<2xi64>
+  %t = "mhlo.transpose"(%x) {permutation = dense<[1, 0]> : tensor<2xi64>} : (!m) -> !m
+  %d = "mhlo.dot_general"(%t, %x) {dot_dimension_numbers = #mhlo.dot<lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [0],>, precision_config = [#mhlo<precision HIGH>]} : (!m, !m) -> !m
+  %l = mhlo.compare LT, %d, %x : (!m, !m) -> tensor<2x2xi1>
+  return %d : !m
+}"#;
+    check(
+        text,
+        expect![[r#"
+        module {
+          func.func @main(%arg0: tensor<2x2xf32>) -> tensor<2x2xf32> {
+            %0 = mhlo.constant dense<[1, 0]> : tensor<2xi64>
+            %1 = "mhlo.transpose"(%arg0) <{permutation = dense<[1, 0]> : tensor<2xi64>}> : (tensor<2x2xf32>) -> tensor<2x2xf32>
+            %2 = "mhlo.dot_general"(%1, %arg0) <{dot_dimension_numbers = #mhlo.dot<lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [0]>, precision_config = [#mhlo<precision HIGH>]}> : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
+            %3 = mhlo.compare LT, %2, %arg0 : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xi1>
+            return %2 : tensor<2x2xf32>
+          }
+        }
+    "#]],
+    );
+    let stable = text
+        .replace("mhlo", "stablehlo")
+        .replace("= dense<[1, 0]> : tensor<2xi64>", "= array<i64: 1, 0>");
+    assert_eq!(module(text).1.functions[0].body, module(&stable).1.functions[0].body);
 }
 
 #[test]

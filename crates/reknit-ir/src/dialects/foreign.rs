@@ -1,11 +1,10 @@
-//! The constants of other dialects, which LiteRT's converter leaves among builtin ops.
+//! The ops of other dialects that LiteRT's converter leaves among builtin and StableHLO ops.
 
-use crate::{Attr, Traits, forms, table::ops, verify};
+use crate::{Attr, Traits, forms, table::ops};
 
 ops! {
-    /// A constant of StableHLO's forerunner.
-    MhloConstant = "mhlo.constant"() { value: Attr }
-        .is(Traits::CONSTANT).form(forms::CONSTANT).verify(verify::constant);
     /// A constant of TensorFlow.
     TfConstant = "tf.Const"() { value: Attr } .is(Traits::CONSTANT);
+    /// The sizes of a tensor, as a vector.
+    ShapeOf = "shape.shape_of"(operand) .form(forms::ARROW);
 }

@@ -6,8 +6,11 @@ mod shapes;
 use reknit_tensor::{BinaryFn, Comparison, ConvDims, Dims, DotDims, GatherDims, UnaryFn};
 use smol_str::SmolStr;
 
-pub(crate) use self::attrs::{conv_layout, enum_attr};
-pub use self::shapes::reducer;
+pub(crate) use self::attrs::{conv_layout, enum_attr, enum_case, layout_text};
+pub use self::{
+    attrs::{FftType, ScatterDims},
+    shapes::reducer,
+};
 use crate::{
     Attr, Attrs, Computes, OpInfo, Symbol, Traits,
     forms::{self, stablehlo as custom},
@@ -36,6 +39,9 @@ ops! {
     /// Counts up along one axis.
     Iota = "stablehlo.iota"() { iota_dimension: usize }
         .form(forms::same(&[("dim", "iota_dimension")])).verify(shapes::iota);
+    /// Counts up along one axis, in the shape that its operand gives.
+    DynamicIota = "stablehlo.dynamic_iota"(output_shape) { iota_dimension: usize }
+        .form(forms::functional(&[("dim", "iota_dimension")])).verify(shapes::iota);
 
     /// `|x|`.
     Abs = "stablehlo.abs"(operand) .hlo_unary(UnaryFn::Abs).verify(verify::same_shapes);
@@ -78,7 +84,21 @@ ops! {
     /// The hyperbolic tangent.
     Tanh = "stablehlo.tanh"(operand) .hlo_unary(UnaryFn::Tanh);
     /// Whether a float is neither infinite nor a NaN.
-    IsFinite = "stablehlo.is_finite"(x) .hlo_elementwise().verify(verify::same_shapes);
+    IsFinite = "stablehlo.is_finite"(x) .hlo_elementwise().form(forms::functional(&[])).verify(verify::same_shapes);
+    /// The number of bits that are set.
+    Popcnt = "stablehlo.popcnt"(operand) .hlo_elementwise();
+    /// The number of zeros above the highest bit that is set.
+    CountLeadingZeros = "stablehlo.count_leading_zeros"(operand) .hlo_elementwise();
+    /// The real part.
+    Real = "stablehlo.real"(operand) .hlo_elementwise().verify(verify::same_shapes);
+    /// The imaginary part.
+    Imag = "stablehlo.imag"(operand) .hlo_elementwise().verify(verify::same_shapes);
+    /// Rounds to a float with fewer bits, and back.
+    ReducePrecision = "stablehlo.reduce_precision"(operand) { exponent_bits: i32, mantissa_bits: i32 }
+        .hlo_elementwise().form(custom::REDUCE_PRECISION);
+    /// Reads the same bits as another element type. Between widths, the last axis comes or goes.
+    BitcastConvert = "stablehlo.bitcast_convert"(operand)
+        .is(Traits::RETYPES).form(forms::functional(&[])).verify(shapes::bitcast_convert);
     /// Converts to another element type.
     Convert = "stablehlo.convert"(operand) .is(Traits::RETYPES).hlo_elementwise().verify(verify::same_shapes);
     /// Quantizes floats.
@@ -110,11 +130,19 @@ ops! {
     Subtract = "stablehlo.subtract"(lhs, rhs) .hlo_binary(BinaryFn::Sub);
     /// Bitwise exclusive or.
     Xor = "stablehlo.xor"(lhs, rhs) .hlo_binary(BinaryFn::Xor);
+    /// Shifts bits to the left. All are lost if the count is negative, or the width or more.
+    ShiftLeft = "stablehlo.shift_left"(lhs, rhs) .hlo_elementwise();
+    /// Shifts bits to the right, and repeats the highest one.
+    ShiftRightArithmetic = "stablehlo.shift_right_arithmetic"(lhs, rhs) .hlo_elementwise();
+    /// Shifts bits to the right, and fills in zeros.
+    ShiftRightLogical = "stablehlo.shift_right_logical"(lhs, rhs) .hlo_elementwise();
+    /// `a + b·i`.
+    Complex = "stablehlo.complex"(lhs, rhs) .hlo_elementwise().form(forms::RESULT).verify(verify::same_shapes);
     /// Compares two tensors.
     Compare = "stablehlo.compare"(lhs, rhs) { comparison_direction: Comparison, compare_type: Option<Attr> }
         .is(Traits::ELEMENTWISE).form(custom::COMPARE).verify(shapes::compare);
     /// Takes each element from one of two tensors.
-    Select = "stablehlo.select"(pred, on_true, on_false) .form(forms::functional(&[])).verify(shapes::select);
+    Select = "stablehlo.select"(pred, on_true, on_false) .form(forms::SELECT).verify(shapes::select);
     /// Keeps each element between two bounds.
     Clamp = "stablehlo.clamp"(min, operand, max) .form(forms::SAME).verify(verify::broadcast_types);
 
@@ -122,6 +150,10 @@ ops! {
     BroadcastInDim = "stablehlo.broadcast_in_dim"(operand) { broadcast_dimensions: Dims }
         .is(Traits::MOVES.and(Traits::REPEATS)).form(forms::functional(&[("dims", "broadcast_dimensions")]))
         .verify(shapes::broadcast_in_dim);
+    /// Repeats a tensor along new first axes.
+    Broadcast = "stablehlo.broadcast"(operand) { broadcast_sizes: Dims }
+        .is(Traits::MOVES.and(Traits::REPEATS)).form(forms::functional(&[("sizes", "broadcast_sizes")]))
+        .verify(shapes::broadcast);
     /// The same elements in another shape.
     Reshape = "stablehlo.reshape"(operand) .is(Traits::RETYPES).is(Traits::MOVES).form(forms::functional(&[])).verify(verify::reshape);
     /// Permutes the axes.
@@ -135,10 +167,10 @@ ops! {
         .is(Traits::MOVES).form(custom::SLICE).verify(shapes::slice);
     /// A box of a tensor that starts where its operands say.
     DynamicSlice = "stablehlo.dynamic_slice"(operand, *start_indices) { slice_sizes: Dims }
-        .form(forms::functional(&[("sizes", "slice_sizes")]));
+        .form(forms::functional(&[("sizes", "slice_sizes")])).verify(shapes::dynamic_slice);
     /// Overwrites a box of a tensor.
     DynamicUpdateSlice = "stablehlo.dynamic_update_slice"(operand, update, *start_indices)
-        .form(forms::functional(&[]));
+        .form(forms::functional(&[])).verify(shapes::dynamic_update_slice);
     /// Joins tensors along one axis.
     Concatenate = "stablehlo.concatenate"(*inputs) { dimension: usize }
         .form(forms::functional(&[("dim", "dimension")])).verify(shapes::concatenate);
@@ -155,14 +187,71 @@ ops! {
         .verify(shapes::gather);
     /// Combines updates into a tensor at many indices.
     Scatter = "stablehlo.scatter"(*operands) {
-        scatter_dimension_numbers: Attr, indices_are_sorted: Option<bool>, unique_indices: Option<bool>
-    } .any_results().regions(1);
+        scatter_dimension_numbers: ScatterDims, indices_are_sorted: Option<bool>, unique_indices: Option<bool>
+    } .any_results().regions(1).verify(shapes::scatter);
+    /// Takes slices along one axis, for each index of some leading ones.
+    TorchIndexSelect = "stablehlo.torch_index_select"(operand, index) { dim: i64, batch_dims: i64 };
     /// Sorts along one axis.
-    Sort = "stablehlo.sort"(*inputs) { dimension: Option<Attr>, is_stable: Option<bool> } .any_results().regions(1);
+    Sort = "stablehlo.sort"(*inputs) { dimension: i64 = -1, is_stable: Option<bool> }
+        .any_results().regions(1).verify(shapes::sort);
+    /// Applies its region to each element.
+    Map = "stablehlo.map"(*inputs) { dimensions: Dims } .regions(1).verify(verify::same_shapes);
+
+    /// The size of one axis.
+    GetDimensionSize = "stablehlo.get_dimension_size"(operand) { dimension: usize }
+        .form(forms::functional(&[("dim", "dimension")])).verify(shapes::dimension);
+    /// Says how much of a bounded axis is in use.
+    SetDimensionSize = "stablehlo.set_dimension_size"(operand, size) { dimension: usize }
+        .form(forms::functional(&[("dim", "dimension")])).verify(shapes::dimension);
+    /// A `broadcast_in_dim` to the shape that an operand gives.
+    DynamicBroadcastInDim = "stablehlo.dynamic_broadcast_in_dim"(operand, output_dimensions) {
+        broadcast_dimensions: Dims,
+        known_expanding_dimensions: Option<Dims>,
+        known_nonexpanding_dimensions: Option<Dims>,
+    } .form(forms::functional(&[("dims", "broadcast_dimensions")])).verify(shapes::dynamic_broadcast_in_dim);
+    /// A `reshape` to the shape that an operand gives.
+    DynamicReshape = "stablehlo.dynamic_reshape"(operand, output_shape)
+        .form(forms::functional(&[])).verify(verify::reshape);
+    /// A `slice` whose bounds and strides are operands.
+    RealDynamicSlice = "stablehlo.real_dynamic_slice"(operand, start_indices, limit_indices, strides)
+        .form(forms::functional(&[])).verify(shapes::keeps_rank);
+    /// A `pad` whose amounts are operands.
+    DynamicPad = "stablehlo.dynamic_pad"
+        (operand, padding_value, edge_padding_low, edge_padding_high, interior_padding)
+        .form(forms::functional(&[])).verify(shapes::keeps_rank);
+    /// A `gather` whose slice sizes are an operand.
+    DynamicGather = "stablehlo.dynamic_gather"(operand, start_indices, slice_sizes)
+        { dimension_numbers: GatherDims, indices_are_sorted: Option<bool> };
+    /// A `convolution` whose padding is an operand.
+    DynamicConv = "stablehlo.dynamic_conv"(lhs, rhs, padding) {
+        dimension_numbers: ConvDims,
+        window_strides: Option<Dims>,
+        lhs_dilation: Option<Dims>,
+        rhs_dilation: Option<Dims>,
+        window_reversal: Option<Attr>,
+        feature_group_count: usize,
+        batch_group_count: usize,
+        precision_config: Option<Attr>,
+    };
 
     /// A matrix product, over any axes.
     DotGeneral = "stablehlo.dot_general"(lhs, rhs) { dot_dimension_numbers: DotDims, precision_config: Option<Attr> }
         .form(custom::DOT_GENERAL).verify(shapes::dot_general);
+    /// The product of two vectors or matrices.
+    Dot = "stablehlo.dot"(lhs, rhs) { precision_config: Option<Attr> }
+        .form(forms::functional(&[("precision", "precision_config")])).verify(shapes::dot);
+    /// A product in Einstein's notation.
+    Einsum = "stablehlo.einsum"(lhs, rhs) { einsum_config: SmolStr }
+        .form(forms::functional(&[("config", "einsum_config")]));
+    /// The triangular factor of a positive definite matrix.
+    Cholesky = "stablehlo.cholesky"(a) { lower: Option<bool> }
+        .form(forms::same(&[("lower", "lower")])).verify(verify::same_types);
+    /// Solves a triangular system of equations.
+    TriangularSolve = "stablehlo.triangular_solve"(a, b)
+        { left_side: bool, lower: bool, unit_diagonal: bool, transpose_a: Attr };
+    /// A Fourier transform of the last axes.
+    Fft = "stablehlo.fft"(operand) { fft_type: FftType, fft_length: Dims }
+        .form(forms::functional(&[("type", "fft_type"), ("length", "fft_length")])).verify(shapes::fft);
     /// A convolution, in any layout and rank.
     Convolution = "stablehlo.convolution"(lhs, rhs) {
         dimension_numbers: ConvDims,
@@ -186,13 +275,31 @@ ops! {
         window_dilations: Option<Dims>,
         padding: Option<crate::Constant>,
     } .any_results().regions(1).verify(shapes::reduce_window);
+    /// Adds each element of `source` to the element that its window selects: a pool's gradient.
+    SelectAndScatter = "stablehlo.select_and_scatter"(operand, source, init_value) {
+        window_dimensions: Option<Dims>, window_strides: Option<Dims>, padding: Option<crate::Constant>
+    } .regions(2);
     /// Normalizes by a given mean and variance, then scales and shifts.
     BatchNormInference = "stablehlo.batch_norm_inference"(operand, scale, offset, mean, variance)
         { epsilon: f32, feature_index: usize } .verify(shapes::batch_norm);
     /// Normalizes by the operand's own mean and variance, which it also gives.
     BatchNormTraining = "stablehlo.batch_norm_training"(operand, scale, offset)
         { epsilon: f32, feature_index: usize } .results(3).verify(shapes::batch_norm);
+    /// The gradients of `batch_norm_training`.
+    BatchNormGrad = "stablehlo.batch_norm_grad"(operand, scale, mean, variance, grad_output)
+        { epsilon: f32, feature_index: usize } .results(3);
 
+    /// Random numbers, from a generator whose state is hidden.
+    Rng = "stablehlo.rng"(a, b, shape) { rng_distribution: Attr }
+        .has_effects().form(forms::functional(&[("distribution", "rng_distribution")]));
+    /// The next state of a generator, and random bits.
+    RngBitGenerator = "stablehlo.rng_bit_generator"(initial_state) { rng_algorithm: Attr }
+        .results(2).form(forms::functional(&[("algorithm", "rng_algorithm")]));
+
+    /// Bundles values.
+    Tuple = "stablehlo.tuple"(*values) .form(forms::RESULT);
+    /// One value of a tuple.
+    GetTupleElement = "stablehlo.get_tuple_element"(operand) { index: i32 } .form(custom::GET_TUPLE_ELEMENT);
     /// Gives its operands back, and keeps other compilers from moving ops across it.
     OptimizationBarrier = "stablehlo.optimization_barrier"(*values)
         .any_results().form(forms::LIST).verify(shapes::barrier);
@@ -202,6 +309,7 @@ ops! {
         backend_config: Option<Attr>,
         has_side_effect: Option<bool>,
         api_version: Option<Attr>,
+        called_computations: Option<Attr>,
     } .any_results().form(custom::CUSTOM_CALL);
     /// A named operation, with a function that computes it from simpler ops.
     Composite = "stablehlo.composite"(*inputs) {

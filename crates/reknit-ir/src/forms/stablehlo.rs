@@ -1,23 +1,23 @@
 //! StableHLO's forms that are not plain.
 
+mod print;
+
 use std::sync::Arc;
 
 use reknit_syntax::SyntaxKind;
 use reknit_tensor::{DType, Dims, DotDims, Tensor};
 
-use super::{Form, plain, types};
+use super::{Form, keyword_value, plain, types};
 use crate::{
     Attr, AttrCodec, OpKind, Type,
     lower::{Cursor, OpReader, Result, fail},
     stablehlo::{conv_layout, enum_attr},
 };
 
-const fn read_only(read: fn(&mut OpReader<'_, '_>) -> Result<()>) -> Form {
-    Form::Custom { read, print: None }
-}
-
 /// `LT, %a, %b, SIGNED : …`
-pub(crate) const COMPARE: Form = read_only(|op| {
+pub(crate) const COMPARE: Form = Form::Custom { read: compare, print: print::compare };
+
+fn compare(op: &mut OpReader<'_, '_>) -> Result<()> {
     let direction = op.cursor.key()?;
     op.set("comparison_direction", enum_attr("comparison_direction", &direction));
     op.cursor.expect_text(",")?;
@@ -27,10 +27,12 @@ pub(crate) const COMPARE: Form = read_only(|op| {
         op.set("compare_type", enum_attr("comparison_type", &kind));
     }
     attrs_and_types(op)
-});
+}
 
 /// `%a [0:4, 1:9:2] : …`
-pub(crate) const SLICE: Form = read_only(|op| {
+pub(crate) const SLICE: Form = Form::Custom { read: slice, print: print::slice };
+
+fn slice(op: &mut OpReader<'_, '_>) -> Result<()> {
     op.operand()?;
     let axes = op.cursor.list(["[", "]"], |cursor| {
         let start = cursor.number("an index")?;
@@ -42,10 +44,12 @@ pub(crate) const SLICE: Form = read_only(|op| {
         op.set(name, Attr::Ints(axes.iter().map(|axis| axis[at]).collect(), DType::I64));
     }
     attrs_and_types(op)
-});
+}
 
 /// `%a, %b, batching_dims = [0] x [0], contracting_dims = [2] x [1], precision = […] : …`
-pub(crate) const DOT_GENERAL: Form = read_only(|op| {
+pub(crate) const DOT_GENERAL: Form = Form::Custom { read: dot_general, print: print::dot_general };
+
+fn dot_general(op: &mut OpReader<'_, '_>) -> Result<()> {
     let pair = |cursor: &mut Cursor<'_>| {
         let axes = |cursor: &mut Cursor<'_>| {
             cursor.list(["[", "]"], |it| it.number("an axis")).map(Dims::from_vec)
@@ -65,19 +69,20 @@ pub(crate) const DOT_GENERAL: Form = read_only(|op| {
                 (dims.lhs_contracting, dims.rhs_contracting) = pair(&mut op.cursor)?
             }
             "precision" => {
-                let cases =
-                    op.cursor.list(["[", "]"], |it| Ok(enum_attr("precision", &it.key()?)))?;
-                op.set("precision_config", Attr::Array(cases.into()));
+                let cases = keyword_value(op, "precision_config")?;
+                op.set("precision_config", cases);
             }
             _ => return fail(at, format!("`dot_general` has no `{keyword}` that reknit knows")),
         }
     }
     dims.encode().into_iter().for_each(|dims| op.set("dot_dimension_numbers", dims));
     attrs_and_types(op)
-});
+}
 
 /// `(%a, %b) dim_numbers = […]x[…]->[…], window = {stride = […], pad = [[…]], …} : …`
-pub(crate) const CONVOLUTION: Form = read_only(|op| {
+pub(crate) const CONVOLUTION: Form = Form::Custom { read: convolution, print: print::convolution };
+
+fn convolution(op: &mut OpReader<'_, '_>) -> Result<()> {
     op.cursor.expect_text("(")?;
     op.operand_list()?;
     op.cursor.expect_text(") dim_numbers =")?;
@@ -97,9 +102,15 @@ pub(crate) const CONVOLUTION: Form = read_only(|op| {
         };
         Ok((name, Attr::Ints(Arc::from(cursor.ints()?), dtype)))
     })?;
-    fields.into_iter().for_each(|(name, attr)| op.set(name, attr));
-    attrs_and_types(op)
-});
+    attrs_and_types(op)?;
+    // The dictionary may give a part of the window again, and then has the last word.
+    for (name, attr) in fields {
+        if op.attrs.iter().all(|(given, _)| given != name) {
+            op.set(name, attr);
+        }
+    }
+    Ok(())
+}
 
 fn padding(cursor: &mut Cursor<'_>) -> Result<Attr> {
     let (at, pairs) = (cursor.here(), cursor.list(["[", "]"], Cursor::ints)?);
@@ -112,7 +123,9 @@ fn padding(cursor: &mut Cursor<'_>) -> Result<Attr> {
 
 /// `(%a init: %zero) applies stablehlo.add across dimensions = [1] : …`, or without `applies`
 /// and with `reducer(%x: t, %y: t) {…}` at the end.
-pub(crate) const REDUCE: Form = read_only(|op| {
+pub(crate) const REDUCE: Form = Form::Custom { read: reduce, print: print::reduce };
+
+fn reduce(op: &mut OpReader<'_, '_>) -> Result<()> {
     while op.operands.is_empty() || op.cursor.eat_text(",") {
         op.cursor.expect_text("(")?;
         op.operand()?;
@@ -137,7 +150,7 @@ pub(crate) const REDUCE: Form = read_only(|op| {
         arguments.extend(op.cursor.list(["(", ")"], |cursor| op.lowerer.argument(cursor))?);
     }
     op.region(unzipped(&arguments).collect())
-});
+}
 
 /// The first of each pair, then the second of each.
 fn unzipped<T: Clone>(pairs: &[T]) -> impl Iterator<Item = T> {
@@ -145,7 +158,9 @@ fn unzipped<T: Clone>(pairs: &[T]) -> impl Iterator<Item = T> {
 }
 
 /// `(%i = %a, %j = %b) : t, u cond {…} do {…}`
-pub(crate) const WHILE: Form = read_only(|op| {
+pub(crate) const WHILE: Form = Form::Custom { read: while_loop, print: print::while_loop };
+
+fn while_loop(op: &mut OpReader<'_, '_>) -> Result<()> {
     op.cursor.expect_text("(")?;
     let mut names = Vec::new();
     while let Some(name) = op.cursor.eat(SyntaxKind::ValueName) {
@@ -166,21 +181,55 @@ pub(crate) const WHILE: Form = read_only(|op| {
     }
     op.result_types = types;
     Ok(())
-});
+}
 
 /// `@target(%a) {…} : …`
-pub(crate) const CUSTOM_CALL: Form = read_only(|op| {
+pub(crate) const CUSTOM_CALL: Form = Form::Custom { read: custom_call, print: print::custom_call };
+
+fn custom_call(op: &mut OpReader<'_, '_>) -> Result<()> {
     let target = op.cursor.symbol_name()?;
     op.set("call_target_name", Attr::Str(target));
     plain(op, &[])
-});
+}
 
 /// `"name" %a {…} : …`
-pub(crate) const COMPOSITE: Form = read_only(|op| {
+pub(crate) const COMPOSITE: Form = Form::Custom { read: composite, print: print::composite };
+
+fn composite(op: &mut OpReader<'_, '_>) -> Result<()> {
     let name = op.string()?;
     op.set("name", Attr::Str(name));
     plain(op, &[])
-});
+}
+
+/// `%a, format = e5m10 : …`
+pub(crate) const REDUCE_PRECISION: Form =
+    Form::Custom { read: reduce_precision, print: print::reduce_precision };
+
+fn reduce_precision(op: &mut OpReader<'_, '_>) -> Result<()> {
+    op.operand()?;
+    op.cursor.expect_text(", format =")?;
+    let (at, format) = (op.cursor.here(), op.cursor.key()?);
+    let widths = format.strip_prefix('e').and_then(|it| it.split_once('m'));
+    let Some((Ok(exponent), Ok(mantissa))) = widths.map(|(e, m)| (e.parse(), m.parse())) else {
+        return fail(at, "expected a format such as `e5m10`");
+    };
+    op.set("exponent_bits", Attr::Int(exponent, DType::I32));
+    op.set("mantissa_bits", Attr::Int(mantissa, DType::I32));
+    attrs_and_types(op)
+}
+
+/// `%a[0] : …`
+pub(crate) const GET_TUPLE_ELEMENT: Form =
+    Form::Custom { read: get_tuple_element, print: print::get_tuple_element };
+
+fn get_tuple_element(op: &mut OpReader<'_, '_>) -> Result<()> {
+    op.operand()?;
+    op.cursor.expect_text("[")?;
+    let index = op.cursor.number("an index")?;
+    op.cursor.expect_text("]")?;
+    op.set("index", Attr::Int(index, DType::I32));
+    attrs_and_types(op)
+}
 
 fn attrs_and_types(op: &mut OpReader<'_, '_>) -> Result<()> {
     op.attr_dict()?;

@@ -105,7 +105,7 @@ impl<'a> Lowerer<'a> {
     /// Reads `#dialect.name<key = value, …>`.
     fn record(&mut self, token: Token<'a>) -> Result<Attr> {
         let (mut cursor, mut fields) = (Cursor::inside(token), Vec::new());
-        while fields.is_empty() || cursor.eat_text(",") {
+        while fields.is_empty() || cursor.eat_text(",") && cursor.nth(0).is_some() {
             let key = cursor.key()?;
             cursor.expect_text("=")?;
             fields.push((key, self.nested(token.range(), |this| this.attr(&mut cursor))?));

@@ -7,6 +7,7 @@ use smol_str::SmolStr;
 use super::{Cursor, Failure, Lowerer, Node, Result, cursor::unquote, fail, function::Argument};
 use crate::{
     Attr, Attrs, BlockId, Body, LocationId, Op, OpKind, OpSource, Type, Value, check_fit, forms,
+    mhlo::{self, Spelling},
     stablehlo, verify_op,
 };
 
@@ -50,6 +51,8 @@ impl<'a> Lowerer<'a> {
             "call" => crate::func::Call::KIND,
             text => OpKind::named(text.trim_matches('"')),
         };
+        let spelling = Spelling::of(name.text.trim_matches('"'));
+        self.module.spelling = self.module.spelling.max(spelling);
         let mut reader = OpReader {
             lowerer: self,
             cursor,
@@ -66,7 +69,7 @@ impl<'a> Lowerer<'a> {
         } else {
             forms::read(&mut reader)?
         }
-        reader.finish(block)
+        reader.finish(block, spelling)
     }
 
     /// Exporters draw the id of a `mark_tensor` call at random, so it is replaced by a count.
@@ -110,7 +113,7 @@ impl<'a> OpReader<'_, 'a> {
         self.functional_type()
     }
 
-    fn finish(mut self, block: BlockId) -> Result<crate::Values> {
+    fn finish(mut self, block: BlockId, spelling: Spelling) -> Result<crate::Values> {
         let location = self.lowerer.trailing_location(&mut self.cursor);
         let location = self.lowerer.report(self.name_range, location).unwrap_or_default();
         self.cursor.finish()?;
@@ -139,6 +142,9 @@ impl<'a> OpReader<'_, 'a> {
             regions: self.regions,
             ..Op::new(kind, operands, self.attrs.into_iter().collect())
         };
+        if spelling == Spelling::Mhlo {
+            op.attrs = mhlo::read_attrs(kind, &op.attrs);
+        }
         lowerer.number_mark(&mut op);
         let scope = &mut lowerer.scope;
         let id = scope.body.append(block, op, result_types);

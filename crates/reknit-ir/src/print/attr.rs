@@ -136,7 +136,7 @@ impl Printer<'_> {
         self.write_char('}')
     }
 
-    pub(super) fn symbol(&mut self, name: &str) -> fmt::Result {
+    pub(crate) fn symbol(&mut self, name: &str) -> fmt::Result {
         self.write_char('@')?;
         self.word_or_string(name)
     }

@@ -29,7 +29,7 @@ impl<'a> Printer<'a> {
         for (index, (header, body)) in functions.into_iter().enumerate() {
             self.function = index;
             if let Some(body) = body {
-                (self.body, self.names) = (body, Names::new(body, !self.printing.generic));
+                (self.body, self.names) = (body, Names::new(body, self.printing));
             }
             match self.printing.generic {
                 true => self.generic_function(header, body.is_some())?,
@@ -119,7 +119,7 @@ impl<'a> Printer<'a> {
         self.spaced_dict(["", ""], attrs.iter())
     }
 
-    fn keyword_attrs(&mut self, attrs: &Attrs) -> fmt::Result {
+    pub(crate) fn keyword_attrs(&mut self, attrs: &Attrs) -> fmt::Result {
         self.spaced_dict(["attributes ", ""], attrs.iter())
     }
 

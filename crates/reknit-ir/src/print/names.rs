@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::{BlockId, Body, Op, Value, func, stablehlo};
+use crate::{BlockId, Body, Op, Printing, Value, func, mhlo::Spelling, stablehlo};
 
 #[derive(Default)]
 pub(super) struct Names(Vec<String>);
@@ -10,17 +10,27 @@ pub(super) struct Names(Vec<String>);
 /// A region goes on from where its parent's own ops ended, so sibling regions repeat names.
 #[derive(Clone, Default)]
 struct Counters {
-    takes_hints: bool,
+    printing: Printing,
     arguments: usize,
     results: usize,
     conflicts: usize,
     taken: FxHashSet<&'static str>,
 }
 
+impl Counters {
+    fn hinted(&mut self, hint: &'static str) -> String {
+        if self.taken.insert(hint) {
+            return format!("%{hint}");
+        }
+        self.conflicts += 1;
+        format!("%{hint}_{}", self.conflicts - 1)
+    }
+}
+
 impl Names {
-    pub(super) fn new(body: &Body, takes_hints: bool) -> Names {
+    pub(super) fn new(body: &Body, printing: Printing) -> Names {
         let mut names = Names(vec![String::new(); body.value_count()]);
-        names.name_block(body, Body::ENTRY, Counters { takes_hints, ..Counters::default() });
+        names.name_block(body, Body::ENTRY, None, Counters { printing, ..Counters::default() });
         names
     }
 
@@ -28,18 +38,24 @@ impl Names {
         &self.0[value.index()]
     }
 
-    fn name_block(&mut self, body: &Body, block: BlockId, mut counters: Counters) {
+    fn name_block(
+        &mut self,
+        body: &Body,
+        block: BlockId,
+        hint: Option<&'static str>,
+        mut counters: Counters,
+    ) {
         let next = |counter: &mut usize| std::mem::replace(counter, *counter + 1);
         for argument in body.arguments(block) {
-            self.0[argument.index()] = format!("%arg{}", next(&mut counters.arguments));
+            self.0[argument.index()] = match hint {
+                Some(hint) => counters.hinted(hint),
+                None => format!("%arg{}", next(&mut counters.arguments)),
+            };
         }
         for op in body.ops(block).map(|op| &body[op]).filter(|op| !op.results.is_empty()) {
-            let hints = if counters.takes_hints { hints(body, op) } else { &[] };
+            let hints = hints(body, op, counters.printing);
             for (result, &hint) in op.results.iter().zip(hints) {
-                self.0[result.index()] = match counters.taken.insert(hint) {
-                    true => format!("%{hint}"),
-                    false => format!("%{hint}_{}", next(&mut counters.conflicts)),
-                };
+                self.0[result.index()] = counters.hinted(hint);
             }
             if !hints.is_empty() {
                 continue;
@@ -50,15 +66,20 @@ impl Names {
                     if op.results.len() == 1 { name.clone() } else { format!("{name}#{at}") };
             }
         }
-        for &region in body.ops(block).flat_map(|op| &body[op].regions) {
-            self.name_block(body, region, counters.clone());
+        for op in body.ops(block).map(|op| &body[op]) {
+            let is_loop = op.kind == stablehlo::While::KIND && !counters.printing.generic;
+            for &region in &op.regions {
+                self.name_block(body, region, is_loop.then_some("iterArg"), counters.clone());
+            }
         }
     }
 }
 
-fn hints(body: &Body, op: &Op) -> &'static [&'static str] {
+fn hints(body: &Body, op: &Op, printing: Printing) -> &'static [&'static str] {
     let holds_ints = || body[op.results[0]].dtype().is_some_and(|dtype| !dtype.is_float());
     match op.kind {
+        _ if printing.generic => &[],
+        kind if kind == stablehlo::Constant::KIND && printing.spelling == Spelling::Mhlo => &[],
         kind if kind == stablehlo::Constant::KIND && holds_ints() => &["c"],
         kind if kind == stablehlo::Constant::KIND || kind == func::Constant::KIND => &["cst"],
         kind if kind.name == "tf.Const" && op.results.len() == 1 => &["cst"],

@@ -5,11 +5,30 @@ use std::sync::Arc;
 use reknit_tensor::{Comparison, ConvDims, DType, Dims, DotDims, GatherDims, shape};
 use smol_str::{SmolStr, format_smolstr};
 
-use crate::{Attr, AttrCodec, Record, codec::codec};
+use crate::{
+    Attr, AttrCodec, Record,
+    codec::{codec, string_enum},
+};
 
 /// `#stablehlo<kind CASE>`.
 pub(crate) fn enum_attr(kind: &str, case: &str) -> Attr {
     Attr::Opaque(format_smolstr!("#stablehlo<{kind} {case}>"))
+}
+
+/// The `CASE` of such an attribute.
+pub(crate) fn enum_case(attr: &Attr) -> Option<&str> {
+    let Attr::Opaque(text) = attr else { return None };
+    text.strip_suffix('>')?.split_whitespace().nth(1)
+}
+
+string_enum! {
+    /// Which way a Fourier transform goes, and whether its signal is real.
+    FftType in "#stablehlo<fft_type" {
+        Fft = 0 "FFT",
+        Ifft = 1 "IFFT",
+        Rfft = 2 "RFFT",
+        Irfft = 3 "IRFFT",
+    }
 }
 
 const COMPARISONS: [(&str, Comparison); 6] = [
@@ -67,32 +86,62 @@ codec!(
     ))),
 );
 
+/// The dimension numbers of a scatter, as those of the gather that reads what it writes.
+#[derive(Debug, Clone)]
+pub struct ScatterDims(pub GatherDims);
+
+const GATHER_FIELDS: [&str; 5] = [
+    "offset_dims",
+    "collapsed_slice_dims",
+    "operand_batching_dims",
+    "start_indices_batching_dims",
+    "start_index_map",
+];
+const SCATTER_FIELDS: [&str; 5] = [
+    "update_window_dims",
+    "inserted_window_dims",
+    "input_batching_dims",
+    "scatter_indices_batching_dims",
+    "scatter_dims_to_operand_dims",
+];
+
+fn decode_indexing(attr: &Attr, names: [&str; 5]) -> Option<GatherDims> {
+    Some(GatherDims {
+        offset_dims: field(attr, names[0])?,
+        collapsed_slice_dims: field(attr, names[1])?,
+        operand_batching_dims: field(attr, names[2])?,
+        start_indices_batching_dims: field(attr, names[3])?,
+        start_index_map: field(attr, names[4])?,
+        index_vector_dim: field(attr, "index_vector_dim")?,
+    })
+}
+
+fn encode_indexing(name: &'static str, dims: &GatherDims, names: [&'static str; 5]) -> Attr {
+    let lists: [&[usize]; 5] = [
+        &dims.offset_dims,
+        &dims.collapsed_slice_dims,
+        &dims.operand_batching_dims,
+        &dims.start_indices_batching_dims,
+        &dims.start_index_map,
+    ];
+    let mut record = record(name, &names.into_iter().zip(lists).collect::<Vec<_>>());
+    let vector_dim = Attr::Int(dims.index_vector_dim as i64, DType::I64);
+    record.fields.push(("index_vector_dim".into(), vector_dim));
+    Attr::Record(Arc::new(record))
+}
+
 codec!(
     GatherDims,
     "a `#stablehlo.gather<…>`",
-    |attr| Some(GatherDims {
-        offset_dims: field(attr, "offset_dims")?,
-        collapsed_slice_dims: field(attr, "collapsed_slice_dims")?,
-        operand_batching_dims: field(attr, "operand_batching_dims")?,
-        start_indices_batching_dims: field(attr, "start_indices_batching_dims")?,
-        start_index_map: field(attr, "start_index_map")?,
-        index_vector_dim: field(attr, "index_vector_dim")?,
-    }),
-    |dims| {
-        let mut record = record(
-            "stablehlo.gather",
-            &[
-                ("offset_dims", &dims.offset_dims),
-                ("collapsed_slice_dims", &dims.collapsed_slice_dims),
-                ("operand_batching_dims", &dims.operand_batching_dims),
-                ("start_indices_batching_dims", &dims.start_indices_batching_dims),
-                ("start_index_map", &dims.start_index_map),
-            ],
-        );
-        let vector_dim = Attr::Int(dims.index_vector_dim as i64, DType::I64);
-        record.fields.push(("index_vector_dim".into(), vector_dim));
-        Attr::Record(Arc::new(record))
-    },
+    |attr| decode_indexing(attr, GATHER_FIELDS),
+    |dims| encode_indexing("stablehlo.gather", &dims, GATHER_FIELDS),
+);
+
+codec!(
+    ScatterDims,
+    "a `#stablehlo.scatter<…>`",
+    |attr| decode_indexing(attr, SCATTER_FIELDS).map(ScatterDims),
+    |dims| encode_indexing("stablehlo.scatter", &dims.0, SCATTER_FIELDS),
 );
 
 /// The attribute for a layout such as `[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]`.
@@ -113,6 +162,21 @@ fn parse_layout(labels: &str, [first, last]: [&str; 2]) -> Option<Dims> {
         .then(|| shape::invert(&ranks))
 }
 
+/// The same from `raw input_batch_dimension = 0, input_spatial_dimensions = [1, 2], …`.
+fn parse_raw_layout(text: &str, tensor: &str, [first, last]: [&str; 2]) -> Option<Dims> {
+    let numbers = |key: String| {
+        let starts = text.match_indices(&key).map(|(at, _)| at);
+        let start = starts.into_iter().find(|&at| !text[..at].ends_with('_'))?;
+        let value = text[start + key.len()..].split(|c: char| c.is_alphabetic()).next()?;
+        let numbers = value.split(|c: char| !c.is_ascii_digit()).filter_map(|it| it.parse().ok());
+        Some(numbers.collect::<Dims>())
+    };
+    let end = |name| numbers(format!("{tensor}_{name}_dimension")).unwrap_or(Dims::from_elem(0, 1));
+    let spatial = numbers(format!("{tensor}_spatial_dimensions")).unwrap_or_default();
+    let axes = shape::concat(&[&end(first), &spatial, &end(last)]);
+    (axes.len() >= 2 && shape::is_permutation(&axes, axes.len())).then_some(axes)
+}
+
 fn print_layout(axes: &[usize], [first, last]: [&str; 2]) -> String {
     let label = |rank: usize| match rank {
         0 => first.to_owned(),
@@ -128,32 +192,25 @@ codec!(
     |attr| {
         let Attr::Opaque(text) = attr else { return None };
         let mut lists = text.split(['[', ']']).skip(1).step_by(2);
+        let mut layout = |tensor, labels, ends| match text.contains("_dimension") {
+            true => parse_raw_layout(text, tensor, ends),
+            false => parse_layout(lists.next()?, labels),
+        };
         let dims = ConvDims {
-            input: parse_layout(lists.next()?, ["b", "f"])?,
-            kernel: parse_layout(lists.next()?, ["o", "i"])?,
-            output: parse_layout(lists.next()?, ["b", "f"])?,
+            input: layout("input", ["b", "f"], ["batch", "feature"])?,
+            kernel: layout("kernel", ["o", "i"], ["output_feature", "input_feature"])?,
+            output: layout("output", ["b", "f"], ["batch", "feature"])?,
         };
         ([dims.kernel.len(), dims.output.len()] == [dims.input.len(); 2]).then_some(dims)
     },
-    |dims| conv_layout(&format!(
+    |dims| conv_layout(&layout_text(&dims)),
+);
+
+pub(crate) fn layout_text(dims: &ConvDims) -> String {
+    format!(
         "{}x{}->{}",
         print_layout(&dims.input, ["b", "f"]),
         print_layout(&dims.kernel, ["o", "i"]),
         print_layout(&dims.output, ["b", "f"]),
-    )),
-);
-
-impl super::Scatter {
-    /// Its dimension numbers, as those of the gather that reads what it writes.
-    pub fn dimensions(&self) -> Option<GatherDims> {
-        let attr = &self.scatter_dimension_numbers;
-        Some(GatherDims {
-            offset_dims: field(attr, "update_window_dims")?,
-            collapsed_slice_dims: field(attr, "inserted_window_dims")?,
-            operand_batching_dims: field(attr, "input_batching_dims")?,
-            start_indices_batching_dims: field(attr, "scatter_indices_batching_dims")?,
-            start_index_map: field(attr, "scatter_dims_to_operand_dims")?,
-            index_vector_dim: field(attr, "index_vector_dim")?,
-        })
-    }
+    )
 }

@@ -7,7 +7,7 @@ use reknit_tensor::{
 
 use super::*;
 use crate::{
-    BlockId, Body,
+    BlockId, Body, DYNAMIC, Value,
     interfaces::Binary,
     verify::{self, Checked},
 };
@@ -97,8 +97,123 @@ fn check_axes(axes: &[usize], shape: &[usize]) -> Result<()> {
 }
 
 pub(super) fn iota(op: &Checked<'_>) -> Result<()> {
-    let axis = op.view::<Iota>()?.iota_dimension;
-    op.result().shape().map_or(Ok(()), |shape| check_axes(&[axis], shape))
+    op.result().shape().map_or(Ok(()), |shape| check_axes(&[axis(op, "iota_dimension")], shape))
+}
+
+/// An attribute that several kinds of op have.
+fn axis(op: &Checked<'_>, name: &str) -> usize {
+    op.op.attrs.get(name).and_then(Attr::to_int).unwrap_or(0) as usize
+}
+
+pub(super) fn dimension(op: &Checked<'_>) -> Result<()> {
+    let shape = op.body[op.op.operands[0]].shape();
+    shape.map_or(Ok(()), |shape| check_axes(&[axis(op, "dimension")], shape))
+}
+
+pub(super) fn keeps_rank(op: &Checked<'_>) -> Result<()> {
+    let ranks = op.body[op.op.operands[0]].shape().zip(op.result().shape());
+    ensure!(ranks.is_none_or(|(a, b)| a.len() == b.len()), "the result must keep the rank");
+    op.keeps_elements()
+}
+
+pub(super) fn bitcast_convert(op: &Checked<'_>) -> Result<()> {
+    let operand = op.op.operands[0];
+    let Some((from, to)) = op.body[operand].storage().zip(op.result().storage()) else {
+        return Ok(());
+    };
+    let (from, to) = (from.bits() as usize, to.bits() as usize);
+    op.infers([operand], |[shape]| match shape.split_last() {
+        _ if from == to => Ok(Dims::from(shape)),
+        _ if from > to => Ok(shape::concat(&[shape, &[from / to]])),
+        Some((&last, rest)) if last == to / from => Ok(Dims::from(rest)),
+        _ => Err(Error(format!("the last axis must have the size {}", to / from))),
+    })
+}
+
+pub(super) fn broadcast(op: &Checked<'_>) -> Result<()> {
+    let Broadcast { operand, broadcast_sizes } = op.view()?;
+    op.keeps_elements()?;
+    op.infers([operand], |[shape]| Ok(shape::concat(&[&broadcast_sizes, shape])))
+}
+
+pub(super) fn dynamic_broadcast_in_dim(op: &Checked<'_>) -> Result<()> {
+    let DynamicBroadcastInDim { operand, broadcast_dimensions: axes, .. } = op.view()?;
+    let rank = op.body[operand].shape().map_or(axes.len(), <[_]>::len);
+    ensure!(axes.len() == rank, "expected {rank} axes, but found {axes:?}");
+    op.result().shape().map_or(Ok(()), |shape| check_axes(&axes, shape))?;
+    op.keeps_elements()
+}
+
+/// Checks that a box of `sizes` fits in the first operand, and has a start along each axis.
+fn check_box(op: &Checked<'_>, sizes: Option<&[usize]>, starts: &[Value]) -> Result<()> {
+    let Some((shape, sizes)) = op.body[op.op.operands[0]].shape().zip(sizes) else { return Ok(()) };
+    let rank = shape.len();
+    ensure!(starts.len() == rank, "expected {rank} start indices, but found {}", starts.len());
+    let fits = |(&size, &whole): (&usize, &usize)| size <= whole || size == DYNAMIC;
+    ensure!(
+        sizes.len() == rank && sizes.iter().zip(shape).all(fits),
+        "a box of {sizes:?} does not fit in {shape:?}"
+    );
+    op.keeps_elements()
+}
+
+pub(super) fn dynamic_slice(op: &Checked<'_>) -> Result<()> {
+    let DynamicSlice { start_indices, slice_sizes, .. } = op.view()?;
+    check_box(op, Some(&slice_sizes), &start_indices)?;
+    op.infers([], |[]| Ok(slice_sizes))
+}
+
+pub(super) fn dynamic_update_slice(op: &Checked<'_>) -> Result<()> {
+    let DynamicUpdateSlice { operand, update, start_indices } = op.view()?;
+    check_box(op, op.body[update].shape(), &start_indices)?;
+    op.infers([operand], |[shape]| Ok(Dims::from(shape)))
+}
+
+pub(super) fn scatter(op: &Checked<'_>) -> Result<()> {
+    let count = op.op.results.len();
+    ensure!(
+        count > 0 && op.op.operands.len() == 2 * count + 1,
+        "expected the indices, and an input and updates for each result"
+    );
+    op.infers([op.op.operands[0]], |[shape]| Ok(Dims::from(shape)))
+}
+
+pub(super) fn sort(op: &Checked<'_>) -> Result<()> {
+    let Sort { inputs, dimension, .. } = op.view()?;
+    ensure!(
+        !inputs.is_empty() && inputs.len() == op.op.results.len(),
+        "expected a result for each operand"
+    );
+    ensure!(
+        op.result().shape().is_none_or(|it| shape::axis(dimension, it.len()).is_some()),
+        "axis {dimension} is out of range"
+    );
+    verify::same_shapes(op)
+}
+
+impl Dot {
+    /// Its axes as those of a `dot_general`, given the rank of `lhs`.
+    pub fn dimensions(lhs_rank: usize) -> DotDims {
+        DotDims {
+            lhs_contracting: Dims::from_elem(lhs_rank.saturating_sub(1), 1),
+            rhs_contracting: Dims::from_elem(0, 1),
+            ..DotDims::default()
+        }
+    }
+}
+
+pub(super) fn dot(op: &Checked<'_>) -> Result<()> {
+    let Dot { lhs, rhs, .. } = op.view()?;
+    let is_matrix = |it: Value| op.body[it].shape().is_none_or(|it| matches!(it.len(), 1 | 2));
+    ensure!(is_matrix(lhs) && is_matrix(rhs), "the operands must be vectors or matrices");
+    op.infers([lhs, rhs], |[lhs, rhs]| Dot::dimensions(lhs.len()).result_shape(lhs, rhs))
+}
+
+pub(super) fn fft(op: &Checked<'_>) -> Result<()> {
+    let Fft { operand, fft_length, .. } = op.view()?;
+    let rank = op.body[operand].shape().map_or(3, <[_]>::len).min(3);
+    ensure!((1..=rank).contains(&fft_length.len()), "expected 1 to {rank} lengths");
+    Ok(())
 }
 
 pub(super) fn compare(op: &Checked<'_>) -> Result<()> {
@@ -246,7 +361,7 @@ pub(super) fn reduce_window(op: &Checked<'_>) -> Result<()> {
 }
 
 pub(super) fn batch_norm(op: &Checked<'_>) -> Result<()> {
-    let axis = op.op.attrs.get("feature_index").and_then(Attr::to_int).unwrap_or(0) as usize;
+    let axis = axis(op, "feature_index");
     op.same_elements(op.all_values())?;
     let mut per_feature = op.op.operands[1..].iter().chain(&op.op.results[1..]);
     per_feature.try_for_each(|&vector| {
