@@ -185,6 +185,9 @@ impl<'a> Builder<'_, 'a> {
         let (inputs, outputs) = (table.ints(operator::INPUTS)?, table.ints(operator::OUTPUTS)?);
         let mut op = Op::new(kind, self.operands(scope, kind, table, &inputs, place)?, attrs);
         let mut note = OpNote { results: scope.notes(&outputs)?, regions: Vec::new() };
+        if let Some(result) = note.results.first().filter(|_| kind == tfl::Quantize::KIND) {
+            op.attrs = op.attrs.with("qtype", Attr::Type(result.ty.clone()));
+        }
         self.regions(&mut op, table, &mut note)?;
         op.results = types(&note.results).map(|ty| self.body.add_value(ty)).collect();
 
