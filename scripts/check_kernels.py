@@ -1,9 +1,11 @@
-"""Holds the op table to the interpreter: `check_kernels.py REKNIT`.
+"""Holds the op table and the evaluator to the interpreter: `check_kernels.py REKNIT`.
 
 Each op in `fixtures/tflite/kernels.txt` is tried on each element type. What reknit writes must have
 the op's options, run, give the declared results, and come out of a second build unchanged.
+`reknit run` must compute the same from that file, and from the op with every size made dynamic.
 """
 
+import contextlib
 import os
 import re
 import subprocess
@@ -11,11 +13,15 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+Array = np.ndarray[Any, Any]
+
+REKNIT = os.path.abspath(sys.argv[1])
 USES = Path(__file__).parents[1] / "fixtures/tflite/kernels.txt"
 PLAIN = ["f32", "f16", "f64", "i1", "i8", "i16", "i32", "i64", "ui8", "ui16", "ui32"]
 QUANTIZED = [f"!quant.uniform<{it}:f32, 0.0078125>" for it in ("i8", "u8", "i16")]
@@ -23,7 +29,12 @@ ELEMENTS = [*PLAIN, *QUANTIZED, "complex<f32>"]
 # These kernels take one output scale only, which the sweep does not give them.
 FIXED_SCALES = {"log_softmax", "l2_normalization"}
 # The same goes for these and their biases and states.
-MIXED_TYPES = {"svdf", "unidirectional_sequence_lstm", "transpose_conv"}
+MIXED_TYPES = {"svdf", "unidirectional_sequence_lstm", "transpose_conv", "fully_connected"}
+# What this gives is defined only by the hash function that LiteRT links to.
+NOT_EVALUATED = {"lsh_projection"}
+# The verifier asks for a static size.
+NEVER_DYNAMIC = {"non_max_suppression_v4", "non_max_suppression_v5"}
+SEEDS = 200
 
 
 def tensor(shape: str, element: str) -> str:
@@ -47,39 +58,101 @@ def function(use: list[str], element: str) -> str:
     given = ", ".join(tensor(shape, element) for shape in results.split())
     names = ", ".join(f"%r{at}" for at in range(len(results.split())))
     used = ", ".join(f"%{at}" for at in range(len(types)))
-    lines.append(
-        f'{names} = "tfl.{name}"({used}) {{{attributes}}} : ({", ".join(types)}) -> ({given})'
-    )
+    applied = f'"tfl.{name}"({used}){" ({})" * (name == "lstm")}'
+    lines.append(f"{names} = {applied} {{{attributes}}} : ({', '.join(types)}) -> ({given})")
     lines.append(f"return {names} : {given}")
     return f"func.func @main({', '.join(arguments)}) -> ({given}) {{\n" + "\n".join(lines) + "\n}\n"
 
 
-def check_model(content: bytes, attributes: str) -> None:
+def with_dynamic_sizes(use: list[str]) -> list[str]:
+    """Constants keep their sizes."""
+    name, *types, attributes = use
+    return [name, *(re.sub(r"(?<!\S)\d[\dx]*(?=$|\s|x)", dynamic, it) for it in types), attributes]
+
+
+def dynamic(sizes: re.Match[str]) -> str:
+    return re.sub(r"\d+", "?", sizes[0])
+
+
+def seeded(details: dict[str, Any], seed: int) -> Array:
+    """Integers are small, as many are indices or sizes."""
+    random = np.random.default_rng([seed, details["index"]])
+    shape, dtype = details["shape"], np.dtype(details["dtype"])
+    if details["quantization"][0]:
+        return np.array(random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape), dtype)
+    if dtype.kind in "fc":
+        real, imaginary = random.uniform(-2, 2, [2, *shape])
+        return np.array(real + 1j * imaginary if dtype.kind == "c" else real, dtype)
+    return np.array(random.integers(0, 2 if dtype.kind == "b" else 4, shape), dtype)
+
+
+def interpret(content: bytes, seed: int) -> tuple[list[Array], list[Array]]:
+    resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = Interpreter(model_content=content, experimental_op_resolver_type=resolver)
+    declared, inputs = interpreter.get_output_details(), []
+    interpreter.allocate_tensors()
+    for it in interpreter.get_input_details():
+        inputs.append(seeded(it, seed))
+        interpreter.set_tensor(it["index"], inputs[-1])
+    interpreter.invoke()
+    outputs = [interpreter.get_tensor(it["index"]) for it in declared]
+    for it, result in zip(declared, outputs, strict=True):
+        sizes = zip(it["shape_signature"], result.shape, strict=True)
+        assert it["dtype"] == result.dtype and all(a in (b, -1) for a, b in sizes), result
+    return inputs, outputs
+
+
+def accepted_run(content: bytes) -> tuple[list[Array], list[Array]]:
+    """A kernel refuses some inputs: a divisor of zero, an index out of range."""
+    for seed in range(SEEDS):
+        with contextlib.suppress(RuntimeError):
+            return interpret(content, seed)
+    return interpret(content, SEEDS)
+
+
+def as_real(array: Array) -> Array:
+    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
+
+
+def check_evaluator(model: bytes, inputs: list[Array], outputs: list[Array], steps: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model").write_bytes(model)
+        arrays: dict[str, Any] = {f"input_{at}": as_real(it) for at, it in enumerate(inputs)}
+        np.savez(Path(folder, "in.npz"), **arrays)
+        command = [REKNIT, "run", "model", "--inputs", "in.npz", "-o", "out.npz"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+        for at, expected in enumerate(map(as_real, outputs)):
+            actual = np.load(Path(folder, "out.npz"))[f"output_{at}"]
+            slack = 1e-5 if expected.dtype.kind == "f" else 0
+            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape) and np.allclose(
+                actual.astype(float), expected, slack, slack + steps, equal_nan=True
+            ), f"the evaluator gives {actual.tolist()}, not {expected.tolist()}"
+
+
+def check_model(content: bytes, use: list[str], element: str) -> None:
+    attributes = use[3]
     graph = schema.ModelT.InitFromPackedBuf(content).subgraphs[0]
     for name, value in re.findall(r"(\w+) = (true|false|-?[\d.]+)", attributes):
         options = {k.lower(): v for k, v in vars(graph.operators[0].builtinOptions).items()}
         written = options[name.replace("_", "")]
         assert written == float({"true": 1, "false": 0}.get(value, value)), f"`{name}` is {written}"
-    resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    interpreter = Interpreter(model_content=content, experimental_op_resolver_type=resolver)
-    declared = interpreter.get_output_details()
-    interpreter.allocate_tensors()
-    for it in interpreter.get_input_details():
-        interpreter.set_tensor(it["index"], np.ones(it["shape"], it["dtype"]))
-    interpreter.invoke()
-    for it, result in zip(declared, interpreter.get_output_details(), strict=True):
-        sizes = zip(it["shape_signature"], result["shape"], strict=True)
-        assert it["dtype"] == result["dtype"] and all(a in (b, -1) for a, b in sizes), result
+    inputs, outputs = accepted_run(content)
+    if use[0] in NOT_EVALUATED:
+        return
+    check_evaluator(content, inputs, outputs, steps=int(element in QUANTIZED))
+    if element == "f32" and use[0] not in NEVER_DYNAMIC:
+        check_evaluator(function(with_dynamic_sizes(use), element).encode(), inputs, outputs, 0)
 
 
-def passes_in_child(content: bytes, attributes: str, label: str) -> bool:
+def passes_in_child(content: bytes, use: list[str], element: str, label: str) -> bool:
     """A kernel may abort on a type that it does not take."""
     child = os.fork()
     if child == 0:
         try:
-            check_model(content, attributes)
+            check_model(content, use, element)
         except (AssertionError, KeyError, RuntimeError, ValueError) as error:
-            print(f"{label}: {error}"[:200].replace("\n", " "), flush=True)
+            print(f"{label}: {error}"[:300].replace("\n", " "), flush=True)
             os._exit(1)
         os._exit(0)
     return os.waitpid(child, 0)[1] == 0
@@ -88,7 +161,7 @@ def passes_in_child(content: bytes, attributes: str, label: str) -> bool:
 def build(source: bytes) -> bytes | None:
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "out.tflite")
-        command = [sys.argv[1], "build", "-", "-o", str(output)]
+        command = [REKNIT, "build", "-", "-o", str(output)]
         done = subprocess.run(command, input=source, capture_output=True, check=False)
         assert done.returncode in (0, 1) and b"fault in reknit" not in done.stderr, source
         return None if done.returncode else output.read_bytes()
@@ -108,7 +181,7 @@ def main() -> None:
             faults.append(f"{use[0]} changes in a second build")
         for element, model in models:
             label = f"{use[0]} on {element}"
-            faults += [] if passes_in_child(model, use[3], label) else [label]
+            faults += [] if passes_in_child(model, use, element, label) else [label]
     sys.exit("\n".join(faults) or None)
 
 

@@ -72,12 +72,19 @@ pub(crate) fn arguments(
     signature: &Signature,
     inputs: Option<&Arrays>,
 ) -> Result<Vec<Tensor>> {
+    let find = |name: &String| inputs?.iter().find(|it| it.0 == *name);
+    let numbered = |at: usize| format!("input_{at}");
+    // Keras names inputs from `input_1` on, so one name alone does not tell which is meant.
+    let is_numbered = !signature.inputs.iter().all(|name| find(name).is_some())
+        && (0..signature.inputs.len()).all(|at| find(&numbered(at)).is_some());
     let parameters = function.header.arguments.iter().zip(&signature.inputs).enumerate();
     let argument = |(at, ((ty, _), name)): (usize, (&(Type, _), &String))| {
+        let ty = &reknit_eval::outer_type(ty);
         let Some(inputs) = inputs else { return seeded(ty, at) };
-        let given = [name, &format!("input_{at}")]
-            .into_iter()
-            .find_map(|name| inputs.iter().find(|it| it.0 == *name));
+        let given = match is_numbered {
+            true => find(&numbered(at)),
+            false => find(name).or_else(|| find(&numbered(at))),
+        };
         let Some((name, tensor)) = given else {
             return Err(Error(format!(
                 "the inputs lack `{name}`; they have {}",

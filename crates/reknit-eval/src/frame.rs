@@ -1,20 +1,23 @@
 //! The values of one running function, and the walk over its blocks.
 
-use reknit_ir::{BlockId, Body, OpId, Traits, tfl};
-use reknit_tensor::{Error, Result, Tensor, ensure};
+use reknit_ir::{BlockId, Body, Op, OpId, OpKind, Traits, Value, tfl};
+use reknit_tensor::{Error, Result, Tensor, ensure, shape};
 
-use crate::{Call, Env, regions};
+use crate::{Call, Env, State, regions};
 
 pub(crate) struct Frame<'a> {
     pub(crate) body: &'a Body,
     env: &'a dyn Env,
+    state: &'a State,
     values: Vec<Option<Tensor>>,
     /// For each value, the last op of its own block to use it, unless a region uses it too.
     last_users: Vec<Option<OpId>>,
+    /// The results of `tfl.variable` so far, which their users update in place.
+    variables: Vec<Value>,
 }
 
 impl<'a> Frame<'a> {
-    pub(crate) fn new(body: &'a Body, env: &'a dyn Env) -> Frame<'a> {
+    pub(crate) fn new(body: &'a Body, env: &'a dyn Env, state: &'a State) -> Frame<'a> {
         let mut last_users = vec![None; body.value_count()];
         for op in body.ops(Body::ENTRY) {
             body[op].operands.iter().for_each(|value| last_users[value.index()] = Some(op));
@@ -23,7 +26,8 @@ impl<'a> Frame<'a> {
         for op in regions.flat_map(|&region| body.walk(region)) {
             body[op].operands.iter().for_each(|value| last_users[value.index()] = None);
         }
-        Frame { body, env, values: vec![None; body.value_count()], last_users }
+        let values = vec![None; body.value_count()];
+        Frame { body, env, state, values, last_users, variables: Vec::new() }
     }
 
     pub(crate) fn run(&mut self, block: BlockId, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
@@ -32,33 +36,77 @@ impl<'a> Frame<'a> {
         for (parameter, argument) in parameters.iter().zip(arguments) {
             self.values[parameter.index()] = Some(argument);
         }
-        for (id, op) in body
-            .ops(block)
-            .map(|id| (id, &body[id]))
-            .filter(|(_, op)| op.kind != tfl::NoValue::KIND)
-        {
-            let operands =
-                op.operands.iter().map(|operand| self.values[operand.index()].clone()).collect();
-            let call = Call { body, op, operands, env: self.env };
+        for (id, op) in body.ops(block).map(|id| (id, &body[id])) {
+            if op.kind == tfl::Variable::KIND {
+                if self.variables.contains(&op.results[0]) {
+                    continue;
+                }
+                self.variables.push(op.results[0]);
+            }
             if op.kind.is(Traits::TERMINATOR) {
-                return call.all_operands();
+                return self.call(op, id).all_operands();
             }
-            // Memory that is freed at once is still in the cache when the next op takes it.
-            for operand in op.operands.iter().filter(|it| self.last_users[it.index()] == Some(id)) {
-                self.values[operand.index()] = None;
-            }
-            let results = match regions::kernel(body, op) {
-                Some(kernel) => call.all_operands().and_then(|operands| kernel(self, op, operands)),
-                None => call.results(),
-            };
-            let results = results.map_err(|error| match op.callee() {
-                Some(_) => error,
-                None => Error(format!("`{}`: {error}", op.kind)),
-            })?;
-            for (result, tensor) in op.results.iter().zip(results) {
-                self.values[result.index()] = Some(tensor);
+            if op.kind != tfl::NoValue::KIND {
+                self.step(op, id)?;
             }
         }
         Ok(Vec::new())
     }
+
+    fn step(&mut self, op: &Op, id: OpId) -> Result<()> {
+        let unsealed = unsealed(op);
+        let (op, body) = (unsealed.as_ref().unwrap_or(op), self.body);
+        let mut call = self.call(op, id);
+        call.trusts_sizes &= unsealed.is_none();
+        let results = match regions::kernel(body, op) {
+            Some(kernel) => call.all_operands().and_then(|operands| kernel(self, op, operands)),
+            None => call.results(),
+        };
+        let results = results.map_err(|error| match op.callee() {
+            Some(_) => error,
+            None => Error(format!("`{}`: {error}", op.kind)),
+        })?;
+        let mut results = results.into_iter();
+        for (&result, tensor) in op.results.iter().zip(&mut results) {
+            self.values[result.index()] = Some(self.env.observe(tensor));
+        }
+        for (&at, tensor) in op.kind.layout.states.iter().zip(results) {
+            if self.variables.contains(&op.operands[at]) {
+                self.values[op.operands[at].index()] = Some(tensor);
+            }
+        }
+        Ok(())
+    }
+
+    /// Applies `op`, which is or stands for the op `id`, to the values of that one's operands.
+    fn call<'op>(&mut self, op: &'op Op, id: OpId) -> Call<'op>
+    where
+        'a: 'op,
+    {
+        let (body, given) = (self.body, &self.body[id].operands);
+        let mut operands: Vec<_> = given.iter().map(|it| self.values[it.index()].clone()).collect();
+        let trusts_sizes = given.iter().zip(&operands).all(|(&value, tensor)| {
+            let shapes = body[value].shape().zip(tensor.as_ref());
+            shapes.is_none_or(|(declared, tensor)| shape::admits(declared, tensor.shape()))
+        });
+        operands.resize(op.operands.len(), None);
+        // Memory that is freed at once is still in the cache when the next op takes it.
+        for operand in given.iter().filter(|it| self.last_users[it.index()] == Some(id)) {
+            self.values[operand.index()] = None;
+        }
+        Call { body, op, operands, env: self.env, state: self.state, trusts_sizes }
+    }
+}
+
+/// The op that was sealed, with a place for each operand that the file leaves out.
+fn unsealed(op: &Op) -> Option<Op> {
+    let sealed: tfl::Sealed = op.view()?;
+    let kind = OpKind::all().find(|it| it.name == sealed.op && it.builtin.is_some())?;
+    let mut operands = sealed.inputs;
+    while operands.len() < kind.operands.len() {
+        // No operand is one of the op's own results, so this one is never taken for another.
+        operands.push(*op.results.first()?);
+    }
+    let has_regions = op.regions.len() >= kind.layout.subgraphs.len();
+    has_regions.then(|| Op { kind, operands, attrs: sealed.attributes, ..op.clone() })
 }

@@ -3,6 +3,7 @@
 //!
 //! An op on quantized tensors computes in floats, and rounds its result.
 
+mod call;
 mod frame;
 mod regions;
 mod stablehlo;
@@ -10,17 +11,20 @@ mod stablehlo;
 mod tests;
 mod tfl;
 
-use std::{
-    ops::Index,
-    sync::{Arc, LazyLock},
-};
+use std::sync::{Arc, LazyLock};
 
 use reknit_ir::{
-    Body, Computes, Constant, Op, OpKind, OpView, Symbol, Traits, Type, Value,
+    Body, Computes, Constant, Op, OpKind, Symbol, Type,
     interfaces::{Binary, Reduction, Unary},
 };
-use reknit_tensor::{Affine, DType, Dims, Error, Result, Tensor, ensure, shape};
+use reknit_tensor::{DType, Error, Result, Tensor, shape};
 use rustc_hash::FxHashMap;
+
+use crate::{
+    call::Call,
+    frame::Frame,
+    tfl::{complex, state::State},
+};
 
 /// What a body refers to and does not hold.
 pub trait Env {
@@ -29,6 +33,11 @@ pub trait Env {
     fn function(&self, _symbol: &Symbol) -> Option<Arc<Body>> {
         None
     }
+
+    /// Is handed each result of each op, and gives the tensor that takes its place.
+    fn observe(&self, result: Tensor) -> Tensor {
+        result
+    }
 }
 
 /// An environment for bodies whose constants are all literals.
@@ -36,42 +45,74 @@ pub struct Literals;
 
 impl Env for Literals {
     fn constant(&self, constant: &Constant) -> Result<Tensor> {
-        constant.literal().cloned().ok_or_else(|| Error("the constant is not a literal".to_owned()))
+        constant.literal().cloned().ok_or_else(|| fault("the constant is not a literal"))
     }
 }
 
-/// Runs a function. Quantized arguments and results are given by their stored values.
+/// Runs a function, as the first inference of a model: every variable is fresh.
+///
+/// Quantized arguments and results are given by their stored values, and complex ones as pairs of
+/// floats along one more axis.
 pub fn run(body: &Body, arguments: Vec<Tensor>, env: &dyn Env) -> Result<Vec<Tensor>> {
-    frame::Frame::new(body, env).run(Body::ENTRY, arguments)
+    let arguments = complex::convert(body, body.arguments(Body::ENTRY), arguments, complex::pack)?;
+    let results = Frame::new(body, env, &State::default()).run(Body::ENTRY, arguments)?;
+    complex::convert(body, body.results(Body::ENTRY), results, complex::unpack)
 }
 
-/// Whether there is a kernel for `op`, whose regions are in `body`.
+/// The type of what [`run`] takes or gives for a value of `ty`.
+pub fn outer_type(ty: &Type) -> Type {
+    if !complex::is_complex(ty) {
+        return ty.clone();
+    }
+    let floats = ty.with_element(DType::F32);
+    ty.shape().map_or(floats.clone(), |it| floats.with_shape(&shape::concat(&[it, &[2]])))
+}
+
+/// Whether there is a kernel that may fold `op`, whose regions are in `body`.
 pub fn has_kernel(body: &Body, op: &Op) -> bool {
     let are_simple = op.regions.iter().all(|&it| reknit_ir::stablehlo::reducer(body, it).is_some());
-    are_simple && kernel(op.kind).is_some()
+    are_simple && folding_kernel(op.kind).is_some()
 }
 
-type Kernel = fn(&Call<'_>) -> Result<Tensor>;
+type Kernel<Results = Tensor> = fn(&Call<'_>) -> Result<Results>;
+type Kernels<Results = Tensor> = &'static [(OpKind, Kernel<Results>)];
 
-/// Lists kernels as `View => |op, call| …`.
+/// Lists kernels as `View => |op, call| …`, by default as the `KERNELS` of ops with one result.
 macro_rules! kernels {
-    ($($($view:ty)|+ => |$op:pat_param, $call:pat_param| $body:expr,)*) => {
-        pub(crate) static KERNELS: &[(reknit_ir::OpKind, $crate::Kernel)] = &[$($((<$view>::KIND, |call| {
+    ($name:ident -> $results:ty { $($($view:ty)|+ => |$op:pat_param, $call:pat_param| $body:expr,)* }) => {
+        pub(crate) static $name: $crate::Kernels<$results> = &[$($((<$view>::KIND, |call| {
             let ($op, $call) = (call.view::<$view>()?, call);
             $body
         }),)+)*];
     };
+    ($($rows:tt)*) => { $crate::kernels! { KERNELS -> reknit_tensor::Tensor { $($rows)* } } };
 }
 pub(crate) use kernels;
 
-fn kernel(kind: OpKind) -> Option<Kernel> {
-    static BY_KIND: LazyLock<FxHashMap<OpKind, Kernel>> = LazyLock::new(|| {
+type Table<Results> = LazyLock<FxHashMap<OpKind, Kernel<Results>>>;
+
+fn folding_kernel(kind: OpKind) -> Option<Kernel> {
+    static BY_KIND: Table<Tensor> = LazyLock::new(|| {
         [stablehlo::KERNELS, tfl::KERNELS, tfl::arithmetic::KERNELS, tfl::layout::KERNELS]
             .concat()
             .into_iter()
             .collect()
     });
     kind.computes.map(|_| by_function as Kernel).or_else(|| BY_KIND.get(&kind).copied())
+}
+
+/// The kernel of an op with one result. Those that do not fold may refuse some values, which a lazy
+/// fold would find out too late, or give something else than their type says.
+fn kernel(kind: OpKind) -> Option<Kernel> {
+    static BY_KIND: Table<Tensor> = LazyLock::new(|| tfl::UNFOLDED.concat().into_iter().collect());
+    folding_kernel(kind).or_else(|| BY_KIND.get(&kind).copied())
+}
+
+/// The kernel of an op with any number of results. After those, it gives its new states.
+fn kernel_of_several(kind: OpKind) -> Option<Kernel<Vec<Tensor>>> {
+    static BY_KIND: Table<Vec<Tensor>> =
+        LazyLock::new(|| tfl::SEVERAL.concat().into_iter().collect());
+    BY_KIND.get(&kind).copied()
 }
 
 /// The kernel of every op whose row names its scalar function.
@@ -88,135 +129,14 @@ fn by_function(call: &Call<'_>) -> Result<Tensor> {
         }
         Some(Computes::Reduce(function)) => {
             let op: Reduction = call.view()?;
-            let axes = call.axes(op.axes(), call[op.input()].rank())?;
-            call[op.input()]
-                .reduce_keeping_dims(function, &axes)?
-                .reshape_like(call.ranked_shape()?)
+            tfl::reduction(call, op.input(), op.axes(), op.keeps_dims(), |input, axes| {
+                input.reduce_keeping_dims(function, axes)
+            })
         }
-        None => Err(Error("there is no kernel for this op".to_owned())),
+        None => Err(fault("there is no kernel for this op")),
     }
 }
 
-/// One op, and the tensors that it is applied to.
-struct Call<'a> {
-    body: &'a Body,
-    op: &'a Op,
-    /// `None` for an operand that is left out.
-    operands: Vec<Option<Tensor>>,
-    env: &'a dyn Env,
-}
-
-impl Index<Value> for Call<'_> {
-    type Output = Tensor;
-
-    /// An operand that is left out reads as zero, which is what a missing bias means.
-    fn index(&self, operand: Value) -> &Tensor {
-        static ZERO: LazyLock<Tensor> = LazyLock::new(|| Tensor::splat(DType::F32, &[], 0.0));
-        let at = self.op.operands.iter().position(|&it| it == operand);
-        at.and_then(|at| self.operands[at].as_ref()).unwrap_or(&ZERO)
-    }
-}
-
-impl Call<'_> {
-    fn results(mut self) -> Result<Vec<Tensor>> {
-        if let Some(constant) = self.op.constant() {
-            return Ok(vec![self.env.constant(constant)?]);
-        }
-        if let Some(rows) = stablehlo::embedding(&self) {
-            return Ok(vec![rows?]);
-        }
-        if let Some(callee) = self.op.callee() {
-            let body = self
-                .env
-                .function(&callee)
-                .ok_or_else(|| Error("the callee has no body".to_owned()))?;
-            return run(&body, self.all_operands()?, self.env);
-        }
-        if let Some(results) =
-            stablehlo::several_results(&self).or_else(|| tfl::layout::parts(&self))
-        {
-            return results;
-        }
-        let kernel =
-            kernel(self.op.kind).filter(|_| self.op.results.len() == 1).unwrap_or(by_function);
-        let computes = !self.op.kind.is(Traits::MOVES);
-        for at in (0..self.operands.len()).filter(|_| computes) {
-            if let (Some(affine), Some(stored)) =
-                (self.affine(&self.body[self.op.operands[at]])?, &self.operands[at])
-            {
-                self.operands[at] = Some(affine.dequantize(stored)?);
-            }
-        }
-        ensure!(
-            self.op.activation() != reknit_ir::tfl::Activation::SignBit,
-            "no kernel applies SIGN_BIT"
-        );
-        let mut result = kernel(&self)?;
-        if let Some(activation) = self.op.activation().function() {
-            result = result.unary(activation)?;
-        }
-        if let Some(affine) = self.affine(self.result())?.filter(|_| computes) {
-            result = affine.quantize(&result)?;
-        }
-        ensure!(
-            Some(result.dtype()) == self.result().storage()
-                && self.result().shape().is_none_or(|it| shape::admits(it, result.shape())),
-            "its operands give a `{}`, not a `{}`",
-            Type::tensor(result.shape(), result.dtype()),
-            self.result()
-        );
-        Ok(vec![result])
-    }
-
-    fn affine(&self, ty: &Type) -> Result<Option<Affine>> {
-        let Some(ty) = ty.quantization() else { return Ok(None) };
-        let (scales, zero_points) =
-            (self.env.constant(&ty.scales)?, self.env.constant(&ty.zero_points)?);
-        Ok(Some(Affine {
-            storage: ty.storage,
-            range: ty.range,
-            axis: ty.axis,
-            scales,
-            zero_points,
-        }))
-    }
-
-    fn view<V: OpView>(&self) -> Result<V> {
-        self.op.view().ok_or_else(|| Error("the op is malformed".to_owned()))
-    }
-
-    fn all_operands(&self) -> Result<Vec<Tensor>> {
-        let operands: Option<_> = self.operands.iter().cloned().collect();
-        operands.ok_or_else(|| Error("an operand has no value".to_owned()))
-    }
-
-    fn result(&self) -> &Type {
-        &self.body[self.op.results[0]]
-    }
-
-    fn shape(&self) -> Result<&[usize]> {
-        self.result()
-            .static_shape()
-            .ok_or_else(|| Error("its kernel needs a static shape for the result".to_owned()))
-    }
-
-    /// The result's shape, in which sizes may be dynamic.
-    fn ranked_shape(&self) -> Result<&[usize]> {
-        self.result().shape().ok_or_else(|| Error("the result's rank is unknown".to_owned()))
-    }
-
-    /// The type in which the result is computed.
-    fn dtype(&self) -> DType {
-        self.result().dtype().unwrap_or(DType::F32)
-    }
-
-    fn ints(&self, operand: Value) -> Vec<i64> {
-        self[operand].to_ints().into_iter().map(|value| value as i64).collect()
-    }
-
-    /// The distinct axes in `operand`, which may count from the end.
-    fn axes(&self, operand: Value, rank: usize) -> Result<Dims> {
-        shape::axes(&self.ints(operand), rank)
-            .ok_or_else(|| Error("an axis is out of range".to_owned()))
-    }
+fn fault(message: &str) -> Error {
+    Error(message.to_owned())
 }

@@ -6,7 +6,7 @@ use reknit_tensor::{
     shape::{self, concat, count, pick},
 };
 
-use crate::{frame::Frame, has_kernel};
+use crate::{frame::Frame, has_kernel, tfl::carried};
 
 /// A loop that runs longer is taken for one that never ends.
 const MAX_ITERATIONS: usize = 1_000_000;
@@ -14,7 +14,7 @@ const MAX_ITERATIONS: usize = 1_000_000;
 type Kernel = fn(&mut Frame<'_>, &Op, Vec<Tensor>) -> Result<Vec<Tensor>>;
 
 pub(crate) fn kernel(body: &Body, op: &Op) -> Option<Kernel> {
-    let kernels: [(_, Kernel); 8] = [
+    let kernels: &[(_, Kernel)] = &[
         (hlo::While::KIND, repeat),
         (tfl::While::KIND, repeat),
         (hlo::If::KIND, branch),
@@ -22,10 +22,24 @@ pub(crate) fn kernel(body: &Body, op: &Op) -> Option<Kernel> {
         (hlo::Case::KIND, case),
         (hlo::Reduce::KIND, reduce),
         (hlo::Scatter::KIND, scatter),
+        (tfl::HloScatter::KIND, scatter),
         (hlo::Sort::KIND, sort),
+        (tfl::HloComposite::KIND, inline),
+        (tfl::PolyCall::KIND, inline),
+        (tfl::ControlNode::KIND, control_node),
     ];
     let has_faster = || op.results.len() == 1 && has_kernel(body, op);
-    kernels.into_iter().find(|(kind, _)| *kind == op.kind && !has_faster()).map(|it| it.1)
+    kernels.iter().find(|(kind, _)| *kind == op.kind && !has_faster()).map(|it| it.1)
+}
+
+fn inline(frame: &mut Frame<'_>, op: &Op, operands: Vec<Tensor>) -> Result<Vec<Tensor>> {
+    frame.run(*op.regions.first().ok_or_else(|| Error("it has no region".to_owned()))?, operands)
+}
+
+/// Ops run in their order anyway, so any tensor will do for the token.
+fn control_node(frame: &mut Frame<'_>, op: &Op, _: Vec<Tensor>) -> Result<Vec<Tensor>> {
+    let token = Tensor::splat(reknit_tensor::DType::Bool, &[], 1.0);
+    Ok([inline(frame, op, Vec::new())?, vec![token]].concat())
 }
 
 fn number(values: &[Tensor]) -> Result<f64> {
@@ -157,7 +171,8 @@ fn sort(frame: &mut Frame<'_>, op: &Op, inputs: Vec<Tensor>) -> Result<Vec<Tenso
 /// which sticks out is skipped.
 fn scatter(frame: &mut Frame<'_>, op: &Op, operands: Vec<Tensor>) -> Result<Vec<Tensor>> {
     let malformed = || Error("its operands do not match its dimension numbers".to_owned());
-    let dims = op.view::<hlo::Scatter>().ok_or_else(malformed)?.scatter_dimension_numbers.0;
+    let dims = op.view::<hlo::Scatter>().map(|it| it.scatter_dimension_numbers.0);
+    let dims = dims.or_else(|| carried::scatter_dims(&op.view()?)).ok_or_else(malformed)?;
     let (inputs, rest) = operands.split_at(operands.len() / 2);
     let (indices, updates) = rest
         .split_first()

@@ -1,49 +1,87 @@
 //! The kernels of LiteRT's ops, but for those that [`crate::by_function`] covers.
 
 pub(crate) mod arithmetic;
+pub(crate) mod carried;
+pub(crate) mod complex;
+mod encoded;
 pub(crate) mod layout;
+mod random;
+mod ranking;
+mod recurrent;
+mod scatter;
+pub(crate) mod state;
+mod windows;
 
-use reknit_ir::{Value, interfaces::Affine, tfl::*};
+use reknit_ir::{Op, OpKind, Value, interfaces::Affine, tfl::*};
 use reknit_tensor::{
     BinaryFn, Comparison, ConvDims, DType, Dims, DotDims, Edge, Error, GatherDims, Result, Tensor,
-    WindowAxis, dims, ensure, shape,
+    UnaryFn, WindowAxis, dims, ensure, shape,
 };
 
-use crate::{Call, kernels};
+use crate::{Call, Kernels, fault, kernels};
+
+pub(crate) static UNFOLDED: &[Kernels] = &[
+    arithmetic::UNFOLDED,
+    carried::KERNELS,
+    complex::KERNELS,
+    layout::UNFOLDED,
+    random::KERNELS,
+    scatter::KERNELS,
+    windows::KERNELS,
+];
+
+pub(crate) static SEVERAL: &[Kernels<Vec<Tensor>>] = &[ranking::KERNELS, recurrent::KERNELS];
+
+/// Runs the ops that take and give stored values, whatever their types say of them.
+pub(crate) fn as_stored(call: &Call<'_>) -> Option<Result<Vec<Tensor>>> {
+    let mut kernels = [layout::PARTS, encoded::KERNELS, state::KERNELS].into_iter().flatten();
+    kernels.find(|(kind, _)| *kind == call.op.kind).map(|(_, kernel)| kernel(call))
+}
+
+pub(crate) fn no_kernel(op: &Op) -> Error {
+    match op.view::<Custom>() {
+        Some(op) => Error(format!("only the application has a kernel for `{}`", op.custom_code)),
+        None => fault("there is no kernel for this op"),
+    }
+}
 
 kernels! {
     Cast | Quantize | Dequantize => |op, call| Ok(call[op.input].cast(call.dtype())),
     SelectV2 => |op, call| call[op.condition].select(&call[op.x], &call[op.y]),
     Select => |op, call| {
         // A condition of lower rank runs along the leading axes.
-        let leading: Dims = (0..call[op.condition].rank()).collect();
-        call[op.condition].broadcast_in_dim(call.shape()?, &leading)?.select(&call[op.x], &call[op.y])
+        let (leading, x): (Dims, _) = ((0..call[op.condition].rank()).collect(), &call[op.x]);
+        let shape = call.shape_or(|| Ok(x.shape().into()))?;
+        call[op.condition].broadcast_in_dim(&shape, &leading)?.select(x, &call[op.y])
     },
-    Mean => |op, call| call[op.input].mean(&call.axes(op.axes, call[op.input].rank())?)?.reshape_like(call.ranked_shape()?),
+    Mean => |op, call| reduction(call, op.input, op.axes, op.keep_dims, Tensor::mean),
     Softmax => |op, call| call[op.input].softmax(op.beta.into()),
-    Conv2d | DepthwiseConv2d => |_, call| convolution(call),
+    Conv2d | DepthwiseConv2d => |_, call| windows::convolution(call),
+    TransposeConv => |op, call| windows::transpose_conv(&op, call),
     FullyConnected => |op, call| fully_connected(&op, call),
     BatchMatmul => |op, call| batch_matmul(&op, call),
-    MaxPool2d => |op, call| pool(call, &call[op.input], BinaryFn::Max),
-    AveragePool2d => |op, call| {
-        let ones = Tensor::splat(call.dtype(), call[op.input].shape(), 1.0);
-        pool(call, &call[op.input], BinaryFn::Add)?.binary(BinaryFn::Div, &pool(call, &ones, BinaryFn::Add)?)
+    MaxPool2d => |op, call| windows::pool(call, &call[op.input], BinaryFn::Max),
+    AveragePool2d => |op, call| windows::average_pool(call, &call[op.input]),
+    Reshape => |op, call| {
+        let input = &call[op.input];
+        input.reshape(&call.shape_or(|| reshaped(&call.ints(op.shape), Some(input.count())))?)
     },
-    Reshape => |op, call| match call.shape() {
-        Ok(shape) => call[op.input].reshape(shape),
-        Err(_) => {
-            let size = |size: i64| usize::try_from(size).unwrap_or(shape::DYNAMIC);
-            call[op.input].reshape_like(&call.ints(op.shape).into_iter().map(size).collect::<Dims>())
-        }
-    },
-    BroadcastTo => |op, call| call[op.input].broadcast_to(call.shape()?),
+    BroadcastTo => |op, call| call[op.input].broadcast_to(&call.shape_or(|| sizes(call, op.shape))?),
     Transpose => |op, call| call[op.input].transpose(&call.axes(op.perm, call[op.input].rank())?),
     ReverseV2 => |op, call| call[op.input].reverse(&call.axes(op.axis, call[op.input].rank())?),
     Slice => |op, call| {
-        call[op.input].slice(&sizes(call, op.begin)?, call.shape()?, &vec![1; call[op.input].rank()])
+        let (input, starts) = (&call[op.input], sizes(call, op.begin)?);
+        // A size of −1 takes the rest.
+        let rests = input.shape().iter().zip(&starts).map(|(size, &start)| size.saturating_sub(start));
+        let given = call.ints(op.size).into_iter().zip(rests);
+        let shape = call.shape_or(|| Ok(given.map(|(size, rest)| size.try_into().unwrap_or(rest)).collect()))?;
+        input.slice(&starts, &shape, &vec![1; input.rank()])
     },
-    Concatenation => |op, call| Tensor::concat(&call.all_operands()?, axis(op.axis, call.ranked_shape()?.len())?),
-    Pad => |op, call| call[op.input].pad(&Tensor::splat(call.dtype(), &[], 0.0), &edges(call, op.padding)),
+    Concatenation => |op, call| {
+        let parts = call.all_operands()?;
+        Tensor::concat(&parts, axis(op.axis, parts.first().map_or(0, Tensor::rank))?)
+    },
+    Pad => |op, call| call[op.input].pad(&scalar(&call[op.input], 0.0), &edges(call, op.padding)),
     PadV2 => |op, call| call[op.input].pad(&call[op.constant_values], &edges(call, op.padding)),
     Gather => |op, call| {
         let params = &call[op.params];
@@ -54,13 +92,39 @@ kernels! {
     GatherNd => |op, call| gather_nd(&call[op.params], &call[op.indices]),
 }
 
+fn scalar(like: &Tensor, value: f64) -> Tensor {
+    Tensor::splat(like.dtype(), &[], value)
+}
+
 fn axis(axis: i32, rank: usize) -> Result<usize> {
     shape::axis(axis.into(), rank).ok_or_else(|| Error(format!("axis {axis} is out of range")))
 }
 
+fn one_axis(call: &Call<'_>, operand: Value, rank: usize) -> Result<usize> {
+    let axes = call.axes(operand, rank)?;
+    ensure!(axes.len() == 1, "expected one axis");
+    Ok(axes[0])
+}
+
 fn sizes(call: &Call<'_>, operand: Value) -> Result<Dims> {
     let sizes: Option<Dims> = call.ints(operand).into_iter().map(|it| it.try_into().ok()).collect();
-    sizes.ok_or_else(|| Error("an index is negative".to_owned()))
+    sizes.ok_or_else(|| fault("an index or a size is negative"))
+}
+
+fn one_size(call: &Call<'_>, operand: Value) -> Result<usize> {
+    let sizes = sizes(call, operand)?;
+    ensure!(sizes.len() == 1, "expected one size");
+    Ok(sizes[0])
+}
+
+/// An attribute that counts something of which there is at least one.
+fn positive(count: i32) -> Result<usize> {
+    ensure!(count > 0, "a size, stride or dilation is {count}");
+    Ok(count as usize)
+}
+
+fn sizes_of<const RANK: usize>(tensor: &Tensor) -> Result<[usize; RANK]> {
+    tensor.shape().try_into().map_err(|_| Error(format!("an operand must have rank {RANK}")))
 }
 
 fn edges(call: &Call<'_>, padding: Value) -> Vec<Edge> {
@@ -70,44 +134,58 @@ fn edges(call: &Call<'_>, padding: Value) -> Vec<Edge> {
         .collect()
 }
 
-fn convolution(call: &Call<'_>) -> Result<Tensor> {
-    let op: Affine = call.view()?;
-    let (input, filter) = (&call[op.input()], &call[op.filter()]);
-    let Window2d(window) = Window2d::of(&op, input.shape(), Some(filter.shape()))?;
-    let kernel = if op.channel_axis() == 0 { [0, 1, 2, 3] } else { [3, 1, 2, 0] };
+/// Applies `fold`, which keeps the axes that it folds.
+pub(crate) fn reduction(
+    call: &Call<'_>,
+    input: Value,
+    axes: Value,
+    keeps_dims: bool,
+    fold: impl Fn(&Tensor, &[usize]) -> Result<Tensor>,
+) -> Result<Tensor> {
+    let (input, axes) = (&call[input], call.axes(axes, call[input].rank())?);
+    let shape = call.shape_or(|| Ok(shape::reduced(input.shape(), &axes, keeps_dims)))?;
+    fold(input, &axes)?.reshape(&shape)
+}
+
+/// The product of each vector along the last axis of `input` with each row of `weights`.
+fn dense(input: &Tensor, weights: &Tensor) -> Result<Tensor> {
+    let lhs_contracting = dims![axis(-1, input.rank())?];
     input
-        .convolve(filter, &ConvDims::channels_last(&kernel), &window)?
-        .binary(BinaryFn::Add, &call[op.bias()])
+        .dot(weights, &DotDims { lhs_contracting, rhs_contracting: dims![1], ..DotDims::default() })
 }
 
 fn fully_connected(op: &FullyConnected, call: &Call<'_>) -> Result<Tensor> {
-    let (input, filter) = (&call[op.input], &call[op.filter]);
-    let depth = filter.shape().last().copied().unwrap_or(1).max(1);
-    let dims =
-        DotDims { lhs_contracting: dims![1], rhs_contracting: dims![1], ..DotDims::default() };
-    let product = input.reshape(&[input.count() / depth, depth])?.dot(filter, &dims)?;
-    product.binary(BinaryFn::Add, &call[op.bias])?.reshape_like(call.ranked_shape()?)
+    ensure!(op.weights_format == WeightsFormat::Default, "there is no kernel for shuffled weights");
+    let (input, [units, depth]) = (&call[op.input], sizes_of(&call[op.filter])?);
+    let rows = input.count() / depth.max(1);
+    let kept = input.shape().split_last().filter(|_| op.keep_num_dims);
+    let inferred = kept.map_or(dims![rows, units], |(_, rest)| shape::concat(&[rest, &[units]]));
+    let product = dense(&input.reshape(&[rows, depth])?, &call[op.filter])?;
+    biased(call, product, op.bias)?.reshape(&call.shape_or(|| Ok(inferred))?)
+}
+
+fn biased(call: &Call<'_>, product: Tensor, bias: Value) -> Result<Tensor> {
+    match call.get(bias) {
+        Some(bias) => product.binary(BinaryFn::Add, bias),
+        None => Ok(product),
+    }
 }
 
 fn batch_matmul(op: &BatchMatmul, call: &Call<'_>) -> Result<Tensor> {
-    let batch = call.ranked_shape()?.len().saturating_sub(2);
+    let [x, y] = [op.x, op.y].map(|it| call[it].cast(call.dtype()));
+    ensure!(x.rank().min(y.rank()) >= 2, "the operands must have at least rank 2");
+    let batch = shape::broadcast(&x.shape()[..x.rank() - 2], &y.shape()[..y.rank() - 2]);
+    let batch = batch.ok_or_else(|| fault("the operands' batches do not broadcast"))?;
     let spread = |matrices: &Tensor| {
-        let matrix = &matrices.shape()[matrices.rank().saturating_sub(2)..];
-        matrices.broadcast_to(&shape::concat(&[&call.shape()?[..batch], matrix]))
+        matrices.broadcast_to(&shape::concat(&[&batch, &matrices.shape()[matrices.rank() - 2..]]))
     };
     let dims = DotDims {
-        lhs_batch: (0..batch).collect(),
-        rhs_batch: (0..batch).collect(),
-        lhs_contracting: dims![batch + usize::from(!op.adj_x)],
-        rhs_contracting: dims![batch + usize::from(op.adj_y)],
+        lhs_batch: (0..batch.len()).collect(),
+        rhs_batch: (0..batch.len()).collect(),
+        lhs_contracting: dims![batch.len() + usize::from(!op.adj_x)],
+        rhs_contracting: dims![batch.len() + usize::from(op.adj_y)],
     };
-    spread(&call[op.x])?.dot(&spread(&call[op.y])?, &dims)
-}
-
-fn pool(call: &Call<'_>, input: &Tensor, function: BinaryFn) -> Result<Tensor> {
-    let Window2d([rows, columns]) = Window2d::of(call.op, input.shape(), None)?;
-    let init = Tensor::splat(input.dtype(), &[], function.identity(input.dtype()).unwrap_or(0.0));
-    input.reduce_window(function, &init, &[WindowAxis::UNIT, rows, columns, WindowAxis::UNIT])
+    spread(&x)?.dot(&spread(&y)?, &dims)
 }
 
 /// Unlike StableHLO, LiteRT refuses an index that is out of range.

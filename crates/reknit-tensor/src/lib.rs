@@ -12,6 +12,7 @@ mod linalg;
 mod matmul;
 mod quantize;
 mod reduce;
+mod scatter;
 pub mod shape;
 mod strided;
 mod tensor;

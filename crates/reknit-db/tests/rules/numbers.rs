@@ -1,6 +1,6 @@
 //! Seeded tensors, and how close two results must be.
 
-use reknit_ir::Type;
+use reknit_ir::{DYNAMIC, Type};
 use reknit_tensor::Tensor;
 
 use crate::Result;
@@ -26,9 +26,11 @@ impl Random {
         items.get(self.below(items.len()))
     }
 
-    /// Values from `low` to `high`, or any stored values of a quantized type.
+    /// Values from `low` to `high`, or any stored values of a quantized type. Dynamic sizes are 3.
     pub(crate) fn tensor(&mut self, ty: &Type, (low, high): (f64, f64)) -> Tensor {
-        let (dtype, shape) = (ty.storage().unwrap(), ty.static_shape().unwrap());
+        let sizes = ty.shape().unwrap_or(&[DYNAMIC; 2]).iter();
+        let shape: Vec<_> = sizes.map(|&size| if size == DYNAMIC { 3 } else { size }).collect();
+        let dtype = ty.storage().unwrap();
         let (low, high) = match ty.quantization() {
             Some(quantization) => (quantization.range.0 as f64, quantization.range.1 as f64),
             None => (low.max(dtype.range().0), high.min(dtype.range().1)),
@@ -37,7 +39,7 @@ impl Random {
             true => low + (high - low) * self.next(),
             false => (low + (high - low + 1.0) * self.next()).floor(),
         };
-        Tensor::from_floats(dtype, shape, (0..shape.iter().product()).map(value).collect())
+        Tensor::from_floats(dtype, &shape, (0..shape.iter().product()).map(value).collect())
     }
 }
 

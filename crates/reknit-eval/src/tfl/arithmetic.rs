@@ -1,11 +1,8 @@
 //! The kernels of the ops that compute, and that StableHLO has no counterpart of.
 
-use reknit_tensor::UnaryFn;
+use reknit_ir::Attr;
 
-use super::{
-    layout::{image, pick},
-    *,
-};
+use super::{layout::pick, *};
 
 kernels! {
     BitwiseXor => |op, call| call[op.lhs].binary(BinaryFn::Xor, &call[op.rhs]),
@@ -32,37 +29,32 @@ kernels! {
         let norm = input.unary(UnaryFn::Square)?.reduce_keeping_dims(BinaryFn::Add, &last)?.unary(UnaryFn::Sqrt)?;
         input.binary(BinaryFn::Div, &norm.binary(BinaryFn::Max, &scalar(input, LEAST_NORM))?)
     },
-    Cumsum => |op, call| cumsum(&op, &call[op.input], one_axis(call, op.axis, op.input)?),
+    Cumsum => |op, call| cumsum(&op, &call[op.input], one_axis(call, op.axis, call[op.input].rank())?),
     ArgMax => |op, call| first_extreme(call, op.input, op.dim, BinaryFn::Max),
     ArgMin => |op, call| first_extreme(call, op.input, op.dim, BinaryFn::Min),
-    ResizeNearestNeighbor => |op, call| resize(call, op.input, op.align_corners, |input, axis, size, scale| {
+    ResizeNearestNeighbor => |op, call| resize(call, [op.input, op.size], op.align_corners, |input, axis, size, scale| {
         let (half, last) = (if op.half_pixel_centers { 0.5 } else { 0.0 }, input.shape()[axis] as i64 - 1);
         let nearest = |at: f32| if op.align_corners { at.round() } else { at.floor() };
         pick(input, axis, (0..size).map(|at| (nearest((at as f32 + half) * scale) as i64).min(last)))
     }),
-    ResizeBilinear => |op, call| resize(call, op.input, op.align_corners, |input, axis, size, scale| {
+    ResizeBilinear => |op, call| resize(call, [op.input, op.size], op.align_corners, |input, axis, size, scale| {
         let half = if op.half_pixel_centers { 0.5 } else { 0.0 };
         interpolate(input, axis, (0..size).map(|at| (at as f32 + half) * scale - half).collect())
     }),
-    TransposeConv => |op, call| transpose_conv(&op, call),
 }
+
+kernels! { UNFOLDED -> Tensor {
+    RightShift => |op, call| right_shift(&call[op.lhs], &call[op.rhs]),
+    FakeQuant => |op, call| fake_quant(&op, &call[op.input]),
+    Bucketize => |op, call| bucketize(&op, &call[op.input]),
+}}
 
 /// LiteRT divides a shorter vector by this, not by its length.
 const LEAST_NORM: f64 = 1e-6;
 
-fn scalar(like: &Tensor, value: f64) -> Tensor {
-    Tensor::splat(like.dtype(), &[], value)
-}
-
 /// `other` where `input` is negative, and `input` elsewhere.
 fn below_zero(input: &Tensor, other: &Tensor) -> Result<Tensor> {
     input.compare(Comparison::Lt, &scalar(input, 0.0))?.select(other, input)
-}
-
-fn one_axis(call: &Call<'_>, operand: Value, of: Value) -> Result<usize> {
-    let axes = call.axes(operand, call[of].rank())?;
-    ensure!(axes.len() == 1, "expected one axis");
-    Ok(axes[0])
 }
 
 /// The remainder that has the sign of the divisor.
@@ -98,24 +90,25 @@ fn cumsum(op: &Cumsum, input: &Tensor, axis: usize) -> Result<Tensor> {
 }
 
 fn first_extreme(call: &Call<'_>, input: Value, dim: Value, extreme: BinaryFn) -> Result<Tensor> {
-    let (axis, input) = (one_axis(call, dim, input)?, &call[input]);
+    let (axis, input) = (one_axis(call, dim, call[input].rank())?, &call[input]);
     let is_best = input.compare(Comparison::Eq, &input.reduce_keeping_dims(extreme, &[axis])?)?;
     let positions = Tensor::iota(call.dtype(), input.shape(), axis)?;
     let last = scalar(&positions, input.shape()[axis] as f64 - 1.0);
     is_best
         .select(&positions, &last)?
         .reduce_keeping_dims(BinaryFn::Min, &[axis])?
-        .reshape_like(call.ranked_shape()?)
+        .reshape(&call.shape_or(|| Ok(shape::reduced(input.shape(), &[axis], false)))?)
 }
 
 /// Resizes the height and then the width with `along(input, axis, new size, scale)`.
 fn resize(
     call: &Call<'_>,
-    input: Value,
+    [input, size]: [Value; 2],
     aligns_corners: bool,
     along: impl Fn(&Tensor, usize, usize, f32) -> Result<Tensor>,
 ) -> Result<Tensor> {
-    let (from, to) = (image(&call[input])?, call.shape()?);
+    let from: [usize; 4] = sizes_of(&call[input])?;
+    let to = call.shape_or(|| Ok(shape::concat(&[&from[..1], &sizes(call, size)?, &from[3..]])))?;
     ensure!(
         to.len() == 4 && call[input].count() > 0,
         "the images must have rank 4, and not be empty"
@@ -139,27 +132,41 @@ fn interpolate(input: &Tensor, axis: usize, positions: Vec<f32>) -> Result<Tenso
     high.binary(BinaryFn::Sub, &low)?.binary(BinaryFn::Mul, &shares)?.binary(BinaryFn::Add, &low)
 }
 
-/// A plain convolution, with the weights reversed, of the input spread out by the strides.
-fn transpose_conv(op: &TransposeConv, call: &Call<'_>) -> Result<Tensor> {
-    let (input, weights) = (&call[op.input], &call[op.weights]);
-    let (from, taps, to) = (image(input)?, image(weights)?, call.shape()?);
-    ensure!(to.len() == 4 && input.count() > 0, "the images must have rank 4, and not be empty");
-    let edge = |axis: usize, stride: i32| {
-        let [from, taps, to] = [from[axis], taps[axis], to[axis]].map(|it| it as i64);
-        let stride = i64::from(stride);
-        let cropped = match op.padding {
-            Padding::Same => ((to - 1) / stride * stride + taps - to).max(0) / 2,
-            Padding::Valid => 0,
-        };
-        let (low, spread) = (taps - 1 - cropped, (from - 1) * stride + 1);
-        Edge { low, high: to + taps - 1 - low - spread, interior: stride as usize - 1 }
+/// LiteRT shifts by no less than nothing, and by no more than leaves the sign.
+fn right_shift(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let shape = shape::broadcast(a.shape(), b.shape());
+    let shape = shape.ok_or_else(|| fault("the operands do not broadcast"))?;
+    let pairs =
+        a.broadcast_to(&shape)?.to_ints().into_iter().zip(b.broadcast_to(&shape)?.to_ints());
+    let most = i128::from(a.dtype().bits()) - 1;
+    let shifted = pairs.map(|(value, by)| value >> by.clamp(0, most));
+    Ok(Tensor::from_ints(a.dtype(), &shape, shifted.collect()))
+}
+
+/// The range is first moved so that zero is one of its steps.
+fn fake_quant(op: &FakeQuant, input: &Tensor) -> Result<Tensor> {
+    ensure!((1..32).contains(&op.num_bits) && op.min < op.max, "its range has no steps");
+    let (first, last) = (f32::from(op.narrow_range), ((1u32 << op.num_bits) - 1) as f32);
+    let scale = (op.max - op.min) / (last - first);
+    let zero = (first - op.min / scale).clamp(first, last).round();
+    let (low, high) = ((first - zero) * scale, (last - zero) * scale);
+    let round =
+        |x: f64| (((x as f32).max(low).min(high) - low) * scale.recip()).round() * scale + low;
+    let rounded = input.to_floats().into_iter().map(|x| round(x).into());
+    Ok(Tensor::from_floats(input.dtype(), input.shape(), rounded.collect()))
+}
+
+fn bucketize(op: &Bucketize, input: &Tensor) -> Result<Tensor> {
+    let float = |it: &Attr| if let Attr::Float(value, _) = it { Some(value.0) } else { None };
+    let boundaries: Option<Vec<f64>> = match &op.boundaries {
+        Attr::Elements(constant) => constant.literal().map(Tensor::to_floats),
+        other => other.as_array().and_then(|items| items.iter().map(float).collect()),
     };
-    let none = Edge { low: 0, high: 0, interior: 0 };
-    let spread = input
-        .pad(&scalar(input, 0.0), &[none, edge(1, op.stride_h), edge(2, op.stride_w), none])?;
-    let window = [1, 2].map(|axis| WindowAxis { size: taps[axis], ..WindowAxis::UNIT });
-    let layout = reknit_tensor::ConvDims::channels_last(&[0, 1, 2, 3]);
-    spread
-        .convolve(&weights.reverse(&[1, 2])?, &layout, &window)?
-        .binary(BinaryFn::Add, &call[op.bias])
+    let boundaries = boundaries.ok_or_else(|| fault("its boundaries are not floats"))?;
+    let bucket = |x: f64| boundaries.partition_point(|&it| it <= x || x.is_nan()) as i128;
+    Ok(Tensor::from_ints(
+        DType::I32,
+        input.shape(),
+        input.to_floats().into_iter().map(bucket).collect(),
+    ))
 }

@@ -1,0 +1,72 @@
+//! What outlasts an op: variables, and the functions that have run once.
+
+use std::cell::RefCell;
+
+use reknit_ir::{SmolStr, Symbol};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::*;
+
+/// The state of one inference, which all its functions share.
+#[derive(Default)]
+pub(crate) struct State {
+    /// A handle is an index into these.
+    variables: RefCell<Vec<Resource>>,
+    called: RefCell<FxHashSet<SmolStr>>,
+    /// For the result of each random op, the number of blocks that it has drawn.
+    pub(super) draws: RefCell<FxHashMap<Value, u64>>,
+}
+
+struct Resource {
+    /// Its container and its name.
+    key: [SmolStr; 2],
+    value: Option<Tensor>,
+}
+
+kernels! { KERNELS -> Vec<Tensor> {
+    Variable => |_, call| Ok(vec![zeros(call)?]),
+    CallOnce => |op, call| {
+        let is_first = call.state.called.borrow_mut().insert(op.session_init_function.clone());
+        if is_first {
+            call.call(&Symbol::Named(op.session_init_function), Vec::new())?;
+        }
+        Ok(Vec::new())
+    },
+    VarHandle => |op, call| {
+        let key = [op.container, op.shared_name].map(Option::unwrap_or_default);
+        let mut variables = call.state.variables.borrow_mut();
+        let handle = variables.iter().position(|it| it.key == key).unwrap_or_else(|| {
+            variables.push(Resource { key, value: None });
+            variables.len() - 1
+        });
+        Ok(vec![Tensor::splat(DType::I32, &[], handle as f64)])
+    },
+    ReadVariable => |op, call| with_variable(call, op.resource_id, |Resource { key, value }| {
+        let value = value.clone().ok_or_else(|| Error(format!("nothing has given `{}` a value", key[1])));
+        Ok(vec![value?])
+    }),
+    AssignVariable => |op, call| with_variable(call, op.resource_id, |variable| {
+        variable.value = Some(call[op.value].clone());
+        Ok(Vec::new())
+    }),
+}}
+
+fn with_variable(
+    call: &Call<'_>,
+    handle: Value,
+    access: impl FnOnce(&mut Resource) -> Result<Vec<Tensor>>,
+) -> Result<Vec<Tensor>> {
+    let mut variables = call.state.variables.borrow_mut();
+    let variable = variables.get_mut(one_size(call, handle)?);
+    access(variable.ok_or_else(|| fault("its handle is not that of a variable"))?)
+}
+
+/// A variable tensor at first. A dynamic size is a batch of one, as in a file that is not resized.
+fn zeros(call: &Call<'_>) -> Result<Tensor> {
+    let ty = call.result();
+    let (shape, dtype) =
+        ty.shape().zip(ty.storage()).ok_or_else(|| Error(format!("a `{ty}` has no zero")))?;
+    let shape: Dims = shape.iter().map(|&it| if it == shape::DYNAMIC { 1 } else { it }).collect();
+    let zeros = Tensor::splat(DType::F32, &shape, 0.0);
+    call.affine(ty)?.map_or(Ok(zeros.cast(dtype)), |affine| affine.quantize(&zeros))
+}
