@@ -1,9 +1,13 @@
 //! Developer tasks: `cargo xtask TASK`.
 
-use std::path::{Path, PathBuf};
+mod tools;
 
-use anyhow::{Context, Result, bail};
+use std::path::Path;
+
+use anyhow::{Result, bail};
 use xshell::{Shell, cmd};
+
+use crate::tools::{node_packages, program, python};
 
 const USAGE: &str = "\
 usage: cargo xtask TASK
@@ -11,7 +15,10 @@ usage: cargo xtask TASK
   test    Lint, then run every test
   lint    Check formatting, lints and types
   fuzz    Check many mutants of each rule's cases: fuzz [MUTANTS] [SEED]
+  vscode  Package the VS Code extension as target/reknit.vsix
   python  Set up the LiteRT interpreter, and print the path of its Python";
+
+const EXTENSION: &str = "editors/vscode";
 
 fn main() -> Result<()> {
     let sh = Shell::new()?;
@@ -20,6 +27,7 @@ fn main() -> Result<()> {
         Some("test") => lint(&sh).and_then(|()| test(&sh)),
         Some("lint") => lint(&sh),
         Some("fuzz") => fuzz(&sh),
+        Some("vscode") => vscode(&sh),
         Some("python") => python(&sh).map(|python| println!("{}", python.display())),
         _ => bail!(USAGE),
     }
@@ -32,12 +40,21 @@ fn lint(sh: &Shell) -> Result<()> {
     cmd!(sh, "{python} -m ruff check scripts").run()?;
     cmd!(sh, "{python} -m ruff format --check scripts").run()?;
     cmd!(sh, "{python} -m mypy --strict --ignore-missing-imports scripts").run()?;
-    Ok(())
+    let _folder = node_packages(sh, EXTENSION)?;
+    Ok(cmd!(sh, "npm run --silent lint").run()?)
 }
 
 fn test(sh: &Shell) -> Result<()> {
     let python = python(sh)?;
-    Ok(cmd!(sh, "cargo test --locked --workspace").env("REKNIT_PYTHON", python).run()?)
+    program(sh, "nvim", "neovim")?;
+    cmd!(sh, "cargo test --locked --workspace").env("REKNIT_PYTHON", python).run()?;
+    vscode(sh)
+}
+
+fn vscode(sh: &Shell) -> Result<()> {
+    let package = sh.create_dir("target")?.join("reknit.vsix");
+    let _folder = node_packages(sh, EXTENSION)?;
+    Ok(cmd!(sh, "npm run --silent package -- --out {package}").run()?)
 }
 
 fn fuzz(sh: &Shell) -> Result<()> {
@@ -48,21 +65,4 @@ fn fuzz(sh: &Shell) -> Result<()> {
     let command =
         command.env("FUZZ_MUTANTS", argument(2, "100")).env("FUZZ_SEED", argument(3, "1"));
     Ok(command.env("REKNIT_PYTHON", python(sh)?).run()?)
-}
-
-/// A virtual environment with the requirements, made again only when they change.
-fn python(sh: &Shell) -> Result<PathBuf> {
-    const REQUIREMENTS: &str = "xtask/requirements.txt";
-    let venv = sh.current_dir().canonicalize()?.join("target/litert");
-    let python = venv.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" });
-    let (wanted, installed) = (sh.read_file(REQUIREMENTS)?, venv.join("requirements.txt"));
-    if sh.read_file(&installed).ok().as_ref() != Some(&wanted) {
-        cmd!(sh, "python3 -m venv --clear {venv}")
-            .run()
-            .context("the tests need Python 3.11 or later, with `venv`")?;
-        cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check -r {REQUIREMENTS}")
-            .run()?;
-        sh.write_file(installed, wanted)?;
-    }
-    Ok(python)
 }

@@ -2,14 +2,16 @@
 
 use std::{
     io::{self, Read},
+    ops::Range,
     panic::{self, AssertUnwindSafe},
     sync::Arc,
 };
 
-use reknit_ir::{Function, OpId, Symbol};
+use reknit_ir::{Constant, Function, Module, OpId, Symbol};
 use reknit_rewrite::{Options, Pass, RuleName};
-use reknit_syntax::{Ingested, Skeleton, SourceError};
-use reknit_tflite::{Values, is_flatbuffer};
+use reknit_syntax::{Encoding, Ingested, Parse, Payload, Point, Skeleton, SourceError};
+use reknit_tensor::Tensor;
+use reknit_tflite::{Model, Values, is_flatbuffer};
 use salsa::Setter;
 
 use crate::{
@@ -17,7 +19,8 @@ use crate::{
     database::{Database, Db},
     diagnostic::origin,
     export::{Entry, Exporter},
-    queries::{File, Pipeline, Stage, body, module},
+    plan::Planner,
+    queries::{File, Pipeline, Stage, body, module, parse},
     trace::Tracer,
 };
 
@@ -46,6 +49,12 @@ impl Observer for () {}
 #[derive(Debug)]
 pub struct Outdated;
 
+impl Outdated {
+    pub fn check(observer: &dyn Observer) -> Result<(), Outdated> {
+        if observer.is_outdated() { Err(Outdated) } else { Ok(()) }
+    }
+}
+
 #[derive(Debug)]
 pub struct Build {
     /// None if there is an error among the diagnostics.
@@ -70,9 +79,11 @@ impl Stop {
     fn into_diagnostics(self) -> Vec<Diagnostic> {
         if let Stop::Failed(diagnostics) = self { diagnostics } else { Vec::new() }
     }
+}
 
-    pub(crate) fn if_outdated(observer: &dyn Observer) -> Result<(), Stop> {
-        if observer.is_outdated() { Err(Stop::Outdated) } else { Ok(()) }
+impl From<Outdated> for Stop {
+    fn from(_: Outdated) -> Stop {
+        Stop::Outdated
     }
 }
 
@@ -131,7 +142,7 @@ impl Compiler {
     pub fn load(&mut self, mut input: impl Read) -> io::Result<()> {
         let mut bytes = Vec::new();
         input.by_ref().take(reknit_tflite::HEAD as u64).read_to_end(&mut bytes)?;
-        let (Ingested { skeleton, payloads }, flatbuffer) = if is_flatbuffer(&bytes) {
+        let (ingested, flatbuffer) = if is_flatbuffer(&bytes) {
             input.read_to_end(&mut bytes)?;
             let (ingested, model) = reknit_tflite::read(bytes.into())
                 .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error.0))?;
@@ -140,6 +151,25 @@ impl Compiler {
             let known = |digest| self.db.store().payload(digest);
             (reknit_syntax::ingest(bytes.chain(input), known)?, None)
         };
+        self.set(ingested, flatbuffer);
+        Ok(())
+    }
+
+    /// Takes the whole text of an editor.
+    pub fn load_text(&mut self, text: &str) -> io::Result<()> {
+        Ingested::of_text(text).map(|ingested| self.set(ingested, None))
+    }
+
+    /// Puts `text` in the place of `range`. Only the lines that it touches are read again.
+    pub fn edit(&mut self, range: Range<Point>, encoding: Encoding, text: &str) -> io::Result<()> {
+        let payload = |&digest| Some(Payload { digest, bytes: self.db.store().payload(digest)? });
+        let payloads: Vec<_> = self.file.payloads(&self.db).iter().filter_map(payload).collect();
+        let edited = Ingested::edited(self.skeleton(), &payloads, range, encoding, text);
+        edited.map(|ingested| self.set(ingested, None))
+    }
+
+    fn set(&mut self, Ingested { skeleton, payloads }: Ingested, flatbuffer: Option<Arc<Model>>) {
+        self.db.forget_executed();
         let digests: Vec<_> = payloads.iter().map(|payload| payload.digest).collect();
         self.db.store().set_payloads(payloads);
         // Setting an input dirties its readers even if the value is the same.
@@ -152,7 +182,6 @@ impl Compiler {
         if *self.file.payloads(&self.db) != digests {
             self.file.set_payloads(&mut self.db).to(digests);
         }
-        Ok(())
     }
 
     /// Whether the loaded input is a `.tflite` file, and not text.
@@ -174,10 +203,7 @@ impl Compiler {
             Ok(Ok(output)) => (Some(output), Vec::new()),
             Ok(Err(Stop::Failed(diagnostics))) => (None, diagnostics),
             Ok(Err(Stop::Outdated)) => return Err(Outdated),
-            Err(_) => (
-                None,
-                vec![Diagnostic::error("reknit failed on this input, which is a fault in reknit")],
-            ),
+            Err(_) => (None, vec![Diagnostic::own_fault()]),
         };
         let passes_run = self.db.passes_run();
         let passes_reused = passes_needed.saturating_sub(passes_run.len());
@@ -220,22 +246,38 @@ impl Compiler {
             rule: rule.to_string(),
             blocked,
             position: self.skeleton().position(sources.last()?.range.start()),
+            ranges: sources.iter().map(|source| source.range).collect(),
             origin: origin(tracer.module, &sources),
         })
     }
 
-    pub(crate) fn skeleton(&self) -> &Skeleton {
+    pub fn skeleton(&self) -> &Skeleton {
         self.file.skeleton(&self.db)
     }
 
-    /// The public functions, `@main` first. There is at least one.
-    pub(crate) fn entry_functions(&self) -> Result<Vec<&Function>, Vec<Diagnostic>> {
-        let module = module(&self.db, self.file);
-        if !module.errors.is_empty() {
-            let placed =
-                |it: &SourceError| Diagnostic::error(&it.message).at(self.skeleton(), it.range);
-            return Err(module.errors.iter().map(placed).collect());
-        }
+    pub fn syntax(&self) -> &Parse {
+        parse(&self.db, self.file)
+    }
+
+    pub fn module(&self) -> &Module {
+        module(&self.db, self.file)
+    }
+
+    /// The values of a constant, unless they were elided.
+    pub fn values(&self, constant: &Constant) -> Option<Tensor> {
+        self.db.store().compute(&Planner::new(&self.db, self.file).plan(constant)?).ok()
+    }
+
+    /// Every error of syntax and of the verifier. To find them, no pass runs.
+    pub fn source_errors(&self) -> Vec<Diagnostic> {
+        let placed =
+            |it: &SourceError| Diagnostic::error(&it.message).at(self.skeleton(), it.range);
+        self.module().errors.iter().map(placed).collect()
+    }
+
+    /// The public functions that have no error in them, `@main` first.
+    pub(crate) fn sound_entries(&self) -> Vec<&Function> {
+        let module = self.module();
         let initializers = module.initializers();
         let is_entry = |it: &&Function| {
             (it.header.is_public() || initializers.contains(&it.header.name)) && it.body.is_some()
@@ -243,6 +285,15 @@ impl Compiler {
         let mut functions: Vec<&Function> = module.functions.iter().filter(is_entry).collect();
         functions
             .sort_by_key(|it| (initializers.contains(&it.header.name), it.header.name != "main"));
+        functions
+    }
+
+    /// The same of a model without errors. There is at least one.
+    pub(crate) fn entry_functions(&self) -> Result<Vec<&Function>, Vec<Diagnostic>> {
+        if !self.module().errors.is_empty() {
+            return Err(self.source_errors());
+        }
+        let functions = self.sound_entries();
         let message = match self.skeleton().text().trim() {
             _ if !functions.is_empty() => return Ok(functions),
             "" => "the input is empty",
@@ -252,9 +303,13 @@ impl Compiler {
     }
 
     pub(crate) fn stage(&self, function: &Function, done: usize) -> Stage<'_> {
+        self.stage_of(&function.symbol, done)
+    }
+
+    pub(crate) fn stage_of(&self, symbol: &Symbol, done: usize) -> Stage<'_> {
         let Settings { passes, options, disabled_rules } = self.settings.clone();
         let pipeline = Pipeline::new(&self.db, passes, options, disabled_rules);
-        Stage::new(&self.db, self.file, function.symbol.clone(), pipeline, done)
+        Stage::new(&self.db, self.file, symbol.clone(), pipeline, done)
     }
 
     pub(crate) fn last_stage(&self, function: &Function) -> Stage<'_> {
@@ -262,14 +317,21 @@ impl Compiler {
     }
 
     fn run_passes(&self, observer: &dyn Observer) -> Result<Vec<Entry<'_>>, Stop> {
-        let (functions, passes) =
-            (self.entry_functions().map_err(Stop::Failed)?, self.settings.passes.len());
+        Ok(self.run_passes_on(self.entry_functions().map_err(Stop::Failed)?, observer)?)
+    }
+
+    pub(crate) fn run_passes_on<'db>(
+        &'db self,
+        functions: Vec<&'db Function>,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Entry<'db>>, Outdated> {
+        let passes = self.settings.passes.len();
         observer.enter(Phase::Passes, (functions.len() * passes) as u64);
         let mut entries = Vec::new();
         for function in functions {
             // Asking for the last stage would do, but could be neither followed nor called off.
             for done in 1..=passes {
-                Stop::if_outdated(observer)?;
+                Outdated::check(observer)?;
                 body(&self.db, self.stage(function, done));
                 observer.advance(1);
             }
@@ -298,7 +360,7 @@ impl Compiler {
         Tracer::new(&self.db, &ends).ok_or(Stop::Failed(Vec::new()))
     }
 
-    fn exporter<'a, 'db>(
+    pub(crate) fn exporter<'a, 'db>(
         &'db self,
         tracer: &'a Tracer<'db>,
         entries: &'a [Entry<'db>],

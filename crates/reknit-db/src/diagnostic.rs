@@ -1,5 +1,7 @@
 //! What a build has to say, as plain data.
 
+use std::ops::Range;
+
 use reknit_ir::{Frame, Module, OpSource};
 use reknit_syntax::{Excerpt, Position, Skeleton, TextRange};
 
@@ -15,9 +17,11 @@ pub struct Diagnostic {
     pub message: String,
     /// The rule that is the cause: by being blocked, or by being wrong.
     pub rule: Option<String>,
+    /// The file that it is about, if that is not the model.
+    pub file: Option<String>,
     pub place: Option<Place>,
     /// The calls through which the op was inlined, innermost first.
-    pub calls: Vec<Position>,
+    pub calls: Vec<Place>,
     /// The lines of the user's program, innermost first.
     pub origin: Vec<Frame>,
 }
@@ -25,7 +29,16 @@ pub struct Diagnostic {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Place {
     pub position: Position,
+    /// In the skeleton.
+    pub range: TextRange,
     pub excerpt: Excerpt,
+}
+
+impl Place {
+    fn new(skeleton: &Skeleton, range: TextRange) -> Place {
+        let position = skeleton.position(range.start());
+        Place { position, range, excerpt: skeleton.excerpt(range) }
+    }
 }
 
 /// A rule that fired at an op, or that was still blocked there when its pass ended.
@@ -37,6 +50,8 @@ pub struct Remark {
     pub blocked: Option<String>,
     /// Of the op, or of the outermost call that it was inlined through.
     pub position: Position,
+    /// Of the op and then those calls, in the skeleton.
+    pub ranges: Vec<TextRange>,
     pub origin: Vec<Frame>,
 }
 
@@ -48,19 +63,33 @@ impl Diagnostic {
             severity: Severity::Error,
             message: message.into(),
             rule: None,
+            file: None,
             place: None,
             calls,
             origin,
         }
     }
 
+    /// What is said after a panic.
+    pub fn own_fault() -> Diagnostic {
+        Diagnostic::error("reknit failed on this input, which is a fault in reknit")
+    }
+
+    /// Places it at some bytes of another file than the model.
+    pub fn in_file(self, name: &str, text: &str, bytes: Range<usize>) -> Diagnostic {
+        let [start, end] = [bytes.start, bytes.end].map(|it| text.floor_char_boundary(it) as u32);
+        let placed = self.at(
+            &Skeleton::new(text.to_owned(), Vec::new()),
+            TextRange::new(start.into(), end.into()),
+        );
+        Diagnostic { file: Some(name.to_owned()), ..placed }
+    }
+
     pub(crate) fn at(self, skeleton: &Skeleton, range: TextRange) -> Diagnostic {
         if let Some(line) = skeleton.listed(range.start()) {
             return Diagnostic { message: format!("{} ({line})", self.message), ..self };
         }
-        let place =
-            Place { position: skeleton.position(range.start()), excerpt: skeleton.excerpt(range) };
-        Diagnostic { place: Some(place), ..self }
+        Diagnostic { place: Some(Place::new(skeleton, range)), ..self }
     }
 
     /// Places it at an op and the calls that led there.
@@ -72,7 +101,7 @@ impl Diagnostic {
     ) -> Diagnostic {
         let Some((op, calls)) = sources.split_first() else { return self };
         let origin = origin(module, sources);
-        let calls = calls.iter().map(|call| skeleton.position(call.range.start())).collect();
+        let calls = calls.iter().map(|call| Place::new(skeleton, call.range)).collect();
         Diagnostic { calls, origin, ..self.at(skeleton, op.range) }
     }
 }

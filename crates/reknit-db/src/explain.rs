@@ -4,12 +4,14 @@ mod flow;
 
 use std::collections::BTreeMap;
 
-use reknit_ir::{Body, OpId, OpSource, Traits, cost};
+use reknit_ir::{Body, Function, OpId, OpSource, Traits, cost};
+use reknit_rewrite::Blocked;
 use reknit_syntax::Position;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
+pub use self::flow::Firing;
 use self::flow::{Flow, Node, Reach};
-use crate::{Compiler, Diagnostic, Remark, export::Entry, trace::Tracer};
+use crate::{Compiler, Diagnostic, Observer, Outdated, Remark, export::Entry, trace::Tracer};
 
 /// Which ops of the text to tell about.
 #[derive(Debug, Clone, Copy)]
@@ -19,6 +21,7 @@ pub enum Subject<'a> {
     Line(usize),
     /// A line of the user's program, in a file whose path ends like this.
     Source(&'a str, u32),
+    Op(&'a Function, OpId),
 }
 
 #[derive(Debug, Default)]
@@ -46,89 +49,150 @@ pub struct OutputOp {
 impl Compiler {
     /// It also works for a model that cannot be converted, but not for one with a syntax error.
     pub fn explain(&self, subject: Subject<'_>) -> Result<Explanation, Vec<Diagnostic>> {
-        let entries = self.finished_entries()?;
-        let Some(tracer) =
-            Tracer::new(&self.db, &entries.iter().map(|it| it.stage).collect::<Vec<_>>())
-        else {
-            return Ok(Explanation::default());
-        };
-        let flow = Flow::new(&self.db, &tracer, &entries);
-        let (mut explanation, mut starts) = (Explanation::default(), Vec::new());
-        for function in &tracer.module.functions {
-            let Some(body) = &function.body else { continue };
-            for (op, source) in function.ops.iter().enumerate().map(|(at, it)| (OpId::new(at), it))
-            {
-                let kind = body[op].kind;
-                let is_filler = kind.is(Traits::CONSTANT) || kind.is(Traits::TERMINATOR);
-                let is_top_level = body.block_of(op) == Some(Body::ENTRY);
-                if is_top_level && self.is_about(subject, &tracer, source) {
-                    starts.extend(flow.source(&function.symbol, op));
-                    if !is_filler || matches!(subject, Subject::Line(_)) {
-                        explanation.written.push((
-                            kind.name.to_owned(),
-                            self.skeleton().position(source.range.start()),
-                        ));
-                    }
-                }
-            }
-        }
-        let reach = flow.follow(starts, false);
-        explanation.became =
-            reach.outputs.iter().map(|&(entry, op)| describe(&entries[entry], op)).collect();
-        explanation.fired = reach
-            .steps
-            .iter()
-            .filter_map(|&(node, rule)| self.remark(&tracer, flow.place(node), rule, None))
-            .collect();
-        explanation.blocked = self.standing_remarks(&tracer, &flow, &reach);
-        Ok(explanation)
+        let survey = Survey::new(self, self.finished_entries()?);
+        Ok(survey.map(|survey| survey.explain(subject)).unwrap_or_default())
     }
 
-    fn is_about(&self, subject: Subject<'_>, tracer: &Tracer<'_>, source: &OpSource) -> bool {
-        match subject {
-            Subject::Model => true,
-            Subject::Line(line) => self.skeleton().position(source.range.start()).line == line,
+    /// Runs the passes on each entry that has no error in it, if there is any.
+    pub fn survey(&self, observer: &dyn Observer) -> Result<Option<Survey<'_>>, Outdated> {
+        let entries = self.run_passes_on(self.sound_entries(), observer)?;
+        Outdated::check(observer)?;
+        Ok(Survey::new(self, entries))
+    }
+}
+
+/// All that the passes did, ready for many questions.
+pub struct Survey<'db> {
+    pub(crate) compiler: &'db Compiler,
+    pub(crate) entries: Vec<Entry<'db>>,
+    pub(crate) tracer: Tracer<'db>,
+    flow: Flow<'db>,
+}
+
+impl<'db> Survey<'db> {
+    fn new(compiler: &'db Compiler, entries: Vec<Entry<'db>>) -> Option<Survey<'db>> {
+        let tracer = compiler.tracer(&entries).ok()?;
+        let flow = Flow::new(&compiler.db, &tracer, &entries);
+        Some(Survey { compiler, entries, tracer, flow })
+    }
+
+    /// What a build would say of the entries, short of computing their constants.
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        self.compiler.exporter(&self.tracer, &self.entries).errors()
+    }
+
+    pub fn explain(&self, subject: Subject<'_>) -> Explanation {
+        let ops = self.ops_of(subject);
+        let reach = self.reach(&ops);
+        let written = ops.into_iter().filter_map(|(function, op)| {
+            let kind = function.body.as_ref()?[op].kind;
+            let is_filler = kind.is(Traits::CONSTANT) || kind.is(Traits::TERMINATOR);
+            let position =
+                self.compiler.skeleton().position(function.ops[op.index()].range.start());
+            (!is_filler || matches!(subject, Subject::Line(_)))
+                .then(|| (kind.name.to_owned(), position))
+        });
+        Explanation {
+            written: written.collect(),
+            became: self.outputs(&reach),
+            fired: reach.firings.iter().filter_map(|firing| self.remark(firing)).collect(),
+            blocked: self.standing_remarks(|node| reach.nodes.contains(node)),
+        }
+    }
+
+    /// The ops of the output that an op became; none if no entry needs its function.
+    pub fn became(&self, function: &Function, op: OpId) -> Option<Vec<OutputOp>> {
+        let start = self.flow.source(&function.symbol, op)?;
+        Some(self.outputs(&self.flow.follow(vec![start], false)))
+    }
+
+    /// Every step of every pass.
+    pub fn firings(&self) -> &[Firing] {
+        &self.flow.firings
+    }
+
+    pub fn remark(&self, firing: &Firing) -> Option<Remark> {
+        self.compiler.remark(&self.tracer, self.flow.place(firing.root), firing.rule, None)
+    }
+
+    /// The ops of the output that the work of a step lives on in.
+    pub fn outcome(&self, firing: &Firing) -> Vec<OutputOp> {
+        self.outputs(&self.flow.follow(vec![firing.root], false))
+    }
+
+    /// Every rule that nearly fired at an op of the output.
+    pub fn blocked(&self) -> Vec<Remark> {
+        self.standing_remarks(|_| true)
+    }
+
+    fn ops_of<'a>(&'a self, subject: Subject<'a>) -> Vec<(&'a Function, OpId)> {
+        let is_about = |source: &OpSource| match subject {
+            Subject::Model | Subject::Op(..) => true,
+            Subject::Line(line) => {
+                self.compiler.skeleton().position(source.range.start()).line == line
+            }
             Subject::Source(path, line) => {
-                tracer.module.locations.frames(source.location).any(|frame| {
-                    let (long, short) =
-                        (std::path::Path::new(&frame.file), std::path::Path::new(path));
+                self.tracer.module.locations.frames(source.location).any(|frame| {
+                    let [long, short] = [&*frame.file, path].map(std::path::Path::new);
                     frame.line == line && (long.ends_with(short) || short.ends_with(long))
                 })
             }
+        };
+        if let Subject::Op(function, op) = subject {
+            return vec![(function, op)];
         }
+        let ops = self.tracer.module.functions.iter().flat_map(|function| {
+            let ops = function.body.iter().flat_map(|body| tensor_ops(body));
+            ops.map(move |op| (function, op))
+        });
+        ops.filter(|(function, op)| is_about(&function.ops[op.index()])).collect()
+    }
+
+    fn reach(&self, ops: &[(&Function, OpId)]) -> Reach {
+        let starts =
+            ops.iter().filter_map(|(function, op)| self.flow.source(&function.symbol, *op));
+        self.flow.follow(starts.collect(), false)
+    }
+
+    fn outputs(&self, reach: &Reach) -> Vec<OutputOp> {
+        let ops = reach.outputs.iter().map(|&(entry, op)| (&self.entries[entry], op));
+        ops.filter(|(entry, op)| !entry.body[*op].kind.is(Traits::TERMINATOR))
+            .map(|(entry, op)| describe(entry, op))
+            .collect()
     }
 
     /// A remark stands if its op lasted into the output, and no later pass tried the rule again.
-    fn standing_remarks(
-        &self,
-        tracer: &Tracer<'_>,
-        flow: &Flow<'_, '_>,
-        reach: &Reach,
-    ) -> Vec<Remark> {
-        let passes = &self.settings.passes;
-        let is_tried_later = |rule, done: usize| {
-            passes[done..].iter().any(|pass| pass.rule_names().any(|it| it == rule))
-        };
-        let nodes: FxHashSet<Node> = reach.nodes.iter().copied().collect();
+    fn standing_remarks(&self, is_wanted: impl Fn(&Node) -> bool) -> Vec<Remark> {
+        let Survey { compiler, tracer, flow, .. } = self;
+        let mut last_tried = FxHashMap::default();
+        for (done, pass) in (1..).zip(&compiler.settings.passes) {
+            last_tried.extend(pass.rule_names().map(|rule| (rule, done)));
+        }
         let mut standing = BTreeMap::new();
-        for (node, blocked) in flow
-            .blocked()
-            .filter(|(node, it)| nodes.contains(node) && !is_tried_later(it.rule, node.done))
-        {
-            for output in flow.follow(vec![node], true).outputs {
-                standing.insert(
-                    (output, blocked.rule),
-                    self.remark(
-                        tracer,
-                        flow.place(node),
-                        blocked.rule,
-                        Some(blocked.reason.clone()),
-                    ),
-                );
+        for (node, blocked) in flow.blocked() {
+            if last_tried.get(&blocked.rule) == Some(&node.done) && is_wanted(&node) {
+                let outputs = flow.follow(vec![node], true).outputs.into_iter();
+                standing.extend(outputs.map(|output| ((output, blocked.rule), (node, blocked))));
             }
         }
-        standing.into_values().flatten().collect()
+        let remark = |(node, blocked): (Node, &Blocked)| {
+            compiler.remark(tracer, flow.place(node), blocked.rule, Some(blocked.reason.clone()))
+        };
+        standing.into_values().filter_map(remark).collect()
     }
+}
+
+/// The ops of a function, those in its loops and branches too. A lone region is the scalar function
+/// of a reduction or the like, and counts as part of its op.
+pub fn tensor_ops(body: &Body) -> Vec<OpId> {
+    let (mut ops, mut blocks) = (Vec::new(), vec![Body::ENTRY]);
+    while let Some(block) = blocks.pop() {
+        for op in body.ops(block) {
+            ops.push(op);
+            blocks.extend(body[op].regions.iter().filter(|_| body[op].regions.len() > 1));
+        }
+    }
+    ops
 }
 
 fn describe(Entry { body, .. }: &Entry<'_>, id: OpId) -> OutputOp {

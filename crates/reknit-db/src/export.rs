@@ -13,7 +13,7 @@ use reknit_tflite::{Envelope, Signature, Values};
 use rustc_hash::FxHashSet;
 
 use crate::{
-    Diagnostic, Observer, Phase,
+    Diagnostic, Observer, Outdated, Phase,
     compiler::Stop,
     database::Db,
     plan::{Plan, Planner},
@@ -74,18 +74,8 @@ pub(crate) struct Exporter<'a, 'db> {
 
 impl Exporter<'_, '_> {
     pub(crate) fn export(&self, format: Format, observer: &dyn Observer) -> Result<Output, Stop> {
-        let mut errors = self.errors();
+        let errors = self.errors();
         if !errors.is_empty() {
-            errors.sort_by_key(|error| error.place.as_ref().map(|place| place.position));
-            // A callee's op is reported once for each line of the user's program that leads to it.
-            let mut seen = FxHashSet::default();
-            errors.retain(|it| {
-                seen.insert(Digest::of(&(
-                    &it.message,
-                    it.place.as_ref().map(|at| at.position),
-                    it.origin.first(),
-                )))
-            });
             return Err(Stop::Failed(errors));
         }
         let values = self.evaluate(observer)?;
@@ -113,7 +103,20 @@ impl Exporter<'_, '_> {
             .map(move |it| is_called(it).then(|| Signature::new(&it.function.header, is_lone)))
     }
 
-    fn errors(&self) -> Vec<Diagnostic> {
+    /// Why there can be no output, in the order of the text.
+    pub(crate) fn errors(&self) -> Vec<Diagnostic> {
+        let mut errors = self.faults();
+        errors.sort_by_key(|error| error.place.as_ref().map(|place| place.position));
+        // A callee's op is reported once for each line of the user's program that leads to it.
+        let mut seen = FxHashSet::default();
+        errors.retain(|it| {
+            let position = it.place.as_ref().map(|at| at.position);
+            seen.insert(Digest::of(&(&it.message, position, it.origin.first())))
+        });
+        errors
+    }
+
+    fn faults(&self) -> Vec<Diagnostic> {
         let mut errors = Vec::new();
         for (symbol, done, outcome) in self.tracer.outcomes() {
             errors.extend(outcome.error.iter().map(|(op, message)| {
@@ -167,6 +170,8 @@ impl Exporter<'_, '_> {
             |name: &str| !self.entries.iter().any(|it| it.function.header.name == name);
         let (rule, reason) = match op.kind.builtin {
             _ if op.kind.is(Traits::TERMINATOR) => return None,
+            // An editor checks a model with errors too, and a broken callee has its own.
+            _ if op.callee().is_some() && !self.tracer.module.errors.is_empty() => return None,
             _ if let Some(call) = op.view::<tfl::CallOnce>()
                 && is_missing(&call.session_init_function) =>
             {
@@ -233,7 +238,7 @@ impl Exporter<'_, '_> {
                 Some((*constant, failure?))
             })
             .collect();
-        Stop::if_outdated(observer)?;
+        Outdated::check(observer)?;
         if !failures.is_empty() {
             let failure =
                 |op: &Op| failures.iter().find(|(constant, _)| op.constant() == Some(constant));

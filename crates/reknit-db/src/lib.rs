@@ -13,6 +13,7 @@ mod opt;
 mod plan;
 mod queries;
 mod run;
+mod stages;
 mod store;
 mod trace;
 mod verify;
@@ -27,7 +28,7 @@ pub use crate::{
     database::PassRun,
     diagnostic::{Diagnostic, Place, Remark, Severity},
     diff::{Change, Difference, Snapshot},
-    explain::{Explanation, OutputOp, Subject},
+    explain::{Explanation, Firing, OutputOp, Subject, Survey, tensor_ops},
     export::{Format, Output},
     run::{Arrays, Call},
     verify::{Check, Verification},

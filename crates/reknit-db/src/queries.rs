@@ -115,7 +115,7 @@ pub(crate) fn first_stage(symbol: &Symbol) -> usize {
 }
 
 #[salsa::tracked(no_eq)]
-fn parse(db: &dyn Db, file: File) -> Parse {
+pub(crate) fn parse(db: &dyn Db, file: File) -> Parse {
     reknit_syntax::parse(file.skeleton(db).text())
 }
 

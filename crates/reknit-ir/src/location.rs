@@ -23,7 +23,7 @@ pub(crate) enum Location {
 }
 
 /// A line of the user's program.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Frame {
     pub file: SmolStr,
     pub line: u32,
@@ -56,6 +56,15 @@ impl Locations {
     pub fn frames(&self, id: LocationId) -> impl Iterator<Item = &Frame> {
         self.parts(id).filter_map(|location| match location {
             Location::File(frame, _) => Some(frame),
+            _ => None,
+        })
+    }
+
+    /// Each file that any location names, once.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        let mut seen = rustc_hash::FxHashSet::default();
+        self.0.iter().filter_map(move |location| match location {
+            Location::File(Frame { file, .. }, _) => seen.insert(file).then_some(file.as_str()),
             _ => None,
         })
     }

@@ -193,7 +193,8 @@ pub struct AttrInfo {
     pub field: Option<Field>,
     /// What it is when it is left out.
     pub default: fn() -> Option<Attr>,
-    pub(crate) expected: &'static str,
+    /// What its value must be, in words.
+    pub expected: &'static str,
     pub(crate) accepts: fn(Option<&Attr>) -> bool,
 }
 
@@ -369,21 +370,27 @@ impl OpInfo {
 #[derive(Clone, Copy)]
 pub struct OpKind(pub(crate) &'static OpInfo);
 
+type Registry = FxHashMap<&'static str, OpKind>;
+
 impl OpKind {
     /// Every op in the tables.
     pub fn all() -> impl Iterator<Item = OpKind> {
         dialects::all()
     }
 
-    /// An op outside the tables gets a row that says nothing, and lasts as long as the process.
-    pub fn named(name: &str) -> OpKind {
-        type Registry = FxHashMap<&'static str, OpKind>;
+    /// The op of this name, if the tables have one.
+    pub fn known(name: &str) -> Option<OpKind> {
         static KNOWN: LazyLock<Registry> = LazyLock::new(|| {
             let in_mhlo = |kind| Some((&*String::from(mhlo::name(kind)?).leak(), kind));
             OpKind::all().map(|it| (it.name, it)).chain(OpKind::all().filter_map(in_mhlo)).collect()
         });
+        KNOWN.get(name).copied()
+    }
+
+    /// An op outside the tables gets a row that says nothing, and lasts as long as the process.
+    pub fn named(name: &str) -> OpKind {
         static UNKNOWN: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
-        KNOWN.get(name).copied().unwrap_or_else(|| {
+        OpKind::known(name).unwrap_or_else(|| {
             let mut unknown = UNKNOWN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
             unknown.get(name).copied().unwrap_or_else(|| {
                 let name = &*name.to_owned().leak();

@@ -67,6 +67,11 @@ impl Lineage {
         self.survivors.get(op.index()).copied().unwrap_or(op)
     }
 
+    /// The number of ids that were given out.
+    pub fn op_count(&self) -> usize {
+        self.input_ops + self.made.len()
+    }
+
     /// None for an op of the input.
     pub fn made(&self, op: OpId) -> Option<Made> {
         Some(self.made[op.index().checked_sub(self.input_ops)?])

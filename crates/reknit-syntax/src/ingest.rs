@@ -17,6 +17,7 @@ const CHUNK: usize = 128 << 10;
 /// The tree's offsets are 32 bits wide, and invalid UTF-8 can triple in size.
 const MAX_SKELETON: usize = 1 << 30;
 const OPENING: &[u8] = b"\"0x";
+pub(crate) const RESOURCES: &[u8] = b"{-#";
 
 #[derive(Debug, Clone)]
 pub struct Payload {
@@ -33,12 +34,25 @@ pub struct Ingested {
 
 /// `known` gives the bytes of a payload that is already in memory, which is then not kept twice.
 pub fn ingest(reader: impl Read, known: impl Fn(Digest) -> Option<Bytes>) -> io::Result<Ingested> {
-    let mut stream = Stream { reader, buffer: vec![0; CHUNK], start: 0, end: 0 };
-    let mut text = Text::default();
-    let (mut gaps, mut payloads, mut decoded) = (Vec::new(), Vec::new(), Vec::new());
+    let mut stream = Stream::new(reader);
     if stream.peek(3)?.starts_with("\u{feff}".as_bytes()) {
         stream.start += 3;
     }
+    ingest_stream(stream, false, known)
+}
+
+/// The same for some whole lines of a file, which may come after the start of its resources.
+pub(crate) fn ingest_lines(lines: &str, in_resources: bool) -> io::Result<Ingested> {
+    ingest_stream(Stream::new(lines.as_bytes()), in_resources, |_| None)
+}
+
+fn ingest_stream(
+    mut stream: Stream<impl Read>,
+    in_resources: bool,
+    known: impl Fn(Digest) -> Option<Bytes>,
+) -> io::Result<Ingested> {
+    let mut text = Text { in_resources, ..Text::default() };
+    let (mut gaps, mut payloads, mut decoded) = (Vec::new(), Vec::new(), Vec::new());
     while stream.copy_through_opening(&mut text.pending)? {
         let digits = stream.peek(MIN_DIGITS)?.get(..MIN_DIGITS);
         if !digits.is_some_and(const_hex::check_raw) || !text.is_at_payload() {
@@ -65,7 +79,7 @@ struct Text {
 impl Text {
     /// Whether the hex string just opened is a tensor's data, and not some other string.
     fn is_at_payload(&mut self) -> bool {
-        self.in_resources |= memmem::rfind(&self.pending, b"{-#").is_some();
+        self.in_resources |= memmem::rfind(&self.pending, RESOURCES).is_some();
         self.in_resources || self.pending.ends_with(b"dense<\"0x")
     }
 
@@ -77,7 +91,7 @@ impl Text {
     }
 }
 
-fn check_size(bytes: usize) -> io::Result<()> {
+pub(crate) fn check_size(bytes: usize) -> io::Result<()> {
     match bytes > MAX_SKELETON {
         true => Err(io::Error::other("the text, hex payloads aside, is longer than 1 GiB")),
         false => Ok(()),
@@ -92,6 +106,10 @@ struct Stream<R> {
 }
 
 impl<R: Read> Stream<R> {
+    fn new(reader: R) -> Stream<R> {
+        Stream { reader, buffer: vec![0; CHUNK], start: 0, end: 0 }
+    }
+
     /// The unread bytes in the buffer: at least `wanted`, unless the input ends.
     fn peek(&mut self, wanted: usize) -> io::Result<&[u8]> {
         while self.end - self.start < wanted {

@@ -117,3 +117,4 @@ impl rowan::Language for Mlir {
 }
 
 pub type SyntaxNode = rowan::SyntaxNode<Mlir>;
+pub type SyntaxToken = rowan::SyntaxToken<Mlir>;

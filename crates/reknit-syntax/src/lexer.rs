@@ -36,6 +36,8 @@ fn first_token(text: &str) -> Option<(SyntaxKind, usize)> {
         [b' ' | b'\t' | b'\n' | b'\r', ..] => {
             (Whitespace, skip(bytes, 1, |b| b.is_ascii_whitespace()))
         }
+        // A byte order mark, which some editors leave in the text that they send.
+        [0xef, 0xbb, 0xbf, ..] => (Whitespace, 3),
         [b'/', b'/', ..] => (Comment, line_end(bytes)),
         [b'{', b'-', b'#', ..] => (LMetadata, 3),
         [b'#', b'-', b'}', ..] => (RMetadata, 3),

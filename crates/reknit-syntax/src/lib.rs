@@ -13,10 +13,10 @@ pub use rowan::{GreenNode, GreenNodeData, NodeOrToken, TextRange, TextSize};
 
 pub use crate::{
     ingest::{Ingested, Payload, ingest},
-    kind::{Mlir, SyntaxKind, SyntaxNode},
+    kind::{Mlir, SyntaxKind, SyntaxNode, SyntaxToken},
     lexer::{Token, tokenize},
     parser::{MAX_NESTING, Parse, parse},
-    skeleton::{Excerpt, Gap, Position, Skeleton},
+    skeleton::{Encoding, Excerpt, Gap, Point, Position, Skeleton},
 };
 
 /// A fault in the text, and where it is in the skeleton.

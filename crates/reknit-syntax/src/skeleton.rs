@@ -1,8 +1,12 @@
 //! A file's text without its weights, and the way back to places in the real file.
 
+mod edit;
+
 use std::{ops::Range, sync::OnceLock};
 
 use rowan::{TextRange, TextSize};
+
+pub use self::edit::{Encoding, Point};
 
 /// The place from which ingest took the hex digits of a payload.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,7 +48,7 @@ impl PartialEq for Skeleton {
 impl Eq for Skeleton {}
 
 impl Skeleton {
-    pub(crate) fn new(text: String, gaps: Vec<Gap>) -> Skeleton {
+    pub fn new(text: String, gaps: Vec<Gap>) -> Skeleton {
         Skeleton { text, gaps, ..Skeleton::default() }
     }
 
@@ -71,7 +75,7 @@ impl Skeleton {
     pub fn position(&self, offset: TextSize) -> Position {
         let (line, bounds) = self.line(offset.into());
         let before = bounds.start..offset.into();
-        let digits: u64 = self.gaps_in(&before).iter().map(|gap| 2 * gap.bytes).sum();
+        let digits = self.digits_in(&before);
         Position { line, column: 1 + digits + self.text[before].chars().count() as u64 }
     }
 
@@ -101,21 +105,37 @@ impl Skeleton {
         text
     }
 
-    /// The gaps after the start of `range`, up to and at its end.
     fn gaps_in(&self, range: &Range<usize>) -> &[Gap] {
-        let up_to = |offset| self.gaps.partition_point(|gap| usize::from(gap.at) <= offset);
-        &self.gaps[up_to(range.start)..up_to(range.end)]
+        &self.gaps[self.gap_indices(range)]
     }
 
-    /// The number and the bounds, without its ending, of the line that holds `offset`.
+    /// Of the gaps after the start of `range`, up to and at its end.
+    fn gap_indices(&self, range: &Range<usize>) -> Range<usize> {
+        let up_to = |offset| self.gaps.partition_point(|gap| usize::from(gap.at) <= offset);
+        up_to(range.start)..up_to(range.end)
+    }
+
+    fn digits_in(&self, range: &Range<usize>) -> u64 {
+        self.gaps_in(range).iter().map(|gap| 2 * gap.bytes).sum()
+    }
+
+    /// The number and the bounds of the line that holds `offset`.
     fn line(&self, offset: usize) -> (usize, Range<usize>) {
-        let starts = self.line_starts.get_or_init(|| {
+        let number = self.line_starts().partition_point(|&start| start <= offset);
+        (number, self.bounds(number - 1))
+    }
+
+    /// Of the line with this index, without its ending. Lines beyond the last are empty.
+    fn bounds(&self, index: usize) -> Range<usize> {
+        let start_of = |index| self.line_starts().get(index).copied().unwrap_or(self.text.len());
+        let start = start_of(index);
+        start..start + self.text[start..start_of(index + 1)].trim_end_matches(['\r', '\n']).len()
+    }
+
+    fn line_starts(&self) -> &[usize] {
+        self.line_starts.get_or_init(|| {
             let breaks = memchr::memchr_iter(b'\n', self.text.as_bytes());
             std::iter::once(0).chain(breaks.map(|at| at + 1)).collect()
-        });
-        let number = starts.partition_point(|&start| start <= offset);
-        let start = starts[number - 1];
-        let line = &self.text[start..starts.get(number).copied().unwrap_or(self.text.len())];
-        (number, start..start + line.trim_end_matches(['\r', '\n']).len())
+        })
     }
 }

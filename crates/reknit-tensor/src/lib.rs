@@ -14,6 +14,7 @@ mod quantize;
 mod reduce;
 mod scatter;
 pub mod shape;
+mod statistics;
 mod strided;
 mod tensor;
 mod window;
@@ -30,6 +31,7 @@ pub use crate::{
     linalg::{ConvDims, DotDims},
     quantize::Affine,
     shape::Dims,
+    statistics::Statistics,
     tensor::Tensor,
     window::WindowAxis,
 };

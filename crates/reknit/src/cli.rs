@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, error::ErrorKind};
 use reknit_db::Settings;
 
-use crate::model::Model;
+use crate::{config::Choices, model::Model};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -27,6 +27,8 @@ pub(crate) enum Command {
     Build(BuildArgs),
     /// Compile a model, and again whenever it changes
     Watch(BuildArgs),
+    /// Give the errors and warnings of a build, and write nothing
+    Check(CheckArgs),
     /// Tell what became of a model or of one line, and which rules were blocked
     Explain(ExplainArgs),
     /// Evaluate a model
@@ -35,6 +37,12 @@ pub(crate) enum Command {
     Verify(VerifyArgs),
     /// Compare the ops, weights and quantization of two models
     Diff(DiffArgs),
+    /// Be a language server, on standard input and output
+    Lsp {
+        /// Changes nothing; some editors pass it to every server
+        #[arg(long, hide = true)]
+        stdio: bool,
+    },
     /// Run single passes, and print the IR
     #[command(disable_help_flag = true, override_usage = "reknit opt [PASS]... [IN]")]
     Opt {
@@ -52,6 +60,16 @@ pub(crate) struct BuildArgs {
     /// Where to write it: a .tflite file, or a .mlir file for the final IR [default: IN as .tflite]
     #[arg(short, long, value_name = "OUT")]
     pub(crate) output: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub(crate) options: Options,
+}
+
+#[derive(Args)]
+pub(crate) struct CheckArgs {
+    /// The model; `-` for standard input
+    #[arg(value_name = "IN")]
+    pub(crate) input: PathBuf,
 
     #[command(flatten)]
     pub(crate) options: Options,
@@ -126,9 +144,8 @@ pub(crate) struct DiffArgs {
 /// What all commands that compile a model take.
 #[derive(Args)]
 pub(crate) struct Options {
-    /// Keep a rule from firing, by the name that `explain` prints; may be repeated
-    #[arg(long, value_name = "NAME")]
-    disable_rule: Vec<String>,
+    #[command(flatten)]
+    choices: Choices,
 
     /// Human messages go to standard error, and JSON lines to standard output
     #[arg(long, value_name = "FORMAT", default_value = "human")]
@@ -143,11 +160,8 @@ pub(crate) enum MessageFormat {
 
 impl Options {
     pub(crate) fn model(&self, input: &Path, command: &str) -> Model {
-        let mut settings = Settings::default();
-        for name in &self.disable_rule {
-            settings.disable_rule(name).unwrap_or_else(|message| refuse(command, &message));
-        }
-        Model::new(input, settings, self.message_format)
+        self.choices.apply(&mut Settings::default()).unwrap_or_else(|it| refuse(command, &it));
+        Model::new(input, self.choices.clone(), self.message_format)
     }
 }
 

@@ -1,6 +1,7 @@
 //! A module for each command.
 
 pub(crate) mod build;
+pub(crate) mod check;
 pub(crate) mod diff;
 pub(crate) mod explain;
 pub(crate) mod opt;

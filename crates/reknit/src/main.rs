@@ -2,6 +2,8 @@
 
 mod cli;
 mod commands;
+mod config;
+mod lsp;
 mod model;
 mod npz;
 mod output;
@@ -31,10 +33,12 @@ fn run(command: Command) -> ExitCode {
     let outcome = match command {
         Command::Build(args) => commands::build::run(args),
         Command::Watch(args) => commands::watch::run(args),
+        Command::Check(args) => commands::check::run(args),
         Command::Explain(args) => commands::explain::run(args),
         Command::Run(args) => commands::run::run(args),
         Command::Verify(args) => commands::verify::run(args),
         Command::Diff(args) => commands::diff::run(args),
+        Command::Lsp { .. } => lsp::run(),
         Command::Opt { words } => return commands::opt::run(words),
     };
     outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

@@ -6,11 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use reknit_db::{Compiler, Diagnostic, Settings};
+use reknit_db::{Build, Compiler, Diagnostic, Format, Outdated, Settings, Work};
 
 use crate::{
     cli::MessageFormat,
     commands::Outcome,
+    config::{self, Choices},
     progress::Progress,
     report::{Reporter, describe},
 };
@@ -18,17 +19,20 @@ use crate::{
 pub(crate) struct Model {
     /// None for standard input.
     pub(crate) path: Option<PathBuf>,
+    /// Those of the command line.
+    choices: Choices,
     pub(crate) compiler: Compiler,
     pub(crate) reporter: Reporter,
 }
 
 impl Model {
-    pub(crate) fn new(input: &Path, settings: Settings, format: MessageFormat) -> Model {
+    pub(crate) fn new(input: &Path, choices: Choices, format: MessageFormat) -> Model {
         let path = Some(input.to_owned()).filter(|path| path != Path::new("-"));
         let name = path.as_ref().map_or("<stdin>".to_owned(), |path| path.display().to_string());
         Model {
             path,
-            compiler: Compiler::new(settings),
+            choices,
+            compiler: Compiler::default(),
             reporter: Reporter { input: name, format },
         }
     }
@@ -36,11 +40,27 @@ impl Model {
     /// Reads the file, for a command that does so only once.
     pub(crate) fn loaded(mut self) -> Outcome<Model> {
         let outcome = self.load(&Progress::new(self.reporter.shows_progress(), &|| false));
-        self.reporter.or_report(outcome.map_err(|error| vec![*error]))?;
+        self.reporter.or_report(outcome)?;
         Ok(self)
     }
 
-    pub(crate) fn load(&mut self, progress: &Progress<'_>) -> Result<(), Box<Diagnostic>> {
+    /// Reads the file anew, and compiles it.
+    pub(crate) fn build(
+        &mut self,
+        format: Format,
+        progress: &Progress<'_>,
+    ) -> Result<Build, Outdated> {
+        match self.load(progress) {
+            Ok(()) => self.compiler.build(format, progress),
+            Err(diagnostics) => Ok(Build { output: None, diagnostics, work: Work::default() }),
+        }
+    }
+
+    fn load(&mut self, progress: &Progress<'_>) -> Result<(), Vec<Diagnostic>> {
+        let mut settings =
+            self.path.as_deref().map_or(Ok(Settings::default()), config::settings_for)?;
+        self.choices.apply(&mut settings).map_err(|message| vec![Diagnostic::error(message)])?;
+        self.compiler.settings = settings;
         let outcome = match &self.path {
             None => self.compiler.load(progress.tracking("reading", 0, io::stdin().lock())),
             Some(path) => File::open(path).and_then(|file| {
@@ -48,6 +68,6 @@ impl Model {
             }),
         };
         let message = |error| format!("cannot read {}: {}", self.reporter.input, describe(&error));
-        outcome.map_err(|error| Box::new(Diagnostic::error(message(error))))
+        outcome.map_err(|error| vec![Diagnostic::error(message(error))])
     }
 }

@@ -5,6 +5,7 @@
 //! when an exporter removes its folder and makes it anew, so that is looked up between saves.
 
 use std::{
+    collections::BTreeMap,
     io, iter,
     path::{Path, PathBuf},
     sync::{Arc, Condvar, Mutex, MutexGuard},
@@ -19,15 +20,13 @@ use notify::{
 use same_file::Handle;
 
 /// How long the file must be left alone where no event says that a save is over.
-const QUIET: Duration = Duration::from_millis(200);
+pub(crate) const QUIET: Duration = Duration::from_millis(200);
 /// Links may form a cycle.
 const MAX_LINKS: usize = 40;
 
 /// What the last event says of the file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum State {
-    /// Nothing has happened since the last save was taken.
-    Settled,
+pub(crate) enum State {
     /// A writer has it open, and an event will tell when that ends, however long it takes.
     Open,
     /// It was created, removed or changed, and it may or may not change further.
@@ -41,29 +40,32 @@ pub(crate) enum Change {
 }
 
 struct Shared {
-    state: Mutex<State>,
+    /// Of each file that was touched since the last save was taken, by its index.
+    states: Mutex<BTreeMap<usize, State>>,
     changed: Condvar,
-    /// Those of the route.
-    paths: Mutex<Vec<PathBuf>>,
+    /// Those of the route, each with the index of the file that it leads to.
+    paths: Mutex<Vec<(usize, PathBuf)>>,
 }
 
 /// A name in a folder that exists: the file's own, or that of a symbolic link on the way to it.
 #[derive(PartialEq)]
 struct Hop {
+    /// The index of the file.
+    file: usize,
     path: PathBuf,
     /// Tells the folder from a later one of the same name.
     folder: Handle,
 }
 
 impl Hop {
-    fn new(path: &Path) -> io::Result<Hop> {
+    fn new(file: usize, path: &Path) -> io::Result<Hop> {
         let folder = folder_of(path).canonicalize()?;
         let path = folder.join(path.file_name().unwrap_or_default());
-        Ok(Hop { path, folder: Handle::from_path(folder)? })
+        Ok(Hop { file, path, folder: Handle::from_path(folder)? })
     }
 
     fn through_link(&self) -> Option<Hop> {
-        Hop::new(&folder_of(&self.path).join(self.path.read_link().ok()?)).ok()
+        Hop::new(self.file, &folder_of(&self.path).join(self.path.read_link().ok()?)).ok()
     }
 
     fn shares_folder(&self, other: &Hop) -> bool {
@@ -71,9 +73,16 @@ impl Hop {
     }
 }
 
-/// Where `path` leads now, as far as there are folders. The last name need not exist.
-fn route(path: &Path) -> Vec<Hop> {
-    iter::successors(Hop::new(path).ok(), Hop::through_link).take(MAX_LINKS).collect()
+/// Where each of `paths` leads now, as far as there are folders. The last name need not exist.
+fn route(paths: &[PathBuf]) -> Vec<Hop> {
+    let hops = |(file, path): (usize, &PathBuf)| {
+        iter::successors(Hop::new(file, path).ok(), Hop::through_link).take(MAX_LINKS)
+    };
+    paths.iter().enumerate().flat_map(hops).collect()
+}
+
+pub(crate) fn watcher_config() -> Config {
+    Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE)
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -81,36 +90,36 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 pub(crate) struct Saves {
-    path: PathBuf,
+    /// The model, and then the other files that its build reads.
+    paths: Vec<PathBuf>,
     route: Vec<Hop>,
     shared: Arc<Shared>,
     watcher: RecommendedWatcher,
 }
 
 impl Saves {
-    pub(crate) fn watch(path: &Path) -> io::Result<Saves> {
+    pub(crate) fn watch(paths: &[PathBuf]) -> io::Result<Saves> {
         let shared = Arc::new(Shared {
-            state: Mutex::new(State::Settled),
+            states: Mutex::default(),
             changed: Condvar::new(),
             paths: Mutex::default(),
         });
         let listener = shared.clone();
-        let config =
-            Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
-        let watcher = RecommendedWatcher::new(move |event| listener.note(event), config)
+        let watcher = RecommendedWatcher::new(move |event| listener.note(event), watcher_config())
             .map_err(io::Error::other)?;
-        let path = std::path::absolute(path)?;
+        let paths: Vec<_> = paths.iter().map(std::path::absolute).collect::<io::Result<_>>()?;
         // A folder that is missing from the start is more likely a typo than one to wait for.
-        Hop::new(&path)?;
-        let mut saves = Saves { path, route: Vec::new(), shared, watcher };
-        saves.follow(route(&saves.path)).map_err(io::Error::other)?;
+        Hop::new(0, &paths[0])?;
+        let mut saves = Saves { paths, route: Vec::new(), shared, watcher };
+        saves.follow(route(&saves.paths)).map_err(io::Error::other)?;
         Ok(saves)
     }
 
     /// Watches the folders of `route`, and no others.
     fn follow(&mut self, route: Vec<Hop>) -> notify::Result<()> {
         let old = std::mem::replace(&mut self.route, route);
-        *lock(&self.shared.paths) = self.route.iter().map(|hop| hop.path.clone()).collect();
+        *lock(&self.shared.paths) =
+            self.route.iter().map(|hop| (hop.file, hop.path.clone())).collect();
         let lacks = |route: &[Hop], hop: &Hop| !route.iter().any(|it| it.shares_folder(hop));
         for hop in old.iter().filter(|hop| lacks(&self.route, hop)) {
             // The watch of a removed folder may have ended with it.
@@ -122,24 +131,24 @@ impl Saves {
         Ok(())
     }
 
-    /// Whether the file has been touched since [`Saves::next`] last returned.
+    /// Whether a file has been touched since [`Saves::next`] last returned.
     pub(crate) fn is_outdated(&self) -> impl Fn() -> bool + Sync + use<> {
         let shared = self.shared.clone();
-        move || *lock(&shared.state) != State::Settled
+        move || !lock(&shared.states).is_empty()
     }
 
     /// Waits until a save is over. Saves that pile up meanwhile count as one.
     pub(crate) fn next(&mut self) -> Change {
         loop {
-            let is_over = self.shared.take_save(&self.path);
-            let route = route(&self.path);
+            let is_over = self.shared.take_save(&self.paths[0]);
+            let route = route(&self.paths);
             if route != self.route {
                 // A writer may be at work in the new place, so that too has to be quiet first.
-                *lock(&self.shared.state) = State::Stirring;
+                lock(&self.shared.states).insert(0, State::Stirring);
                 // If a folder has gone again meanwhile, the next turn sees that.
                 _ = self.follow(route);
             } else if is_over {
-                return if self.path.exists() { Change::Saved } else { Change::Removed };
+                return if self.paths[0].exists() { Change::Saved } else { Change::Removed };
             }
         }
     }
@@ -147,38 +156,49 @@ impl Saves {
 
 impl Shared {
     /// Waits for a save, or for [`QUIET`] to pass without an event. Tells whether a save is over.
-    fn take_save(&self, path: &Path) -> bool {
-        let (mut state, mut is_quiet) = (lock(&self.state), false);
-        while *state != State::Saved && !is_quiet {
+    fn take_save(&self, model: &Path) -> bool {
+        let (mut states, mut is_quiet) = (lock(&self.states), false);
+        let are_saved = |states: &BTreeMap<_, _>| states.values().all(|it| *it == State::Saved);
+        while (states.is_empty() || !are_saved(&states)) && !is_quiet {
             let (guard, wait) =
-                self.changed.wait_timeout(state, QUIET).unwrap_or_else(|it| it.into_inner());
-            (state, is_quiet) = (guard, wait.timed_out());
+                self.changed.wait_timeout(states, QUIET).unwrap_or_else(|it| it.into_inner());
+            (states, is_quiet) = (guard, wait.timed_out());
         }
-        // An exporter may create the file long before it has anything to write.
-        let is_empty = || path.metadata().is_ok_and(|file| file.len() == 0);
-        let is_over = *state == State::Saved || (*state == State::Stirring && !is_empty());
+        let is_unfinished = |(&file, &state): (&usize, &State)| match state {
+            State::Open => true,
+            // An exporter may create the file long before it has anything to write.
+            State::Stirring => file == 0 && model.metadata().is_ok_and(|it| it.len() == 0),
+            State::Saved => false,
+        };
+        let is_over = !states.is_empty() && !states.iter().any(is_unfinished);
         if is_over {
-            *state = State::Settled;
+            states.clear();
         }
         is_over
     }
 
     fn note(&self, event: notify::Result<Event>) {
-        let state = match event {
-            Ok(event) if event.need_rescan() => Some(State::Stirring),
-            Ok(event) if event.paths.iter().any(|path| lock(&self.paths).contains(path)) => {
-                state_after(event.kind)
+        let Ok(event) = event else { return };
+        let touched: Vec<_> = match state_after(event.kind) {
+            _ if event.need_rescan() => vec![(0, State::Stirring)],
+            Some(state) => {
+                let paths = lock(&self.paths);
+                paths
+                    .iter()
+                    .filter(|it| event.paths.contains(&it.1))
+                    .map(|it| (it.0, state))
+                    .collect()
             }
-            _ => None,
+            None => Vec::new(),
         };
-        if let Some(state) = state {
-            *lock(&self.state) = state;
+        if !touched.is_empty() {
+            lock(&self.states).extend(touched);
             self.changed.notify_all();
         }
     }
 }
 
-fn state_after(event: EventKind) -> Option<State> {
+pub(crate) fn state_after(event: EventKind) -> Option<State> {
     let reports_closing = RecommendedWatcher::kind() == WatcherKind::Inotify;
     match event {
         EventKind::Access(AccessKind::Close(AccessMode::Write)) => Some(State::Saved),

@@ -1,6 +1,6 @@
 //! Lineages read forwards: from an op to all that took its place.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use reknit_ir::{Body, OpId, OpKind, Symbol, Traits};
 use reknit_rewrite::{Blocked, Lineage, Made, RuleName};
@@ -29,59 +29,66 @@ struct Edge {
     is_heir: bool,
 }
 
-pub(super) struct Flow<'t, 'db> {
-    tracer: &'t Tracer<'db>,
-    functions: Vec<&'t Symbol>,
-    indices: FxHashMap<&'t Symbol, usize>,
+/// One step of a pass.
+#[derive(Debug, Clone, Copy)]
+pub struct Firing {
+    pub(super) root: Node,
+    pub(super) rule: RuleName,
+    /// Whether it left fewer ops by fusing or cancelling them. Most steps only translate or tidy.
+    pub saves_ops: bool,
+}
+
+/// One pass on one function.
+struct Run<'db> {
+    lineage: &'db Lineage,
+    /// The id in its output of each op that lasted.
+    survivors: Vec<Option<OpId>>,
+    /// The entry that its output is, if this is the last pass.
+    entry: Option<usize>,
+}
+
+#[derive(Default)]
+pub(super) struct Flow<'db> {
+    functions: Vec<Symbol>,
+    indices: FxHashMap<Symbol, usize>,
+    /// By function, and by the number of passes done.
+    runs: BTreeMap<(usize, usize), Run<'db>>,
     edges: FxHashMap<Node, Vec<Edge>>,
-    /// The step that erased each op: its number within its pass, its root and its rule.
-    ends: FxHashMap<Node, (usize, Node, RuleName)>,
-    /// The ops of the output, by their entry and id.
-    outputs: FxHashMap<Node, (usize, OpId)>,
+    pub(super) firings: Vec<Firing>,
+    /// The firing that erased each op.
+    ends: FxHashMap<Node, usize>,
 }
 
 /// All that lies downstream of some ops.
 #[derive(Default)]
 pub(super) struct Reach {
-    pub(super) nodes: Vec<Node>,
+    pub(super) nodes: FxHashSet<Node>,
     /// In the order in which they fired.
-    pub(super) steps: Vec<(Node, RuleName)>,
+    pub(super) firings: Vec<Firing>,
+    /// The ops of the output, by their entry and id.
     pub(super) outputs: BTreeSet<(usize, OpId)>,
 }
 
-impl<'t, 'db> Flow<'t, 'db> {
-    pub(super) fn new(
-        db: &'db dyn Db,
-        tracer: &'t Tracer<'db>,
-        entries: &[Entry<'db>],
-    ) -> Flow<'t, 'db> {
-        let mut functions: Vec<&Symbol> = tracer.outcomes().map(|(symbol, ..)| symbol).collect();
+impl<'db> Flow<'db> {
+    pub(super) fn new(db: &'db dyn Db, tracer: &Tracer<'db>, entries: &[Entry<'db>]) -> Flow<'db> {
+        let mut functions: Vec<Symbol> = tracer.outcomes().map(|it| it.0.clone()).collect();
         functions.dedup();
-        let indices = functions.iter().copied().zip(0..).collect();
-        let mut flow = Flow {
-            tracer,
-            functions,
-            indices,
-            edges: FxHashMap::default(),
-            ends: FxHashMap::default(),
-            outputs: FxHashMap::default(),
-        };
+        let indices = functions.iter().cloned().zip(0..).collect();
+        let mut flow = Flow { functions, indices, ..Flow::default() };
         for (symbol, done, outcome) in tracer.outcomes() {
             let stage = entries[0].stage.at(db, symbol, done);
             let (function, Some(input)) = (flow.indices[symbol], body(db, stage.previous(db)))
             else {
                 continue;
             };
-            let node = |op| Node { done, function, op };
-            flow.add_steps(node, input, &outcome.lineage);
+            let (node, lineage) = (|op| Node { done, function, op }, &outcome.lineage);
+            flow.add_steps(node, input, lineage);
             let entry = entries.iter().position(|entry| entry.stage == stage);
+            let mut survivors = vec![None; lineage.op_count().max(input.op_count())];
             for op in (0..outcome.body.op_count()).map(OpId::new) {
-                let from = node(outcome.lineage.id_of_output(op));
-                flow.link(from, Node { done: done + 1, function, op }, true);
-                let is_output = outcome.body.block_of(op) == Some(Body::ENTRY)
-                    && !outcome.body[op].kind.is(Traits::TERMINATOR);
-                flow.outputs.extend(entry.filter(|_| is_output).map(|entry| (from, (entry, op))));
+                survivors[lineage.id_of_output(op).index()] = Some(op);
             }
+            flow.runs.insert((function, done), Run { lineage, survivors, entry });
             for (index, outlined) in (0..).zip(&outcome.outlined) {
                 for (op, &original) in outlined.originals.iter().enumerate() {
                     let copy = flow.source(&stage.child(db, index), OpId::new(op));
@@ -97,12 +104,15 @@ impl<'t, 'db> Flow<'t, 'db> {
             |op: OpId| (op, lineage.made(op).map_or_else(|| input[op].kind, |made| made.kind));
         for (index, step) in lineage.steps.iter().enumerate() {
             let root = node(step.ops[0]);
-            self.ends.extend(step.ops.iter().map(|&op| (node(op), (index, root, step.rule))));
+            let firing = self.firings.len();
+            self.firings.push(Firing { root, rule: step.rule, saves_ops: false });
+            self.ends.extend(step.ops.iter().map(|&op| (node(op), firing)));
             step.twin.into_iter().for_each(|twin| self.link(root, node(twin), true));
             let Some(callee) = &step.callee else {
                 let erased: Vec<_> = step.ops.iter().copied().map(with_kind).collect();
                 let made: Vec<_> =
                     lineage.made_by(index).filter_map(|op| Some((op, lineage.made(op)?))).collect();
+                self.firings[firing].saves_ops = step.twin.is_none() && saves_ops(&erased, &made);
                 successions(&erased, &made, |old, new, is_heir| {
                     self.link(node(old), node(new), is_heir)
                 });
@@ -128,37 +138,44 @@ impl<'t, 'db> Flow<'t, 'db> {
         Some(Node { done: first_stage(symbol) + 1, function: *self.indices.get(symbol)?, op })
     }
 
-    pub(super) fn place(&self, node: Node) -> (&'t Symbol, usize, OpId) {
-        (self.functions[node.function], node.done, node.op)
+    pub(super) fn place(&self, node: Node) -> (&Symbol, usize, OpId) {
+        (&self.functions[node.function], node.done, node.op)
     }
 
     pub(super) fn blocked(&self) -> impl Iterator<Item = (Node, &'db Blocked)> {
-        self.tracer.outcomes().flat_map(|(symbol, done, outcome)| {
-            let function = self.indices[symbol];
-            outcome.lineage.blocked.iter().map(move |it| (Node { done, function, op: it.op }, it))
+        self.runs.iter().flat_map(|(&(function, done), run)| {
+            run.lineage.blocked.iter().map(move |it| (Node { done, function, op: it.op }, it))
         })
     }
 
     pub(super) fn follow(&self, mut pending: Vec<Node>, heirs_only: bool) -> Reach {
-        let (mut reach, mut seen, mut steps) =
-            (Reach::default(), FxHashSet::default(), BTreeSet::new());
+        let (mut reach, mut firings) = (Reach::default(), BTreeSet::new());
         while let Some(node) = pending.pop() {
-            if !seen.insert(node) {
+            if !reach.nodes.insert(node) {
                 continue;
             }
-            reach.nodes.push(node);
-            reach.outputs.extend(self.outputs.get(&node));
-            steps.extend(
-                self.ends
-                    .get(&node)
-                    .map(|&(index, root, rule)| (root.done, root.function, index, root, rule)),
-            );
+            if let Some(run) = self.runs.get(&(node.function, node.done))
+                && let Some(&Some(op)) = run.survivors.get(node.op.index())
+            {
+                reach.outputs.extend(run.entry.map(|entry| (entry, op)));
+                pending.push(Node { done: node.done + 1, op, ..node });
+            }
+            firings.extend(self.ends.get(&node).map(|&firing| (node.done, firing)));
             let edges = self.edges.get(&node).into_iter().flatten();
             pending.extend(edges.filter(|edge| edge.is_heir || !heirs_only).map(|edge| edge.to));
         }
-        reach.steps = steps.into_iter().map(|(.., root, rule)| (root, rule)).collect();
+        reach.firings = firings.into_iter().map(|(_, firing)| self.firings[firing]).collect();
         reach
     }
+}
+
+/// To fold an op into a constant, to drop one alone, or to spare one a reshape is only to tidy up.
+fn saves_ops(erased: &[(OpId, OpKind)], made: &[(OpId, Made)]) -> bool {
+    let is_filler = |kind: OpKind| kind.is(Traits::CONSTANT) || kind.is(Traits::REPEATS);
+    let only_moves = erased.iter().all(|it| is_filler(it.1) || it.1.is(Traits::MOVES));
+    let counts = |&kind: &OpKind| !is_filler(kind) && kind.is(Traits::MOVES) == only_moves;
+    let before = erased.iter().map(|it| it.1).filter(counts).count();
+    before > made.iter().map(|it| it.1.kind).filter(counts).count().max(1)
 }
 
 /// Tells `link` which of the ops that a step made took the place of each that it erased.

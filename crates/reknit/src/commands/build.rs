@@ -5,7 +5,7 @@ use std::{
     time::Instant,
 };
 
-use reknit_db::{Build, Diagnostic, Format, Observer, Outdated, Work};
+use reknit_db::{Diagnostic, Format, Observer, Outdated};
 
 use super::{Failed, Outcome};
 use crate::{
@@ -61,10 +61,7 @@ impl Job {
     ) -> Result<bool, Outdated> {
         let start = Instant::now();
         let progress = Progress::new(self.model.reporter.shows_progress(), is_outdated);
-        let mut build = match self.model.load(&progress) {
-            Ok(()) => self.model.compiler.build(self.format(), &progress)?,
-            Err(error) => Build { output: None, diagnostics: vec![*error], work: Work::default() },
-        };
+        let mut build = self.model.build(self.format(), &progress)?;
         let written = build.output.as_ref().map(|output| {
             output::replace(&self.output, |file| {
                 output.write_to(&mut progress.tracking("writing", output.size(), file))

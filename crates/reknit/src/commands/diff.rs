@@ -1,11 +1,12 @@
 use std::path::Path;
 
 use anstyle::AnsiColor;
-use reknit_db::{Change, Difference, Settings};
+use reknit_db::{Change, Difference};
 
 use super::{Failed, Outcome};
 use crate::{
     cli::{DiffArgs, MessageFormat},
+    config::Choices,
     model::Model,
     report::{self, human},
 };
@@ -13,7 +14,7 @@ use crate::{
 /// Like any other `diff`, it fails if there is a difference.
 pub(crate) fn run(args: DiffArgs) -> Outcome {
     let load = |path: &Path| {
-        let mut model = Model::new(path, Settings::default(), MessageFormat::Human).loaded()?;
+        let mut model = Model::new(path, Choices::default(), MessageFormat::Human).loaded()?;
         if model.compiler.is_flatbuffer() {
             model.compiler.settings.passes.clear();
         }

@@ -5,6 +5,7 @@ use std::{
 
 use anstyle::Style;
 use reknit_db::{Diagnostic, Explanation, Format, OutputOp, Remark, Subject};
+use reknit_ide::wording::{self, grouped, times};
 use serde_json::json;
 
 use super::{Failed, Outcome};
@@ -74,13 +75,13 @@ fn multiply_adds(explanation: &Explanation) -> u64 {
 }
 
 fn summary(input: &str, explanation: &Explanation, bytes: Option<u64>) -> String {
-    let size = bytes.map_or("cannot be converted".to_owned(), human::size);
+    let size = bytes.map_or("cannot be converted".to_owned(), wording::size);
     let mut text = format!(
         "{HEADING}{}{HEADING:#}: {} → {}, {size}, {} multiply-adds\n",
         human::printable(input),
         explanation.written.len(),
-        human::counted(ops(explanation).count(), "op", "ops"),
-        human::magnitude(multiply_adds(explanation)).trim_end(),
+        wording::counted(ops(explanation).count(), "op", "ops"),
+        wording::magnitude(multiply_adds(explanation)).trim_end(),
     );
     text +=
         &section("before", [by_count(explanation.written.iter().map(|(kind, _)| kind.as_str()))]);
@@ -94,18 +95,13 @@ fn summary(input: &str, explanation: &Explanation, bytes: Option<u64>) -> String
 fn story(place: &str, explanation: &Explanation) -> String {
     let written = by_count(explanation.written.iter().map(|(kind, _)| kind.as_str()));
     let mut text = format!("{HEADING}{}{HEADING:#}\n  {written}\n", human::printable(place));
-    // Beside ops, the constants that they were folded into say little.
-    let has_ops = ops(explanation).next().is_some();
-    let shown = explanation.became.iter().filter(|op| op.is_constant != has_ops);
     let described = |(op, count): (&OutputOp, usize)| {
-        let activation = op.activation.map_or(String::new(), |it| format!(" with {it}"));
-        let kind = if op.is_constant { "a constant" } else { op.kind };
-        format!("{}{kind}{activation} -> {}", times(count), human::printable(&op.ty))
+        format!("{}{} -> {}", times(count), wording::op_name(op), human::printable(&op.ty))
     };
-    let mut became: Vec<String> =
-        grouped(shown, |op| (op.kind, op.activation, &op.ty)).into_iter().map(described).collect();
+    let mut became: Vec<_> =
+        wording::distinct(&explanation.became).into_iter().map(described).collect();
     match became.len() {
-        0 => became.push("nothing: it was unused, changed no value, or cancelled out".to_owned()),
+        0 => became.push(wording::NOTHING.to_owned()),
         count if count > MAX_OPS => {
             _ = became.splice(MAX_OPS.., [format!("… and {} more", count - MAX_OPS)])
         }
@@ -173,23 +169,4 @@ fn by_count<'a>(kinds: impl Iterator<Item = &'a str>) -> String {
         text += &item;
     }
     text
-}
-
-/// The first item with each key, and how many have it.
-fn grouped<T: Copy, K: PartialEq>(
-    items: impl IntoIterator<Item = T>,
-    key: impl Fn(&T) -> K,
-) -> Vec<(T, usize)> {
-    let mut groups: Vec<(T, usize)> = Vec::new();
-    for item in items {
-        match groups.iter_mut().find(|(first, _)| key(first) == key(&item)) {
-            Some((_, count)) => *count += 1,
-            None => groups.push((item, 1)),
-        }
-    }
-    groups
-}
-
-fn times(count: usize) -> String {
-    if count > 1 { format!("{count}× ") } else { String::new() }
 }

@@ -1,11 +1,12 @@
 use std::{path::Path, time::Instant};
 
-use reknit_db::{Arrays, Call, Diagnostic, Settings};
+use reknit_db::{Arrays, Call, Diagnostic};
 use reknit_tensor::Tensor;
 
 use super::Outcome;
 use crate::{
     cli::{MessageFormat, RunArgs, refuse},
+    config::Choices,
     model::Model,
     npz, output,
     report::{Reporter, describe, human},
@@ -16,7 +17,7 @@ pub(crate) fn run(args: RunArgs) -> Outcome {
         refuse("run", "the output would overwrite an input");
     }
     let Model { compiler, reporter, .. } =
-        Model::new(&args.input, Settings::default(), MessageFormat::Human).loaded()?;
+        Model::new(&args.input, Choices::default(), MessageFormat::Human).loaded()?;
     let inputs = read_inputs(&args.inputs, &reporter)?;
     let start = Instant::now();
     let outputs = reporter

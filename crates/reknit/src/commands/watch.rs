@@ -3,6 +3,7 @@ use reknit_db::{Diagnostic, Severity};
 use super::{Outcome, build::Job};
 use crate::{
     cli::BuildArgs,
+    config,
     report::describe,
     saves::{Change, Saves},
 };
@@ -10,7 +11,7 @@ use crate::{
 /// Builds now and after every save. It returns only if it cannot start.
 pub(crate) fn run(args: BuildArgs) -> Outcome {
     // Watching starts first, so that no save can fall between it and the first build.
-    let saves = Saves::watch(&args.input);
+    let saves = Saves::watch(&[args.input.clone(), config::path_beside(&args.input)]);
     let mut job = Job::new(args, true);
     let input = job.model.reporter.input.clone();
     let cannot_watch =

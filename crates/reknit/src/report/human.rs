@@ -6,7 +6,8 @@ use std::{
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
-use reknit_db::{Build, Diagnostic, Place, Severity, Work};
+use reknit_db::{Build, Diagnostic, Output, Place, Severity, Work};
+use reknit_ide::wording::{counted, size};
 
 /// More errors than this scroll the first ones away; the JSON messages have them all.
 const MAX_SHOWN: usize = 100;
@@ -26,10 +27,7 @@ pub(super) fn built(
     let diagnostics = diagnostics(input, &build.diagnostics);
     let name = output.display();
     let status = match &build.output {
-        Some(built) => {
-            let (ops, size) = (counted(built.ops(), "op", "ops"), size(built.size()));
-            success("built", &format!("{name} in {}: {ops}, {size}", duration(time)))
-        }
+        Some(it) => success("built", &format!("{name} {}", totals(it, &build.diagnostics, time))),
         None if output.is_file() => failure(&build.diagnostics, &format!("; {name} is unchanged")),
         None => failure(&build.diagnostics, ""),
     };
@@ -45,6 +43,16 @@ pub(super) fn built(
         ),
         false => diagnostics + &status,
     }
+}
+
+/// `in 12 ms: 37 ops, 46.8 MB`.
+pub(crate) fn totals(output: &Output, warnings: &[Diagnostic], time: Duration) -> String {
+    let (ops, size) = (counted(output.ops(), "op", "ops"), size(output.size()));
+    let warnings = match warnings.len() {
+        0 => String::new(),
+        count => format!(", {}", counted(count, "warning", "warnings")),
+    };
+    format!("in {}: {ops}, {size}{warnings}", duration(time))
 }
 
 pub(crate) fn success(verb: &str, rest: &str) -> String {
@@ -77,9 +85,9 @@ pub(crate) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,
     };
-    let file = printable(file);
+    let file = printable(diagnostic.file.as_deref().unwrap_or(file));
     let mut group = Group::with_title(level.primary_title(printable(&diagnostic.message)));
-    if let Some(Place { position, excerpt }) = &diagnostic.place {
+    if let Some(Place { position, excerpt, .. }) = &diagnostic.place {
         let snippet = Snippet::source(&excerpt.text).path(&file).line_start(position.line);
         let highlight = AnnotationKind::Primary.span(excerpt.highlight.clone());
         group = group.element(snippet.annotation(highlight));
@@ -87,7 +95,7 @@ pub(crate) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
     let calls = diagnostic
         .calls
         .iter()
-        .map(|call| format!("called at {file}:{}:{}", call.line, call.column));
+        .map(|call| format!("called at {file}:{}:{}", call.position.line, call.position.column));
     let frames = diagnostic
         .origin
         .iter()
@@ -96,7 +104,7 @@ pub(crate) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
     let rule = diagnostic.rule.iter().map(|rule| format!("the rule is `{rule}`"));
     let notes = frames.chain(calls).chain(rule).map(|note| Level::NOTE.message(note));
     let text = Renderer::styled().render(&[group.elements(notes)]) + "\n";
-    let Some(Place { position, excerpt }) = &diagnostic.place else { return text };
+    let Some(Place { position, excerpt, .. }) = &diagnostic.place else { return text };
     // The renderer takes the column from the excerpt, which may start in the middle of its line.
     let place = |column: u64| format!("{file}:{}:{column}\n", position.line);
     let in_excerpt = excerpt.text[..excerpt.highlight.start].chars().count() as u64 + 1;
@@ -111,23 +119,6 @@ pub(crate) fn printable(text: &str) -> String {
         .take(MAX_LENGTH)
         .map(|c| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c });
     shown.chain(text.chars().nth(MAX_LENGTH).map(|_| '…')).collect()
-}
-
-pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
-}
-
-pub(crate) fn size(bytes: u64) -> String {
-    if bytes < 1000 { format!("{bytes} bytes") } else { magnitude(bytes) + "B" }
-}
-
-/// `12 `, `3.4 k`, `5.6 M`: a number, to be followed by its unit.
-pub(crate) fn magnitude(number: u64) -> String {
-    let prefixes = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
-    match prefixes.into_iter().find(|&(unit, _)| number as f64 >= unit) {
-        Some((unit, prefix)) => format!("{:.1} {prefix}", number as f64 / unit),
-        None => format!("{number} "),
-    }
 }
 
 pub(crate) fn duration(time: Duration) -> String {

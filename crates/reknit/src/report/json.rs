@@ -15,7 +15,7 @@ pub(super) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
         },
         "message": diagnostic.message,
         "rule": diagnostic.rule,
-        "file": file,
+        "file": diagnostic.file.as_deref().unwrap_or(file),
         "line": position.map_or(1, |at| at.line),
         "column": position.map_or(1, |at| at.column),
         "origin": origin(&diagnostic.origin),

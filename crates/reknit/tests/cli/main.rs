@@ -1,8 +1,11 @@
 //! The real binary, on a real file system.
 
 mod build;
+mod check;
+mod config;
 mod flatbuffers;
 mod inspect;
+mod lsp;
 mod messages;
 mod opt;
 mod project;

@@ -90,3 +90,16 @@ impl Run {
         self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }
+
+/// A dense layer with a ReLU. Each op comes from a line of `net.py`, through a library.
+pub(crate) const LAYER: &str = r#"!t = tensor<1x2xf32>
+func.func @main(%x: !t) -> !t {
+  %w = stablehlo.constant dense<[[1.0, 0.0], [-3.0, 6.0]]> : tensor<2x2xf32>
+  %zero = stablehlo.constant dense<0.0> : !t
+  %0 = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] : (!t, tensor<2x2xf32>) -> !t loc(#dot)
+  %1 = stablehlo.maximum %0, %zero : !t loc(#relu)
+  return %1 : !t
+}
+#dot = loc(callsite("venv/site-packages/lib.py":1:1 at "net.py":2:5))
+#relu = loc(callsite("venv/site-packages/lib.py":2:1 at "net.py":3:5))
+"#;

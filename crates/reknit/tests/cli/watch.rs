@@ -112,6 +112,16 @@ fn saves_by_rename() {
 }
 
 #[test]
+fn the_file_of_options_is_watched_too() {
+    let watch = Watch::start();
+    watch.project.write("reknit.toml", "no-such-key = 1");
+    watch.expect_failed();
+    fs::remove_file(watch.project.path("reknit.toml")).unwrap();
+    watch.expect_built(1);
+    watch.finish();
+}
+
+#[test]
 fn a_slow_write_is_built_once_it_is_closed() {
     let watch = Watch::start();
     let text = model(2);

@@ -1,0 +1,81 @@
+//! What an editor shows of a model, as plain data. Nothing here knows of the protocol.
+//!
+//! Places are offsets into the skeleton. Names, outlines and completions come from the syntax tree
+//! alone, so they also work in a function that has an error, as one that is being typed always does.
+
+mod completion;
+mod highlight;
+mod hints;
+mod hover;
+mod markdown;
+mod names;
+mod navigation;
+mod notes;
+mod ops;
+mod outline;
+pub mod wording;
+
+use std::{cell::OnceCell, io, ops::Range};
+
+use reknit_db::{Compiler, Settings};
+use reknit_syntax::SyntaxNode;
+pub use reknit_syntax::{Encoding, Point, TextRange, TextSize};
+
+use crate::names::Names;
+pub use crate::{
+    completion::{Completion, CompletionKind},
+    highlight::Highlight,
+    navigation::Destination,
+    notes::{Level, Note, Notes, Remarks, SourceLine, Verbosity},
+    outline::Item,
+};
+
+/// A model's text, and all that is known of it.
+pub struct Document {
+    compiler: Compiler,
+    names: OnceCell<Names>,
+}
+
+impl Document {
+    pub fn new(settings: Settings) -> Document {
+        Document { compiler: Compiler::new(settings), names: OnceCell::new() }
+    }
+
+    pub fn compiler(&self) -> &Compiler {
+        &self.compiler
+    }
+
+    /// To load a new text, or to change the settings.
+    pub fn compiler_mut(&mut self) -> &mut Compiler {
+        self.names.take();
+        &mut self.compiler
+    }
+
+    /// Puts `text` in the place of `range`, or else of the whole text.
+    pub fn edit(
+        &mut self,
+        range: Option<Range<Point>>,
+        encoding: Encoding,
+        text: &str,
+    ) -> io::Result<()> {
+        match range {
+            Some(range) => self.compiler_mut().edit(range, encoding, text),
+            None => self.compiler_mut().load_text(text),
+        }
+    }
+
+    fn text(&self) -> &str {
+        self.compiler.skeleton().text()
+    }
+
+    fn syntax(&self) -> SyntaxNode {
+        self.compiler.syntax().syntax()
+    }
+
+    fn names(&self) -> &Names {
+        self.names.get_or_init(|| Names::new(&self.syntax(), self.text()))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,73 @@
+//! Phrases that the editor and the terminal share.
+
+use std::{collections::hash_map::Entry, hash::Hash};
+
+use reknit_db::OutputOp;
+use rustc_hash::FxHashMap;
+
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// `3× `, or nothing for one.
+pub fn times(count: usize) -> String {
+    if count > 1 { format!("{count}× ") } else { String::new() }
+}
+
+pub fn size(bytes: u64) -> String {
+    if bytes < 1000 { format!("{bytes} bytes") } else { magnitude(bytes) + "B" }
+}
+
+/// `12 `, `3.4 k`, `5.6 M`: a number, to be followed by its unit.
+pub fn magnitude(number: u64) -> String {
+    let prefixes = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    match prefixes.into_iter().find(|&(unit, _)| number as f64 >= unit) {
+        Some((unit, prefix)) => format!("{:.1} {prefix}", number as f64 / unit),
+        None => format!("{number} "),
+    }
+}
+
+/// The first item with each key, and how many have it.
+pub fn grouped<T, K: Eq + Hash>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<(T, usize)> {
+    let (mut groups, mut indices) = (Vec::<(T, usize)>::new(), FxHashMap::default());
+    for item in items {
+        match indices.entry(key(&item)) {
+            Entry::Occupied(index) => groups[*index.get() as usize].1 += 1,
+            Entry::Vacant(index) => {
+                index.insert(groups.len() as u32);
+                groups.push((item, 1));
+            }
+        }
+    }
+    groups
+}
+
+/// What some ops of the text became, without repeats. Beside ops, constants say little.
+pub fn distinct(became: &[OutputOp]) -> Vec<(&OutputOp, usize)> {
+    let has_ops = became.iter().any(|op| !op.is_constant);
+    let shown = became.iter().filter(|op| op.is_constant != has_ops);
+    grouped(shown, |op| (op.kind, op.activation, &op.ty))
+}
+
+/// `tfl.conv_2d with RELU`.
+pub fn op_name(op: &OutputOp) -> String {
+    match op.activation {
+        _ if op.is_constant => "a constant".to_owned(),
+        Some(activation) => format!("{} with {activation}", op.kind),
+        None => op.kind.to_owned(),
+    }
+}
+
+/// The same in a few words, such as `tfl.pad, tfl.conv_2d with RELU`; none if they became nothing.
+pub(crate) fn briefly(became: &[OutputOp]) -> Option<String> {
+    const MAX_KINDS: usize = 3;
+    let names = grouped(distinct(became).into_iter().map(|(op, _)| op_name(op)), String::clone);
+    let shown = names.iter().take(MAX_KINDS).map(|(name, _)| name.as_str());
+    let shown: Vec<_> = shown.chain(names.get(MAX_KINDS).map(|_| "…")).collect();
+    (!shown.is_empty()).then(|| shown.join(", "))
+}
+
+pub const NOTHING: &str = "nothing: it was unused, changed no value, or cancelled out";

@@ -1,0 +1,138 @@
+//! The choices of how to compile a model, as flags and in the `reknit.toml` beside it.
+//!
+//! The file is read by the parser of the flags, so each flag of [`Choices`] is also a key.
+
+use std::{
+    fs, io,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use clap::{Args, Command, FromArgMatches};
+use reknit_db::{Diagnostic, Settings, suggestion};
+use toml_edit::{Array, Document, DocumentMut, Item, Value};
+
+use crate::{output, report::describe};
+
+pub(crate) const FILE_NAME: &str = "reknit.toml";
+
+#[derive(Args, Clone, Default)]
+pub(crate) struct Choices {
+    /// Keep a rule from firing, by the name that `explain` prints; may be repeated
+    #[arg(long, value_name = "NAME")]
+    disable_rule: Vec<String>,
+}
+
+impl Choices {
+    /// What was chosen here wins over what `settings` had, or adds to it if it may be repeated.
+    pub(crate) fn apply(&self, settings: &mut Settings) -> Result<(), String> {
+        self.disable_rule.iter().try_for_each(|name| settings.disable_rule(name))
+    }
+}
+
+pub(crate) fn path_beside(model: &Path) -> PathBuf {
+    model.with_file_name(FILE_NAME)
+}
+
+/// What the file beside `model` asks for, or the defaults if there is none.
+pub(crate) fn settings_for(model: &Path) -> Result<Settings, Vec<Diagnostic>> {
+    let path = path_beside(model);
+    let name = path.display().to_string();
+    let text = read(&path).map_err(|error| {
+        let message = format!("cannot read {name}: {}", describe(&error));
+        vec![Diagnostic { file: Some(name.clone()), ..Diagnostic::error(message) }]
+    })?;
+    let error = |(span, message): Fault| Diagnostic::error(message).in_file(&name, &text, span);
+    let document = Document::parse(&*text)
+        .map_err(|it| vec![error((it.span().unwrap_or_default(), it.message().to_owned()))])?;
+    let mut settings = Settings::default();
+    let faults = document.iter().filter_map(|(key, item)| {
+        let span = document.key(key).and_then(|key| key.span()).unwrap_or_default();
+        apply_key(key, span, item, &mut settings).err()
+    });
+    let errors: Vec<_> = faults.map(error).collect();
+    if errors.is_empty() { Ok(settings) } else { Err(errors) }
+}
+
+fn read(path: &Path) -> io::Result<String> {
+    match fs::read(path) {
+        Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
+            Ok(String::new())
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// A place in the file, and what is wrong there.
+type Fault = (Range<usize>, String);
+
+fn apply_key(
+    key: &str,
+    span: Range<usize>,
+    item: &Item,
+    settings: &mut Settings,
+) -> Result<(), Fault> {
+    let parser = Choices::augment_args(Command::new(FILE_NAME).no_binary_name(true));
+    let flag = key.replace('_', "-");
+    let Some(arg) = parser.get_arguments().find(|arg| arg.get_long() == Some(&flag)) else {
+        let keys = || parser.get_arguments().filter_map(|arg| arg.get_long());
+        let hint = Some(suggestion(&flag, keys())).filter(|hint| !hint.is_empty());
+        let all = || format!("; the keys are `{}`", keys().collect::<Vec<_>>().join("`, `"));
+        return Err((span, format!("there is no key `{key}`{}", hint.unwrap_or_else(all))));
+    };
+    let values: Vec<&Value> = match item.as_value() {
+        Some(Value::Array(list)) if matches!(arg.get_action(), clap::ArgAction::Append) => {
+            list.iter().collect()
+        }
+        Some(value) => vec![value],
+        None => return Err((span, format!("`{key}` takes a value, not a table"))),
+    };
+    values.into_iter().try_for_each(|value| {
+        let at = |message| (value.span().unwrap_or(span.clone()), message);
+        let text = match value {
+            Value::String(it) => it.value().clone(),
+            Value::Integer(it) => it.value().to_string(),
+            Value::Float(it) => it.value().to_string(),
+            Value::Boolean(it) => it.value().to_string(),
+            _ => return Err(at(format!("`{key}` takes no {} here", value.type_name()))),
+        };
+        let matches = parser.clone().try_get_matches_from([format!("--{flag}={text}")]);
+        let choices = matches.and_then(|it| Choices::from_arg_matches(&it));
+        let choices = choices
+            .map_err(|error| at(format!("`{key}` cannot be `{text}`{}", why(arg, &error))))?;
+        choices.apply(settings).map_err(at)
+    })
+}
+
+fn why(arg: &clap::Arg, error: &clap::Error) -> String {
+    let possible = arg.get_possible_values();
+    let possible: Vec<_> = possible.iter().map(|value| value.get_name()).collect();
+    match std::error::Error::source(error) {
+        Some(cause) => format!(": {cause}"),
+        None if possible.is_empty() => String::new(),
+        None => format!(", but `{}`", possible.join("` or `")),
+    }
+}
+
+/// Adds `rule` to the file beside `model`, and keeps all else in it as it was written.
+pub(crate) fn disable_rule(model: &Path, rule: &str) -> Result<(), String> {
+    Settings::default().disable_rule(rule)?;
+    let path = path_beside(model);
+    let cannot = |cause: String| format!("cannot change {}: {cause}", path.display());
+    let text = read(&path).map_err(|error| cannot(describe(&error)))?;
+    let mut document = text.parse::<DocumentMut>().map_err(|it| cannot(it.message().to_owned()))?;
+    let key = if document.contains_key("disable_rule") { "disable_rule" } else { "disable-rule" };
+    let rules = document.entry(key).or_insert(Array::new().into());
+    if let Some(only) = rules.as_str() {
+        *rules = Array::from_iter([only]).into();
+    }
+    let rules = rules.as_array_mut().ok_or_else(|| cannot(format!("`{key}` is not a list")))?;
+    if rules.iter().all(|it| it.as_str() != Some(rule)) {
+        rules.push(rule);
+    }
+    let written = output::replace(&path, |file| write!(file, "{document}"));
+    written.map(drop).map_err(|error| cannot(describe(&error)))
+}

@@ -1,0 +1,266 @@
+//! The models that the server knows, open or only on disk, and the work that each still needs.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use gen_lsp_types::Uri;
+use reknit_db::{Diagnostic, Observer, Outdated, Settings};
+use reknit_ide::{Document, Level, Note, Notes, TextRange};
+
+use super::{
+    Server,
+    places::{Key, Ruler, uri_of},
+    workspace,
+};
+use crate::{config, progress::Progress};
+
+/// Of the models that a folder holds when it is first seen, only the newest are read.
+const MAX_FOUND: usize = 16;
+/// So many closed models stay in memory, weights and all, ready for their next export.
+const MAX_KEPT: usize = 4;
+/// The remarks on a smaller file are ready before anyone could see the old ones go.
+const SMALL: u64 = 64 << 10;
+/// A pass cannot be left midway, so on a larger file the passes wait for a pause in the typing.
+const PAUSE: Duration = Duration::from_millis(150);
+
+pub(super) struct Model {
+    pub(super) uri: Uri,
+    /// None unless it is open.
+    pub(super) version: Option<i32>,
+    pub(super) document: Document,
+    task: Option<(Task, Instant)>,
+    changed: Instant,
+    /// What is wrong with its `reknit.toml`. It has the last good settings meanwhile.
+    pub(super) config_errors: Vec<Diagnostic>,
+    /// Whether the editor shows any error of syntax or of the verifier in it.
+    shows_errors: bool,
+    /// What it has to say of other files.
+    pub(super) elsewhere: Vec<(PathBuf, gen_lsp_types::Diagnostic)>,
+}
+
+/// Each is followed by those after it that apply.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Task {
+    Read,
+    FindErrors,
+    RunPasses,
+}
+
+impl Model {
+    pub(super) fn due(&self) -> Option<Instant> {
+        self.task.map(|(_, due)| due)
+    }
+
+    pub(super) fn schedule(&mut self, task: Task, delay: Duration) {
+        self.task = Some((task, Instant::now() + delay));
+        if task < Task::RunPasses {
+            self.changed = Instant::now();
+        }
+    }
+
+    /// Its text is as it was, but what is to be said of that may not be.
+    pub(super) fn reconsider(&mut self) {
+        let is_forgotten = self.document.compiler().skeleton().text().is_empty();
+        match self.version {
+            _ if self.task.is_some() => {}
+            None if is_forgotten => self.task = Some((Task::Read, Instant::now())),
+            _ => self.schedule(Task::RunPasses, Duration::ZERO),
+        }
+    }
+
+    fn is_small(&self) -> bool {
+        self.document.compiler().skeleton().file_size() < SMALL
+    }
+
+    fn forget_text(&mut self) {
+        self.document = Document::new(self.document.compiler().settings.clone());
+    }
+}
+
+impl Server {
+    /// The model with this key, which is added if it is new.
+    pub(super) fn model_mut(&mut self, key: &Key, uri: &Uri) -> &mut Model {
+        let is_new = !self.models.contains_key(key);
+        let model = self.models.entry(key.clone()).or_insert_with(|| Model {
+            uri: uri.clone(),
+            version: None,
+            document: Document::new(Settings::default()),
+            task: None,
+            changed: Instant::now(),
+            config_errors: Vec::new(),
+            shows_errors: false,
+            elsewhere: Vec::new(),
+        });
+        if let Some(path) = key.path().filter(|_| is_new) {
+            configure(model, path, self.configure);
+        }
+        model
+    }
+
+    pub(super) fn ruler<'a>(&self, model: &'a Model) -> Ruler<'a> {
+        Ruler { document: &model.document, encoding: self.encoding }
+    }
+
+    pub(super) fn add_root(&mut self, root: PathBuf) {
+        if !self.workspace.roots.contains(&root) {
+            self.workspace.roots.push(root.clone());
+            self.explore(&root, Duration::ZERO);
+        }
+    }
+
+    fn explore(&mut self, folder: &Path, delay: Duration) {
+        let found = self.workspace.explore(folder);
+        found.iter().take(MAX_FOUND).rev().for_each(|path| self.file_changed(path, delay));
+    }
+
+    pub(super) fn file_changed(&mut self, path: &Path, delay: Duration) {
+        let is_ours = self.workspace.roots.is_empty() || self.workspace.holds(path);
+        if path.is_dir() {
+            if is_ours && workspace::is_own_folder(path) {
+                self.explore(path, delay);
+            }
+            return;
+        }
+        if is_ours && workspace::is_model(path) && !self.is_stage_file(path) {
+            self.model_mut(&Key::File(path.to_owned()), &uri_of(path));
+        }
+        let mut is_reconfigured = false;
+        for (key, model) in &mut self.models {
+            let Some(own) = key.path() else { continue };
+            if config::path_beside(own) == path {
+                configure(model, own, self.configure);
+                model.reconsider();
+                is_reconfigured = true;
+            } else if own.starts_with(path) && model.version.is_none() {
+                model.schedule(Task::Read, delay);
+            }
+        }
+        if is_reconfigured && self.is_able("/workspace/inlayHint/refreshSupport") {
+            self.ask::<gen_lsp_types::InlayHintRefreshRequest>(());
+        }
+    }
+
+    pub(super) fn publish_errors(&mut self) {
+        while let Some((key, _)) = self.next_task(|task, _| task == Task::FindErrors) {
+            self.perform(&key, Task::FindErrors);
+        }
+    }
+
+    /// Does the most urgent task of those that are due.
+    pub(super) fn work_ahead(&mut self, now: Instant) {
+        if let Some((key, task)) = self.next_task(|_, due| due <= now) {
+            self.perform(&key, task);
+        }
+    }
+
+    fn next_task(&self, is_wanted: impl Fn(Task, Instant) -> bool) -> Option<(Key, Task)> {
+        let tasks = self.models.iter().filter_map(|(key, model)| {
+            let (task, _) = model.task.filter(|&(task, due)| is_wanted(task, due))?;
+            Some(((model.version.is_none(), task, std::cmp::Reverse(model.changed)), key))
+        });
+        tasks.min().map(|((_, task, _), key)| (key.clone(), task))
+    }
+
+    fn perform(&mut self, key: &Key, task: Task) {
+        let inbox = self.inbox.clone();
+        let is_outdated = || !inbox.is_empty();
+        let progress = Progress::new(false, &is_outdated);
+        let outcome = self.shielded(|server| match task {
+            Task::Read => server.read(key, &progress),
+            Task::FindErrors => server.find_errors(key),
+            Task::RunPasses => server.run_passes(key, &progress),
+        });
+        if outcome.is_none() {
+            let message = Diagnostic::own_fault().message;
+            let place = TextRange::default();
+            let note = Note { level: Level::Error, rule: None, message, place, ops: Vec::new() };
+            self.finish(key, Notes { in_model: vec![note], in_program: Vec::new() });
+        }
+    }
+
+    /// Reads a closed model. It is of interest only for what it says of the user's program.
+    fn read(&mut self, key: &Key, progress: &Progress<'_>) -> Result<(), Outdated> {
+        let Some((path, model)) = key.path().zip(self.models.get_mut(key)) else { return Ok(()) };
+        // To open a pipe would be to wait for its writer.
+        let file = path.is_file().then(|| File::open(path).ok()).flatten();
+        let compiler = model.document.compiler_mut();
+        let is_read =
+            file.is_some_and(|it| compiler.load(progress.tracking("reading", 0, it)).is_ok());
+        if !is_read {
+            Outdated::check(progress)?;
+            self.remove(key);
+            return Ok(());
+        }
+        let module = compiler.module();
+        if !module.errors.is_empty() {
+            // It may be half written, so what it last said stands.
+            model.task = None;
+        } else if module.locations.files().any(|it| self.workspace.locate(it, Some(path)).is_some())
+        {
+            model.schedule(Task::RunPasses, Duration::ZERO);
+        } else {
+            self.remove(key);
+        }
+        self.forget_oldest();
+        Ok(())
+    }
+
+    fn forget_oldest(&mut self) {
+        let is_idle = |it: &&mut Model| it.version.is_none() && it.task.is_none();
+        let mut closed: Vec<_> = self.models.values_mut().filter(is_idle).collect();
+        closed.sort_by_key(|model| std::cmp::Reverse(model.changed));
+        closed.into_iter().skip(MAX_KEPT - 1).for_each(Model::forget_text);
+    }
+
+    pub(super) fn remove(&mut self, key: &Key) {
+        self.publish_elsewhere(key, Vec::new());
+        self.models.remove(key);
+    }
+
+    fn find_errors(&mut self, key: &Key) -> Result<(), Outdated> {
+        let Some(model) = self.models.get_mut(key) else { return Ok(()) };
+        let is_small = model.is_small();
+        model.schedule(Task::RunPasses, if is_small { Duration::ZERO } else { PAUSE });
+        let errors = model.document.errors();
+        // With no error to show or to take back, the old remarks may as well stay for now.
+        if !is_small
+            && (std::mem::replace(&mut model.shows_errors, !errors.is_empty())
+                || model.shows_errors)
+        {
+            self.publish(key, errors);
+        }
+        Ok(())
+    }
+
+    fn run_passes(&mut self, key: &Key, observer: &dyn Observer) -> Result<(), Outdated> {
+        let Some(model) = self.models.get(key) else { return Ok(()) };
+        let locate = |file: &str| self.workspace.locate(file, key.path());
+        let mut notes = model.document.notes(self.verbosity, &locate, observer)?;
+        notes.in_model.splice(..0, model.document.errors());
+        self.finish(key, notes);
+        Ok(())
+    }
+
+    fn finish(&mut self, key: &Key, Notes { in_model, in_program }: Notes) {
+        if let Some(model) = self.models.get_mut(key) {
+            model.task = None;
+            model.shows_errors = in_model.iter().any(|it| it.level == Level::Error);
+        }
+        self.publish(key, in_model);
+        let elsewhere = self.said_elsewhere(key, in_program);
+        self.publish_elsewhere(key, elsewhere);
+    }
+}
+
+fn configure(model: &mut Model, path: &Path, configure: super::Configure) {
+    model.config_errors = match configure(path) {
+        Ok(settings) => {
+            model.document.compiler_mut().settings = settings;
+            Vec::new()
+        }
+        Err(errors) => errors,
+    };
+}

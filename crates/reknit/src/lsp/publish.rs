@@ -1,0 +1,138 @@
+//! Notes, as the protocol's diagnostics.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+};
+
+use gen_lsp_types::{
+    Code, Diagnostic, DiagnosticRelatedInformation, DiagnosticSeverity, Location, Message,
+    PublishDiagnosticsNotification, PublishDiagnosticsParams, Range, Uri,
+};
+use reknit_ide::{Level, Note, SourceLine, TextRange, wording::grouped};
+use serde_json::json;
+
+use super::{
+    Server,
+    models::Model,
+    places::{Key, line_range, uri_of},
+};
+
+impl Server {
+    /// Replaces all that the editor shows in a model, if that is open.
+    pub(super) fn publish(&self, key: &Key, notes: Vec<Note<TextRange>>) {
+        let Some(model) = self.models.get(key).filter(|it| it.version.is_some()) else { return };
+        let converted = |note: Note<TextRange>| {
+            let calls = note.ops.iter().skip(1).map(|&it| self.related(model, it, "called here"));
+            diagnostic(model, self.ruler(model).range(note.place), calls.collect(), note)
+        };
+        self.send_diagnostics(
+            model.uri.clone(),
+            model.version,
+            notes.into_iter().map(converted).collect(),
+        );
+    }
+
+    /// What a model says of the user's program and of its `reknit.toml`.
+    pub(super) fn said_elsewhere(
+        &self,
+        key: &Key,
+        notes: Vec<Note<SourceLine>>,
+    ) -> Vec<(PathBuf, Diagnostic)> {
+        let Some(model) = self.models.get(key) else { return Vec::new() };
+        let mut texts = BTreeMap::new();
+        let mut range = |path: &Path, line: usize| {
+            let read = || String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+            line_range(texts.entry(path.to_owned()).or_insert_with(read), line, self.encoding)
+        };
+        let mut said = Vec::new();
+        for note in notes {
+            let SourceLine { path, frame } = note.place.clone();
+            let op = note.ops.last().map(|&it| self.related(model, it, "in the model"));
+            let range = range(&path, frame.line as usize);
+            said.push((path, diagnostic(model, range, Vec::from_iter(op), note)));
+        }
+        for error in &model.config_errors {
+            let Some(path) = error.file.as_ref().map(PathBuf::from) else { continue };
+            let range = range(&path, error.place.as_ref().map_or(1, |it| it.position.line));
+            let message = error.message.clone();
+            let note =
+                Note { level: Level::Error, rule: None, message, place: (), ops: Vec::new() };
+            said.push((path, diagnostic(model, range, Vec::new(), note)));
+        }
+        said
+    }
+
+    pub(super) fn publish_elsewhere(&mut self, key: &Key, said: Vec<(PathBuf, Diagnostic)>) {
+        let Some(model) = self.models.get_mut(key) else { return };
+        let old = std::mem::replace(&mut model.elsewhere, said);
+        let paths: BTreeSet<_> =
+            old.iter().chain(&model.elsewhere).map(|it| it.0.clone()).collect();
+        paths.iter().for_each(|path| self.publish_file(path));
+    }
+
+    /// Gathers what all models say of a file. Two exports of one program say much the same.
+    pub(super) fn publish_file(&self, path: &Path) {
+        let said =
+            self.models.values().flat_map(|model| &model.elsewhere).filter(|it| it.0 == path);
+        let distinct = grouped(said.map(|it| &it.1), |it| (it.range, &it.code, &it.message));
+        let (uri, version) = match self.other_files.get(&Key::File(path.to_owned())) {
+            Some((uri, version)) => (uri.clone(), Some(*version)),
+            None => (uri_of(path), None),
+        };
+        self.send_diagnostics(
+            uri,
+            version,
+            distinct.into_iter().map(|(it, _)| it.clone()).collect(),
+        );
+    }
+
+    pub(super) fn send_diagnostics(
+        &self,
+        uri: Uri,
+        version: Option<i32>,
+        diagnostics: Vec<Diagnostic>,
+    ) {
+        self.notify::<PublishDiagnosticsNotification>(PublishDiagnosticsParams {
+            uri,
+            version,
+            diagnostics,
+        });
+    }
+
+    fn related(
+        &self,
+        model: &Model,
+        range: TextRange,
+        message: &str,
+    ) -> DiagnosticRelatedInformation {
+        let location = Location { uri: model.uri.clone(), range: self.ruler(model).range(range) };
+        DiagnosticRelatedInformation { location, message: message.to_owned() }
+    }
+}
+
+fn diagnostic<Place>(
+    model: &Model,
+    range: Range,
+    related: Vec<DiagnosticRelatedInformation>,
+    note: Note<Place>,
+) -> Diagnostic {
+    let severity = match note.level {
+        Level::Error => DiagnosticSeverity::Error,
+        Level::Warning => DiagnosticSeverity::Warning,
+        Level::Blocked => DiagnosticSeverity::Information,
+        Level::Fired => DiagnosticSeverity::Hint,
+    };
+    Diagnostic {
+        range,
+        severity: Some(severity),
+        // A code action on a line of Python must know which model to disable the rule for.
+        data: note.rule.as_ref().map(|_| json!({"model": model.uri})),
+        code: note.rule.map(Code::String),
+        source: Some("reknit".to_owned()),
+        message: Message::String(note.message),
+        related_information: Some(related).filter(|it| !it.is_empty()),
+        ..Diagnostic::default()
+    }
+}

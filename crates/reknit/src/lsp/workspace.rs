@@ -1,0 +1,108 @@
+//! The user's folders: which files are their own, and when a script exports a model into them.
+//!
+//! The server watches by itself, since editors leave out ignored files, as exports mostly are.
+
+use std::{
+    collections::VecDeque,
+    fs,
+    path::{Component, Path, PathBuf},
+    sync::mpsc::Sender,
+    time::Duration,
+};
+
+use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+
+use super::inbox::Event;
+use crate::{config, saves};
+
+/// The system allows only so many watches, and the nearest folders are the likeliest.
+const MAX_FOLDERS: usize = 2000;
+const LIBRARIES: &[&str] = &["site-packages", "dist-packages", "node_modules"];
+
+pub(super) struct Workspace {
+    pub(super) roots: Vec<PathBuf>,
+    /// None if the system has no watch to spare.
+    watcher: Option<RecommendedWatcher>,
+}
+
+pub(super) fn is_model(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case("mlir"))
+}
+
+impl Workspace {
+    pub(super) fn new(events: Sender<Event>) -> Workspace {
+        let forward = move |event: notify::Result<notify::Event>| {
+            let Ok(event) = event else { return };
+            let delay = match saves::state_after(event.kind) {
+                Some(saves::State::Saved) => Duration::ZERO,
+                Some(saves::State::Stirring) => saves::QUIET,
+                _ => return,
+            };
+            let matters =
+                |it: &PathBuf| is_model(it) || it.ends_with(config::FILE_NAME) || !it.is_file();
+            event
+                .paths
+                .into_iter()
+                .filter(matters)
+                .for_each(|it| _ = events.send(Event::File(it, delay)));
+        };
+        let watcher = RecommendedWatcher::new(forward, saves::watcher_config()).ok();
+        Workspace { roots: Vec::new(), watcher }
+    }
+
+    pub(super) fn watch(&mut self, folder: &Path) {
+        self.watcher.iter_mut().for_each(|it| _ = it.watch(folder, RecursiveMode::NonRecursive));
+    }
+
+    /// Watches `folder` and the user's own folders within it. Gives their models, the newest first.
+    pub(super) fn explore(&mut self, folder: &Path) -> Vec<PathBuf> {
+        let (mut pending, mut models) = (VecDeque::from([folder.to_owned()]), Vec::new());
+        for _ in 0..MAX_FOLDERS {
+            let Some(folder) = pending.pop_front() else { break };
+            self.watch(&folder);
+            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+                match entry.path() {
+                    path if entry.file_type().is_ok_and(|it| it.is_dir()) => {
+                        pending.extend(is_own_folder(&path).then_some(path))
+                    }
+                    path => models.extend(is_model(&path).then_some(path)),
+                }
+            }
+        }
+        models.sort_by_cached_key(|it| {
+            std::cmp::Reverse(it.metadata().and_then(|it| it.modified()).ok())
+        });
+        models
+    }
+
+    pub(super) fn holds(&self, path: &Path) -> bool {
+        self.roots.iter().any(|root| path.starts_with(root))
+    }
+
+    /// The file that a `loc` in `model` names, if it is one of the user's own.
+    pub(super) fn locate(&self, file: &str, model: Option<&Path>) -> Option<PathBuf> {
+        let beside = model.and_then(Path::parent);
+        let roots = || {
+            self.roots.iter().map(PathBuf::as_path).chain(beside.filter(|_| self.roots.is_empty()))
+        };
+        let bases = beside.into_iter().chain(roots());
+        let real =
+            bases.map(|base| base.join(file)).find(|it| it.is_file())?.canonicalize().ok()?;
+        // The editor knows the file by the root as it spelt that, links and all.
+        roots().find_map(|root| {
+            let within = real.strip_prefix(root.canonicalize().ok()?).ok()?;
+            let is_library =
+                |it: Component<'_>| LIBRARIES.iter().any(|name| it.as_os_str() == *name);
+            (!within.components().any(is_library) && !is_model(within)).then(|| root.join(within))
+        })
+    }
+}
+
+/// Not a hidden folder, a library, a virtual environment or a cache.
+pub(super) fn is_own_folder(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    !name.starts_with(['.'])
+        && name != "__pycache__"
+        && !LIBRARIES.contains(&&*name)
+        && ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"].iter().all(|sign| !path.join(sign).exists())
+}

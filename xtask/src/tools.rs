@@ -1,0 +1,49 @@
+//! What the tasks need besides Rust, installed on first use.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use xshell::{PushDir, Shell, cmd};
+
+/// Makes sure of a program, by Debian's package of it if need be.
+pub(crate) fn program(sh: &Shell, name: &str, package: &str) -> Result<()> {
+    if cmd!(sh, "{name} --version").quiet().output().is_ok() {
+        return Ok(());
+    }
+    let is_root = cmd!(sh, "id -u").read().is_ok_and(|id| id == "0");
+    let runner = if is_root { "env" } else { "sudo" };
+    cmd!(sh, "{runner} apt-get update -qq")
+        .run()
+        .and_then(|()| cmd!(sh, "{runner} apt-get install -y -qq {package}").run())
+        .with_context(|| format!("this needs `{name}`: please install {package}"))
+}
+
+/// Enters a folder of JavaScript, whose packages are installed again only when they change.
+pub(crate) fn node_packages<'a>(sh: &'a Shell, folder: &str) -> Result<PushDir<'a>> {
+    const INSTALLED: &str = "node_modules/.installed";
+    program(sh, "npm", "npm")?;
+    let folder = sh.push_dir(folder);
+    let wanted = sh.read_file("package-lock.json")?;
+    if sh.read_file(INSTALLED).ok().as_ref() != Some(&wanted) {
+        cmd!(sh, "npm ci --silent --no-audit --no-fund").run()?;
+        sh.write_file(INSTALLED, wanted)?;
+    }
+    Ok(folder)
+}
+
+/// A virtual environment with the requirements, made again only when they change.
+pub(crate) fn python(sh: &Shell) -> Result<PathBuf> {
+    const REQUIREMENTS: &str = "xtask/requirements.txt";
+    let venv = sh.current_dir().canonicalize()?.join("target/litert");
+    let python = venv.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" });
+    let (wanted, installed) = (sh.read_file(REQUIREMENTS)?, venv.join("requirements.txt"));
+    if sh.read_file(&installed).ok().as_ref() != Some(&wanted) {
+        cmd!(sh, "python3 -m venv --clear {venv}")
+            .run()
+            .context("the tests need Python 3.11 or later, with `venv`")?;
+        cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check -r {REQUIREMENTS}")
+            .run()?;
+        sh.write_file(installed, wanted)?;
+    }
+    Ok(python)
+}
