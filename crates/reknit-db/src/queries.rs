@@ -273,6 +273,10 @@ impl Env for PassEnv<'_> {
         is_entry(self.db, Func::new(self.db, file, symbol.clone()))
     }
 
+    fn is_flatbuffer(&self) -> bool {
+        self.stage.file(self.db).flatbuffer(self.db).is_some()
+    }
+
     fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>> {
         body(self.db, self.stage.at(self.db, symbol, self.stage.done(self.db))).clone()
     }

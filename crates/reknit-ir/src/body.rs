@@ -122,6 +122,15 @@ impl Body {
         self.types.len()
     }
 
+    pub fn block_count(&self) -> usize {
+        self.blocks.len()
+    }
+
+    /// Takes the regions away from `op`, so that they outlive it.
+    pub fn take_regions(&mut self, op: OpId, is_taken: impl Fn(BlockId) -> bool) {
+        self.ops[op.index()].regions.retain(|region| !is_taken(*region));
+    }
+
     pub fn arguments(&self, block: BlockId) -> &[Value] {
         &self.blocks[block.index()].arguments
     }

@@ -45,6 +45,13 @@ impl Cx<'_> {
         self.i32s(&[dims.len()], dims.iter().map(|&it| it as i64))
     }
 
+    /// Sizes for a kernel that also takes them in 64 bits, as LiteRT's converter writes them.
+    pub fn extents(&self, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Value {
+        let dtype = if self.is_verbatim { DType::I64 } else { DType::I32 };
+        let values = values.into_iter().map(i128::from).collect();
+        self.build_constant(Tensor::from_ints(dtype, shape, values))
+    }
+
     /// A scalar of the element type of `like`.
     pub fn scalar(&self, like: Value, value: f64) -> Attempt<Value> {
         Ok(self.build_constant(Tensor::splat(self.dtype(like)?, &[], value)))
@@ -126,7 +133,7 @@ impl Cx<'_> {
         if axes.is_empty() {
             return Ok(input);
         }
-        let ty = self.ty(input).with_shape(&shape::reduced(&self.shape(input)?, axes, keep_dims));
+        let ty = self.ty(input).with_shape(&shape::reduced(&self.sizes(input)?, axes, keep_dims));
         let op = Op::new(kind, [input, self.dims(axes)], Attrs::default());
         Ok(self.build(op.with_attr("keep_dims", keep_dims), ty))
     }
@@ -166,11 +173,13 @@ impl Cx<'_> {
             return self.reshape(input, shape);
         }
         let ty = rearranged(&self.ty(input), shape, |_| None)?;
-        Ok(self.build(tfl::BroadcastTo { input, shape: self.dims(shape) }, ty))
+        let shape = self.extents(&[shape.len()], shape.iter().map(|&it| it as i64));
+        Ok(self.build(tfl::BroadcastTo { input, shape }, ty))
     }
 
+    /// A dynamic size stands for the rest of its axis.
     pub fn slice(&self, input: Value, starts: &[usize], sizes: &[usize]) -> Attempt<Value> {
-        if *self.shape(input)? == *sizes {
+        if *self.sizes(input)? == *sizes && starts.iter().all(|&start| start == 0) {
             return Ok(input);
         }
         let ty = rearranged(&self.ty(input), sizes, |_| None)?;
@@ -190,23 +199,23 @@ impl Cx<'_> {
         for (axis, edge) in edges.iter().enumerate().filter(|(_, edge)| edge.interior > 0) {
             input = self.spread(input, axis, edge.interior, fill)?;
         }
-        let old = self.shape(input)?;
+        let old = self.sizes(input)?;
         let grown: Vec<Edge> = edges
             .iter()
             .map(|it| Edge { low: it.low.max(0), high: it.high.max(0), interior: 0 })
             .collect();
         let size = |edges: &[Edge]| -> Attempt<Dims> {
-            let sizes = edges
-                .iter()
-                .zip(&old)
-                .map(|(&edge, &size)| Edge { interior: 0, ..edge }.padded(size));
+            let sizes = edges.iter().zip(&old).map(|(&edge, &size)| match size {
+                shape::DYNAMIC => (edge.high >= 0).then_some(size),
+                _ => Edge { interior: 0, ..edge }.padded(size),
+            });
             sizes
                 .collect::<Option<_>>()
                 .ok_or_else(|| blocked!("the padding crops more than there is"))
         };
-        if size(&grown)? != old {
+        if grown.iter().any(|&edge| edge != Edge::default()) {
             let padding =
-                self.i32s(&[old.len(), 2], grown.iter().flat_map(|edge| [edge.low, edge.high]));
+                self.extents(&[old.len(), 2], grown.iter().flat_map(|edge| [edge.low, edge.high]));
             let ty = rearranged(&self.ty(input), &size(&grown)?, |_| None)?;
             input = match fill.filter(|&fill| self.splat(fill).ok() != Some(0.0)) {
                 Some(constant_values) => {

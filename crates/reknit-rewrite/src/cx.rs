@@ -1,9 +1,9 @@
 //! What a rule sees: the body, read-only, and a draft of the ops that it would add.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, ops::Range};
 
 use reknit_ir::{
-    Attr, Body, Constant, DefUse, IntoOp, Op, OpId, OpKind, OpView, Type, Value, Values,
+    Attr, BlockId, Body, Constant, DefUse, IntoOp, Op, OpId, OpKind, OpView, Type, Value, Values,
     are_compatible, func, stablehlo, tfl,
 };
 use reknit_tensor::Dims;
@@ -33,6 +33,14 @@ pub(crate) struct Draft {
     /// One entry for each result, whose id continues those of the body. An op with several lists
     /// them, and is followed by placeholders that use its first.
     pub(crate) ops: Vec<(Op, Type)>,
+    /// The new regions, whose ids continue those of the body.
+    pub(crate) blocks: Vec<DraftBlock>,
+}
+
+/// A run of a draft's entries: placeholders for the arguments, the ops, and a terminator.
+pub(crate) struct DraftBlock {
+    pub(crate) arguments: Range<usize>,
+    pub(crate) terminator: usize,
 }
 
 pub struct Cx<'a> {
@@ -40,6 +48,7 @@ pub struct Cx<'a> {
     pub(crate) uses: &'a DefUse,
     pub(crate) env: &'a dyn Env,
     pub(crate) draft: RefCell<Draft>,
+    pub(crate) is_verbatim: bool,
 }
 
 impl<'a> Cx<'a> {
@@ -50,6 +59,16 @@ impl<'a> Cx<'a> {
     /// The options of the pass that runs the rule.
     pub fn options(&self) -> &'a Options {
         self.env.options()
+    }
+
+    /// See [`crate::Pass::is_verbatim`].
+    pub fn is_verbatim(&self) -> bool {
+        self.is_verbatim
+    }
+
+    /// See [`Env::is_flatbuffer`].
+    pub fn is_flatbuffer(&self) -> bool {
+        self.env.is_flatbuffer()
     }
 
     pub fn op<V: OpView>(&self, id: OpId) -> Attempt<Match<V>> {
@@ -115,7 +134,28 @@ impl<'a> Cx<'a> {
     /// Builds an op with one result, or the constant that it folds to.
     pub fn build(&self, op: impl IntoOp, ty: Type) -> Value {
         let op = op.into_op();
+        if self.is_verbatim {
+            return self.add(op, ty);
+        }
         self.fold(&op, &ty, Eagerness::Usual).unwrap_or_else(|_| self.add(op, ty))
+    }
+
+    /// Builds a region, for an op that [`Cx::build_all`] builds later. That op may also take over
+    /// regions of the matched op. If it is a builtin one, they then end in `tfl.yield`.
+    pub fn build_region(
+        &self,
+        arguments: &[Type],
+        results: impl FnOnce(&[Value]) -> Attempt<Values>,
+    ) -> Attempt<BlockId> {
+        let ending = |values| tfl::Yield { values }.into_op();
+        let first = self.draft.borrow().ops.len();
+        let values: Values =
+            arguments.iter().map(|ty| self.add(ending(Values::new()), ty.clone())).collect();
+        self.add(ending(results(&values)?), Type::None);
+        let draft = &mut *self.draft.borrow_mut();
+        let (arguments, terminator) = (first..first + values.len(), draft.ops.len() - 1);
+        draft.blocks.push(DraftBlock { arguments, terminator });
+        Ok(BlockId::new(self.body.block_count() + draft.blocks.len() - 1))
     }
 
     /// Builds an op with several results.

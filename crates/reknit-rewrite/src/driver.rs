@@ -2,17 +2,19 @@
 
 use std::cell::RefCell;
 
-use reknit_ir::{Attrs, Body, Op, OpId, OpKind, Traits, Type, Value, Values, tfl};
+use reknit_ir::{Attrs, BlockId, Body, Op, OpId, OpKind, Traits, Type, Value, Values, tfl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::{
-    Blocked, Cx, Eagerness, Editor, Env, Match, Miss, Replacement, Rewrite, Rule, RuleName,
+    Blocked, Cx, Eagerness, Editor, Env, Match, Miss, Pass, Replacement, Rewrite, Rule, RuleName,
     cx::Draft, guard, replace, rules,
 };
 
 /// Rules that undo each other would never stop; sound ones need a few steps for each op.
 const MAX_STEPS_PER_OP: usize = 200;
+
+type Types = SmallVec<[Type; 1]>;
 
 pub(crate) static FOLD: &[Rule] = rules![fold_constants];
 
@@ -22,18 +24,14 @@ fn fold_constants(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     replace(cx.fold(&op, &cx.ty(op.result), Eagerness::Usual)?)
 }
 
-pub(crate) fn run(
-    editor: &mut Editor<'_>,
-    folding: &'static [Rule],
-    rules: &'static [&'static [Rule]],
-    env: &dyn Env,
-) {
+pub(crate) fn run(editor: &mut Editor<'_>, pass: &Pass, env: &dyn Env) {
     let max_steps = MAX_STEPS_PER_OP * editor.body().op_count();
     let mut driver = Driver {
         editor,
         env,
-        folding,
-        rules,
+        folding: pass.folding(),
+        is_verbatim: pass.is_verbatim,
+        rules: &[],
         rules_by_kind: FxHashMap::default(),
         constants: FxHashMap::default(),
         worklist: Vec::new(),
@@ -41,21 +39,13 @@ pub(crate) fn run(
     };
     driver.editor.erase_dead_ops();
     driver.gather_constants();
-    loop {
-        let steps = driver.editor.lineage.steps.len();
-        // Only what is still blocked at the fixed point is worth telling.
-        driver.editor.lineage.blocked.clear();
-        driver.editor.body().walk(Body::ENTRY).into_iter().rev().for_each(|op| driver.push(op));
-        while let Some(op) = driver.worklist.pop() {
-            driver.is_listed[op.index()] = false;
-            driver.visit(op);
-            if driver.editor.lineage.steps.len() > max_steps {
-                return driver.report_cycle();
-            }
-        }
-        if driver.editor.lineage.steps.len() == steps {
-            return;
-        }
+    if !pass.phases().iter().all(|rules| driver.settle(rules, max_steps)) {
+        return driver.report_cycle();
+    }
+    if pass.phases().len() > 1 {
+        let mut blocked = std::mem::take(&mut editor.lineage.blocked);
+        blocked.retain(|it| editor.is_live(it.op));
+        editor.lineage.blocked = blocked;
     }
 }
 
@@ -68,6 +58,7 @@ struct Driver<'e, 'a> {
     editor: &'e mut Editor<'a>,
     env: &'e dyn Env,
     folding: &'static [Rule],
+    is_verbatim: bool,
     rules: &'static [&'static [Rule]],
     rules_by_kind: FxHashMap<OpKind, SmallVec<[&'static Rule; 12]>>,
     /// Each distinct constant is made once, at the top of the function.
@@ -78,6 +69,29 @@ struct Driver<'e, 'a> {
 }
 
 impl Driver<'_, '_> {
+    /// Applies `rules` until none fires, and tells whether it came to that.
+    fn settle(&mut self, rules: &'static [&'static [Rule]], max_steps: usize) -> bool {
+        self.rules = rules;
+        self.rules_by_kind.clear();
+        let blocked_before = self.editor.lineage.blocked.len();
+        loop {
+            let steps = self.editor.lineage.steps.len();
+            // Only what is still blocked at the fixed point is worth telling.
+            self.editor.lineage.blocked.truncate(blocked_before);
+            self.editor.body().walk(Body::ENTRY).into_iter().rev().for_each(|op| self.push(op));
+            while let Some(op) = self.worklist.pop() {
+                self.is_listed[op.index()] = false;
+                self.visit(op);
+                if self.editor.lineage.steps.len() > max_steps {
+                    return false;
+                }
+            }
+            if self.editor.lineage.steps.len() == steps {
+                return true;
+            }
+        }
+    }
+
     /// Merges equal constants, and hoists them to the top of the function.
     fn gather_constants(&mut self) {
         let body = self.editor.body();
@@ -123,7 +137,8 @@ impl Driver<'_, '_> {
         let may_fold = !op.kind.is(Traits::CONSTANT) && op.operands.iter().all(is_constant);
         let mut blocked = Vec::new();
         for rule in self.folding.iter().filter(|_| may_fold).chain(rules.iter().copied()) {
-            let cx = Cx { body, uses, env: self.env, draft: RefCell::default() };
+            let (env, is_verbatim) = (self.env, self.is_verbatim);
+            let cx = Cx { body, uses, env, draft: RefCell::default(), is_verbatim };
             let reason = match (rule.apply)(&cx, id) {
                 Ok(Replacement(values)) if values.iter().any(|&it| cx.is_result_of(it, op)) => {
                     continue;
@@ -148,33 +163,54 @@ impl Driver<'_, '_> {
 
     /// Adds the ops of `draft` that `values` need before `root`, and replaces `root`.
     fn commit(&mut self, rule: RuleName, root: OpId, draft: Draft, mut values: Values) {
-        let first_built = self.editor.body().value_count();
+        let body = self.editor.body();
+        let (first_built, first_block) = (body.value_count(), body.block_count());
         let built = |value: Value| value.index().checked_sub(first_built);
-        let mut is_needed = vec![false; draft.ops.len()];
+        let built_block = |block: BlockId| block.index().checked_sub(first_block);
+        let Draft { ops, blocks } = draft;
+        let mut is_needed = vec![false; ops.len()];
         values.iter().filter_map(|&value| built(value)).for_each(|at| is_needed[at] = true);
-        for (at, (op, _)) in draft.ops.iter().enumerate().rev() {
+        for (at, (op, _)) in ops.iter().enumerate().rev() {
             if is_needed[at] {
-                op.operands
-                    .iter()
-                    .filter_map(|&value| built(value))
-                    .for_each(|at| is_needed[at] = true);
+                let operands = op.operands.iter().filter_map(|&value| built(value));
+                let regions = op.regions.iter().filter_map(|&block| built_block(block));
+                let needs = operands.chain(regions.map(|at| blocks[at].terminator));
+                needs.for_each(|at| is_needed[at] = true);
             }
         }
 
         self.editor.begin(rule, [root]);
-        let (mut placed, mut new_ops) = (Values::new(), SmallVec::<[OpId; 8]>::new());
+        let mut placed = Values::from_elem(Value::new(0), ops.len());
+        let mut new_blocks = vec![Body::ENTRY; blocks.len()];
+        for (block, new) in blocks.iter().zip(&mut new_blocks) {
+            if is_needed[block.terminator] {
+                let arguments = block.arguments.clone();
+                *new = self.editor.add_block(ops[arguments.clone()].iter().map(|it| it.1.clone()));
+                placed[arguments.clone()].copy_from_slice(self.editor.body().arguments(*new));
+                is_needed[arguments].fill(false);
+            }
+        }
         let place = |placed: &Values, value: &mut Value| {
             *value = built(*value).map_or(*value, |at| placed[at])
         };
-        let mut ops = draft.ops.into_iter().zip(is_needed);
-        while let Some(((mut op, ty), is_needed)) = ops.next() {
+        let mut new_ops = SmallVec::<[OpId; 8]>::new();
+        let mut ops = ops.into_iter().enumerate();
+        while let Some((at, (mut op, ty))) = ops.next() {
+            let more = ops.by_ref().take(op.results.len().max(1) - 1).map(|(_, (_, ty))| ty);
+            let types: Types = [ty].into_iter().chain(more).collect();
+            if !is_needed[at] {
+                continue;
+            }
             op.operands.iter_mut().for_each(|operand| place(&placed, operand));
-            let results = op.results.len().max(1);
-            let more = ops.by_ref().take(results - 1).map(|((_, ty), _)| ty).collect();
-            let id = is_needed.then(|| self.insert(root, op, ty, more));
-            let result = |at| id.map_or(Value::new(0), |id| self.editor.body()[id].results[at]);
-            placed.extend((0..results).map(result));
-            new_ops.extend(id);
+            for region in &mut op.regions {
+                *region = built_block(*region).map_or(*region, |at| new_blocks[at]);
+            }
+            // An inner region is finished first, so it is the first to cover its ops.
+            let block = blocks.iter().position(|it| (it.arguments.end..=it.terminator).contains(&at));
+            let id = self.insert(root, block.map(|at| new_blocks[at]), op, types);
+            let results = &self.editor.body()[id].results;
+            placed[at..at + results.len()].copy_from_slice(results);
+            new_ops.push(id);
         }
         values.iter_mut().for_each(|value| place(&placed, value));
 
@@ -184,7 +220,8 @@ impl Driver<'_, '_> {
         }
         let inputs = self.inputs(root);
         self.editor.replace(root, &values);
-        let erased = self.release(inputs.into_iter().chain(values).collect());
+        let unused = values.into_iter().filter(|_| !self.is_verbatim);
+        let erased = self.release(inputs.into_iter().chain(unused).collect());
         self.editor.end(erased);
         new_ops.iter().for_each(|&op| self.hoist(op));
         new_ops.into_iter().rev().for_each(|op| self.push(op));
@@ -195,14 +232,26 @@ impl Driver<'_, '_> {
         let body = self.editor.body();
         let is_in_place = body.block_of(op) == Some(Body::ENTRY)
             && body.previous(op).is_none_or(|it| is_hoisted(body[it].kind));
-        if is_hoisted(body[op].kind) && self.editor.is_live(op) && !is_in_place {
+        if self.hoists(body[op].kind) && self.editor.is_live(op) && !is_in_place {
             self.editor.move_before(op, self.top());
         }
     }
 
-    fn insert(&mut self, before: OpId, op: Op, ty: Type, more: Vec<Type>) -> OpId {
-        if !is_hoisted(op.kind) {
-            let id = self.editor.insert(before, op, [ty].into_iter().chain(more));
+    fn hoists(&self, kind: OpKind) -> bool {
+        is_hoisted(kind) && !self.is_verbatim
+    }
+
+    /// Puts `op` at the end of `block`, if it belongs to a new region, or else before `root`.
+    fn insert(&mut self, root: OpId, block: Option<BlockId>, op: Op, mut types: Types) -> OpId {
+        if !self.hoists(op.kind) {
+            types.retain(|_| !op.kind.is(Traits::TERMINATOR));
+            let id = match block {
+                Some(block) => self.editor.append(block, op, types.into_vec()),
+                None => self.editor.insert(root, op, types),
+            };
+            if !self.editor.body()[id].regions.is_empty() {
+                self.editor.hand_over_regions(root, id);
+            }
             debug_assert_eq!(
                 reknit_ir::verify_op(self.editor.body(), &self.editor.body()[id]),
                 Ok(()),
@@ -211,13 +260,13 @@ impl Driver<'_, '_> {
             );
             return id;
         }
-        let key = (op.kind, op.attrs.clone(), ty.clone());
+        let key = (op.kind, op.attrs.clone(), types[0].clone());
         self.constants
             .get(&key)
             .copied()
             .filter(|&known| self.editor.is_live(known))
             .unwrap_or_else(|| {
-                let id = self.editor.insert(before, op, [ty]);
+                let id = self.editor.insert(root, op, types);
                 self.constants.insert(key, id);
                 id
             })
@@ -237,7 +286,8 @@ impl Driver<'_, '_> {
                 (&[user], _) => self.push(user),
                 (&[], Some(def)) => {
                     let inputs = self.inputs(def);
-                    if self.editor.erase_if_dead(def) {
+                    let stays = self.is_verbatim && inputs.is_empty();
+                    if !stays && self.editor.erase_if_dead(def) {
                         erased.push(def);
                         values.extend(inputs);
                     }

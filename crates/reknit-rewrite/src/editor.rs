@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use reknit_ir::{BlockId, Body, Copier, DefUse, Op, OpId, Symbol, Type, Value, Values};
+use reknit_ir::{BlockId, Body, Copier, DefUse, IntoOp, Op, OpId, Symbol, Type, Value, Values, tfl};
 
 use crate::{Limits, Lineage, Made, Outcome, Outlined, RuleName, Step};
 
@@ -96,6 +96,32 @@ impl<'a> Editor<'a> {
         self.move_before(id, anchor);
         self.note_made(id, None);
         id
+    }
+
+    /// Adds a block that is no op's region yet.
+    pub(crate) fn add_block(&mut self, arguments: impl IntoIterator<Item = Type>) -> BlockId {
+        self.body.to_mut().add_block(arguments)
+    }
+
+    /// Adds `op` to the end of `block`, with new results of these types.
+    pub(crate) fn append(&mut self, block: BlockId, op: Op, results: Vec<Type>) -> OpId {
+        let id = self.body.to_mut().append(block, op, results);
+        self.note_made(id, None);
+        id
+    }
+
+    /// Takes the regions that the op `to` has too away from `from`.
+    pub(crate) fn hand_over_regions(&mut self, from: OpId, to: OpId) {
+        let Op { kind, regions, .. } = self.body[to].clone();
+        self.body.to_mut().take_regions(from, |region| regions.contains(&region));
+        for region in regions.into_iter().filter(|_| kind.builtin.is_some()) {
+            let old = self.body.terminator(region);
+            if let Some(old) = old.filter(|&it| self.body[it].kind != tfl::Yield::KIND) {
+                let values = self.body[old].operands.clone();
+                self.insert(old, tfl::Yield { values }.into_op(), []);
+                self.erase(old);
+            }
+        }
     }
 
     /// Gives `value` another type. Its op and its users must be made to agree.

@@ -5,7 +5,7 @@ use reknit_ir::{
     interfaces::{Binary, Unary},
     tfl,
 };
-use reknit_tensor::{BinaryFn, DType, Dims, UnaryFn, shape};
+use reknit_tensor::{BinaryFn, DType, Dims, Tensor, UnaryFn, shape};
 
 use crate::{Attempt, Cx, Match, Miss, Property, guard, require};
 
@@ -15,6 +15,12 @@ const MAX_INTS: usize = 128;
 impl Cx<'_> {
     pub fn rank(&self, value: Value) -> Attempt<usize> {
         self.ty(value).shape().map(<[_]>::len).ok_or(Miss::NoMatch)
+    }
+
+    /// The shape of `value`, in which sizes may be dynamic.
+    pub fn sizes(&self, value: Value) -> Attempt<Dims> {
+        let ty = self.ty(value);
+        ty.shape().map(Dims::from).ok_or_else(|| crate::blocked!("the rank of `{ty}` is not known"))
     }
 
     /// The element type, which is not a quantized one.
@@ -73,8 +79,13 @@ impl Cx<'_> {
     pub fn ints(&self, value: Value) -> Attempt<Vec<i64>> {
         let constant = self.constant(value)?;
         guard!(!constant.dtype().is_float() && constant.count() <= MAX_INTS);
-        let tensor = constant.literal().cloned().or_else(|| self.env.value(&constant));
-        Ok(tensor.ok_or(Miss::NoMatch)?.to_ints().into_iter().map(|it| it as i64).collect())
+        Ok(self.tensor(value)?.to_ints().into_iter().map(|it| it as i64).collect())
+    }
+
+    /// The elements of a constant. The pass then runs again whenever one of them changes.
+    pub fn tensor(&self, value: Value) -> Attempt<Tensor> {
+        let constant = self.constant(value)?;
+        constant.literal().cloned().or_else(|| self.env.value(&constant)).ok_or(Miss::NoMatch)
     }
 
     /// The distinct axes of `of` that the constant `axes` names.

@@ -57,6 +57,9 @@ pub trait Env {
     /// Whether only the user calls this function, so that its arguments are the model's inputs.
     fn is_entry(&self) -> bool;
 
+    /// Whether the model was read from a `.tflite` file, whose ops are known to have kernels.
+    fn is_flatbuffer(&self) -> bool;
+
     /// The body of a callee, after this same pass.
     fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>>;
 
@@ -77,6 +80,9 @@ pub struct Pass {
     pub quantizes: bool,
     /// Whether ops on constants are folded before any rule is tried on them.
     pub folds: bool,
+    /// Whether what rules build stays as it is, as in MLIR's dialect conversions: nothing folds,
+    /// and constants neither move, merge nor go when they are unused.
+    pub is_verbatim: bool,
     /// The names of the steps that a custom action takes.
     pub steps: &'static [RuleName],
 }
@@ -87,6 +93,8 @@ pub enum Action {
     Custom(fn(&mut Editor<'_>, &dyn Env)),
     /// A custom action, for what rules cannot express, and then rules.
     Both(fn(&mut Editor<'_>, &dyn Env), &'static [&'static [Rule]]),
+    /// A custom action, and then each set of rules until none of it fires.
+    Phases(fn(&mut Editor<'_>, &dyn Env), &'static [&'static [&'static [Rule]]]),
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -118,18 +126,17 @@ impl Pass {
         drops_unused_functions: false,
         quantizes: false,
         folds: true,
+        is_verbatim: false,
         steps: &[],
     };
 
     pub fn run(&self, body: &Arc<Body>, uses: &DefUse, env: &dyn Env) -> Outcome {
         let mut editor = Editor::new(body, uses, env.limits());
-        match self.action {
-            Action::Rules(rules) => driver::run(&mut editor, self.folding(), rules, env),
-            Action::Custom(run) => run(&mut editor, env),
-            Action::Both(run, rules) => {
-                run(&mut editor, env);
-                driver::run(&mut editor, self.folding(), rules, env);
-            }
+        if let Action::Custom(run) | Action::Both(run, _) | Action::Phases(run, _) = self.action {
+            run(&mut editor, env);
+        }
+        if !self.phases().is_empty() {
+            driver::run(&mut editor, self, env);
         }
         let outcome = editor.finish(body);
         debug_assert!(
@@ -152,16 +159,20 @@ impl Pass {
             .chain(self.steps.iter().copied())
     }
 
-    fn folding(&self) -> &'static [Rule] {
+    pub(crate) fn folding(&self) -> &'static [Rule] {
         if self.folds && !matches!(self.action, Action::Custom(_)) { driver::FOLD } else { &[] }
     }
 
-    pub fn rules(&self) -> impl Iterator<Item = &'static Rule> + use<> {
-        let lists = match self.action {
-            Action::Rules(lists) | Action::Both(_, lists) => lists,
+    pub(crate) fn phases(&self) -> &[&'static [&'static [Rule]]] {
+        match &self.action {
+            Action::Rules(lists) | Action::Both(_, lists) => std::slice::from_ref(lists),
+            Action::Phases(_, phases) => phases,
             Action::Custom(_) => &[],
-        };
-        lists.iter().copied().flatten()
+        }
+    }
+
+    pub fn rules(&self) -> impl Iterator<Item = &'static Rule> + use<> {
+        self.phases().concat().into_iter().flatten()
     }
 }
 
