@@ -281,6 +281,10 @@ impl Env for PassEnv<'_> {
         body(self.db, self.stage.at(self.db, symbol, self.stage.done(self.db))).clone()
     }
 
+    fn name(&self, symbol: &Symbol) -> SmolStr {
+        self.stage.at(self.db, symbol, self.stage.done(self.db)).function_name(self.db)
+    }
+
     fn outlined(&self, index: u32) -> Symbol {
         self.stage.child(self.db, index)
     }

@@ -9,6 +9,8 @@ mod optimize;
 mod prepare;
 mod quantize;
 mod registry;
+mod stablehlo;
+mod uniform;
 
 use reknit_rewrite::Pass;
 
@@ -20,9 +22,7 @@ pub static BUILD: &[&Pass] = &[
     &prepare::LOWER_COMPOSITES,
     &general::CANONICALIZE,
     &general::INLINE,
-    &prepare::REMOVE_BARRIERS,
-    &prepare::LOWER_QUANTIZE_CALLS,
-    &prepare::UNFUSE_BATCH_NORM,
+    &prepare::PREPARE,
     &legalize::LEGALIZE_HLO,
     &optimize::OPTIMIZE_BROADCASTS,
     &optimize::OPTIMIZE_MATMULS,
@@ -42,8 +42,7 @@ pub static BUILD: &[&Pass] = &[
 pub static READING: &[&Pass] = &[&prepare::BUILD_COMPOSITES];
 
 /// The passes whose blocked rules tell why an op did not become a builtin one.
-pub static CONVERSIONS: &[&Pass] =
-    &[&prepare::LOWER_QUANTIZE_CALLS, &prepare::UNFUSE_BATCH_NORM, &legalize::LEGALIZE_HLO];
+pub static CONVERSIONS: &[&Pass] = &[&prepare::PREPARE, &legalize::LEGALIZE_HLO];
 
 /// What rules are written with.
 mod prelude {

@@ -5,7 +5,7 @@ mod propagate;
 
 use reknit_rewrite::{Action, Pass};
 
-pub(crate) use self::fuse::quantize_bias;
+pub(crate) use self::fuse::{accumulator, activation_parameters, quantize_bias};
 use crate::optimize::MERGE_TRANSPOSES;
 
 pub(crate) static FUSE_QDQ: Pass = Pass {

@@ -2,7 +2,7 @@
 
 use reknit_rewrite::{Options, Pass, RuleName};
 
-use crate::{adapt, general, legalize, optimize, prepare, quantize};
+use crate::{adapt, general, legalize, optimize, prepare, quantize, stablehlo, uniform};
 
 /// Every pass that `opt` can run.
 pub static PASSES: &[&Pass] = &[
@@ -17,7 +17,21 @@ pub static PASSES: &[&Pass] = &[
     &prepare::LOWER_COMPOSITES,
     &prepare::LOWER_QUANTIZE_CALLS,
     &prepare::REMOVE_BARRIERS,
-    &prepare::UNFUSE_BATCH_NORM,
+    &prepare::DROP_ASSERTIONS,
+    &prepare::LOWER_TO_CUSTOM_OPS,
+    &prepare::PREPARE,
+    &prepare::READ_COMPOSITE_CALLS,
+    &stablehlo::COMMUTE_TRANSPOSES,
+    &stablehlo::FOLD_BROADCASTS,
+    &stablehlo::FUSE_CONVOLUTION,
+    &stablehlo::FUSE_MHLO_CONVOLUTION,
+    &stablehlo::OPTIMIZE_HLO,
+    &stablehlo::PREPARE_HLO,
+    &stablehlo::UNFOLD_SPLATS,
+    &stablehlo::UNFUSE_BATCH_NORM,
+    &stablehlo::UNFUSE_MHLO_BATCH_NORM,
+    &uniform::COMPOSE_TYPES,
+    &uniform::LEGALIZE_QUANTIZED,
     &legalize::LEGALIZE_HLO,
     &optimize::FOLD_RESHAPES,
     &optimize::FOLD_TRANSPOSES,

@@ -98,6 +98,11 @@ impl<'a> Cx<'a> {
         self.body.arguments(Body::ENTRY).contains(&value) && self.env.is_entry()
     }
 
+    /// See [`Env::name`].
+    pub fn function_name(&self, symbol: &reknit_ir::Symbol) -> reknit_ir::SmolStr {
+        self.env.name(symbol)
+    }
+
     pub fn ty(&self, value: Value) -> Type {
         match value.index().checked_sub(self.body.value_count()) {
             Some(built) => self.draft.borrow().ops[built].1.clone(),

@@ -206,7 +206,8 @@ impl Driver<'_, '_> {
                 *region = built_block(*region).map_or(*region, |at| new_blocks[at]);
             }
             // An inner region is finished first, so it is the first to cover its ops.
-            let block = blocks.iter().position(|it| (it.arguments.end..=it.terminator).contains(&at));
+            let block =
+                blocks.iter().position(|it| (it.arguments.end..=it.terminator).contains(&at));
             let id = self.insert(root, block.map(|at| new_blocks[at]), op, types);
             let results = &self.editor.body()[id].results;
             placed[at..at + results.len()].copy_from_slice(results);

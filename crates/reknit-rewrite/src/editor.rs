@@ -2,7 +2,9 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use reknit_ir::{BlockId, Body, Copier, DefUse, IntoOp, Op, OpId, Symbol, Type, Value, Values, tfl};
+use reknit_ir::{
+    BlockId, Body, Copier, DefUse, IntoOp, Op, OpId, Symbol, Type, Value, Values, tfl,
+};
 
 use crate::{Limits, Lineage, Made, Outcome, Outlined, RuleName, Step};
 

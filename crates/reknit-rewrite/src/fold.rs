@@ -58,7 +58,7 @@ pub(crate) fn fold(cx: &Cx<'_>, op: &Op, ty: &Type, eagerness: Eagerness) -> Att
     guard!(moves || !is_quantized || eagerness == Eagerness::Insistent);
     if !stays_splat {
         let is_repeat = op.kind.is(Traits::REPEATS) && eagerness == Eagerness::Usual;
-        let limit = match (is_repeat, dtype.is_float()) {
+        let limit = match (is_repeat, dtype.is_float() || is_quantized) {
             (false, _) => MAX_GROWN,
             (true, false) => MAX_REPEATED_INTS,
             (true, true) => 0,

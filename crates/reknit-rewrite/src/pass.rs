@@ -63,6 +63,9 @@ pub trait Env {
     /// The body of a callee, after this same pass.
     fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>>;
 
+    /// What the text calls a function. The pass then runs again whenever the file changes.
+    fn name(&self, symbol: &Symbol) -> SmolStr;
+
     /// The symbol of the `index`-th function that this run outlines.
     fn outlined(&self, index: u32) -> Symbol;
 }

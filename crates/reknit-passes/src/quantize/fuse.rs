@@ -10,7 +10,7 @@ use crate::prelude::*;
 pub(super) const RULES: &[Rule] = rules![fuse_quantized_layer, fuse_quantized_op];
 
 /// The scale and the zero point of a value that an 8-bit kernel can take or give.
-fn activation_parameters(ty: &Type) -> Attempt<(f64, i64)> {
+pub(crate) fn activation_parameters(ty: &Type) -> Attempt<(f64, i64)> {
     let quantization = ty.quantization().ok_or(NoMatch)?;
     require!(
         quantization.storage == DType::I8,
@@ -81,23 +81,34 @@ pub(crate) fn quantize_bias(
     };
     require!(cx.is_plain_constant(bias), "the bias is not a constant");
     let bias = cx.reshape(bias, &[count(&cx.shape(bias)?)])?;
-    let filter_scales = cx.build_constant(weights.scales.clone());
-    let scales = cx.binary(BinaryFn::Mul, filter_scales, cx.scalar(filter_scales, input_scale)?)?;
+    let accumulator = accumulator(cx, input_scale, weights)?;
+    let scales = cx.build_constant(accumulator.scales.clone());
     let steps = cx.binary(BinaryFn::Div, cx.cast(bias, DType::F64), scales)?;
     require!(
         cx.holds(steps, Property::FitsI32),
         "the bias is too large for the scales of the input and the weights"
     );
-    let qtype = cx.ty(bias).with_element(QuantType {
+    let qtype = cx.ty(bias).with_element(accumulator);
+    let quantize = reknit_ir::IntoOp::into_op(tfl::Quantize { input: bias, qtype: qtype.clone() });
+    cx.fold(&quantize, &qtype, Eagerness::Insistent)
+}
+
+/// The type in which a layer adds its products up, for a vector of its output channels.
+pub(crate) fn accumulator(
+    cx: &Cx<'_>,
+    input_scale: f64,
+    weights: &QuantType,
+) -> Attempt<QuantType> {
+    let filter_scales = cx.build_constant(weights.scales.clone());
+    let scales = cx.binary(BinaryFn::Mul, filter_scales, cx.scalar(filter_scales, input_scale)?)?;
+    Ok(QuantType {
         storage: DType::I32,
         expressed: weights.expressed,
         range: QuantType::full_range(DType::I32),
         axis: weights.axis.map(|_| 0),
         scales: cx.constant(scales)?,
         zero_points: Tensor::splat(DType::I64, weights.scales.shape(), 0.0).into(),
-    });
-    let quantize = reknit_ir::IntoOp::into_op(tfl::Quantize { input: bias, qtype: qtype.clone() });
-    cx.fold(&quantize, &qtype, Eagerness::Insistent)
+    })
 }
 
 /// The same for any other op with an 8-bit kernel.

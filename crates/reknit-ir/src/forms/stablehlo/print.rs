@@ -92,7 +92,7 @@ pub(super) fn convolution(printer: &mut Printer<'_>, op: &Op) -> Result {
         write!(printer, "{keyword} = ")?;
         match keyword {
             "pad" => write!(printer, "{:?}", list.chunks(2).collect::<Vec<_>>()),
-            "reverse" => {
+            "reverse" if printer.name_of(op.kind) == op.kind.name => {
                 write!(printer, "{:?}", list.iter().map(|&it| it != 0).collect::<Vec<_>>())
             }
             _ => write!(printer, "{list:?}"),
