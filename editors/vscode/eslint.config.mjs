@@ -1,7 +1,15 @@
+// It runs from the project's root, so that it also covers the script of the report page.
+import js from "@eslint/js";
+import { defineConfig } from "eslint/config";
 import tseslint from "typescript-eslint";
 
-export default tseslint.config({ ignores: ["out"] }, tseslint.configs.strict, {
-  files: ["src/**"],
-  extends: [tseslint.configs.strictTypeChecked],
-  languageOptions: { parserOptions: { projectService: true } },
-});
+export default defineConfig(
+  { ignores: ["**/out"] },
+  js.configs.recommended,
+  { files: ["crates/**"], languageOptions: { globals: { document: "readonly", window: "readonly" } } },
+  {
+    files: ["**/*.ts"],
+    extends: [tseslint.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+  },
+);

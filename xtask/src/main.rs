@@ -47,6 +47,7 @@ fn lint(sh: &Shell) -> Result<()> {
 fn test(sh: &Shell) -> Result<()> {
     let python = python(sh)?;
     program(sh, "nvim", "neovim")?;
+    program(sh, "chromium", "chromium")?;
     cmd!(sh, "cargo test --locked --workspace").env("REKNIT_PYTHON", python).run()?;
     vscode(sh)
 }

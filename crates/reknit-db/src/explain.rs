@@ -1,6 +1,7 @@
 //! What became of a model, or of one line of it.
 
 mod flow;
+mod graph;
 
 use std::collections::BTreeMap;
 
@@ -9,8 +10,11 @@ use reknit_rewrite::Blocked;
 use reknit_syntax::Position;
 use rustc_hash::FxHashMap;
 
-pub use self::flow::Firing;
 use self::flow::{Flow, Node, Reach};
+pub use self::{
+    flow::Firing,
+    graph::{Graph, GraphNode, Role},
+};
 use crate::{Compiler, Diagnostic, Observer, Outdated, Remark, export::Entry, trace::Tracer};
 
 /// Which ops of the text to tell about.
@@ -48,9 +52,8 @@ pub struct OutputOp {
 
 impl Compiler {
     /// It also works for a model that cannot be converted, but not for one with a syntax error.
-    pub fn explain(&self, subject: Subject<'_>) -> Result<Explanation, Vec<Diagnostic>> {
-        let survey = Survey::new(self, self.finished_entries()?);
-        Ok(survey.map(|survey| survey.explain(subject)).unwrap_or_default())
+    pub fn survey_whole(&self) -> Result<Survey<'_>, Vec<Diagnostic>> {
+        Survey::new(self, self.finished_entries()?).ok_or_else(Vec::new)
     }
 
     /// Runs the passes on each entry that has no error in it, if there is any.
@@ -96,7 +99,10 @@ impl<'db> Survey<'db> {
             written: written.collect(),
             became: self.outputs(&reach),
             fired: reach.firings.iter().filter_map(|firing| self.remark(firing)).collect(),
-            blocked: self.standing_remarks(|node| reach.nodes.contains(node)),
+            blocked: self
+                .standing_remarks(|node| reach.nodes.contains(node))
+                .map(|it| it.1)
+                .collect(),
         }
     }
 
@@ -122,7 +128,7 @@ impl<'db> Survey<'db> {
 
     /// Every rule that nearly fired at an op of the output.
     pub fn blocked(&self) -> Vec<Remark> {
-        self.standing_remarks(|_| true)
+        self.standing_remarks(|_| true).map(|(_, remark)| remark).collect()
     }
 
     fn ops_of<'a>(&'a self, subject: Subject<'a>) -> Vec<(&'a Function, OpId)> {
@@ -162,7 +168,10 @@ impl<'db> Survey<'db> {
     }
 
     /// A remark stands if its op lasted into the output, and no later pass tried the rule again.
-    fn standing_remarks(&self, is_wanted: impl Fn(&Node) -> bool) -> Vec<Remark> {
+    fn standing_remarks(
+        &self,
+        is_wanted: impl Fn(&Node) -> bool,
+    ) -> impl Iterator<Item = ((usize, OpId), Remark)> {
         let Survey { compiler, tracer, flow, .. } = self;
         let mut last_tried = FxHashMap::default();
         for (done, pass) in (1..).zip(&compiler.settings.passes) {
@@ -175,10 +184,9 @@ impl<'db> Survey<'db> {
                 standing.extend(outputs.map(|output| ((output, blocked.rule), (node, blocked))));
             }
         }
-        let remark = |(node, blocked): (Node, &Blocked)| {
-            compiler.remark(tracer, flow.place(node), blocked.rule, Some(blocked.reason.clone()))
-        };
-        standing.into_values().filter_map(remark).collect()
+        standing.into_iter().filter_map(|((output, rule), (node, Blocked { reason, .. }))| {
+            Some((output, compiler.remark(tracer, flow.place(node), rule, Some(reason.clone()))?))
+        })
     }
 }
 

@@ -266,12 +266,7 @@ impl Exporter<'_, '_> {
             let source = |op: OpId| {
                 let sources =
                     self.tracer.sources_of_output(&function.symbol, stage.done(self.db), op);
-                // The outermost call carries the layer's name; a callee is shared by many layers.
-                let name = sources
-                    .iter()
-                    .rev()
-                    .find_map(|it| self.tracer.module.locations.name(it.location));
-                (name, sources.first().map(|it| it.range))
+                (self.tracer.layer_name(&sources), sources.first().map(|it| it.range))
             };
             let (op_names, op_ranges) = (0..body.op_count()).map(OpId::new).map(source).unzip();
             reknit_tflite::Entry {

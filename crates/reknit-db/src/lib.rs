@@ -28,7 +28,7 @@ pub use crate::{
     database::PassRun,
     diagnostic::{Diagnostic, Place, Remark, Severity},
     diff::{Change, Difference, Snapshot},
-    explain::{Explanation, Firing, OutputOp, Subject, Survey, tensor_ops},
+    explain::{Explanation, Firing, Graph, GraphNode, OutputOp, Role, Subject, Survey, tensor_ops},
     export::{Format, Output},
     run::{Arrays, Call},
     verify::{Check, Verification},

@@ -97,7 +97,12 @@ impl<'db> Tracer<'db> {
         self.sources(symbol, done, outcome.map_or(op, |it| it.lineage.id_of_output(op)))
     }
 
-    /// The same for an op by its id while the last of those passes ran.
+    /// The outermost call carries the layer's name, since a callee is shared by many layers.
+    pub(crate) fn layer_name(&self, sources: &[OpSource]) -> Option<&'db str> {
+        sources.iter().rev().find_map(|it| self.module.locations.name(it.location))
+    }
+
+    /// The sources of an op by its id while the last of those passes ran.
     pub(crate) fn sources(&self, symbol: &Symbol, mut done: usize, mut op: OpId) -> Vec<OpSource> {
         let (history, mut sources) = (self.history(symbol), Vec::new());
         while let Some(Some(outcome)) = history.get(done) {

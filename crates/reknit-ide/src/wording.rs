@@ -70,4 +70,13 @@ pub(crate) fn briefly(became: &[OutputOp]) -> Option<String> {
     (!shown.is_empty()).then(|| shown.join(", "))
 }
 
+/// A layer's name without the Python modules of its classes, which PyTorch spells out at each level.
+pub fn layer(name: &str) -> String {
+    let short = |level| match str::rsplit_once(level, '.') {
+        Some((_, class)) if class.starts_with(char::is_uppercase) => class,
+        _ => level,
+    };
+    name.split('/').map(short).collect::<Vec<_>>().join("/")
+}
+
 pub const NOTHING: &str = "nothing: it was unused, changed no value, or cancelled out";

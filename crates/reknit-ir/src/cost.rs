@@ -1,8 +1,9 @@
-//! How much arithmetic an op takes.
+//! How much arithmetic and memory ops take.
 
 use reknit_tensor::shape;
+use rustc_hash::FxHashMap;
 
-use crate::{Attr, Body, DYNAMIC, Op, Type, Value, interfaces::Affine, tfl};
+use crate::{Attr, BlockId, Body, DYNAMIC, Op, Traits, Type, Value, interfaces::Affine, tfl};
 
 /// What LiteRT's converter charges for an `exp` and the arithmetic around it.
 const TRANSCENDENTAL: u64 = 64;
@@ -27,10 +28,12 @@ pub fn multiply_adds(body: &Body, op: &Op) -> Option<u64> {
 
 /// The same with every dynamic size, which is mostly the batch, taken as one.
 pub fn multiply_adds_per_item(body: &Body, op: &Op) -> Option<u64> {
-    let known = |ty: &Type| {
-        Some(ty.shape()?.iter().filter(|&&it| it != DYNAMIC).map(|&it| it as u64).product())
-    };
-    products(body, op, known)
+    products(body, op, elements_per_item)
+}
+
+fn elements_per_item(ty: &Type) -> Option<u64> {
+    let known = ty.shape()?.iter().filter(|&&it| it != DYNAMIC);
+    Some(known.fold(1, |count, &it| count.saturating_mul(it as u64)))
 }
 
 fn products(body: &Body, op: &Op, count: fn(&Type) -> Option<u64>) -> Option<u64> {
@@ -82,4 +85,35 @@ pub fn operations(body: &Body, op: &Op) -> Operations {
         ),
         None => Operations::Dynamic,
     }
+}
+
+/// The size of a tensor, with every dynamic size taken as one.
+pub fn bytes(ty: &Type) -> u64 {
+    let bits = ty.storage().map_or(0, |it| if it.bits() == 4 { 4 } else { 8 * it.size() as u64 });
+    elements_per_item(ty).unwrap_or(0).saturating_mul(bits).div_ceil(8)
+}
+
+/// The most bytes that are alive at once while `block` runs, if each tensor is freed after its last
+/// use. Constants, and the kernels' own scratch space, are not counted.
+pub fn peak_memory(body: &Body, block: BlockId) -> u64 {
+    let ops: Vec<&Op> = body.ops(block).map(|op| &body[op]).collect();
+    let mut last_use = FxHashMap::default();
+    for (at, op) in ops.iter().enumerate() {
+        let within = op.regions.iter().flat_map(|&region| body.walk(region));
+        let used = within.flat_map(|inner| &body[inner].operands).chain(&op.operands);
+        last_use.extend(used.map(|&value| (value, at)));
+    }
+    let (mut alive, mut peak, mut freed) = (0u128, 0, vec![0; ops.len()]);
+    for (at, op) in ops.iter().enumerate() {
+        let arguments = body.arguments(block).iter().filter(|_| at == 0);
+        for value in arguments.chain(op.results.iter().filter(|_| !op.kind.is(Traits::CONSTANT))) {
+            let size = u128::from(bytes(&body[*value]));
+            alive += size;
+            freed[last_use.get(value).copied().unwrap_or(at)] += size;
+        }
+        let within = op.regions.iter().map(|&region| peak_memory(body, region)).max();
+        peak = peak.max(alive + u128::from(within.unwrap_or(0)));
+        alive -= freed[at];
+    }
+    peak.try_into().unwrap_or(u64::MAX)
 }

@@ -85,6 +85,10 @@ pub(crate) struct ExplainArgs {
     #[arg(long, value_name = "FILE:LINE")]
     pub(crate) source: Option<String>,
 
+    /// Also write a page with the output's graph, to open in a browser [default: IN as .html]
+    #[arg(long, value_name = "PAGE", conflicts_with = "source")]
+    pub(crate) html: Option<Option<PathBuf>>,
+
     #[command(flatten)]
     pub(crate) options: Options,
 }

@@ -12,7 +12,10 @@ use clap::{Args, Command, FromArgMatches};
 use reknit_db::{Diagnostic, Settings, suggestion};
 use toml_edit::{Array, Document, DocumentMut, Item, Value};
 
-use crate::{output, report::describe};
+use crate::{
+    output,
+    report::{self, describe},
+};
 
 pub(crate) const FILE_NAME: &str = "reknit.toml";
 
@@ -39,8 +42,7 @@ pub(crate) fn settings_for(model: &Path) -> Result<Settings, Vec<Diagnostic>> {
     let path = path_beside(model);
     let name = path.display().to_string();
     let text = read(&path).map_err(|error| {
-        let message = format!("cannot read {name}: {}", describe(&error));
-        vec![Diagnostic { file: Some(name.clone()), ..Diagnostic::error(message) }]
+        vec![Diagnostic { file: Some(name.clone()), ..report::cannot("read", &path, &error) }]
     })?;
     let error = |(span, message): Fault| Diagnostic::error(message).in_file(&name, &text, span);
     let document = Document::parse(&*text)

@@ -76,6 +76,10 @@ pub(crate) fn print(text: &str) {
     _ = anstream::stdout().write_all(text.as_bytes());
 }
 
+pub(crate) fn cannot(verb: &str, path: &Path, error: &io::Error) -> Diagnostic {
+    Diagnostic::error(format!("cannot {verb} {}: {}", path.display(), describe(error)))
+}
+
 /// An I/O error without its number.
 pub(crate) fn describe(error: &io::Error) -> String {
     let text = error.to_string();

@@ -5,7 +5,7 @@ use std::{
     time::Instant,
 };
 
-use reknit_db::{Diagnostic, Format, Observer, Outdated};
+use reknit_db::{Format, Observer, Outdated};
 
 use super::{Failed, Outcome};
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     model::Model,
     output,
     progress::Progress,
-    report::describe,
+    report::cannot,
 };
 
 pub(crate) fn run(args: BuildArgs) -> Outcome {
@@ -72,8 +72,7 @@ impl Job {
         }
         if let Some(Err(error)) = &written {
             build.output = None;
-            let message = format!("cannot write {}: {}", self.output.display(), describe(error));
-            build.diagnostics.push(Diagnostic::error(message));
+            build.diagnostics.push(cannot("write", &self.output, error));
         }
         drop(progress);
         let sent =

@@ -4,14 +4,15 @@ use std::{
 };
 
 use anstyle::Style;
-use reknit_db::{Diagnostic, Explanation, Format, OutputOp, Remark, Subject};
+use reknit_db::{Diagnostic, Explanation, Format, OutputOp, Remark, Severity, Subject};
 use reknit_ide::wording::{self, grouped, times};
 use serde_json::json;
 
 use super::{Failed, Outcome};
 use crate::{
     cli::{ExplainArgs, MessageFormat, refuse},
-    report::{self, human, json},
+    output,
+    report::{self, cannot, human, json},
 };
 
 const HEADING: Style = Style::new().bold();
@@ -31,13 +32,15 @@ pub(crate) fn run(args: ExplainArgs) -> Outcome {
         (None, Some((_, None))) => refuse("explain", "`--source` takes `FILE:LINE`"),
         (Some(_), Some(_)) => refuse("explain", "give a line of the model or `--source`, not both"),
     };
+    let page = args.html.map(|page| page_path(page, &input, subject.is_some()));
     let model = args.options.model(&input, "explain").loaded()?;
     let reporter = &model.reporter;
-    let explanation = reporter.or_report(model.compiler.explain(match &subject {
+    let survey = reporter.or_report(model.compiler.survey_whole())?;
+    let explanation = survey.explain(match &subject {
         None => Subject::Model,
         Some((None, line)) => Subject::Line(*line as usize),
         Some((Some(file), line)) => Subject::Source(file, *line),
-    }))?;
+    });
     let place =
         subject.map(|(file, line)| format!("{}:{line}", file.as_ref().unwrap_or(&reporter.input)));
     if let Some(place) = place.as_ref().filter(|_| explanation.written.is_empty()) {
@@ -47,14 +50,54 @@ pub(crate) fn run(args: ExplainArgs) -> Outcome {
     // Only a summary needs the size, and with it the weights.
     let build = place.is_none().then(|| model.compiler.build(Format::Tflite, &()).ok()).flatten();
     let bytes = build.as_ref().and_then(|build| Some(build.output.as_ref()?.size()));
+    let totals = Totals { bytes, peak_memory: survey.peak_memory() };
     report::print(&match (reporter.format, place) {
-        (MessageFormat::Json, _) => events(&reporter.input, &explanation, bytes),
+        (MessageFormat::Json, _) => events(&reporter.input, &explanation, totals),
         (MessageFormat::Human, Some(place)) => story(&place, &explanation),
-        (MessageFormat::Human, None) => summary(&reporter.input, &explanation, bytes),
+        (MessageFormat::Human, None) => summary(&reporter.input, &explanation, totals),
     });
-    let errors = build.map(|build| build.diagnostics).unwrap_or_default();
-    reporter.diagnostics(&errors);
-    if errors.is_empty() { Ok(()) } else { Err(Failed) }
+    let mut diagnostics = build.map(|build| build.diagnostics).unwrap_or_default();
+    if let Some(path) = page {
+        let notes: Vec<_> = diagnostics.iter().map(note).collect();
+        let page = reknit_report::page(
+            &reporter.input,
+            &headline(&explanation, totals),
+            &notes,
+            &survey.graph(),
+        );
+        match output::replace(&path, |file| file.write_all(page.as_bytes())) {
+            Err(error) => diagnostics.push(cannot("write", &path, &error)),
+            Ok(_) if reporter.format == MessageFormat::Json => {}
+            Ok(_) => _ = reporter.send(&human::success("wrote", &path.display().to_string())),
+        }
+    }
+    reporter.diagnostics(&diagnostics);
+    if diagnostics.iter().any(|it| it.severity == Severity::Error) { Err(Failed) } else { Ok(()) }
+}
+
+#[derive(Clone, Copy)]
+struct Totals {
+    /// Of the output, if there can be one.
+    bytes: Option<u64>,
+    peak_memory: u64,
+}
+
+fn page_path(given: Option<PathBuf>, input: &Path, is_of_a_line: bool) -> PathBuf {
+    match given.unwrap_or_else(|| input.with_extension("html")) {
+        _ if is_of_a_line => refuse("explain", "`--html` shows the whole model, not a line"),
+        path if path.file_stem() == Some("-".as_ref()) => {
+            refuse("explain", "`--html` needs a file")
+        }
+        path if output::is_same_file(input, &path) => {
+            refuse("explain", "the page would overwrite the input")
+        }
+        path => path,
+    }
+}
+
+fn note(diagnostic: &Diagnostic) -> String {
+    let line = diagnostic.place.iter().map(|it| format!("Line {}: ", it.position.line));
+    line.chain([diagnostic.message.clone()]).collect()
 }
 
 /// Splits `FILE:LINE`, unless that is itself the name of a file.
@@ -74,15 +117,20 @@ fn multiply_adds(explanation: &Explanation) -> u64 {
     ops(explanation).fold(0, |total, op| total.saturating_add(op.multiply_adds))
 }
 
-fn summary(input: &str, explanation: &Explanation, bytes: Option<u64>) -> String {
-    let size = bytes.map_or("cannot be converted".to_owned(), wording::size);
-    let mut text = format!(
-        "{HEADING}{}{HEADING:#}: {} → {}, {size}, {} multiply-adds\n",
-        human::printable(input),
+fn headline(explanation: &Explanation, Totals { bytes, peak_memory }: Totals) -> String {
+    format!(
+        "{} → {}, {}, {} multiply-adds, {} of activations at the peak",
         explanation.written.len(),
         wording::counted(ops(explanation).count(), "op", "ops"),
+        bytes.map_or("cannot be converted".to_owned(), wording::size),
         wording::magnitude(multiply_adds(explanation)).trim_end(),
-    );
+        wording::size(peak_memory),
+    )
+}
+
+fn summary(input: &str, explanation: &Explanation, totals: Totals) -> String {
+    let headline = headline(explanation, totals);
+    let mut text = format!("{HEADING}{}{HEADING:#}: {headline}\n", human::printable(input));
     text +=
         &section("before", [by_count(explanation.written.iter().map(|(kind, _)| kind.as_str()))]);
     text += &section("after", [by_count(ops(explanation).map(|op| op.kind))]);
@@ -120,7 +168,7 @@ fn story(place: &str, explanation: &Explanation) -> String {
     )
 }
 
-fn events(input: &str, explanation: &Explanation, bytes: Option<u64>) -> String {
+fn events(input: &str, explanation: &Explanation, totals: Totals) -> String {
     let remarks =
         explanation.fired.iter().chain(&explanation.blocked).map(|it| json::remark(input, it));
     let op = |op: &OutputOp| json!({"op": op.kind, "activation": op.activation, "type": op.ty});
@@ -129,7 +177,8 @@ fn events(input: &str, explanation: &Explanation, bytes: Option<u64>) -> String 
         "ops_before": explanation.written.len(),
         "became": ops(explanation).map(op).collect::<Vec<_>>(),
         "multiply_adds": multiply_adds(explanation),
-        "bytes": bytes,
+        "bytes": totals.bytes,
+        "peak_memory": totals.peak_memory,
     });
     remarks.chain([format!("{event}\n")]).collect()
 }

@@ -1,6 +1,6 @@
 use std::{path::Path, time::Instant};
 
-use reknit_db::{Arrays, Call, Diagnostic};
+use reknit_db::{Arrays, Call};
 use reknit_tensor::Tensor;
 
 use super::Outcome;
@@ -9,7 +9,7 @@ use crate::{
     config::Choices,
     model::Model,
     npz, output,
-    report::{Reporter, describe, human},
+    report::{Reporter, cannot, human},
 };
 
 pub(crate) fn run(args: RunArgs) -> Outcome {
@@ -24,14 +24,7 @@ pub(crate) fn run(args: RunArgs) -> Outcome {
         .or_report(compiler.run(Call { entry: args.entry.as_deref(), inputs: Some(&inputs) }))?;
     let time = start.elapsed();
     let written = output::replace(&args.output, |file| npz::write(file, &outputs));
-    let cannot_write = |error| {
-        vec![Diagnostic::error(format!(
-            "cannot write {}: {}",
-            args.output.display(),
-            describe(&error)
-        ))]
-    };
-    reporter.or_report(written.map_err(cannot_write))?;
+    reporter.or_report(written.map_err(|error| vec![cannot("write", &args.output, &error)]))?;
     let described =
         |(name, it): &(String, Tensor)| format!("  {name}: {}{:?}\n", it.dtype(), it.shape());
     let status =
@@ -41,8 +34,5 @@ pub(crate) fn run(args: RunArgs) -> Outcome {
 }
 
 pub(super) fn read_inputs(path: &Path, reporter: &Reporter) -> Outcome<Arrays> {
-    let cannot_read = |error| {
-        vec![Diagnostic::error(format!("cannot read {}: {}", path.display(), describe(&error)))]
-    };
-    reporter.or_report(npz::read(path).map_err(cannot_read))
+    reporter.or_report(npz::read(path).map_err(|error| vec![cannot("read", path, &error)]))
 }

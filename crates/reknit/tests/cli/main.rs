@@ -8,6 +8,7 @@ mod inspect;
 mod lsp;
 mod messages;
 mod opt;
+mod page;
 mod project;
 // Only inotify tells when a writer closes a file; elsewhere the end of a save is a guess.
 #[cfg(target_os = "linux")]
