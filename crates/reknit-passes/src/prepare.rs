@@ -23,7 +23,11 @@ pub(crate) static BUILD_COMPOSITES: Pass = Pass {
 pub(crate) static LOWER_COMPOSITES: Pass = Pass {
     name: "composite-lowering",
     summary: "Replaces the composites that LiteRT has as builtin ops.",
-    action: Action::Rules(&[composites::RULES, composites::images::RULES]),
+    action: Action::Rules(&[
+        composites::RULES,
+        composites::images::RULES,
+        composites::resize::RULES,
+    ]),
     folds: false,
     is_verbatim: true,
     ..Pass::PLAIN

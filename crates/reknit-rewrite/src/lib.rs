@@ -12,6 +12,7 @@ mod lineage;
 mod matchers;
 mod options;
 mod pass;
+mod probe;
 mod rule;
 
 pub use crate::{

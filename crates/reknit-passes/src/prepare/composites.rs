@@ -1,6 +1,7 @@
 //! A composite means what its name says, and its decomposition computes the same.
 
 pub(super) mod images;
+pub(super) mod resize;
 
 use reknit_ir::{Attr, AttrCodec, Attrs};
 use reknit_rewrite::Replacement;

@@ -34,7 +34,13 @@ fn expand_batch_norm_training(cx: &Cx<'_>, op: Match<hlo::BatchNormTraining>) ->
 
 fn epsilon(cx: &Cx<'_>, like: Value, epsilon: f32) -> Attempt<Value> {
     require!(cx.is_float(like), "it does not normalize floats");
-    Ok(build::constant(cx, Tensor::splat(cx.dtype(like)?, &[], epsilon.into())))
+    let (dtype, exact) = (cx.dtype(like)?, f64::from(epsilon));
+    let rounded = Tensor::splat(dtype, &[], exact);
+    require!(
+        rounded.all(|it| (it - exact).abs() <= exact.abs() / 256.0),
+        "its epsilon is out of the range of `{dtype}`"
+    );
+    Ok(build::constant(cx, rounded))
 }
 
 fn normalize(cx: &Cx<'_>, op: &hlo::BatchNormInference, epsilon: Value) -> Attempt<Value> {

@@ -6,13 +6,13 @@ use super::{attr, only_input};
 use crate::{prelude::*, stablehlo::build::padded};
 
 pub(in crate::prepare) const RULES: &[Rule] =
-    rules![lower_average_pool_composite, lower_resize_composite, lower_mirror_pad_composite];
+    rules![lower_average_pool_composite, lower_mirror_pad_composite];
 
 /// The height and the width of a composite's input and of its result.
-type Sizes = [[usize; 2]; 2];
+pub(super) type Sizes = [[usize; 2]; 2];
 
 /// Applies `lower` to the input with its channels last. It is given the type that it must return.
-fn channels_last(
+pub(super) fn channels_last(
     cx: &Cx<'_>,
     op: &Match<hlo::Composite>,
     is_channels_first: bool,
@@ -100,7 +100,9 @@ fn lower_average_pool_composite(cx: &Cx<'_>, op: Match<hlo::Composite>) -> Rewri
         let counted = rows.iter().flat_map(|row| columns.iter().map(move |column| row * column));
         let factor = |taps: i64| count(&kernel) as f64 / divisor.unwrap_or(taps) as f64;
         let factors: Vec<f64> = counted.map(factor).collect();
-        if !is_padded || factors.iter().all(|&factor| factor == 1.0) {
+        // Upstream always writes the factors in `ceil_mode`. If they are ones, they go later.
+        let is_ceiled = attr(&op, "ceil_mode").unwrap_or(false);
+        if !is_padded || !is_ceiled && factors.iter().all(|&factor| factor == 1.0) {
             return Ok(lhs);
         }
         require!(factors.iter().all(|it| it.is_finite()), "a window counts no element");
@@ -116,28 +118,6 @@ fn taps(axis: WindowAxis, size: usize, positions: usize, counts_padding: bool) -
     let starts = (0..positions).map(|at| (at * axis.stride) as i64 - axis.padding.low);
     let end = |start: i64| (start + axis.size as i64).min(size as i64 + margin);
     starts.map(|start| (end(start) - start.max(-margin)).max(0)).collect()
-}
-
-/// `composite "odml.upsample_bilinear2d"` and `"tfl.resize_nearest_neighbor"` → `resize_…`.
-///
-/// The attributes tell neither which way the nearest pixel is rounded, nor the scale from which
-/// the size was rounded. So only those ratios are taken at which that makes no difference.
-fn lower_resize_composite(cx: &Cx<'_>, op: Match<hlo::Composite>) -> Rewrite {
-    let is_bilinear = op.name == "odml.upsample_bilinear2d";
-    guard!(is_bilinear || op.name == "tfl.resize_nearest_neighbor");
-    let align_corners = is_bilinear && attr(&op, "align_corners")?;
-    channels_last(cx, &op, attr(&op, "is_nchw_op")?, |input, ty, [from, to]| {
-        let is_whole = |at: usize| to[at] % from[at] == 0 || is_bilinear && from[at] % to[at] == 0;
-        require!(
-            align_corners || (0..2).all(is_whole),
-            "at this ratio its attributes do not tell which pixels it samples"
-        );
-        let (size, half_pixel_centers) = (cx.dims(&to), !align_corners);
-        let resize = tfl::ResizeBilinear { input, size, align_corners, half_pixel_centers };
-        let kind =
-            if is_bilinear { tfl::ResizeBilinear::KIND } else { tfl::ResizeNearestNeighbor::KIND };
-        Ok(cx.build(Op { kind, ..reknit_ir::IntoOp::into_op(resize) }, ty))
-    })
 }
 
 /// `composite "tfl.mirror_pad"` → `mirror_pad`.
