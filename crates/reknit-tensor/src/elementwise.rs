@@ -1,10 +1,12 @@
 //! Kernels that apply a scalar function to every element, broadcasting as NumPy does.
 
+use std::hint::select_unpredictable;
+
 use rayon::prelude::*;
 
 use crate::{
     DType, Dims, Error, Result, Tensor, ensure,
-    lane::{Lane, with_lane},
+    lane::{Lane, into_bytes, view, with_lane},
     shape, strided,
 };
 
@@ -86,6 +88,22 @@ impl UnaryFn {
         }
     }
 
+    /// The common functions get a loop of their own, which the compiler vectorizes.
+    fn on_singles(self, values: &mut [f32]) {
+        fn each(values: &mut [f32], f: impl Fn(f32) -> f32) {
+            values.iter_mut().for_each(|x| *x = f(*x));
+        }
+        match (self, self.clamp_range()) {
+            (_, Some((low, high))) => each(values, |x| x.clamp(low as f32, high as f32)),
+            (UnaryFn::Abs, _) => each(values, f32::abs),
+            (UnaryFn::Neg, _) => each(values, |x| -x),
+            (UnaryFn::Square, _) => each(values, |x| x * x),
+            (UnaryFn::Exp, _) => each(values, |x| exp(x) as f32),
+            (UnaryFn::Logistic, _) => each(values, |x| (1.0 / (1.0 + exp(-x))) as f32),
+            _ => each(values, |x| self.on_float(x.into()) as f32),
+        }
+    }
+
     fn on_float(self, x: f64) -> f64 {
         use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
         match self {
@@ -135,6 +153,20 @@ impl UnaryFn {
             _ => self.clamp_range().map(|(low, high)| x.clamp(low as i128, high as i128))?,
         })
     }
+}
+
+/// `eˣ` to 12 digits, within the range of `f32`. Unlike the library's, it has no branch.
+#[inline(always)]
+fn exp(x: f32) -> f64 {
+    use std::f64::consts::{LN_2, LOG2_E};
+    // Adding this leaves the nearest integer, with the bias of an exponent, in the lowest bits.
+    const SHIFT: f64 = (3u64 << 51) as f64 + 1023.0;
+    let x = f64::from(x).clamp(-200.0, 200.0);
+    let shifted = x * LOG2_E + SHIFT;
+    let rest = x - (shifted - SHIFT) * LN_2;
+    let factorials = [3628800., 362880., 40320., 5040., 720., 120., 24., 6., 2., 1., 1.];
+    let series = factorials.iter().fold(0.0, |sum, factorial| sum * rest + 1.0 / factorial);
+    series * f64::from_bits(shifted.to_bits() << 52)
 }
 
 impl BinaryFn {
@@ -270,9 +302,9 @@ impl Tensor {
     pub fn unary(&self, f: UnaryFn) -> Result<Tensor> {
         let dtype = self.dtype();
         if dtype == DType::F32 {
-            let values = f32::load(self);
-            let values = values.par_iter().with_min_len(TASK).map(|&x| f.on_float(x.into()) as f32);
-            return Ok(f32::store(dtype, self.shape(), values.collect()));
+            let mut values = f32::load(self).into_owned();
+            values.par_chunks_mut(TASK).for_each(|chunk| f.on_singles(chunk));
+            return Ok(f32::store(dtype, self.shape(), values));
         }
         if dtype.is_float() {
             let values = f64::load(self).iter().map(|&x| f.on_float(x)).collect();
@@ -286,13 +318,17 @@ impl Tensor {
     pub fn binary(&self, f: BinaryFn, other: &Tensor) -> Result<Tensor> {
         let dtype = self.dtype();
         f.check(dtype)?;
-        with_lane!(dtype, L => with_function!(f, apply => self.zip::<L, L>(other, dtype, apply)))
+        with_lane!(dtype, L => {
+            let (shape, values) = with_function!(f, apply => self.zip::<L, L>(other, apply))?;
+            Ok(L::store(dtype, &shape, values))
+        })
     }
 
     pub fn compare(&self, comparison: Comparison, other: &Tensor) -> Result<Tensor> {
-        with_lane!(self.dtype(), L => {
-            self.zip(other, DType::Bool, |a: L, b: L| f32::from(comparison.holds(a, b)))
-        })
+        let (shape, holds) = with_lane!(self.dtype(), L => {
+            self.zip(other, move |a: L, b: L| u8::from(comparison.holds(a, b)))
+        })?;
+        Ok(Tensor::from_parts(DType::Bool, &shape, holds.into()))
     }
 
     /// Takes from `yes` where `self` is true, and from `no` elsewhere.
@@ -304,29 +340,36 @@ impl Tensor {
         }
         let spread = |tensor: &Tensor| tensor.broadcast_to(&shape).map(|it| it.expanded());
         let (conditions, yes, no) = (spread(self)?, spread(yes)?, spread(no)?);
-        let size = yes.dtype().size();
-        let mut bytes = no.stored_bytes().to_vec();
-        for (at, _) in conditions.stored_bytes().iter().enumerate().filter(|(_, it)| **it != 0) {
-            bytes[at * size..][..size].copy_from_slice(&yes.stored_bytes()[at * size..][..size]);
-        }
-        Tensor::from_bytes(yes.dtype(), &shape, bytes.into())
+        let bytes = match yes.dtype().size() {
+            1 => select::<u8>([&conditions, &yes, &no]),
+            2 => select::<u16>([&conditions, &yes, &no]),
+            4 => select::<u32>([&conditions, &yes, &no]),
+            _ => select::<u64>([&conditions, &yes, &no]),
+        };
+        Tensor::from_bytes(yes.dtype(), &shape, bytes)
     }
 
-    fn zip<L: Lane, R: Lane>(
-        &self,
-        other: &Tensor,
-        dtype: DType,
-        f: impl Fn(L, L) -> R,
-    ) -> Result<Tensor> {
+    /// The common shape, and the results: one, if both are splats.
+    fn zip<L: Lane, R>(&self, other: &Tensor, f: impl Fn(L, L) -> R) -> Result<(Dims, Vec<R>)> {
         ensure!(self.dtype() == other.dtype(), "cannot mix {} and {}", self.dtype(), other.dtype());
         let shape = common_shape(self.shape(), other.shape())?;
         let (a, b) = (L::load(self), L::load(other));
         if self.is_splat() && other.is_splat() {
-            return Ok(R::store(dtype, &shape, vec![f(a[0], b[0])]));
+            return Ok((shape, vec![f(a[0], b[0])]));
         }
         let strides = [self, other].map(|tensor| tensor.broadcast_strides(shape.len()));
-        Ok(R::store(dtype, &shape, strided::zip(&shape, (&a, &strides[0]), (&b, &strides[1]), f)))
+        let values = strided::zip(&shape, (&a, &strides[0]), (&b, &strides[1]), f);
+        Ok((shape, values))
     }
+}
+
+fn select<T: bytemuck::Pod + Send>(operands: [&Tensor; 3]) -> bytes::Bytes {
+    let [conditions, yes, no] = operands.map(Tensor::stored_bytes);
+    let (yes, no) = (view::<T>(yes), view::<T>(no));
+    let triples = conditions.iter().zip(yes.iter().zip(no.iter()));
+    into_bytes(
+        triples.map(|(&holds, (&yes, &no))| select_unpredictable(holds != 0, yes, no)).collect(),
+    )
 }
 
 fn common_shape(a: &[usize], b: &[usize]) -> Result<Dims> {

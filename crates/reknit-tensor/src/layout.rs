@@ -71,6 +71,9 @@ impl Tensor {
             "cannot broadcast {:?} to {shape:?} along {axes:?}",
             self.shape()
         );
+        if axes.is_sorted() && shape::count(shape) == self.count() {
+            return self.reshape(shape);
+        }
         let mut strides = Dims::from_elem(0, shape.len());
         for (&axis, stride) in axes.iter().zip(self.broadcast_strides(self.rank())) {
             strides[axis] = stride;

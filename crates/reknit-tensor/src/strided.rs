@@ -1,6 +1,7 @@
 //! Loops over strided views, which all broadcasting and data movement comes down to.
 
 use bytemuck::Pod;
+use rayon::prelude::*;
 use smallvec::SmallVec;
 
 use crate::{
@@ -60,11 +61,17 @@ pub(crate) fn zip<A: Copy, B: Copy, R>(
     if shape::count(shape) == 0 {
         return out;
     }
-    let (outer, Loop { size, strides }) = nest(shape, [a_strides, b_strides]);
+    let ((outer, Loop { size, strides }), f) = (nest(shape, [a_strides, b_strides]), &f);
     walk(&outer, |[i, j]| match strides {
         [1, 1] => out.extend(a[i..i + size].iter().zip(&b[j..j + size]).map(|(&a, &b)| f(a, b))),
-        [1, 0] => out.extend(a[i..i + size].iter().map(|&a| f(a, b[j]))),
-        [0, 1] => out.extend(b[j..j + size].iter().map(|&b| f(a[i], b))),
+        [1, 0] => {
+            let b = b[j];
+            out.extend(a[i..i + size].iter().map(move |&a| f(a, b)));
+        }
+        [0, 1] => {
+            let a = a[i];
+            out.extend(b[j..j + size].iter().map(move |&b| f(a, b)));
+        }
         [s, t] => out.extend((0..size).map(|k| f(a[step(i, k, s)], b[step(j, k, t)]))),
     });
     out
@@ -85,32 +92,70 @@ impl Tensor {
     }
 }
 
-/// The side of the square that a transpose moves at a time, so that both sides stay in cache.
-const TILE: usize = 32;
+/// The side of the square that a transpose moves at a time, through registers.
+const TILE: usize = 8;
+/// The rows of the result that it fills at a time, so that it reads whole lines of the cache.
+const BAND: usize = 4 * TILE;
+/// The number of elements that is worth a task of its own.
+const TASK: usize = 1 << 16;
 
-fn copy<T: Pod>(source: &[T], shape: &[usize], offset: usize, strides: &[usize]) -> Vec<T> {
-    let mut out = bytemuck::zeroed_vec(shape::count(shape));
+fn copy<T: Pod + Send + Sync>(
+    source: &[T],
+    shape: &[usize],
+    offset: usize,
+    strides: &[usize],
+) -> Vec<T> {
     let (mut outer, inner) = nest(shape, [strides, &shape::strides(shape)]);
     let (columns, stride) = (inner.size, inner.strides[0]);
     let contiguous = outer.iter().position(|level| level.strides[0] == 1).filter(|_| stride > 1);
-    let rows = contiguous.map_or(Loop { size: 1, strides: [0, 0] }, |at| outer.remove(at));
+    let Some(rows) = contiguous.map(|at| outer.remove(at)) else {
+        let mut out = Vec::with_capacity(shape::count(shape));
+        walk(&outer, |[from, _]| match (from.wrapping_add(offset), stride) {
+            (from, 0) => out.extend(std::iter::repeat_n(source[from], columns)),
+            (from, 1) => out.extend_from_slice(&source[from..from + columns]),
+            (from, _) => out.extend((0..columns).map(|at| source[step(from, at, stride)])),
+        });
+        return out;
+    };
+    let (mut out, pitch) = (bytemuck::zeroed_vec(shape::count(shape)), rows.strides[1]);
     walk(&outer, |[from, to]| {
-        let from = from.wrapping_add(offset);
-        if stride == 1 {
-            return out[to..to + columns].copy_from_slice(&source[from..from + columns]);
-        }
-        for first_row in (0..rows.size).step_by(TILE) {
-            for first in (0..columns).step_by(TILE) {
-                let width = TILE.min(columns - first);
-                for row in first_row..rows.size.min(first_row + TILE) {
-                    let line = &mut out[to + row * rows.strides[1] + first..][..width];
-                    let start = step(from + row, first, stride);
-                    for (k, slot) in line.iter_mut().enumerate() {
-                        *slot = source[step(start, k, stride)];
-                    }
-                }
-            }
+        let matrix = &mut out[to..][..(rows.size - 1) * pitch + columns];
+        let fill = |(index, band): (usize, &mut [T])| {
+            let (first, size) = (index * BAND, [BAND.min(rows.size - index * BAND), columns]);
+            transpose(band, pitch, source, [from.wrapping_add(offset) + first, stride], size);
+        };
+        match rows.size * columns < TASK {
+            true => matrix.chunks_mut(BAND * pitch).enumerate().for_each(fill),
+            false => matrix.par_chunks_mut(BAND * pitch).enumerate().for_each(fill),
         }
     });
     out
+}
+
+/// Fills rows that are `pitch` apart from columns that are each contiguous, and `stride` apart.
+fn transpose<T: Pod>(
+    out: &mut [T],
+    pitch: usize,
+    source: &[T],
+    [start, stride]: [usize; 2],
+    [rows, columns]: [usize; 2],
+) {
+    for left in (0..columns).step_by(TILE) {
+        for top in (0..rows).step_by(TILE) {
+            let column = |at: usize| &source[step(start + top, left + at, stride)..];
+            let (height, width) = (TILE.min(rows - top), TILE.min(columns - left));
+            if [height, width] == [TILE; 2] {
+                let tile: [&[T]; TILE] = std::array::from_fn(|at| &column(at)[..TILE]);
+                for row in 0..TILE {
+                    out[(top + row) * pitch + left..][..TILE]
+                        .copy_from_slice(&tile.map(|it| it[row]));
+                }
+                continue;
+            }
+            for row in 0..height {
+                let line = &mut out[(top + row) * pitch + left..][..width];
+                line.iter_mut().enumerate().for_each(|(at, slot)| *slot = column(at)[row]);
+            }
+        }
+    }
 }

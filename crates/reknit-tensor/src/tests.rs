@@ -136,3 +136,34 @@ fn a_small_product_survives_cancellation_and_infinity() {
     assert_eq!(sum([3e20, 0.5, -3e20]), Some(0.5));
     assert_eq!(sum([1.0, f64::INFINITY, 1.0]), Some(f64::INFINITY));
 }
+
+#[test]
+fn exp_is_the_library_s_to_the_last_bit_but_one() {
+    let special = [f64::NEG_INFINITY, f64::INFINITY, f64::NAN, 0.0, -1e30, 1e30];
+    let values: Vec<f64> = (-4000..4000).map(|at| f64::from(at) * 0.0271).chain(special).collect();
+    let x = Tensor::from_floats(DType::F32, &[values.len()], values);
+    for f in [UnaryFn::Exp, UnaryFn::Logistic] {
+        let expected = x.cast(DType::F64).unary(f).unwrap().to_floats();
+        for (actual, expected) in x.unary(f).unwrap().to_floats().into_iter().zip(expected) {
+            let (a, b) = (actual as f32, expected as f32);
+            assert!(a.to_bits().abs_diff(b.to_bits()) <= 1 || a.is_nan() && b.is_nan(), "{a} {b}");
+        }
+    }
+}
+
+#[test]
+fn a_transpose_is_right_at_the_edges_of_tiles() {
+    for [batch, rows, columns] in [[2, 3, 5], [3, 41, 17], [1, 259, 263]] {
+        let count = (batch * rows * columns) as i128;
+        let x = Tensor::from_ints(DType::I32, &[batch, rows, columns], (0..count).collect());
+        for order in [[0, 2, 1], [2, 0, 1], [2, 1, 0]] {
+            let (y, strides) =
+                (x.transpose(&order).unwrap(), shape::pick(&shape::strides(x.shape()), &order));
+            let mut values = y.to_ints().into_iter();
+            shape::for_each_index(y.shape(), |index| {
+                let source: usize = index.iter().zip(&strides).map(|(at, by)| at * by).sum();
+                assert_eq!(values.next(), Some(source as i128));
+            });
+        }
+    }
+}
