@@ -1,6 +1,7 @@
 """Checks that `.tflite` files lose nothing on their way through a build: `check_files.py REKNIT`.
 
-The files are made and read with the schema's own code.
+The files are made and read with the schema's own code. `reknit run` must compute what LiteRT does
+from them.
 """
 
 import io
@@ -16,6 +17,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from evaluator import check_evaluator, evaluate
 
 Op = schema.BuiltinOperator
 Type = schema.TensorType
@@ -130,6 +132,17 @@ def sparse() -> Model:
     return dense(floats(1, -2, 3), 8, sparsity=sparsity)
 
 
+def sparse_blocks() -> Model:
+    """Three blocks of one row and four columns."""
+    columns = make("DimensionMetadata", format=1, arraySegmentsType=1, arrayIndicesType=1)
+    columns.arraySegments = make("Int32Vector", values=[0, 2, 2, 2, 3])
+    columns.arrayIndices = make("Int32Vector", values=[1, 7, 3])
+    four = make("DimensionMetadata", denseSize=4)
+    sparsity = make("SparsityParameters", traversalOrder=[0, 1, 2], blockMap=[1])
+    sparsity.dimMetadata = [four, columns, four]
+    return dense(floats(*range(1, 13)), 8, sparsity=sparsity)
+
+
 def halves() -> Model:
     model = Model()
     x = model.input([3])
@@ -156,6 +169,55 @@ def state() -> Model:
     inputs = [model.input([1, 1]), *(model.tensor([1, 1], floats(it)) for it in (0.5, 0.25))]
     inputs += [model.tensor([1], floats(0.125)), model.tensor([1, 1], isVariable=True)]
     model.op(Op.RNN, inputs, model.tensor([1, 1]), make("RNNOptions", fusedActivationFunction=4))
+    return model
+
+
+def shared_state() -> Model:
+    """The second layer finds what the first one left."""
+    model = state()
+    first = model.graph.operators[0]
+    model.op(Op.RNN, first.inputs, model.tensor([1, 1]), first.builtinOptions)
+    return model
+
+
+def wrong_sizes() -> Model:
+    """LiteRT infers them anew."""
+    model = Model()
+    x = model.op(Op.ADD, [model.input([2, 3])] * 2, model.tensor([1, 1]), make("AddOptions"))
+    axis = model.tensor([1], np.int32(1).tobytes(), type=Type.INT32)
+    model.op(Op.SUM, [x, axis], model.tensor([1]), make("ReducerOptions"))
+    return model
+
+
+def requantized() -> Model:
+    model = Model()
+    x = model.input([8])
+    for scale in (0.015625, 0.03):
+        x = model.op(
+            Op.QUANTIZE, [x], model.tensor([8], type=Type.INT8, quantization=scaled(scale))
+        )
+    model.op(Op.DEQUANTIZE, [x], model.tensor([8]), version=2)
+    return model
+
+
+def stablehlo() -> Model:
+    """The largest of each window is added to the rows of the input that were gathered."""
+    model = Model()
+    x, indices = model.input([3, 4]), np.array([2, 0], np.int32).tobytes()
+    rows = model.tensor([2, 1], indices, type=Type.INT32)
+    options = make("StablehloGatherOptions", offsetDims=[1], collapsedSliceDims=[0])
+    options.startIndexMap, options.indexVectorDim, options.sliceSizes = [0], 1, [1, 4]
+    y = model.op(Op.STABLEHLO_GATHER, [x, rows], model.tensor([2, 4]), options)
+    options = make("StablehloReduceWindowOptions", windowDimensions=[1, 2], padding=[0, 0, 1, 0])
+    options.bodySubgraphIndex, lowest = 1, model.tensor([], floats(-9))
+    y = model.op(Op.STABLEHLO_REDUCE_WINDOW, [y, lowest], model.tensor([2, 4]), options)
+    options = make("StablehloScatterOptions", updateWindowDims=[1], insertedWindowDims=[0])
+    options.scatterDimsToOperandDims, options.indexVectorDim = [0], 1
+    options.updateComputationSubgraphIndex = 2
+    model.op(Op.STABLEHLO_SCATTER, [x, rows, y], model.tensor([3, 4]), options)
+    for name, code in [("largest", Op.STABLEHLO_MAXIMUM), ("sum", Op.STABLEHLO_ADD)]:
+        model.subgraph(name)
+        model.op(code, [model.input([]), model.input([])], model.tensor([]))
     return model
 
 
@@ -269,6 +331,24 @@ def check_files_pass_through() -> None:
         assert case is custom or list(results(output)) == list(results(source)), case
 
 
+def check_files_are_evaluated() -> None:
+    # LiteRT rounds the floats that meet quantized weights to 8 bits.
+    rounded = (hybrid, int4, blocks)
+    exact = (sparse, sparse_blocks, halves, shared_state, wrong_sizes, requantized, stablehlo)
+    for case in (*rounded, *exact, composite):
+        source = case().pack()
+        model = interpreter(source)
+        model.allocate_tensors()
+        (given,), (result,) = model.get_input_details(), model.get_output_details()
+        x = np.random.default_rng(0).uniform(0, 2, given["shape"]).astype(np.float32)
+        model.set_tensor(given["index"], x)
+        model.invoke()
+        y = model.get_tensor(result["index"])
+        check_evaluator(source, [x], [y], 0.01 * np.abs(y).max() * (case in rounded))
+    refusal = evaluate(custom().pack(), [np.ones([2, 3], np.float32)])
+    assert "only the application has a kernel for `Mine`" in str(refusal), refusal
+
+
 def check_appended_files() -> None:
     apart, within = io.BytesIO(), io.BytesIO(described().pack())
     for file in (apart, within):
@@ -331,6 +411,9 @@ def check_control_flow_from_text() -> None:
         given = runner(input_0=x, input_1=np.array(rounds, np.int32), input_2=np.array(flag))
         assert np.array_equal(given["output_0"], a), (given, a)
         assert np.array_equal(given["output_1"], total), (given, total)
+        # The evaluator starts afresh each time.
+        inputs, first = [x, np.array(rounds), np.array(flag)], np.array([1.5, 2.25], np.float32)
+        check_evaluator(build(text.read_bytes()), inputs, [given["output_0"], first])
 
 
 def main() -> None:
@@ -340,6 +423,7 @@ def main() -> None:
     check_refusals()
     check_control_flow_from_text()
     check_files_pass_through()
+    check_files_are_evaluated()
 
 
 if __name__ == "__main__":

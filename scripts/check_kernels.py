@@ -18,10 +18,8 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from evaluator import Array, check_evaluator
 
-Array = np.ndarray[Any, Any]
-
-REKNIT = os.path.abspath(sys.argv[1])
 USES = Path(__file__).parents[1] / "fixtures/tflite/kernels.txt"
 PLAIN = ["f32", "f16", "f64", "i1", "i8", "i16", "i32", "i64", "ui8", "ui16", "ui32"]
 QUANTIZED = [f"!quant.uniform<{it}:f32, 0.0078125>" for it in ("i8", "u8", "i16")]
@@ -110,26 +108,6 @@ def accepted_run(content: bytes) -> tuple[list[Array], list[Array]]:
     return interpret(content, SEEDS)
 
 
-def as_real(array: Array) -> Array:
-    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
-
-
-def check_evaluator(model: bytes, inputs: list[Array], outputs: list[Array], steps: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "model").write_bytes(model)
-        arrays: dict[str, Any] = {f"input_{at}": as_real(it) for at, it in enumerate(inputs)}
-        np.savez(Path(folder, "in.npz"), **arrays)
-        command = [REKNIT, "run", "model", "--inputs", "in.npz", "-o", "out.npz"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr
-        for at, expected in enumerate(map(as_real, outputs)):
-            actual = np.load(Path(folder, "out.npz"))[f"output_{at}"]
-            slack = 1e-5 if expected.dtype.kind == "f" else 0
-            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape) and np.allclose(
-                actual.astype(float), expected, slack, slack + steps, equal_nan=True
-            ), f"the evaluator gives {actual.tolist()}, not {expected.tolist()}"
-
-
 def check_model(content: bytes, use: list[str], element: str) -> None:
     attributes = use[3]
     graph = schema.ModelT.InitFromPackedBuf(content).subgraphs[0]
@@ -140,9 +118,9 @@ def check_model(content: bytes, use: list[str], element: str) -> None:
     inputs, outputs = accepted_run(content)
     if use[0] in NOT_EVALUATED:
         return
-    check_evaluator(content, inputs, outputs, steps=int(element in QUANTIZED))
+    check_evaluator(content, inputs, outputs, distance=int(element in QUANTIZED))
     if element == "f32" and use[0] not in NEVER_DYNAMIC:
-        check_evaluator(function(with_dynamic_sizes(use), element).encode(), inputs, outputs, 0)
+        check_evaluator(function(with_dynamic_sizes(use), element).encode(), inputs, outputs)
 
 
 def passes_in_child(content: bytes, use: list[str], element: str, label: str) -> bool:
@@ -161,7 +139,7 @@ def passes_in_child(content: bytes, use: list[str], element: str, label: str) ->
 def build(source: bytes) -> bytes | None:
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "out.tflite")
-        command = [REKNIT, "build", "-", "-o", str(output)]
+        command = [sys.argv[1], "build", "-", "-o", str(output)]
         done = subprocess.run(command, input=source, capture_output=True, check=False)
         assert done.returncode in (0, 1) and b"fault in reknit" not in done.stderr, source
         return None if done.returncode else output.read_bytes()
