@@ -12,6 +12,7 @@ use crate::{
     database::Db,
     plan::Planner,
     queries::{Stage, body},
+    verify::noise::Jitter,
 };
 
 /// Tensors by name, in order.
@@ -143,6 +144,7 @@ pub(crate) struct Evaluator<'db> {
     entry: Stage<'db>,
     /// A function that is taken from elsewhere.
     exception: Option<(Symbol, Arc<Body>)>,
+    jitter: Option<Jitter>,
     planner: RefCell<Planner<'db>>,
     used: RefCell<FxHashSet<Digest>>,
 }
@@ -150,14 +152,20 @@ pub(crate) struct Evaluator<'db> {
 impl<'db> Evaluator<'db> {
     pub(crate) fn new(db: &'db dyn Db, entry: Stage<'db>) -> Evaluator<'db> {
         let planner = RefCell::new(Planner::new(db, entry.file(db)));
-        Evaluator { db, entry, exception: None, planner, used: RefCell::default() }
+        Evaluator { db, entry, exception: None, jitter: None, planner, used: RefCell::default() }
     }
 
     pub(crate) fn except(self, symbol: &Symbol, body: Arc<Body>) -> Evaluator<'db> {
         Evaluator { exception: Some((symbol.clone(), body)), ..self }
     }
 
+    pub(crate) fn with_jitter(self, jitter: Jitter) -> Evaluator<'db> {
+        Evaluator { jitter: Some(jitter), ..self }
+    }
+
     pub(crate) fn run(self, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        let arguments =
+            arguments.into_iter().map(|it| reknit_eval::Env::observe(&self, it)).collect();
         let entry = reknit_eval::Env::function(&self, self.entry.symbol(self.db));
         let results = reknit_eval::run(&entry.unwrap_or_default(), arguments, &self);
         // The next stage needs mostly the same constants, and none of those before.
@@ -178,6 +186,13 @@ impl reknit_eval::Env for Evaluator<'_> {
             .ok_or_else(|| Error("a weight is missing".to_owned()))?;
         self.used.borrow_mut().insert(plan.digest());
         self.db.store().get(&plan)
+    }
+
+    fn observe(&self, result: Tensor) -> Tensor {
+        match &self.jitter {
+            Some(jitter) => jitter.apply(result),
+            None => result,
+        }
     }
 
     fn function(&self, symbol: &Symbol) -> Option<Arc<Body>> {

@@ -1,5 +1,7 @@
 //! Evaluates a model before and after each pass, and narrows a difference down to one rule.
 
+pub(crate) mod noise;
+
 use reknit_ir::{Body, Function, Traits};
 use reknit_rewrite::Step;
 use reknit_tensor::{Result, Tensor, ensure};
@@ -93,7 +95,13 @@ impl<'db> Verifier<'db> {
                 (false, false) => ROUNDING,
             };
             let after = self.evaluator(done).run(self.arguments.clone());
-            let (output, error) = worst(&before, &after);
+            let mut noise = vec![0.0; before.len()];
+            if after.is_ok() && worst(&before, &after, &noise).1 > allowed {
+                noise = noise::of_outputs(&before, |jitter| {
+                    self.evaluator(done - 1).with_jitter(jitter).run(self.arguments.clone())
+                });
+            }
+            let (output, error) = worst(&before, &after, &noise);
             checks.push(Check {
                 entry: self.signature.key.clone(),
                 pass: pass.name,
@@ -109,7 +117,7 @@ impl<'db> Verifier<'db> {
                     );
                     let differs = |evaluator: Evaluator<'_>| {
                         let after = evaluator.run(self.arguments.clone());
-                        after.is_err() || worst(&before, &after).1 > allowed
+                        after.is_err() || worst(&before, &after, &noise).1 > allowed
                     };
                     return Ok(Some(self.blame(&tracer, done, &effect, &differs)));
                 }
@@ -174,10 +182,10 @@ fn has_quantization(body: &Body) -> bool {
     computed.any(|op| op.results.iter().any(|&result| body[result].quantization().is_some()))
 }
 
-/// The output that changed most, and by how much.
-fn worst(before: &[Tensor], after: &Result<Vec<Tensor>>) -> (usize, f64) {
+/// The output that changed most, and by how much beyond its `noise`.
+fn worst(before: &[Tensor], after: &Result<Vec<Tensor>>, noise: &[f64]) -> (usize, f64) {
     let Ok(after) = after else { return (0, f64::INFINITY) };
-    let errors =
-        before.iter().zip(after).map(|(before, after)| after.error_from(before)).enumerate();
+    let errors = before.iter().zip(after).map(|(before, after)| after.error_from(before));
+    let errors = errors.zip(noise).map(|(error, noise)| (error - noise).max(0.0)).enumerate();
     errors.max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default()
 }

@@ -151,3 +151,57 @@ fn a_dynamic_batch_is_evaluated() {
     let outputs = compiler.run(Call { entry: None, inputs: Some(&inputs) }).unwrap();
     assert_eq!(outputs[0].1.to_floats(), [1., 3., 2., 4., 0., 0.]);
 }
+
+/// `(x + 0.3) + 0.4 − x − 0.7`, and what `rest` makes of that `%zero`.
+fn cancelling(rest: &str) -> String {
+    let ops = "%a = stablehlo.constant dense<0.3> : !v
+        %b = stablehlo.constant dense<0.4> : !v
+        %c = stablehlo.constant dense<0.7> : !v
+        %0 = stablehlo.add %x, %a : !v
+        %1 = stablehlo.add %0, %b : !v
+        %2 = stablehlo.subtract %1, %x : !v
+        %zero = stablehlo.subtract %2, %c : !v";
+    unary_model("64xf32", &format!("{ops}\n{rest}"))
+}
+
+#[test]
+fn an_output_that_cancels_is_no_fault() {
+    let report = verify(&cancelling("%r = stablehlo.abs %zero : !v"), Settings::default(), None);
+    assert_eq!(report.diagnostics, []);
+}
+
+#[test]
+fn noise_hides_no_fault() {
+    let wrong = r#"%3 = "tfl.square"(%x) : (!v) -> !v
+        %wrong = "tfl.sqrt"(%3) : (!v) -> !v"#;
+    let small = "%k = stablehlo.constant dense<1.0e-4> : !v
+        %4 = stablehlo.multiply %wrong, %k : !v
+        %r = stablehlo.add %4, %zero : !v";
+    // The least noise flips a sign, which changes the output by more than the fault does.
+    let beside_a_jump = "%4 = stablehlo.sign %zero : !v
+        %r = stablehlo.add %4, %wrong : !v";
+    for rest in [small, beside_a_jump] {
+        let mut settings = Settings::default();
+        settings.passes.insert(1, &CARELESS);
+        let report = verify(&cancelling(&format!("{wrong}\n{rest}")), settings, None);
+        assert_eq!(report.diagnostics[0].rule.as_deref(), Some("cancel-square"));
+    }
+}
+
+#[test]
+fn numbered_inputs_are_not_taken_for_names() {
+    let model = r#"func.func @main(
+        %a: tensor<f32> {tf_saved_model.index_path = ["input_1"]},
+        %b: tensor<f32> {tf_saved_model.index_path = ["input_2"]}) -> tensor<f32> {
+      %r = stablehlo.subtract %a, %b : tensor<f32>
+      return %r : tensor<f32>
+    }"#;
+    let mut compiler = Compiler::default();
+    compiler.load(model.as_bytes()).unwrap();
+    for first in [0, 1] {
+        let scalar = |value| reknit_tensor::Tensor::splat(reknit_tensor::DType::F32, &[], value);
+        let inputs = (first..).zip([5.0, 3.0]).map(|(at, it)| (format!("input_{at}"), scalar(it)));
+        let outputs = compiler.run(Call { entry: None, inputs: Some(&inputs.collect()) }).unwrap();
+        assert_eq!(outputs[0].1.to_floats(), [2.0]);
+    }
+}
