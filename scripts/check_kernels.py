@@ -19,47 +19,17 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from evaluator import Array, check_evaluator
+from uses import FIXED_SCALES, MIXED_TYPES, function, read_uses
 
 USES = Path(__file__).parents[1] / "fixtures/tflite/kernels.txt"
 PLAIN = ["f32", "f16", "f64", "i1", "i8", "i16", "i32", "i64", "ui8", "ui16", "ui32"]
 QUANTIZED = [f"!quant.uniform<{it}:f32, 0.0078125>" for it in ("i8", "u8", "i16")]
 ELEMENTS = [*PLAIN, *QUANTIZED, "complex<f32>"]
-# These kernels take one output scale only, which the sweep does not give them.
-FIXED_SCALES = {"log_softmax", "l2_normalization"}
-# The same goes for these and their biases and states.
-MIXED_TYPES = {"svdf", "unidirectional_sequence_lstm", "transpose_conv", "fully_connected"}
 # What this gives is defined only by the hash function that LiteRT links to.
 NOT_EVALUATED = {"lsh_projection"}
 # The verifier asks for a static size.
 NEVER_DYNAMIC = {"non_max_suppression_v4", "non_max_suppression_v5"}
 SEEDS = 200
-
-
-def tensor(shape: str, element: str) -> str:
-    if shape == ".":
-        return f"tensor<{element}>"
-    return f"tensor<{shape}x{element}>" if re.fullmatch(r"[\d?x]+", shape) else f"tensor<{shape}>"
-
-
-def function(use: list[str], element: str) -> str:
-    name, operands, results, attributes = use
-    arguments, lines, types = [], [], []
-    for at, operand in enumerate(operands.split()):
-        values, _, shape = operand.rpartition("=")
-        types.append("none" if shape == "none" else tensor(shape, element))
-        if shape == "none":
-            lines.append(f'%{at} = "tfl.no_value"() {{value}} : () -> none')
-        elif values:
-            lines.append(f"%{at} = arith.constant dense<{values}> : {types[-1]}")
-        else:
-            arguments.append(f"%{at}: {types[-1]}")
-    given = ", ".join(tensor(shape, element) for shape in results.split())
-    names = ", ".join(f"%r{at}" for at in range(len(results.split())))
-    used = ", ".join(f"%{at}" for at in range(len(types)))
-    applied = f'"tfl.{name}"({used}){" ({})" * (name == "lstm")}'
-    lines.append(f"{names} = {applied} {{{attributes}}} : ({', '.join(types)}) -> ({given})")
-    lines.append(f"return {names} : {given}")
-    return f"func.func @main({', '.join(arguments)}) -> ({given}) {{\n" + "\n".join(lines) + "\n}\n"
 
 
 def with_dynamic_sizes(use: list[str]) -> list[str]:
@@ -146,9 +116,8 @@ def build(source: bytes) -> bytes | None:
 
 
 def main() -> None:
-    lines = [line for line in USES.read_text().splitlines() if not line.startswith("#")]
     faults = []
-    for use in ([part.strip() for part in line.split("|")] for line in lines):
+    for use in read_uses(USES):
         elements = ["f32"] if use[0] in FIXED_SCALES | MIXED_TYPES else ELEMENTS
         with ThreadPoolExecutor(2) as pool:
             built = list(pool.map(build, [function(use, it).encode() for it in elements]))

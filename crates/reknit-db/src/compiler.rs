@@ -11,7 +11,7 @@ use reknit_ir::{Constant, Function, Module, OpId, Symbol};
 use reknit_rewrite::{Options, Pass, RuleName};
 use reknit_syntax::{Encoding, Ingested, Parse, Payload, Point, Skeleton, SourceError};
 use reknit_tensor::Tensor;
-use reknit_tflite::{Model, Values, is_flatbuffer};
+use reknit_tflite::{Model, Target, Values, is_flatbuffer};
 use salsa::Setter;
 
 use crate::{
@@ -94,6 +94,8 @@ pub struct Settings {
     /// Those of each pass. The passes beyond the end have their defaults.
     pub options: Vec<Options>,
     pub disabled_rules: Vec<RuleName>,
+    /// What the warnings are about. [`Settings::aim_at`] sets it, with its pass.
+    pub target: Target,
 }
 
 impl Default for Settings {
@@ -102,6 +104,7 @@ impl Default for Settings {
             passes: reknit_passes::BUILD.to_vec(),
             options: Vec::new(),
             disabled_rules: Vec::new(),
+            target: Target::Cpu,
         }
     }
 }
@@ -113,7 +116,9 @@ impl Settings {
     }
 
     pub fn disable_rule(&mut self, name: &str) -> Result<(), String> {
-        self.disabled_rules.push(reknit_passes::rule_named(&self.passes, name)?);
+        // The target may be chosen later.
+        let passes = [&self.passes, reknit_passes::TARGETS].concat();
+        self.disabled_rules.push(reknit_passes::rule_named(&passes, name)?);
         Ok(())
     }
 }
@@ -197,10 +202,11 @@ impl Compiler {
             let entries = self.run_passes(observer)?;
             let tracer = self.tracer(&entries)?;
             passes_needed = tracer.outcomes().count();
-            self.exporter(&tracer, &entries).export(format, observer)
+            let exporter = self.exporter(&tracer, &entries);
+            Ok((exporter.export(format, observer)?, exporter.warnings(self.settings.target)))
         }));
         let (output, diagnostics) = match outcome {
-            Ok(Ok(output)) => (Some(output), Vec::new()),
+            Ok(Ok((output, warnings))) => (Some(output), warnings),
             Ok(Err(Stop::Failed(diagnostics))) => (None, diagnostics),
             Ok(Err(Stop::Outdated)) => return Err(Outdated),
             Err(_) => (None, vec![Diagnostic::own_fault()]),
@@ -307,7 +313,7 @@ impl Compiler {
     }
 
     pub(crate) fn stage_of(&self, symbol: &Symbol, done: usize) -> Stage<'_> {
-        let Settings { passes, options, disabled_rules } = self.settings.clone();
+        let Settings { passes, options, disabled_rules, .. } = self.settings.clone();
         let pipeline = Pipeline::new(&self.db, passes, options, disabled_rules);
         Stage::new(&self.db, self.file, symbol.clone(), pipeline, done)
     }

@@ -81,7 +81,9 @@ impl<'db> Survey<'db> {
 
     /// What a build would say of the entries, short of computing their constants.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
-        self.compiler.exporter(&self.tracer, &self.entries).errors()
+        let exporter = self.compiler.exporter(&self.tracer, &self.entries);
+        let errors = exporter.errors();
+        if errors.is_empty() { exporter.warnings(self.compiler.settings.target) } else { errors }
     }
 
     pub fn explain(&self, subject: Subject<'_>) -> Explanation {

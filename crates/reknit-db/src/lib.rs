@@ -15,10 +15,11 @@ mod queries;
 mod run;
 mod stages;
 mod store;
+mod target;
 mod trace;
 mod verify;
 
-pub use reknit_tflite::is_flatbuffer;
+pub use reknit_tflite::{Target, is_flatbuffer};
 
 pub use reknit_ir::{Frame, Printing};
 pub use reknit_passes::{PASSES, Schedule, suggestion};

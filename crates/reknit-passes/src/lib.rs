@@ -10,11 +10,13 @@ mod prepare;
 mod quantize;
 mod registry;
 mod stablehlo;
+mod target;
 mod uniform;
 
 use reknit_rewrite::Pass;
 
 pub use crate::registry::{PASSES, Schedule, rule_named, suggestion};
+pub use crate::target::{PREFER_GPU, PREFER_MICRO, TARGETS, target_position};
 
 /// The passes of `build`, in order. Up to `inline` they also run on every callee.
 pub static BUILD: &[&Pass] = &[

@@ -28,6 +28,7 @@ use reknit_rewrite::{Action, Pass, PassOption};
 pub(crate) use self::{
     order::REORDER_OPS,
     rank::REDUCE_RANKS,
+    reshape::{MERGING as MERGE_RESHAPES, is_per_tensor, rebuild},
     transpose::{MERGING as MERGE_TRANSPOSES, PUSH_TRANSPOSES},
 };
 use crate::general::identities;

@@ -53,6 +53,8 @@ pub static PASSES: &[&Pass] = &[
     &adapt::SPLIT_STATES,
     &adapt::UNFOLD_SPLATS,
     &adapt::WIDEN_BF16,
+    &crate::PREFER_GPU,
+    &crate::PREFER_MICRO,
 ];
 
 /// Passes in order, each with its options.

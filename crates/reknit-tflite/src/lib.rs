@@ -7,6 +7,7 @@ mod read;
 mod regions;
 mod schema;
 mod signature;
+mod targets;
 mod write;
 
 pub use crate::{
@@ -14,5 +15,6 @@ pub use crate::{
     kernels::{check_boundary, check_op, is_operator, is_tensor},
     read::{HEAD, Model, is_flatbuffer, read},
     signature::Signature,
+    targets::{Gap, Target},
     write::{Entry, File, Values, write},
 };

@@ -8,8 +8,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use clap::{Args, Command, FromArgMatches};
-use reknit_db::{Diagnostic, Settings, suggestion};
+use clap::{
+    Args, Command, FromArgMatches,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use reknit_db::{Diagnostic, Settings, Target, suggestion};
 use toml_edit::{Array, Document, DocumentMut, Item, Value};
 
 use crate::{
@@ -24,11 +27,15 @@ pub(crate) struct Choices {
     /// Keep a rule from firing, by the name that `explain` prints; may be repeated
     #[arg(long, value_name = "NAME")]
     disable_rule: Vec<String>,
+    /// Prefer the ops that this runtime takes, and warn of each that it does not [default: cpu]
+    #[arg(long, value_parser = PossibleValuesParser::new(Target::NAMES).try_map(|it| it.parse::<Target>()))]
+    target: Option<Target>,
 }
 
 impl Choices {
     /// What was chosen here wins over what `settings` had, or adds to it if it may be repeated.
     pub(crate) fn apply(&self, settings: &mut Settings) -> Result<(), String> {
+        self.target.into_iter().for_each(|target| settings.aim_at(target));
         self.disable_rule.iter().try_for_each(|name| settings.disable_rule(name))
     }
 }

@@ -5,7 +5,7 @@ use reknit_ir::{Traits, Values};
 use super::{CANONICALIZE, FAST_RANK};
 use crate::prelude::*;
 
-pub(super) const MERGING: &[Rule] = rules![merge_reshapes];
+pub(crate) const MERGING: &[Rule] = rules![merge_reshapes];
 pub(super) const SINKING: &[Rule] = rules![
     sink_reshape,
     sink_reshape_past_dense,
@@ -83,13 +83,13 @@ fn sink_reshape_past_arithmetic(cx: &Cx<'_>, op: Match<Broadcasting>) -> Rewrite
 }
 
 /// Whether no operand or result of `op` has a scale for each index along some axis.
-pub(super) fn is_per_tensor(cx: &Cx<'_>, op: &Op) -> bool {
+pub(crate) fn is_per_tensor(cx: &Cx<'_>, op: &Op) -> bool {
     let has_axis = |&value: &Value| cx.ty(value).quantization().is_some_and(|it| it.axis.is_some());
     !op.operands.iter().chain(&op.results).any(has_axis)
 }
 
 /// The elementwise `op` on other operands, with a result of another shape.
-pub(super) fn rebuild(cx: &Cx<'_>, op: &Op, operands: Values, shape: &[usize]) -> Value {
+pub(crate) fn rebuild(cx: &Cx<'_>, op: &Op, operands: Values, shape: &[usize]) -> Value {
     let (ty, new) = (cx.ty(op.results[0]).with_shape(shape), op.with_operands(operands));
     cx.build(
         if op.kind == tfl::Quantize::KIND { new.with_attr("qtype", ty.clone()) } else { new },

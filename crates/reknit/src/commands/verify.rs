@@ -14,7 +14,7 @@ pub(crate) fn run(args: VerifyArgs) -> Outcome {
     let report = model
         .compiler
         .verify(Call { entry: args.entry.as_deref(), inputs: inputs.as_ref() }, args.tolerance);
-    let is_ok = report.diagnostics.is_empty();
+    let is_ok = report.diagnostics.iter().all(|it| it.severity != reknit_db::Severity::Error);
     if reporter.format == MessageFormat::Json {
         reporter.diagnostics(&report.diagnostics);
         let check = |it: &Check| json!({"entry": it.entry, "pass": it.pass, "error": it.error, "quantizes": it.quantizes});

@@ -1,0 +1,70 @@
+//! `--target`: its pass, and a warning for each op that is still beyond it afterwards.
+
+use reknit_ir::{Body, DefUse};
+use reknit_passes::{PREFER_GPU, PREFER_MICRO, TARGETS, target_position};
+use reknit_tflite::Target;
+use rustc_hash::FxHashMap;
+
+use crate::{Diagnostic, Settings, Severity, export::Exporter};
+
+impl Settings {
+    /// Takes `target` in the place of the one that it had.
+    pub fn aim_at(&mut self, target: Target) {
+        self.target = target;
+        self.options.resize(self.passes.len(), Default::default());
+        if let Some(at) = self.passes.iter().position(|pass| TARGETS.contains(pass)) {
+            self.passes.remove(at);
+            self.options.remove(at);
+        }
+        let pass = match target {
+            Target::Cpu => return,
+            Target::Gpu => &PREFER_GPU,
+            Target::Micro => &PREFER_MICRO,
+        };
+        let at = target_position(&self.passes);
+        self.passes.insert(at, pass);
+        self.options.insert(at, Default::default());
+    }
+}
+
+impl Exporter<'_, '_> {
+    /// One for each kind of op, reason and line of the user's program, at the first such op. A
+    /// reason that is true of the whole model is given once.
+    pub(crate) fn warnings(&self, target: Target) -> Vec<Diagnostic> {
+        if target == Target::Cpu {
+            return Vec::new();
+        }
+        let mut groups: Vec<(Diagnostic, usize)> = Vec::new();
+        let mut places = FxHashMap::default();
+        for entry in self.entries {
+            let (body, done) = (entry.body, entry.stage.done(self.db));
+            let uses = DefUse::new(body);
+            for id in body.walk(Body::ENTRY) {
+                let Some(gap) = target.gap(body, &uses, &body[id]) else { continue };
+                let sources = self.tracer.sources_of_output(&entry.function.symbol, done, id);
+                let message = format!("{target} cannot run `{}`: {}", gap.op, gap.reason);
+                let warning =
+                    Diagnostic { severity: Severity::Warning, ..Diagnostic::error(message) }.at_op(
+                        self.skeleton,
+                        self.tracer.module,
+                        &sources,
+                    );
+                let frame = warning.origin.first().map(|it| (it.file.clone(), it.line));
+                let key = ((!gap.is_pervasive).then_some((gap.op, frame)), gap.reason);
+                let at = *places.entry(key).or_insert_with(|| {
+                    groups.push((warning, 0));
+                    groups.len() - 1
+                });
+                groups[at].1 += 1;
+            }
+        }
+        let counted = |(warning, ops): (Diagnostic, usize)| match ops {
+            1 => warning,
+            _ => Diagnostic {
+                message: format!("{} (and {} more like it)", warning.message, ops - 1),
+                ..warning
+            },
+        };
+        groups.into_iter().map(counted).collect()
+    }
+}

@@ -1,0 +1,139 @@
+//! From 64-bit integers to 32, wherever the values provably fit. The cast back moves down the graph
+//! until it meets an op whose result may not fit, or vanishes in a comparison or another cast.
+
+use reknit_ir::{Computes, OpKind, Traits, Type, Values};
+
+use crate::prelude::*;
+
+pub(super) const RULES: &[Rule] = rules![narrow_positions, narrow_integers];
+
+/// How many ops back the search for a value's bounds goes.
+const MAX_DEPTH: usize = 6;
+
+fn finds_position(kind: OpKind) -> bool {
+    [tfl::ArgMax::KIND, tfl::ArgMin::KIND].contains(&kind)
+}
+
+/// Whether each element of the result is one of an operand, or zero.
+fn picks(kind: OpKind) -> bool {
+    use BinaryFn::{Max, Min};
+    let others = [
+        tfl::Concatenation::KIND,
+        tfl::Fill::KIND,
+        tfl::Pack::KIND,
+        tfl::Pad::KIND,
+        tfl::PadV2::KIND,
+        tfl::Select::KIND,
+        tfl::SelectV2::KIND,
+        tfl::Tile::KIND,
+    ];
+    kind.is(Traits::MOVES)
+        || others.contains(&kind)
+        || matches!(kind.computes, Some(Computes::Binary(Max | Min) | Computes::Reduce(Max | Min)))
+}
+
+reknit_ir::families! {
+    /// An op that gives the position of an element.
+    Position = finds_position;
+    /// An op that means the same on integers of any width, as long as its result fits.
+    AnyWidth = |kind| {
+        use BinaryFn::{Add, Mul, Sub};
+        let counts = matches!(kind.computes, Some(Computes::Binary(Add | Sub | Mul) | Computes::Reduce(Add) | Computes::Compare(_)));
+        kind.builtin.is_some() && (counts || picks(kind) || finds_position(kind) || kind == tfl::Cast::KIND)
+    };
+}
+
+/// The least and the greatest that an element of `value` can be, if it is an integer.
+fn bounds(cx: &Cx<'_>, value: Value, depth: usize) -> Attempt<(i128, i128)> {
+    let dtype = cx.dtype(value)?;
+    guard!(!dtype.is_float());
+    let (least, greatest) = if dtype == DType::Bool { (0, 1) } else { dtype.int_range() };
+    let known = computed_bounds(cx, value, depth).ok();
+    // What leaves the range of its type wraps around.
+    Ok(known.filter(|it| least <= it.0 && it.1 <= greatest).unwrap_or((least, greatest)))
+}
+
+fn hull(numbers: impl IntoIterator<Item = i128>) -> (i128, i128) {
+    numbers.into_iter().fold((0, 0), |(low, high), it| (low.min(it), high.max(it)))
+}
+
+/// These always include zero.
+fn computed_bounds(cx: &Cx<'_>, value: Value, depth: usize) -> Attempt<(i128, i128)> {
+    if cx.is_plain_constant(value) {
+        return cx.ints(value).map(|ints| hull(ints.into_iter().map(i128::from))).or_else(|_| {
+            guard!(cx.holds(value, Property::FitsI32));
+            Ok(DType::I32.int_range())
+        });
+    }
+    let op = cx.def::<AnyWidth>(value)?;
+    guard!(depth > 0 && op.activation() == Activation::None);
+    let of = |at: usize| bounds(cx, op.operands[at], depth - 1);
+    let size = || cx.shape(op.operands[0]).map(|shape| count(&shape) as i128);
+    Ok(match op.kind.computes {
+        _ if finds_position(op.kind) => (0, size()?),
+        _ if op.kind == tfl::Cast::KIND => of(0)?,
+        // With nothing to pick from, a reduction gives the limit of its type.
+        Some(Computes::Reduce(_)) if size()? == 0 => return Err(NoMatch),
+        _ if picks(op.kind) => {
+            let data = (0..op.operands.len())
+                .filter(|&at| cx.ty(op.operands[at]).dtype() == cx.ty(value).dtype());
+            hull(data.map(of).collect::<Attempt<Vec<_>>>()?.into_iter().flat_map(|it| [it.0, it.1]))
+        }
+        Some(Computes::Reduce(_)) => {
+            let ((low, high), size) = (of(0)?, size()?);
+            (low.saturating_mul(size), high.saturating_mul(size))
+        }
+        Some(Computes::Binary(function)) => {
+            let ((a, b), (c, d)) = (of(0)?, of(1)?);
+            match function {
+                BinaryFn::Add => (a + c, b + d),
+                BinaryFn::Sub => (a - d, b - c),
+                _ => hull([(a, c), (a, d), (b, c), (b, d)].map(|(x, y)| x.saturating_mul(y))),
+            }
+        }
+        _ => return Err(NoMatch),
+    })
+}
+
+fn require_fit(cx: &Cx<'_>, value: Value) -> Attempt<()> {
+    let ((low, high), limits) = (bounds(cx, value, MAX_DEPTH)?, DType::I32.int_range());
+    require!(limits.0 <= low && high <= limits.1, "its values may not fit in 32 bits");
+    Ok(())
+}
+
+fn is_long(cx: &Cx<'_>, value: Value) -> bool {
+    cx.ty(value).dtype() == Some(DType::I64)
+}
+
+/// An `arg_max` or `arg_min` that gives `i64` → one that gives `i32`, and a cast.
+fn narrow_positions(cx: &Cx<'_>, op: Match<Position>) -> Rewrite {
+    guard!(is_long(cx, op.result));
+    let narrow = cx.build(op.0.clone(), cx.ty(op.result).with_element(DType::I32));
+    replace(cx.cast(narrow, DType::I64))
+}
+
+/// `op(cast(x)…)` on `i64` → `cast(op(x…))` on `i32`, if its operands and its result fit.
+fn narrow_integers(cx: &Cx<'_>, op: Match<AnyWidth>) -> Rewrite {
+    guard!(op.results.len() == 1 && op.operands.iter().any(|&it| is_long(cx, it)));
+    let deciding = *op.operands.get(op.kind.kernel.operand).ok_or(NoMatch)?;
+    let has_kernel = op.kind.kernel.version(&Type::Scalar(DType::I32.into())).is_some();
+    guard!(has_kernel || !is_long(cx, deciding));
+    let narrowed = |&operand: &Value| {
+        if !is_long(cx, operand) {
+            return Ok(operand);
+        }
+        let source = cx.def::<tfl::Cast>(operand).map_or(operand, |cast| cast.input);
+        guard!(cx.is_plain_constant(source) || !is_long(cx, source));
+        require_fit(cx, operand)?;
+        Ok(cx.cast(source, DType::I32))
+    };
+    let operands = op.operands.iter().map(narrowed).collect::<Attempt<Values>>()?;
+    let ty = cx.ty(op.result);
+    if op.kind == tfl::Cast::KIND {
+        return replace(cx.cast(operands[0], cx.dtype(op.result)?));
+    } else if !is_long(cx, op.result) {
+        return replace(cx.build(op.with_operands(operands), ty));
+    }
+    require_fit(cx, op.result)?;
+    replace(cx.cast(cx.build(op.with_operands(operands), ty.with_element(DType::I32)), DType::I64))
+}

@@ -1,0 +1,239 @@
+//! The GPU delegate holds tensors of at most four dimensions. An op of more is done in fewer,
+//! between reshapes, and those of neighbouring ops cancel.
+
+use reknit_ir::{OpKind, Traits, Values};
+use reknit_rewrite::Replacement;
+
+use super::around;
+use crate::{
+    optimize::{is_per_tensor, rebuild},
+    prelude::*,
+};
+
+pub(super) const RULES: &[Rule] = rules![join_axes, split_to_slices];
+
+pub(super) const MAX_RANK: usize = 4;
+
+reknit_ir::families! {
+    /// An op that cuts a tensor into consecutive parts.
+    Splitting = |kind| [tfl::Split::KIND, tfl::SplitV::KIND, tfl::Unpack::KIND].contains(&kind);
+}
+
+fn is_too_high(cx: &Cx<'_>, op: &Op) -> bool {
+    let mut values = op.operands.iter().chain(&op.results);
+    values.any(|&it| cx.rank(it).is_ok_and(|rank| rank > MAX_RANK)) && is_per_tensor(cx, op)
+}
+
+/// An op of more than four dimensions → the same with neighbouring axes joined.
+fn join_axes(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
+    guard!(op.kind.builtin.is_some() && op.results.len() == 1 && is_too_high(cx, &op));
+    let (input, whole) = (*op.operands.first().ok_or(NoMatch)?, cx.shape(op.result)?);
+    guard!(count(&whole) > 0);
+    let is = |kinds: &[OpKind]| kinds.contains(&op.kind);
+    let in_shape = |new: Op, shape: &[usize]| cx.build(new, cx.ty(op.result).with_shape(shape));
+    let lowered = if op.view::<Elementwise>().is_some()
+        || op.kind.is(Traits::BROADCASTS)
+        || is(&[tfl::AddN::KIND, tfl::PRelu::KIND])
+        || is(&[tfl::Select::KIND]) && cx.shape(input)? == whole
+    {
+        let (operands, shape) = broadcasting(cx, &op.operands, &whole, 0)?;
+        rebuild(cx, &op, operands, &shape)
+    } else if is(&[tfl::BatchMatmul::KIND]) {
+        let (operands, shape) = broadcasting(cx, &op.operands, &whole, 2)?;
+        in_shape(op.with_operands(operands), &shape)
+    } else if let Some(reduction) = op.view::<Reduction>() {
+        reduce(cx, &reduction)?
+    } else if let Some(it) = op.view::<tfl::Transpose>() {
+        transpose(cx, input, &cx.permutation(&it)?)?
+    } else if let Some(it) = op.view::<tfl::Concatenation>() {
+        concatenate(cx, &op, it.axis, it.fused_activation_function)?
+    } else if let Some(it) = op.view::<tfl::Pack>() {
+        concatenate(cx, &op, it.axis, Activation::None)?
+    } else if is(&[tfl::ExpandDims::KIND, tfl::Squeeze::KIND]) {
+        input
+    } else if is(&[
+        tfl::FullyConnected::KIND,
+        tfl::L2Normalization::KIND,
+        tfl::LogSoftmax::KIND,
+        tfl::Softmax::KIND,
+    ]) {
+        let (shape, width) = (cx.shape(input)?, *whole.last().ok_or(NoMatch)?);
+        let rows = count(&whole) / width;
+        guard!(shape.len() > MAX_RANK);
+        in_shape(
+            op.with_operand(0, cx.reshape(input, &[rows, count(&shape) / rows])?),
+            &[rows, width],
+        )
+    } else if is(&[tfl::ArgMax::KIND, tfl::ArgMin::KIND, tfl::Cumsum::KIND, tfl::ReverseV2::KIND]) {
+        let shape = around(&cx.shape(input)?, cx.axis(op.operands[1], input)?);
+        let axis = cx.i32s(&cx.shape(op.operands[1])?, [1]);
+        let is_kept = whole.len() == cx.rank(input)?;
+        let result = if is_kept { shape.into_iter().collect() } else { pick(&shape, &[0, 2]) };
+        in_shape(op.with_operands([cx.reshape(input, &shape)?, axis]), &result)
+    } else if is(&[tfl::BroadcastTo::KIND, tfl::Tile::KIND]) {
+        let input = cx.reshape(input, &shape::with_rank(&cx.shape(input)?, whole.len()))?;
+        super::forms::repeat_by_broadcasts(cx, input, &whole)?
+    } else if is(&[tfl::Slice::KIND]) {
+        let starts = cx.ints(op.operands[1])?;
+        guard!(starts.len() == whole.len() && starts.iter().all(|&it| it >= 0));
+        axis_by_axis(cx, input, &whole, |x, axis, to| {
+            cx.slice(x, &[0, starts[axis] as usize, 0], to)
+        })?
+    } else if let Some(it) = op.view::<tfl::StridedSlice>() {
+        let (starts, strides) = (cx.ints(it.begin)?, cx.ints(it.strides)?);
+        let masks = it.begin_mask | it.ellipsis_mask | it.new_axis_mask | it.shrink_axis_mask;
+        guard!(masks == 0 && [starts.len(), strides.len()] == [whole.len(); 2]);
+        guard!(starts.iter().all(|&it| it >= 0) && strides.iter().all(|&it| it > 0));
+        axis_by_axis(cx, input, &whole, |input, axis, to| {
+            let (start, stride) = (starts[axis] as usize, strides[axis] as usize);
+            let lists =
+                [[0, start, 0], [to[0], start + (to[1] - 1) * stride + 1, to[2]], [1, stride, 1]];
+            let [begin, end, strides] = lists.map(|list| cx.dims(&list));
+            let new =
+                tfl::StridedSlice { input, begin, end, strides, end_mask: 0, offset: false, ..it };
+            Ok(cx.build(new, cx.ty(op.result).with_shape(to)))
+        })?
+    } else if op.view::<Padding>().is_some() || is(&[tfl::MirrorPad::KIND]) {
+        let amounts = cx.ints(op.operands[1])?;
+        guard!(amounts.len() == 2 * whole.len() && amounts.iter().all(|&it| it >= 0));
+        axis_by_axis(cx, input, &whole, |x, axis, to| {
+            let amounts = cx.i32s(&[3, 2], [0, 0, amounts[2 * axis], amounts[2 * axis + 1], 0, 0]);
+            Ok(in_shape(op.with_operand(0, x).with_operand(1, amounts), to))
+        })?
+    } else {
+        return Err(NoMatch);
+    };
+    replace(cx.reshape(lowered, &whole)?)
+}
+
+/// `shape` with `axis` and the next as one.
+fn joined(shape: &[usize], axis: usize) -> Dims {
+    concat(&[&shape[..axis], &[shape[axis] * shape[axis + 1]], &shape[axis + 2..]])
+}
+
+/// The numbers of `axes` once the axis `gone` is no more.
+fn without(axes: &[usize], gone: usize) -> Dims {
+    axes.iter().filter(|&&axis| axis != gone).map(|&axis| axis - usize::from(axis > gone)).collect()
+}
+
+/// Takes `x` to the shape `whole`. For each axis that changes, `resize` gets a tensor of three
+/// dimensions with that axis in the middle, the axis, and the shape to give.
+fn axis_by_axis(
+    cx: &Cx<'_>,
+    mut x: Value,
+    whole: &[usize],
+    resize: impl Fn(Value, usize, &[usize]) -> Attempt<Value>,
+) -> Attempt<Value> {
+    let mut shape = cx.shape(x)?;
+    guard!(shape.len() == whole.len());
+    for (axis, &size) in whole.iter().enumerate() {
+        let from = around(&shape, axis);
+        if std::mem::replace(&mut shape[axis], size) != size {
+            x = resize(cx.reshape(x, &from)?, axis, &around(&shape, axis))?;
+        }
+    }
+    Ok(x)
+}
+
+/// The operands and the shape of an op that broadcasts all but its last `own` axes, with two axes
+/// joined. If no two are alike, an operand is repeated, so that some will be.
+fn broadcasting(
+    cx: &Cx<'_>,
+    operands: &[Value],
+    whole: &[usize],
+    own: usize,
+) -> Attempt<(Values, Dims)> {
+    guard!(whole.len() > MAX_RANK);
+    let batch = &whole[..whole.len() - own];
+    let aligned = |&it: &Value| Ok(shape::with_rank(&cx.shape(it)?, whole.len()));
+    let shapes = operands.iter().map(aligned).collect::<Attempt<Vec<_>>>()?;
+    let is_alike = |shape: &Dims, at| [1, joined(batch, at)[at]].contains(&joined(shape, at)[at]);
+    let Some(axis) = (0..batch.len() - 1).find(|&at| shapes.iter().all(|it| is_alike(it, at)))
+    else {
+        let partial = shapes.iter().position(|it| !it.starts_with(batch) && count(it) > 1);
+        let (at, mut operands) = (partial.ok_or(NoMatch)?, Values::from(operands));
+        operands[at] =
+            cx.broadcast_to(operands[at], &concat(&[batch, &shapes[at][batch.len()..]]))?;
+        return Ok((operands, whole.into()));
+    };
+    let join = |(&operand, shape): (&Value, &Dims)| match cx.rank(operand)? {
+        rank if rank + axis + 2 <= whole.len() => Ok(operand),
+        _ => cx.reshape(operand, &joined(shape, axis)),
+    };
+    Ok((operands.iter().zip(&shapes).map(join).collect::<Attempt<_>>()?, joined(whole, axis)))
+}
+
+fn reduce(cx: &Cx<'_>, op: &Reduction) -> Attempt<Value> {
+    let (shape, axes) = (cx.shape(op.input())?, cx.axes(op.axes(), op.input())?);
+    let is_reduced = |axis: usize| axes.contains(&axis);
+    let is_alike =
+        |&at: &usize| is_reduced(at) == is_reduced(at + 1) || shape[at..][..2].contains(&1);
+    let Some(at) = (0..shape.len() - 1).find(is_alike) else {
+        let is_exact = cx.is_float(op.input()) || op.kind != tfl::Mean::KIND;
+        require!(is_exact && cx.dtype(op.input()).is_ok(), "in two steps it would round twice");
+        let first = cx.reshape(op.input(), &around(&shape, axes[0]))?;
+        let first = cx.reduce(op.kind, first, &[1], true)?;
+        let first = cx.reshape(first, &shape::reduced(&shape, &axes[..1], true))?;
+        return cx.reduce(op.kind, first, &axes[1..], true);
+    };
+    let dropped = if shape[at + 1] == 1 { at + 1 } else { at };
+    let (shape, axes) = (joined(&shape, at), without(&axes, dropped));
+    let ty = cx.ty(op.results[0]).with_shape(&shape::reduced(&shape, &axes, op.keeps_dims()));
+    let input = cx.reshape(op.input(), &shape)?;
+    if axes.is_empty() && ty.element() == cx.ty(input).element() {
+        return Ok(input);
+    }
+    Ok(cx.build(op.with_operands([input, cx.dims(&axes)]), ty))
+}
+
+/// Where no axes stay neighbours, one is first moved behind the one that it is to follow.
+fn transpose(cx: &Cx<'_>, input: Value, permutation: &[usize]) -> Attempt<Value> {
+    let shape = cx.shape(input)?;
+    let unit = shape.iter().position(|&size| size == 1);
+    let follower = permutation.windows(2).find(|pair| pair[0] + 1 == pair[1]).map(|pair| pair[1]);
+    if let Some(gone) = unit.or(follower) {
+        let input = cx.reshape(input, &joined(&shape, gone.saturating_sub(1)))?;
+        return cx.transpose(input, &without(permutation, gone));
+    }
+    let mut first = shape::other_axes(permutation.len(), &permutation[1..2]);
+    let leader = first.iter().position(|&axis| axis == permutation[0]).ok_or(NoMatch)?;
+    first.insert(leader + 1, permutation[1]);
+    cx.transpose(cx.transpose(input, &first)?, &pick(&shape::invert(&first), permutation))
+}
+
+fn concatenate(
+    cx: &Cx<'_>,
+    op: &Match<Op>,
+    axis: i32,
+    fused_activation_function: Activation,
+) -> Attempt<Value> {
+    let whole = cx.shape(op.result)?;
+    let shape @ [outer, _, inner] =
+        around(&whole, shape::axis(axis.into(), whole.len()).ok_or(NoMatch)?);
+    let part =
+        |&it: &Value| cx.reshape(it, &[outer, count(&cx.shape(it)?) / (outer * inner), inner]);
+    let values = op.operands.iter().map(part).collect::<Attempt<_>>()?;
+    let new = tfl::Concatenation { values, axis: 1, fused_activation_function };
+    Ok(cx.build(new, cx.ty(op.result).with_shape(&shape)))
+}
+
+/// An `unpack`, or a `split` of more than four dimensions → slices of three.
+fn split_to_slices(cx: &Cx<'_>, op: Match<Splitting>) -> Rewrite {
+    guard!(is_too_high(cx, &op) || op.kind == tfl::Unpack::KIND && is_per_tensor(cx, &op));
+    let input = op.operands[usize::from(op.kind == tfl::Split::KIND)];
+    let whole = cx.shape(input)?;
+    guard!(count(&whole) > 0);
+    let axis = match op.view::<tfl::Unpack>() {
+        Some(unpack) => shape::axis(unpack.axis.into(), whole.len()).ok_or(NoMatch)?,
+        None => cx.axis(op.operands[if op.kind == tfl::Split::KIND { 0 } else { 2 }], input)?,
+    };
+    let shape @ [outer, _, inner] = around(&whole, axis);
+    let (input, mut end) = (cx.reshape(input, &shape)?, 0);
+    let part = |&result: &Value| {
+        let shape = cx.shape(result)?;
+        let (start, size) = (end, count(&shape) / (outer * inner));
+        end += size;
+        cx.reshape(cx.slice(input, &[0, start, 0], &[outer, size, inner])?, &shape)
+    };
+    Ok(Replacement(op.results.iter().map(part).collect::<Attempt<_>>()?))
+}
