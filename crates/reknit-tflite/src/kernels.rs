@@ -85,8 +85,10 @@ pub fn check_op(body: &Body, op: &Op, envelope: &Envelope) -> Result<()> {
         op.kind
     );
     ensure!(
-        op.kind != tfl::Concatenation::KIND || op.activation() == tfl::Activation::None,
-        "LiteRT's `tfl.concatenation` applies no activation"
+        ![tfl::Concatenation::KIND, tfl::L2Normalization::KIND].contains(&op.kind)
+            || op.activation() == tfl::Activation::None,
+        "LiteRT's `{}` applies no activation",
+        op.kind
     );
     ensure!(
         op.view::<tfl::StridedSlice>().is_none_or(|it| !it.offset || it.end_mask == 0),
