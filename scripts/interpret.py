@@ -35,14 +35,12 @@ def encode(array: NDArray[Any]) -> Json:
     return {"dtype": dtype, "shape": array.shape, "hex": array.tobytes().hex()}
 
 
-def run(path: str, entry: int, inputs: list[Json]) -> list[Json]:
-    """Calls the `entry`-th signature on the builtin kernels, with no delegate."""
+def run(path: str, entry: int, inputs: list[Json], has_xnnpack: bool) -> list[Json]:
+    """Calls the `entry`-th signature on XNNPACK, or on the builtin kernels alone."""
     content = Path(path).read_bytes()
     signature = schema.ModelT.InitFromPackedBuf(content).signatureDefs[entry]
-    interpreter = Interpreter(
-        model_content=content,
-        experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-    )
+    kernels = OpResolverType["AUTO" if has_xnnpack else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"]
+    interpreter = Interpreter(model_content=content, experimental_op_resolver_type=kernels)
     runner = interpreter.get_signature_runner(signature.signatureKey.decode())
     pairs = zip(signature.inputs or [], inputs, strict=True)
     outputs = runner(**{it.name.decode(): decode(tensor) for it, tensor in pairs})

@@ -4,7 +4,7 @@ use std::{
     io::{self, Read},
     ops::Range,
     panic::{self, AssertUnwindSafe},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use reknit_ir::{Constant, Function, Module, OpId, Symbol};
@@ -15,11 +15,12 @@ use reknit_tflite::{Model, Target, Values, is_flatbuffer};
 use salsa::Setter;
 
 use crate::{
-    Diagnostic, Format, Output, PassRun, Remark,
-    database::{Database, Db},
+    Diagnostic, Format, Output, PassRun, Quantization, Quantized, Remark,
+    database::{Database, Db, lock},
     diagnostic::origin,
     export::{Entry, Exporter},
     plan::Planner,
+    quantize::{Directed, Measurements},
     queries::{File, Pipeline, Stage, body, module, parse},
     trace::Tracer,
 };
@@ -29,6 +30,9 @@ use crate::{
 pub enum Phase {
     Passes,
     Constants,
+    Calibration,
+    /// Of a quantized model.
+    Error,
 }
 
 /// Follows a build from outside, and may call it off.
@@ -61,6 +65,7 @@ pub struct Build {
     pub output: Option<Output>,
     pub diagnostics: Vec<Diagnostic>,
     pub work: Work,
+    pub quantized: Option<Quantized>,
 }
 
 #[derive(Debug, Default)]
@@ -76,8 +81,14 @@ pub(crate) enum Stop {
 }
 
 impl Stop {
-    fn into_diagnostics(self) -> Vec<Diagnostic> {
+    pub(crate) fn into_diagnostics(self) -> Vec<Diagnostic> {
         if let Stop::Failed(diagnostics) = self { diagnostics } else { Vec::new() }
+    }
+}
+
+impl From<Diagnostic> for Stop {
+    fn from(error: Diagnostic) -> Stop {
+        Stop::Failed(vec![error])
     }
 }
 
@@ -85,6 +96,16 @@ impl From<Outdated> for Stop {
     fn from(_: Outdated) -> Stop {
         Stop::Outdated
     }
+}
+
+/// The entries of a model, after all passes.
+pub(crate) struct Run<'db> {
+    pub(crate) entries: Vec<Entry<'db>>,
+    /// The same before quantization.
+    pub(crate) floats: Vec<Entry<'db>>,
+    pub(crate) quantized: Option<Quantized>,
+    /// Why they are still floats, though quantization was asked for.
+    pub(crate) faults: Vec<Diagnostic>,
 }
 
 /// What a compiler does to a model.
@@ -96,6 +117,7 @@ pub struct Settings {
     pub disabled_rules: Vec<RuleName>,
     /// What the warnings are about. [`Settings::aim_at`] sets it, with its pass.
     pub target: Target,
+    pub quantization: Quantization,
 }
 
 impl Default for Settings {
@@ -105,6 +127,7 @@ impl Default for Settings {
             options: Vec::new(),
             disabled_rules: Vec::new(),
             target: Target::Cpu,
+            quantization: Quantization::default(),
         }
     }
 }
@@ -115,9 +138,22 @@ impl Settings {
         self.passes.iter().take_while(|pass| reknit_passes::READING.contains(pass)).count()
     }
 
+    /// Its own passes, and then those that quantize if that is asked for.
+    pub fn all_passes(&self) -> Vec<&'static Pass> {
+        let later = reknit_passes::POST_TRAINING.iter().filter(|_| self.quantization.is_asked());
+        self.passes.iter().chain(later).copied().collect()
+    }
+
+    /// The last of so many passes.
+    pub(crate) fn pass(&self, done: usize) -> &'static Pass {
+        self.passes
+            .get(done - 1)
+            .unwrap_or_else(|| &reknit_passes::POST_TRAINING[done - 1 - self.passes.len()])
+    }
+
     pub fn disable_rule(&mut self, name: &str) -> Result<(), String> {
-        // The target may be chosen later.
-        let passes = [&self.passes, reknit_passes::TARGETS].concat();
+        // The target and the quantization may be chosen later.
+        let passes = [&self.passes, reknit_passes::TARGETS, reknit_passes::POST_TRAINING].concat();
         self.disabled_rules.push(reknit_passes::rule_named(&passes, name)?);
         Ok(())
     }
@@ -128,6 +164,9 @@ pub struct Compiler {
     pub settings: Settings,
     pub(crate) db: Database,
     pub(crate) file: File,
+    pub(crate) measurements: Measurements,
+    /// What the last run of the passes decided for quantization.
+    directed: Mutex<Directed>,
 }
 
 impl Default for Compiler {
@@ -140,7 +179,13 @@ impl Compiler {
     pub fn new(settings: Settings) -> Compiler {
         let db = Database::default();
         let file = File::new(&db, Arc::default(), None, Vec::new());
-        Compiler { settings, db, file }
+        Compiler {
+            settings,
+            db,
+            file,
+            measurements: Measurements::default(),
+            directed: Mutex::default(),
+        }
     }
 
     /// Takes the model's new text, or its new `.tflite` file. After an error, it still has the old one.
@@ -175,6 +220,12 @@ impl Compiler {
 
     fn set(&mut self, Ingested { skeleton, payloads }: Ingested, flatbuffer: Option<Arc<Model>>) {
         self.db.forget_executed();
+        self.measurements.age();
+        if self.settings.quantization.is_asked() {
+            // Old directions are dropped only as revisions pass, and a new recipe alone makes none.
+            salsa::Database::synthetic_write(&mut self.db, salsa::Durability::LOW);
+        }
+        *lock(&self.directed) = Directed::default();
         let digests: Vec<_> = payloads.iter().map(|payload| payload.digest).collect();
         self.db.store().set_payloads(payloads);
         // Setting an input dirties its readers even if the value is the same.
@@ -197,16 +248,21 @@ impl Compiler {
     pub fn build(&self, format: Format, observer: &dyn Observer) -> Result<Build, Outdated> {
         self.db.forget_executed();
         self.db.store().take_computed();
-        let mut passes_needed = 0;
+        let (mut passes_needed, mut quantized) = (0, None);
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-            let entries = self.run_passes(observer)?;
+            let run = self.run_passes(observer)?;
+            let entries = run.entries;
+            quantized = run.quantized;
             let tracer = self.tracer(&entries)?;
             passes_needed = tracer.outcomes().count();
             let exporter = self.exporter(&tracer, &entries);
             Ok((exporter.export(format, observer)?, exporter.warnings(self.settings.target)))
         }));
         let (output, diagnostics) = match outcome {
-            Ok(Ok((output, warnings))) => (Some(output), warnings),
+            Ok(Ok((output, mut warnings))) => {
+                warnings.extend(quantized.iter().flat_map(|it| it.warnings.clone()));
+                (Some(output), warnings)
+            }
             Ok(Err(Stop::Failed(diagnostics))) => (None, diagnostics),
             Ok(Err(Stop::Outdated)) => return Err(Outdated),
             Err(_) => (None, vec![Diagnostic::own_fault()]),
@@ -218,12 +274,12 @@ impl Compiler {
             passes_reused,
             constants_evaluated: self.db.store().take_computed(),
         };
-        Ok(Build { output, diagnostics, work })
+        Ok(Build { quantized: quantized.filter(|_| output.is_some()), output, diagnostics, work })
     }
 
     /// Every rule that fired or stayed blocked, pass by pass.
     pub fn remarks(&self) -> Vec<Remark> {
-        let Ok(tracer) = self.run_passes(&()).and_then(|entries| self.tracer(&entries)) else {
+        let Ok(tracer) = self.run_passes(&()).and_then(|run| self.tracer(&run.entries)) else {
             return Vec::new();
         };
         let mut remarks = Vec::new();
@@ -248,7 +304,7 @@ impl Compiler {
     ) -> Option<Remark> {
         let sources = tracer.sources(symbol, done, op);
         Some(Remark {
-            pass: self.settings.passes[done - 1].name,
+            pass: self.settings.pass(done).name,
             rule: rule.to_string(),
             blocked,
             position: self.skeleton().position(sources.last()?.range.start()),
@@ -313,35 +369,85 @@ impl Compiler {
     }
 
     pub(crate) fn stage_of(&self, symbol: &Symbol, done: usize) -> Stage<'_> {
-        let Settings { passes, options, disabled_rules, .. } = self.settings.clone();
-        let pipeline = Pipeline::new(&self.db, passes, options, disabled_rules);
+        let Settings { passes, options, disabled_rules, .. } = &self.settings;
+        let pipeline = |passes, floats, directed| {
+            Pipeline::new(
+                &self.db,
+                passes,
+                options.clone(),
+                disabled_rules.clone(),
+                floats,
+                directed,
+            )
+        };
+        let floats = pipeline(passes.clone(), None, Directed::default());
+        let pipeline = match done <= passes.len() {
+            true => floats,
+            false => pipeline(self.settings.all_passes(), Some(floats), self.directed()),
+        };
         Stage::new(&self.db, self.file, symbol.clone(), pipeline, done)
     }
 
-    pub(crate) fn last_stage(&self, function: &Function) -> Stage<'_> {
-        self.stage(function, self.settings.passes.len())
+    pub(crate) fn directed(&self) -> Directed {
+        lock(&self.directed).clone()
     }
 
-    fn run_passes(&self, observer: &dyn Observer) -> Result<Vec<Entry<'_>>, Stop> {
-        Ok(self.run_passes_on(self.entry_functions().map_err(Stop::Failed)?, observer)?)
+    pub(crate) fn last_stage(&self, function: &Function) -> Stage<'_> {
+        self.stage(function, self.settings.all_passes().len())
+    }
+
+    pub(crate) fn run_passes(&self, observer: &dyn Observer) -> Result<Run<'_>, Stop> {
+        let run = self.run_passes_on(&self.entry_functions().map_err(Stop::Failed)?, observer)?;
+        if run.faults.is_empty() {
+            return Ok(run);
+        }
+        // A model that cannot be converted can seldom be calibrated, and that says less.
+        let errors = self.exporter(&self.tracer(&run.entries)?, &run.entries).errors();
+        Err(Stop::Failed(if errors.is_empty() { run.faults } else { errors }))
     }
 
     pub(crate) fn run_passes_on<'db>(
         &'db self,
-        functions: Vec<&'db Function>,
+        functions: &[&'db Function],
+        observer: &dyn Observer,
+    ) -> Result<Run<'db>, Outdated> {
+        let floats = self.advance(functions, 0..self.settings.passes.len(), observer)?;
+        let mut run = Run { entries: floats.clone(), floats, quantized: None, faults: Vec::new() };
+        if !self.settings.quantization.is_asked() {
+            return Ok(run);
+        }
+        *lock(&self.directed) = match self.quantize(&run.floats, observer) {
+            Ok((directed, quantized)) => {
+                run.quantized = Some(quantized);
+                directed
+            }
+            Err(Stop::Failed(faults)) => {
+                run.faults = faults;
+                Directed::default()
+            }
+            Err(Stop::Outdated) => return Err(Outdated),
+        };
+        let rest = self.settings.passes.len()..self.settings.all_passes().len();
+        Ok(Run { entries: self.advance(functions, rest, observer)?, ..run })
+    }
+
+    /// Runs the passes with these indices.
+    fn advance<'db>(
+        &'db self,
+        functions: &[&'db Function],
+        passes: Range<usize>,
         observer: &dyn Observer,
     ) -> Result<Vec<Entry<'db>>, Outdated> {
-        let passes = self.settings.passes.len();
-        observer.enter(Phase::Passes, (functions.len() * passes) as u64);
+        observer.enter(Phase::Passes, (functions.len() * passes.len()) as u64);
         let mut entries = Vec::new();
-        for function in functions {
+        for &function in functions {
             // Asking for the last stage would do, but could be neither followed nor called off.
-            for done in 1..=passes {
+            for index in passes.clone() {
                 Outdated::check(observer)?;
-                body(&self.db, self.stage(function, done));
+                body(&self.db, self.stage(function, index + 1));
                 observer.advance(1);
             }
-            let stage = self.last_stage(function);
+            let stage = self.stage(function, passes.end);
             entries.extend(body(&self.db, stage).as_deref().map(|body| Entry {
                 function,
                 stage,
@@ -352,7 +458,7 @@ impl Compiler {
     }
 
     pub(crate) fn finished_entries(&self) -> Result<Vec<Entry<'_>>, Vec<Diagnostic>> {
-        self.run_passes(&()).map_err(Stop::into_diagnostics)
+        self.run_passes(&()).map(|run| run.entries).map_err(Stop::into_diagnostics)
     }
 
     pub(crate) fn constant_values(&self, entries: &[Entry<'_>]) -> Result<Values, Vec<Diagnostic>> {

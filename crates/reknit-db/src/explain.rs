@@ -5,7 +5,7 @@ mod graph;
 
 use std::collections::BTreeMap;
 
-use reknit_ir::{Body, Function, OpId, OpSource, Traits, cost};
+use reknit_ir::{Body, Function, OpId, OpSource, Symbol, Traits, cost, tfl};
 use reknit_rewrite::Blocked;
 use reknit_syntax::Position;
 use rustc_hash::FxHashMap;
@@ -15,7 +15,13 @@ pub use self::{
     flow::Firing,
     graph::{Graph, GraphNode, Role},
 };
-use crate::{Compiler, Diagnostic, Observer, Outdated, Remark, export::Entry, trace::Tracer};
+use crate::{
+    Compiler, Diagnostic, Observer, Outdated, Quantized, Remark,
+    compiler::{Run, Stop},
+    database::Db,
+    export::Entry,
+    trace::Tracer,
+};
 
 /// Which ops of the text to tell about.
 #[derive(Debug, Clone, Copy)]
@@ -48,19 +54,36 @@ pub struct OutputOp {
     pub ty: String,
     pub is_constant: bool,
     pub multiply_adds: u64,
+    /// As in [`LayerError`].
+    pub error: Option<f64>,
+}
+
+#[derive(Debug)]
+pub struct LayerError {
+    pub layer: String,
+    pub kind: &'static str,
+    /// How far the quantized op is off when its inputs are exact: the root mean square of the
+    /// difference, as a share of that of the exact result.
+    pub error: f64,
+    /// Without a message.
+    pub place: Diagnostic,
 }
 
 impl Compiler {
     /// It also works for a model that cannot be converted, but not for one with a syntax error.
-    pub fn survey_whole(&self) -> Result<Survey<'_>, Vec<Diagnostic>> {
-        Survey::new(self, self.finished_entries()?).ok_or_else(Vec::new)
+    pub fn survey_whole(&self, observer: &dyn Observer) -> Result<Survey<'_>, Vec<Diagnostic>> {
+        let run = self.run_passes(observer).map_err(Stop::into_diagnostics)?;
+        Survey::new(self, run, observer).ok().flatten().ok_or_else(Vec::new)
     }
 
     /// Runs the passes on each entry that has no error in it, if there is any.
     pub fn survey(&self, observer: &dyn Observer) -> Result<Option<Survey<'_>>, Outdated> {
-        let entries = self.run_passes_on(self.sound_entries(), observer)?;
+        let run = self.run_passes_on(&self.sound_entries(), observer)?;
         Outdated::check(observer)?;
-        Ok(Survey::new(self, entries))
+        let survey = Survey::new(self, run, observer)?;
+        // No export follows, which would drop what calibration computed.
+        self.db.store().sweep(&Default::default());
+        Ok(survey)
     }
 }
 
@@ -70,20 +93,78 @@ pub struct Survey<'db> {
     pub(crate) entries: Vec<Entry<'db>>,
     pub(crate) tracer: Tracer<'db>,
     flow: Flow<'db>,
+    pub quantized: Option<Quantized>,
+    faults: Vec<Diagnostic>,
+    /// What quantizing each op of the output adds to the error, by its function and id.
+    errors: FxHashMap<(&'db Symbol, OpId), f64>,
 }
 
 impl<'db> Survey<'db> {
-    fn new(compiler: &'db Compiler, entries: Vec<Entry<'db>>) -> Option<Survey<'db>> {
-        let tracer = compiler.tracer(&entries).ok()?;
+    fn new(
+        compiler: &'db Compiler,
+        run: Run<'db>,
+        observer: &dyn Observer,
+    ) -> Result<Option<Survey<'db>>, Outdated> {
+        let Run { entries, floats, quantized, faults } = run;
+        let Ok(tracer) = compiler.tracer(&entries) else { return Ok(None) };
         let flow = Flow::new(&compiler.db, &tracer, &entries);
-        Some(Survey { compiler, entries, tracer, flow })
+        let mut errors = FxHashMap::default();
+        let is_calibrated = quantized.as_ref().is_some_and(|it| it.error.is_some());
+        let own_errors = match is_calibrated.then(|| compiler.own_errors(&floats, observer)) {
+            Some(Err(Stop::Outdated)) => return Err(Outdated),
+            outcome => outcome.and_then(Result::ok).unwrap_or_default(),
+        };
+        for (float, own_errors) in floats.iter().zip(own_errors) {
+            let (symbol, done) = (&float.function.symbol, float.stage.done(&compiler.db));
+            for (op, error) in
+                own_errors.into_iter().enumerate().filter_map(|(op, it)| Some((op, it?)))
+            {
+                let heirs = flow
+                    .follow(Vec::from_iter(flow.node(symbol, done + 1, OpId::new(op))), true)
+                    .outputs;
+                errors.extend(heirs.into_iter().map(|(_, op)| ((symbol, op), error)));
+            }
+        }
+        Ok(Some(Survey { compiler, entries, tracer, flow, quantized, faults, errors }))
     }
 
     /// What a build would say of the entries, short of computing their constants.
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
         let exporter = self.compiler.exporter(&self.tracer, &self.entries);
-        let errors = exporter.errors();
-        if errors.is_empty() { exporter.warnings(self.compiler.settings.target) } else { errors }
+        let errors = [exporter.errors(), self.faults.clone()].concat();
+        let warnings = self.quantized.iter().flat_map(|it| it.warnings.clone());
+        match errors.is_empty() {
+            true => exporter
+                .warnings(self.compiler.settings.target)
+                .into_iter()
+                .chain(warnings)
+                .collect(),
+            false => errors,
+        }
+    }
+
+    /// The ops that were quantized on samples, from the one that adds the most error down.
+    pub fn layer_errors(&self) -> Vec<LayerError> {
+        let Survey { compiler, tracer, .. } = self;
+        let ops = self
+            .entries
+            .iter()
+            .flat_map(|entry| (0..entry.body.op_count()).map(move |op| (entry, OpId::new(op))));
+        let described = ops.filter_map(|(entry, op)| {
+            let symbol = &entry.function.symbol;
+            let error = *self.errors.get(&(symbol, op))?;
+            let sources = tracer.sources_of_output(symbol, entry.stage.done(&compiler.db), op);
+            let place = Diagnostic::error("").at_op(compiler.skeleton(), tracer.module, &sources);
+            Some(LayerError {
+                layer: tracer.layer(compiler.skeleton(), &sources),
+                kind: entry.body[op].kind.name,
+                error,
+                place,
+            })
+        });
+        let mut errors: Vec<_> = described.collect();
+        errors.sort_by(|a, b| b.error.total_cmp(&a.error));
+        errors
     }
 
     pub fn explain(&self, subject: Subject<'_>) -> Explanation {
@@ -165,8 +246,23 @@ impl<'db> Survey<'db> {
     fn outputs(&self, reach: &Reach) -> Vec<OutputOp> {
         let ops = reach.outputs.iter().map(|&(entry, op)| (&self.entries[entry], op));
         ops.filter(|(entry, op)| !entry.body[*op].kind.is(Traits::TERMINATOR))
-            .map(|(entry, op)| describe(entry, op))
+            .map(|(entry, op)| self.describe(entry, op))
             .collect()
+    }
+
+    fn describe(&self, Entry { function, body, .. }: &Entry<'db>, id: OpId) -> OutputOp {
+        let op = &body[id];
+        let types: Vec<String> =
+            op.results.iter().map(|&result| body[result].to_string()).collect();
+        let sealed = op.view::<tfl::Sealed>().and_then(|it| reknit_ir::OpKind::known(&it.op));
+        OutputOp {
+            kind: sealed.unwrap_or(op.kind).name,
+            activation: op.activation().function().map(|_| op.activation().name()),
+            ty: types.join(", "),
+            is_constant: op.kind.is(Traits::CONSTANT) || op.kind == tfl::EncodedConst::KIND,
+            multiply_adds: cost::multiply_adds_per_item(body, op).unwrap_or(0),
+            error: self.errors.get(&(&function.symbol, id)).copied(),
+        }
     }
 
     /// A remark stands if its op lasted into the output, and no later pass tried the rule again.
@@ -176,7 +272,7 @@ impl<'db> Survey<'db> {
     ) -> impl Iterator<Item = ((usize, OpId), Remark)> {
         let Survey { compiler, tracer, flow, .. } = self;
         let mut last_tried = FxHashMap::default();
-        for (done, pass) in (1..).zip(&compiler.settings.passes) {
+        for (done, pass) in (1..).zip(compiler.settings.all_passes()) {
             last_tried.extend(pass.rule_names().map(|rule| (rule, done)));
         }
         let mut standing = BTreeMap::new();
@@ -203,16 +299,4 @@ pub fn tensor_ops(body: &Body) -> Vec<OpId> {
         }
     }
     ops
-}
-
-fn describe(Entry { body, .. }: &Entry<'_>, id: OpId) -> OutputOp {
-    let op = &body[id];
-    let types: Vec<String> = op.results.iter().map(|&result| body[result].to_string()).collect();
-    OutputOp {
-        kind: op.kind.name,
-        activation: op.activation().function().map(|_| op.activation().name()),
-        ty: types.join(", "),
-        is_constant: op.kind.is(Traits::CONSTANT),
-        multiply_adds: cost::multiply_adds_per_item(body, op).unwrap_or(0),
-    }
 }

@@ -5,7 +5,6 @@ use std::{
     sync::LazyLock,
 };
 
-use rayon::prelude::*;
 use reknit_ir::{BlockId, Body, Constant, Function, Op, OpId, Traits, stablehlo, tfl};
 use reknit_syntax::Skeleton;
 use reknit_tensor::{Digest, Tensor};
@@ -13,7 +12,7 @@ use reknit_tflite::{Envelope, Signature, Values};
 use rustc_hash::FxHashSet;
 
 use crate::{
-    Diagnostic, Observer, Outdated, Phase,
+    Diagnostic, Observer, Outdated,
     compiler::Stop,
     database::Db,
     plan::{Plan, Planner},
@@ -59,6 +58,7 @@ impl Output {
 }
 
 /// A public function, after all passes.
+#[derive(Clone, Copy)]
 pub(crate) struct Entry<'db> {
     pub(crate) function: &'db Function,
     pub(crate) stage: Stage<'db>,
@@ -219,29 +219,16 @@ impl Exporter<'_, '_> {
     /// Computes every constant that the store lacks, on all cores, and drops the ones it had spare.
     pub(crate) fn evaluate(&self, observer: &dyn Observer) -> Result<Values, Stop> {
         let store = self.db.store();
-        let mut planner = Planner::new(self.db, self.entries[0].stage.file(self.db));
         let constants = self.entries.iter().flat_map(|entry| entry.body.constants());
-        let mut plans: Vec<(&Constant, Plan)> =
-            constants.filter_map(|it| Some((it, planner.plan(it)?))).collect();
-        // The largest come first, so that no core is left with one at the end.
-        plans.sort_by_key(|(constant, plan)| (std::cmp::Reverse(constant.count()), plan.digest()));
-        let mut missing: Vec<&(&Constant, Plan)> =
-            plans.iter().filter(|(_, plan)| store.lacks(plan)).collect();
-        missing.dedup_by_key(|(_, plan)| plan.digest());
-
-        observer.enter(Phase::Constants, missing.len() as u64);
-        let failures: Vec<_> = (missing.into_iter().par_bridge())
-            .filter(|_| !observer.is_outdated())
-            .filter_map(|(constant, plan)| {
-                let failure = store.get(plan).err();
-                observer.advance(1);
-                Some((*constant, failure?))
-            })
-            .collect();
+        let plans = Planner::new(self.db, self.entries[0].stage.file(self.db)).plan_all(constants);
+        let failures = store.fill(plans.iter().map(|(_, plan)| plan), observer);
         Outdated::check(observer)?;
         if !failures.is_empty() {
-            let failure =
-                |op: &Op| failures.iter().find(|(constant, _)| op.constant() == Some(constant));
+            let failure = |op: &Op| {
+                let (_, plan) =
+                    plans.iter().find(|(constant, _)| op.constant() == Some(constant))?;
+                failures.iter().find(|(failed, _)| *failed == plan)
+            };
             let errors = self.entries.iter().flat_map(|entry| {
                 let failed = entry
                     .body
@@ -282,7 +269,9 @@ impl Exporter<'_, '_> {
 
     fn mlir(&self, values: &Values) -> Output {
         let module = self.tracer.module;
-        let functions = self.entries.iter().map(|entry| (&entry.function.header, Some(entry.body)));
+        let headers: Vec<_> =
+            self.entries.iter().map(|it| it.function.header.clone().retyped(it.body)).collect();
+        let functions = headers.iter().zip(self.entries.iter().map(|entry| Some(entry.body)));
         let resolver = Evaluated(values);
         let text =
             reknit_ir::print_module(module.name.as_deref(), &module.attrs, functions, &resolver);

@@ -11,6 +11,7 @@ mod explain;
 mod export;
 mod opt;
 mod plan;
+mod quantize;
 mod queries;
 mod run;
 mod stages;
@@ -23,14 +24,19 @@ pub use reknit_tflite::{Target, is_flatbuffer};
 
 pub use reknit_ir::{Frame, Printing};
 pub use reknit_passes::{PASSES, Schedule, suggestion};
+pub use reknit_quantize::{Method, Precision};
 
 pub use crate::{
     compiler::{Build, Compiler, Observer, Outdated, Phase, Settings, Work},
     database::PassRun,
     diagnostic::{Diagnostic, Place, Remark, Severity},
     diff::{Change, Difference, Snapshot},
-    explain::{Explanation, Firing, Graph, GraphNode, OutputOp, Role, Subject, Survey, tensor_ops},
+    explain::{
+        Explanation, Firing, Graph, GraphNode, LayerError, OutputOp, Role, Subject, Survey,
+        tensor_ops,
+    },
     export::{Format, Output},
+    quantize::{Quantization, Quantized, RecipeFile, Samples},
     run::{Arrays, Call},
     verify::{Check, Verification},
 };

@@ -3,8 +3,7 @@
 use std::cell::RefCell;
 
 use reknit_ir::{
-    Attrs, Body, Constant, Function, Header, Module, OpId, Printing, Resolver, SmolStr, Symbol,
-    Type,
+    Body, Constant, Function, Header, Module, OpId, Printing, Resolver, SmolStr, Symbol,
 };
 use reknit_passes::Schedule;
 use reknit_syntax::Skeleton;
@@ -15,6 +14,7 @@ use crate::{
     Compiler, Diagnostic,
     database::Db,
     plan::Planner,
+    quantize::Directed,
     queries::{Pipeline, Stage, body, module, run_pass},
     trace::Tracer,
 };
@@ -36,7 +36,7 @@ impl Compiler {
             return Err(errors);
         }
         let (passes, options): (Vec<_>, Vec<_>) = schedule.0.iter().cloned().unzip();
-        let pipeline = Pipeline::new(db, passes, options, Vec::new());
+        let pipeline = Pipeline::new(db, passes, options, Vec::new(), None, Directed::default());
         let first = |it: &Function| Stage::new(db, self.file, it.symbol.clone(), pipeline, 0);
         let stages = module.functions.iter().map(first).collect();
         let mut run = Run { db, module, skeleton, stages };
@@ -96,7 +96,7 @@ impl Run<'_> {
     /// A function's header, with the types that its body has now.
     fn header(&self, stage: Stage<'_>, taken: &mut FxHashSet<SmolStr>) -> Header {
         let written = self.module.function(stage.symbol(self.db)).map(|it| it.header.clone());
-        let mut header = written.unwrap_or_else(|| {
+        let header = written.unwrap_or_else(|| {
             let wish = stage.function_name(self.db);
             let numbered = (0..).map(|number| SmolStr::from(format!("{wish}_{number}")));
             let name =
@@ -104,16 +104,10 @@ impl Run<'_> {
             let visibility = Some("private".into());
             Header { name: name.unwrap_or_default(), visibility, ..Header::default() }
         });
-        if let Some(body) = body(self.db, stage) {
-            let retyped = |old: Vec<(Type, Attrs)>, values| {
-                let attrs = old.into_iter().map(|(_, attrs)| attrs);
-                let attrs = attrs.chain(std::iter::repeat(Attrs::default()));
-                body.types(values).into_iter().zip(attrs).collect()
-            };
-            header.arguments = retyped(header.arguments, body.arguments(Body::ENTRY));
-            header.results = retyped(header.results, body.results(Body::ENTRY));
+        match body(self.db, stage) {
+            Some(body) => header.retyped(body),
+            None => header,
         }
-        header
     }
 
     fn print(&self, printing: Printing, file: &str) -> Result<String, Vec<Diagnostic>> {

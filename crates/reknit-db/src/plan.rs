@@ -79,6 +79,16 @@ impl<'db> Planner<'db> {
         Planner { db, file, planned: FxHashMap::default() }
     }
 
+    /// The largest come first, so that no core is left with one at the end.
+    pub(crate) fn plan_all<'c>(
+        &mut self,
+        constants: impl Iterator<Item = &'c Constant>,
+    ) -> Vec<(&'c Constant, Plan)> {
+        let mut plans: Vec<_> = constants.filter_map(|it| Some((it, self.plan(it)?))).collect();
+        plans.sort_by_key(|(constant, plan)| (std::cmp::Reverse(constant.count()), plan.digest()));
+        plans
+    }
+
     /// None if a weight was elided, or if a slot no longer exists while salsa checks an old query.
     pub(crate) fn plan(&mut self, constant: &Constant) -> Option<Plan> {
         let recipe = match constant.source() {

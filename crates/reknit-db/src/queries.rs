@@ -9,7 +9,9 @@
 use std::sync::Arc;
 
 use reknit_ir::{Body, Constant, DefUse, Module, Slot, SmolStr, Symbol};
-use reknit_rewrite::{Env, Limits, Options, Outcome, Outlined, Pass, Property, RuleName};
+use reknit_rewrite::{
+    Directions, Env, Limits, Options, Outcome, Outlined, Pass, Property, RuleName,
+};
 use reknit_syntax::{Parse, Skeleton};
 use reknit_tensor::{Digest, Tensor};
 use reknit_tflite::Model;
@@ -18,6 +20,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     database::Db,
     plan::{Plan, Planner},
+    quantize::Directed,
 };
 
 #[salsa::input]
@@ -36,6 +39,11 @@ pub(crate) struct Pipeline<'db> {
     /// Those of each pass. The passes beyond the end have their defaults.
     options: Vec<Options>,
     disabled: Vec<RuleName>,
+    /// If it ends in quantization, the pipeline of its float passes. Their stages belong to that
+    /// one, so new directions run none of them again.
+    #[returns(copy)]
+    floats: Option<Pipeline<'db>>,
+    directed: Directed,
 }
 
 /// An unused key, and its memos, are kept for some revisions, in case an edit is undone.
@@ -67,7 +75,9 @@ struct Weight<'db> {
 
 impl<'db> Stage<'db> {
     pub(crate) fn at(self, db: &'db dyn Db, symbol: &Symbol, done: usize) -> Stage<'db> {
-        Stage::new(db, self.file(db), symbol.clone(), self.pipeline(db), done)
+        let floats = self.pipeline(db).floats(db);
+        let pipeline = floats.filter(|it| done <= it.passes(db).len()).unwrap_or(self.pipeline(db));
+        Stage::new(db, self.file(db), symbol.clone(), pipeline, done)
     }
 
     pub(crate) fn previous(self, db: &'db dyn Db) -> Stage<'db> {
@@ -208,7 +218,23 @@ pub(crate) fn rerun_pass<'db>(
 ) -> Option<Outcome> {
     let previous = stage.previous(db);
     let (input, uses) = (body(db, previous).as_ref()?, def_use(db, previous).as_ref()?);
-    Some(stage.pass(db).run(input, uses, &PassEnv { db, stage, max_steps }))
+    let directions = stage.pipeline(db).directed(db).of(stage.symbol(db));
+    Some(stage.pass(db).run(input, uses, &PassEnv { db, stage, max_steps, directions }))
+}
+
+/// What the pass that quantizes would make of the last float stage of an entry, without a memo.
+pub(crate) fn run_directed<'db>(
+    db: &'db dyn Db,
+    stage: Stage<'db>,
+    directions: &'db Directions,
+) -> Outcome {
+    let (input, uses) = (body(db, stage).clone().unwrap_or_default(), def_use(db, stage).clone());
+    let env = PassEnv { db, stage, max_steps: usize::MAX, directions: Some(directions) };
+    reknit_passes::POST_TRAINING[0].run(
+        &input,
+        &uses.unwrap_or_else(|| Arc::new(DefUse::new(&input))),
+        &env,
+    )
 }
 
 /// Stays equal while the slots that the constant is made from do.
@@ -235,6 +261,7 @@ struct PassEnv<'db> {
     db: &'db dyn Db,
     stage: Stage<'db>,
     max_steps: usize,
+    directions: Option<&'db Directions>,
 }
 
 impl<'db> PassEnv<'db> {
@@ -247,6 +274,10 @@ impl Env for PassEnv<'_> {
     fn options(&self) -> &Options {
         let all = self.stage.pipeline(self.db).options(self.db);
         all.get(self.stage.done(self.db) - 1).unwrap_or(Options::DEFAULTS)
+    }
+
+    fn directions(&self) -> Option<&Directions> {
+        self.directions
     }
 
     fn limits(&self) -> Limits<'_> {

@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, sync::Arc};
 
-use reknit_ir::{Body, Constant, DYNAMIC, Function, Symbol, Type};
+use reknit_ir::{Body, Constant, DYNAMIC, Function, Symbol, Type, Value};
 use reknit_tensor::{DType, Digest, Dims, Error, Result, Tensor, ensure, shape};
 use reknit_tflite::Signature;
 use rustc_hash::FxHashSet;
@@ -11,7 +11,7 @@ use crate::{
     Compiler, Diagnostic,
     database::Db,
     plan::Planner,
-    queries::{Stage, body},
+    queries::{Stage, body, module},
     verify::noise::Jitter,
 };
 
@@ -73,32 +73,37 @@ pub(crate) fn arguments(
     signature: &Signature,
     inputs: Option<&Arrays>,
 ) -> Result<Vec<Tensor>> {
-    let find = |name: &String| inputs?.iter().find(|it| it.0 == *name);
-    let numbered = |at: usize| format!("input_{at}");
+    let argument = |(at, (ty, _)): (usize, &(Type, _))| {
+        let ty = &reknit_eval::outer_type(ty);
+        let Some(inputs) = inputs else { return seeded(ty, at) };
+        let (name, tensor) = given_input(inputs, signature, at)?;
+        fitted(tensor, ty).map_err(|error| Error(format!("the input `{name}` {error}")))
+    };
+    function.header.arguments.iter().enumerate().map(argument).collect()
+}
+
+/// The array for the input with index `at`, by its name in the signature or as `input_N`.
+pub(crate) fn given_input<'a>(
+    arrays: &'a Arrays,
+    signature: &Signature,
+    at: usize,
+) -> Result<&'a (String, Tensor)> {
+    let find = |name: &String| arrays.iter().find(|it| it.0 == *name);
+    let (name, numbered) = (&signature.inputs[at], |at: usize| format!("input_{at}"));
     // Keras names inputs from `input_1` on, so one name alone does not tell which is meant.
     let is_numbered = !signature.inputs.iter().all(|name| find(name).is_some())
         && (0..signature.inputs.len()).all(|at| find(&numbered(at)).is_some());
-    let parameters = function.header.arguments.iter().zip(&signature.inputs).enumerate();
-    let argument = |(at, ((ty, _), name)): (usize, (&(Type, _), &String))| {
-        let ty = &reknit_eval::outer_type(ty);
-        let Some(inputs) = inputs else { return seeded(ty, at) };
-        let given = match is_numbered {
-            true => find(&numbered(at)),
-            false => find(name).or_else(|| find(&numbered(at))),
-        };
-        let Some((name, tensor)) = given else {
-            return Err(Error(format!(
-                "the inputs lack `{name}`; they have {}",
-                listed(inputs.iter().map(|it| &it.0))
-            )));
-        };
-        fitted(tensor, ty).map_err(|error| Error(format!("the input `{name}` {error}")))
-    };
-    parameters.map(argument).collect()
+    let given = find(name).filter(|_| !is_numbered).or_else(|| find(&numbered(at)));
+    given.ok_or_else(|| {
+        Error(format!(
+            "the inputs lack `{name}`; they have {}",
+            listed(arrays.iter().map(|it| &it.0))
+        ))
+    })
 }
 
 /// `tensor` in the element type of `ty`. NumPy's defaults are wider than most models' types.
-fn fitted(tensor: &Tensor, ty: &Type) -> Result<Tensor> {
+pub(crate) fn fitted(tensor: &Tensor, ty: &Type) -> Result<Tensor> {
     let given = Type::tensor(tensor.shape(), tensor.dtype());
     let fits = |declared: &[usize]| shape::admits(declared, tensor.shape());
     let dtype = ty
@@ -164,10 +169,29 @@ impl<'db> Evaluator<'db> {
     }
 
     pub(crate) fn run(self, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        let entry =
+            reknit_eval::Env::function(&self, self.entry.symbol(self.db)).unwrap_or_default();
+        let written =
+            module(self.db, self.entry.file(self.db)).function(self.entry.symbol(self.db));
+        let written = written.map(|it| it.header.result_types()).unwrap_or_default();
+        // Where a pass has made the inputs and outputs integers, they are still given as floats.
+        let enter = |(&value, tensor): (&Value, Tensor)| {
+            let tensor = reknit_eval::Env::observe(&self, &entry, value, tensor);
+            let affine =
+                reknit_eval::affine(&entry[value], &self)?.filter(|_| tensor.dtype().is_float());
+            affine.map_or(Ok(tensor.clone()), |it| it.quantize(&tensor))
+        };
+        let leave = |((&value, tensor), written): ((&Value, Tensor), &Type)| {
+            let affine = reknit_eval::affine(&entry[value], &self)?
+                .filter(|_| written.quantization().is_none());
+            affine.map_or(Ok(tensor.clone()), |it| it.dequantize(&tensor))
+        };
         let arguments =
-            arguments.into_iter().map(|it| reknit_eval::Env::observe(&self, it)).collect();
-        let entry = reknit_eval::Env::function(&self, self.entry.symbol(self.db));
-        let results = reknit_eval::run(&entry.unwrap_or_default(), arguments, &self);
+            entry.arguments(Body::ENTRY).iter().zip(arguments).map(enter).collect::<Result<_>>();
+        let results =
+            arguments.and_then(|it| reknit_eval::run(&entry, it, &self)).and_then(|results| {
+                entry.results(Body::ENTRY).iter().zip(results).zip(&written).map(leave).collect()
+            });
         // The next stage needs mostly the same constants, and none of those before.
         self.db.store().sweep(&self.used.borrow());
         results.map_err(|error| Error(format!("cannot evaluate {error}")))
@@ -188,7 +212,7 @@ impl reknit_eval::Env for Evaluator<'_> {
         self.db.store().get(&plan)
     }
 
-    fn observe(&self, result: Tensor) -> Tensor {
+    fn observe(&self, _: &Body, _: Value, result: Tensor) -> Tensor {
         match &self.jitter {
             Some(jitter) => jitter.apply(result),
             None => result,

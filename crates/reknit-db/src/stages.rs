@@ -19,7 +19,7 @@ impl Survey<'_> {
         runs.filter(|(_, done, it)| {
             !body_after(done - 1).is_some_and(|old| Arc::ptr_eq(old, &it.body))
         })
-        .map(|(_, done, _)| (done, compiler.settings.passes[done - 1].name))
+        .map(|(_, done, _)| (done, compiler.settings.all_passes()[done - 1].name))
         .collect()
     }
 }
@@ -27,8 +27,9 @@ impl Survey<'_> {
 impl Compiler {
     /// The text of `function` after so many passes, without its weights.
     pub fn print_stage(&self, function: &Function, done: usize) -> Option<String> {
-        let stage = self.stage(function, done.min(self.settings.passes.len()));
-        let functions = [(&function.header, Some(&**body(&self.db, stage).as_ref()?))];
+        let stage = self.stage(function, done.min(self.settings.all_passes().len()));
+        let body = &**body(&self.db, stage).as_ref()?;
+        let functions = [(&function.header.clone().retyped(body), Some(body))];
         Some(reknit_ir::print_module(None, &Attrs::default(), functions, &Weightless(self)))
     }
 }

@@ -4,12 +4,20 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use dashmap::DashMap;
+use rayon::prelude::*;
 use reknit_ir::{Constant, Source};
 use reknit_syntax::Payload;
 use reknit_tensor::{Bytes, Digest, Error, Result, Tensor};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::plan::{Plan, Work};
+use crate::{
+    Observer, Phase,
+    plan::{Plan, Work},
+};
+
+/// A step within a recipe that shrinks its operand by this factor is kept until the next sweep, as
+/// the peaks of a weight are, which its scales and its bias need too.
+const SUMMARY: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Store {
@@ -30,9 +38,29 @@ impl Store {
         payloads.into_iter().for_each(|it| _ = self.payloads.insert(it.digest, it.bytes));
     }
 
-    /// Whether [`Store::get`] would have to compute a recipe.
-    pub(crate) fn lacks(&self, plan: &Plan) -> bool {
-        matches!(plan.work(), Work::Recipe(..)) && !self.evaluated.contains_key(&plan.digest())
+    /// Computes each recipe among `plans` that it lacks, on all cores. Gives those that fail.
+    pub(crate) fn fill<'p>(
+        &self,
+        plans: impl Iterator<Item = &'p Plan>,
+        observer: &dyn Observer,
+    ) -> Vec<(&'p Plan, Error)> {
+        let lacks = |plan: &&Plan| {
+            matches!(plan.work(), Work::Recipe(..)) && !self.evaluated.contains_key(&plan.digest())
+        };
+        let mut missing: Vec<&Plan> = plans.filter(lacks).collect();
+        missing.dedup();
+        observer.enter(Phase::Constants, missing.len() as u64);
+        let failure = |plan| {
+            let failure = self.get(plan).err();
+            observer.advance(1);
+            Some((plan, failure?))
+        };
+        missing
+            .into_iter()
+            .par_bridge()
+            .filter(|_| !observer.is_outdated())
+            .filter_map(failure)
+            .collect()
     }
 
     /// Computes a constant, and keeps it until a sweep drops it.
@@ -66,6 +94,7 @@ impl Store {
                 self.payload(*digest).ok_or_else(lost)?.slice(skip..),
             ),
             Work::Recipe(..) if let Some(tensor) = done.get(&plan.digest()) => Ok(tensor.clone()),
+            Work::Recipe(..) if let Some(it) = self.evaluated.get(&plan.digest()) => Ok(it.clone()),
             Work::Recipe(constant, operands) => {
                 let Source::Recipe(recipe) = constant.source() else { return Err(lost()) };
                 let mut tensors: Vec<_> =
@@ -80,6 +109,9 @@ impl Store {
                 );
                 let tensor = reknit_eval::run(&recipe.body, tensors, &inner)?.remove(0);
                 done.insert(plan.digest(), tensor.clone());
+                if recipe.operands.iter().any(|it| it.count() / SUMMARY >= tensor.count().max(1)) {
+                    self.evaluated.insert(plan.digest(), tensor.clone());
+                }
                 Ok(tensor)
             }
         }

@@ -2,6 +2,7 @@
 
 use reknit_ir::{Function, Module, OpId, OpSource, Symbol};
 use reknit_rewrite::{Lineage, Origin, Outcome};
+use reknit_syntax::Skeleton;
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -100,6 +101,20 @@ impl<'db> Tracer<'db> {
     /// The outermost call carries the layer's name, since a callee is shared by many layers.
     pub(crate) fn layer_name(&self, sources: &[OpSource]) -> Option<&'db str> {
         sources.iter().rev().find_map(|it| self.module.locations.name(it.location))
+    }
+
+    /// The name that users know the layer by, or else its line. It leaves out the Python modules of
+    /// classes, which PyTorch spells out at each level.
+    pub(crate) fn layer(&self, skeleton: &Skeleton, sources: &[OpSource]) -> String {
+        let short = |level| match str::rsplit_once(level, '.') {
+            Some((_, class)) if class.starts_with(char::is_uppercase) => class,
+            _ => level,
+        };
+        let name = self
+            .layer_name(sources)
+            .map(|it| it.split('/').map(short).collect::<Vec<_>>().join("/"));
+        let line = |it: &OpSource| format!("line {}", skeleton.position(it.range.start()).line);
+        name.or_else(|| sources.last().map(line)).unwrap_or_default()
     }
 
     /// The sources of an op by its id while the last of those passes ran.

@@ -40,7 +40,9 @@ impl Compiler {
     /// A pass that quantizes may change the outputs by `tolerance`, or without one by any amount.
     pub fn verify(&self, call: Call<'_>, tolerance: Option<f64>) -> Verification {
         let mut report = Verification::default();
-        for (function, signature) in self.entries_for(call).unwrap_or_else(|it| {
+        // The passes that quantize have their directions only once the others have run.
+        let entries = self.finished_entries().and_then(|_| self.entries_for(call));
+        for (function, signature) in entries.unwrap_or_else(|it| {
             report.diagnostics = it;
             Vec::new()
         }) {
@@ -54,9 +56,12 @@ impl Compiler {
         }
         // With nothing converted, there would be nothing to find.
         if report.diagnostics.is_empty() {
-            report
-                .diagnostics
-                .extend(self.build(Format::Tflite, &()).into_iter().flat_map(|it| it.diagnostics));
+            report.diagnostics.extend(
+                self.build(Format::Tflite, &())
+                    .into_iter()
+                    .filter(|it| it.output.is_none())
+                    .flat_map(|it| it.diagnostics),
+            );
         }
         report
     }
@@ -74,7 +79,8 @@ impl<'db> Verifier<'db> {
         let db = &self.compiler.db;
         let last = self.compiler.last_stage(self.function);
         let Some(tracer) = Tracer::new(db, &[last]) else { return Ok(None) };
-        let is_quantized = body(db, last).as_deref().is_some_and(has_quantization);
+        let last_float = self.stage(self.compiler.settings.passes.len());
+        let is_quantized = body(db, last_float).as_deref().is_some_and(has_quantization);
         let first = self.compiler.settings.reading_passes();
         let mut before = self.evaluator(first).run(self.arguments.clone())?;
         ensure!(

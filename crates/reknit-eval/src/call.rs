@@ -9,7 +9,7 @@ use crate::{
     Env, fault,
     frame::Frame,
     kernel, kernel_of_several, stablehlo,
-    tfl::{self, complex, state::State},
+    tfl::{self, complex, hybrid, state::State},
 };
 
 pub(crate) struct Call<'a> {
@@ -54,13 +54,21 @@ impl Call<'_> {
         if let Some(results) = stablehlo::several_results(&self).or_else(|| tfl::as_stored(&self)) {
             return results;
         }
+        if let Some(rows) = hybrid::lookup(&self)? {
+            return Ok(vec![rows]);
+        }
+        if let Some(input) = hybrid::rounded_input(&self) {
+            self.operands[0] = Some(input);
+        }
         complex::check(&self)?;
         let computes = !self.op.kind.is(Traits::MOVES);
         for at in (0..self.operands.len()).filter(|_| computes) {
             if let Some(stored) = &self.operands[at]
                 && let Some(affine) = self.affine(&self.body[self.op.operands[at]])?
             {
-                self.operands[at] = Some(affine.dequantize(stored)?);
+                let decode = || affine.dequantize(stored);
+                self.operands[at] =
+                    Some(self.env.decoded(self.body, self.op.operands[at], &decode)?);
             }
         }
         let results = self.compute()?;
@@ -107,16 +115,7 @@ impl Call<'_> {
     }
 
     pub(crate) fn affine(&self, ty: &Type) -> Result<Option<Affine>> {
-        let Some(ty) = ty.quantization() else { return Ok(None) };
-        let (scales, zero_points) =
-            (self.env.constant(&ty.scales)?, self.env.constant(&ty.zero_points)?);
-        Ok(Some(Affine {
-            storage: ty.storage,
-            range: ty.range,
-            axis: ty.axis,
-            scales,
-            zero_points,
-        }))
+        crate::affine(ty, self.env)
     }
 
     pub(crate) fn view<V: OpView>(&self) -> Result<V> {

@@ -68,7 +68,7 @@ impl<'a> Frame<'a> {
         })?;
         let mut results = results.into_iter();
         for (&result, tensor) in op.results.iter().zip(&mut results) {
-            self.values[result.index()] = Some(self.env.observe(tensor));
+            self.values[result.index()] = Some(self.env.observe(body, result, tensor));
         }
         for (&at, tensor) in op.kind.layout.states.iter().zip(results) {
             if self.variables.contains(&op.operands[at]) {

@@ -14,10 +14,10 @@ mod tfl;
 use std::sync::{Arc, LazyLock};
 
 use reknit_ir::{
-    Body, Computes, Constant, Op, OpKind, Symbol, Type,
+    Body, Computes, Constant, Op, OpKind, Symbol, Type, Value,
     interfaces::{Binary, Reduction, Unary},
 };
-use reknit_tensor::{DType, Error, Result, Tensor, shape};
+use reknit_tensor::{Affine, DType, Error, Result, Tensor, shape};
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -34,8 +34,19 @@ pub trait Env {
         None
     }
 
+    /// The floats that `value` stands for, as `decode` gives them. One that runs a model many times
+    /// may keep those of its weights.
+    fn decoded(
+        &self,
+        _body: &Body,
+        _value: Value,
+        decode: &dyn Fn() -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        decode()
+    }
+
     /// Is handed each result of each op, and gives the tensor that takes its place.
-    fn observe(&self, result: Tensor) -> Tensor {
+    fn observe(&self, _body: &Body, _value: Value, result: Tensor) -> Tensor {
         result
     }
 }
@@ -66,6 +77,13 @@ pub fn outer_type(ty: &Type) -> Type {
     }
     let floats = ty.with_element(DType::F32);
     ty.shape().map_or(floats.clone(), |it| floats.with_shape(&shape::concat(&[it, &[2]])))
+}
+
+/// The parameters of `ty`, if it is quantized.
+pub fn affine(ty: &Type, env: &dyn Env) -> Result<Option<Affine>> {
+    let Some(ty) = ty.quantization() else { return Ok(None) };
+    let (scales, zero_points) = (env.constant(&ty.scales)?, env.constant(&ty.zero_points)?);
+    Ok(Some(Affine { storage: ty.storage, range: ty.range, axis: ty.axis, scales, zero_points }))
 }
 
 /// Whether there is a kernel that may fold `op`, whose regions are in `body`.

@@ -4,6 +4,7 @@ pub(crate) mod arithmetic;
 pub(crate) mod carried;
 pub(crate) mod complex;
 mod encoded;
+pub(crate) mod hybrid;
 pub(crate) mod layout;
 mod random;
 mod ranking;
@@ -46,7 +47,12 @@ pub(crate) fn no_kernel(op: &Op) -> Error {
 }
 
 kernels! {
-    Cast | Quantize | Dequantize => |op, call| Ok(call[op.input].cast(call.dtype())),
+    Cast | Quantize => |op, call| Ok(call[op.input].cast(call.dtype())),
+    Dequantize => |op, call| {
+        let floats = call.env.decoded(call.body, op.input, &|| Ok(call[op.input].cast(DType::F32)));
+        Ok(floats?.cast(call.dtype()))
+    },
+    reknit_ir::own::Peaks => |op, call| call[op.input].peaks(op.axis),
     SelectV2 => |op, call| call[op.condition].select(&call[op.x], &call[op.y]),
     Select => |op, call| {
         // A condition of lower rank runs along the leading axes.

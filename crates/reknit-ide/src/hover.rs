@@ -215,7 +215,9 @@ fn summary(kind: OpKind) -> String {
 
 /// What some ops became, by which rules, and which rules nearly fired.
 fn fate(story: &Explanation) -> Vec<String> {
-    let op = |(op, count)| format!("{}{}: {}", times(count), op_name(op), code(&op.ty));
+    let op = |(op, count)| {
+        format!("{}{}: {}{}", times(count), op_name(op), code(&op.ty), wording::own_error(op))
+    };
     let became = list("Became", distinct(&story.became).into_iter().map(op).collect());
     let rules = grouped(&story.fired, |it| &it.rule).into_iter().map(|(it, _)| code(&it.rule));
     let rules = rules.collect::<Vec<_>>().join(", ");

@@ -9,8 +9,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
     Document,
-    wording::{briefly, counted, grouped, times},
+    wording::{briefly, counted, grouped, percent, times},
 };
+
+/// Eight bits cost most ops about a hundredth.
+const LARGE_OWN_ERROR: f64 = 0.05;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Level {
@@ -99,6 +102,15 @@ impl Document {
     ) -> Result<Notes, Outdated> {
         let Some(survey) = self.compiler.survey(observer)? else { return Ok(Notes::default()) };
         let mut findings: Vec<_> = survey.diagnostics().into_iter().map(Finding::from).collect();
+        let worst = survey.layer_errors().into_iter().take(verbosity.repeats);
+        findings.extend(worst.filter(|it| it.error >= LARGE_OWN_ERROR).map(|it| {
+            let message = format!(
+                "quantization puts `{}` off by {}, even on exact inputs",
+                it.kind,
+                percent(it.error)
+            );
+            Finding::from(Diagnostic { severity: Severity::Warning, message, ..it.place })
+        }));
         Outdated::check(observer)?;
         if verbosity.remarks >= Remarks::Blocked {
             // A rule that keeps an op from being converted has had its say in that error.
@@ -138,11 +150,15 @@ impl Document {
 
 impl From<Diagnostic> for Finding {
     fn from(
-        Diagnostic { severity, message, rule, place, calls, origin, .. }: Diagnostic,
+        Diagnostic { severity, message, rule, file, place, calls, origin }: Diagnostic,
     ) -> Finding {
         let level = match severity {
             Severity::Error => Level::Error,
             Severity::Warning => Level::Warning,
+        };
+        let (message, place) = match (file, place) {
+            (Some(file), Some(at)) => (format!("{file}:{}: {message}", at.position.line), None),
+            (_, place) => (message, place),
         };
         let ops = place.iter().chain(&calls).map(|place| place.range).collect();
         Finding { level, rule, text: Text::Ready(message), ops, origin }

@@ -2,7 +2,7 @@
 
 use std::{collections::hash_map::Entry, hash::Hash};
 
-use reknit_db::OutputOp;
+use reknit_db::{OutputOp, Quantized};
 use rustc_hash::FxHashMap;
 
 pub fn counted(count: usize, one: &str, many: &str) -> String {
@@ -70,13 +70,28 @@ pub(crate) fn briefly(became: &[OutputOp]) -> Option<String> {
     (!shown.is_empty()).then(|| shown.join(", "))
 }
 
-/// A layer's name without the Python modules of its classes, which PyTorch spells out at each level.
-pub fn layer(name: &str) -> String {
-    let short = |level| match str::rsplit_once(level, '.') {
-        Some((_, class)) if class.starts_with(char::is_uppercase) => class,
-        _ => level,
-    };
-    name.split('/').map(short).collect::<Vec<_>>().join("/")
+/// `12%`, `0.35%`: a share, to two digits.
+pub fn percent(share: f64) -> String {
+    let digits = (-share.log10()).ceil().clamp(1.0, 7.0) as usize - 1;
+    if share == 0.0 { "0%".to_owned() } else { format!("{:.digits$}%", 100.0 * share) }
+}
+
+/// `quantized 20 ops as int8, 3 as float16; the error on 8 samples is 2.9% of the output's range`.
+pub fn quantized(Quantized { ops, error, samples, .. }: &Quantized) -> String {
+    let ops = ops.iter().enumerate().map(|(at, (precision, &count))| {
+        let count = if at == 0 { counted(count, "op", "ops") } else { count.to_string() };
+        format!("{count} as {}", precision.name())
+    });
+    let ops = Some(ops.collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty());
+    let samples = counted(*samples, "sample", "samples");
+    let error = error
+        .map(|it| format!("; the error on {samples} is {} of the output's range", percent(it)));
+    format!("quantized {}{}", ops.unwrap_or("nothing".to_owned()), error.unwrap_or_default())
+}
+
+/// `, off by 2.1% through quantization`, if that was measured.
+pub fn own_error(op: &OutputOp) -> String {
+    op.error.map(|it| format!(", off by {} through quantization", percent(it))).unwrap_or_default()
 }
 
 pub const NOTHING: &str = "nothing: it was unused, changed no value, or cancelled out";

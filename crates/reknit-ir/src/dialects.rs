@@ -4,6 +4,7 @@ pub mod chlo;
 pub mod foreign;
 pub mod func;
 pub mod mhlo;
+pub mod own;
 pub mod stablehlo;
 pub mod tfl;
 
@@ -11,6 +12,7 @@ use crate::OpKind;
 
 pub(crate) fn all() -> impl Iterator<Item = OpKind> {
     let tables =
-        [func::TABLE, stablehlo::TABLE, chlo::TABLE, mhlo::TABLE, foreign::TABLE].into_iter();
+        [func::TABLE, stablehlo::TABLE, chlo::TABLE, mhlo::TABLE, foreign::TABLE, own::TABLE]
+            .into_iter();
     tables.chain(tfl::TABLES.iter().copied()).flatten().copied()
 }

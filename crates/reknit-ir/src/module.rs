@@ -104,6 +104,20 @@ impl Header {
         self.visibility.as_deref().is_none_or(|visibility| visibility == "public")
     }
 
+    /// The same with the types that `body` has, which a pass may have changed.
+    pub fn retyped(self, body: &Body) -> Header {
+        let retyped = |old: Vec<(Type, Attrs)>, values| {
+            let attrs =
+                old.into_iter().map(|(_, attrs)| attrs).chain(std::iter::repeat(Attrs::default()));
+            body.types(values).into_iter().zip(attrs).collect()
+        };
+        Header {
+            arguments: retyped(self.arguments, body.arguments(Body::ENTRY)),
+            results: retyped(self.results, body.results(Body::ENTRY)),
+            ..self
+        }
+    }
+
     pub fn argument_types(&self) -> Vec<Type> {
         self.arguments.iter().map(|(ty, _)| ty.clone()).collect()
     }

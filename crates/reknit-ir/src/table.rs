@@ -96,6 +96,7 @@ flags! {
         STRING = 16,
         COMPLEX = 17,
         RESOURCE = 18,
+        I4 = 24,
         /// Any type that no other flag stands for.
         OTHER = 19,
     }
@@ -121,6 +122,7 @@ impl Types {
             (Some(DType::I16), true) => Types::QI16,
             (Some(DType::F64), _) => Types::F64,
             (Some(DType::U16), false) => Types::U16,
+            (Some(DType::I4), false) => Types::I4,
             (Some(DType::I4), true) => Types::QI4,
             (Some(DType::I32), true) => Types::QI32,
             _ => match ty.element().map(Element::stored_name) {

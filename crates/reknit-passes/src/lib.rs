@@ -6,6 +6,7 @@ mod adapt;
 mod general;
 mod legalize;
 mod optimize;
+mod post_training;
 mod prepare;
 mod quantize;
 mod registry;
@@ -14,9 +15,12 @@ mod target;
 mod uniform;
 
 use reknit_rewrite::Pass;
+pub use reknit_rewrite::suggestion;
 
-pub use crate::registry::{PASSES, Schedule, rule_named, suggestion};
-pub use crate::target::{PREFER_GPU, PREFER_MICRO, TARGETS, target_position};
+pub use crate::{
+    registry::{PASSES, Schedule, rule_named},
+    target::{PREFER_GPU, PREFER_MICRO, TARGETS, target_position},
+};
 
 /// The passes of `build`, in order. Up to `inline` they also run on every callee.
 pub static BUILD: &[&Pass] = &[
@@ -38,6 +42,10 @@ pub static BUILD: &[&Pass] = &[
     &optimize::TIDY,
     &general::CSE,
 ];
+
+/// What follows those under `--quantize`.
+pub static POST_TRAINING: &[&Pass] =
+    &[&post_training::QUANTIZE, &post_training::QUANTIZE_BOUNDARY, &general::CSE];
 
 /// The first passes of `build`, which only read what the exporter meant. A model is evaluated
 /// after them.

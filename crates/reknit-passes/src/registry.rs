@@ -1,8 +1,10 @@
 //! Every pass by its name, and pipelines as upstream's tools spell them.
 
-use reknit_rewrite::{Options, Pass, RuleName};
+use reknit_rewrite::{Options, Pass, RuleName, suggestion};
 
-use crate::{adapt, general, legalize, optimize, prepare, quantize, stablehlo, uniform};
+use crate::{
+    adapt, general, legalize, optimize, post_training, prepare, quantize, stablehlo, uniform,
+};
 
 /// Every pass that `opt` can run.
 pub static PASSES: &[&Pass] = &[
@@ -45,6 +47,8 @@ pub static PASSES: &[&Pass] = &[
     &optimize::REORDER_OPS,
     &optimize::TIDY,
     &quantize::FUSE_QDQ,
+    &post_training::QUANTIZE,
+    &post_training::QUANTIZE_BOUNDARY,
     &adapt::CLAMP_INFINITIES,
     &adapt::COUNT_ARITHMETIC,
     &adapt::FOLD_LARGE_CONSTANTS,
@@ -151,13 +155,4 @@ pub fn rule_named(passes: &[&Pass], name: &str) -> Result<RuleName, String> {
             suggestion(name, rules.iter().map(|it| it.0.as_str()))
         )
     })
-}
-
-/// "; did you mean …?", if one of `known` is near `name`.
-pub fn suggestion<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let scored = known.map(|it| (strsim::normalized_damerau_levenshtein(name, it), it));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((0.6.., nearest)) => format!("; did you mean `{nearest}`?"),
-        _ => String::new(),
-    }
 }

@@ -9,6 +9,7 @@ const MARGIN = 30;
 // An arrow from another band is drawn only if it is this short, or if one of its ends is chosen.
 const NEAR = 400;
 const MAX_ROWS = 50;
+const MAX_BARS = 160;
 
 const farthest = (measure) => nodes.reduce((most, node) => Math.max(most, measure(node)), 0);
 const halfWidth = farthest((it) => Math.abs(it.centre[0]) + it.width / 2) + 3 * MARGIN;
@@ -33,6 +34,8 @@ function magnitude(number) {
     [[1e12, "T"], [1e9, "G"], [1e6, "M"], [1e3, "k"]].find(([unit]) => number >= unit) ?? [];
   return unit ? `${(number / unit).toFixed(1)} ${prefix}` : `${number} `;
 }
+
+const percent = (share) => `${Number((100 * share).toPrecision(2))}%`;
 
 /** A curve that passes close to each point, and through the first and the last. */
 function curve(points) {
@@ -114,6 +117,7 @@ function choose(node) {
     ["Inputs", inputs.length && element("span", {}, ...inputs.flatMap((it) => [link(it.label[0], [it]), " "]))],
     ["Weights", node.bytes && `${magnitude(node.bytes)}B`],
     ["Multiply-adds", node.multiplyAdds && magnitude(node.multiplyAdds)],
+    ["Own error", node.error && percent(node.error)],
     ["Lines", node.lines.join(", ")],
     ["From", node.origin.join("\n")],
     ["Rules", node.rules.join(", ")],
@@ -165,6 +169,23 @@ function table(id, title, groups, columns, order = columns[0], limit = MAX_ROWS)
   );
 }
 
+/** The error of the quantized ops, in the order in which they run. A bar may be the worst of many. */
+function chart() {
+  const ops = nodes.filter((it) => it.error !== null);
+  const [each, most] = [Math.ceil(ops.length / MAX_BARS), worst(ops)];
+  const bar = (_, at) => {
+    const node = ops.slice(at * each, (at + 1) * each).reduce((a, b) => (b.error > a.error ? b : a));
+    const title = `${percent(node.error)}: ${node.label[0]} in ${node.layer}`;
+    const made = element("button", { title, style: `--share: ${(100 * node.error) / most}%` });
+    return Object.assign(made, { onclick: () => visitNext([node]) });
+  };
+  byId("errors").append(
+    element("h2", {}, "Each op's own error, from input to output"),
+    element("div", { class: "hint" }, percent(most)),
+    element("div", { class: "chart" }, ...Array.from({ length: Math.ceil(ops.length / each) }, bar)),
+  );
+}
+
 function matches() {
   const wanted = byId("search").value.trim().toLowerCase();
   const texts = (it) => [it.label[0], it.layer, ...it.origin, ...it.rules, ...it.blocked.map((it) => it.rule)];
@@ -180,7 +201,7 @@ document.title = byId("name").textContent = name;
 byId("summary").textContent = summary;
 byId("details").append(element("p", { class: "hint" }, "Click an op to see where it came from. Blue ops multiply; at orange ones a rule nearly fired."));
 if (notes.length) {
-  byId("notes").append(element("h2", {}, "Errors and warnings"), ...notes.map((it) => element("p", {}, it)));
+  byId("notes").append(element("h2", {}, "Messages"), ...notes.map((it) => element("p", {}, it)));
 }
 const sum = (key) => (some) => some.reduce((total, node) => total + node[key], 0);
 const count = { title: "Ops", measure: (some) => some.length, show: String };
@@ -188,7 +209,13 @@ const blocked = groupBy((node) => node.blocked.map((it) => `${it.rule}: ${it.rea
 if (blocked.length) {
   table("blocked", "Blocked rules", blocked, [count], count, MAX_ROWS / 5);
 }
+const hasErrors = nodes.some((it) => it.error);
+const worst = (some) => some.reduce((most, node) => Math.max(most, node.error), 0);
+if (hasErrors) {
+  chart();
+}
 table("layers", "Layers", groupBy((node) => [node.layer]), [
+  ...(hasErrors ? [{ title: "Own error", measure: worst, show: percent }] : []),
   { title: "Multiply-adds", measure: sum("multiplyAdds"), show: magnitude },
   { title: "Weights", measure: sum("bytes"), show: (bytes) => `${magnitude(bytes)}B` },
 ]);

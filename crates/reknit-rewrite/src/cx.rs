@@ -8,7 +8,7 @@ use reknit_ir::{
 };
 use reknit_tensor::Dims;
 
-use crate::{Attempt, Eagerness, Env, Miss, Options, blocked, fold, guard};
+use crate::{Attempt, Directive, Eagerness, Env, Miss, Options, blocked, fold, guard};
 
 /// An op of the body, seen as a `V`.
 #[derive(Debug, Clone)]
@@ -69,6 +69,11 @@ impl<'a> Cx<'a> {
     /// See [`Env::is_flatbuffer`].
     pub fn is_flatbuffer(&self) -> bool {
         self.env.is_flatbuffer()
+    }
+
+    /// How an op of the pass's input is to be quantized. One that a rule made has no directive.
+    pub fn directive(&self, op: OpId) -> &'a Directive {
+        self.env.directions().and_then(|it| it.ops.get(op.index())).unwrap_or(&Directive::Keep)
     }
 
     pub fn op<V: OpView>(&self, id: OpId) -> Attempt<Match<V>> {

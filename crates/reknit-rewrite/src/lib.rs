@@ -5,6 +5,7 @@
 
 mod build;
 mod cx;
+mod directions;
 mod driver;
 mod editor;
 mod fold;
@@ -17,10 +18,11 @@ mod rule;
 
 pub use crate::{
     cx::{Cx, Match},
+    directions::{Directions, Directive, WeightForm},
     editor::Editor,
     fold::Eagerness,
     lineage::{Blocked, Lineage, Made, Origin, Step},
-    options::{Options, PassOption},
+    options::{Options, PassOption, suggestion},
     pass::{Action, Env, Limits, Outcome, Outlined, Pass, Property},
     rule::{Attempt, Miss, Replacement, Rewrite, Rule, RuleName, replace},
 };

@@ -46,3 +46,12 @@ impl Options {
         self.text(option).parse().unwrap_or_default()
     }
 }
+
+/// "; did you mean …?", if one of `known` is near `name`.
+pub fn suggestion<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let scored = known.map(|it| (strsim::normalized_damerau_levenshtein(name, it), it));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((0.6.., nearest)) => format!("; did you mean `{nearest}`?"),
+        _ => String::new(),
+    }
+}

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use reknit_ir::{Body, Constant, DefUse, OpId, OpKind, SmolStr, Symbol};
 use reknit_tensor::Tensor;
 
-use crate::{Editor, Lineage, Options, PassOption, Rule, RuleName, driver};
+use crate::{Directions, Editor, Lineage, Options, PassOption, Rule, RuleName, driver};
 
 /// A yes-or-no question about every element of a constant. A new weight seldom changes the
 /// answer, and then re-runs no pass.
@@ -17,6 +17,8 @@ pub enum Property {
     FitsI4,
     /// Greater than −128.
     AboveI8Min,
+    /// Within the range of an `f16`, or no finite number at all.
+    FitsF16,
 }
 
 impl Property {
@@ -26,6 +28,7 @@ impl Property {
             Property::NonZero => tensor.all(|value| value != 0.0),
             Property::FitsI32 => tensor.all(|value| value.abs() <= i32::MAX.into()),
             Property::FitsI4 => tensor.all(|value| (-8.0..=7.0).contains(&value)),
+            Property::FitsF16 => tensor.all(|value| value.abs() <= 65504.0 || !value.is_finite()),
             Property::AboveI8Min => tensor.all(|value| value > i8::MIN.into()),
         }
     }
@@ -43,6 +46,9 @@ pub struct Limits<'a> {
 pub trait Env {
     /// The options of this run of the pass.
     fn options(&self) -> &Options;
+
+    /// How to quantize this function, for the passes of post-training quantization.
+    fn directions(&self) -> Option<&Directions>;
 
     fn limits(&self) -> Limits<'_>;
 

@@ -296,6 +296,12 @@ impl Tensor {
         if dtype == self.dtype() {
             return self.clone();
         }
+        // The processor may convert many of these at once.
+        if (self.dtype(), dtype) == (DType::F32, DType::F16) {
+            let halves: Vec<half::f16> =
+                half::vec::HalfFloatVecExt::from_f32_slice(&f32::load(self));
+            return Tensor::from_parts(dtype, self.shape(), crate::lane::into_bytes(halves));
+        }
         with_lane!(self.dtype(), L => L::store(dtype, self.shape(), L::load(self).into_owned()))
     }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use bytemuck::Pod;
 use bytes::Bytes;
-use half::{bf16, f16};
+use half::{bf16, f16, slice::HalfFloatSliceExt};
 
 use crate::{DType, Tensor};
 
@@ -79,7 +79,9 @@ macro_rules! impl_lane {
                     DType::U16 => read(bytes, |v: u16| v as Self),
                     DType::U32 => read(bytes, |v: u32| v as Self),
                     DType::U64 => read(bytes, |v: u64| v as Self),
-                    DType::F16 => read(bytes, |v: f16| v.to_f32() as Self),
+                    DType::F16 => {
+                        view::<f16>(bytes).to_f32_vec().into_iter().map(|v| v as Self).collect()
+                    }
                     DType::BF16 => read(bytes, |v: bf16| v.to_f32() as Self),
                     DType::F32 => read(bytes, |v: f32| v as Self),
                     DType::F64 => read(bytes, |v: f64| v as Self),

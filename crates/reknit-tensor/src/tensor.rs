@@ -109,6 +109,11 @@ impl Tensor {
         f64::load(&self.expanded()).into_owned()
     }
 
+    /// The stored elements, of which a splat has one. Those of an `f32` tensor are not copied.
+    pub fn stored_f32s(&self) -> std::borrow::Cow<'_, [f32]> {
+        f32::load(self)
+    }
+
     pub fn to_ints(&self) -> Vec<i128> {
         i128::load(&self.expanded()).into_owned()
     }

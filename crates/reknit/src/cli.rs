@@ -1,14 +1,17 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, error::ErrorKind};
-use reknit_db::Settings;
 
-use crate::{config::Choices, model::Model};
+use crate::{
+    config::{Choices, Config},
+    model::Model,
+};
 
 const EXAMPLES: &str = "\
 Examples:
   reknit build model.mlir                  Writes model.tflite
   reknit build model.mlir -o final.mlir    Shows the ops that it would hold
+  reknit build model.mlir --quantize int8 --calibration samples.npz --max-error 0.03
   reknit watch model.mlir                  Builds again at every export
   reknit explain model.mlir:120            Tells what became of that line
   reknit verify model.mlir                 Checks that no pass changes the results";
@@ -60,6 +63,10 @@ pub(crate) struct BuildArgs {
     /// Where to write it: a .tflite file, or a .mlir file for the final IR [default: IN as .tflite]
     #[arg(short, long, value_name = "OUT")]
     pub(crate) output: Option<PathBuf>,
+
+    /// Write the precision of each layer, as --max-error found it, to a file for --recipe
+    #[arg(long, value_name = "F.toml", help_heading = "Quantization")]
+    pub(crate) write_recipe: Option<PathBuf>,
 
     #[command(flatten)]
     pub(crate) options: Options,
@@ -148,12 +155,12 @@ pub(crate) struct DiffArgs {
 /// What all commands that compile a model take.
 #[derive(Args)]
 pub(crate) struct Options {
-    #[command(flatten)]
-    choices: Choices,
-
     /// Human messages go to standard error, and JSON lines to standard output
     #[arg(long, value_name = "FORMAT", default_value = "human")]
     message_format: MessageFormat,
+
+    #[command(flatten)]
+    choices: Choices,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -164,12 +171,14 @@ pub(crate) enum MessageFormat {
 
 impl Options {
     pub(crate) fn model(&self, input: &Path, command: &str) -> Model {
-        self.choices.apply(&mut Settings::default()).unwrap_or_else(|it| refuse(command, &it));
+        self.choices
+            .apply(&mut Config::default(), Path::new(""))
+            .unwrap_or_else(|it| refuse(command, &it));
         Model::new(input, self.choices.clone(), self.message_format)
     }
 }
 
-fn share(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn share(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|share| *share >= 0.0).ok_or("expected a number such as 0.05")
 }
 

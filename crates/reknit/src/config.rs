@@ -2,6 +2,8 @@
 //!
 //! The file is read by the parser of the flags, so each flag of [`Choices`] is also a key.
 
+mod quantization;
+
 use std::{
     fs, io,
     ops::Range,
@@ -12,11 +14,12 @@ use clap::{
     Args, Command, FromArgMatches,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use reknit_db::{Diagnostic, Settings, Target, suggestion};
+use reknit_db::{Diagnostic, RecipeFile, Samples, Settings, Target, suggestion};
 use toml_edit::{Array, Document, DocumentMut, Item, Value};
 
+use self::quantization::QuantizationChoices;
 use crate::{
-    output,
+    npz, output,
     report::{self, describe},
 };
 
@@ -27,40 +30,83 @@ pub(crate) struct Choices {
     /// Keep a rule from firing, by the name that `explain` prints; may be repeated
     #[arg(long, value_name = "NAME")]
     disable_rule: Vec<String>,
+
     /// Prefer the ops that this runtime takes, and warn of each that it does not [default: cpu]
     #[arg(long, value_parser = PossibleValuesParser::new(Target::NAMES).try_map(|it| it.parse::<Target>()))]
     target: Option<Target>,
+
+    #[command(flatten)]
+    quantization: QuantizationChoices,
 }
 
 impl Choices {
-    /// What was chosen here wins over what `settings` had, or adds to it if it may be repeated.
-    pub(crate) fn apply(&self, settings: &mut Settings) -> Result<(), String> {
+    /// What was chosen here wins over what `config` had, or adds to it if it may be repeated.
+    /// Paths start from `folder`.
+    pub(crate) fn apply(&self, config: &mut Config, folder: &Path) -> Result<(), String> {
+        self.quantization.apply(config, folder);
+        let settings = &mut config.settings;
         self.target.into_iter().for_each(|target| settings.aim_at(target));
         self.disable_rule.iter().try_for_each(|name| settings.disable_rule(name))
     }
+}
+
+/// All the choices for a model, with the files that they name still unread.
+#[derive(Default)]
+pub(crate) struct Config {
+    settings: Settings,
+    samples: Option<PathBuf>,
+    recipe: Option<PathBuf>,
 }
 
 pub(crate) fn path_beside(model: &Path) -> PathBuf {
     model.with_file_name(FILE_NAME)
 }
 
-/// What the file beside `model` asks for, or the defaults if there is none.
-pub(crate) fn settings_for(model: &Path) -> Result<Settings, Vec<Diagnostic>> {
-    let path = path_beside(model);
-    let name = path.display().to_string();
-    let text = read(&path).map_err(|error| {
-        vec![Diagnostic { file: Some(name.clone()), ..report::cannot("read", &path, &error) }]
-    })?;
-    let error = |(span, message): Fault| Diagnostic::error(message).in_file(&name, &text, span);
-    let document = Document::parse(&*text)
-        .map_err(|it| vec![error((it.span().unwrap_or_default(), it.message().to_owned()))])?;
-    let mut settings = Settings::default();
-    let faults = document.iter().filter_map(|(key, item)| {
-        let span = document.key(key).and_then(|key| key.span()).unwrap_or_default();
-        apply_key(key, span, item, &mut settings).err()
-    });
-    let errors: Vec<_> = faults.map(error).collect();
-    if errors.is_empty() { Ok(settings) } else { Err(errors) }
+impl Config {
+    /// What the file beside `model` asks for, or the defaults if there is none.
+    pub(crate) fn beside(model: &Path) -> Result<Config, Vec<Diagnostic>> {
+        let path = path_beside(model);
+        let (name, folder) = (path.display().to_string(), path.parent().unwrap_or(&path));
+        let text = read(&path).map_err(|error| unreadable(&path, &error))?;
+        let error = |(span, message): Fault| Diagnostic::error(message).in_file(&name, &text, span);
+        let document = Document::parse(&*text)
+            .map_err(|it| vec![error((it.span().unwrap_or_default(), it.message().to_owned()))])?;
+        let mut config = Config::default();
+        let faults = document.iter().filter_map(|(key, item)| {
+            let span = document.key(key).and_then(|key| key.span()).unwrap_or_default();
+            apply_key(key, span, item, &mut |choices| choices.apply(&mut config, folder)).err()
+        });
+        let errors: Vec<_> = faults.map(error).collect();
+        if errors.is_empty() { Ok(config) } else { Err(errors) }
+    }
+
+    /// Those that [`Config::into_settings`] reads.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        self.samples.iter().chain(&self.recipe).cloned().collect()
+    }
+
+    pub(crate) fn into_settings(self) -> Result<Settings, Vec<Diagnostic>> {
+        let Config { mut settings, samples, recipe } = self;
+        if let Some(path) = recipe {
+            let bytes = fs::read(&path).map_err(|error| unreadable(&path, &error))?;
+            let text = String::from_utf8_lossy(&bytes).into_owned();
+            settings.quantization.recipe =
+                Some(RecipeFile::parse(path.display().to_string(), text)?.into());
+        }
+        if let Some(path) = samples {
+            let arrays = npz::read(&path).map_err(|error| unreadable(&path, &error))?;
+            settings.quantization.samples =
+                Some(Samples::new(path.display().to_string(), arrays).into());
+        }
+        Ok(settings)
+    }
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Vec<Diagnostic> {
+    vec![Diagnostic {
+        file: Some(path.display().to_string()),
+        ..report::cannot("read", path, error)
+    }]
 }
 
 fn read(path: &Path) -> io::Result<String> {
@@ -82,7 +128,7 @@ fn apply_key(
     key: &str,
     span: Range<usize>,
     item: &Item,
-    settings: &mut Settings,
+    apply: &mut dyn FnMut(Choices) -> Result<(), String>,
 ) -> Result<(), Fault> {
     let parser = Choices::augment_args(Command::new(FILE_NAME).no_binary_name(true));
     let flag = key.replace('_', "-");
@@ -112,7 +158,7 @@ fn apply_key(
         let choices = matches.and_then(|it| Choices::from_arg_matches(&it));
         let choices = choices
             .map_err(|error| at(format!("`{key}` cannot be `{text}`{}", why(arg, &error))))?;
-        choices.apply(settings).map_err(at)
+        apply(choices).map_err(at)
     })
 }
 

@@ -16,7 +16,7 @@ mod workspace;
 use std::{
     collections::BTreeMap,
     panic::{self, AssertUnwindSafe},
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::Arc,
     time::Instant,
 };
@@ -35,13 +35,13 @@ use self::{
 };
 use crate::commands::{Failed, Outcome};
 
-/// Gives the settings for the model at a path.
-type Configure = fn(&Path) -> Result<Settings, Vec<Diagnostic>>;
+/// Has the last word on each model's settings.
+type Configure = fn(Settings) -> Settings;
 
 pub(crate) fn run() -> Outcome {
     let (connection, _threads) = Connection::stdio();
     // The threads are not joined: after an error, one would wait for input for ever.
-    serve(connection, crate::config::settings_for).map_err(|error| {
+    serve(connection, std::convert::identity).map_err(|error| {
         eprintln!("reknit lsp: {error}");
         Failed
     })

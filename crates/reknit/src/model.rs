@@ -6,12 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use reknit_db::{Build, Compiler, Diagnostic, Format, Outdated, Settings, Work};
+use reknit_db::{Build, Compiler, Diagnostic, Format, Outdated, Work};
 
 use crate::{
     cli::MessageFormat,
     commands::Outcome,
-    config::{self, Choices},
+    config::{self, Choices, Config},
     progress::Progress,
     report::{Reporter, describe},
 };
@@ -52,15 +52,26 @@ impl Model {
     ) -> Result<Build, Outdated> {
         match self.load(progress) {
             Ok(()) => self.compiler.build(format, progress),
-            Err(diagnostics) => Ok(Build { output: None, diagnostics, work: Work::default() }),
+            Err(diagnostics) => {
+                Ok(Build { output: None, diagnostics, work: Work::default(), quantized: None })
+            }
         }
     }
 
+    /// Every file that a build would read now, the model first.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        let own = self.path.iter().flat_map(|path| [path.clone(), config::path_beside(path)]);
+        own.chain(self.config().map(|config| config.files()).unwrap_or_default()).collect()
+    }
+
+    fn config(&self) -> Result<Config, Vec<Diagnostic>> {
+        let mut config = self.path.as_deref().map_or(Ok(Config::default()), Config::beside)?;
+        self.choices.apply(&mut config, Path::new("")).map_err(|it| vec![Diagnostic::error(it)])?;
+        Ok(config)
+    }
+
     fn load(&mut self, progress: &Progress<'_>) -> Result<(), Vec<Diagnostic>> {
-        let mut settings =
-            self.path.as_deref().map_or(Ok(Settings::default()), config::settings_for)?;
-        self.choices.apply(&mut settings).map_err(|message| vec![Diagnostic::error(message)])?;
-        self.compiler.settings = settings;
+        self.compiler.settings = self.config()?.into_settings()?;
         let outcome = match &self.path {
             None => self.compiler.load(progress.tracking("reading", 0, io::stdin().lock())),
             Some(path) => File::open(path).and_then(|file| {

@@ -54,6 +54,8 @@ impl Observer for Progress<'_> {
     fn enter(&self, phase: Phase, steps: u64) {
         let activity = match phase {
             Phase::Passes => "running passes",
+            Phase::Calibration => "calibrating",
+            Phase::Error => "measuring error",
             Phase::Constants => "folding constants",
         };
         self.begin(activity, steps);

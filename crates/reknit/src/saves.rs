@@ -115,6 +115,12 @@ impl Saves {
         Ok(saves)
     }
 
+    /// Watches these files from now on. The first must be the one that it was.
+    pub(crate) fn switch_to(&mut self, paths: &[PathBuf]) {
+        self.paths = paths.iter().filter_map(|path| std::path::absolute(path).ok()).collect();
+        _ = self.follow(route(&self.paths));
+    }
+
     /// Watches the folders of `route`, and no others.
     fn follow(&mut self, route: Vec<Hop>) -> notify::Result<()> {
         let old = std::mem::replace(&mut self.route, route);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reknit_ir::{Body, OpId, OpKind, Symbol, Traits};
+use reknit_ir::{Body, OpId, OpKind, Symbol, Traits, tfl};
 use reknit_rewrite::{Blocked, Lineage, Made, RuleName};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -135,7 +135,11 @@ impl<'db> Flow<'db> {
 
     /// An op as its function first has it, unless no entry needs that function.
     pub(super) fn source(&self, symbol: &Symbol, op: OpId) -> Option<Node> {
-        Some(Node { done: first_stage(symbol) + 1, function: *self.indices.get(symbol)?, op })
+        self.node(symbol, first_stage(symbol) + 1, op)
+    }
+
+    pub(super) fn node(&self, symbol: &Symbol, done: usize, op: OpId) -> Option<Node> {
+        Some(Node { done, function: *self.indices.get(symbol)?, op })
     }
 
     pub(super) fn place(&self, node: Node) -> (&Symbol, usize, OpId) {
@@ -169,13 +173,16 @@ impl<'db> Flow<'db> {
     }
 }
 
-/// To fold an op into a constant, to drop one alone, or to spare one a reshape is only to tidy up.
+/// To fold an op into a constant, to drop one alone, to spare one a reshape, or to cancel a `quantize`
+/// is only to tidy up.
 fn saves_ops(erased: &[(OpId, OpKind)], made: &[(OpId, Made)]) -> bool {
     let is_filler = |kind: OpKind| kind.is(Traits::CONSTANT) || kind.is(Traits::REPEATS);
+    let is_cast = |kind| [tfl::Quantize::KIND, tfl::Dequantize::KIND].contains(&kind);
     let only_moves = erased.iter().all(|it| is_filler(it.1) || it.1.is(Traits::MOVES));
     let counts = |&kind: &OpKind| !is_filler(kind) && kind.is(Traits::MOVES) == only_moves;
     let before = erased.iter().map(|it| it.1).filter(counts).count();
     before > made.iter().map(|it| it.1.kind).filter(counts).count().max(1)
+        && !erased.iter().all(|it| is_cast(it.1))
 }
 
 /// Tells `link` which of the ops that a step made took the place of each that it erased.

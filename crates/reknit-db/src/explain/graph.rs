@@ -6,7 +6,7 @@ use reknit_ir::{Body, Frame, OpId, Traits, Value, cost};
 use reknit_tflite::Signature;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{OutputOp, Subject, Survey, describe};
+use super::{OutputOp, Subject, Survey};
 use crate::{Remark, diagnostic::origin, export::Entry};
 
 /// Every entry's inputs, ops and outputs, each after those that it uses. Constants are left out.
@@ -151,16 +151,15 @@ impl Builder<'_, '_> {
         }
         let sources = tracer.sources_of_output(&function.symbol, stage.done(&compiler.db), id);
         let origin = origin(tracer.module, &sources);
-        let line = |it: &reknit_ir::OpSource| {
-            format!("line {}", compiler.skeleton().position(it.range.start()).line)
-        };
-        let layer = (tracer.layer_name(&sources).map(str::to_owned))
-            .or_else(|| sources.last().map(line))
-            .unwrap_or_default();
+        let layer = tracer.layer(compiler.skeleton(), &sources);
         let node = GraphNode {
             weight_bytes: used.iter().filter_map(|it| self.weights.remove(it)).sum(),
             origin,
-            ..GraphNode::new(Role::Op(describe(self.entry, id)), layer, self.nodes_of(used))
+            ..GraphNode::new(
+                Role::Op(self.survey.describe(self.entry, id)),
+                layer,
+                self.nodes_of(used),
+            )
         };
         self.sources.extend(op.results.iter().map(|&result| (result, self.nodes.len())));
         self.indices.push((id, self.nodes.len()));

@@ -5,6 +5,7 @@ mod flatbuffers;
 mod functions;
 mod model;
 mod names;
+mod quantization;
 mod session;
 mod undo;
 mod weights;

@@ -59,7 +59,7 @@ impl Session {
 
     fn build(&mut self, text: &str, format: Format) -> Built {
         self.compiler.load(text.as_bytes()).unwrap();
-        let Build { output, diagnostics, work } = self.compiler.build(format, &()).unwrap();
+        let Build { output, diagnostics, work, .. } = self.compiler.build(format, &()).unwrap();
         // A panic would be the same in a cold build, and so pass for agreement.
         assert!(!diagnostics.iter().any(|it| it.message.contains("a fault in reknit")));
         let bytes = output.map(|output| {

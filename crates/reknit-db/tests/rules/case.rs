@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
+use reknit_db::Precision;
 use reknit_passes::Schedule;
+use reknit_tensor::DType;
 
 use crate::{Result, fixtures, rule_names, shorthand};
 
@@ -15,6 +17,8 @@ pub(crate) struct Case {
     pub(crate) text: String,
     /// What runs in the place of `build`'s passes.
     pub(crate) passes: Option<Schedule>,
+    /// A precision, and the type of the inputs and outputs if they are to be integers.
+    pub(crate) quantization: Option<(Precision, Option<DType>)>,
     pub(crate) runners: Runners,
     pub(crate) expectations: Vec<Expectation>,
     /// Part of the message with which the build must be refused.
@@ -76,12 +80,18 @@ impl Case {
             name,
             text: shorthand::expand(&format!("{prelude}{text}")),
             passes: None,
+            quantization: None,
             runners: Runners::Both,
             expectations: Vec::new(),
             error: None,
             inputs: (-4.0, 4.0),
             tolerance: None,
         }
+    }
+
+    /// It stays the same when the cases before it change.
+    pub(crate) fn title(&self) -> &str {
+        self.name.split_once(": ").map_or("", |it| it.1)
     }
 
     fn direct(&mut self, key: &str, value: &str) -> Result<()> {
@@ -102,6 +112,12 @@ impl Case {
             "passes" => self.passes.get_or_insert_default().push_pipeline(value)?,
             "runs" if value == "in the evaluator" => self.runners = Runners::Evaluator,
             "runs" if value == "nowhere" => self.runners = Runners::Neither,
+            "quantize" => {
+                let (mode, io) = value.split_once(' ').unwrap_or((value, ""));
+                let precision =
+                    Precision::named(mode).ok_or(format!("there is no mode `{mode}`"))?;
+                self.quantization = Some((precision, DType::from_name(&io.replace("nt", ""))));
+            }
             "ops" => self.expectations.push(Expectation::Ops(value.to_owned())),
             "error" => self.error = Some(value.to_owned()),
             "inputs" => self.inputs = (number(pair(" to ")?.0)?, number(pair(" to ")?.1)?),

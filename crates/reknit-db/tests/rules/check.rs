@@ -10,7 +10,7 @@ use crate::{
     litert::Model,
     numbers::{self, Random},
     program::{Program, build, compiler},
-    rule_names,
+    quantized, rule_names,
 };
 
 /// How many sets of inputs each entry runs on.
@@ -41,6 +41,10 @@ fn compiler_for(case: &Case) -> Compiler {
     let mut compiler = compiler(&case.text);
     if let Some(schedule) = &case.passes {
         (compiler.settings.passes, compiler.settings.options) = schedule.0.iter().cloned().unzip();
+    }
+    if let Some((precision, io)) = case.quantization {
+        let samples = quantized::rounds(case, &Program::parse(case.text.as_bytes()).unwrap());
+        compiler.settings.quantization = quantized::calibrated(precision, io, &samples);
     }
     compiler
 }
@@ -118,8 +122,23 @@ fn check_numbers(
             let inputs: Vec<_> =
                 arguments.iter().map(|ty| random.tensor(ty, case.inputs)).collect();
             let expected = source.run(entry, &inputs).map_err(|it| format!("the source: {it}"))?;
+            // Where the build has made the inputs and outputs integers, they are converted.
+            let built = &printed.entries()[entry].header;
+            let affine = |ty: &Type| {
+                reknit_eval::affine(ty, printed).unwrap().filter(|_| case.quantization.is_some())
+            };
+            let enter = |(input, ty): (Tensor, Type)| {
+                affine(&ty).map_or(input.clone(), |it| it.quantize(&input).unwrap())
+            };
+            let leave = |(output, ty): (Tensor, Type)| {
+                affine(&ty).map_or(output.clone(), |it| it.dequantize(&output).unwrap())
+            };
+            let inputs: Vec<_> =
+                inputs.into_iter().zip(built.argument_types()).map(enter).collect();
             let compare = |actual: Vec<Tensor>| {
                 assert_eq!(actual.len(), results.len(), "{}", case.name);
+                let actual: Vec<_> =
+                    actual.into_iter().zip(built.result_types()).map(leave).collect();
                 (0..results.len()).try_for_each(|at| {
                     let tolerance = tolerance(case, &results[at], &expected[at]);
                     numbers::compare(&actual[at], &expected[at], tolerance)

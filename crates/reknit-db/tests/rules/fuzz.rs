@@ -33,13 +33,16 @@ fn is_tame(case: &Case) -> bool {
 fn mutants_keep_their_results() {
     let (mutants, seed) = (setting("FUZZ_MUTANTS", 2), setting("FUZZ_SEED", 0));
     let (mut never_fired, mut failures, mut checked) = (rule_names(), Vec::new(), 0);
-    for case in
-        Case::all().into_iter().filter(|it| it.error.is_none() && it.runners != Runners::Neither)
-    {
+    // The error of quantization is bounded only for the case as it is.
+    let is_exact = |it: &Case| {
+        it.error.is_none() && it.runners != Runners::Neither && it.quantization.is_none()
+    };
+    for case in Case::all().into_iter().filter(is_exact) {
         // A case's mutants do not depend on the cases before it.
-        let title = case.name.split_once(": ").map_or("", |it| it.1);
         let mut random = Random::new(
-            title.bytes().fold(seed, |seed, it| seed.wrapping_mul(31).wrapping_add(it.into())),
+            case.title()
+                .bytes()
+                .fold(seed, |seed, it| seed.wrapping_mul(31).wrapping_add(it.into())),
         );
         let attempt = |_| {
             let changes = 1 + random.below(3);

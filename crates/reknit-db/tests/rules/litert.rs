@@ -24,9 +24,17 @@ impl Model {
     }
 
     pub(crate) fn run(&self, entry: usize, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.run_on(entry, inputs, false)
+    }
+
+    pub(crate) fn run_delegated(&self, entry: usize, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.run_on(entry, inputs, true)
+    }
+
+    fn run_on(&self, entry: usize, inputs: &[Tensor], has_xnnpack: bool) -> Result<Vec<Tensor>> {
         let encode = |it: &Tensor| json!({"dtype": it.dtype().name(), "shape": it.shape(), "hex": to_hex(it)});
         let inputs: Vec<Json> = inputs.iter().map(encode).collect();
-        ask(json!(["run", self.0.path(), entry, inputs])).map(decode)
+        ask(json!(["run", self.0.path(), entry, inputs, has_xnnpack])).map(decode)
     }
 
     pub(crate) fn describe(&self) -> Json {

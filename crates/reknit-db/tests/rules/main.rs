@@ -9,6 +9,7 @@ mod models;
 mod mutate;
 mod numbers;
 mod program;
+mod quantized;
 mod shorthand;
 mod writer;
 

@@ -5,7 +5,7 @@ use reknit_ir::{Attr, Attrs, Element};
 use super::*;
 
 kernels! { KERNELS -> Vec<Tensor> {
-    EncodedConst => |op, call| Ok(vec![decode(&op, call)?]),
+    EncodedConst => |op, call| Ok(vec![call.env.decoded(call.body, call.op.results[0], &|| decode(&op, call))?]),
     SparseConst | SparseQConst => |op, call| match &op.value {
         Attr::Elements(dense) => Ok(vec![call.env.constant(dense)?]),
         _ => Err(malformed()),
@@ -69,6 +69,10 @@ fn decode(op: &EncodedConst, call: &Call<'_>) -> Result<Tensor> {
 
 /// Reads the first elements in `bytes`. Those narrower than a byte are packed from its low end.
 fn elements(bytes: &Tensor, ty: &reknit_ir::Type, shape: &[usize]) -> Result<Tensor> {
+    if bytes.dtype() == DType::I4 {
+        // They are packed only as they are written.
+        return bytes.reshape(shape);
+    }
     let (dtype, bits) = match (crate::call::storage(ty), ty.element()) {
         (Some(DType::I4), _) => (DType::I4, 4),
         (Some(dtype), _) => (dtype, 8 * dtype.size()),

@@ -16,6 +16,7 @@ mod layers;
 mod movement;
 mod recurrent;
 mod reductions;
+mod scaling;
 mod shapes;
 mod sources;
 mod unary;
@@ -34,6 +35,7 @@ pub use self::{
     movement::*,
     recurrent::*,
     reductions::*,
+    scaling::*,
     shapes::Window2d,
     sources::*,
     unary::*,
@@ -168,6 +170,7 @@ const NUMBERS: &[(Types, u8)] = &[(WIDE.and(QU8), 1), (QI8, 2), (QI16, 3)];
 const MOVED_NUMBERS: &[(Types, u8)] = &[(WIDE.and(ANY_U8), 1), (ANY_I8, 2), (ANY_I16, 3)];
 const PICKED: &[(Types, u8)] = &[(WIDE.and(ANY_U8), 1), (ANY_I8, 2)];
 /// Comparisons take any 8-bit tensor for a quantized one, and abort if it has no scale.
+const EXTREMES: &[(Types, u8)] = &[(WIDE.and(ANY_U8), 1), (ANY_I8, 2), (QI16, 4)];
 const ORDERED: &[(Types, u8)] = &[(WIDE.and(QU8), 1), (QI8, 2)];
 const EQUATABLE: &[(Types, u8)] = &[(WIDE.and(QU8).and(BOOL), 1), (QI8, 2)];
 const BITS: &[(Types, u8)] =

@@ -154,7 +154,8 @@ fn quantized(cursor: &mut Cursor<'_>) -> Result<QuantType> {
         _ => DType::from_name(split(token).0),
     };
     let storage = cursor.nth(0).and_then(|token| Some((token, name(token)?)));
-    let Some((token, storage)) = storage.filter(|(_, it)| !it.is_float() && it.bits() <= 32) else {
+    let Some((token, storage)) = storage.filter(|(_, it)| !it.is_float() && *it != DType::U64)
+    else {
         return cursor.unexpected("an integer storage type");
     };
     cursor.next();

@@ -27,6 +27,7 @@ pub(crate) fn run(args: BuildArgs) -> Outcome {
 pub(crate) struct Job {
     pub(crate) model: Model,
     output: PathBuf,
+    recipe: Option<PathBuf>,
     is_watching: bool,
 }
 
@@ -47,11 +48,14 @@ impl Job {
                 .filter(|output| !output::is_same_file(input, output))
                 .ok_or("`-o <OUT>` is required, as the output would overwrite the input"),
         };
-        Job {
-            model,
-            output: output.unwrap_or_else(|message| refuse(command, message)),
-            is_watching,
+        let output = output.unwrap_or_else(|message| refuse(command, message));
+        let outputs: Vec<_> = args.write_recipe.iter().chain([&output]).collect();
+        if let Some(input) =
+            model.files().iter().find(|it| outputs.iter().any(|out| output::is_same_file(it, out)))
+        {
+            refuse(command, &format!("an output would overwrite {}", input.display()));
         }
+        Job { model, output, recipe: args.write_recipe, is_watching }
     }
 
     /// Builds, reports, and tells whether the output was replaced. An outdated run says nothing.
@@ -73,6 +77,13 @@ impl Job {
         if let Some(Err(error)) = &written {
             build.output = None;
             build.diagnostics.push(cannot("write", &self.output, error));
+        }
+        if let Some((path, _)) = self.recipe.as_ref().zip(build.output.as_ref()) {
+            let text = build.quantized.clone().unwrap_or_default().recipe.to_text();
+            if let Err(error) = output::replace(path, |file| file.write_all(text.as_bytes())) {
+                build.output = None;
+                build.diagnostics.push(cannot("write", path, &error));
+            }
         }
         drop(progress);
         let sent =

@@ -7,7 +7,7 @@ use super::{Failed, Outcome};
 use crate::{
     cli::{CheckArgs, MessageFormat},
     progress::Progress,
-    report::human,
+    report::{self, human},
 };
 
 /// A build that writes nothing, so that it cannot fail to say what a real one would.
@@ -23,12 +23,12 @@ pub(crate) fn run(args: CheckArgs) -> Outcome {
             let (ops, bytes) = output.as_ref().map_or((0, 0), |it| (it.ops(), Output::size(it)));
             format!(
                 "{}\n",
-                json!({"event": "checked", "ok": output.is_some(), "ops": ops, "bytes": bytes})
+                json!({"event": "checked", "ok": output.is_some(), "ops": ops, "bytes": bytes, "quantization": build.quantized.as_ref().map(report::json::quantized)})
             )
         }
         (MessageFormat::Human, Some(output)) => {
             let totals = human::totals(output, &build.diagnostics, start.elapsed());
-            human::success("checked", &format!("{} {totals}", reporter.input))
+            human::success("checked", &format!("{} {totals}", reporter.input)) + &build.quantized.as_ref().map(human::quantized).unwrap_or_default()
         }
         (MessageFormat::Human, None) => human::failure(&build.diagnostics, ""),
     });

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anstyle::AnsiColor;
-use reknit_db::{Change, Difference};
+use reknit_db::{Change, Difference, Settings};
 
 use super::{Failed, Outcome};
 use crate::{
@@ -16,7 +16,7 @@ pub(crate) fn run(args: DiffArgs) -> Outcome {
     let load = |path: &Path| {
         let mut model = Model::new(path, Choices::default(), MessageFormat::Human).loaded()?;
         if model.compiler.is_flatbuffer() {
-            model.compiler.settings.passes.clear();
+            model.compiler.settings = Settings { passes: Vec::new(), ..Settings::default() };
         }
         Ok(model)
     };

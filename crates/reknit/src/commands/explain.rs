@@ -4,7 +4,9 @@ use std::{
 };
 
 use anstyle::Style;
-use reknit_db::{Diagnostic, Explanation, Format, OutputOp, Remark, Severity, Subject};
+use reknit_db::{
+    Diagnostic, Explanation, Format, LayerError, OutputOp, Remark, Severity, Subject, Survey,
+};
 use reknit_ide::wording::{self, grouped, times};
 use serde_json::json;
 
@@ -12,12 +14,14 @@ use super::{Failed, Outcome};
 use crate::{
     cli::{ExplainArgs, MessageFormat, refuse},
     output,
+    progress::Progress,
     report::{self, cannot, human, json},
 };
 
 const HEADING: Style = Style::new().bold();
 /// A summary fits on one screen.
 const MAX_BLOCKED: usize = 6;
+const MAX_ERRORS: usize = 8;
 const MAX_OPS: usize = 20;
 
 pub(crate) fn run(args: ExplainArgs) -> Outcome {
@@ -35,7 +39,10 @@ pub(crate) fn run(args: ExplainArgs) -> Outcome {
     let page = args.html.map(|page| page_path(page, &input, subject.is_some()));
     let model = args.options.model(&input, "explain").loaded()?;
     let reporter = &model.reporter;
-    let survey = reporter.or_report(model.compiler.survey_whole())?;
+    let progress = Progress::new(reporter.shows_progress(), &|| false);
+    let survey = model.compiler.survey_whole(&progress);
+    drop(progress);
+    let survey = reporter.or_report(survey)?;
     let explanation = survey.explain(match &subject {
         None => Subject::Model,
         Some((None, line)) => Subject::Line(*line as usize),
@@ -52,13 +59,18 @@ pub(crate) fn run(args: ExplainArgs) -> Outcome {
     let bytes = build.as_ref().and_then(|build| Some(build.output.as_ref()?.size()));
     let totals = Totals { bytes, peak_memory: survey.peak_memory() };
     report::print(&match (reporter.format, place) {
-        (MessageFormat::Json, _) => events(&reporter.input, &explanation, totals),
+        (MessageFormat::Json, _) => events(&reporter.input, &explanation, totals, &survey),
         (MessageFormat::Human, Some(place)) => story(&place, &explanation),
-        (MessageFormat::Human, None) => summary(&reporter.input, &explanation, totals),
+        (MessageFormat::Human, None) => summary(&reporter.input, &explanation, totals, &survey),
     });
     let mut diagnostics = build.map(|build| build.diagnostics).unwrap_or_default();
     if let Some(path) = page {
-        let notes: Vec<_> = diagnostics.iter().map(note).collect();
+        let notes: Vec<_> = survey
+            .quantized
+            .iter()
+            .map(wording::quantized)
+            .chain(diagnostics.iter().map(note))
+            .collect();
         let page = reknit_report::page(
             &reporter.input,
             &headline(&explanation, totals),
@@ -128,15 +140,21 @@ fn headline(explanation: &Explanation, Totals { bytes, peak_memory }: Totals) ->
     )
 }
 
-fn summary(input: &str, explanation: &Explanation, totals: Totals) -> String {
+fn summary(input: &str, explanation: &Explanation, totals: Totals, survey: &Survey<'_>) -> String {
     let headline = headline(explanation, totals);
     let mut text = format!("{HEADING}{}{HEADING:#}: {headline}\n", human::printable(input));
+    text.extend(survey.quantized.iter().map(human::quantized));
     text +=
         &section("before", [by_count(explanation.written.iter().map(|(kind, _)| kind.as_str()))]);
     text += &section("after", [by_count(ops(explanation).map(|op| op.kind))]);
     let mut blocked = grouped(&explanation.blocked, |it| (&it.rule, &it.blocked));
     blocked.sort_by_key(|&(_, count)| Reverse(count));
     text += &section("most often blocked", blocked.iter().take(MAX_BLOCKED).map(blocked_line));
+    let errors = survey.layer_errors();
+    text += &section(
+        "most error of their own, through quantization",
+        errors.iter().take(MAX_ERRORS).map(error_line),
+    );
     text + &format!("\nFor one line: reknit explain {}:LINE\n", human::printable(input))
 }
 
@@ -144,7 +162,8 @@ fn story(place: &str, explanation: &Explanation) -> String {
     let written = by_count(explanation.written.iter().map(|(kind, _)| kind.as_str()));
     let mut text = format!("{HEADING}{}{HEADING:#}\n  {written}\n", human::printable(place));
     let described = |(op, count): (&OutputOp, usize)| {
-        format!("{}{} -> {}", times(count), wording::op_name(op), human::printable(&op.ty))
+        let ty = human::printable(&op.ty);
+        format!("{}{} -> {ty}{}", times(count), wording::op_name(op), wording::own_error(op))
     };
     let mut became: Vec<_> =
         wording::distinct(&explanation.became).into_iter().map(described).collect();
@@ -168,7 +187,7 @@ fn story(place: &str, explanation: &Explanation) -> String {
     )
 }
 
-fn events(input: &str, explanation: &Explanation, totals: Totals) -> String {
+fn events(input: &str, explanation: &Explanation, totals: Totals, survey: &Survey<'_>) -> String {
     let remarks =
         explanation.fired.iter().chain(&explanation.blocked).map(|it| json::remark(input, it));
     let op = |op: &OutputOp| json!({"op": op.kind, "activation": op.activation, "type": op.ty});
@@ -179,8 +198,19 @@ fn events(input: &str, explanation: &Explanation, totals: Totals) -> String {
         "multiply_adds": multiply_adds(explanation),
         "bytes": totals.bytes,
         "peak_memory": totals.peak_memory,
+        "quantization": survey.quantized.as_ref().map(json::quantized),
+        "layer_errors": survey.layer_errors().iter().map(json::layer_error).collect::<Vec<_>>(),
     });
     remarks.chain([format!("{event}\n")]).collect()
+}
+
+fn error_line(LayerError { layer, kind, error, place }: &LayerError) -> String {
+    let line = place.place.iter().map(|it| format!("line {}", it.position.line));
+    let places: Vec<_> =
+        line.chain(place.origin.first().map(|it| format!("{}:{}", it.file, it.line))).collect();
+    let places =
+        if places.is_empty() { String::new() } else { format!(" ({})", places.join(", ")) };
+    human::printable(&format!("{:>6}  {kind} in {layer}{places}", wording::percent(*error)))
 }
 
 fn blocked_line(&(remark, count): &(&Remark, usize)) -> String {

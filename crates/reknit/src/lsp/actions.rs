@@ -110,12 +110,13 @@ impl Server {
             self.open_model(&uri).map_err(|_| format!("{uri} is not open"))?.document.compiler();
         let function = compiler.module().functions.iter().find(|it| it.header.name == name);
         let function = function.ok_or_else(|| format!("there is no function `@{name}`"))?;
-        let done = done.min(compiler.settings.passes.len());
+        let done = done.min(compiler.settings.all_passes().len());
         let text = compiler
             .print_stage(function, done)
             .ok_or_else(|| format!("`@{name}` has an error, or no body"))?;
         if self.is_able("/window/showDocument/support") {
-            let pass = compiler.settings.passes[..done].last().map_or("written", |it| it.name);
+            let pass =
+                compiler.settings.all_passes()[..done].last().map_or("written", |it| it.name);
             let stem: String = name
                 .chars()
                 .filter(|it| it.is_ascii_alphanumeric() || *it == '_')

@@ -15,7 +15,11 @@ use super::{
     places::{Key, Ruler, uri_of},
     workspace,
 };
-use crate::{config, progress::Progress};
+use crate::{
+    config::{self, Config},
+    output,
+    progress::Progress,
+};
 
 /// Of the models that a folder holds when it is first seen, only the newest are read.
 const MAX_FOUND: usize = 16;
@@ -33,7 +37,9 @@ pub(super) struct Model {
     pub(super) document: Document,
     task: Option<(Task, Instant)>,
     changed: Instant,
-    /// What is wrong with its `reknit.toml`. It has the last good settings meanwhile.
+    /// Its `reknit.toml`, and the files which that names.
+    files: Vec<PathBuf>,
+    /// What is wrong with those. It has the last good settings meanwhile.
     pub(super) config_errors: Vec<Diagnostic>,
     /// Whether the editor shows any error of syntax or of the verifier in it.
     shows_errors: bool,
@@ -90,6 +96,7 @@ impl Server {
             document: Document::new(Settings::default()),
             task: None,
             changed: Instant::now(),
+            files: Vec::new(),
             config_errors: Vec::new(),
             shows_errors: false,
             elsewhere: Vec::new(),
@@ -130,7 +137,7 @@ impl Server {
         let mut is_reconfigured = false;
         for (key, model) in &mut self.models {
             let Some(own) = key.path() else { continue };
-            if config::path_beside(own) == path {
+            if model.files.iter().any(|it| output::is_same_file(it, path)) {
                 configure(model, own, self.configure);
                 model.reconsider();
                 is_reconfigured = true;
@@ -256,7 +263,10 @@ impl Server {
 }
 
 fn configure(model: &mut Model, path: &Path, configure: super::Configure) {
-    model.config_errors = match configure(path) {
+    let config = Config::beside(path);
+    model.files =
+        config.iter().flat_map(Config::files).chain([config::path_beside(path)]).collect();
+    model.config_errors = match config.and_then(Config::into_settings).map(configure) {
         Ok(settings) => {
             model.document.compiler_mut().settings = settings;
             Vec::new()

@@ -18,6 +18,7 @@ use super::{
     models::Model,
     places::{Key, line_range, uri_of},
 };
+use crate::config;
 
 impl Server {
     /// Replaces all that the editor shows in a model, if that is open.
@@ -54,7 +55,9 @@ impl Server {
             said.push((path, diagnostic(model, range, Vec::from_iter(op), note)));
         }
         for error in &model.config_errors {
-            let Some(path) = error.file.as_ref().map(PathBuf::from) else { continue };
+            // Only text has lines to show an error on.
+            let file = error.place.as_ref().and(error.file.as_ref()).map(PathBuf::from);
+            let Some(path) = file.or_else(|| key.path().map(config::path_beside)) else { continue };
             let range = range(&path, error.place.as_ref().map_or(1, |it| it.position.line));
             let message = error.message.clone();
             let note =

@@ -13,7 +13,7 @@ use std::{
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::inbox::Event;
-use crate::{config, saves};
+use crate::saves;
 
 /// The system allows only so many watches, and the nearest folders are the likeliest.
 const MAX_FOLDERS: usize = 2000;
@@ -38,8 +38,8 @@ impl Workspace {
                 Some(saves::State::Stirring) => saves::QUIET,
                 _ => return,
             };
-            let matters =
-                |it: &PathBuf| is_model(it) || it.ends_with(config::FILE_NAME) || !it.is_file();
+            let is_read = |it: &Path| it.extension().is_some_and(|it| it == "toml" || it == "npz");
+            let matters = |it: &PathBuf| is_model(it) || is_read(it) || !it.is_file();
             event
                 .paths
                 .into_iter()

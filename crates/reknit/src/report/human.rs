@@ -6,8 +6,8 @@ use std::{
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
-use reknit_db::{Build, Diagnostic, Output, Place, Severity, Work};
-use reknit_ide::wording::{counted, size};
+use reknit_db::{Build, Diagnostic, Output, Place, Quantized, Severity, Work};
+use reknit_ide::wording::{self, counted, size};
 
 /// More errors than this scroll the first ones away; the JSON messages have them all.
 const MAX_SHOWN: usize = 100;
@@ -31,6 +31,7 @@ pub(super) fn built(
         None if output.is_file() => failure(&build.diagnostics, &format!("; {name} is unchanged")),
         None => failure(&build.diagnostics, ""),
     };
+    let status = status + &build.quantized.as_ref().map(quantized).unwrap_or_default();
     if !is_watching {
         return diagnostics + &status;
     }
@@ -53,6 +54,11 @@ pub(crate) fn totals(output: &Output, warnings: &[Diagnostic], time: Duration) -
         count => format!(", {}", counted(count, "warning", "warnings")),
     };
     format!("in {}: {ops}, {size}{warnings}", duration(time))
+}
+
+/// A line on what was quantized, and at what cost.
+pub(crate) fn quantized(quantized: &Quantized) -> String {
+    format!("  {}\n", wording::quantized(quantized))
 }
 
 pub(crate) fn success(verb: &str, rest: &str) -> String {

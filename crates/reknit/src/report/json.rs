@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reknit_db::{Build, Diagnostic, Frame, Output, Remark, Severity};
+use reknit_db::{Build, Diagnostic, Frame, LayerError, Output, Quantized, Remark, Severity};
 use serde_json::{Value, json};
 
 pub(super) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
@@ -43,8 +43,11 @@ fn origin(frames: &[Frame]) -> Value {
     frames.iter().map(|frame| json!({"file": frame.file.as_str(), "line": frame.line})).collect()
 }
 
-pub(super) fn built(Build { output, work, .. }: &Build, time: Duration) -> String {
-    let event = json!({
+pub(super) fn built(
+    Build { output, work, quantized: report, .. }: &Build,
+    time: Duration,
+) -> String {
+    let mut event = json!({
         "event": "built",
         "ok": output.is_some(),
         "seconds": time.as_micros() as f64 / 1e6,
@@ -54,5 +57,20 @@ pub(super) fn built(Build { output, work, .. }: &Build, time: Duration) -> Strin
         "ops": output.as_ref().map_or(0, Output::ops),
         "bytes": output.as_ref().map_or(0, Output::size),
     });
+    if let Some(report) = report {
+        event["quantization"] = quantized(report);
+    }
     format!("{event}\n")
+}
+
+pub(crate) fn quantized(
+    Quantized { ops, error, samples, ranges_computed, .. }: &Quantized,
+) -> Value {
+    let ops: Value = ops.iter().map(|(precision, &count)| (precision.name(), count)).collect();
+    json!({"ops": ops, "error": error, "samples": samples, "ranges_computed": ranges_computed})
+}
+
+pub(crate) fn layer_error(LayerError { layer, kind, error, place }: &LayerError) -> Value {
+    let line = place.place.as_ref().map(|it| it.position.line);
+    json!({"layer": layer, "op": kind, "error": error, "line": line, "origin": origin(&place.origin)})
 }

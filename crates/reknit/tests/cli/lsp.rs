@@ -141,6 +141,21 @@ fn a_code_action_disables_a_rule_for_builds_too() {
 }
 
 #[test]
+fn shows_the_error_of_quantization() {
+    let project = workspace();
+    project.write("reknit.toml", "quantize = 'int8'\ncalibration = 's.npz'");
+    project.write_samples("s.npz", "input_0", &[2, 1, 2], &[0.5, 1.0, -1.0, 0.3]);
+    let mut client = Client::start(&project, json!({}));
+    client.open("model.mlir", crate::project::NETWORK);
+    let hover = client.at("textDocument/hover", "model.mlir", position(6, 10), json!({}));
+    assert!(
+        hover["contents"]["value"].as_str().unwrap().contains("through quantization"),
+        "{hover}"
+    );
+    assert_eq!(outline(&client.diagnostics("net.py")), ["2 2 -"]);
+}
+
+#[test]
 fn settings_choose_the_remarks() {
     let project = workspace();
     let mut client =

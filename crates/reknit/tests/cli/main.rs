@@ -10,6 +10,7 @@ mod messages;
 mod opt;
 mod page;
 mod project;
+mod quantize;
 mod targets;
 // Only inotify tells when a writer closes a file; elsewhere the end of a save is a guess.
 #[cfg(target_os = "linux")]

@@ -57,6 +57,22 @@ fn shows_the_graph_and_keeps_names_as_text() {
 }
 
 #[test]
+fn charts_the_error_of_quantization() {
+    let project = Project::with_model(crate::project::NETWORK);
+    project.write_samples("s.npz", "input_0", &[2, 1, 2], &[0.5, 1.0, -1.0, 0.3]);
+    assert_eq!(
+        project.run("explain model.mlir --html --quantize int8 --calibration s.npz").status,
+        0
+    );
+    let script = "document.querySelectorAll('.chart button').forEach((it) => report(it.title));";
+    expect![[r#"
+        0.47%: fully_connected in net/stem
+        5.3%: fully_connected in net/head
+        0.27%: logistic in net/gate"#]]
+    .assert_eq(&in_chromium(&project, script));
+}
+
+#[test]
 fn a_large_graph_is_drawn_only_where_it_is_in_view() {
     let project = Project::with_model(&model(8000));
     assert_eq!(project.run("explain model.mlir --html model.html").status, 0);

@@ -54,6 +54,21 @@ impl Project {
         fs::write(self.path(name), text).unwrap();
     }
 
+    /// Writes one array in NumPy's default type, and renames the file into place.
+    pub(crate) fn write_samples(&self, file: &str, name: &str, shape: &[u64], values: &[f64]) {
+        use npyz::WriterBuilder;
+        let mut archive = zip::ZipWriter::new(fs::File::create(self.path("draft")).unwrap());
+        archive
+            .start_file(format!("{name}.npy"), zip::write::SimpleFileOptions::default())
+            .unwrap();
+        let options = npyz::WriteOptions::new().default_dtype().shape(shape);
+        let mut array = options.writer(&mut archive).begin_nd().unwrap();
+        array.extend(values.iter().copied()).unwrap();
+        array.finish().unwrap();
+        archive.finish().unwrap();
+        fs::rename(self.path("draft"), self.path(file)).unwrap();
+    }
+
     pub(crate) fn read(&self, name: &str) -> Vec<u8> {
         fs::read(self.path(name)).unwrap()
     }
@@ -102,4 +117,17 @@ func.func @main(%x: !t) -> !t {
 }
 #dot = loc(callsite("venv/site-packages/lib.py":1:1 at "net.py":2:5))
 #relu = loc(callsite("venv/site-packages/lib.py":2:1 at "net.py":3:5))
+"#;
+
+/// Two layers. One channel of the first is so large that 8 bits lose the other, which alone counts.
+pub(crate) const NETWORK: &str = r#"!t = tensor<1x2xf32>
+!w = tensor<2x2xf32>
+func.func @main(%x: !t) -> !t {
+  %v = stablehlo.constant dense<[[100.0, 0.3], [90.0, -0.7]]> : !w
+  %w = stablehlo.constant dense<[[0.0, 0.0], [1.0, -0.6]]> : !w
+  %0 = stablehlo.dot_general %x, %v, contracting_dims = [1] x [0] : (!t, !w) -> !t loc("net/stem"("net.py":2:1))
+  %1 = stablehlo.dot_general %0, %w, contracting_dims = [1] x [0] : (!t, !w) -> !t loc("net/head"("net.py":3:1))
+  %2 = stablehlo.logistic %1 : !t loc("net/gate")
+  return %2 : !t
+}
 "#;

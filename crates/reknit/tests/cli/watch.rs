@@ -122,6 +122,20 @@ fn the_file_of_options_is_watched_too() {
 }
 
 #[test]
+fn the_recipe_and_the_samples_are_watched_too() {
+    let project = Project::with_model(crate::project::NETWORK);
+    project.write("reknit.toml", "recipe = 'in/r.toml'\ncalibration = 'in/s.npz'");
+    project.write("in/r.toml", "default = 'float16'");
+    project.write_samples("in/s.npz", "input_0", &[1, 1, 2], &[0.5, 1.0]);
+    let watch = Watch::spawn(project, "model.mlir");
+    assert_eq!(watch.next()["quantization"]["ops"]["float16"], 2);
+    watch.save_by_rename("in/r.toml", "default = 'dynamic'");
+    assert_eq!(watch.next()["quantization"]["ops"]["dynamic"], 2);
+    watch.project.write_samples("in/s.npz", "input_0", &[2, 1, 2], &[0.5, 1.0, 0.0, -1.0]);
+    assert_eq!(watch.next()["quantization"]["samples"], 2);
+}
+
+#[test]
 fn a_slow_write_is_built_once_it_is_closed() {
     let watch = Watch::start();
     let text = model(2);

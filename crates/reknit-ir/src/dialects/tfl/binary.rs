@@ -6,13 +6,15 @@ ops! {
     /// `a + b`.
     Add = "tfl.add"(lhs, rhs) { fused_activation_function: Activation => 0 }
         .binary(BinaryFn::Add, 6).rescales().short_form()
-        .activates().builtin(0, 11).hints(POWER_OF_TWO).takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (I64, 4)])
+        .activates().builtin(0, 11).hints(POWER_OF_TWO)
+        .takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (QI16, 3), (I64, 4)])
         .typed("T -> T; f32 f16 i16 i32 i64 qi8 qui8 qi16")
         .demands(&[Runs("Operands should have valid shapes and element type needs to match", checks::addable)]);
     /// `a − b`.
     Sub = "tfl.sub"(lhs, rhs) { fused_activation_function: Activation => 0 }
         .binary(BinaryFn::Sub, 5).rescales().short_form()
-        .activates().builtin(41, 28).hints(POWER_OF_TWO).takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (I64, 4)])
+        .activates().builtin(41, 28).hints(POWER_OF_TWO)
+        .takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (I64, 4), (QI16, 5)])
         .typed("T -> T; f32 f16 i32 i64 qi8 qui8 qi16")
         .demands(&[BINARY, Runs("Operands do not have valid shapes", |op| op.broadcasts_within(6))]);
     /// `a · b`.
@@ -55,10 +57,10 @@ ops! {
     LogicalOr = "tfl.logical_or"(lhs, rhs) .binary(BinaryFn::Or, 4).short_form().builtin(84, 60).takes(&[(BOOL, 1)])
         .typed("i1 -> i1");
     /// The greater of two.
-    Maximum = "tfl.maximum"(lhs, rhs) .binary(BinaryFn::Max, 5).builtin(55, 39).takes(PICKED)
+    Maximum = "tfl.maximum"(lhs, rhs) .binary(BinaryFn::Max, 5).builtin(55, 39).takes(EXTREMES)
         .typed("T -> T; f32 f16 i32/64 qi8 qui8 qi16").demands(&[BroadcastsWithin(5)]);
     /// The lesser of two.
-    Minimum = "tfl.minimum"(lhs, rhs) .binary(BinaryFn::Min, 5).builtin(57, 39).takes(PICKED)
+    Minimum = "tfl.minimum"(lhs, rhs) .binary(BinaryFn::Min, 5).builtin(57, 39).takes(EXTREMES)
         .typed("T -> T; f32 i32/64 qi8 qui8 qi16").demands(&[BroadcastsWithin(5)]);
     /// `aᵇ`.
     Pow = "tfl.pow"(lhs, rhs) .binary(BinaryFn::Pow, 4).short_form().builtin(78, 56).takes(&[(F32.and(I32), 1)])

@@ -14,7 +14,8 @@ ops! {
         .typed("T, i16 i32 i64 -> T; f32 f8E4M3FN f8E5M2 i1 i8 i16 i64 i32 ui8 qi8 string")
         .demands(&[Like(0, "params and output")]);
     /// Takes the rows of a table at the given indices.
-    EmbeddingLookup = "tfl.embedding_lookup"(lookup, value) .builtin(7, 0).typed_by(1).takes(FLOAT)
+    EmbeddingLookup = "tfl.embedding_lookup"(lookup, value) .builtin(7, 0).typed_by(1)
+        .takes(&[(F32, 1), (QI8.and(Types::I4), 4)])
         .typed("i32, f32 i8 ui8 qi8 qui8 qi4 qi2 -> f32 i8 ui8").demands(&[Ranked(&[0], 1), MinRank(1, 2)]);
     /// Combines the rows of a table at sparse indices, with weights.
     EmbeddingLookupSparse = "tfl.embedding_lookup_sparse"(ids, indices, dense_shape, weights, value) { combiner: Combiner => 0 }

@@ -4,7 +4,8 @@ use super::*;
 
 ops! {
     /// The sum over some axes.
-    Sum = "tfl.sum"(input, axes) { keep_dims: bool => 0 } .reduces(BinaryFn::Add).builtin(74, 27).takes(NUMBERS)
+    Sum = "tfl.sum"(input, axes) { keep_dims: bool => 0 } .reduces(BinaryFn::Add).builtin(74, 27)
+        .takes(&[(WIDE.and(QU8), 1), (QI8.and(QI16), 2)])
         .typed("T, i32 -> T; f32 f16 i32 i64 qi8 qui8 quint8 qi16").demands(&[Keeps(0)]);
     /// The product over some axes.
     ReduceProd = "tfl.reduce_prod"(input, axes) { keep_dims: bool => 0 }

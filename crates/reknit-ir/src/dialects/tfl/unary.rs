@@ -4,7 +4,7 @@ use super::*;
 
 ops! {
     /// `|x|`.
-    Abs = "tfl.abs"(x) .unary(UnaryFn::Abs).builtin(101, 78).takes(&[(F32, 1), (QI8, 2), (I32, 5)])
+    Abs = "tfl.abs"(x) .unary(UnaryFn::Abs).builtin(101, 78).takes(&[(F32, 1), (QI8, 2), (QI16, 3), (I32, 5)])
         .typed("T -> T; i16 i32 f32 qi8 qi16");
     /// Rounds up.
     Ceil = "tfl.ceil"(x) .unary(UnaryFn::Ceil).builtin(104, 0).takes(FLOAT)
@@ -20,7 +20,7 @@ ops! {
         .typed("f32 -> f32").verify(checks::same_type);
     /// `x · Φ(x)`, exactly or by its approximation with `tanh`.
     Gelu = "tfl.gelu"(x) { approximate: bool = false => 0 }
-        .unary(UnaryFn::Gelu).rescales().builtin(150, 116).takes(&[(F32, 1), (QI8.and(QU8), 2)])
+        .unary(UnaryFn::Gelu).rescales().builtin(150, 116).takes(&[(F32, 1), (QI8.and(QU8), 2), (QI16, 3)])
         .typed("T -> T; f32 f16 qi8 qui8").demands(&[Keeps(0)]);
     /// `x · relu6(x + 3) / 6`.
     HardSwish = "tfl.hard_swish"(x)
@@ -63,7 +63,7 @@ ops! {
     Sin = "tfl.sin"(x) .unary(UnaryFn::Sin).builtin(66, 0).takes(FLOAT)
         .typed("T -> T; f32 f16").verify(checks::same_type);
     /// `√x`.
-    Sqrt = "tfl.sqrt"(x) .unary(UnaryFn::Sqrt).builtin(75, 0).takes(FLOAT)
+    Sqrt = "tfl.sqrt"(x) .unary(UnaryFn::Sqrt).builtin(75, 0).takes(&[(F32, 1), (QI8.and(QI16), 2)])
         .typed("T -> T; f32 qi8 qi16").demands(&[Like(0, "values and output")]);
     /// `x · x`.
     Square = "tfl.square"(x) .unary(UnaryFn::Square).builtin(92, 66).takes(FLOAT)

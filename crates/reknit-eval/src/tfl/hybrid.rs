@@ -1,0 +1,35 @@
+//! Ops that take or give floats, and keep their weights quantized.
+
+use reknit_ir::interfaces::Affine;
+
+use super::*;
+
+/// The input of a hybrid layer, rounded as LiteRT's kernel rounds it.
+pub(crate) fn rounded_input(call: &Call<'_>) -> Option<Tensor> {
+    let (layer, body) = (call.op.view::<Affine>()?, call.body);
+    let (input, filter) = (call.get(layer.input())?, body[layer.filter()].quantization()?);
+    let (length, is_asymmetric) = match layer.view::<FullyConnected>() {
+        _ if body[layer.input()].dtype() != Some(DType::F32) => return None,
+        Some(dense) => {
+            (*call[dense.filter].shape().last()?, dense.asymmetric_quantize_inputs == Some(true))
+        }
+        None => (shape::count(input.shape().get(1..)?), filter.axis.is_some()),
+    };
+    Some(input.rounded_by_runs(length, !is_asymmetric))
+}
+
+/// The rows of a quantized table, of which only those that are taken become floats.
+pub(crate) fn lookup(call: &Call<'_>) -> Result<Option<Tensor>> {
+    let Some(op) = call.op.view::<EmbeddingLookup>() else { return Ok(None) };
+    let rows = |table: &Tensor| take(table, &call[op.lookup], 0, 0);
+    match call.affine(&call.body[op.value])?.filter(|_| call.result().dtype() == Some(DType::F32)) {
+        Some(mut affine) => {
+            if affine.axis == Some(0) {
+                (affine.scales, affine.zero_points) =
+                    (rows(&affine.scales)?, rows(&affine.zero_points)?);
+            }
+            affine.dequantize(&rows(&call[op.value])?).map(Some)
+        }
+        None => Ok(None),
+    }
+}

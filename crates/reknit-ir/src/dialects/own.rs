@@ -1,0 +1,8 @@
+//! Ops of our own. They are steps of recipes, and never reach a file.
+
+use crate::table::ops;
+
+ops! {
+    /// The greatest magnitude at each index along an axis.
+    Peaks = "reknit.peaks"(input) { axis: usize };
+}

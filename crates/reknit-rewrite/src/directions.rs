@@ -1,0 +1,37 @@
+//! How each op of a function is to be quantized. That hangs on calibration, which no pass can do.
+
+use reknit_ir::{Element, OpId};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Directions {
+    /// By the ids in the pass's input.
+    pub ops: Vec<Directive>,
+    /// The new element type of each of the function's arguments, and of each of its results.
+    pub arguments: Vec<Option<Element>>,
+    pub results: Vec<Option<Element>>,
+    /// An op that keeps the model from being all integers as was asked, and why.
+    pub fault: Option<(OpId, String)>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub enum Directive {
+    #[default]
+    Keep,
+    /// It was to compute in integers, and for this reason cannot.
+    Refused(String),
+    /// Its constants shrink, and its activations stay floats.
+    Weights(WeightForm),
+    /// It computes in integers. A layer's filter and bias, and what is no float, have no type here.
+    Integer { operands: Vec<Option<Element>>, results: Vec<Option<Element>> },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum WeightForm {
+    Half,
+    /// 8 bits, which become floats again before they are used.
+    Int8,
+    /// 8 bits, to which the kernel also rounds its input as it runs.
+    Dynamic,
+    /// The same with 4 bits, and a scale for each block.
+    Blocks,
+}

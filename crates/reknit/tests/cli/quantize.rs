@@ -1,0 +1,159 @@
+use expect_test::expect;
+use serde_json::Value;
+
+use crate::project::{NETWORK, Project};
+
+fn project() -> Project {
+    let project = Project::with_model(NETWORK);
+    project.write_samples("samples.npz", "input_0", &[8, 1, 2], &ramp(16));
+    project
+}
+
+fn ramp(count: usize) -> Vec<f64> {
+    (0..count).map(|at| (at * 7 % 16) as f64 / 8.0 - 1.0).collect()
+}
+
+/// The messages of a build, and what it says of quantization.
+fn build(project: &Project, options: &str) -> (Vec<String>, Value) {
+    let mut events =
+        project.run(&format!("build model.mlir --message-format json {options}")).events();
+    let built = events.pop().unwrap();
+    (
+        events.iter().map(|it| it["message"].as_str().unwrap().to_owned()).collect(),
+        built["quantization"].clone(),
+    )
+}
+
+#[test]
+fn tells_the_error_and_warns_of_a_large_one() {
+    let project = project();
+    let run = project.run("build model.mlir --quantize int8 --calibration samples.npz");
+    assert_eq!(run.status, 0);
+    let lines: Vec<_> = run.stderr.lines().filter(|it| !it.starts_with("built")).collect();
+    expect![[r#"
+        warning: quantization changes the outputs by 62% of their range; `reknit explain` tells which layers are the cause, and `--max-error 0.05` finds a mix that does better
+
+          quantized 3 ops as int8; the error on 8 samples is 62% of the output's range"#]].assert_eq(&lines.join("\n"));
+    let summary =
+        project.run("explain model.mlir --quantize int8 --calibration samples.npz").stdout;
+    expect![[r#"
+         of their own, through quantization
+             31%  tfl.fully_connected in net/head (line 7, net.py:3)
+           0.46%  tfl.fully_connected in net/stem (line 6, net.py:2)
+           0.29%  tfl.logistic in net/gate (line 8)
+
+        For one line: reknit explain model.mlir:LINE
+    "#]]
+    .assert_eq(summary.split("most error").nth(1).unwrap());
+    let line = project
+        .run("explain model.mlir --source net.py:2 --quantize int8 --calibration samples.npz")
+        .stdout;
+    assert!(line.contains("through quantization"), "{line}");
+}
+
+#[test]
+fn keeps_a_budget_and_writes_the_recipe_that_does() {
+    let project = project();
+    let (messages, found) =
+        build(&project, "--max-error 0.02 --calibration samples.npz --write-recipe r.toml");
+    assert!(
+        messages.is_empty() && found["error"].as_f64().unwrap() <= 0.02,
+        "{messages:?} {found}"
+    );
+    expect![[r#"
+        version = 1
+        default = "int8"
+
+        [[layers]]
+        name = "net/gate"
+        precision = "int16x8"
+
+        [[layers]]
+        name = "net/head"
+        precision = "int16x8"
+
+        [[layers]]
+        name = "net/stem"
+        precision = "int16x8"
+    "#]]
+    .assert_eq(&String::from_utf8(project.read("r.toml")).unwrap());
+    build(&project, "--recipe r.toml --calibration samples.npz -o again.tflite");
+    assert_eq!(project.read("again.tflite"), project.read("model.tflite"));
+
+    let (messages, _) = build(&project, "--max-error 0 --calibration samples.npz");
+    assert_eq!(messages, ["no quantization keeps the error under 0, so the model stays in floats"]);
+    let (messages, _) =
+        build(&project, "--max-error 1e-9 --io-type int8 --calibration samples.npz");
+    assert!(
+        messages[0].starts_with("no mix keeps the error under 0.000000001: in integers alone"),
+        "{messages:?}"
+    );
+}
+
+#[test]
+fn faulty_samples_are_refused_with_the_cause() {
+    let project = project();
+    let with_nan = [vec![0.0; 5], vec![f64::NAN]].concat();
+    let faults = [
+        ("x", &[8, 1, 2][..], ramp(16)),
+        ("input_0", &[8, 2], ramp(16)),
+        ("input_0", &[0, 1, 2], Vec::new()),
+        ("input_0", &[3, 1, 2], with_nan),
+    ];
+    let mut messages = build(&project, "--quantize int8").0;
+    for (name, shape, values) in faults {
+        project.write_samples("samples.npz", name, shape, &values);
+        messages.extend(build(&project, "--quantize int8 --calibration samples.npz").0);
+    }
+    expect![[r#"
+        integer activations need samples of the inputs: give them with `--calibration F.npz`
+        cannot calibrate on samples.npz: the inputs lack `input_0`; they have `x`
+        cannot calibrate on samples.npz: `input_0` is a `tensor<8x2xf64>`, but must hold whole values of `tensor<1x2xf32>` along one more axis, as `numpy.stack` gives them
+        cannot calibrate on samples.npz: `input_0` has no samples
+        cannot calibrate on samples.npz: `input_0` has a NaN in sample 2"#]].assert_eq(&messages.join("\n"));
+    assert!(!project.path("model.tflite").exists());
+}
+
+#[test]
+fn a_choice_that_matches_nothing_is_an_error() {
+    let project = project();
+    let choice = |line: &&str| format!("[[layers]]\n{line}\nprecision = 'float'\n");
+    let lines = ["name = 'net/*'", "name = 'head'", "name = 'net/haed'", "op = 'CONV_2D'"];
+    project.write("r.toml", &lines.iter().map(choice).collect::<String>());
+    let events = project.run("build model.mlir --recipe r.toml --message-format json").events();
+    let shown = events[..events.len() - 1]
+        .iter()
+        .map(|it| format!("{}:{}: {}\n", it["file"], it["line"], it["message"]));
+    expect![[r#"
+        "r.toml":5: "no layer is named `head`, but one is `net/head`: a pattern covers the whole name, and `*` stands for any part"
+        "r.toml":8: "no layer is named `net/haed`; did you mean `net/head`?"
+        "r.toml":11: "the model has no `tfl.conv_2d`"
+    "#]].assert_eq(&shown.collect::<String>());
+}
+
+#[test]
+fn paths_in_the_file_of_options_start_there_and_flags_win() {
+    let project = project();
+    project.write("sub/model.mlir", NETWORK);
+    project.write("sub/reknit.toml", "quantize = 'int8'\ncalibration = '../samples.npz'");
+    for (flags, mode) in [("", "int8"), ("--quantize float16", "float16")] {
+        let events =
+            project.run(&format!("check sub/model.mlir --message-format json {flags}")).events();
+        assert!(
+            events.last().unwrap()["quantization"]["ops"][mode].as_u64() > Some(0),
+            "{events:?}"
+        );
+    }
+}
+
+#[test]
+fn a_flatbuffer_is_quantized_as_its_text_is() {
+    let project = project();
+    project.run("build model.mlir -o float.tflite");
+    let options = "--quantize int16x8 --io-type int16 --calibration samples.npz";
+    assert_eq!(project.run(&format!("build float.tflite -o a.tflite {options}")).status, 0);
+    build(&project, options);
+    assert_eq!(project.run("diff a.tflite model.tflite").status, 0);
+    assert_eq!(project.run(&format!("verify model.mlir {options}")).status, 0);
+    assert_eq!(project.run(&format!("verify model.mlir {options} --tolerance 1e-9")).status, 1);
+}
