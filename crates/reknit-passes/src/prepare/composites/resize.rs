@@ -1,5 +1,6 @@
 //! The attributes of a resize tell neither which way the nearest pixel is rounded, nor the scale
-//! from which its size was rounded. At the ratios where that matters, its decomposition is asked.
+//! from which its size was rounded. So its decomposition is asked, even at a whole ratio: a scale
+//! of 2.1 also makes 10 pixels of 5.
 
 use reknit_ir::IntoOp;
 use reknit_tensor::Tensor;
@@ -13,7 +14,7 @@ use crate::prelude::*;
 pub(in crate::prepare) const RULES: &[Rule] = rules![lower_resize_composite];
 
 /// The decomposition is not run on more elements than this.
-const MAX_PROBED: usize = 1 << 23;
+const MAX_PROBED: usize = 1 << 25;
 
 /// Where one of LiteRT's kernels samples, if it does not align corners.
 #[derive(Clone, Copy)]
@@ -48,11 +49,8 @@ fn lower_resize_composite(cx: &Cx<'_>, op: Match<hlo::Composite>) -> Rewrite {
     let align_corners = is_bilinear && attr(&op, "align_corners")?;
     let is_channels_first = attr(&op, "is_nchw_op")?;
     channels_last(cx, &op, is_channels_first, |input, ty, [from, to]| {
-        let is_whole = |at: usize| to[at] % from[at] == 0 || is_bilinear && from[at] % to[at] == 0;
-        let half_pixel_centers = match align_corners || (0..2).all(is_whole) {
-            true => !align_corners,
-            false => probe(cx, &op, [from, to], is_channels_first, is_bilinear)?.half_pixel_centers,
-        };
+        let half_pixel_centers = !align_corners
+            && probe(cx, &op, [from, to], is_channels_first, is_bilinear)?.half_pixel_centers;
         let resize =
             tfl::ResizeBilinear { input, size: cx.dims(&to), align_corners, half_pixel_centers };
         let kind =
@@ -69,7 +67,11 @@ fn probe(
     is_channels_first: bool,
     is_bilinear: bool,
 ) -> Attempt<Sampling> {
-    let (input, output) = (cx.shape(op.inputs[0])?, cx.shape(op.result)?);
+    // Only the batch and the channels can be dynamic, and one of each tells all.
+    let least = |sizes: Dims| -> Dims {
+        sizes.into_iter().map(|size| if size == shape::DYNAMIC { 1 } else { size }).collect()
+    };
+    let (input, output) = (least(cx.sizes(op.inputs[0])?), least(cx.sizes(op.result)?));
     require!(
         count(&input).max(count(&output)) <= MAX_PROBED,
         "its attributes do not tell which pixels it samples, and it is too large to try"
