@@ -1,12 +1,13 @@
 use reknit_ir::{Attrs, BlockId, Body, OpId, OpKind, Type, Values};
 use reknit_rewrite::{Editor, Env, RuleName};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 /// An op that repeats an earlier one → that one.
 pub(super) const MERGE: RuleName = RuleName("merge_equal_ops");
 
 /// The ops seen so far, by all that decides their result.
-type Seen = FxHashMap<(OpKind, Values, Attrs, Type), OpId>;
+type Seen = FxHashMap<(OpKind, Values, Attrs, SmallVec<[Type; 1]>), OpId>;
 
 pub(super) fn run(editor: &mut Editor<'_>, _: &dyn Env) {
     editor.erase_dead_ops();
@@ -21,10 +22,15 @@ fn merge_in(editor: &mut Editor<'_>, block: BlockId, scopes: &mut Vec<Seen>) {
             merge_in(editor, region, scopes);
         }
         let (body, op) = (editor.body(), &editor.body()[id]);
-        if !op.is_pure() || !op.regions.is_empty() || op.results.len() != 1 {
+        if !op.is_pure()
+            || !op.kind.layout.states.is_empty()
+            || !op.regions.is_empty()
+            || op.results.is_empty()
+        {
             continue;
         }
-        let key = (op.kind, op.operands.clone(), op.attrs.clone(), body[op.results[0]].clone());
+        let types = op.results.iter().map(|&it| body[it].clone()).collect();
+        let key = (op.kind, op.operands.clone(), op.attrs.clone(), types);
         if let Some(&earlier) = scopes.iter().find_map(|seen| seen.get(&key))
             && editor.allows(MERGE)
         {
