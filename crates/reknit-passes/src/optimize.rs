@@ -5,10 +5,12 @@ mod affine;
 mod algebra;
 mod arithmetic;
 mod broadcast;
+mod cut;
 mod dense;
 mod erfc;
 mod functions;
 mod indexing;
+mod layout;
 mod logic;
 mod matmul;
 mod movement;
@@ -19,9 +21,11 @@ mod rank;
 mod reduction;
 mod repair;
 mod reshape;
+mod split;
 mod tidy;
 mod transpose;
 mod views;
+mod weights;
 
 use reknit_rewrite::{Action, Pass, PassOption};
 
@@ -100,12 +104,17 @@ pub(crate) static RECOGNIZE_FUNCTIONS: Pass = Pass {
 pub(crate) static FOLD_TRANSPOSES: Pass = Pass {
     name: "fold-transposes",
     summary: "Moves transposes down until they meet and cancel.",
-    action: Action::Rules(&[
-        identities::RULES,
-        reshape::MERGING,
-        transpose::MERGING,
-        transpose::SINKING,
-    ]),
+    action: Action::Both(
+        layout::run,
+        &[
+            identities::RULES,
+            reshape::MERGING,
+            transpose::MERGING,
+            transpose::SINKING,
+            indexing::PICKS,
+        ],
+    ),
+    steps: &[layout::ASSIGN],
     ..Pass::PLAIN
 };
 
@@ -145,18 +154,25 @@ pub(crate) static OPTIMIZE: Pass = Pass {
 pub(crate) static FUSE_LAYERS: Pass = Pass {
     name: "fuse-layers",
     summary: "Moves reshapes out of the way, and fuses what then meets a layer.",
-    action: Action::Rules(&[
-        identities::RULES,
-        repair::BIASES,
-        affine::RULES,
-        activation::FUSING,
-        arithmetic::SCALINGS,
-        transpose::MERGING,
-        transpose::AS_RESHAPES,
-        matmul::RULES,
-        reshape::MERGING,
-        reshape::SINKING,
-    ]),
+    steps: &[layout::ASSIGN],
+    action: Action::Both(
+        layout::run,
+        &[
+            identities::RULES,
+            repair::BIASES,
+            affine::RULES,
+            normalization::VARIANCES,
+            weights::RULES,
+            activation::FUSING,
+            activation::SLOPES,
+            arithmetic::SCALINGS,
+            transpose::MERGING,
+            transpose::AS_RESHAPES,
+            matmul::RULES,
+            reshape::MERGING,
+            reshape::SINKING,
+        ],
+    ),
     ..Pass::PLAIN
 };
 
@@ -167,6 +183,7 @@ pub(crate) static TIDY: Pass = Pass {
         identities::RULES,
         reshape::MERGING,
         tidy::RULES,
+        split::RULES,
         tidy::RESHAPES,
         repair::RULES,
     ]),

@@ -7,6 +7,8 @@ use crate::prelude::*;
 
 pub(super) const CLAMPS: &[Rule] = rules![recognize_relu];
 pub(super) const RECTIFIERS: &[Rule] = rules![recognize_leaky_relu, recognize_prelu, recognize_elu];
+/// A `prelu` holds its operand to one layout, so these come after that is chosen.
+pub(super) const SLOPES: &[Rule] = rules![recognize_summed_slopes, recognize_selected_slopes];
 pub(super) const FUSING: &[Rule] = rules![fuse_activation, narrow_activation, remove_idle_relu];
 
 /// The clamps that LiteRT has as ops, and how other ops apply them.
@@ -148,15 +150,85 @@ fn recognize_prelu(cx: &Cx<'_>, add: Match<tfl::Add>) -> Rewrite {
     replace(cx.build(tfl::PRelu { input, alpha: cx.unary(UnaryFn::Neg, alpha)? }, cx.ty(input)))
 }
 
+/// `x` where it is positive and `α · x` elsewhere, for a constant `α`.
+fn rectified(cx: &Cx<'_>, input: Value, alpha: Value, result: Value) -> Rewrite {
+    guard!(cx.dtype(input)? == DType::F32 && cx.ty(input) == cx.ty(result));
+    require!(cx.holds(alpha, Property::Finite), "a slope is not finite");
+    if let Ok(alpha) = cx.splat(alpha) {
+        return replace(cx.build(tfl::LeakyRelu { input, alpha: alpha as f32 }, cx.ty(input)));
+    }
+    let slopes = shape::with_rank(&cx.shape(alpha)?, cx.rank(input)?);
+    require!(
+        (2..=4).contains(&slopes.len()) && slopes[0] == 1,
+        "the slopes are not those of one example, of at most three axes"
+    );
+    replace(cx.build(tfl::PRelu { input, alpha: cx.reshape(alpha, &slopes[1..])? }, cx.ty(input)))
+}
+
+/// Matches `min(x, 0)` or `relu(−x)`, and gives `x` and whether it is the latter.
+fn negative_part(cx: &Cx<'_>, value: Value) -> Attempt<(Value, bool)> {
+    let negated = |op: Match<Binary>, activation| {
+        let (x, factor) = cx.with_splat(&op)?;
+        guard!(op.function == BinaryFn::Mul && op.activation == activation && factor == -1.0);
+        Ok(x)
+    };
+    let x = match clamp(cx, value) {
+        Ok((x, (f64::NEG_INFINITY, 0.0))) => return Ok((x, false)),
+        Ok((it, (0.0, f64::INFINITY))) => {
+            cx.unary_of(it, UnaryFn::Neg).or_else(|_| negated(cx.def(it)?, Activation::None))?
+        }
+        _ => negated(cx.def(value)?, Activation::Relu)?,
+    };
+    Ok((x, true))
+}
+
+/// `relu(x) − α · relu(−x)` and `relu(x) + α · min(x, 0)` → `prelu(x, α)`.
+fn recognize_summed_slopes(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
+    guard!(matches!(op.function, BinaryFn::Add | BinaryFn::Sub));
+    let sides = |(positive, negative): (Value, Value)| {
+        let x = cx.unary_of(positive, UnaryFn::Relu)?;
+        let (below, alpha) = cx.with_constant(&cx.binary_of(negative, BinaryFn::Mul)?.view)?;
+        let (other, is_negated) = negative_part(cx, below)?;
+        guard!(other == x && op.activation == Activation::None);
+        let has_sign = is_negated == (op.function == BinaryFn::Sub);
+        Ok((x, if has_sign { alpha } else { cx.unary(UnaryFn::Neg, alpha)? }))
+    };
+    let (x, alpha) = op.orders().find_map(|it| sides(it).ok()).ok_or(NoMatch)?;
+    rectified(cx, x, alpha, op.result)
+}
+
+/// `select(x > 0, x, α · x)` → `prelu(x, α)`.
+fn recognize_selected_slopes(cx: &Cx<'_>, select: Match<Selection>) -> Rewrite {
+    let (x, positive, negative) = by_sign(cx, select.result)?;
+    let (base, alpha) = cx.with_constant(&cx.binary_of(negative, BinaryFn::Mul)?.view)?;
+    guard!(positive == x && base == x);
+    rectified(cx, x, alpha, select.result)
+}
+
+/// Matches `exp(x) − 1`, also as `tanh(x / 2) · (exp(x) + 1)`, and gives `x`.
+fn expm1_of(cx: &Cx<'_>, value: Value) -> Attempt<Value> {
+    let with = |value, function, c: f64| {
+        let (x, found) = cx.with_splat(&cx.binary_of(value, function)?.view)?;
+        guard!(found == c);
+        Ok(x)
+    };
+    let of_product = |(tanh, sum): (Value, Value)| {
+        let x = cx.unary_of(with(sum, BinaryFn::Add, 1.0)?, UnaryFn::Exp)?;
+        guard!(with(cx.unary_of(tanh, UnaryFn::Tanh)?, BinaryFn::Mul, 0.5)? == x);
+        Ok(x)
+    };
+    if let Ok(product) = cx.binary_of(value, BinaryFn::Mul) {
+        return product.orders().find_map(|it| of_product(it).ok()).ok_or(NoMatch);
+    }
+    cx.unary_of(value, UnaryFn::Expm1)
+        .or_else(|_| cx.unary_of(with(value, BinaryFn::Sub, 1.0)?, UnaryFn::Exp))
+}
+
 /// `select(x > 0, x, exp(x) − 1)` → `elu(x)`. The exponent may be kept from overflowing.
 fn recognize_elu(cx: &Cx<'_>, select: Match<Selection>) -> Rewrite {
     let (x, positive, negative) = by_sign(cx, select.result)?;
     guard!(positive == x && cx.dtype(x)? == DType::F32);
-    let exponent = cx.unary_of(negative, UnaryFn::Expm1).or_else(|_| {
-        let difference = cx.binary_of(negative, BinaryFn::Sub)?;
-        guard!(cx.is_splat_of(difference.rhs, 1.0));
-        cx.unary_of(difference.lhs, UnaryFn::Exp)
-    })?;
+    let exponent = expm1_of(cx, negative)?;
     let is_guarded = |(tested, positive, negative)| {
         tested == x && negative == x && cx.is_splat_of(positive, 0.0)
     };

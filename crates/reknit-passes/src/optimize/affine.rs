@@ -12,7 +12,7 @@ pub(super) const RULES: &[Rule] =
     rules![fuse_bias, fuse_scale, fuse_input_shift, fuse_input_scale, fuse_padding];
 
 /// Scaling more weights than this takes longer than the op that it saves is worth.
-const MAX_SCALED_WEIGHTS: usize = 1 << 25;
+pub(super) const MAX_SCALED_WEIGHTS: usize = 1 << 25;
 
 /// A constant as a vector along its last axis, of one element if it is a splat.
 fn as_vector(cx: &Cx<'_>, c: Value) -> Attempt<Value> {
@@ -144,7 +144,13 @@ fn fuse_scale(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
 }
 
 /// Float weights, multiplied or divided by the vector `c` along `axis`.
-fn scaled(cx: &Cx<'_>, weights: Value, by: BinaryFn, c: Value, axis: usize) -> Attempt<Value> {
+pub(super) fn scaled(
+    cx: &Cx<'_>,
+    weights: Value,
+    by: BinaryFn,
+    c: Value,
+    axis: usize,
+) -> Attempt<Value> {
     require!(
         cx.is_plain_constant(weights) && cx.dtype(weights)? == cx.dtype(c)?,
         "the layer's weights are not a float constant"
@@ -206,6 +212,19 @@ fn input_and_constant(
     Ok((op.function, x, cx.reshape(c, &[count(&shape)])?))
 }
 
+/// What a dense layer without a bias gives for the vector `row`.
+pub(super) fn weighted_row(cx: &Cx<'_>, row: Value, filter: Value) -> Attempt<Value> {
+    let &[units, depth] = &cx.shape(filter)?[..] else { return Err(NoMatch) };
+    let product = tfl::BatchMatmul {
+        x: cx.reshape(row, &[1, depth])?,
+        y: filter,
+        adj_x: false,
+        adj_y: true,
+        asymmetric_quantize_inputs: None,
+    };
+    cx.reshape(cx.build(product, cx.ty(row).with_shape(&[1, units])), &[units])
+}
+
 /// `layer(x ± c, w, b)` → `layer(x, w, b ± layer(c, w))`.
 fn fuse_input_shift(cx: &Cx<'_>, layer: Match<Affine>) -> Rewrite {
     let (function, x, c) = input_and_constant(cx, &layer, [BinaryFn::Add, BinaryFn::Sub])?;
@@ -225,15 +244,7 @@ fn fuse_input_shift(cx: &Cx<'_>, layer: Match<Affine>) -> Rewrite {
         cx.binary(BinaryFn::Mul, cx.reduce(tfl::Sum::KIND, filter, &taps, false)?, c)?
     } else {
         require!(!cx.is_absent(layer.bias()), "the layer has no bias to take the shift");
-        let row = cx.reshape(c, &[1, shape[1]])?;
-        let product = tfl::BatchMatmul {
-            x: row,
-            y: filter,
-            adj_x: false,
-            adj_y: true,
-            asymmetric_quantize_inputs: None,
-        };
-        cx.reshape(cx.build(product, cx.ty(c).with_shape(&[1, shape[0]])), &shape[..1])?
+        weighted_row(cx, c, filter)?
     };
     let bias = shifted_bias(cx, &cx.op(layer.id)?, function, shift)?;
     guard!(cx.is_plain_constant(bias));

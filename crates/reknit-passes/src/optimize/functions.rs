@@ -23,7 +23,9 @@ fn recognize_logistic(cx: &Cx<'_>, div: Match<tfl::Div>) -> Rewrite {
     guard!(div.fused_activation_function == Activation::None && cx.is_float(div.result));
     let x = cx.unary_of(cx.unary_of(one_plus(cx, div.rhs)?, UnaryFn::Exp)?, UnaryFn::Neg)?;
     guard!(cx.ty(x) == cx.ty(div.rhs));
-    replace(cx.binary(BinaryFn::Mul, div.lhs, cx.unary(UnaryFn::Logistic, x)?)?)
+    let (lhs, rhs) = (div.lhs, cx.unary(UnaryFn::Logistic, x)?);
+    let fused_activation_function = Activation::None;
+    replace(cx.build(tfl::Mul { lhs, rhs, fused_activation_function }, cx.ty(div.result)))
 }
 
 /// Replaces `c · x · gate` by a multiple of `function(x)`, where `recognize` tells, from `gate`

@@ -16,6 +16,21 @@ pub(super) const RULES: &[Rule] = rules![
     recognize_one_hot,
     fold_cast_into_one_hot,
 ];
+pub(super) const PICKS: &[Rule] = rules![gather_to_slice];
+
+/// `gather(transpose(x))` at one constant index → a `slice`, which the transpose can pass.
+fn gather_to_slice(cx: &Cx<'_>, op: Match<tfl::Gather>) -> Rewrite {
+    let &[index] = &cx.ints(op.indices)?[..] else { return Err(NoMatch) };
+    let mut sizes = cx.shape(op.params)?;
+    let axis = shape::axis(op.axis.into(), sizes.len()).ok_or(NoMatch)?;
+    guard!(op.batch_dims == 0 && (0..sizes[axis] as i64).contains(&index));
+    // Without a transpose to get rid of, the reshape after the slice would be one op more.
+    guard!(cx.dtype(op.params)? == DType::F32 && cx.transpose_of(op.params).is_ok());
+    guard!(sizes.len() <= tfl::Slice::KIND.kernel.max_rank && cx.has_one_user(op.params));
+    let mut starts = Dims::from_elem(0, sizes.len());
+    (starts[axis], sizes[axis]) = (index as usize, 1);
+    replace(cx.reshape(cx.slice(op.params, &starts, &sizes)?, &cx.shape(op.result)?)?)
+}
 
 /// A `slice` from the start to the end of each axis, however long → its operand.
 fn remove_whole_slice(cx: &Cx<'_>, slice: Match<tfl::Slice>) -> Rewrite {

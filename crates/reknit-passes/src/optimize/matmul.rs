@@ -16,7 +16,7 @@ fn matmul_to_dense(cx: &Cx<'_>, op: Match<tfl::BatchMatmul>) -> Rewrite {
         if op.adj_x { cx.transpose(op.x, &last_two_swapped(cx.rank(op.x)?))? } else { op.x };
     let filter =
         cx.transpose(cx.reshape(op.y, matrix)?, if op.adj_y { &[0, 1] } else { &[1, 0] })?;
-    let mut output = cx.shape(input)?;
+    let mut output = cx.sizes(input)?;
     *output.last_mut().ok_or(NoMatch)? = cx.shape(filter)?[0];
     let dense = tfl::FullyConnected {
         input,
@@ -27,9 +27,11 @@ fn matmul_to_dense(cx: &Cx<'_>, op: Match<tfl::BatchMatmul>) -> Rewrite {
         keep_num_dims: true,
         asymmetric_quantize_inputs: op.asymmetric_quantize_inputs.filter(|&it| it),
     };
-    replace(
-        cx.reshape(cx.build(dense, cx.ty(op.result).with_shape(&output)), &cx.shape(op.result)?)?,
-    )
+    let product = cx.build(dense, cx.ty(op.result).with_shape(&output));
+    replace(match cx.ty(product) == cx.ty(op.result) {
+        true => product,
+        false => cx.reshape(product, &cx.shape(op.result)?)?,
+    })
 }
 
 /// Whether `value` is a constant, perhaps quantized and rearranged.

@@ -7,6 +7,7 @@ use crate::prelude::*;
 
 pub(super) const RULES: &[Rule] =
     rules![recognize_softmax, recognize_log_softmax, recognize_l2_normalization];
+pub(super) const VARIANCES: &[Rule] = rules![centre_variance];
 
 /// Matches a reduction of `input` along one axis, which it keeps, and gives the axis.
 fn reduced_axis(
@@ -97,4 +98,25 @@ fn recognize_l2_normalization(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
     require!(axis + 1 == rank && rank <= 4, "it is not along the last of at most four axes");
     let fused_activation_function = Activation::None;
     replace(cx.build(tfl::L2Normalization { input, fused_activation_function }, cx.ty(input)))
+}
+
+/// `mean(x²) − mean(x)²` → `mean((x − mean(x))²)`, which a norm has half of already.
+fn centre_variance(cx: &Cx<'_>, sub: Match<tfl::Sub>) -> Rewrite {
+    let of_squares = cx.def::<tfl::Mean>(sub.lhs)?;
+    let mean = cx.def::<tfl::Mean>(cx.unary_of(sub.rhs, UnaryFn::Square)?)?;
+    let (x, axes) = (mean.input, cx.axes(mean.axes, mean.input)?);
+    guard!(cx.unary_of(of_squares.input, UnaryFn::Square)? == x && cx.is_float(x));
+    guard!(cx.axes(of_squares.axes, x)? == axes && mean.keep_dims && of_squares.keep_dims);
+    // No mean of squares is negative.
+    guard!(matches!(sub.fused_activation_function, Activation::None | Activation::Relu));
+    [sub.lhs, sub.rhs, of_squares.input].into_iter().try_for_each(|it| cx.require_one_user(it))?;
+    let is_centring = |&user: &reknit_ir::OpId| {
+        cx.op::<tfl::Sub>(user).is_ok_and(|it| [it.lhs, it.rhs] == [x, mean.result])
+    };
+    let squares = match cx.users(mean.result).iter().any(is_centring) {
+        // The norm's own difference may come later, and is merged with this one by `cse`.
+        true => cx.unary(UnaryFn::Square, cx.binary(BinaryFn::Sub, x, mean.result)?)?,
+        false => cx.binary(BinaryFn::SquaredDifference, x, mean.result)?,
+    };
+    replace(cx.reduce(tfl::Mean::KIND, squares, &axes, true)?)
 }

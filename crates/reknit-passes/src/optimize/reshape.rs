@@ -58,7 +58,10 @@ fn sink_reshape(cx: &Cx<'_>, op: Match<Elementwise>) -> Rewrite {
             blocked!("the other operand varies along only a part of what is reshaped")
         })?;
         // A reshape that others use too would stay, and this one would come on top.
-        guard!(source == operand || cx.has_one_user(operand) || cx.shape(source)? == shape);
+        // Nor is it worth going around one, to sink axes that broadcasting adds for nothing.
+        let only_adds_axes = shape::with_rank(&inner, outer.len()) == outer;
+        let is_bypassed = cx.shape(source)? == shape && !(only_adds_axes && shape == inner);
+        guard!(source == operand || cx.has_one_user(operand) || is_bypassed);
         cx.reshape(source, &shape)
     };
     let operands = op.operands.iter().map(regrouped).collect::<Attempt<Values>>()?;

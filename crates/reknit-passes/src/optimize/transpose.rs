@@ -4,7 +4,10 @@
 use reknit_ir::{OpId, Traits, Values};
 use reknit_rewrite::{Action, Pass};
 
-use super::reshape::{is_per_tensor, rebuild};
+use super::{
+    FAST_RANK,
+    reshape::{is_per_tensor, rebuild},
+};
 use crate::prelude::*;
 
 pub(crate) const MERGING: &[Rule] = rules![merge_transposes];
@@ -15,6 +18,7 @@ pub(super) const SINKING: &[Rule] = rules![
     sink_transpose_past_pad,
     sink_transpose_past_slice,
     sink_transpose_past_reduction,
+    sink_transpose_past_reshape,
 ];
 
 pub(crate) static PUSH_TRANSPOSES: Pass = Pass {
@@ -163,4 +167,24 @@ fn sink_transpose_past_reduction(cx: &Cx<'_>, op: Match<Reduction>) -> Rewrite {
         sinkable(cx, op.input(), op.id)?;
     }
     replace(cx.reshape(cx.transpose(kept, &permutation)?, &cx.shape(op.result)?)?)
+}
+
+/// `reshape(transpose(x))` → `transpose(reshape(x))`, if it joins only axes that were neighbours.
+fn sink_transpose_past_reshape(cx: &Cx<'_>, op: Match<tfl::Reshape>) -> Rewrite {
+    let (x, order) = cx.transpose_of(op.input)?;
+    let (from, to) = (cx.shape(op.input)?, cx.shape(op.result)?);
+    guard!(
+        to.len() <= FAST_RANK && cx.has_one_user(op.input) && is_per_tensor(cx, &cx.body()[op.id])
+    );
+    let sizes = cx.shape(x)?;
+    // For each axis of the result, the axis of `x` at which its elements start.
+    let mut sources = Dims::new();
+    for (old, new) in shape::reshape_groups(&from, &to).ok_or(NoMatch)? {
+        let long: Dims = order[old].iter().copied().filter(|&axis| sizes[axis] != 1).collect();
+        guard!(long.windows(2).all(|it| it[0] < it[1] && count(&sizes[it[0] + 1..it[1]]) == 1));
+        let source = long.first().or(sources.last()).copied().unwrap_or(0);
+        sources.extend(new.map(|_| source));
+    }
+    let sorted = shape::argsort(&sources);
+    replace(cx.transpose(cx.reshape(x, &pick(&to, &sorted))?, &shape::invert(&sorted))?)
 }
