@@ -15,7 +15,7 @@ use reknit_tflite::{Model, Target, Values, is_flatbuffer};
 use salsa::Setter;
 
 use crate::{
-    Diagnostic, Format, Output, PassRun, Quantization, Quantized, Remark,
+    Diagnostic, Format, InputShape, Output, PassRun, Quantization, Quantized, Remark,
     database::{Database, Db, lock},
     diagnostic::origin,
     export::{Entry, Exporter},
@@ -118,6 +118,8 @@ pub struct Settings {
     /// What the warnings are about. [`Settings::aim_at`] sets it, with its pass.
     pub target: Target,
     pub quantization: Quantization,
+    /// [`Settings::fix_input_shape`] adds to them, with their pass.
+    pub input_shapes: Vec<InputShape>,
 }
 
 impl Default for Settings {
@@ -128,6 +130,7 @@ impl Default for Settings {
             disabled_rules: Vec::new(),
             target: Target::Cpu,
             quantization: Quantization::default(),
+            input_shapes: Vec::new(),
         }
     }
 }
@@ -342,7 +345,7 @@ impl Compiler {
         let module = self.module();
         let initializers = module.initializers();
         let is_entry = |it: &&Function| {
-            (it.header.is_public() || initializers.contains(&it.header.name)) && it.body.is_some()
+            (module.exports(it) || initializers.contains(&it.header.name)) && it.body.is_some()
         };
         let mut functions: Vec<&Function> = module.functions.iter().filter(is_entry).collect();
         functions
@@ -356,6 +359,7 @@ impl Compiler {
             return Err(self.source_errors());
         }
         let functions = self.sound_entries();
+        self.check_input_shapes(self.module())?;
         let message = match self.skeleton().text().trim() {
             _ if !functions.is_empty() => return Ok(functions),
             "" => "the input is empty",
@@ -378,6 +382,7 @@ impl Compiler {
                 disabled_rules.clone(),
                 floats,
                 directed,
+                self.settings.input_shapes.clone(),
             )
         };
         let floats = pipeline(passes.clone(), None, Directed::default());

@@ -9,6 +9,7 @@ mod diagnostic;
 mod diff;
 mod explain;
 mod export;
+mod input_shapes;
 mod opt;
 mod plan;
 mod quantize;
@@ -36,6 +37,7 @@ pub use crate::{
         tensor_ops,
     },
     export::{Format, Output},
+    input_shapes::InputShape,
     quantize::{Quantization, Quantized, RecipeFile, Samples},
     run::{Arrays, Call},
     verify::{Check, Verification},

@@ -36,7 +36,8 @@ impl Compiler {
             return Err(errors);
         }
         let (passes, options): (Vec<_>, Vec<_>) = schedule.0.iter().cloned().unzip();
-        let pipeline = Pipeline::new(db, passes, options, Vec::new(), None, Directed::default());
+        let pipeline =
+            Pipeline::new(db, passes, options, Vec::new(), None, Directed::default(), Vec::new());
         let first = |it: &Function| Stage::new(db, self.file, it.symbol.clone(), pipeline, 0);
         let stages = module.functions.iter().map(first).collect();
         let mut run = Run { db, module, skeleton, stages };

@@ -13,12 +13,13 @@ use reknit_rewrite::{
     Directions, Env, Limits, Options, Outcome, Outlined, Pass, Property, RuleName,
 };
 use reknit_syntax::{Parse, Skeleton};
-use reknit_tensor::{Digest, Tensor};
+use reknit_tensor::{Digest, Dims, Tensor};
 use reknit_tflite::Model;
 use rustc_hash::FxHashMap;
 
 use crate::{
     database::Db,
+    input_shapes::{self, InputShape},
     plan::{Plan, Planner},
     quantize::Directed,
 };
@@ -44,6 +45,7 @@ pub(crate) struct Pipeline<'db> {
     #[returns(copy)]
     floats: Option<Pipeline<'db>>,
     directed: Directed,
+    input_shapes: Vec<InputShape>,
 }
 
 /// An unused key, and its memos, are kept for some revisions, in case an edit is undone.
@@ -154,6 +156,16 @@ fn is_entry<'db>(db: &'db dyn Db, func: Func<'db>) -> bool {
     let bodies = module.functions.iter().filter_map(|it| it.body.as_deref());
     module.function(symbol).is_some_and(|it| it.header.is_public())
         && bodies.flat_map(Body::symbols).all(|(_, callee)| callee != *symbol)
+}
+
+/// The shapes that the user gave for the arguments of a function.
+#[salsa::tracked]
+fn argument_shapes<'db>(db: &'db dyn Db, stage: Stage<'db>) -> Vec<(usize, Dims)> {
+    let (function, given) = (
+        module(db, stage.file(db)).function(stage.symbol(db)),
+        stage.pipeline(db).input_shapes(db),
+    );
+    function.map(|it| input_shapes::of_arguments(given, &it.header)).unwrap_or_default()
 }
 
 /// Maps each slot that holds the same as an earlier one to that one.
@@ -302,6 +314,10 @@ impl Env for PassEnv<'_> {
     fn is_entry(&self) -> bool {
         let (file, symbol) = (self.stage.file(self.db), self.stage.symbol(self.db));
         is_entry(self.db, Func::new(self.db, file, symbol.clone()))
+    }
+
+    fn input_shapes(&self) -> Vec<(usize, Dims)> {
+        argument_shapes(self.db, self.stage).clone()
     }
 
     fn is_flatbuffer(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, sync::Arc};
 
-use reknit_ir::{Body, Constant, DYNAMIC, Function, Symbol, Type, Value};
+use reknit_ir::{Body, Constant, DYNAMIC, Function, Header, Symbol, Type, Value};
 use reknit_tensor::{DType, Digest, Dims, Error, Result, Tensor, ensure, shape};
 use reknit_tflite::Signature;
 use rustc_hash::FxHashSet;
@@ -31,10 +31,12 @@ impl Compiler {
     /// Evaluates the model as it was written. The outputs are named `output_N`.
     pub fn run(&self, call: Call<'_>) -> std::result::Result<Arrays, Vec<Diagnostic>> {
         let (function, signature) = self.entries_for(call)?.remove(0);
-        let outputs = arguments(function, &signature, call.inputs).and_then(|arguments| {
-            Evaluator::new(&self.db, self.stage(function, self.settings.reading_passes()))
-                .run(arguments)
-        });
+        let outputs = arguments(&self.fixed_header(function), &signature, call.inputs).and_then(
+            |arguments| {
+                Evaluator::new(&self.db, self.stage(function, self.settings.reading_passes()))
+                    .run(arguments)
+            },
+        );
         let outputs = outputs.map_err(|error| vec![Diagnostic::error(error)])?;
         Ok(outputs.into_iter().enumerate().map(|(at, it)| (format!("output_{at}"), it)).collect())
     }
@@ -62,14 +64,14 @@ impl Compiler {
     }
 }
 
-fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {
+pub(crate) fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {
     let names: Vec<_> = names.map(|name| format!("`{name}`")).collect();
     if names.is_empty() { "none".to_owned() } else { names.join(", ") }
 }
 
-/// The arguments of `function`, from `inputs` or else from a fixed seed.
+/// The arguments of a function, from `inputs` or else from a fixed seed.
 pub(crate) fn arguments(
-    function: &Function,
+    header: &Header,
     signature: &Signature,
     inputs: Option<&Arrays>,
 ) -> Result<Vec<Tensor>> {
@@ -79,7 +81,7 @@ pub(crate) fn arguments(
         let (name, tensor) = given_input(inputs, signature, at)?;
         fitted(tensor, ty).map_err(|error| Error(format!("the input `{name}` {error}")))
     };
-    function.header.arguments.iter().enumerate().map(argument).collect()
+    header.arguments.iter().enumerate().map(argument).collect()
 }
 
 /// The array for the input with index `at`, by its name in the signature or as `input_N`.

@@ -46,10 +46,11 @@ impl Compiler {
             report.diagnostics = it;
             Vec::new()
         }) {
-            let outcome = arguments(function, &signature, call.inputs).and_then(|arguments| {
-                Verifier { compiler: self, function, signature, arguments }
-                    .run(tolerance, &mut report.checks)
-            });
+            let outcome = arguments(&self.fixed_header(function), &signature, call.inputs)
+                .and_then(|arguments| {
+                    Verifier { compiler: self, function, signature, arguments }
+                        .run(tolerance, &mut report.checks)
+                });
             report
                 .diagnostics
                 .extend(outcome.unwrap_or_else(|error| Some(Diagnostic::error(error))));

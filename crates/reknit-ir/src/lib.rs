@@ -45,7 +45,7 @@ pub use crate::{
         Types,
     },
     ty::{DYNAMIC, Element, QuantType, TensorType, Type},
-    verify::{are_compatible, check_fit, verify_for_runtime, verify_op},
+    verify::{are_compatible, check_fit, inferred_shape, verify_for_runtime, verify_op},
     wire::{Blob, Field, Wire, WireType},
 };
 

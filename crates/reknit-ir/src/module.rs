@@ -7,7 +7,7 @@ use reknit_tensor::{DType, Dims, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smol_str::SmolStr;
 
-use crate::{Attrs, Body, Constant, LocationId, Locations, Source, Symbol, Type, tfl};
+use crate::{Attrs, Body, Constant, LocationId, Locations, Source, Symbol, Type, stablehlo, tfl};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Module {
@@ -92,6 +92,17 @@ impl Module {
     pub fn resource_name(&self, constant: &Constant) -> Option<&SmolStr> {
         let Source::Slot(slot) = constant.source() else { return None };
         self.function(&slot.owner)?.resources.get(&slot.index)
+    }
+
+    /// Whether users call `function`. JAX leaves those that custom calls take public too.
+    pub fn exports(&self, function: &Function) -> bool {
+        let takes_it = |body: &Body| {
+            let is_custom = |op: crate::OpId| body[op].kind == stablehlo::CustomCall::KIND;
+            body.symbols().into_iter().any(|(op, it)| it == function.symbol && is_custom(op))
+        };
+        let is_on_scalars = function.header.arguments.iter().all(|it| it.0.shape() == Some(&[]));
+        let mut bodies = self.functions.iter().filter_map(|it| it.body.as_deref());
+        function.header.is_public() && !(is_on_scalars && bodies.any(takes_it))
     }
 
     pub fn function(&self, symbol: &Symbol) -> Option<&Function> {

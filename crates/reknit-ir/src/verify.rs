@@ -3,6 +3,8 @@
 mod demand;
 mod signature;
 
+use std::cell::OnceCell;
+
 use reknit_tensor::{Error, Result, ensure, shape};
 
 pub(crate) use self::{
@@ -18,6 +20,8 @@ pub(crate) type Verifier = fn(&Checked<'_>) -> Result<()>;
 pub(crate) struct Checked<'a> {
     pub(crate) body: &'a Body,
     pub(crate) op: &'a Op,
+    /// The first shape that a check worked out for the result.
+    inferred: OnceCell<shape::Dims>,
 }
 
 /// The error is a sentence about the op, without its name.
@@ -56,14 +60,14 @@ pub fn verify_op(body: &Body, op: &Op) -> Result<()> {
             "has a region that does not end with a terminator"
         );
     }
-    let op = Checked { body, op };
+    let op = Checked::new(body, op);
     kind.demands.iter().filter(|it| !it.is_of_kernel()).try_for_each(|it| it.check(&op))?;
     (kind.verifier)(&op)
 }
 
 /// Checks a verified op against the types and ranks that upstream says LiteRT takes.
 pub fn verify_for_runtime(body: &Body, op: &Op) -> Result<()> {
-    let (demands, op) = (op.kind.demands, Checked { body, op });
+    let (demands, op) = (op.kind.demands, Checked::new(body, op));
     signature::check(&op)?;
     demands.iter().filter(|it| it.is_of_kernel()).try_for_each(|it| it.check(&op))
 }
@@ -74,10 +78,21 @@ pub fn check_fit(body: &Body, op: &Op) -> Result<()> {
         !op.kind.is(Traits::ACTIVATES) || op.activation() != tfl::Activation::SignBit,
         "has the activation SIGN_BIT, which no kernel of LiteRT applies"
     );
-    (op.kind.fit)(&Checked { body, op })
+    (op.kind.fit)(&Checked::new(body, op))
 }
 
-impl Checked<'_> {
+/// The shape of the first result of a verified op, if its checks work that out from the operands.
+pub fn inferred_shape(body: &Body, op: &Op) -> Option<shape::Dims> {
+    let op = Checked::new(body, op);
+    (op.op.kind.verifier)(&op).and_then(|()| (op.op.kind.fit)(&op)).ok()?;
+    op.inferred.into_inner()
+}
+
+impl<'a> Checked<'a> {
+    fn new(body: &'a Body, op: &'a Op) -> Checked<'a> {
+        Checked { body, op, inferred: OnceCell::new() }
+    }
+
     pub(crate) fn view<V: OpView>(&self) -> Result<V> {
         self.op.view().ok_or_else(|| Error("the op is malformed".to_owned()))
     }
@@ -98,6 +113,7 @@ impl Checked<'_> {
             return Ok(());
         }
         let inferred = infer(shapes.map(Option::unwrap_or_default))?;
+        self.inferred.get_or_init(|| inferred.as_ref().into());
         let expected = self.result().with_shape(inferred.as_ref());
         ensure!(
             are_compatible(self.result(), &expected),

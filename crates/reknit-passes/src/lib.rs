@@ -9,6 +9,7 @@ mod optimize;
 mod post_training;
 mod prepare;
 mod quantize;
+mod refine;
 mod registry;
 mod stablehlo;
 mod target;
@@ -18,6 +19,7 @@ use reknit_rewrite::Pass;
 pub use reknit_rewrite::suggestion;
 
 pub use crate::{
+    refine::REFINE_SHAPES,
     registry::{PASSES, Schedule, rule_named},
     target::{PREFER_GPU, PREFER_MICRO, TARGETS, target_position},
 };

@@ -3,7 +3,8 @@
 use reknit_rewrite::{Options, Pass, RuleName, suggestion};
 
 use crate::{
-    adapt, general, legalize, optimize, post_training, prepare, quantize, stablehlo, uniform,
+    adapt, general, legalize, optimize, post_training, prepare, quantize, refine, stablehlo,
+    uniform,
 };
 
 /// Every pass that `opt` can run.
@@ -23,6 +24,7 @@ pub static PASSES: &[&Pass] = &[
     &prepare::LOWER_TO_CUSTOM_OPS,
     &prepare::PREPARE,
     &prepare::READ_COMPOSITE_CALLS,
+    &refine::REFINE_SHAPES,
     &stablehlo::COMMUTE_TRANSPOSES,
     &stablehlo::FOLD_BROADCASTS,
     &stablehlo::FUSE_CONVOLUTION,

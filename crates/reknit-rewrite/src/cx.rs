@@ -103,6 +103,11 @@ impl<'a> Cx<'a> {
         self.body.arguments(Body::ENTRY).contains(&value) && self.env.is_entry()
     }
 
+    /// See [`Env::callee`].
+    pub fn callee(&self, symbol: &reknit_ir::Symbol) -> Option<std::sync::Arc<Body>> {
+        self.env.callee(symbol)
+    }
+
     /// See [`Env::name`].
     pub fn function_name(&self, symbol: &reknit_ir::Symbol) -> reknit_ir::SmolStr {
         self.env.name(symbol)

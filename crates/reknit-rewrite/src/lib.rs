@@ -9,6 +9,7 @@ mod directions;
 mod driver;
 mod editor;
 mod fold;
+pub mod infer;
 mod lineage;
 mod matchers;
 mod options;

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use reknit_ir::{Body, Constant, DefUse, OpId, OpKind, SmolStr, Symbol};
-use reknit_tensor::Tensor;
+use reknit_tensor::{Dims, Tensor};
 
 use crate::{Directions, Editor, Lineage, Options, PassOption, Rule, RuleName, driver};
 
@@ -62,6 +62,9 @@ pub trait Env {
 
     /// Whether only the user calls this function, so that its arguments are the model's inputs.
     fn is_entry(&self) -> bool;
+
+    /// The positions of the arguments whose shapes the user has fixed, each with its shape.
+    fn input_shapes(&self) -> Vec<(usize, Dims)>;
 
     /// Whether the model was read from a `.tflite` file, whose ops are known to have kernels.
     fn is_flatbuffer(&self) -> bool;

@@ -59,6 +59,20 @@ pub(crate) struct TensorNote {
     pub(crate) encoding: Attrs,
 }
 
+impl TensorNote {
+    /// Whether `ty` is its type, but for dynamic sizes that have been fixed.
+    pub(crate) fn suits(&self, ty: &Type) -> bool {
+        let admits =
+            |sizes| self.ty.shape().is_none_or(|it| reknit_tensor::shape::admits(it, sizes));
+        self.ty == *ty || self.ty.element() == ty.element() && ty.shape().is_some_and(admits)
+    }
+
+    /// Its first sizes, unless `ty` says more of them.
+    pub(crate) fn shape_of(&self, ty: &Type) -> Option<&[i32]> {
+        (self.ty == *ty).then_some(&self.shape)
+    }
+}
+
 /// Each op of a function, with a digest of all that it computes from the arguments.
 pub(crate) fn computations(function: &str, body: &Body) -> Vec<(OpId, Digest)> {
     let mut values = vec![Digest::of(&function); body.value_count()];

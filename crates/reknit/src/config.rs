@@ -14,7 +14,7 @@ use clap::{
     Args, Command, FromArgMatches,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use reknit_db::{Diagnostic, RecipeFile, Samples, Settings, Target, suggestion};
+use reknit_db::{Diagnostic, InputShape, RecipeFile, Samples, Settings, Target, suggestion};
 use toml_edit::{Array, Document, DocumentMut, Item, Value};
 
 use self::quantization::QuantizationChoices;
@@ -31,6 +31,10 @@ pub(crate) struct Choices {
     #[arg(long, value_name = "NAME")]
     disable_rule: Vec<String>,
 
+    /// Fix the dynamic sizes of an input, as in `input_0=1x224x224x3`; may be repeated
+    #[arg(long, value_name = "NAME=SIZES")]
+    input_shape: Vec<InputShape>,
+
     /// Prefer the ops that this runtime takes, and warn of each that it does not [default: cpu]
     #[arg(long, value_parser = PossibleValuesParser::new(Target::NAMES).try_map(|it| it.parse::<Target>()))]
     target: Option<Target>,
@@ -45,6 +49,7 @@ impl Choices {
     pub(crate) fn apply(&self, config: &mut Config, folder: &Path) -> Result<(), String> {
         self.quantization.apply(config, folder);
         let settings = &mut config.settings;
+        self.input_shape.iter().for_each(|shape| settings.fix_input_shape(shape.clone()));
         self.target.into_iter().for_each(|target| settings.aim_at(target));
         self.disable_rule.iter().try_for_each(|name| settings.disable_rule(name))
     }

@@ -81,8 +81,8 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         let mut claimed = FxHashSet::default();
         for (id, range) in traced.chain(remade) {
             let (op, Some(note)) = (&body[id], envelope.ops.get(&range)) else { continue };
-            let fits =
-                note.results.iter().map(|it| &it.ty).eq(op.results.iter().map(|&it| &body[it]));
+            let fits = note.results.len() == op.results.len()
+                && note.results.iter().zip(&op.results).all(|(note, &it)| note.suits(&body[it]));
             if fits && !self.op_notes.contains_key(&id) && claimed.insert(range) {
                 self.op_notes.insert(id, note);
                 self.claim(&op.results, &note.results);
@@ -97,7 +97,7 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
 
     fn claim(&mut self, values: &[Value], notes: &'a [TensorNote]) {
         for (value, note) in
-            values.iter().zip(notes).rev().filter(|(it, note)| self.body[**it] == note.ty)
+            values.iter().zip(notes).rev().filter(|(it, note)| note.suits(&self.body[**it]))
         {
             self.notes[value.index()] = Some(note);
             self.names.insert(note.name.clone(), 0);

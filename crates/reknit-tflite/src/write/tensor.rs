@@ -38,7 +38,7 @@ impl FunctionWriter<'_, '_> {
         let name =
             |this: &mut Self| note.map_or_else(|| this.unique(&wish()), |it| it.name.clone());
         let mut details = Details {
-            shape: note.map(|it| &it.shape[..]),
+            shape: note.and_then(|it| it.shape_of(ty)),
             encoding: note.map(|it| it.encoding.clone()).unwrap_or_default(),
             ..Details::default()
         };
@@ -77,8 +77,11 @@ impl FunctionWriter<'_, '_> {
     pub(super) fn copy_of(&mut self, scope: &mut Scope, value: Value, name: &str) -> i32 {
         let note = self.notes[value.index()];
         let encoding = note.map(|it| it.encoding.clone()).unwrap_or_default();
-        let details =
-            Details { shape: note.map(|it| &it.shape[..]), encoding, ..Details::default() };
+        let details = Details {
+            shape: note.and_then(|it| it.shape_of(&self.body[value])),
+            encoding,
+            ..Details::default()
+        };
         self.declare(scope, name, &self.body[value], details)
     }
 

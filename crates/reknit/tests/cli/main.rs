@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod config;
 mod flatbuffers;
+mod input_shapes;
 mod inspect;
 mod lsp;
 mod messages;
