@@ -57,12 +57,9 @@ impl Compiler {
         }
         // With nothing converted, there would be nothing to find.
         if report.diagnostics.is_empty() {
-            report.diagnostics.extend(
-                self.build(Format::Tflite, &())
-                    .into_iter()
-                    .filter(|it| it.output.is_none())
-                    .flat_map(|it| it.diagnostics),
-            );
+            report
+                .diagnostics
+                .extend(self.build(Format::Tflite, &()).into_iter().flat_map(|it| it.diagnostics));
         }
         report
     }
