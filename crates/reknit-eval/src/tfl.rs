@@ -52,6 +52,7 @@ kernels! {
         let floats = call.env.decoded(call.body, op.input, &|| Ok(call[op.input].cast(DType::F32)));
         Ok(floats?.cast(call.dtype()))
     },
+    reknit_ir::own::RoundFilter => |op, call| call[op.filter].rounded_as_filter(&call[op.scales], op.axis),
     reknit_ir::own::Peaks => |op, call| call[op.input].peaks(op.axis),
     SelectV2 => |op, call| call[op.condition].select(&call[op.x], &call[op.y]),
     Select => |op, call| {

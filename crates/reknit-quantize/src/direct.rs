@@ -1,19 +1,20 @@
 //! From a precision for each op and a range for each activation, to the types of all tensors.
 
 use reknit_ir::{
-    Body, DefUse, Element, Op, OpId, QuantType, Traits, Type, Value,
+    Body, DefUse, Op, OpId, QuantType, Traits, Type, Value,
     tfl::{self, Scaling},
 };
 use reknit_rewrite::{Directions, Directive};
-use reknit_tensor::{DType, Tensor};
+use reknit_tensor::DType;
 use rustc_hash::FxHashMap;
 
-use crate::{Precision, Range};
+use crate::{
+    Precision, Range,
+    grids::{Grids, per_tensor},
+};
 
 /// Greater values are masks or infinities. A scale that reached them would round all else to zero.
 const MAX_MAGNITUDE: f32 = 1e8;
-/// Kernels refuse a scale that is next to nothing, as that of a tensor of zeros would be.
-const MIN_WIDTH: f32 = 1e-5;
 
 fn is_float(body: &Body, value: Value) -> bool {
     body[value].dtype() == Some(DType::F32)
@@ -57,6 +58,7 @@ pub fn direct(
         .map(|at| director.verdict(OpId::new(at), precision(OpId::new(at))))
         .collect();
     if io.is_none() {
+        director.spare_variances(&mut verdicts);
         director.spare_moves(&mut verdicts);
     }
     let grids = director.grids(&verdicts);
@@ -230,6 +232,49 @@ impl Director<'_> {
         Ok(scaling)
     }
 
+    /// Squares span twice as many digits as their roots, and a norm divides by the smallest of them.
+    fn spare_variances(&self, verdicts: &mut [Verdict]) {
+        let is_root =
+            |op: &OpId| [tfl::Rsqrt::KIND, tfl::Sqrt::KIND].contains(&self.body[*op].kind);
+        for root in self.body.ops(Body::ENTRY).filter(is_root) {
+            let mut ops = vec![root];
+            if !self.is_of_squares(self.body[root].operands[0], &mut ops) {
+                continue;
+            }
+            for op in ops {
+                if let Verdict::Integers(..) = verdicts[op.index()] {
+                    let reason = "it is part of a variance, whose small values integers would lose";
+                    verdicts[op.index()] = Verdict::Refused(reason.to_owned());
+                }
+            }
+        }
+    }
+
+    /// Whether a few sums and means make `value` from squares. Adds the ops on the way to `ops`.
+    fn is_of_squares(&self, value: Value, ops: &mut Vec<OpId>) -> bool {
+        use tfl::*;
+        const MAX_OPS: usize = 12;
+        let Some(id) = self.uses.def(value).filter(|_| ops.len() < MAX_OPS) else { return false };
+        if self.is_constant(value) {
+            return true;
+        }
+        ops.push(id);
+        let op = &self.body[id];
+        let is_any = |kinds: &[reknit_ir::OpKind]| kinds.contains(&op.kind);
+        is_any(&[Square::KIND, SquaredDifference::KIND])
+            || op.view::<Mul>().is_some_and(|it| it.lhs == it.rhs)
+            || is_any(&[
+                Add::KIND,
+                Maximum::KIND,
+                Mean::KIND,
+                Mul::KIND,
+                Relu::KIND,
+                Reshape::KIND,
+                Sub::KIND,
+                Sum::KIND,
+            ]) && inputs(self.body, op).all(|it| self.is_of_squares(it, ops))
+    }
+
     /// To quantize floats only to move them, and to dequantize them again, would be all loss. A table
     /// gives floats too, as that lets each of its rows have a scale.
     fn spare_moves(&self, verdicts: &mut [Verdict]) {
@@ -259,8 +304,7 @@ impl Director<'_> {
     }
 
     fn grids(&self, verdicts: &[Verdict]) -> Grids<'_> {
-        let mut grids =
-            Grids { range: self.range, groups: Vec::new(), members: FxHashMap::default() };
+        let mut grids = Grids::new(self.range);
         for (at, verdict) in verdicts.iter().enumerate() {
             let (op, &Verdict::Integers(storage, scaling)) = (&self.body[OpId::new(at)], verdict)
             else {
@@ -286,124 +330,11 @@ impl Director<'_> {
                     if [tfl::Add::KIND, tfl::Sub::KIND, tfl::HardSwish::KIND]
                         .contains(&op.kind) =>
                 {
-                    let widest = groups
-                        .iter()
-                        .map(|&it| grids.groups[grids.root(it)].width())
-                        .fold(0.0, f32::max);
-                    grids.groups[result].least_width =
-                        widest / (0.4 * (1 << storage.bits()) as f32);
+                    grids.widen(result, &groups, 2.5 / (1 << storage.bits()) as f32)
                 }
                 Scaling::Free => {}
             }
         }
         grids
     }
-}
-
-/// The tensors that must share a scale, as a union-find forest.
-struct Grids<'a> {
-    range: &'a dyn Fn(Value) -> Option<Range>,
-    groups: Vec<Group>,
-    members: FxHashMap<(Value, DType), usize>,
-}
-
-#[derive(Clone, Copy)]
-struct Group {
-    parent: usize,
-    low: f32,
-    high: f32,
-    least_width: f32,
-    /// The scale and zero point that one member comes with. All take them if they can.
-    given: Option<(f64, i64)>,
-}
-
-impl Group {
-    fn new(parent: usize, range: Option<Range>) -> Group {
-        let (low, high) = range.map_or((0.0, 0.0), |it| (it.low.min(0.0), it.high.max(0.0)));
-        Group { parent, low, high, least_width: 0.0, given: None }
-    }
-
-    fn width(&self) -> f32 {
-        self.high - self.low
-    }
-
-    fn parameters(&self, storage: DType) -> (f64, i64) {
-        let (least, most) = storage.range();
-        let (low, high) = (f64::from(self.low), f64::from(self.high));
-        let covers = |&(scale, zero): &(f64, i64)| {
-            scale * (least - 1.0 - zero as f64) <= low && high <= scale * (most + 1.0 - zero as f64)
-        };
-        let least_width =
-            f64::from(self.least_width.max(if self.width() == 0.0 { 1.0 } else { MIN_WIDTH }));
-        self.given.filter(covers).unwrap_or_else(|| match storage {
-            DType::I16 => (f64::from((high.max(-low).max(least_width / 2.0) / most) as f32), 0),
-            _ => {
-                let scale = f64::from(((high - low).max(least_width) / (most - least)) as f32);
-                (scale, (least - low / scale).round().min(most) as i64)
-            }
-        })
-    }
-}
-
-impl Grids<'_> {
-    fn root(&self, mut group: usize) -> usize {
-        while self.groups[group].parent != group {
-            group = self.groups[group].parent;
-        }
-        group
-    }
-
-    fn group(&mut self, value: Value, storage: DType) -> usize {
-        let group = *self.members.entry((value, storage)).or_insert_with(|| {
-            self.groups.push(Group::new(self.groups.len(), (self.range)(value)));
-            self.groups.len() - 1
-        });
-        self.root(group)
-    }
-
-    fn fix(&mut self, group: usize, given: Option<(f64, i64)>) {
-        self.groups[group].given = self.groups[group].given.or(given);
-    }
-
-    /// The older root stays, which keeps the trees of a long chain flat.
-    fn join(&mut self, a: usize, b: usize) {
-        let (a, b) = (self.root(a), self.root(b));
-        let (parent, [old, new]) = (a.min(b), [self.groups[a], self.groups[b]]);
-        self.groups[a.max(b)].parent = parent;
-        self.groups[parent] = Group {
-            parent,
-            low: old.low.min(new.low),
-            high: old.high.max(new.high),
-            least_width: old.least_width.max(new.least_width),
-            given: old.given.or(new.given),
-        };
-    }
-
-    fn parameters(&self, value: Value, storage: DType) -> (f64, i64) {
-        let group = self.members.get(&(value, storage)).map(|&it| self.groups[self.root(it)]);
-        group.unwrap_or_else(|| Group::new(0, (self.range)(value))).parameters(storage)
-    }
-
-    fn element(&self, value: Value, storage: DType) -> Element {
-        let (scale, zero_point) = self.parameters(value, storage);
-        per_tensor(storage, scale, zero_point)
-    }
-
-    /// Unsigned values are the signed ones, moved up.
-    fn boundary(&self, value: Value, storage: DType) -> Element {
-        let (inner, shift) = if storage == DType::U8 { (DType::I8, 128) } else { (storage, 0) };
-        let (scale, zero_point) = self.parameters(value, inner);
-        per_tensor(storage, scale, zero_point + shift)
-    }
-}
-
-fn per_tensor(storage: DType, scale: f64, zero_point: i64) -> Element {
-    Element::from(QuantType {
-        storage,
-        expressed: DType::F32,
-        range: QuantType::full_range(storage),
-        axis: None,
-        scales: Tensor::splat(DType::F64, &[], scale).into(),
-        zero_points: Tensor::splat(DType::I64, &[], zero_point as f64).into(),
-    })
 }

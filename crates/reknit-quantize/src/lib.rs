@@ -5,6 +5,7 @@
 
 mod budget;
 mod direct;
+mod grids;
 mod histogram;
 mod precision;
 mod recipe;

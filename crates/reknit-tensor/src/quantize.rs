@@ -120,6 +120,59 @@ impl Tensor {
         Ok(Tensor::from_parts(DType::F32, &[channels], into_bytes(peaks)))
     }
 
+    /// A filter `[_, height, width, _]` in steps of `scales`, from −127 to 127.
+    ///
+    /// Neighbouring pixels are alike, so what counts most is the sum of a window's weights. After
+    /// rounding, the weights that were nearest to a tie go the other way until that sum is right.
+    pub fn rounded_as_filter(&self, scales: &Tensor, axis: usize) -> Result<Tensor> {
+        let (shape, scales) = (self.shape(), scales.expanded());
+        ensure!(
+            self.rank() == 4 && [0, 3].contains(&axis) && scales.count() == shape[axis],
+            "the scales do not fit the filter"
+        );
+        let (whole, scales, depth) = (self.expanded(), f32::load(&scales), shape[3].max(1));
+        let (mut stored, mut errors, mut sums) =
+            (Vec::with_capacity(self.count()), Vec::new(), Vec::new());
+        for (at, windows) in f32::load(&whole).chunks(shape::count(&shape[1..]).max(1)).enumerate()
+        {
+            let scales = if axis == 0 { vec![scales[at]; depth] } else { scales.to_vec() };
+            let start = stored.len();
+            errors.clear();
+            for pixel in windows.chunks(depth) {
+                errors.extend(
+                    pixel
+                        .iter()
+                        .zip(&scales)
+                        .map(|(weight, scale)| (weight / scale).clamp(-127.0, 127.0)),
+                );
+            }
+            stored.extend(errors.iter().map(|&steps| rounded(steps) as i8));
+            let stored = &mut stored[start..];
+            errors
+                .iter_mut()
+                .zip(&*stored)
+                .for_each(|(steps, &it)| *steps = f32::from(it) - *steps);
+            sums.clear();
+            sums.resize(depth, 0.0);
+            errors
+                .chunks(depth)
+                .for_each(|pixel| sums.iter_mut().zip(pixel).for_each(|(sum, it)| *sum += it));
+            for (channel, &sum) in sums.iter().enumerate().filter(|(_, sum)| f32::abs(**sum) > 0.5)
+            {
+                let sign = f32::signum(sum);
+                for _ in 0..rounded(sum * sign) {
+                    let window = (channel..errors.len()).step_by(depth);
+                    let worst = window.fold(channel, |worst, at| {
+                        if sign * errors[at] > sign * errors[worst] { at } else { worst }
+                    });
+                    (stored[worst], errors[worst]) =
+                        (stored[worst] - sign as i8, errors[worst] - sign);
+                }
+            }
+        }
+        Ok(Tensor::from_parts(DType::I8, shape, into_bytes(stored)))
+    }
+
     /// What a hybrid kernel makes of its input: each run of `length` floats is rounded to 8 bits
     /// over its own range.
     pub fn rounded_by_runs(&self, length: usize, is_symmetric: bool) -> Tensor {

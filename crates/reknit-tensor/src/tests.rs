@@ -167,3 +167,14 @@ fn a_transpose_is_right_at_the_edges_of_tiles() {
         }
     }
 }
+
+#[test]
+fn the_errors_of_a_filter_cancel_within_each_window() {
+    let filter = Tensor::from_floats(
+        DType::F32,
+        &[1, 2, 2, 2],
+        vec![0.4, 1.0, 0.45, -2.4, 0.3, -0.3, 127.0, 0.1],
+    );
+    let stored = filter.rounded_as_filter(&Tensor::splat(DType::F32, &[1], 1.0), 0).unwrap();
+    assert_eq!(stored.to_ints(), [0, 1, 1, -3, 0, 0, 127, 0]);
+}

@@ -139,7 +139,13 @@ fn with_scales(
         scales: cx.constant(cx.cast(scales, DType::F64))?,
         zero_points: Tensor::splat(DType::I64, &cx.shape(scales)?, 0.0).into(),
     };
-    let stored = quantized(cx, weights, cx.ty(weights).with_element(ty));
+    let (ty, shape) = (cx.ty(weights).with_element(ty), cx.shape(weights)?);
+    if matches!(shape[..], [_, height, width, _] if height * width > 1) && [0, 3].contains(&axis) {
+        let round = own::RoundFilter { filter: weights, scales, axis }.into_op();
+        let stored = cx.fold(&round, &ty.with_element(storage), Eagerness::Insistent)?;
+        return cx.build_constant_as(cx.constant(stored)?, &ty);
+    }
+    let stored = quantized(cx, weights, ty);
     cx.constant(stored).map(|_| stored)
 }
 

@@ -1,0 +1,129 @@
+//! The scale and the zero point of each activation.
+
+use reknit_ir::{Element, QuantType, Value};
+use reknit_tensor::{DType, Tensor};
+use rustc_hash::FxHashMap;
+
+use crate::Range;
+
+/// Kernels refuse a scale that is next to nothing, as that of a tensor of zeros would be.
+const MIN_WIDTH: f32 = 1e-5;
+
+/// The tensors that must share a scale, as a union-find forest.
+pub(crate) struct Grids<'a> {
+    range: &'a dyn Fn(Value) -> Option<Range>,
+    groups: Vec<Group>,
+    members: FxHashMap<(Value, DType), usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Group {
+    parent: usize,
+    low: f32,
+    high: f32,
+    least_width: f32,
+    /// The scale and zero point that one member comes with. All take them if they can.
+    given: Option<(f64, i64)>,
+}
+
+impl Group {
+    fn new(parent: usize, range: Option<Range>) -> Group {
+        let (low, high) = range.map_or((0.0, 0.0), |it| (it.low.min(0.0), it.high.max(0.0)));
+        Group { parent, low, high, least_width: 0.0, given: None }
+    }
+
+    fn width(&self) -> f32 {
+        self.high - self.low
+    }
+
+    fn parameters(&self, storage: DType) -> (f64, i64) {
+        let (least, most) = storage.range();
+        let (low, high) = (f64::from(self.low), f64::from(self.high));
+        let covers = |&(scale, zero): &(f64, i64)| {
+            scale * (least - 1.0 - zero as f64) <= low && high <= scale * (most + 1.0 - zero as f64)
+        };
+        let least_width =
+            f64::from(self.least_width.max(if self.width() == 0.0 { 1.0 } else { MIN_WIDTH }));
+        self.given.filter(covers).unwrap_or_else(|| match storage {
+            DType::I16 => (f64::from((high.max(-low).max(least_width / 2.0) / most) as f32), 0),
+            _ => {
+                let scale = f64::from(((high - low).max(least_width) / (most - least)) as f32);
+                (scale, (least - low / scale).round().min(most) as i64)
+            }
+        })
+    }
+}
+
+impl<'a> Grids<'a> {
+    pub(crate) fn new(range: &'a dyn Fn(Value) -> Option<Range>) -> Grids<'a> {
+        Grids { range, groups: Vec::new(), members: FxHashMap::default() }
+    }
+
+    /// Keeps `group` at least `share` as wide as each of `others`.
+    pub(crate) fn widen(&mut self, group: usize, others: &[usize], share: f32) {
+        let widest =
+            others.iter().map(|&it| self.groups[self.root(it)].width()).fold(0.0, f32::max);
+        self.groups[group].least_width = share * widest;
+    }
+
+    fn root(&self, mut group: usize) -> usize {
+        while self.groups[group].parent != group {
+            group = self.groups[group].parent;
+        }
+        group
+    }
+
+    pub(crate) fn group(&mut self, value: Value, storage: DType) -> usize {
+        let group = *self.members.entry((value, storage)).or_insert_with(|| {
+            self.groups.push(Group::new(self.groups.len(), (self.range)(value)));
+            self.groups.len() - 1
+        });
+        self.root(group)
+    }
+
+    pub(crate) fn fix(&mut self, group: usize, given: Option<(f64, i64)>) {
+        self.groups[group].given = self.groups[group].given.or(given);
+    }
+
+    /// The older root stays, which keeps the trees of a long chain flat.
+    pub(crate) fn join(&mut self, a: usize, b: usize) {
+        let (a, b) = (self.root(a), self.root(b));
+        let (parent, [old, new]) = (a.min(b), [self.groups[a], self.groups[b]]);
+        self.groups[a.max(b)].parent = parent;
+        self.groups[parent] = Group {
+            parent,
+            low: old.low.min(new.low),
+            high: old.high.max(new.high),
+            least_width: old.least_width.max(new.least_width),
+            given: old.given.or(new.given),
+        };
+    }
+
+    fn parameters(&self, value: Value, storage: DType) -> (f64, i64) {
+        let group = self.members.get(&(value, storage)).map(|&it| self.groups[self.root(it)]);
+        group.unwrap_or_else(|| Group::new(0, (self.range)(value))).parameters(storage)
+    }
+
+    pub(crate) fn element(&self, value: Value, storage: DType) -> Element {
+        let (scale, zero_point) = self.parameters(value, storage);
+        per_tensor(storage, scale, zero_point)
+    }
+
+    /// Unsigned values are the signed ones, moved up.
+    pub(crate) fn boundary(&self, value: Value, storage: DType) -> Element {
+        let (inner, shift) = if storage == DType::U8 { (DType::I8, 128) } else { (storage, 0) };
+        let (scale, zero_point) = self.parameters(value, inner);
+        per_tensor(storage, scale, zero_point + shift)
+    }
+}
+
+pub(crate) fn per_tensor(storage: DType, scale: f64, zero_point: i64) -> Element {
+    Element::from(QuantType {
+        storage,
+        expressed: DType::F32,
+        range: QuantType::full_range(storage),
+        axis: None,
+        scales: Tensor::splat(DType::F64, &[], scale).into(),
+        zero_points: Tensor::splat(DType::I64, &[], zero_point as f64).into(),
+    })
+}
