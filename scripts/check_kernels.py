@@ -82,7 +82,9 @@ def check_model(content: bytes, use: list[str], element: str) -> None:
     attributes = use[3]
     graph = schema.ModelT.InitFromPackedBuf(content).subgraphs[0]
     for name, value in re.findall(r"(\w+) = (true|false|-?[\d.]+)", attributes):
-        options = {k.lower(): v for k, v in vars(graph.operators[0].builtinOptions).items()}
+        # A type that the kernel lacks puts casts around the op, and those have no options.
+        table = next(it.builtinOptions for it in graph.operators if it.builtinOptions)
+        options = {k.lower(): v for k, v in vars(table).items()}
         written = options[name.replace("_", "")]
         assert written == float({"true": 1, "false": 0}.get(value, value)), f"`{name}` is {written}"
     inputs, outputs = accepted_run(content)

@@ -111,10 +111,8 @@ type Table<Results> = LazyLock<FxHashMap<OpKind, Kernel<Results>>>;
 
 fn folding_kernel(kind: OpKind) -> Option<Kernel> {
     static BY_KIND: Table<Tensor> = LazyLock::new(|| {
-        [stablehlo::KERNELS, tfl::KERNELS, tfl::arithmetic::KERNELS, tfl::layout::KERNELS]
-            .concat()
-            .into_iter()
-            .collect()
+        let builtin = [tfl::KERNELS, tfl::arithmetic::KERNELS, tfl::layout::KERNELS];
+        stablehlo::ALL.iter().chain(&builtin).copied().flatten().copied().collect()
     });
     kind.computes.map(|_| by_function as Kernel).or_else(|| BY_KIND.get(&kind).copied())
 }

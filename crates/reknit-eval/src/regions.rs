@@ -6,7 +6,7 @@ use reknit_tensor::{
     shape::{self, concat, count, pick},
 };
 
-use crate::{frame::Frame, has_kernel, tfl::carried};
+use crate::{frame::Frame, has_kernel, stablehlo::windows, tfl::carried};
 
 /// A loop that runs longer is taken for one that never ends.
 const MAX_ITERATIONS: usize = 1_000_000;
@@ -21,6 +21,9 @@ pub(crate) fn kernel(body: &Body, op: &Op) -> Option<Kernel> {
         (tfl::If::KIND, branch),
         (hlo::Case::KIND, case),
         (hlo::Reduce::KIND, reduce),
+        (hlo::ReduceWindow::KIND, windows::reduce_window),
+        (hlo::SelectAndScatter::KIND, windows::select_and_scatter),
+        (hlo::Map::KIND, windows::map),
         (hlo::Scatter::KIND, scatter),
         (tfl::HloScatter::KIND, scatter),
         (hlo::Sort::KIND, sort),
@@ -42,7 +45,7 @@ fn control_node(frame: &mut Frame<'_>, op: &Op, _: Vec<Tensor>) -> Result<Vec<Te
     Ok([inline(frame, op, Vec::new())?, vec![token]].concat())
 }
 
-fn number(values: &[Tensor]) -> Result<f64> {
+pub(crate) fn number(values: &[Tensor]) -> Result<f64> {
     let one = values.first().filter(|it| it.count() == 1).and_then(Tensor::splat_value);
     one.ok_or_else(|| Error("a condition is not a single value".to_owned()))
 }
@@ -69,13 +72,13 @@ fn case(frame: &mut Frame<'_>, op: &Op, operands: Vec<Tensor>) -> Result<Vec<Ten
 }
 
 /// Tensors of one shape, taken apart and put together an element of each at a time.
-struct Columns {
+pub(crate) struct Columns {
     like: Vec<Tensor>,
     bytes: Vec<Vec<u8>>,
 }
 
 impl Columns {
-    fn new(tensors: Vec<Tensor>) -> Result<Columns> {
+    pub(crate) fn new(tensors: Vec<Tensor>) -> Result<Columns> {
         ensure!(
             tensors.windows(2).all(|it| it[0].shape() == it[1].shape()),
             "its operands differ in shape"
@@ -84,7 +87,7 @@ impl Columns {
         Ok(Columns { like: tensors, bytes })
     }
 
-    fn get(&self, at: usize) -> Result<Vec<Tensor>> {
+    pub(crate) fn get(&self, at: usize) -> Result<Vec<Tensor>> {
         let element = |(like, bytes): (&Tensor, &Vec<u8>)| {
             let size = like.dtype().size();
             Tensor::from_bytes(like.dtype(), &[], bytes[at * size..][..size].to_vec().into())
@@ -92,7 +95,7 @@ impl Columns {
         self.like.iter().zip(&self.bytes).map(element).collect()
     }
 
-    fn set(&mut self, at: usize, elements: &[Tensor]) -> Result<()> {
+    pub(crate) fn set(&mut self, at: usize, elements: &[Tensor]) -> Result<()> {
         let fits =
             |(like, new): (&Tensor, &Tensor)| new.count() == 1 && new.dtype() == like.dtype();
         ensure!(
@@ -106,7 +109,7 @@ impl Columns {
         Ok(())
     }
 
-    fn finish(self) -> Result<Vec<Tensor>> {
+    pub(crate) fn finish(self) -> Result<Vec<Tensor>> {
         let tensor = |(like, bytes): (Tensor, Vec<u8>)| {
             Tensor::from_bytes(like.dtype(), like.shape(), bytes.into())
         };
@@ -114,11 +117,14 @@ impl Columns {
     }
 }
 
-fn each(tensors: &[Tensor], f: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Vec<Tensor>> {
+pub(crate) fn each(
+    tensors: &[Tensor],
+    f: impl Fn(&Tensor) -> Result<Tensor>,
+) -> Result<Vec<Tensor>> {
     tensors.iter().map(f).collect()
 }
 
-fn combine(
+pub(crate) fn combine(
     frame: &mut Frame<'_>,
     region: BlockId,
     a: Vec<Tensor>,

@@ -1,14 +1,24 @@
 //! The kernels of StableHLO's ops, but for those that [`crate::by_function`] covers.
 
-use reknit_ir::{Attr, Value, chlo, parse_type, stablehlo::*};
+mod bits;
+mod dynamic;
+mod sugar;
+pub(crate) mod windows;
+
+use reknit_ir::{Attr, Value, chlo, mhlo, parse_type, stablehlo::*};
 use reknit_tensor::{BinaryFn, DType, Dims, Error, Result, Tensor, UnaryFn, ensure, shape};
 
-use crate::{Call, kernels};
+use crate::{Call, Kernels, kernels};
+
+pub(crate) static ALL: [Kernels; 4] = [KERNELS, bits::KERNELS, dynamic::KERNELS, sugar::KERNELS];
 
 kernels! {
     Iota => |op, call| Tensor::iota(call.dtype(), call.shape()?, op.iota_dimension),
     Convert | UniformQuantize | UniformDequantize => |op, call| Ok(call[op.operand].cast(call.dtype())),
-    Compare => |op, call| call[op.lhs].compare(op.comparison_direction, &call[op.rhs]),
+    Compare => |op, call| {
+        let ordered = |it| if op.is_total() { bits::in_total_order(&call[it]) } else { call[it].clone() };
+        ordered(op.lhs).compare(op.comparison_direction, &ordered(op.rhs))
+    },
     IsFinite => |op, call| {
         let infinity = Tensor::splat(call[op.x].dtype(), &[], f64::INFINITY);
         call[op.x].unary(UnaryFn::Abs)?.compare(reknit_tensor::Comparison::Lt, &infinity)
@@ -61,8 +71,13 @@ pub(crate) fn several_results(call: &Call<'_>) -> Option<Result<Vec<Tensor>>> {
         return Some(call.all_operands());
     }
     let training = call.op.view().map(|op| batch_norm_training(&op, call));
-    let top_k = || call.op.view().map(|op| top_k(&op, call));
-    training.or_else(top_k).or_else(|| quantize_call(&call.op.view()?, call))
+    let greatest = |chlo::TopK { operand, k }| mhlo::TopK { operand, k, largest: true };
+    let top_k =
+        || call.op.view().or_else(|| call.op.view().map(greatest)).map(|op| top_k(&op, call));
+    training
+        .or_else(top_k)
+        .or_else(|| sugar::broadcasting(call))
+        .or_else(|| custom_call(&call.op.view()?, call))
 }
 
 /// An embedding is run by its name. The decomposition that litert-torch writes zeroes the padding
@@ -91,13 +106,14 @@ pub(crate) fn starts(
     Ok((0..input.rank()).map(start).collect())
 }
 
-fn top_k(op: &chlo::TopK, call: &Call<'_>) -> Result<Vec<Tensor>> {
+fn top_k(op: &mhlo::TopK, call: &Call<'_>) -> Result<Vec<Tensor>> {
     let input = &call[op.operand];
     let length = input.shape().last().copied().unwrap_or(0);
     ensure!((1..=length).contains(&op.k), "`k` must be from 1 to {length}");
-    let best = |row: &[f64]| {
+    let best = |row: &[i128]| {
         let mut order: Vec<i128> = (0..length as i128).collect();
-        order.sort_by(|&a, &b| row[b as usize].total_cmp(&row[a as usize]));
+        let direction = if op.largest { -1 } else { 1 };
+        order.sort_by_key(|&at| direction * row[at as usize]);
         order.into_iter().take(op.k)
     };
     let last = input.rank() - 1;
@@ -105,13 +121,21 @@ fn top_k(op: &chlo::TopK, call: &Call<'_>) -> Result<Vec<Tensor>> {
     let indices = Tensor::from_ints(
         DType::I32,
         &shape,
-        input.to_floats().chunks(length).flat_map(best).collect(),
+        bits::in_total_order(input).to_ints().chunks(length).flat_map(best).collect(),
     );
     Ok(vec![crate::tfl::take(input, &indices, last, last)?, indices])
 }
 
 /// litert-torch's two calls both take and give floats, so the first one does all the rounding.
-fn quantize_call(op: &CustomCall, call: &Call<'_>) -> Option<Result<Vec<Tensor>>> {
+fn custom_call(op: &CustomCall, call: &Call<'_>) -> Option<Result<Vec<Tensor>>> {
+    if op.call_target_name == "shape_assertion" {
+        let holds = op.inputs.first().is_some_and(|&it| call[it].all(|it| it != 0.0));
+        return Some(
+            holds
+                .then(Vec::new)
+                .ok_or_else(|| Error("the inputs have other shapes than were exported".to_owned())),
+        );
+    }
     let &[input] = &op.inputs[..] else { return None };
     let rounded = || {
         let qtype = op.backend_config.as_ref().and_then(Attr::as_str).and_then(parse_type);
@@ -122,6 +146,7 @@ fn quantize_call(op: &CustomCall, call: &Call<'_>) -> Option<Result<Vec<Tensor>>
     match op.call_target_name.as_str() {
         "odml_torch.uniform_quantize" => Some(rounded()),
         "odml_torch.uniform_dequantize" => Some(call.all_operands()),
+        "mhlo.erf" => Some(call[input].unary(UnaryFn::Erf).map(|it| vec![it])),
         _ => None,
     }
 }
@@ -133,10 +158,32 @@ fn function(call: &Call<'_>) -> Result<BinaryFn> {
 
 fn convolution(op: &Convolution, call: &Call<'_>) -> Result<Tensor> {
     let dims = &op.dimension_numbers;
-    ensure!(op.batch_group_count == 1, "there is no kernel for batch groups");
+    let (input, groups) = (call[op.lhs].cast(call.dtype()), op.batch_group_count.max(1));
     let kernel =
         call[op.rhs].cast(call.dtype()).reverse(&shape::pick(&dims.kernel, &op.reversed_axes()))?;
-    call[op.lhs].cast(call.dtype()).convolve(&kernel, dims, &op.window(kernel.shape())?)
+    let window = op.window(kernel.shape())?;
+    // Each group of the batch meets its own output features.
+    let part = |tensor: &Tensor, axis: usize, group: usize| {
+        let (mut starts, mut sizes) =
+            (Dims::from_elem(0, tensor.rank()), Dims::from(tensor.shape()));
+        sizes[axis] /= groups;
+        starts[axis] = group * sizes[axis];
+        tensor.slice(&starts, &sizes, &vec![1; tensor.rank()])
+    };
+    if groups == 1 {
+        return input.convolve(&kernel, dims, &window);
+    }
+    let convolve = |group| {
+        part(&input, dims.input[0], group)?.convolve(
+            &part(&kernel, dims.kernel[0], group)?,
+            dims,
+            &window,
+        )
+    };
+    Tensor::concat(
+        &(0..groups).map(convolve).collect::<Result<Vec<_>>>()?,
+        dims.output[dims.output.len() - 1],
+    )
 }
 
 fn batch_norm_training(op: &BatchNormTraining, call: &Call<'_>) -> Result<Vec<Tensor>> {

@@ -96,9 +96,10 @@ flags! {
         STRING = 16,
         COMPLEX = 17,
         RESOURCE = 18,
-        I4 = 24,
+        BF16 = 19,
+        I4 = 21,
         /// Any type that no other flag stands for.
-        OTHER = 19,
+        OTHER = 20,
     }
 }
 
@@ -110,6 +111,7 @@ impl Types {
         self.contains(match (ty.storage(), ty.quantization().is_some()) {
             (Some(DType::F32), _) => Types::F32,
             (Some(DType::F16), _) => Types::F16,
+            (Some(DType::BF16), _) => Types::BF16,
             (Some(DType::Bool), _) => Types::BOOL,
             (Some(DType::I8), false) => Types::I8,
             (Some(DType::I16), false) => Types::I16,

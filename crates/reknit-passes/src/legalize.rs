@@ -1,29 +1,122 @@
 //! From StableHLO to LiteRT's builtin ops. Each rule takes every form of its op that it can, in
 //! the plainest way; the passes after it remove the transposes and reshapes that this leaves.
+//!
+//! A rule builds its op in whatever element type and rank it is given. After all other passes,
+//! [`widen`], [`long`] and [`rank`] see to those that the kernel lacks.
 
+mod bits;
+mod control;
 mod convolution;
+mod custom;
 mod dot;
+mod dynamic;
 mod elementwise;
+mod expr;
 mod gather;
+mod idioms;
+mod known;
+mod long;
 mod movement;
+mod pooling;
+mod rank;
 mod reduce;
+mod region;
+mod scatter;
+mod sliding;
+mod sort;
+mod special;
+mod sugar;
+mod verbatim;
+mod widen;
 mod window;
 
-use reknit_rewrite::{Action, Pass};
+use reknit_rewrite::{Action, Pass, Rule};
 
-use crate::general::identities;
+pub(crate) use self::{
+    long::RULES as LONG_INTEGERS, rank::RULES as HIGH_RANKS, special::ERROR_FUNCTIONS,
+    widen::RULES as WIDENING,
+};
+use crate::{general::identities, optimize};
+
+/// Rules that look back along several ops, and so run while those are still StableHLO.
+const IDIOMS: &[&[Rule]] = &[idioms::RULES, pooling::IDIOMS];
+
+pub(crate) static CONVERT_HLO: Pass = Pass {
+    name: "convert-hlo",
+    summary: "Replaces StableHLO and CHLO ops by LiteRT's builtin ops.",
+    action: Action::Phases(
+        |_, _| {},
+        &[
+            IDIOMS,
+            // These read an op's regions and the makers of its operands, before those change.
+            &[
+                dynamic::BROADCASTS,
+                reduce::RULES,
+                pooling::RULES,
+                sliding::RULES,
+                sort::RULES,
+                scatter::RULES,
+                sugar::MAPS,
+            ],
+            &[
+                identities::RULES,
+                sugar::RULES,
+                elementwise::RULES,
+                special::RULES,
+                bits::RULES,
+                movement::RULES,
+                dynamic::RULES,
+                gather::RULES,
+                dot::RULES,
+                convolution::RULES,
+                sort::TOP_K,
+                control::RULES,
+                custom::RULES,
+            ],
+        ],
+    ),
+    ..Pass::PLAIN
+};
 
 pub(crate) static LEGALIZE_HLO: Pass = Pass {
     name: "tfl-legalize-hlo",
-    summary: "Replaces StableHLO ops by LiteRT's builtin ops.",
-    action: Action::Rules(&[
-        identities::RULES,
-        elementwise::RULES,
-        movement::RULES,
-        gather::RULES,
-        dot::RULES,
-        convolution::RULES,
-        reduce::RULES,
-    ]),
+    summary: "The part of `convert-hlo` that LiteRT's converter has, in that tool's spelling.",
+    action: Action::Phases(
+        |_, _| {},
+        &[
+            IDIOMS,
+            &[dynamic::BROADCASTS, reduce::RULES, pooling::RULES, sort::RULES, scatter::RULES],
+            &[
+                verbatim::RULES,
+                elementwise::RULES,
+                bits::SHIFTS,
+                movement::RULES,
+                dynamic::RULES,
+                gather::RULES,
+                dot::RULES,
+                convolution::RULES,
+                control::RULES,
+                custom::RULES,
+                rank::RULES,
+            ],
+        ],
+    ),
+    folds: false,
+    is_verbatim: true,
+    ..Pass::PLAIN
+};
+
+pub(crate) static LEGALIZE_CHLO: Pass = Pass {
+    name: "tfl-legalize-chlo",
+    summary: "Replaces GELU's formula and `top_k` by builtin ops, and leaves the rest.",
+    action: Action::Rules(&[custom::ERF, optimize::FUNCTIONS, sort::TOP_K]),
+    ..Pass::PLAIN
+};
+
+pub(crate) static COPY_REGION_RESULTS: Pass = Pass {
+    name: "copy-region-results",
+    summary: "Copies the results of loops and branches that LiteRT would overwrite or leave unset.",
+    action: Action::Custom(control::copy_results),
+    steps: &[control::COPY],
     ..Pass::PLAIN
 };

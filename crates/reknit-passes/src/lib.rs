@@ -31,7 +31,7 @@ pub static BUILD: &[&Pass] = &[
     &general::CANONICALIZE,
     &general::INLINE,
     &prepare::PREPARE,
-    &legalize::LEGALIZE_HLO,
+    &legalize::CONVERT_HLO,
     &optimize::OPTIMIZE_BROADCASTS,
     &optimize::OPTIMIZE_MATMULS,
     &general::CSE,
@@ -43,6 +43,7 @@ pub static BUILD: &[&Pass] = &[
     &quantize::FUSE_QDQ,
     &optimize::TIDY,
     &general::CSE,
+    &legalize::COPY_REGION_RESULTS,
 ];
 
 /// What follows those under `--quantize`.
@@ -54,7 +55,7 @@ pub static POST_TRAINING: &[&Pass] =
 pub static READING: &[&Pass] = &[&prepare::BUILD_COMPOSITES];
 
 /// The passes whose blocked rules tell why an op did not become a builtin one.
-pub static CONVERSIONS: &[&Pass] = &[&prepare::PREPARE, &legalize::LEGALIZE_HLO];
+pub static CONVERSIONS: &[&Pass] = &[&prepare::PREPARE, &legalize::CONVERT_HLO];
 
 /// What rules are written with.
 mod prelude {

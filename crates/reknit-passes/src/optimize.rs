@@ -30,12 +30,13 @@ mod weights;
 use reknit_rewrite::{Action, Pass, PassOption};
 
 pub(crate) use self::{
+    functions::RULES as FUNCTIONS,
     order::REORDER_OPS,
     rank::REDUCE_RANKS,
     reshape::{MERGING as MERGE_RESHAPES, is_per_tensor, rebuild},
     transpose::{MERGING as MERGE_TRANSPOSES, PUSH_TRANSPOSES},
 };
-use crate::general::identities;
+use crate::{general::identities, legalize};
 
 /// Delegates and the fast kernels broadcast up to this rank.
 const FAST_RANK: usize = 4;
@@ -186,6 +187,10 @@ pub(crate) static TIDY: Pass = Pass {
         split::RULES,
         tidy::RESHAPES,
         repair::RULES,
+        legalize::ERROR_FUNCTIONS,
+        legalize::WIDENING,
+        legalize::LONG_INTEGERS,
+        legalize::HIGH_RANKS,
     ]),
     ..Pass::PLAIN
 };

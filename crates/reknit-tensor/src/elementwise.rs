@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::{
     DType, Dims, Error, Result, Tensor, ensure,
     lane::{Lane, into_bytes, view, with_lane},
-    shape, strided,
+    shape, special, strided,
 };
 
 /// The number of elements that is worth a task of its own.
@@ -16,10 +16,20 @@ const TASK: usize = 1 << 14;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum UnaryFn {
     Abs,
+    Acos,
+    Acosh,
+    Asin,
+    Asinh,
+    Atan,
+    Atanh,
+    BesselI1e,
     Cbrt,
     Ceil,
     Cos,
+    Cosh,
+    Digamma,
     Erf,
+    ErfInv,
     Erfc,
     Exp,
     Expm1,
@@ -27,6 +37,7 @@ pub enum UnaryFn {
     Gelu,
     GeluTanh,
     HardSwish,
+    Lgamma,
     Log,
     Log1p,
     Logistic,
@@ -41,6 +52,7 @@ pub enum UnaryFn {
     Rsqrt,
     Sign,
     Sin,
+    Sinh,
     Sqrt,
     Square,
     Tan,
@@ -108,10 +120,20 @@ impl UnaryFn {
         use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
         match self {
             UnaryFn::Abs => x.abs(),
+            UnaryFn::Acos => libm::acos(x),
+            UnaryFn::Acosh => libm::acosh(x),
+            UnaryFn::Asin => libm::asin(x),
+            UnaryFn::Asinh => libm::asinh(x),
+            UnaryFn::Atan => libm::atan(x),
+            UnaryFn::Atanh => libm::atanh(x),
+            UnaryFn::BesselI1e => special::bessel_i1e(x),
             UnaryFn::Cbrt => libm::cbrt(x),
             UnaryFn::Ceil => x.ceil(),
             UnaryFn::Cos => libm::cos(x),
+            UnaryFn::Cosh => libm::cosh(x),
+            UnaryFn::Digamma => special::digamma(x),
             UnaryFn::Erf => libm::erf(x),
+            UnaryFn::ErfInv => special::erf_inv(x),
             UnaryFn::Erfc => libm::erfc(x),
             UnaryFn::Exp => libm::exp(x),
             UnaryFn::Expm1 => libm::expm1(x),
@@ -121,6 +143,7 @@ impl UnaryFn {
                 0.5 * x * (1.0 + libm::tanh(FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x)))
             }
             UnaryFn::HardSwish => x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
+            UnaryFn::Lgamma => libm::lgamma(x),
             UnaryFn::Log => libm::log(x),
             UnaryFn::Log1p => libm::log1p(x),
             UnaryFn::Logistic => 1.0 / (1.0 + libm::exp(-x)),
@@ -135,6 +158,7 @@ impl UnaryFn {
             UnaryFn::Sign if x == 0.0 => x,
             UnaryFn::Sign => x.signum(),
             UnaryFn::Sin => libm::sin(x),
+            UnaryFn::Sinh => libm::sinh(x),
             UnaryFn::Sqrt => x.sqrt(),
             UnaryFn::Square => x * x,
             UnaryFn::Tan => libm::tan(x),

@@ -14,6 +14,7 @@ mod quantize;
 mod reduce;
 mod scatter;
 pub mod shape;
+mod special;
 mod statistics;
 mod strided;
 mod tensor;

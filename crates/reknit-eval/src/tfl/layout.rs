@@ -155,7 +155,7 @@ pub(super) fn stack(parts: &[Tensor], axis: usize) -> Result<Tensor> {
 }
 
 /// A narrower type gains a last axis, and a wider one takes it up.
-pub(super) fn bitcast(input: &Tensor, dtype: DType) -> Result<Tensor> {
+pub(crate) fn bitcast(input: &Tensor, dtype: DType) -> Result<Tensor> {
     let (from, to, mut shape) = (input.dtype().size(), dtype.size(), Dims::from(input.shape()));
     if from > to {
         shape.push(from / to);

@@ -31,31 +31,31 @@ ops! {
     /// The tangent.
     Tan = "chlo.tan"(operand) .chlo_elementwise().computes(Computes::Unary(UnaryFn::Tan));
     /// The inverse of the cosine.
-    Acos = "chlo.acos"(operand) .chlo_elementwise();
+    Acos = "chlo.acos"(operand) .chlo_elementwise().computes(Computes::Unary(UnaryFn::Acos));
     /// The inverse of the hyperbolic cosine.
-    Acosh = "chlo.acosh"(operand) .chlo_elementwise();
+    Acosh = "chlo.acosh"(operand) .chlo_elementwise().computes(Computes::Unary(UnaryFn::Acosh));
     /// The inverse of the sine.
-    Asin = "chlo.asin"(operand) .chlo_elementwise();
+    Asin = "chlo.asin"(operand) .chlo_elementwise().computes(Computes::Unary(UnaryFn::Asin));
     /// The inverse of the hyperbolic sine.
-    Asinh = "chlo.asinh"(operand) .chlo_elementwise();
+    Asinh = "chlo.asinh"(operand) .chlo_elementwise().computes(Computes::Unary(UnaryFn::Asinh));
     /// The inverse of the tangent.
-    Atan = "chlo.atan"(operand) .chlo_elementwise();
+    Atan = "chlo.atan"(operand) .chlo_elementwise().computes(Computes::Unary(UnaryFn::Atan));
     /// The inverse of the hyperbolic tangent.
-    Atanh = "chlo.atanh"(operand) .chlo_elementwise();
+    Atanh = "chlo.atanh"(operand) .chlo_elementwise().computes(Computes::Unary(UnaryFn::Atanh));
     /// The modified Bessel function of order one, times `exp(−|x|)`.
-    BesselI1e = "chlo.bessel_i1e"(operand) .chlo_elementwise();
+    BesselI1e = "chlo.bessel_i1e"(operand) .chlo_elementwise().computes(Computes::Unary(UnaryFn::BesselI1e));
     /// The complex conjugate.
     Conj = "chlo.conj"(operand) .chlo_elementwise();
     /// The hyperbolic cosine.
-    Cosh = "chlo.cosh"(operand) .chlo_elementwise();
+    Cosh = "chlo.cosh"(operand) .chlo_elementwise().computes(Computes::Unary(UnaryFn::Cosh));
     /// The derivative of `lgamma`.
-    Digamma = "chlo.digamma"(operand) .chlo_elementwise();
+    Digamma = "chlo.digamma"(operand) .chlo_elementwise().computes(Computes::Unary(UnaryFn::Digamma));
     /// The inverse of the error function.
-    ErfInv = "chlo.erf_inv"(operand) .chlo_elementwise();
+    ErfInv = "chlo.erf_inv"(operand) .chlo_elementwise().computes(Computes::Unary(UnaryFn::ErfInv));
     /// `log |Γ(x)|`.
-    Lgamma = "chlo.lgamma"(operand) .chlo_elementwise();
+    Lgamma = "chlo.lgamma"(operand) .chlo_elementwise().computes(Computes::Unary(UnaryFn::Lgamma));
     /// The hyperbolic sine.
-    Sinh = "chlo.sinh"(operand) .chlo_elementwise();
+    Sinh = "chlo.sinh"(operand) .chlo_elementwise().computes(Computes::Unary(UnaryFn::Sinh));
     /// Whether a float is infinite.
     IsInf = "chlo.is_inf"(operand) .chlo_elementwise().verify(verify::same_shapes);
     /// Whether a float is `−∞`.

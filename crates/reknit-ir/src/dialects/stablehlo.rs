@@ -278,7 +278,7 @@ ops! {
     /// Adds each element of `source` to the element that its window selects: a pool's gradient.
     SelectAndScatter = "stablehlo.select_and_scatter"(operand, source, init_value) {
         window_dimensions: Option<Dims>, window_strides: Option<Dims>, padding: Option<crate::Constant>
-    } .regions(2);
+    } .regions(2).verify(shapes::select_and_scatter);
     /// Normalizes by a given mean and variance, then scales and shifts.
     BatchNormInference = "stablehlo.batch_norm_inference"(operand, scale, offset, mean, variance)
         { epsilon: f32, feature_index: usize } .verify(shapes::batch_norm);

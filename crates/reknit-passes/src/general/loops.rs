@@ -1,6 +1,6 @@
 //! The values that a loop need not carry.
 
-use reknit_ir::{Body, OpId, Type, Value, tfl};
+use reknit_ir::{Body, OpId, Type, Value, stablehlo, tfl};
 use reknit_rewrite::{Editor, Env, RuleName};
 
 /// A value that a loop carries unchanged, or that nothing reads → no longer carried.
@@ -10,7 +10,8 @@ pub(super) const PRUNE: RuleName = RuleName("prune_loop_value");
 /// what nothing reads.
 pub(super) fn run(editor: &mut Editor<'_>, _: &dyn Env) {
     let ids = (0..editor.body().op_count()).map(OpId::new);
-    let loops: Vec<OpId> = ids.filter(|&id| editor.body()[id].kind == tfl::While::KIND).collect();
+    let kinds = [tfl::While::KIND, stablehlo::While::KIND];
+    let loops: Vec<OpId> = ids.filter(|&id| kinds.contains(&editor.body()[id].kind)).collect();
     for id in loops {
         for at in (0..editor.body()[id].operands.len()).rev() {
             if is_needless(editor, id, at).unwrap_or(false) && editor.allows(PRUNE) {

@@ -1,14 +1,16 @@
-use reknit_ir::{Attr, Attrs, Computes};
+use reknit_ir::{Attrs, Computes, IntoOp};
 
+use super::{expr::Expr, long, region};
 use crate::prelude::*;
 
 pub(super) const RULES: &[Rule] = rules![
     legalize_unary,
-    expand_unary,
-    legalize_is_finite,
+    legalize_complex_part,
     legalize_binary,
+    expand_remainder,
     legalize_compare,
     legalize_convert,
+    legalize_bitcast,
     legalize_select,
     legalize_clamp,
     legalize_quantize,
@@ -20,71 +22,104 @@ fn legalize_unary(cx: &Cx<'_>, op: Match<Unary>) -> Rewrite {
     guard!(cx.body()[op.id].kind.builtin.is_none());
     let qtype = cx.ty(op.result);
     let Some(quantization) = qtype.quantization() else {
-        return replace(cx.unary(op.function, op.input)?);
+        return replace(match (op.function, cx.ty(op.input).dtype()) {
+            (UnaryFn::Abs, None) if qtype.dtype().is_some() => {
+                cx.build(tfl::ComplexAbs { input: op.input }, qtype)
+            }
+            (UnaryFn::Not, Some(dtype)) if dtype != DType::Bool => {
+                Expr::new(cx, op.input).xor(-1).value
+            }
+            (function, _) => cx.unary(function, op.input)?,
+        });
     };
     // Few integer kernels give any scale that is asked for. `tfl-fuse-qdq` knows which do.
     let input = cx.unary(op.function, cx.real_values(op.input, quantization.expressed))?;
     replace(cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype))
 }
 
-/// `expm1`, `log1p` and `tan` → formulas that stay accurate near zero.
-fn expand_unary(cx: &Cx<'_>, op: Match<Unary>) -> Rewrite {
-    use BinaryFn::{Add, Div, Mul};
-    guard!(cx.is_float(op.input));
-    let (x, number) = (op.input, |value| cx.scalar(op.input, value));
-    replace(match op.function {
-        UnaryFn::Tan => cx.binary(Div, cx.unary(UnaryFn::Sin, x)?, cx.unary(UnaryFn::Cos, x)?)?,
-        UnaryFn::Expm1 => {
-            let ratio = cx.unary(UnaryFn::Tanh, cx.binary(Mul, x, number(0.5)?)?)?;
-            cx.binary(Mul, ratio, cx.binary(Add, cx.unary(UnaryFn::Exp, x)?, number(1.0)?)?)?
-        }
-        UnaryFn::Log1p => {
-            // Below this, the series is closer than a logarithm of the rounded sum.
-            let is_small = tfl::Less { lhs: cx.unary(UnaryFn::Abs, x)?, rhs: number(1.0 / 32.0)? };
-            let condition = cx.build(is_small, cx.ty(x).with_element(DType::Bool));
-            let horner =
-                |sum, coefficient| cx.binary(Mul, cx.binary(Add, sum, number(coefficient)?)?, x);
-            let series = [1.0 / 3.0, -0.5, 1.0]
-                .into_iter()
-                .try_fold(cx.binary(Mul, x, number(-0.25)?)?, horner)?;
-            let direct = cx.unary(UnaryFn::Log, cx.binary(Add, x, number(1.0)?)?)?;
-            cx.build(tfl::SelectV2 { condition, x: series, y: direct }, cx.ty(x))
-        }
-        _ => return Err(NoMatch),
-    })
+reknit_ir::families! {
+    /// `real` or `imag`.
+    ComplexPart = |kind| kind == hlo::Real::KIND || kind == hlo::Imag::KIND;
 }
 
-/// `is_finite(x)` → `|x| < the largest float`, which is what LiteRT's kernels may make of infinity.
-fn legalize_is_finite(cx: &Cx<'_>, op: Match<hlo::IsFinite>) -> Rewrite {
-    require!(cx.ty(op.x).dtype() == Some(DType::F32), "LiteRT compares no floats but `f32`");
-    let below =
-        tfl::Less { lhs: cx.unary(UnaryFn::Abs, op.x)?, rhs: cx.scalar(op.x, f32::MAX.into())? };
-    replace(cx.build(below, cx.ty(op.result)))
+/// `real` and `imag` of complex numbers → the same.
+fn legalize_complex_part(cx: &Cx<'_>, op: Match<ComplexPart>) -> Rewrite {
+    require!(cx.ty(op.operands[0]).storage().is_none(), "its operand is not complex");
+    let kind = if op.kind == hlo::Real::KIND { tfl::Real::KIND } else { tfl::Imag::KIND };
+    replace(cx.build(Op::new(kind, [op.operands[0]], Attrs::default()), cx.ty(op.result)))
+}
+
+/// The builtin op for a function of two tensors.
+pub(super) fn builtin(function: BinaryFn, lhs: Value, rhs: Value) -> Attempt<Op> {
+    let kind = tfl::computing(Computes::Binary(function));
+    let kind = kind.ok_or_else(|| blocked!("LiteRT has no op that computes this function"))?;
+    Ok(Binary { kind, function, lhs, rhs, activation: Activation::None }.into_op())
+}
+
+/// The one builtin op that does the same as a function of two tensors, a comparison or a `select`.
+pub(super) fn counterpart(cx: &Cx<'_>, op: &Op) -> Attempt<Op> {
+    let (result, dtype) = (op.results[0], cx.ty(op.results[0]).dtype());
+    let plain = |kind| Ok(Op::new(kind, op.operands.iter().copied(), Attrs::default()));
+    if let Some(select) = op.view::<hlo::Select>() {
+        let [x, y] = [select.on_true, select.on_false].map(|it| cx.requantize(it, result));
+        return Ok(tfl::SelectV2 { condition: select.pred, x, y }.into_op());
+    }
+    if let Some(compare) = op.view::<hlo::Compare>() {
+        guard!(!compare.is_total());
+        return plain(
+            tfl::computing(Computes::Compare(compare.comparison_direction)).ok_or(NoMatch)?,
+        );
+    }
+    let Binary { function, lhs, rhs, .. } = op.view().ok_or(NoMatch)?;
+    match (region::on_truth_values(function, dtype), dtype == Some(DType::Bool)) {
+        (BinaryFn::Xor, true) => plain(tfl::NotEqual::KIND),
+        (BinaryFn::Xor, false) => plain(tfl::BitwiseXor::KIND),
+        (BinaryFn::And | BinaryFn::Or, false) | (BinaryFn::Rem, _) => Err(NoMatch),
+        (BinaryFn::Pow, _) if dtype.is_some_and(|it| !it.is_float()) && !cx.is_verbatim() => {
+            Err(NoMatch)
+        }
+        (function @ (BinaryFn::Max | BinaryFn::Min), _) => {
+            builtin(function, cx.requantize(lhs, result), cx.requantize(rhs, result))
+        }
+        (function, _) => builtin(function, lhs, rhs),
+    }
 }
 
 /// A function of two tensors → the builtin op for the same function.
 fn legalize_binary(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
     guard!(op.kind.builtin.is_none());
-    let function = match (op.function, cx.ty(op.result).dtype()) {
-        (BinaryFn::Add | BinaryFn::Max, Some(DType::Bool)) => BinaryFn::Or,
-        (BinaryFn::Mul | BinaryFn::Min, Some(DType::Bool)) => BinaryFn::And,
-        (function, _) => function,
-    };
-    let kind = tfl::computing(Computes::Binary(function));
-    let kind = kind.ok_or_else(|| blocked!("LiteRT has no op that computes this function"))?;
-    let picks = matches!(function, BinaryFn::Max | BinaryFn::Min);
-    let [lhs, rhs] =
-        [op.lhs, op.rhs].map(|it| if picks { cx.requantize(it, op.result) } else { it });
-    replace(cx.build(Binary { kind, function, lhs, rhs, ..op.view }, cx.ty(op.result)))
+    replace(cx.build(counterpart(cx, &cx.body()[op.id])?, cx.ty(op.result)))
 }
 
-/// `compare LT` → `less`, and so on.
+/// `remainder` → `floor_mod`, mended to have the sign of the dividend.
+fn expand_remainder(cx: &Cx<'_>, op: Match<hlo::Remainder>) -> Rewrite {
+    let (a, b) = (Expr::plain(cx, op.lhs)?, Expr::new(cx, op.rhs));
+    let remainder = match a.dtype() {
+        dtype if dtype.is_float() => a.sign() * a.abs().floor_mod(b.abs()),
+        dtype if dtype.is_signed_int() => long::remainder(a, b),
+        _ => a.floor_mod(b),
+    };
+    replace(remainder.value)
+}
+
+/// Integers in the order of the floats `x`, with −0 below 0, and NaNs at the ends by their signs.
+pub(super) fn in_total_order(x: Expr<'_>) -> Attempt<Expr<'_>> {
+    if !x.dtype().is_float() {
+        return Ok(x);
+    }
+    require!(x.dtype() != DType::F64, "LiteRT compares no 64-bit floats");
+    let bits = x.cast(DType::F32).bitcast(DType::I32);
+    Ok(bits.lt(0).select(bits.xor(i64::from(i32::MAX)), bits))
+}
+
+/// `compare LT` → `less`, and so on. A total order is that of the bits.
 fn legalize_compare(cx: &Cx<'_>, op: Match<hlo::Compare>) -> Rewrite {
-    let is_total =
-        matches!(&op.compare_type, Some(Attr::Opaque(kind)) if kind.contains("TOTALORDER"));
-    require!(!is_total, "LiteRT cannot order NaNs and signed zeros");
-    let kind = tfl::computing(Computes::Compare(op.comparison_direction)).ok_or(NoMatch)?;
-    replace(cx.build(Op::new(kind, [op.lhs, op.rhs], Attrs::default()), cx.ty(op.result)))
+    if !op.is_total() {
+        return replace(cx.build(counterpart(cx, &cx.body()[op.id])?, cx.ty(op.result)));
+    }
+    guard!(!cx.is_verbatim());
+    let [lhs, rhs] = [op.lhs, op.rhs].map(|it| in_total_order(Expr::plain(cx, it)?));
+    replace(lhs?.compare(op.comparison_direction, rhs?).value)
 }
 
 /// `convert` → `cast`.
@@ -93,16 +128,23 @@ fn legalize_convert(cx: &Cx<'_>, op: Match<hlo::Convert>) -> Rewrite {
     replace(cx.cast(op.operand, dtypes.map_err(|_| blocked!("LiteRT casts only plain numbers"))?))
 }
 
+/// `bitcast_convert` → `bitcast`.
+fn legalize_bitcast(cx: &Cx<'_>, op: Match<hlo::BitcastConvert>) -> Rewrite {
+    let fills_bytes = |value| cx.ty(value).dtype().is_some_and(|it| it.bits() >= 8);
+    require!(fills_bytes(op.operand) && fills_bytes(op.result), "its elements are not whole bytes");
+    replace(cx.build(tfl::Bitcast { input: op.operand }, cx.ty(op.result)))
+}
+
 /// `select` → `select_v2`.
 fn legalize_select(cx: &Cx<'_>, op: Match<hlo::Select>) -> Rewrite {
-    let [x, y] = [op.on_true, op.on_false].map(|it| cx.requantize(it, op.result));
-    replace(cx.build(tfl::SelectV2 { condition: op.pred, x, y }, cx.ty(op.result)))
+    replace(cx.build(counterpart(cx, &cx.body()[op.id])?, cx.ty(op.result)))
 }
 
 /// `clamp(low, x, high)` → `minimum(maximum(x, low), high)`.
 fn legalize_clamp(cx: &Cx<'_>, op: Match<hlo::Clamp>) -> Rewrite {
     let [low, x, high] = [op.min, op.operand, op.max].map(|it| cx.requantize(it, op.result));
-    replace(cx.binary(BinaryFn::Min, cx.binary(BinaryFn::Max, x, low)?, high)?)
+    let raised = cx.build(builtin(BinaryFn::Max, x, low)?, cx.ty(op.result));
+    replace(cx.build(builtin(BinaryFn::Min, raised, high)?, cx.ty(op.result)))
 }
 
 /// `uniform_quantize` → `quantize`.

@@ -1,8 +1,9 @@
 //! Ops that move data and compute nothing.
 
-use reknit_ir::func;
+use reknit_ir::{DYNAMIC, func};
 use reknit_tensor::Tensor;
 
+use super::dynamic;
 use crate::prelude::*;
 
 pub(super) const RULES: &[Rule] = rules![
@@ -42,7 +43,7 @@ fn legalize_iota(cx: &Cx<'_>, op: Match<hlo::Iota>) -> Rewrite {
 
 /// `reshape` → `reshape`.
 fn legalize_reshape(cx: &Cx<'_>, op: Match<hlo::Reshape>) -> Rewrite {
-    replace(cx.reshape(op.operand, &cx.shape(op.result)?)?)
+    replace(dynamic::reshape(cx, op.operand, &cx.shape(op.result)?)?)
 }
 
 /// `transpose` → `transpose`.
@@ -50,14 +51,30 @@ fn legalize_transpose(cx: &Cx<'_>, op: Match<hlo::Transpose>) -> Rewrite {
     replace(cx.transpose(op.operand, &op.permutation)?)
 }
 
+/// A shape of `rank` axes with `sizes` at `axes`, and ones elsewhere.
+pub(super) fn aligned(sizes: &[usize], axes: &[usize], rank: usize) -> Dims {
+    let mut shape = Dims::from_elem(1, rank);
+    axes.iter().zip(sizes).for_each(|(&axis, &size)| shape[axis] = size);
+    shape
+}
+
+/// `operand` in a shape in which NumPy's broadcasting puts its axes at `axes`.
+pub(super) fn align(cx: &Cx<'_>, operand: Value, axes: &[usize], rank: usize) -> Attempt<Value> {
+    let sizes = cx.sizes(operand)?;
+    require!(
+        shape::are_axes(axes, rank) && axes.len() == sizes.len(),
+        "its axes do not match its operand"
+    );
+    let (shape, sorted) =
+        (aligned(&sizes, axes, rank), cx.transpose(operand, &shape::argsort(axes))?);
+    let is_in_place = shape::with_rank(&cx.sizes(sorted)?, rank) == shape;
+    if is_in_place { Ok(sorted) } else { dynamic::reshape(cx, sorted, &shape) }
+}
+
 /// `broadcast_in_dim` → `broadcast_to`, after putting the axes in order and in place.
 fn legalize_broadcast(cx: &Cx<'_>, op: Match<hlo::BroadcastInDim>) -> Rewrite {
-    let (from, to, axes) = (cx.shape(op.operand)?, cx.shape(op.result)?, &op.broadcast_dimensions);
-    let mut aligned = Dims::from_elem(1, to.len());
-    axes.iter().zip(&from).for_each(|(&axis, &size)| aligned[axis] = size);
-    let sorted = cx.transpose(op.operand, &shape::argsort(axes))?;
-    let is_in_place = shape::with_rank(&cx.shape(sorted)?, to.len()) == aligned;
-    replace(cx.broadcast_to(if is_in_place { sorted } else { cx.reshape(sorted, &aligned)? }, &to)?)
+    let shape = cx.shape(op.result)?;
+    replace(cx.broadcast_to(align(cx, op.operand, &op.broadcast_dimensions, shape.len())?, &shape)?)
 }
 
 /// `reverse` → `reverse_v2`.
@@ -65,35 +82,65 @@ fn legalize_reverse(cx: &Cx<'_>, op: Match<hlo::Reverse>) -> Rewrite {
     replace(cx.reverse(op.operand, &op.dimensions))
 }
 
-/// `slice` → `slice`, or `strided_slice` if it skips elements.
-fn legalize_slice(cx: &Cx<'_>, op: Match<hlo::Slice>) -> Rewrite {
-    let sizes = cx.shape(op.result)?;
-    let strides: Dims = op
-        .strides
-        .iter()
-        .zip(&sizes)
-        .map(|(&stride, &size)| if size > 1 { stride } else { 1 })
-        .collect();
-    if strides.iter().all(|&stride| stride == 1) {
-        return replace(cx.slice(op.operand, &op.start_indices, &sizes)?);
+/// The elements that a slice takes along one axis. A dynamic size stands for the rest of it.
+#[derive(Clone, Copy)]
+pub(super) struct Cut {
+    pub(super) start: usize,
+    pub(super) size: usize,
+    pub(super) stride: usize,
+}
+
+impl Cut {
+    pub(super) fn whole(size: usize) -> Cut {
+        Cut { start: 0, size, stride: 1 }
     }
-    // The limits were meant for the old strides.
-    let end = |axis: usize| {
-        op.start_indices[axis] + (sizes[axis] * strides[axis]).saturating_sub(strides[axis] - 1)
-    };
-    let slice = tfl::StridedSlice {
-        input: op.operand,
-        begin: cx.dims(&op.start_indices),
-        end: cx.dims(&(0..sizes.len()).map(end).collect::<Dims>()),
-        strides: cx.dims(&strides),
+}
+
+pub(super) fn strided_slice(input: Value, [begin, end, strides]: [Value; 3]) -> tfl::StridedSlice {
+    tfl::StridedSlice {
+        input,
+        begin,
+        end,
+        strides,
         begin_mask: 0,
         end_mask: 0,
         ellipsis_mask: 0,
         new_axis_mask: 0,
         shrink_axis_mask: 0,
         offset: false,
-    };
-    replace(cx.build(slice, cx.ty(op.result)))
+    }
+}
+
+/// A `slice`, or a `strided_slice` if it skips elements.
+pub(super) fn cut(cx: &Cx<'_>, input: Value, cuts: &[Cut]) -> Attempt<Value> {
+    let list = |field: fn(&Cut) -> usize| cuts.iter().map(field).collect::<Dims>();
+    let (starts, sizes) = (list(|it| it.start), list(|it| it.size));
+    let strides = list(|it| if it.size > 1 { it.stride } else { 1 });
+    if strides.iter().all(|&stride| stride == 1) && !cx.is_verbatim() {
+        return cx.slice(input, &starts, &sizes);
+    }
+    let ends = list(|it| match it.size {
+        DYNAMIC => i32::MAX as usize,
+        0 => it.start,
+        size => it.start + (size - 1) * it.stride + 1,
+    });
+    let slice = strided_slice(input, [starts, ends, strides].map(|it| cx.dims(&it)));
+    Ok(cx.build(slice, cx.ty(input).with_shape(&sizes)))
+}
+
+pub(super) fn cut_along(cx: &Cx<'_>, input: Value, axis: usize, along: Cut) -> Attempt<Value> {
+    let mut cuts: Vec<Cut> = cx.sizes(input)?.into_iter().map(Cut::whole).collect();
+    cuts[axis] = along;
+    cut(cx, input, &cuts)
+}
+
+/// `slice` → `slice`, or `strided_slice` if it skips elements.
+fn legalize_slice(cx: &Cx<'_>, op: Match<hlo::Slice>) -> Rewrite {
+    let steps = op.start_indices.iter().zip(&op.strides).zip(cx.shape(op.result)?);
+    let cuts: Vec<Cut> =
+        steps.map(|((&start, &stride), size)| Cut { start, size, stride }).collect();
+    require!(cuts.len() == cx.sizes(op.operand)?.len(), "its bounds do not match its operand");
+    replace(cut(cx, op.operand, &cuts)?)
 }
 
 /// `concatenate` → `concatenation`, or its one operand that is not empty.

@@ -1,95 +1,179 @@
-//! Reductions over whole axes, and over windows.
+//! Reductions over whole axes.
 
-use reknit_ir::{Computes, OpId};
-use reknit_tensor::WindowAxis;
+use std::cmp::Ordering;
 
-use super::window::{self, Windowed};
+use reknit_ir::{Attrs, BlockId, Computes, DYNAMIC, Traits};
+use reknit_rewrite::Replacement;
+use reknit_tensor::Comparison;
+use rustc_hash::FxHashMap;
+
+use super::{
+    dynamic, elementwise, known,
+    movement::{self, Cut},
+    region::{self, each},
+};
 use crate::prelude::*;
 
-pub(super) const RULES: &[Rule] = rules![legalize_reduce, legalize_pooling];
+pub(super) const RULES: &[Rule] = rules![legalize_reduce, legalize_arg_extreme, reduce_by_halves];
 
-/// The function that a reduction with one input applies.
-fn function(cx: &Cx<'_>, op: OpId) -> Attempt<BinaryFn> {
-    let op = &cx.body()[op];
-    require!(op.results.len() == 1, "it reduces several tensors together, as an arg-max does");
-    let function = hlo::reducer(cx.body(), op.regions[0]);
-    function
-        .ok_or_else(|| blocked!("its function is not a single sum, product, maximum or minimum"))
+/// `function(total, init)`, for a scalar `init`.
+pub(super) fn with_init(
+    cx: &Cx<'_>,
+    function: BinaryFn,
+    total: Value,
+    init: Value,
+) -> Attempt<Value> {
+    if known::is_neutral(cx, function, init) && cx.dtype(init).is_ok() {
+        return Ok(total);
+    }
+    Ok(cx.build(elementwise::builtin(function, total, init)?, cx.ty(total)))
 }
 
 /// `reduce` → `sum`, `reduce_max` and the like, combined with the initial value.
 fn legalize_reduce(cx: &Cx<'_>, op: Match<hlo::Reduce>) -> Rewrite {
-    let (function, input, init) = (function(cx, op.id)?, op.operands[0], op.operands[1]);
-    let kind = tfl::computing(Computes::Reduce(function));
-    let kind = kind.ok_or_else(|| blocked!("LiteRT has no reduction by this function"))?;
-    replace(cx.binary(function, cx.reduce(kind, input, &op.dimensions, false)?, init)?)
+    let (function, input, init) = (region::function(cx, op.id)?, op.operands[0], op.operands[1]);
+    let kind = tfl::computing(Computes::Reduce(function)).ok_or(NoMatch)?;
+    let is_logical = matches!(function, BinaryFn::And | BinaryFn::Or);
+    guard!(is_logical == (cx.ty(input).dtype() == Some(DType::Bool)));
+    guard!(!pick(&cx.sizes(input)?, &op.dimensions).contains(&0));
+    replace(with_init(cx, function, cx.reduce(kind, input, &op.dimensions, false)?, init)?)
 }
 
-/// A `reduce_window` along at most two axes → `max_pool_2d` or `average_pool_2d`.
-fn legalize_pooling(cx: &Cx<'_>, op: Match<hlo::ReduceWindow>) -> Rewrite {
-    let (function, input, init) = (function(cx, op.id)?, op.operands[0], op.operands[1]);
-    require!(cx.is_float(input), "LiteRT pools only floats");
-    let (window, shape) = (op.window()?, cx.shape(input)?);
-    require!(window.iter().all(|axis| axis.dilation == 1), "LiteRT's pools have no dilation");
-    let sliding: Dims = (0..shape.len()).filter(|&axis| window[axis] != WindowAxis::UNIT).collect();
-    require!(sliding.len() <= 2, "its window slides along more than two axes");
+/// A `reduce` that keeps the greatest value and its first index → `reduce_max` and `arg_max`, and
+/// likewise for the least.
+fn legalize_arg_extreme(cx: &Cx<'_>, op: Match<hlo::Reduce>) -> Rewrite {
+    let (&[input, indices, init, first], &[axis]) = (&op.operands[..], &op.dimensions[..]) else {
+        return Err(NoMatch);
+    };
+    let (old, dtype) = (&cx.body()[op.id], cx.dtype(input)?);
+    let ways = [
+        (Ordering::Greater, BinaryFn::Max, tfl::ArgMax::KIND),
+        (Ordering::Less, BinaryFn::Min, tfl::ArgMin::KIND),
+    ];
+    let (_, function, kind) =
+        ways.into_iter().find(|it| keeps(cx, old.regions[0], it.0)).ok_or(NoMatch)?;
+    guard!(known::is_iota(cx, indices, axis) && cx.sizes(input)?[axis] > 0);
+    // Otherwise the initial value could win.
+    guard!(known::is_neutral(cx, function, init) && cx.splat(first)? >= 0.0);
+    let axes = cx.dims(&[axis]);
+    let reduction =
+        tfl::computing(Computes::Reduce(region::on_truth_values(function, Some(dtype))));
+    let best = Op::new(reduction.ok_or(NoMatch)?, [input, axes], Attrs::default());
+    let best = cx.build(best.with_attr("keep_dims", false), cx.ty(op.result));
+    let (ty, wanted) = (cx.ty(old.results[1]), cx.dtype(indices)?);
+    let ty = if wanted == DType::I64 { ty } else { ty.with_element(DType::I32) };
+    let index = cx.build(Op::new(kind, [input, axes], Attrs::default()), ty);
+    Ok(Replacement([best, cx.cast(index, wanted)][..].into()))
+}
 
-    // The first of the other axes is the batch, and the rest together are the channels.
-    let others = shape::other_axes(shape.len(), &sliding);
-    let (batch, channels) = others.split_at(others.len().min(1));
-    let order = concat(&[batch, &sliding, channels]);
-    let size = |axes: &[usize]| count(&pick(&shape, axes));
-    let (rows, columns) = sliding.split_at(sliding.len().saturating_sub(1));
-    let image =
-        cx.reshape(cx.transpose(input, &order)?, &[batch, rows, columns, channels].map(size))?;
-    let window =
-        [rows, columns].map(|axis| axis.first().map_or(WindowAxis::UNIT, |&axis| window[axis]));
+/// What a reducer of values and indices can tell of a scalar: its kind, and its rank in that kind.
+#[derive(Clone, Copy, PartialEq)]
+enum Scalar {
+    Value(u8),
+    Index(u8),
+    Truth(u8),
+}
 
-    let pooled = match function {
-        BinaryFn::Max => max_pool(cx, image, window, init)?,
-        BinaryFn::Min => {
-            let negated = |value| cx.unary(UnaryFn::Neg, value);
-            negated(max_pool(cx, negated(image)?, window, negated(init)?)?)?
+/// Whether `region(a, i, b, j)` gives the value that is `winning`, and its least index. A region
+/// that only compares and picks does so always if it does for each order of its arguments.
+fn keeps(cx: &Cx<'_>, region: BlockId, winning: Ordering) -> bool {
+    let pairs = [[0, 1], [1, 0], [0, 0], [1, 1]];
+    pairs.iter().flat_map(|&values| pairs.map(|indices| (values, indices))).all(
+        |([a, b], [i, j])| {
+            let (value, index) = match a.cmp(&b) {
+                Ordering::Equal => (a, i.min(j)),
+                order if order == winning => (a, i),
+                _ => (b, j),
+            };
+            let arguments =
+                [Scalar::Value(a), Scalar::Index(i), Scalar::Value(b), Scalar::Index(j)];
+            interpret(cx, region, arguments)
+                == Some(vec![Scalar::Value(value), Scalar::Index(index)])
+        },
+    )
+}
+
+fn interpret(cx: &Cx<'_>, region: BlockId, arguments: [Scalar; 4]) -> Option<Vec<Scalar>> {
+    use Scalar::*;
+    let body = cx.body();
+    let mut known: FxHashMap<_, _> =
+        body.arguments(region).iter().copied().zip(arguments).collect();
+    for op in body.ops(region).map(|id| &body[id]) {
+        let operands: Vec<Scalar> =
+            op.operands.iter().map(|it| known.get(it).copied()).collect::<Option<_>>()?;
+        if op.kind.is(Traits::TERMINATOR) {
+            return Some(operands);
         }
-        BinaryFn::Add => sum_pool(cx, image, window, init)?,
-        _ => return Err(blocked!("LiteRT has no pool for this function")),
-    };
-    let ordered = cx.reshape(pooled, &pick(&cx.shape(op.result)?, &order))?;
-    replace(cx.transpose(ordered, &shape::invert(&order))?)
+        let result = match operands[..] {
+            [Truth(holds), yes, no] if op.kind == hlo::Select::KIND => {
+                [no, yes][usize::from(holds)]
+            }
+            [Truth(holds)] if op.kind == hlo::Not::KIND => Truth(1 - holds),
+            [x @ Value(a), y @ Value(b)]
+            | [x @ Index(a), y @ Index(b)]
+            | [x @ Truth(a), y @ Truth(b)] => {
+                if let Some(compare) = op.view::<hlo::Compare>() {
+                    Truth(holds(compare.comparison_direction, a.cmp(&b)).into())
+                } else {
+                    let is_logical = body[op.results[0]].dtype() == Some(DType::Bool);
+                    match op.view::<Binary>()?.function {
+                        BinaryFn::Max => [x, y][usize::from(a < b)],
+                        BinaryFn::Min => [x, y][usize::from(a > b)],
+                        BinaryFn::Or if is_logical => [x, y][usize::from(a < b)],
+                        BinaryFn::And if is_logical => [x, y][usize::from(a > b)],
+                        _ => return None,
+                    }
+                }
+            }
+            _ => return None,
+        };
+        known.insert(op.results[0], result);
+    }
+    None
 }
 
-fn max_pool(cx: &Cx<'_>, image: Value, window: [WindowAxis; 2], init: Value) -> Attempt<Value> {
-    let windowed = window::apply(cx, image, window, Some(init), true)?;
-    cx.binary(BinaryFn::Max, pool(cx, tfl::MaxPool2d::KIND, windowed, window)?, init)
+fn holds(comparison: Comparison, order: Ordering) -> bool {
+    match comparison {
+        Comparison::Eq => order.is_eq(),
+        Comparison::Ne => order.is_ne(),
+        Comparison::Lt => order.is_lt(),
+        Comparison::Le => order.is_le(),
+        Comparison::Gt => order.is_gt(),
+        Comparison::Ge => order.is_ge(),
+    }
 }
 
-/// LiteRT's average leaves its own padding out of the count, so here all padding is explicit.
-fn sum_pool(cx: &Cx<'_>, image: Value, window: [WindowAxis; 2], init: Value) -> Attempt<Value> {
-    let windowed = window::apply(cx, image, window, Some(init), false)?;
-    let taps = cx.scalar(image, (window[0].size * window[1].size) as f64)?;
-    let sum =
-        cx.binary(BinaryFn::Mul, pool(cx, tfl::AveragePool2d::KIND, windowed, window)?, taps)?;
-    cx.binary(BinaryFn::Add, sum, init)
-}
-
-/// Both pools have the same attributes.
-fn pool(
-    cx: &Cx<'_>,
-    kind: reknit_ir::OpKind,
-    windowed: Windowed,
-    [rows, columns]: [WindowAxis; 2],
-) -> Attempt<Value> {
-    let Windowed { input, padding, positions: [height, width] } = windowed;
-    let pool = tfl::MaxPool2d {
-        input,
-        padding,
-        filter_height: rows.size as i32,
-        filter_width: columns.size as i32,
-        stride_h: rows.stride as i32,
-        stride_w: columns.stride as i32,
-        fused_activation_function: Activation::None,
-    };
-    let shape = cx.shape(input)?;
-    let ty = cx.ty(input).with_shape(&[shape[0], height, width, shape[3]]);
-    Ok(cx.build(Op { kind, ..reknit_ir::IntoOp::into_op(pool) }, ty))
+/// Any other `reduce` → its function on neighbouring elements, until one is left.
+fn reduce_by_halves(cx: &Cx<'_>, op: Match<hlo::Reduce>) -> Rewrite {
+    let (inputs, inits) = op.operands.split_at(op.operands.len() / 2);
+    let (sizes, region) = (cx.sizes(inputs[0])?, cx.body()[op.id].regions[0]);
+    let kept = shape::other_axes(sizes.len(), &op.dimensions);
+    let (shape, mut length) = (pick(&sizes, &kept), count(&pick(&sizes, &op.dimensions)));
+    require!(
+        length != DYNAMIC,
+        "LiteRT has no reduction by its function, and its length is dynamic"
+    );
+    if length == 0 {
+        return Ok(Replacement(each(inits, |init| cx.broadcast_to(init, &cx.shape(op.result)?))?));
+    }
+    let order = concat(&[&shape::other_axes(sizes.len(), &kept), &kept]);
+    let mut rows = each(inputs, |it| {
+        dynamic::reshape(cx, cx.transpose(it, &order)?, &[length, count(&shape)])
+    })?;
+    let part = |rows: &[Value], cut| each(rows, |it| movement::cut_along(cx, it, 0, cut));
+    // An odd row waits, and joins those before it at the end.
+    let mut leftovers = Vec::new();
+    while length > 1 {
+        if length % 2 == 1 {
+            leftovers.push(part(&rows, Cut { start: length - 1, ..Cut::whole(1) })?);
+        }
+        length /= 2;
+        let [even, odd] = [0, 1].map(|start| part(&rows, Cut { start, size: length, stride: 2 }));
+        rows = region::combine(cx, region, &even?, &odd?)?;
+    }
+    for leftover in leftovers.iter().rev() {
+        rows = region::combine(cx, region, &rows, leftover)?;
+    }
+    let totals = region::start_with(cx, region, inits, &rows)?;
+    Ok(Replacement(each(&totals, |it| dynamic::reshape(cx, it, &shape))?))
 }

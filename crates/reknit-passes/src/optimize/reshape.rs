@@ -46,7 +46,7 @@ fn sink_reshape(cx: &Cx<'_>, op: Match<Elementwise>) -> Rewrite {
         let shape = cx.shape(operand)?;
         let is_tail = outer.ends_with(&shape) && inner.ends_with(&shape);
         if is_tail
-            && (shape.is_empty() || cx.constant(operand).is_ok())
+            && (shape.is_empty() && !outer.is_empty() || cx.constant(operand).is_ok())
             && op.kind.is(Traits::BROADCASTS)
         {
             return Ok(operand);

@@ -256,5 +256,5 @@ fn verify_reports_each_pass() {
         .run("verify model.mlir --inputs inputs.npz --message-format json");
     let [event] = &run.events()[..] else { panic!("one message is due") };
     assert_eq!((run.status, &event["ok"]), (0, &true.into()));
-    assert!(event["passes"].as_array().unwrap().iter().any(|it| it["pass"] == "tfl-legalize-hlo"));
+    assert!(event["passes"].as_array().unwrap().iter().any(|it| it["pass"] == "convert-hlo"));
 }

@@ -182,7 +182,7 @@ fn shows_a_function_after_a_pass() {
         .as_array()
         .unwrap()
         .iter()
-        .find(|it| it["title"].as_str().unwrap().contains("tfl-legalize-hlo"));
+        .find(|it| it["title"].as_str().unwrap().contains("convert-hlo"));
     let text = client.request("workspace/executeCommand", stage.unwrap().clone())["result"].take();
     let text = text.as_str().unwrap();
     assert!(text.contains("tfl.maximum") && !text.contains("stablehlo"), "{text}");

@@ -79,6 +79,20 @@ impl ReduceWindow {
     }
 }
 
+impl SelectAndScatter {
+    pub fn window(&self, rank: usize) -> Result<Vec<WindowAxis>> {
+        let sizes = self.window_dimensions.clone().unwrap_or(Dims::from_elem(1, rank));
+        window(&sizes, [&self.window_strides, &None, &None], &self.padding)
+    }
+}
+
+impl Compare {
+    /// Whether it also orders NaNs and signed zeros.
+    pub fn is_total(&self) -> bool {
+        self.compare_type.as_ref().and_then(enum_case) == Some("TOTALORDER")
+    }
+}
+
 impl Pad {
     pub fn edges(&self) -> Vec<Edge> {
         let sides = self.edge_padding_low.iter().zip(&self.edge_padding_high);
@@ -381,4 +395,15 @@ pub(super) fn barrier(op: &Checked<'_>) -> Result<()> {
     let (operands, results) = (op.body.types(&op.op.operands), op.body.types(&op.op.results));
     ensure!(operands == results, "the results must have the types of the operands");
     Ok(())
+}
+
+pub(super) fn select_and_scatter(op: &Checked<'_>) -> Result<()> {
+    let view: SelectAndScatter = op.view()?;
+    op.same_elements(op.all_values())?;
+    op.infers([view.operand, view.source, view.init_value], |[operand, source, init]| {
+        ensure!(init.is_empty(), "the initial value must be a scalar");
+        let wanted = positions(&view.window(operand.len())?, operand)?;
+        ensure!(*wanted == *source, "the source must have the shape {wanted:?}");
+        Ok(Dims::from(operand))
+    })
 }

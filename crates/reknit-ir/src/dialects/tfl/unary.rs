@@ -73,7 +73,8 @@ ops! {
         .typed("T -> T; f32 f16 qi8 qui8 qi16 quint8").demands(&[Keeps(0)]);
     /// Converts to another element type.
     Cast = "tfl.cast"(input) .is(Traits::RETYPES).is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(53, 0).takes(&[
-        (WIDE.and(BOOL).and(Types::U8).and(I16), 1), (U32, 2), (Types::I8, 3), (Types::F16, 5)
+        (WIDE.and(BOOL).and(Types::U8).and(I16), 1), (U32, 2), (Types::I8, 3), (Types::U16, 4),
+        (Types::F16.and(F64), 5), (Types::BF16, 7)
     ])
         .typed("T -> T; f16 bf16 f8E4M3FN f8E5M2 f32 f64 i1 i2 i4 ui4 i16 ui16 i32 ui32 i64 quint8 ui8 i8 complex32");
     /// Quantizes floats, or quantizes again with other parameters.
