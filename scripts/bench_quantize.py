@@ -3,7 +3,8 @@
 usage: bench_quantize.py REKNIT FOLDER...
 
 Each folder has a float `reference.tflite` and a `calibration.npz`. Both tools start from that file
-and end by writing one. reknit's time includes its process; the peer's leaves out its imports.
+and end by writing one. reknit's time is that of its process. The peer's is given without its
+start, and with it.
 """
 
 import json
@@ -23,9 +24,10 @@ from ai_edge_quantizer import quantizer, recipe
 ROUNDS = 3
 
 
-def seconds(work: Callable[[int], object]) -> float:
+def seconds(work: Callable[[int], object], before: Callable[[], None] = lambda: None) -> float:
     times = []
     for turn in range(ROUNDS):
+        before()
         start = time.perf_counter()
         work(turn)
         times.append(time.perf_counter() - start)
@@ -48,30 +50,30 @@ def peer(model: Path, samples: Path | None, output: Path) -> None:
 
 
 def recipe_edit(command: list[str | Path], scratch: Path) -> float:
-    """From a saved recipe to the message that the new model is written, with its error."""
+    """From a saved recipe to the message that the new model is written."""
     explained = subprocess.check_output(
         [command[0], "explain", command[2], *command[5:], "--message-format=json"]
     )
-    errors = json.loads(explained.splitlines()[-1])["layer_errors"]
+    events = map(json.loads, explained.splitlines())
+    errors = next(it for it in events if it["event"] == "explained")["layer_errors"]
     layers = [it["layer"] for it in errors if it["op"] in ("tfl.conv_2d", "tfl.fully_connected")]
     path = scratch / "recipe.toml"
     path.write_text("")
     watch = [command[0], "watch", *command[2:], "--recipe", path, "--message-format=json"]
     with subprocess.Popen(watch, stdout=subprocess.PIPE) as process:
 
-        def wait() -> None:
+        def wait_for(event: str) -> None:
             assert process.stdout
             events = map(json.loads, process.stdout)
-            assert next(it for it in events if it["event"] == "built")["ok"]
+            assert next(it for it in events if it["event"] == event).get("ok", True)
 
         def edit(turn: int) -> None:
             layer = layers[turn * len(layers) // ROUNDS]
             path.write_text(f"[[layers]]\nname = {json.dumps(layer)}\nprecision = 'float16'\n")
-            wait()
+            wait_for("built")
 
         try:
-            wait()
-            return seconds(edit)
+            return seconds(edit, before=lambda: wait_for("measured"))
         finally:
             process.kill()
 
@@ -92,8 +94,10 @@ def measure(reknit: str, folder: Path, scratch: Path) -> None:
         ("int8", ours(static), peer_static),
         ("recipe edit", recipe_edit(static, scratch), peer_static),
     ]
-    for name, own, theirs in rows:
-        print(f"{folder.name} {name}: {own:.3f} s, peer {theirs:.3f} s, {theirs / own:.1f}x")
+    start = ours([sys.executable, "-c", "from ai_edge_quantizer import quantizer, recipe"])
+    for name, own, warm in rows:
+        ratios = (f"{it:.3f} s, {it / own:.1f}x" for it in (warm, start + warm))
+        print(f"{folder.name} {name}: {own:.3f} s; peer {'; with its start '.join(ratios)}")
 
 
 def main() -> None:

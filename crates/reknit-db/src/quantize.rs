@@ -36,6 +36,8 @@ pub struct Quantization {
     pub max_error: Option<f64>,
     /// The type of the inputs and outputs, if the model is to be all integers.
     pub io: Option<DType>,
+    /// Whether a build leaves its error, unless that is known already, to [`Compiler::measure`].
+    pub defers_error: bool,
 }
 
 #[derive(Debug)]
@@ -56,7 +58,7 @@ pub struct Quantized {
     pub ranges_computed: usize,
     /// It gives this same model without a search.
     pub recipe: Recipe,
-    pub(crate) warnings: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// The directions for each entry.
@@ -238,7 +240,7 @@ impl Compiler {
             recipe = search::within(budget, recipe, &subjects, &meter, settings)?;
         }
 
-        let mut directed = Vec::new();
+        let (mut directed, mut errors) = (Vec::new(), Vec::new());
         for subject in &subjects {
             let precisions = subject.precisions(&recipe);
             let directions = subject.direct(&precisions, settings);
@@ -256,16 +258,25 @@ impl Compiler {
             if let Some(calibration) =
                 subject.calibration.as_ref().filter(|_| directions.fault.is_none())
             {
-                let error = meter.output_error(&trial, calibration, f64::INFINITY)?;
-                report.error = Some(error.max(report.error.unwrap_or(0.0)));
+                errors.push(match settings.defers_error {
+                    true => meter.known_error(&trial, calibration),
+                    false => Some(meter.output_error(&trial, calibration, f64::INFINITY)?),
+                });
             }
             directed.push((subject.entry.function.symbol.clone(), directions));
         }
+        report.error = errors.into_iter().reduce(|a, b| Some(a?.max(b?))).flatten();
         report.warnings.extend(warning(&report, settings).map(|message| Diagnostic {
             severity: Severity::Warning,
             ..Diagnostic::error(message)
         }));
         Ok((Directed::new(directed), Quantized { recipe, ..report }))
+    }
+
+    /// What the last build would have told, had it not deferred its error.
+    pub fn measure(&mut self, observer: &dyn Observer) -> Result<Quantized, Vec<Diagnostic>> {
+        self.settings.quantization.defers_error = false;
+        Ok(self.run_passes(observer).map_err(Stop::into_diagnostics)?.quantized.unwrap_or_default())
     }
 
     /// For each op of each float entry, the error that its quantization adds by itself.

@@ -77,16 +77,19 @@ pub fn percent(share: f64) -> String {
 }
 
 /// `quantized 20 ops as int8, 3 as float16; the error on 8 samples is 2.9% of the output's range`.
-pub fn quantized(Quantized { ops, error, samples, .. }: &Quantized) -> String {
-    let ops = ops.iter().enumerate().map(|(at, (precision, &count))| {
+pub fn quantized(quantized: &Quantized) -> String {
+    let ops = quantized.ops.iter().enumerate().map(|(at, (precision, &count))| {
         let count = if at == 0 { counted(count, "op", "ops") } else { count.to_string() };
         format!("{count} as {}", precision.name())
     });
     let ops = Some(ops.collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty());
-    let samples = counted(*samples, "sample", "samples");
-    let error = error
-        .map(|it| format!("; the error on {samples} is {} of the output's range", percent(it)));
+    let error = output_error(quantized).map(|it| format!("; {it}"));
     format!("quantized {}{}", ops.unwrap_or("nothing".to_owned()), error.unwrap_or_default())
+}
+
+pub fn output_error(Quantized { error, samples, .. }: &Quantized) -> Option<String> {
+    let samples = counted(*samples, "sample", "samples");
+    error.map(|it| format!("the error on {samples} is {} of the output's range", percent(it)))
 }
 
 /// `, off by 2.1% through quantization`, if that was measured.

@@ -21,6 +21,8 @@ pub(crate) struct Model {
     pub(crate) path: Option<PathBuf>,
     /// Those of the command line.
     choices: Choices,
+    /// Whether the output is to be written before the error of its quantization is measured.
+    pub(crate) defers_error: bool,
     pub(crate) compiler: Compiler,
     pub(crate) reporter: Reporter,
 }
@@ -32,6 +34,7 @@ impl Model {
         Model {
             path,
             choices,
+            defers_error: false,
             compiler: Compiler::default(),
             reporter: Reporter { input: name, format },
         }
@@ -72,6 +75,7 @@ impl Model {
 
     fn load(&mut self, progress: &Progress<'_>) -> Result<(), Vec<Diagnostic>> {
         self.compiler.settings = self.config()?.into_settings()?;
+        self.compiler.settings.quantization.defers_error = self.defers_error;
         let outcome = match &self.path {
             None => self.compiler.load(progress.tracking("reading", 0, io::stdin().lock())),
             Some(path) => File::open(path).and_then(|file| {

@@ -10,8 +10,8 @@ use reknit_db::{Observer, Phase};
 
 /// A build that is done sooner shows no bar.
 const PATIENCE: Duration = Duration::from_millis(300);
-/// A write is cut into pieces of this size, so that it too can be followed and called off.
-const MAX_WRITE: usize = 8 << 20;
+/// A long read or write is cut into pieces of this size, so that it can be followed and called off.
+const PIECE: usize = 8 << 20;
 
 pub(crate) struct Progress<'a> {
     bar: Option<ProgressBar>,
@@ -46,7 +46,7 @@ impl<'a> Progress<'a> {
         stream: S,
     ) -> Tracked<'_, S> {
         self.begin(activity, bytes);
-        Tracked { progress: self, stream }
+        Tracked { progress: self, stream, bytes }
     }
 }
 
@@ -83,6 +83,7 @@ impl Drop for Progress<'_> {
 pub(crate) struct Tracked<'a, S> {
     progress: &'a Progress<'a>,
     stream: S,
+    bytes: u64,
 }
 
 impl<S> Tracked<'_, S> {
@@ -101,11 +102,21 @@ impl<S: Read> Read for Tracked<'_, S> {
         let bytes = self.stream.read(buffer)?;
         self.counted(bytes)
     }
+
+    /// A buffer that grew by doubling would touch twice the memory.
+    fn read_to_end(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        let start = buffer.len();
+        buffer.try_reserve(self.bytes as usize)?;
+        while let bytes @ 1.. = self.stream.by_ref().take(PIECE as u64).read_to_end(buffer)? {
+            self.counted(bytes)?;
+        }
+        Ok(buffer.len() - start)
+    }
 }
 
 impl<S: Write> Write for Tracked<'_, S> {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
-        let bytes = self.stream.write(&buffer[..buffer.len().min(MAX_WRITE)])?;
+        let bytes = self.stream.write(&buffer[..buffer.len().min(PIECE)])?;
         self.counted(bytes)
     }
 

@@ -9,7 +9,8 @@ use std::{
     time::Duration,
 };
 
-use reknit_db::{Build, Diagnostic};
+use reknit_db::{Build, Diagnostic, Quantized};
+use reknit_ide::wording;
 
 use crate::{
     cli::MessageFormat,
@@ -38,6 +39,17 @@ impl Reporter {
             MessageFormat::Human => human::built(&self.input, output, build, time, is_watching),
             MessageFormat::Json => self.render(&build.diagnostics) + &json::built(build, time),
         })
+    }
+
+    /// Reports the error of a build that did not wait for it.
+    pub(crate) fn measured(&self, quantized: &Quantized) {
+        _ = self.send(&match self.format {
+            MessageFormat::Human => {
+                let line = wording::output_error(quantized).map(|it| format!("  {it}\n"));
+                line.unwrap_or_default() + &self.render(&quantized.warnings)
+            }
+            MessageFormat::Json => self.render(&quantized.warnings) + &json::measured(quantized),
+        });
     }
 
     /// Reports what belongs to no build.

@@ -187,7 +187,7 @@ impl<'a> Meter<'a> {
         limit: f64,
     ) -> Result<f64, Stop> {
         let (known, body) = (&self.compiler.measurements, &trial.0.body);
-        let key = Digest::of(&(self.digests(body, &float.samples).1, float.digest));
+        let key = self.error_key(trial, float);
         let cut_key = Digest::of(&(key, limit.to_bits()));
         if let Some(error) = known.get(key).or_else(|| known.get(cut_key)) {
             return Ok(*error);
@@ -210,6 +210,14 @@ impl<'a> Meter<'a> {
             if is_past.into_inner() { cut_key } else { key },
             errors.into_iter().fold(0.0, f64::max),
         ))
+    }
+
+    pub(super) fn known_error(&self, trial: &Trial, float: &Calibration) -> Option<f64> {
+        self.compiler.measurements.get(self.error_key(trial, float)).as_deref().copied()
+    }
+
+    fn error_key(&self, trial: &Trial, float: &Calibration) -> Digest {
+        Digest::of(&(self.digests(&trial.0.body, &float.samples).1, float.digest))
     }
 
     /// For each op of `float` that was replaced, how far its new form is off when it is given exact

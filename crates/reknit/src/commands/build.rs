@@ -35,7 +35,8 @@ impl Job {
     /// Fills in the defaults, or exits as for any other wrong command line.
     pub(crate) fn new(args: BuildArgs, is_watching: bool) -> Job {
         let command = if is_watching { "watch" } else { "build" };
-        let model = args.options.model(&args.input, command);
+        let mut model = args.options.model(&args.input, command);
+        model.defers_error = is_watching;
         let output = match (&model.path, args.output) {
             (None, _) if is_watching => Err("standard input cannot be watched"),
             (None, None) => Err("`-o <OUT>` is required when the model comes from standard input"),
@@ -92,7 +93,16 @@ impl Job {
         if sent.is_err() && self.is_watching {
             std::process::exit(1);
         }
+        if build.quantized.is_some_and(|it| it.samples > 0 && it.error.is_none()) {
+            self.measure(is_outdated);
+        }
         Ok(build.output.is_some())
+    }
+
+    fn measure(&mut self, is_outdated: &(dyn Fn() -> bool + Sync)) {
+        let Model { compiler, reporter, .. } = &mut self.model;
+        let outcome = compiler.measure(&Progress::new(reporter.shows_progress(), is_outdated));
+        reporter.or_report(outcome).into_iter().for_each(|quantized| reporter.measured(&quantized));
     }
 
     fn format(&self) -> Format {

@@ -70,6 +70,10 @@ pub(crate) fn quantized(
     json!({"ops": ops, "error": error, "samples": samples, "ranges_computed": ranges_computed})
 }
 
+pub(super) fn measured(report: &Quantized) -> String {
+    format!("{}\n", json!({"event": "measured", "error": report.error, "samples": report.samples}))
+}
+
 pub(crate) fn layer_error(LayerError { layer, kind, error, place }: &LayerError) -> Value {
     let line = place.place.as_ref().map(|it| it.position.line);
     json!({"layer": layer, "op": kind, "error": error, "line": line, "origin": origin(&place.origin)})

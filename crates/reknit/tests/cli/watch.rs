@@ -128,11 +128,18 @@ fn the_recipe_and_the_samples_are_watched_too() {
     project.write("in/r.toml", "default = 'float16'");
     project.write_samples("in/s.npz", "input_0", &[1, 1, 2], &[0.5, 1.0]);
     let watch = Watch::spawn(project, "model.mlir");
-    assert_eq!(watch.next()["quantization"]["ops"]["float16"], 2);
+    let built = || {
+        let built = watch.next()["quantization"].take();
+        let measured =
+            std::iter::repeat_with(|| watch.next()).find(|it| it["event"] != "diagnostic");
+        assert!(built["error"].is_null() && measured.unwrap()["error"].as_f64() > Some(0.0));
+        built
+    };
+    assert_eq!(built()["ops"]["float16"], 2);
     watch.save_by_rename("in/r.toml", "default = 'dynamic'");
-    assert_eq!(watch.next()["quantization"]["ops"]["dynamic"], 2);
+    assert_eq!(built()["ops"]["dynamic"], 2);
     watch.project.write_samples("in/s.npz", "input_0", &[2, 1, 2], &[0.5, 1.0, 0.0, -1.0]);
-    assert_eq!(watch.next()["quantization"]["samples"], 2);
+    assert_eq!(built()["samples"], 2);
 }
 
 #[test]
