@@ -47,8 +47,12 @@ pub static BUILD: &[&Pass] = &[
 ];
 
 /// What follows those under `--quantize`.
-pub static POST_TRAINING: &[&Pass] =
-    &[&post_training::QUANTIZE, &post_training::QUANTIZE_BOUNDARY, &general::CSE];
+pub static POST_TRAINING: &[&Pass] = &[
+    &post_training::QUANTIZE,
+    &post_training::QUANTIZE_BOUNDARY,
+    &general::CSE,
+    &legalize::COPY_REGION_RESULTS,
+];
 
 /// The first passes of `build`, which only read what the exporter meant. A model is evaluated
 /// after them.

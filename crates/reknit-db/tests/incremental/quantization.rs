@@ -29,6 +29,10 @@ fn settings(recipe: &str) -> Quantization {
     }
 }
 
+fn quantizing_passes() -> Vec<&'static str> {
+    reknit_passes::POST_TRAINING.iter().map(|pass| pass.name).collect()
+}
+
 /// The ranges and the constants that were computed, and the passes that ran.
 fn rebuild(
     compiler: &mut Compiler,
@@ -58,10 +62,7 @@ fn a_recipe_calibrates_nothing_and_quantizes_only_its_layer() {
     assert_eq!(rebuild(&mut compiler, [1.0, 2.0, 3.0], ""), (0, 0, Vec::new()));
     // Its new filter is computed, and the float one that it is made from.
     let halved = "[[layers]]\nname = 'layer1'\nprecision = 'float16'";
-    assert_eq!(
-        rebuild(&mut compiler, [1.0, 2.0, 3.0], halved),
-        (0, 2, vec!["quantize", "quantize-io", "cse"])
-    );
+    assert_eq!(rebuild(&mut compiler, [1.0, 2.0, 3.0], halved), (0, 2, quantizing_passes()));
 }
 
 #[test]
@@ -70,5 +71,5 @@ fn a_weight_changes_only_the_ranges_downstream() {
     rebuild(&mut compiler, [1.0, 2.0, 3.0], "");
     assert_eq!(rebuild(&mut compiler, [1.0, 2.0, 4.0], "").0, 1);
     let (ranges, _, passes) = rebuild(&mut compiler, [1.0, 5.0, 4.0], "");
-    assert_eq!((ranges, passes), (2, vec!["quantize", "quantize-io", "cse"]));
+    assert_eq!((ranges, passes), (2, quantizing_passes()));
 }
