@@ -1,8 +1,8 @@
 """Times reknit's output beside another converter's: `bench_inference.py REKNIT FOLDER...`.
 
-Each folder holds `model.mlir`, `inputs.npz` and the other converter's `reference.tflite`. Both files
-run in turns in LiteRT, on one thread and with XNNPACK. A ratio below 1 means that reknit's is faster.
-The exit status is 1 if a ratio of medians is above `--max-ratio`.
+Each folder holds `model.mlir`, `inputs.npz` and the other converter's `reference.tflite`. Both
+files run in turns in LiteRT, on one thread and with XNNPACK. A ratio below 1 means that reknit's
+is faster. The exit status is 1 if a ratio of medians is above `--max-ratio`.
 """
 
 import argparse
