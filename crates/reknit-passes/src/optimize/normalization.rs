@@ -113,7 +113,8 @@ fn centre_variance(cx: &Cx<'_>, sub: Match<tfl::Sub>) -> Rewrite {
     let is_centring = |&user: &reknit_ir::OpId| {
         cx.op::<tfl::Sub>(user).is_ok_and(|it| [it.lhs, it.rhs] == [x, mean.result])
     };
-    let squares = match cx.users(mean.result).iter().any(is_centring) {
+    let lacks_kernel = cx.rank(x)? > tfl::SquaredDifference::KIND.kernel.max_rank;
+    let squares = match lacks_kernel || cx.users(mean.result).iter().any(is_centring) {
         // The norm's own difference may come later, and is merged with this one by `cse`.
         true => cx.unary(UnaryFn::Square, cx.binary(BinaryFn::Sub, x, mean.result)?)?,
         false => cx.binary(BinaryFn::SquaredDifference, x, mean.result)?,
