@@ -155,8 +155,10 @@ impl Settings {
     }
 
     pub fn disable_rule(&mut self, name: &str) -> Result<(), String> {
-        // The target and the quantization may be chosen later.
-        let passes = [&self.passes, reknit_passes::TARGETS, reknit_passes::POST_TRAINING].concat();
+        // The target, the quantization and the model may be chosen later.
+        let mut passes =
+            [&self.passes, reknit_passes::TARGETS, reknit_passes::POST_TRAINING].concat();
+        passes.extend(reknit_passes::TENSORFLOW.iter().flat_map(|(group, _)| *group));
         self.disabled_rules.push(reknit_passes::rule_named(&passes, name)?);
         Ok(())
     }
@@ -223,6 +225,7 @@ impl Compiler {
 
     fn set(&mut self, Ingested { skeleton, payloads }: Ingested, flatbuffer: Option<Arc<Model>>) {
         self.db.forget_executed();
+        self.settings.suit(&skeleton);
         self.measurements.age();
         if self.settings.quantization.is_asked() {
             // Old directions are dropped only as revisions pass, and a new recipe alone makes none.

@@ -18,6 +18,7 @@ mod run;
 mod stages;
 mod store;
 mod target;
+mod tensorflow;
 mod trace;
 mod verify;
 

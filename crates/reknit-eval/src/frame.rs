@@ -1,6 +1,6 @@
 //! The values of one running function, and the walk over its blocks.
 
-use reknit_ir::{BlockId, Body, Op, OpId, OpKind, Traits, Value, tfl};
+use reknit_ir::{BlockId, Body, Op, OpId, OpKind, Traits, Value, tf, tfl};
 use reknit_tensor::{Error, Result, Tensor, ensure, shape};
 
 use crate::{Call, Env, State, regions};
@@ -55,7 +55,8 @@ impl<'a> Frame<'a> {
 
     fn step(&mut self, op: &Op, id: OpId) -> Result<()> {
         let unsealed = unsealed(op);
-        let (op, body) = (unsealed.as_ref().unwrap_or(op), self.body);
+        let twin = tf::checked_twin(self.body, op);
+        let (op, body) = (unsealed.as_ref().or(twin.as_ref()).unwrap_or(op), self.body);
         let mut call = self.call(op, id);
         call.trusts_sizes &= unsealed.is_none();
         let results = match regions::kernel(body, op) {
@@ -64,7 +65,10 @@ impl<'a> Frame<'a> {
         };
         let results = results.map_err(|error| match op.callee() {
             Some(_) => error,
-            None => Error(format!("`{}`: {error}", op.kind)),
+            None => Error(format!(
+                "`{}`: {error}",
+                if twin.is_some() { body[id].kind } else { op.kind }
+            )),
         })?;
         let mut results = results.into_iter();
         for (&result, tensor) in op.results.iter().zip(&mut results) {

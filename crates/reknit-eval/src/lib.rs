@@ -9,6 +9,7 @@ mod regions;
 mod stablehlo;
 #[cfg(test)]
 mod tests;
+mod tf;
 mod tfl;
 
 use std::sync::{Arc, LazyLock};
@@ -89,7 +90,7 @@ pub fn affine(ty: &Type, env: &dyn Env) -> Result<Option<Affine>> {
 /// Whether there is a kernel that may fold `op`, whose regions are in `body`.
 pub fn has_kernel(body: &Body, op: &Op) -> bool {
     let are_simple = op.regions.iter().all(|&it| reknit_ir::stablehlo::reducer(body, it).is_some());
-    are_simple && folding_kernel(op.kind).is_some()
+    are_simple && folding_kernel(op.kind.twin.unwrap_or(op.kind)).is_some()
 }
 
 type Kernel<Results = Tensor> = fn(&Call<'_>) -> Result<Results>;
@@ -111,7 +112,7 @@ type Table<Results> = LazyLock<FxHashMap<OpKind, Kernel<Results>>>;
 
 fn folding_kernel(kind: OpKind) -> Option<Kernel> {
     static BY_KIND: Table<Tensor> = LazyLock::new(|| {
-        let builtin = [tfl::KERNELS, tfl::arithmetic::KERNELS, tfl::layout::KERNELS];
+        let builtin = [tfl::KERNELS, tfl::arithmetic::KERNELS, tfl::layout::KERNELS, tf::KERNELS];
         stablehlo::ALL.iter().chain(&builtin).copied().flatten().copied().collect()
     });
     kind.computes.map(|_| by_function as Kernel).or_else(|| BY_KIND.get(&kind).copied())
@@ -120,14 +121,15 @@ fn folding_kernel(kind: OpKind) -> Option<Kernel> {
 /// The kernel of an op with one result. Those that do not fold may refuse some values, which a lazy
 /// fold would find out too late, or give something else than their type says.
 fn kernel(kind: OpKind) -> Option<Kernel> {
-    static BY_KIND: Table<Tensor> = LazyLock::new(|| tfl::UNFOLDED.concat().into_iter().collect());
+    static BY_KIND: Table<Tensor> =
+        LazyLock::new(|| [tfl::UNFOLDED, tf::UNFOLDED].concat().concat().into_iter().collect());
     folding_kernel(kind).or_else(|| BY_KIND.get(&kind).copied())
 }
 
 /// The kernel of an op with any number of results. After those, it gives its new states.
 fn kernel_of_several(kind: OpKind) -> Option<Kernel<Vec<Tensor>>> {
     static BY_KIND: Table<Vec<Tensor>> =
-        LazyLock::new(|| tfl::SEVERAL.concat().into_iter().collect());
+        LazyLock::new(|| [tfl::SEVERAL, &[tf::SEVERAL]].concat().concat().into_iter().collect());
     BY_KIND.get(&kind).copied()
 }
 

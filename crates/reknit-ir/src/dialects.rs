@@ -6,6 +6,7 @@ pub mod func;
 pub mod mhlo;
 pub mod own;
 pub mod stablehlo;
+pub mod tf;
 pub mod tfl;
 
 use crate::OpKind;
@@ -14,5 +15,5 @@ pub(crate) fn all() -> impl Iterator<Item = OpKind> {
     let tables =
         [func::TABLE, stablehlo::TABLE, chlo::TABLE, mhlo::TABLE, foreign::TABLE, own::TABLE]
             .into_iter();
-    tables.chain(tfl::TABLES.iter().copied()).flatten().copied()
+    tables.chain(tfl::TABLES.iter().chain(tf::TABLES).copied()).flatten().copied()
 }

@@ -3,7 +3,7 @@
 use reknit_tensor::{BinaryFn, UnaryFn};
 
 use crate::{
-    AttrCodec, Computes, IntoOp, Op, OpKind, OpView, Symbol, Traits, Value, func, stablehlo,
+    Attr, AttrCodec, Computes, IntoOp, Op, OpKind, OpView, Symbol, Traits, Value, func, stablehlo,
     tfl::{self, Activation},
 };
 
@@ -28,6 +28,12 @@ impl Op {
     /// The activation that the op applies to its result, which is none for most kinds.
     pub fn activation(&self) -> Activation {
         self.attrs.get(Activation::ATTR).and_then(Activation::decode).unwrap_or(Activation::None)
+    }
+
+    /// An attribute of the op's row, or else its default.
+    pub fn setting(&self, name: &str) -> Option<Attr> {
+        let info = self.kind.attrs.iter().find(|it| it.name == name)?;
+        self.attrs.get(name).cloned().or_else(info.default)
     }
 
     /// The function that computes this op's results, if it is a call or a composite.

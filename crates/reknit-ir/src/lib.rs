@@ -33,7 +33,7 @@ pub use crate::{
     constant::{Constant, Recipe, Slot, Source},
     copy::Copier,
     def_use::DefUse,
-    dialects::{chlo, foreign, func, mhlo, own, stablehlo, tfl},
+    dialects::{chlo, foreign, func, mhlo, own, stablehlo, tf, tfl},
     location::{Frame, LocationId, Locations},
     lower::{is_weight, lower, parse_type},
     module::{Function, Header, Module, OpSource, SlotData},

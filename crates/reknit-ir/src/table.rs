@@ -43,6 +43,10 @@ macro_rules! flags {
                 $name(self.0 | other.0)
             }
 
+            pub const fn without(self, other: $name) -> $name {
+                $name(self.0 & !other.0)
+            }
+
             pub const fn contains(self, other: $name) -> bool {
                 self.0 & other.0 == other.0
             }
@@ -219,6 +223,8 @@ pub struct OpInfo {
     pub traits: Traits,
     pub computes: Option<Computes>,
     pub builtin: Option<Builtin>,
+    /// The builtin op that does the same with the same operands: see [`crate::tf::twin`].
+    pub twin: Option<OpKind>,
     pub layout: Layout,
     pub kernel: Kernel,
     /// False for an op outside the tables, of which nothing else here is true.
@@ -248,6 +254,7 @@ impl OpInfo {
         traits: Traits::NONE,
         computes: None,
         builtin: None,
+        twin: None,
         layout: Layout {
             subgraphs: &[],
             typed_result: None,

@@ -13,6 +13,7 @@ mod refine;
 mod registry;
 mod stablehlo;
 mod target;
+mod tensorflow;
 mod uniform;
 
 use reknit_rewrite::Pass;
@@ -46,6 +47,9 @@ pub static BUILD: &[&Pass] = &[
     &legalize::COPY_REGION_RESULTS,
 ];
 
+/// The passes that join those for a model of TensorFlow: each group goes before a pass of `BUILD`.
+pub static TENSORFLOW: &[(&[&Pass], &Pass)] = &[(&[&tensorflow::CONVERT], &prepare::PREPARE)];
+
 /// What follows those under `--quantize`.
 pub static POST_TRAINING: &[&Pass] = &[
     &post_training::QUANTIZE,
@@ -59,11 +63,14 @@ pub static POST_TRAINING: &[&Pass] = &[
 pub static READING: &[&Pass] = &[&prepare::BUILD_COMPOSITES];
 
 /// The passes whose blocked rules tell why an op did not become a builtin one.
-pub static CONVERSIONS: &[&Pass] = &[&prepare::PREPARE, &legalize::CONVERT_HLO];
+pub static CONVERSIONS: &[&Pass] =
+    &[&tensorflow::CONVERT, &prepare::PREPARE, &legalize::CONVERT_HLO];
 
 /// What rules are written with.
 mod prelude {
-    pub(crate) use reknit_ir::{Op, Value, interfaces::*, stablehlo as hlo, tfl, tfl::Activation};
+    pub(crate) use reknit_ir::{
+        Op, Value, interfaces::*, stablehlo as hlo, tf, tfl, tfl::Activation,
+    };
     pub(crate) use reknit_rewrite::{
         Attempt, Cx, Match, Miss::NoMatch, Property, Rewrite, Rule, blocked, guard, replace,
         require, rules,

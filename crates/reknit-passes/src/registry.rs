@@ -4,7 +4,7 @@ use reknit_rewrite::{Options, Pass, RuleName, suggestion};
 
 use crate::{
     adapt, general, legalize, optimize, post_training, prepare, quantize, refine, stablehlo,
-    uniform,
+    tensorflow, uniform,
 };
 
 /// Every pass that `opt` can run.
@@ -34,6 +34,7 @@ pub static PASSES: &[&Pass] = &[
     &stablehlo::UNFOLD_SPLATS,
     &stablehlo::UNFUSE_BATCH_NORM,
     &stablehlo::UNFUSE_MHLO_BATCH_NORM,
+    &tensorflow::CONVERT,
     &uniform::COMPOSE_TYPES,
     &uniform::LEGALIZE_QUANTIZED,
     &legalize::CONVERT_HLO,

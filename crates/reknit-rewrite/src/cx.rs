@@ -4,7 +4,7 @@ use std::{cell::RefCell, ops::Range};
 
 use reknit_ir::{
     Attr, BlockId, Body, Constant, DefUse, IntoOp, Op, OpId, OpKind, OpView, Type, Value, Values,
-    are_compatible, func, stablehlo, tfl,
+    are_compatible, func, stablehlo, tf, tfl,
 };
 use reknit_tensor::Dims;
 
@@ -218,6 +218,8 @@ fn constant_op(folded: OpKind, value: Constant, ty: &Type) -> Op {
         tfl::QConst { qtype: ty.clone(), value }.into_op()
     } else if ["stablehlo", "chlo"].contains(&folded.dialect()) {
         stablehlo::Constant { value }.into_op()
+    } else if folded.dialect() == "tf" {
+        tf::Const { value }.into_op()
     } else if is_plain {
         func::Constant { value }.into_op()
     } else {

@@ -2,7 +2,7 @@
 
 use reknit_ir::{
     Body, Computes, Constant, Copier, IntoOp, Op, OpId, OpKind, Recipe, Source, Traits, Type,
-    Value, are_compatible, check_fit, func, interfaces::Affine, stablehlo, tfl,
+    Value, are_compatible, check_fit, func, interfaces::Affine, stablehlo, tf, tfl,
 };
 use reknit_tensor::{BinaryFn, DType, Dims, dims, shape};
 
@@ -109,18 +109,19 @@ fn is_left_alone(op: &Op, ty: &Type) -> bool {
 
 /// The type that a result with dynamic sizes has for these operands.
 fn static_type(op: &Op, ty: &Type, operands: &[Constant]) -> Option<Type> {
+    let kind = op.kind.twin.unwrap_or(op.kind);
     let shape = match operands {
         _ if op.kind.is(Traits::ELEMENTWISE) => {
             operands.iter().try_fold(Dims::new(), |all, one| shape::broadcast(&all, one.shape()))?
         }
-        [input, sizes] if op.kind == tfl::Reshape::KIND => {
+        [input, sizes] if kind == tfl::Reshape::KIND => {
             let shape = tfl::reshaped(&sizes.to_ints()?, Some(input.count())).ok()?;
             (shape::count(&shape) == input.count()).then_some(shape)?
         }
-        [input, axes] if op.kind == tfl::Transpose::KIND => {
+        [input, axes] if kind == tfl::Transpose::KIND => {
             shape::pick(input.shape(), &shape::axes(&axes.to_ints()?, input.shape().len())?)
         }
-        [start, limit, delta] if op.kind == tfl::Range::KIND => {
+        [start, limit, delta] if kind == tfl::Range::KIND => {
             // The kernel counts the steps in the type of the operands.
             let span = limit.literal()?.binary(BinaryFn::Sub, start.literal()?).ok()?;
             let steps = match span.dtype().is_float() {
@@ -137,6 +138,11 @@ fn static_type(op: &Op, ty: &Type, operands: &[Constant]) -> Option<Type> {
 /// Whether the kernel takes the one op of `body`. A lazy fold would find out too late.
 fn can_run(body: &Body) -> bool {
     let op = &body[body.ops(Body::ENTRY).next().unwrap_or(OpId::new(0))];
+    let twin = tf::checked_twin(body, op);
+    if op.kind.twin.is_some() && twin.is_none() {
+        return false;
+    }
+    let op = twin.as_ref().unwrap_or(op);
     let computed_in =
         |&value: &Value| body[value].quantization().map(|it| it.expressed).or(body[value].dtype());
     if op.view::<Affine>().is_some() || op.kind == tfl::BatchMatmul::KIND {
@@ -153,7 +159,7 @@ fn can_run(body: &Body) -> bool {
 }
 
 fn permutation(cx: &Cx<'_>, op: &Op) -> Option<Dims> {
-    let builtin = || cx.permutation(&op.view()?).ok();
+    let builtin = || cx.permutation(&tf::twin(op).as_ref().unwrap_or(op).view()?).ok();
     op.view::<stablehlo::Transpose>().map(|it| it.permutation).or_else(builtin)
 }
 

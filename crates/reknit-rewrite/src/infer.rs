@@ -4,7 +4,7 @@
 //! check it, and where it does not, the op's kernel is run on zeros.
 
 use reknit_ir::{
-    Body, Copier, IntoOp, Op, OpKind, Traits, Type, Value, func, inferred_shape, stablehlo, tfl,
+    Body, Copier, IntoOp, Op, OpKind, Traits, Type, Value, func, inferred_shape, stablehlo, tf, tfl,
 };
 use reknit_tensor::{DType, Dims, Tensor, shape};
 
@@ -30,6 +30,8 @@ pub fn result_shapes(body: &Body, op: &Op, known: Known<'_>) -> Option<Vec<Dims>
     let present = op.operands.iter().filter(|&&it| body[it] != Type::None);
     let operands: Vec<&[usize]> =
         present.map(|&it| body[it].static_shape()).collect::<Option<_>>()?;
+    let twin = tf::checked_twin(body, op);
+    let op = twin.as_ref().unwrap_or(op);
     let all = |shape: Dims| Some(vec![shape; op.results.len()]);
     match op.kind {
         kind if kind == stablehlo::OptimizationBarrier::KIND => {

@@ -74,7 +74,7 @@ impl Model {
     }
 
     fn load(&mut self, progress: &Progress<'_>) -> Result<(), Vec<Diagnostic>> {
-        self.compiler.settings = self.config()?.into_settings()?;
+        self.compiler.configure(self.config()?.into_settings()?);
         self.compiler.settings.quantization.defers_error = self.defers_error;
         let outcome = match &self.path {
             None => self.compiler.load(progress.tracking("reading", 0, io::stdin().lock())),

@@ -82,7 +82,6 @@ fn hints(body: &Body, op: &Op, printing: Printing) -> &'static [&'static str] {
         kind if kind == stablehlo::Constant::KIND && printing.spelling == Spelling::Mhlo => &[],
         kind if kind == stablehlo::Constant::KIND && holds_ints() => &["c"],
         kind if kind == stablehlo::Constant::KIND || kind == func::Constant::KIND => &["cst"],
-        kind if kind.name == "tf.Const" && op.results.len() == 1 => &["cst"],
         kind => kind.result_names,
     }
 }

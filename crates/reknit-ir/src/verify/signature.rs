@@ -7,25 +7,35 @@
 use reknit_tensor::{Result, ensure};
 
 use super::Checked;
-use crate::{Element, Type};
+use crate::{Element, OpKind, Type};
+
+impl OpKind {
+    /// The types of the `at`-th operand and of the `at`-th result.
+    fn type_lists(self, at: usize) -> Option<[&'static str; 2]> {
+        let signature = self.0.signature;
+        let (operands, results) = signature.split("; ").next()?.split_once("->")?;
+        Some([operands, results].map(|lists| {
+            let list = lists.split(',').take(at + 1).last().unwrap_or_default().trim();
+            let named = ["T", "U", "V"].iter().position(|&it| it == list);
+            named.and_then(|it| signature.split("; ").nth(it + 1)).unwrap_or(list)
+        }))
+    }
+
+    /// Whether upstream's runtime takes nothing but `i32` as this operand.
+    pub fn takes_only_i32(self, operand: usize) -> bool {
+        self.type_lists(operand).is_some_and(|[list, _]| split(list).1 == "i32")
+    }
+}
 
 pub(super) fn check(op: &Checked<'_>) -> Result<()> {
-    let mut parts = op.op.kind.signature.split("; ");
-    let Some((operands, results)) = parts.next().and_then(|it| it.split_once("->")) else {
-        return Ok(());
-    };
-    let named: Vec<&str> = parts.collect();
     let kind = op.op.kind;
     let first_variadic_result = if kind.results.is_some() { usize::MAX } else { 0 };
-    for (noun, lists, values, first_variadic) in [
-        ("operand", operands, &op.op.operands, kind.operands.len()),
-        ("result", results, &op.op.results, first_variadic_result),
+    for (noun, side, values, first_variadic) in [
+        ("operand", 0, &op.op.operands, kind.operands.len()),
+        ("result", 1, &op.op.results, first_variadic_result),
     ] {
-        let lists: Vec<&str> = lists.split(',').map(str::trim).collect();
         for (at, &value) in values.iter().enumerate() {
-            let list = lists[at.min(lists.len() - 1)];
-            let list =
-                ["T", "U", "V"].iter().position(|&it| it == list).map_or(list, |it| named[it]);
+            let Some(list) = kind.type_lists(at).map(|lists| lists[side]) else { return Ok(()) };
             let ty = &op.body[value];
             let variadic = if at >= first_variadic { "variadic of " } else { "" };
             ensure!(

@@ -27,6 +27,8 @@ pub(crate) const RULES: &[Rule] = rules![
     squeeze_wide_transpose,
 ];
 
+pub(crate) const SHAPES: &[Rule] = rules![fold_shape, fold_rank];
+
 /// `pseudo_const` → `arith.constant`, wherever that can have the type.
 pub(crate) fn respell_constant(cx: &Cx<'_>, op: Match<tfl::Const>) -> Rewrite {
     let (constant, ty) = (cx.constant(op.result)?, cx.ty(op.result));

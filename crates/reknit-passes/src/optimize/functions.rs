@@ -109,10 +109,8 @@ fn gelu_of_gate(cx: &Cx<'_>, gate: Value, x: Value) -> Attempt<UnaryFn> {
 /// leave TensorFlow's op in the graph, or a polynomial in its place.
 fn curve(cx: &Cx<'_>, value: Value) -> Attempt<Unary> {
     let op = cx.def::<Op>(value)?;
-    match (op.kind.name, &op.operands[..]) {
-        ("tf.Erf", &[input]) => Ok(Unary { function: UnaryFn::Erf, input }),
-        ("tf.Erfc", &[input]) => Ok(Unary { function: UnaryFn::Erfc, input }),
-        (_, &[_, _, _]) => Ok(Unary { function: UnaryFn::Erfc, input: erfc::argument(cx, value)? }),
+    match op.operands[..] {
+        [_, _, _] => Ok(Unary { function: UnaryFn::Erfc, input: erfc::argument(cx, value)? }),
         _ => op.view.view().ok_or(NoMatch),
     }
 }

@@ -1,6 +1,6 @@
 //! Batch normalization in the ops that upstream leaves for its later passes.
 
-use reknit_ir::{Attr, Attrs, OpKind, foreign};
+use reknit_ir::{Attr, Attrs, OpKind};
 use reknit_rewrite::Replacement;
 use reknit_tensor::Tensor;
 
@@ -20,12 +20,11 @@ fn expand_batch_norm_training(cx: &Cx<'_>, op: Match<hlo::BatchNormTraining>) ->
     let tiny = epsilon(cx, operand, op.epsilon)?;
     let others = shape::other_axes(cx.rank(operand)?, &[feature_index]);
     let others = cx.constant(cx.dims(&others))?;
-    let axes = cx.build(foreign::TfConstant { value: Attr::Elements(others.clone()) }, others.ty());
-    let average = |input| cx.build(foreign::TfMean { input, axes, keep_dims: false }, cx.ty(scale));
+    let axes = cx.build(tf::Const { value: Attr::Elements(others.clone()) }, others.ty());
+    let average = |input| cx.build(tf::Mean { input, axes, keep_dims: false }, cx.ty(scale));
     let mean = average(operand);
     let y = build::dynamic_broadcast(cx, mean, &[feature_index], operand)?;
-    let variance =
-        average(cx.build(foreign::TfSquaredDifference { x: operand, y }, cx.ty(operand)));
+    let variance = average(cx.build(tf::SquaredDifference { x: operand, y }, cx.ty(operand)));
     let epsilon = op.epsilon;
     let norm =
         hlo::BatchNormInference { operand, scale, offset, mean, variance, epsilon, feature_index };

@@ -268,7 +268,7 @@ fn configure(model: &mut Model, path: &Path, configure: super::Configure) {
         config.iter().flat_map(Config::files).chain([config::path_beside(path)]).collect();
     model.config_errors = match config.and_then(Config::into_settings).map(configure) {
         Ok(settings) => {
-            model.document.compiler_mut().settings = settings;
+            model.document.compiler_mut().configure(settings);
             Vec::new()
         }
         Err(errors) => errors,

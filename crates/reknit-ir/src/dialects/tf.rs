@@ -1,0 +1,83 @@
+//! TensorFlow's ops, as it prints them: in the generic form, and without the attributes that
+//! follow from the types.
+//!
+//! `.like(…)` names the op's *twin*: the builtin op that does the same with the same operands. The
+//! twin checks, runs, folds and replaces it, so the op needs no kernel and no rule of its own.
+
+mod arithmetic;
+mod indexing;
+mod layers;
+mod movement;
+mod reductions;
+mod sources;
+mod twin;
+mod window;
+
+use reknit_tensor::{BinaryFn, DType, UnaryFn};
+use smol_str::SmolStr;
+
+pub use self::{
+    arithmetic::*,
+    indexing::*,
+    layers::*,
+    movement::*,
+    reductions::*,
+    sources::*,
+    twin::{checked_twin, twin},
+    window::{Window, channel_axis},
+};
+use crate::{Attr, Computes, OpInfo, OpKind, Traits, codec::codec, table::ops, tfl, verify};
+
+pub(crate) static TABLES: &[&[OpKind]] = &[
+    arithmetic::TABLE,
+    indexing::TABLE,
+    layers::TABLE,
+    movement::TABLE,
+    reductions::TABLE,
+    sources::TABLE,
+];
+
+/// Integers as TensorFlow spells them: `[1, 2]`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct List(pub Vec<i64>);
+
+codec!(List, "64-bit integer array attribute", |attr| attr.to_ints().map(List), |list| {
+    Attr::Array(list.0.into_iter().map(|it| Attr::Int(it, DType::I64)).collect())
+});
+
+/// An attribute that reknit only carries along.
+type Carried = Option<Attr>;
+
+impl OpInfo {
+    const fn like(self, twin: OpKind) -> OpInfo {
+        let row = twin.0;
+        let computes = match row.computes {
+            Some(Computes::Reduce(_)) => None,
+            function => function,
+        };
+        OpInfo {
+            twin: Some(twin),
+            traits: row.traits.without(Traits::ACTIVATES.and(Traits::RESCALES)),
+            computes,
+            results: row.results,
+            fit: twin::fits,
+            ..self
+        }
+    }
+
+    const fn tf_elementwise(self) -> OpInfo {
+        self.is(Traits::ELEMENTWISE).fits(verify::same_shapes)
+    }
+
+    const fn tf_unary(self, function: UnaryFn) -> OpInfo {
+        self.tf_elementwise().computes(Computes::Unary(function)).fits(verify::same_types)
+    }
+
+    const fn tf_broadcasts(self) -> OpInfo {
+        self.is(Traits::ELEMENTWISE.and(Traits::BROADCASTS)).fits(verify::broadcast_types)
+    }
+
+    const fn tf_binary(self, function: BinaryFn) -> OpInfo {
+        self.tf_broadcasts().computes(Computes::Binary(function))
+    }
+}
