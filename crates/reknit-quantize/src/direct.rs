@@ -59,6 +59,7 @@ pub fn direct(
         .collect();
     if io.is_none() {
         director.spare_variances(&mut verdicts);
+        director.spare_discards(&mut verdicts);
         director.spare_moves(&mut verdicts);
     }
     let grids = director.grids(&verdicts);
@@ -245,6 +246,28 @@ impl Director<'_> {
                 if let Verdict::Integers(..) = verdicts[op.index()] {
                     let reason = "it is part of a variance, whose small values integers would lose";
                     verdicts[op.index()] = Verdict::Refused(reason.to_owned());
+                }
+            }
+        }
+    }
+
+    /// A select may drop values far greater than any that it keeps, as where each branch is a
+    /// formula for one part of the input's range. Those that it keeps would round to nothing.
+    fn spare_discards(&self, verdicts: &mut [Verdict]) {
+        const MAX_RATIO: f32 = 32.0;
+        let extreme = |value| (self.range)(value).map_or(0.0, |it| it.extreme.abs());
+        let is_select =
+            |op: &OpId| [tfl::Select::KIND, tfl::SelectV2::KIND].contains(&self.body[*op].kind);
+        for select in self.body.ops(Body::ENTRY).filter(is_select) {
+            let limit = MAX_RATIO * extreme(self.body[select].results[0]);
+            let is_vast = |value: &Value| limit > 0.0 && extreme(*value) > limit;
+            let vast_inputs = |op: OpId| inputs(self.body, &self.body[op]).filter(is_vast);
+            let mut pending = Vec::from_iter(vast_inputs(select).next().map(|_| select));
+            while let Some(op) = pending.pop() {
+                if let Verdict::Integers(..) = verdicts[op.index()] {
+                    let reason = "its greatest values are dropped by a `select`, and would flatten the others";
+                    verdicts[op.index()] = Verdict::Refused(reason.to_owned());
+                    pending.extend(vast_inputs(op).filter_map(|it| self.uses.def(it)));
                 }
             }
         }
