@@ -1,7 +1,6 @@
 //! One build: from a stream of text to an output, reusing all that earlier builds can give.
 
 use std::{
-    io::{self, Read},
     ops::Range,
     panic::{self, AssertUnwindSafe},
     sync::{Arc, Mutex},
@@ -9,25 +8,26 @@ use std::{
 
 use reknit_ir::{Constant, Function, Module, OpId, Symbol};
 use reknit_rewrite::{Options, Pass, RuleName};
-use reknit_syntax::{Encoding, Ingested, Parse, Payload, Point, Skeleton, SourceError};
+use reknit_syntax::{Parse, Skeleton, SourceError};
 use reknit_tensor::Tensor;
-use reknit_tflite::{Model, Target, Values, is_flatbuffer};
-use salsa::Setter;
+use reknit_tflite::{Target, Values};
 
 use crate::{
-    Diagnostic, Format, InputShape, Output, PassRun, Quantization, Quantized, Remark,
+    Diagnostic, Format, InputShape, Output, PassRun, Quantization, Quantized, Remark, Severity,
     database::{Database, Db, lock},
     diagnostic::origin,
     export::{Entry, Exporter},
     plan::Planner,
     quantize::{Directed, Measurements},
     queries::{File, Pipeline, Stage, body, module, parse},
+    store::Weights,
     trace::Tracer,
 };
 
 /// What a build is doing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
+    Reading,
     Passes,
     Constants,
     Calibration,
@@ -183,7 +183,7 @@ impl Default for Compiler {
 impl Compiler {
     pub fn new(settings: Settings) -> Compiler {
         let db = Database::default();
-        let file = File::new(&db, Arc::default(), None, Vec::new());
+        let file = File::new(&db, Arc::default(), None, Vec::new(), None, Vec::new());
         Compiler {
             settings,
             db,
@@ -193,57 +193,14 @@ impl Compiler {
         }
     }
 
-    /// Takes the model's new text, or its new `.tflite` file. After an error, it still has the old one.
-    pub fn load(&mut self, mut input: impl Read) -> io::Result<()> {
-        let mut bytes = Vec::new();
-        input.by_ref().take(reknit_tflite::HEAD as u64).read_to_end(&mut bytes)?;
-        let (ingested, flatbuffer) = if is_flatbuffer(&bytes) {
-            input.read_to_end(&mut bytes)?;
-            let (ingested, model) = reknit_tflite::read(bytes.into())
-                .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error.0))?;
-            (ingested, Some(Arc::new(model)))
-        } else {
-            let known = |digest| self.db.store().payload(digest);
-            (reknit_syntax::ingest(bytes.chain(input), known)?, None)
-        };
-        self.set(ingested, flatbuffer);
-        Ok(())
-    }
-
-    /// Takes the whole text of an editor.
-    pub fn load_text(&mut self, text: &str) -> io::Result<()> {
-        Ingested::of_text(text).map(|ingested| self.set(ingested, None))
-    }
-
-    /// Puts `text` in the place of `range`. Only the lines that it touches are read again.
-    pub fn edit(&mut self, range: Range<Point>, encoding: Encoding, text: &str) -> io::Result<()> {
-        let payload = |&digest| Some(Payload { digest, bytes: self.db.store().payload(digest)? });
-        let payloads: Vec<_> = self.file.payloads(&self.db).iter().filter_map(payload).collect();
-        let edited = Ingested::edited(self.skeleton(), &payloads, range, encoding, text);
-        edited.map(|ingested| self.set(ingested, None))
-    }
-
-    fn set(&mut self, Ingested { skeleton, payloads }: Ingested, flatbuffer: Option<Arc<Model>>) {
+    pub(crate) fn begin_revision(&mut self) {
         self.db.forget_executed();
-        self.settings.suit(&skeleton);
         self.measurements.age();
         if self.settings.quantization.is_asked() {
             // Old directions are dropped only as revisions pass, and a new recipe alone makes none.
             salsa::Database::synthetic_write(&mut self.db, salsa::Durability::LOW);
         }
         *lock(&self.directed) = Directed::default();
-        let digests: Vec<_> = payloads.iter().map(|payload| payload.digest).collect();
-        self.db.store().set_payloads(payloads);
-        // Setting an input dirties its readers even if the value is the same.
-        if **self.file.skeleton(&self.db) != skeleton {
-            self.file.set_skeleton(&mut self.db).to(Arc::new(skeleton));
-        }
-        if *self.file.flatbuffer(&self.db) != flatbuffer {
-            self.file.set_flatbuffer(&mut self.db).to(flatbuffer);
-        }
-        if *self.file.payloads(&self.db) != digests {
-            self.file.set_payloads(&mut self.db).to(digests);
-        }
     }
 
     /// Whether the loaded input is a `.tflite` file, and not text.
@@ -252,6 +209,21 @@ impl Compiler {
     }
 
     pub fn build(&self, format: Format, observer: &dyn Observer) -> Result<Build, Outdated> {
+        self.build_with(Weights::Keep, format, observer)
+    }
+
+    /// The same for a compiler that is asked nothing more. It lets go of each weight as soon as all
+    /// that is made of it is there, so that it never holds the model twice.
+    pub fn build_last(&self, format: Format, observer: &dyn Observer) -> Result<Build, Outdated> {
+        self.build_with(Weights::Spend, format, observer)
+    }
+
+    fn build_with(
+        &self,
+        weights: Weights,
+        format: Format,
+        observer: &dyn Observer,
+    ) -> Result<Build, Outdated> {
         self.db.forget_executed();
         self.db.store().take_computed();
         let (mut passes_needed, mut quantized) = (0, None);
@@ -262,7 +234,10 @@ impl Compiler {
             let tracer = self.tracer(&entries)?;
             passes_needed = tracer.outcomes().count();
             let exporter = self.exporter(&tracer, &entries);
-            Ok((exporter.export(format, observer)?, exporter.warnings(self.settings.target)))
+            let mut warnings = self.source_warnings();
+            let output = exporter.export(format, weights, observer)?;
+            warnings.extend(exporter.warnings(self.settings.target));
+            Ok((output, warnings))
         }));
         let (output, diagnostics) = match outcome {
             Ok(Ok((output, mut warnings))) => {
@@ -343,6 +318,14 @@ impl Compiler {
         self.module().errors.iter().map(placed).collect()
     }
 
+    fn source_warnings(&self) -> Vec<Diagnostic> {
+        let placed = |it: &SourceError| Diagnostic {
+            severity: Severity::Warning,
+            ..Diagnostic::error(&it.message).at(self.skeleton(), it.range)
+        };
+        self.module().warnings.iter().map(placed).collect()
+    }
+
     /// The public functions that have no error in them, `@main` first.
     pub(crate) fn sound_entries(&self) -> Vec<&Function> {
         let module = self.module();
@@ -364,7 +347,7 @@ impl Compiler {
         let functions = self.sound_entries();
         self.check_input_shapes(self.module())?;
         let message = match self.skeleton().text().trim() {
-            _ if !functions.is_empty() => return Ok(functions),
+            _ if !functions.is_empty() => return self.check_checkpoint().map(|()| functions),
             "" => "the input is empty",
             _ => "the input has no public function to convert",
         };
@@ -470,8 +453,9 @@ impl Compiler {
     }
 
     pub(crate) fn constant_values(&self, entries: &[Entry<'_>]) -> Result<Values, Vec<Diagnostic>> {
-        let values =
-            self.tracer(entries).and_then(|tracer| self.exporter(&tracer, entries).evaluate(&()));
+        let values = self
+            .tracer(entries)
+            .and_then(|tracer| self.exporter(&tracer, entries).evaluate(Weights::Keep, &()));
         values.map_err(Stop::into_diagnostics)
     }
 

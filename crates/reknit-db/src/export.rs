@@ -7,7 +7,7 @@ use std::{
 
 use reknit_ir::{BlockId, Body, Constant, Function, Op, OpId, Traits, stablehlo, tfl};
 use reknit_syntax::Skeleton;
-use reknit_tensor::{Digest, Tensor};
+use reknit_tensor::{Bytes, Digest, Tensor};
 use reknit_tflite::{Envelope, Signature, Values};
 use rustc_hash::FxHashSet;
 
@@ -17,6 +17,7 @@ use crate::{
     database::Db,
     plan::{Plan, Planner},
     queries::Stage,
+    store::Weights,
     trace::Tracer,
 };
 
@@ -49,11 +50,16 @@ impl Output {
         }
     }
 
-    pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
+    /// The bytes, in order. A weight is a piece of its own, and is not copied.
+    pub fn pieces(&self) -> Box<dyn Iterator<Item = Bytes> + '_> {
         match self {
-            Output::Tflite(file) => file.write_to(out),
-            Output::Mlir { text, .. } => out.write_all(text.as_bytes()),
+            Output::Tflite(file) => Box::new(file.pieces()),
+            Output::Mlir { text, .. } => Box::new([text.clone().into()].into_iter()),
         }
+    }
+
+    pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.pieces().try_for_each(|piece| out.write_all(&piece))
     }
 }
 
@@ -73,12 +79,17 @@ pub(crate) struct Exporter<'a, 'db> {
 }
 
 impl Exporter<'_, '_> {
-    pub(crate) fn export(&self, format: Format, observer: &dyn Observer) -> Result<Output, Stop> {
+    pub(crate) fn export(
+        &self,
+        format: Format,
+        weights: Weights,
+        observer: &dyn Observer,
+    ) -> Result<Output, Stop> {
         let errors = self.errors();
         if !errors.is_empty() {
             return Err(Stop::Failed(errors));
         }
-        let values = self.evaluate(observer)?;
+        let values = self.evaluate(weights, observer)?;
         Ok(match format {
             Format::Tflite => Output::Tflite(self.tflite(&values)),
             Format::Mlir => self.mlir(&values),
@@ -217,11 +228,15 @@ impl Exporter<'_, '_> {
     }
 
     /// Computes every constant that the store lacks, on all cores, and drops the ones it had spare.
-    pub(crate) fn evaluate(&self, observer: &dyn Observer) -> Result<Values, Stop> {
+    pub(crate) fn evaluate(
+        &self,
+        weights: Weights,
+        observer: &dyn Observer,
+    ) -> Result<Values, Stop> {
         let store = self.db.store();
         let constants = self.entries.iter().flat_map(|entry| entry.body.constants());
         let plans = Planner::new(self.db, self.entries[0].stage.file(self.db)).plan_all(constants);
-        let failures = store.fill(plans.iter().map(|(_, plan)| plan), observer);
+        let failures = store.fill(plans.iter().map(|(_, plan)| plan), weights, observer);
         Outdated::check(observer)?;
         if !failures.is_empty() {
             let failure = |op: &Op| {

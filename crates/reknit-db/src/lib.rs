@@ -10,6 +10,7 @@ mod diff;
 mod explain;
 mod export;
 mod input_shapes;
+mod load;
 mod opt;
 mod plan;
 mod quantize;
@@ -39,6 +40,7 @@ pub use crate::{
     },
     export::{Format, Output},
     input_shapes::InputShape,
+    load::{Checkpoint, read_range},
     quantize::{Quantization, Quantized, RecipeFile, Samples},
     run::{Arrays, Call},
     verify::{Check, Verification},

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use reknit_ir::{Constant, SlotData, Source};
 use reknit_tensor::{DType, Digest, Dims, Tensor};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
     database::Db,
@@ -30,20 +30,17 @@ pub(crate) enum Work {
 }
 
 impl Plan {
-    pub(crate) fn of_slot(slot: &SlotData, payloads: &[Digest]) -> Option<Plan> {
-        Some(match slot {
+    pub(crate) fn of_slot(slot: &SlotData, payloads: &[Digest], bound: &[Digest]) -> Option<Plan> {
+        let (digest, skip, dtype, shape) = match slot {
             SlotData::Elided => return None,
-            SlotData::Inline(tensor) => Plan::ready(tensor),
+            SlotData::Inline(tensor) => return Some(Plan::ready(tensor)),
             SlotData::Payload { index, skip, dtype, shape } => {
-                let work = Work::Payload {
-                    digest: payloads[*index],
-                    skip: *skip,
-                    dtype: *dtype,
-                    shape: shape.clone(),
-                };
-                Plan(Arc::new((Digest::of(&(payloads[*index], skip, dtype, shape)), work)))
+                (payloads[*index], *skip, dtype, shape)
             }
-        })
+            SlotData::Bound { index, dtype, shape } => (bound[*index], 0, dtype, shape),
+        };
+        let work = Work::Payload { digest, skip, dtype: *dtype, shape: shape.clone() };
+        Some(Plan(Arc::new((Digest::of(&(digest, skip, dtype, shape)), work))))
     }
 
     fn ready(tensor: &Tensor) -> Plan {
@@ -56,6 +53,20 @@ impl Plan {
 
     pub(crate) fn work(&self) -> &Work {
         &self.0.1
+    }
+
+    /// The digests of the payloads that it is made from.
+    pub(crate) fn payloads(&self) -> FxHashSet<Digest> {
+        let (mut pending, mut seen, mut found) =
+            (vec![self], FxHashSet::default(), FxHashSet::default());
+        while let Some(plan) = pending.pop() {
+            match plan.work() {
+                Work::Payload { digest, .. } => _ = found.insert(*digest),
+                Work::Recipe(_, operands) if seen.insert(plan.digest()) => pending.extend(operands),
+                _ => {}
+            }
+        }
+        found
     }
 }
 

@@ -8,7 +8,7 @@
 
 use std::sync::Arc;
 
-use reknit_ir::{Body, Constant, DefUse, Module, Slot, SmolStr, Symbol};
+use reknit_ir::{Body, Catalog, Constant, DefUse, Module, Slot, SmolStr, Symbol};
 use reknit_rewrite::{
     Directions, Env, Limits, Options, Outcome, Outlined, Pass, Property, RuleName,
 };
@@ -32,6 +32,9 @@ pub(crate) struct File {
     pub(crate) flatbuffer: Option<Arc<Model>>,
     /// The bytes are in the store.
     pub(crate) payloads: Vec<Digest>,
+    /// The names in the checkpoint, if there is one, and the digest of each.
+    pub(crate) catalog: Option<Arc<Catalog>>,
+    pub(crate) bound: Vec<Digest>,
 }
 
 #[salsa::interned]
@@ -133,7 +136,7 @@ pub(crate) fn parse(db: &dyn Db, file: File) -> Parse {
 
 #[salsa::tracked(no_eq)]
 fn lowered(db: &dyn Db, file: File) -> Module {
-    reknit_ir::lower(file.skeleton(db), parse(db, file))
+    reknit_ir::lower_with(file.skeleton(db), parse(db, file), file.catalog(db).as_deref())
 }
 
 pub(crate) fn module(db: &dyn Db, file: File) -> &Module {
@@ -146,7 +149,7 @@ pub(crate) fn slots<'db>(db: &'db dyn Db, func: Func<'db>) -> Vec<Option<Plan>> 
     let file = func.file(db);
     let slots =
         module(db, file).function(func.symbol(db)).map_or(&[][..], |function| &function.slots);
-    slots.iter().map(|slot| Plan::of_slot(slot, file.payloads(db))).collect()
+    slots.iter().map(|slot| Plan::of_slot(slot, file.payloads(db), file.bound(db))).collect()
 }
 
 /// Whether a function is public, and no other refers to it.

@@ -19,10 +19,21 @@ use crate::{
 /// the peaks of a weight are, which its scales and its bias need too.
 const SUMMARY: usize = 8;
 
+/// What becomes of a weight once all that is made of it is computed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Weights {
+    Keep,
+    Spend,
+}
+
 #[derive(Default)]
 pub(crate) struct Store {
     /// Those of the current text.
     payloads: DashMap<Digest, Bytes, FxBuildHasher>,
+    /// Their digests, by those of their heads.
+    heads: DashMap<Digest, Digest, FxBuildHasher>,
+    /// Those of the current checkpoint.
+    bound: DashMap<Digest, Bytes, FxBuildHasher>,
     /// Only the ends of chains: what the last good output holds.
     evaluated: DashMap<Digest, Tensor, FxBuildHasher>,
     computed: AtomicUsize,
@@ -30,28 +41,54 @@ pub(crate) struct Store {
 
 impl Store {
     pub(crate) fn payload(&self, digest: Digest) -> Option<Bytes> {
-        self.payloads.get(&digest).map(|bytes| bytes.clone())
+        self.payloads.get(&digest).or_else(|| self.bound.get(&digest)).map(|bytes| bytes.clone())
+    }
+
+    pub(crate) fn payload_with_head(&self, head: Digest) -> Option<Payload> {
+        let digest = *self.heads.get(&head)?;
+        Some(Payload { digest, bytes: self.payload(digest)? })
     }
 
     pub(crate) fn set_payloads(&self, payloads: Vec<Payload>) {
         self.payloads.clear();
-        payloads.into_iter().for_each(|it| _ = self.payloads.insert(it.digest, it.bytes));
+        self.heads.clear();
+        for payload in payloads {
+            self.heads.insert(payload.head(), payload.digest);
+            self.payloads.insert(payload.digest, payload.bytes);
+        }
+    }
+
+    pub(crate) fn set_bound(&self, payloads: Vec<Payload>) {
+        self.bound.clear();
+        payloads.into_iter().for_each(|it| _ = self.bound.insert(it.digest, it.bytes));
     }
 
     /// Computes each recipe among `plans` that it lacks, on all cores. Gives those that fail.
     pub(crate) fn fill<'p>(
         &self,
         plans: impl Iterator<Item = &'p Plan>,
+        weights: Weights,
         observer: &dyn Observer,
     ) -> Vec<(&'p Plan, Error)> {
+        let mut plans: Vec<&Plan> = plans.collect();
+        plans.dedup();
+        let spent =
+            |it: &Plan| (weights == Weights::Spend).then(|| it.payloads()).into_iter().flatten();
+        let readers = DashMap::<Digest, usize, FxBuildHasher>::default();
+        plans.iter().flat_map(|it| spent(it)).for_each(|it| *readers.entry(it).or_default() += 1);
         let lacks = |plan: &&Plan| {
             matches!(plan.work(), Work::Recipe(..)) && !self.evaluated.contains_key(&plan.digest())
         };
-        let mut missing: Vec<&Plan> = plans.filter(lacks).collect();
-        missing.dedup();
+        let missing: Vec<&Plan> = plans.into_iter().filter(lacks).collect();
         observer.enter(Phase::Constants, missing.len() as u64);
         let failure = |plan| {
             let failure = self.get(plan).err();
+            for digest in spent(plan) {
+                if *readers.entry(digest).and_modify(|it| *it -= 1).or_default() == 0 {
+                    self.payloads.remove(&digest);
+                    self.bound.remove(&digest);
+                }
+            }
             observer.advance(1);
             Some((plan, failure?))
         };

@@ -5,6 +5,7 @@
 
 mod attr;
 mod body;
+mod catalog;
 mod codec;
 mod constant;
 mod copy;
@@ -29,13 +30,14 @@ pub use smol_str::SmolStr;
 pub use crate::{
     attr::{Attr, Attrs, Float, Record},
     body::{BlockId, Body, Op, OpId, Value, Values},
+    catalog::{Catalog, CatalogEntry},
     codec::AttrCodec,
     constant::{Constant, Recipe, Slot, Source},
     copy::Copier,
     def_use::DefUse,
     dialects::{chlo, foreign, func, mhlo, own, stablehlo, tf, tfl},
     location::{Frame, LocationId, Locations},
-    lower::{is_weight, lower, parse_type},
+    lower::{is_weight, lower, lower_with, parse_type},
     module::{Function, Header, Module, OpSource, SlotData},
     print::{Printing, Resolver, print_module, quoted},
     resource::Deferred,

@@ -4,6 +4,7 @@
 //! run reports every independent fault.
 
 mod attrs;
+mod bind;
 mod cursor;
 mod dense;
 mod function;
@@ -21,7 +22,7 @@ use self::{
     cursor::{Child, Node},
     function::Scope,
 };
-use crate::{LocationId, Module, Type};
+use crate::{Catalog, LocationId, Module, Type};
 
 /// Why an op could not be lowered; nothing if the cause has been reported.
 #[derive(Debug)]
@@ -34,7 +35,12 @@ pub(crate) fn fail<T>(range: TextRange, message: impl Into<String>) -> Result<T>
 }
 
 pub fn lower(skeleton: &Skeleton, parse: &Parse) -> Module {
-    let mut lowerer = Lowerer::new(skeleton);
+    lower_with(skeleton, parse, None)
+}
+
+/// The same with the weights that a checkpoint holds.
+pub fn lower_with(skeleton: &Skeleton, parse: &Parse, catalog: Option<&Catalog>) -> Module {
+    let mut lowerer = Lowerer { catalog, ..Lowerer::new(skeleton) };
     lowerer.syntax_errors = parse.errors.iter().map(|error| error.range).collect();
     lowerer.syntax_errors.sort_by_key(|range| range.start());
     let items: Vec<Node<'_>> =
@@ -70,6 +76,9 @@ pub(crate) struct Lowerer<'a> {
     lacks_locations: bool,
     /// The hex string of each resource.
     resources: FxHashMap<String, Token<'a>>,
+    catalog: Option<&'a Catalog>,
+    /// The number of weights so far that the catalog lacks, or has in another shape.
+    misfits: usize,
     /// The notes of the constant op that is being read, until its resource takes them.
     pub(crate) deferred: crate::Deferred,
     /// A model has many types, but few that differ.
@@ -89,6 +98,8 @@ impl<'a> Lowerer<'a> {
             location_aliases: FxHashMap::default(),
             lacks_locations: false,
             resources: FxHashMap::default(),
+            catalog: None,
+            misfits: 0,
             deferred: crate::Deferred::default(),
             types: FxHashMap::default(),
             depth: 0,

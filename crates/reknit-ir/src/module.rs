@@ -7,7 +7,9 @@ use reknit_tensor::{DType, Dims, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smol_str::SmolStr;
 
-use crate::{Attrs, Body, Constant, LocationId, Locations, Source, Symbol, Type, stablehlo, tfl};
+use crate::{
+    Attr, Attrs, Body, Constant, LocationId, Locations, Source, Symbol, Type, stablehlo, tfl,
+};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Module {
@@ -19,6 +21,7 @@ pub struct Module {
     pub locations: Locations,
     /// Of syntax, lowering and verification, in the order of the text.
     pub errors: Vec<SourceError>,
+    pub warnings: Vec<SourceError>,
     /// The places of those errors that spoil no function.
     pub(crate) tolerated: FxHashSet<TextRange>,
     pub(crate) by_symbol: FxHashMap<Symbol, usize>,
@@ -64,6 +67,8 @@ pub enum SlotData {
     Inline(Tensor),
     /// The bytes of a payload, after the first `skip`.
     Payload { index: usize, skip: usize, dtype: DType, shape: Dims },
+    /// An entry of the checkpoint's catalog.
+    Bound { index: usize, dtype: DType, shape: Dims },
     /// A weight that was left out of the text.
     Elided,
 }
@@ -126,6 +131,22 @@ impl Header {
             arguments: retyped(self.arguments, body.arguments(Body::ENTRY)),
             results: retyped(self.results, body.results(Body::ENTRY)),
             ..self
+        }
+    }
+
+    /// Drops the arguments at these positions, which are in order, and their names.
+    pub(crate) fn remove_arguments(&mut self, positions: &[usize]) {
+        const NAMES: &str = "tf.entry_function";
+        fn others<T>(all: impl IntoIterator<Item = T>, positions: &[usize]) -> Vec<T> {
+            let all = all.into_iter().enumerate();
+            all.filter(|(at, _)| positions.binary_search(at).is_err()).map(|it| it.1).collect()
+        }
+        self.arguments = others(std::mem::take(&mut self.arguments), positions);
+        if let Some(names) = self.attrs.get(NAMES).and_then(Attr::as_dict)
+            && let Some(inputs) = names.get("inputs").and_then(Attr::as_str)
+        {
+            let inputs = Attr::Str(others(inputs.split(','), positions).join(",").into());
+            self.attrs = self.attrs.with(NAMES, Attr::Dict(names.with("inputs", inputs)));
         }
     }
 

@@ -82,11 +82,15 @@ impl Deferred {
             let op = |operand| stablehlo::Transpose { operand, permutation }.into_op();
             constant = recipe(constant, dtype, &shape, op);
         }
-        if self.is_widened {
-            let shape = Dims::from(constant.shape());
-            constant = recipe(constant, DType::F32, &shape, |input| tfl::Cast { input }.into_op());
-        }
-        constant
+        if self.is_widened { converted(constant, DType::F32) } else { constant }
+    }
+}
+
+pub(crate) fn converted(constant: Constant, dtype: DType) -> Constant {
+    let shape = Dims::from(constant.shape());
+    match constant.dtype() == dtype {
+        true => constant,
+        false => recipe(constant, dtype, &shape, |input| tfl::Cast { input }.into_op()),
     }
 }
 

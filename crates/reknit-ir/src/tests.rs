@@ -25,7 +25,7 @@ impl Resolver for Module {
         let Source::Slot(slot) = constant.source() else { return constant.literal().cloned() };
         match &self.function(&slot.owner)?.slots[slot.index as usize] {
             SlotData::Inline(tensor) => Some(tensor.clone()),
-            SlotData::Payload { .. } | SlotData::Elided => None,
+            _ => None,
         }
     }
 }
@@ -252,6 +252,12 @@ fn constants_and_quantized_types_print_exactly() {
             }
         "#]],
     );
+}
+
+#[test]
+fn a_byte_holds_up_to_eight_booleans() {
+    let text = "func.func @f() { %0 = arith.constant dense<\"0x05\"> : tensor<3xi1> return }";
+    assert!(reprint(text).contains("[true, false, true]"));
 }
 
 #[test]

@@ -1,28 +1,42 @@
-//! Reads a file once, decoding and hashing its hex payloads on the way.
+//! Reads a file, decoding and hashing its hex payloads on the way.
 //!
 //! Weights are nearly all of a model's text, so they never reach the parser. The file is
 //! streamed, not mapped: a writer that truncated a mapped file would kill the reader.
 
+mod parts;
+mod stream;
+
 use std::io::{self, Read};
 
-use memchr::memmem;
 use reknit_tensor::{Bytes, Digest};
 
+pub use self::parts::ingest_in_parts;
+use self::stream::Stream;
 use crate::{Gap, Skeleton};
 
 /// Shorter hex strings stay in the text. This keeps shapes and axes there, whatever their form.
 const MIN_DIGITS: usize = 256;
-/// Small enough for a chunk and its decoding to stay in the second-level cache.
-const CHUNK: usize = 128 << 10;
+/// A payload that grows past this is measured first, so that it is decoded into its final place.
+const LONG: usize = 256 << 10;
 /// The tree's offsets are 32 bits wide, and invalid UTF-8 can triple in size.
 const MAX_SKELETON: usize = 1 << 30;
-const OPENING: &[u8] = b"\"0x";
-pub(crate) const RESOURCES: &[u8] = b"{-#";
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Debug, Clone)]
 pub struct Payload {
     pub digest: Digest,
     pub bytes: Bytes,
+}
+
+impl Payload {
+    /// The digest of its first bytes, by which ingest guesses that it has met the payload before.
+    pub fn head(&self) -> Digest {
+        head_of(&self.bytes)
+    }
+}
+
+fn head_of(bytes: &[u8]) -> Digest {
+    Digest::of_bytes(&bytes[..bytes.len().min(MIN_DIGITS / 2)])
 }
 
 #[derive(Debug)]
@@ -32,135 +46,99 @@ pub struct Ingested {
     pub payloads: Vec<Payload>,
 }
 
-/// `known` gives the bytes of a payload that is already in memory, which is then not kept twice.
-pub fn ingest(reader: impl Read, known: impl Fn(Digest) -> Option<Bytes>) -> io::Result<Ingested> {
-    let mut stream = Stream::new(reader);
-    if stream.peek(3)?.starts_with("\u{feff}".as_bytes()) {
-        stream.start += 3;
-    }
-    ingest_stream(stream, false, known)
-}
-
-/// The same for some whole lines of a file, which may come after the start of its resources.
-pub(crate) fn ingest_lines(lines: &str, in_resources: bool) -> io::Result<Ingested> {
-    ingest_stream(Stream::new(lines.as_bytes()), in_resources, |_| None)
-}
-
-fn ingest_stream(
-    mut stream: Stream<impl Read>,
-    in_resources: bool,
-    known: impl Fn(Digest) -> Option<Bytes>,
+/// `known` gives a payload in memory by its [head](Payload::head). If the text holds the same, it
+/// is only compared.
+pub fn ingest(
+    reader: impl Read,
+    known: impl Fn(Digest) -> Option<Payload>,
 ) -> io::Result<Ingested> {
-    let mut text = Text { in_resources, ..Text::default() };
-    let (mut gaps, mut payloads, mut decoded) = (Vec::new(), Vec::new(), Vec::new());
-    while stream.copy_through_opening(&mut text.pending)? {
+    let mut stream = Stream::new(reader);
+    stream.skip(BYTE_ORDER_MARK)?;
+    ingest_lines(stream, &Hints { known: &known, ..Hints::NONE })
+}
+
+impl Ingested {
+    /// The same as [`ingest`] would make of an editor's text, or of some whole lines of it.
+    pub fn of_text(text: &str) -> io::Result<Ingested> {
+        ingest_lines(Stream::new(text.as_bytes()), &Hints::NONE)
+    }
+}
+
+/// What saves work, and changes no result.
+struct Hints<'a> {
+    known: &'a dyn Fn(Digest) -> Option<Payload>,
+    /// Is told of each payload that was not known.
+    learn: &'a dyn Fn(&Payload),
+    /// The distance to the next quote, from so far into the stream.
+    measure: &'a dyn Fn(u64) -> io::Result<u64>,
+}
+
+impl Hints<'_> {
+    const NONE: Hints<'static> = Hints { known: &|_| None, learn: &|_| {}, measure: &|_| Ok(0) };
+}
+
+fn ingest_lines(mut stream: Stream<impl Read>, hints: &Hints<'_>) -> io::Result<Ingested> {
+    // What is pending is not yet checked as UTF-8, since a chunk may end within a character.
+    let (mut text, mut pending) = (String::new(), Vec::new());
+    let mut flush = |pending: &mut Vec<u8>| {
+        text += &String::from_utf8_lossy(pending);
+        pending.clear();
+        check_size(text.len()).map(|()| text.len() as u32)
+    };
+    let (mut gaps, mut payloads, mut scratch) = (Vec::new(), Vec::new(), Vec::new());
+    while stream.copy_through_opening(&mut pending)? {
         let digits = stream.peek(MIN_DIGITS)?.get(..MIN_DIGITS);
-        if !digits.is_some_and(const_hex::check_raw) || !text.is_at_payload() {
-            continue;
+        if digits.is_some_and(const_hex::check_raw) && opens_payload(&pending) {
+            let payload = read_payload(&mut stream, &mut scratch, hints)?;
+            gaps.push(Gap { at: flush(&mut pending)?.into(), bytes: payload.bytes.len() as u64 });
+            payloads.push(payload);
         }
-        stream.decode_hex(&mut decoded)?;
-        let digest = Digest::of_bytes(&decoded);
-        gaps.push(Gap { at: (text.flush()?.len() as u32).into(), bytes: decoded.len() as u64 });
-        let bytes = known(digest).unwrap_or_else(|| Bytes::copy_from_slice(&decoded));
-        payloads.push(Payload { digest, bytes });
     }
-    text.flush()?;
-    Ok(Ingested { skeleton: Skeleton::new(text.flushed, gaps), payloads })
+    flush(&mut pending)?;
+    Ok(Ingested { skeleton: Skeleton::new(text, gaps), payloads })
 }
 
-#[derive(Default)]
-struct Text {
-    flushed: String,
-    /// Not yet checked as UTF-8, since a chunk may end within a character.
-    pending: Vec<u8>,
-    in_resources: bool,
+/// Whether `text` ends by opening the data of a tensor or of a resource, and not some other string.
+/// Only its last line counts, so lines can be ingested apart.
+fn opens_payload(text: &[u8]) -> bool {
+    let before = &text[..text.len() - stream::OPENING.len()];
+    let last = before.iter().rfind(|it| !matches!(it, b' ' | b'\t'));
+    before.ends_with(b"dense<") || last == Some(&b':')
 }
 
-impl Text {
-    /// Whether the hex string just opened is a tensor's data, and not some other string.
-    fn is_at_payload(&mut self) -> bool {
-        self.in_resources |= memmem::rfind(&self.pending, RESOURCES).is_some();
-        self.in_resources || self.pending.ends_with(b"dense<\"0x")
+fn read_payload(
+    stream: &mut Stream<impl Read>,
+    scratch: &mut Vec<u8>,
+    hints: &Hints<'_>,
+) -> io::Result<Payload> {
+    scratch.clear();
+    stream.decode_some(scratch)?;
+    let (known, mut equal) = ((hints.known)(head_of(scratch)), 0);
+    let old = known.as_ref().map_or(&[][..], |it| &it.bytes);
+    while !scratch.is_empty() && old[equal..].starts_with(scratch) {
+        equal += scratch.len();
+        scratch.clear();
+        stream.decode_some(scratch)?;
     }
-
-    fn flush(&mut self) -> io::Result<&str> {
-        self.flushed += &String::from_utf8_lossy(&self.pending);
-        self.pending.clear();
-        check_size(self.flushed.len())?;
-        Ok(&self.flushed)
+    if let Some(known) = known.as_ref().filter(|_| scratch.is_empty() && equal == old.len()) {
+        return Ok(known.clone());
     }
+    while scratch.len() < LONG && stream.decode_some(scratch)? {}
+    let rest = if scratch.len() < LONG { 0 } else { (hints.measure)(stream.position())? / 2 };
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(equal + scratch.len() + rest as usize)?;
+    bytes.extend_from_slice(&old[..equal]);
+    bytes.extend_from_slice(scratch);
+    while stream.decode_some(&mut bytes)? {}
+    bytes.shrink_to_fit();
+    let payload = Payload { digest: Digest::of_bytes(&bytes), bytes: bytes.into() };
+    (hints.learn)(&payload);
+    Ok(payload)
 }
 
 pub(crate) fn check_size(bytes: usize) -> io::Result<()> {
     match bytes > MAX_SKELETON {
         true => Err(io::Error::other("the text, hex payloads aside, is longer than 1 GiB")),
         false => Ok(()),
-    }
-}
-
-struct Stream<R> {
-    reader: R,
-    buffer: Vec<u8>,
-    start: usize,
-    end: usize,
-}
-
-impl<R: Read> Stream<R> {
-    fn new(reader: R) -> Stream<R> {
-        Stream { reader, buffer: vec![0; CHUNK], start: 0, end: 0 }
-    }
-
-    /// The unread bytes in the buffer: at least `wanted`, unless the input ends.
-    fn peek(&mut self, wanted: usize) -> io::Result<&[u8]> {
-        while self.end - self.start < wanted {
-            self.buffer.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, self.end - self.start);
-            match self.reader.read(&mut self.buffer[self.end..]) {
-                Ok(0) => break,
-                Ok(count) => self.end += count,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(&self.buffer[self.start..self.end])
-    }
-
-    /// Copies up to and including the next `"0x`. Returns false if the input ends first.
-    fn copy_through_opening(&mut self, text: &mut Vec<u8>) -> io::Result<bool> {
-        loop {
-            let chunk = self.peek(OPENING.len())?;
-            let (length, found) = match memmem::find(chunk, OPENING) {
-                Some(at) => (at + OPENING.len(), Some(true)),
-                None if chunk.len() < OPENING.len() => (chunk.len(), Some(false)),
-                None => (chunk.len() + 1 - OPENING.len(), None),
-            };
-            text.extend_from_slice(&chunk[..length]);
-            self.start += length;
-            check_size(text.len())?;
-            if let Some(found) = found {
-                return Ok(found);
-            }
-        }
-    }
-
-    /// Decodes pairs of digits while there are any. What stops it stays in the text, where the
-    /// parser reports it if it is not the closing quote.
-    fn decode_hex(&mut self, decoded: &mut Vec<u8>) -> io::Result<()> {
-        decoded.clear();
-        loop {
-            let chunk = self.peek(2)?;
-            let mut digits = &chunk[..memchr::memchr(b'"', chunk).unwrap_or(chunk.len()) & !1];
-            let old = decoded.len();
-            decoded.resize(old + digits.len() / 2, 0);
-            while const_hex::decode_to_slice(digits, &mut decoded[old..]).is_err() {
-                digits =
-                    &digits[..digits.iter().take_while(|b| b.is_ascii_hexdigit()).count() & !1];
-                decoded.truncate(old + digits.len() / 2);
-            }
-            if digits.is_empty() {
-                return Ok(());
-            }
-            self.start += digits.len();
-        }
     }
 }

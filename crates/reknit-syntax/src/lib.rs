@@ -12,7 +12,7 @@ mod skeleton;
 pub use rowan::{GreenNode, GreenNodeData, NodeOrToken, TextRange, TextSize};
 
 pub use crate::{
-    ingest::{Ingested, Payload, ingest},
+    ingest::{Ingested, Payload, ingest, ingest_in_parts},
     kind::{Mlir, SyntaxKind, SyntaxNode, SyntaxToken},
     lexer::{Token, tokenize},
     parser::{MAX_NESTING, Parse, parse},

@@ -275,7 +275,11 @@ impl<'a> Parser<'a> {
         self.trivia();
         let token = self.tokens[self.next];
         if token.kind == Invalid {
-            self.error(token.range(), invalid_token_message(token));
+            let mut message = invalid_token_message(token);
+            if message.ends_with("closed") && token.range().end() == TextSize::of(self.text) {
+                message += CUT_SHORT;
+            }
+            self.error(token.range(), message);
         }
         self.builder.token(token.kind.into(), token.text);
         self.emitted = token.range().end();
@@ -300,7 +304,7 @@ impl<'a> Parser<'a> {
         match self.nth(0) {
             Some(_) => self.error(open.range(), message),
             None if self.errors.last().is_some_and(|it| it.range.start() > open.start) => {}
-            None => self.error(open.range(), message + ": is the file cut short?"),
+            None => self.error(open.range(), message + CUT_SHORT),
         }
     }
 
@@ -323,6 +327,8 @@ fn is_op_name(word: &str) -> bool {
 fn is_terminator_name(word: &str) -> bool {
     matches!(word.rsplit('.').next(), Some("return" | "yield"))
 }
+
+const CUT_SHORT: &str = ": is the file cut short?";
 
 fn quoted(token: Token<'_>) -> String {
     match token.text.char_indices().nth(40) {

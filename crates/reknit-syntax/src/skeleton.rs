@@ -66,6 +66,10 @@ impl Skeleton {
         &self.text
     }
 
+    pub(crate) fn gaps(&self) -> &[Gap] {
+        &self.gaps
+    }
+
     /// The gap at `offset`, with the index of its payload.
     pub fn gap_at(&self, offset: TextSize) -> Option<(usize, Gap)> {
         let index = self.gaps.binary_search_by_key(&offset, |gap| gap.at).ok()?;

@@ -122,13 +122,37 @@ impl Read for Trickle<'_> {
 fn ingest_lifts_tensor_data_only_whatever_the_reads() {
     let hex = "0aFF".repeat(100);
     let text =
-        format!("é dense<\"0x{hex}\"> x = \"0x{hex}\" dense<\"0x00\">\n{{-# \"0x{hex}01\" #-}}");
+        format!("é dense<\"0x{hex}\"> x = \"0x{hex}\" dense<\"0x00\">\n{{-# a: \"0x{hex}01\" #-}}");
     for step in [1, 2, 3, 7, 1000] {
         let file = ingest(Trickle(text.as_bytes(), step), |_| None).unwrap();
-        let skeleton = format!("é dense<\"0x\"> x = \"0x{hex}\" dense<\"0x00\">\n{{-# \"0x\" #-}}");
+        let skeleton =
+            format!("é dense<\"0x\"> x = \"0x{hex}\" dense<\"0x00\">\n{{-# a: \"0x\" #-}}");
         assert_eq!(file.skeleton.text(), skeleton);
         assert_eq!(file.payloads[0].bytes, [0x0a, 0xff].repeat(100));
         assert_eq!(file.payloads[1].bytes.len(), 201);
+    }
+}
+
+#[test]
+fn ingest_gives_the_same_in_any_number_of_parts_and_whatever_it_knows() {
+    // Weights that start alike: one equal to the first, one longer, one shorter, one that differs late.
+    let (short, long) = ("0aFF".repeat(100), "0aFF".repeat(200_000));
+    let weights =
+        [&long, &long, &(long.clone() + "01"), &short, &(long[4..].to_owned() + "0000"), &short];
+    let lines: String = weights.iter().map(|it| format!("é dense<\"0x{it}\">\r\n")).collect();
+    let text = format!("\u{feff}{lines}dense<\"0x{long}");
+    let whole = ingest(text.as_bytes(), |_| None).unwrap();
+    let hex = |file: &crate::Ingested| -> Vec<_> {
+        file.payloads.iter().map(|it| (it.digest, const_hex::encode(&it.bytes))).collect()
+    };
+    let written = weights.into_iter().chain([&long]).map(|it| it.to_lowercase());
+    assert!(hex(&whole).into_iter().map(|it| it.1).eq(written));
+    for (parts, known) in [(1, 0), (2, 2), (3, 3), (7, 4), (40, 9)] {
+        let known = |_| whole.payloads.get(known).cloned();
+        let file =
+            crate::ingest_in_parts(&text.as_bytes(), text.len() as u64, parts, known).unwrap();
+        assert_eq!(file.skeleton, whole.skeleton);
+        assert!(hex(&file) == hex(&whole));
     }
 }
 

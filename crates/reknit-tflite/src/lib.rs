@@ -13,7 +13,7 @@ mod write;
 pub use crate::{
     envelope::Envelope,
     kernels::{check_boundary, check_op, is_operator, is_tensor},
-    read::{HEAD, Model, is_flatbuffer, read},
+    read::{Model, is_flatbuffer, read},
     signature::Signature,
     targets::{Gap, Target},
     write::{Entry, File, Values, write},

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// How many bytes [`is_flatbuffer`] needs.
-pub const HEAD: usize = 8;
+const HEAD: usize = 8;
 
 /// Metadata that refers to tensors or ops by their indices, which a build changes.
 const INDEXED_METADATA: &[&str] = &[

@@ -14,13 +14,15 @@ use clap::{
     Args, Command, FromArgMatches,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use reknit_db::{Diagnostic, InputShape, RecipeFile, Samples, Settings, Target, suggestion};
+use reknit_db::{
+    Compiler, Diagnostic, InputShape, RecipeFile, Samples, Settings, Target, suggestion,
+};
 use toml_edit::{Array, Document, DocumentMut, Item, Value};
 
 use self::quantization::QuantizationChoices;
 use crate::{
-    npz, output,
-    report::{self, describe},
+    checkpoint, npz, output,
+    report::{describe, unreadable},
 };
 
 pub(crate) const FILE_NAME: &str = "reknit.toml";
@@ -30,6 +32,10 @@ pub(crate) struct Choices {
     /// Keep a rule from firing, by the name that `explain` prints; may be repeated
     #[arg(long, value_name = "NAME")]
     disable_rule: Vec<String>,
+
+    /// Take the weights from a checkpoint: a .safetensors or .npz file, or an index of shards
+    #[arg(long, value_name = "F")]
+    weights: Option<PathBuf>,
 
     /// Fix the dynamic sizes of an input, as in `input_0=1x224x224x3`; may be repeated
     #[arg(long, value_name = "NAME=SIZES")]
@@ -48,6 +54,7 @@ impl Choices {
     /// Paths start from `folder`.
     pub(crate) fn apply(&self, config: &mut Config, folder: &Path) -> Result<(), String> {
         self.quantization.apply(config, folder);
+        config.weights = self.weights.as_ref().map(|it| folder.join(it)).or(config.weights.take());
         let settings = &mut config.settings;
         self.input_shape.iter().for_each(|shape| settings.fix_input_shape(shape.clone()));
         self.target.into_iter().for_each(|target| settings.aim_at(target));
@@ -61,6 +68,7 @@ pub(crate) struct Config {
     settings: Settings,
     samples: Option<PathBuf>,
     recipe: Option<PathBuf>,
+    weights: Option<PathBuf>,
 }
 
 pub(crate) fn path_beside(model: &Path) -> PathBuf {
@@ -85,13 +93,15 @@ impl Config {
         if errors.is_empty() { Ok(config) } else { Err(errors) }
     }
 
-    /// Those that [`Config::into_settings`] reads.
+    /// Those that [`Config::apply`] reads.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
-        self.samples.iter().chain(&self.recipe).cloned().collect()
+        let weights = self.weights.iter().flat_map(|it| checkpoint::files(it));
+        self.samples.iter().chain(&self.recipe).cloned().chain(weights).collect()
     }
 
-    pub(crate) fn into_settings(self) -> Result<Settings, Vec<Diagnostic>> {
-        let Config { mut settings, samples, recipe } = self;
+    /// Reads the files that it names, and hands all to `compiler`; or else nothing.
+    pub(crate) fn apply(self, compiler: &mut Compiler) -> Result<(), Vec<Diagnostic>> {
+        let Config { mut settings, samples, recipe, weights } = self;
         if let Some(path) = recipe {
             let bytes = fs::read(&path).map_err(|error| unreadable(&path, &error))?;
             let text = String::from_utf8_lossy(&bytes).into_owned();
@@ -103,15 +113,10 @@ impl Config {
             settings.quantization.samples =
                 Some(Samples::new(path.display().to_string(), arrays).into());
         }
-        Ok(settings)
+        compiler.bind(weights.as_deref().map(checkpoint::read).transpose()?);
+        compiler.configure(settings);
+        Ok(())
     }
-}
-
-fn unreadable(path: &Path, error: &io::Error) -> Vec<Diagnostic> {
-    vec![Diagnostic {
-        file: Some(path.display().to_string()),
-        ..report::cannot("read", path, error)
-    }]
 }
 
 fn read(path: &Path) -> io::Result<String> {
@@ -194,5 +199,5 @@ pub(crate) fn disable_rule(model: &Path, rule: &str) -> Result<(), String> {
         rules.push(rule);
     }
     let written = output::replace(&path, |file| write!(file, "{document}"));
-    written.map(drop).map_err(|error| cannot(describe(&error)))
+    written.map_err(|error| cannot(describe(&error)))
 }

@@ -1,5 +1,6 @@
 //! The command line: arguments, files, the watcher, and what is shown.
 
+mod checkpoint;
 mod cli;
 mod commands;
 mod config;

@@ -21,8 +21,8 @@ pub(crate) struct Model {
     pub(crate) path: Option<PathBuf>,
     /// Those of the command line.
     choices: Choices,
-    /// Whether the output is to be written before the error of its quantization is measured.
-    pub(crate) defers_error: bool,
+    /// Then it is built again, and written before the error of its quantization is measured.
+    pub(crate) is_watched: bool,
     pub(crate) compiler: Compiler,
     pub(crate) reporter: Reporter,
 }
@@ -34,7 +34,7 @@ impl Model {
         Model {
             path,
             choices,
-            defers_error: false,
+            is_watched: false,
             compiler: Compiler::default(),
             reporter: Reporter { input: name, format },
         }
@@ -54,7 +54,8 @@ impl Model {
         progress: &Progress<'_>,
     ) -> Result<Build, Outdated> {
         match self.load(progress) {
-            Ok(()) => self.compiler.build(format, progress),
+            Ok(()) if self.is_watched => self.compiler.build(format, progress),
+            Ok(()) => self.compiler.build_last(format, progress),
             Err(diagnostics) => {
                 Ok(Build { output: None, diagnostics, work: Work::default(), quantized: None })
             }
@@ -74,15 +75,21 @@ impl Model {
     }
 
     fn load(&mut self, progress: &Progress<'_>) -> Result<(), Vec<Diagnostic>> {
-        self.compiler.configure(self.config()?.into_settings()?);
-        self.compiler.settings.quantization.defers_error = self.defers_error;
+        self.config()?.apply(&mut self.compiler)?;
+        self.compiler.settings.quantization.defers_error = self.is_watched;
         let outcome = match &self.path {
-            None => self.compiler.load(progress.tracking("reading", 0, io::stdin().lock())),
-            Some(path) => File::open(path).and_then(|file| {
-                self.compiler.load(progress.tracking("reading", file.metadata()?.len(), file))
-            }),
+            None => self.compiler.load(io::stdin().lock()),
+            Some(path) if path.is_dir() => Err(io::Error::other(folder_instead(path))),
+            Some(path) => File::open(path).and_then(|it| self.compiler.load_file(&it, progress)),
         };
         let message = |error| format!("cannot read {}: {}", self.reporter.input, describe(&error));
         outcome.map_err(|error| vec![Diagnostic::error(message(error))])
+    }
+}
+
+fn folder_instead(path: &Path) -> &'static str {
+    match path.join("saved_model.pb").exists() {
+        true => "it is a SavedModel; load it, and write it as MLIR with `reknit.export` in Python",
+        false => "it is a folder, and not an MLIR or .tflite file",
     }
 }

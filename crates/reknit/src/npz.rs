@@ -35,6 +35,10 @@ pub(crate) fn read(path: &Path) -> io::Result<Arrays> {
     let archive = ZipArchive::new(BufReader::new(File::open(path)?));
     let mut archive =
         archive.map_err(|_| io::Error::other("it is not an .npz file, as `numpy.savez` writes"))?;
+    if archive.file_names().flatten().any(|name| name.ends_with("data.pkl")) {
+        let way_out = "write the tensors with `safetensors.torch.save_file` or `numpy.savez`";
+        return Err(io::Error::other(format!("it is a pickle of PyTorch's; {way_out}")));
+    }
     let members = 0..archive.len();
     let read_member = |index| {
         let member = archive.by_index(index)?;

@@ -1,4 +1,7 @@
-//! Replaces the output all at once, so that a reader sees the old model or the new one.
+//! Replaces an output all at once, so that a reader sees the old file or the new one.
+
+mod draft;
+mod rewriter;
 
 use std::{
     fs::{self, File},
@@ -6,34 +9,32 @@ use std::{
     path::Path,
 };
 
-/// Gives the file that was replaced, still open. Freeing a large file takes the system a while,
-/// and this lets the caller choose when.
+use self::draft::Draft;
+pub(crate) use self::rewriter::Rewriter;
+
 pub(crate) fn replace(
     path: &Path,
     content: impl Fn(&mut dyn Write) -> io::Result<()>,
-) -> io::Result<Option<File>> {
+) -> io::Result<()> {
     let write = |file: &File| {
-        let mut writer = BufWriter::with_capacity(256 << 10, file);
+        let mut writer = buffered(file);
         content(&mut writer).and_then(|()| writer.flush())
     };
-    let old = fs::metadata(path).ok();
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        // A device or a pipe must be written to, not replaced.
-        return write(&File::options().write(true).open(path)?).map(|()| None);
+    if is_stream(path) {
+        return write(&File::options().write(true).open(path)?);
     }
-    // Through a symbolic link, it is the target that is replaced.
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let create = |draft: &Path| File::options().write(true).create_new(true).open(draft);
-    let draft = tempfile::Builder::new()
-        .prefix(".reknit-")
-        .make_in(path.parent().unwrap_or(&path), create)?;
-    write(draft.as_file())?;
-    if let Some(old) = old {
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    let old = File::open(&path).ok().filter(|_| cfg!(unix));
-    draft.persist(&path)?;
-    Ok(old)
+    let draft = Draft::beside(path)?;
+    write(draft.file())?;
+    draft.publish(path).map(drop)
+}
+
+/// A device or a pipe must be written to, not replaced.
+fn is_stream(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|it| !it.is_file())
+}
+
+fn buffered(file: &File) -> BufWriter<&File> {
+    BufWriter::with_capacity(256 << 10, file)
 }
 
 pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {

@@ -92,6 +92,11 @@ pub(crate) fn cannot(verb: &str, path: &Path, error: &io::Error) -> Diagnostic {
     Diagnostic::error(format!("cannot {verb} {}: {}", path.display(), describe(error)))
 }
 
+/// The same for an input other than the model.
+pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Vec<Diagnostic> {
+    vec![Diagnostic { file: Some(path.display().to_string()), ..cannot("read", path, error) }]
+}
+
 /// An I/O error without its number.
 pub(crate) fn describe(error: &io::Error) -> String {
     let text = error.to_string();

@@ -19,8 +19,12 @@ use notify::{
 };
 use same_file::Handle;
 
+use crate::checkpoint::is_safetensors;
+
 /// How long the file must be left alone where no event says that a save is over.
 pub(crate) const QUIET: Duration = Duration::from_millis(200);
+/// The same after some shards of a checkpoint, since a model of old and new ones is of no use.
+const BETWEEN_SHARDS: Duration = Duration::from_secs(3);
 /// Links may form a cycle.
 const MAX_LINKS: usize = 40;
 
@@ -146,7 +150,7 @@ impl Saves {
     /// Waits until a save is over. Saves that pile up meanwhile count as one.
     pub(crate) fn next(&mut self) -> Change {
         loop {
-            let is_over = self.shared.take_save(&self.paths[0]);
+            let is_over = self.shared.take_save(&self.paths);
             let route = route(&self.paths);
             if route != self.route {
                 // A writer may be at work in the new place, so that too has to be quiet first.
@@ -162,18 +166,23 @@ impl Saves {
 
 impl Shared {
     /// Waits for a save, or for [`QUIET`] to pass without an event. Tells whether a save is over.
-    fn take_save(&self, model: &Path) -> bool {
+    fn take_save(&self, paths: &[PathBuf]) -> bool {
         let (mut states, mut is_quiet) = (lock(&self.states), false);
+        let shards = || (1..paths.len()).filter(|&file| is_safetensors(&paths[file]));
+        let lacks_shards = |states: &BTreeMap<_, _>| {
+            (1..shards().count()).contains(&shards().filter(|it| states.contains_key(it)).count())
+        };
         let are_saved = |states: &BTreeMap<_, _>| states.values().all(|it| *it == State::Saved);
-        while (states.is_empty() || !are_saved(&states)) && !is_quiet {
+        while (states.is_empty() || !are_saved(&states) || lacks_shards(&states)) && !is_quiet {
+            let patience = if lacks_shards(&states) { BETWEEN_SHARDS } else { QUIET };
             let (guard, wait) =
-                self.changed.wait_timeout(states, QUIET).unwrap_or_else(|it| it.into_inner());
+                self.changed.wait_timeout(states, patience).unwrap_or_else(|it| it.into_inner());
             (states, is_quiet) = (guard, wait.timed_out());
         }
         let is_unfinished = |(&file, &state): (&usize, &State)| match state {
             State::Open => true,
             // An exporter may create the file long before it has anything to write.
-            State::Stirring => file == 0 && model.metadata().is_ok_and(|it| it.len() == 0),
+            State::Stirring => file == 0 && paths[0].metadata().is_ok_and(|it| it.len() == 0),
             State::Saved => false,
         };
         let is_over = !states.is_empty() && !states.iter().any(is_unfinished);

@@ -321,7 +321,10 @@ impl<'a> Meter<'a> {
             others.map(|it| (it.function.symbol.clone(), Arc::new(it.body.clone()))).collect();
         let constants = functions.iter().flat_map(|it| it.1.constants()).chain(body.constants());
         let plans = Planner::new(&self.compiler.db, self.compiler.file).plan_all(constants);
-        let failure = store.fill(plans.iter().map(|it| &it.1), observer).into_iter().next();
+        let failure = store
+            .fill(plans.iter().map(|it| &it.1), crate::store::Weights::Keep, observer)
+            .into_iter()
+            .next();
         Outdated::check(observer)?;
         failure.map_or(Ok(()), |(_, error)| Err(cannot_run(&error)))?;
         let value = |(constant, plan): &(&Constant, _)| Ok(((*constant).clone(), store.get(plan)?));

@@ -62,7 +62,7 @@ impl reknit_eval::Env for Program {
         };
         match &self.module.function(&slot.owner).unwrap().slots[slot.index as usize] {
             SlotData::Inline(tensor) => Ok(tensor.clone()),
-            SlotData::Elided => panic!("a case needs all of its weights"),
+            SlotData::Elided | SlotData::Bound { .. } => panic!("a case needs all of its weights"),
             SlotData::Payload { index, skip, dtype, shape } => {
                 Tensor::from_bytes(*dtype, shape, self.payloads[*index].bytes.slice(skip..))
             }

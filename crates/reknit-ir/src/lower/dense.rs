@@ -1,7 +1,7 @@
 //! Tensor literals, and which of them become slots.
 
 use reknit_syntax::{SyntaxKind, TextRange, TextSize, Token};
-use reknit_tensor::{DType, Dims, Tensor};
+use reknit_tensor::{DType, Dims, Tensor, shape};
 use smol_str::format_smolstr;
 
 use super::{
@@ -56,12 +56,15 @@ impl<'a> Lowerer<'a> {
 
     fn resource(&mut self, name: Token<'a>, dtype: DType, shape: &[usize]) -> Result<Constant> {
         let key = unquote(name.text.trim());
-        let Some(&data) = self.resources.get(key.as_str()) else {
-            return fail(name.range(), "the file has no data for this resource: is it cut short?");
-        };
         let deferred = std::mem::take(&mut self.deferred);
         let Some((dtype, shape)) = deferred.stored(dtype, shape) else {
             return fail(name.range(), "the `litert.` attributes do not suit the constant's type");
+        };
+        if let Some(bound) = self.bound(name.range(), &key, dtype, &shape) {
+            return bound.map(|constant| deferred.apply(constant));
+        }
+        let Some(&data) = self.resources.get(key.as_str()) else {
+            return self.unbound(name.range(), &key);
         };
         // MLIR itself never looks into a resource, so `opt` bears with one that does not fit.
         let data =
@@ -73,7 +76,7 @@ impl<'a> Lowerer<'a> {
         Ok(deferred.apply(self.slot(dtype, &shape, data)))
     }
 
-    fn slot(&mut self, dtype: DType, shape: &[usize], data: SlotData) -> Constant {
+    pub(super) fn slot(&mut self, dtype: DType, shape: &[usize], data: SlotData) -> Constant {
         let slot = Slot { owner: link::UNLINKED, index: self.scope.slots.len() as u32 };
         self.scope.slots.push(data);
         Constant::new(dtype, shape, Source::Slot(slot))
@@ -97,9 +100,13 @@ impl<'a> Lowerer<'a> {
             let at = TextRange::empty(start + TextSize::new(bad as u32));
             return fail(at, "expected a hex digit");
         }
-        let Ok(bytes) = const_hex::decode(digits) else {
+        let Ok(mut bytes) = const_hex::decode(digits) else {
             return fail(string.range(), "the data has an odd number of hex digits");
         };
+        // A lone byte of booleans holds up to eight of them, and is no splat.
+        if let (DType::Bool, &[bits], count @ ..=8) = (dtype, &bytes[..], shape::count(shape)) {
+            bytes = (0..count).map(|at| bits >> at & 1).collect();
+        }
         let data = match self.skeleton.gap_at(start) {
             Some((index, gap)) => Tensor::check_size(dtype, shape, gap.bytes as usize - skip)
                 .map(|()| SlotData::Payload { index, skip, dtype, shape: shape.into() }),
@@ -161,7 +168,7 @@ fn numbers<T>(
         }
         start += TextSize::of(piece);
     }
-    let count = reknit_tensor::shape::count(shape);
+    let count = shape::count(shape);
     let is_whole = counts.is_empty() && (values.len() == count || !is_list && values.len() == 1);
     if is_whole { Ok(values) } else { mismatch() }
 }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
 use super::{Child, Cursor, Failure, Lowerer, Node, Result, cursor::unquote, fail, link::Unlinked};
-use crate::{Attr, Attrs, BlockId, Body, Header, OpSource, SlotData, Type, Values};
+use crate::{Attr, Attrs, BlockId, Body, Header, LocationId, OpSource, SlotData, Type, Values};
 
 /// A block's argument: its name, and its type.
 pub(crate) type Argument<'a> = (Token<'a>, Type);
@@ -24,6 +24,12 @@ pub(super) struct Scope<'a> {
     pub(super) attr_aliases: FxHashMap<&'a str, Attr>,
     /// The ids of `mark_tensor` calls, in the order of first use.
     pub(super) marks: FxHashMap<SmolStr, usize>,
+    /// Whether the next region is that of an entry, whose arguments a checkpoint may hold.
+    binds_arguments: bool,
+    /// Those of the arguments, by their names.
+    pub(super) locations: FxHashMap<&'a str, LocationId>,
+    /// The positions of the arguments that became constants.
+    pub(super) bound: Vec<usize>,
     pub(super) is_broken: bool,
 }
 
@@ -73,11 +79,13 @@ impl<'a> Lowerer<'a> {
     }
 
     fn function(&mut self, item: Item<'a>, node: Node<'a>) {
-        let Item { header, name_range, arguments, region } = item;
+        let Item { mut header, name_range, arguments, region } = item;
         if let Some(region) = region {
-            let outcome = self
-                .region(region, arguments)
-                .and_then(|_| self.check_returns(&header, name_range));
+            self.scope.binds_arguments = self.catalog.is_some() && header.is_public();
+            let outcome = self.region(region, arguments).and_then(|_| {
+                header.remove_arguments(&self.scope.bound);
+                self.check_returns(&header, name_range)
+            });
             self.report(node.range(), outcome);
         }
         let Scope { body, slots, resources, ops, is_broken, .. } = std::mem::take(&mut self.scope);
@@ -153,7 +161,8 @@ impl<'a> Lowerer<'a> {
             let name = cursor.eat(SyntaxKind::ValueName);
             name.map_or(Ok(()), |_| cursor.expect_text(":"))?;
             let (ty, attrs) = (self.ty(cursor)?, self.optional_dict(cursor)?);
-            self.trailing_location(cursor)?;
+            let location = self.trailing_location(cursor)?;
+            self.scope.locations.extend(name.map(|name| (name.text, location)));
             item.arguments.extend(name.map(|name| (name, ty.clone())));
             Ok((ty, attrs))
         })?;
@@ -208,7 +217,8 @@ impl<'a> Lowerer<'a> {
         let name = cursor.expect(SyntaxKind::ValueName, "an argument")?;
         cursor.expect_text(":")?;
         let ty = self.ty(cursor)?;
-        self.trailing_location(cursor)?;
+        let location = self.trailing_location(cursor)?;
+        self.scope.locations.insert(name.text, location);
         Ok((name, ty))
     }
 
@@ -226,6 +236,8 @@ impl<'a> Lowerer<'a> {
                 arguments = cursor.list(["(", ")"], |cursor| self.argument(cursor))?;
             }
         }
+        let binds = std::mem::take(&mut self.scope.binds_arguments);
+        let bound = if binds { self.take_bound(&mut arguments) } else { Vec::new() };
         let outer_names = self.scope.defined.len();
         let block = self.scope.body.add_block(arguments.iter().map(|(_, ty)| ty.clone()));
         for (at, (name, _)) in arguments.into_iter().enumerate() {
@@ -233,6 +245,7 @@ impl<'a> Lowerer<'a> {
             let outcome = self.scope.define(name, Some(Values::from_elem(value, 1)));
             self.report(name.range(), outcome);
         }
+        bound.into_iter().for_each(|bound| self.define_bound(block, bound));
         let outcome = children.try_for_each(|child| match child.kind() {
             SyntaxKind::Op => {
                 self.op(child, block);

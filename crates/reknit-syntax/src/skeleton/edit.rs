@@ -2,14 +2,10 @@
 
 use std::{io, ops::Range};
 
-use memchr::memmem;
 use rowan::TextSize;
 
 use super::{Gap, Skeleton};
-use crate::{
-    Ingested, Payload,
-    ingest::{RESOURCES, check_size, ingest_lines},
-};
+use crate::{Ingested, Payload, ingest::check_size};
 
 /// The unit in which an editor counts columns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -77,11 +73,6 @@ impl Skeleton {
 }
 
 impl Ingested {
-    /// The same as [`crate::ingest`] would make of an editor's text.
-    pub fn of_text(text: &str) -> io::Result<Ingested> {
-        ingest_lines(text, false)
-    }
-
     /// What ingest would make of the file with `text` in the place of `range`.
     pub fn edited(
         skeleton: &Skeleton,
@@ -93,23 +84,14 @@ impl Ingested {
         let file = File { skeleton, payloads };
         let [first, last] = [range.start.min(range.end), range.start.max(range.end)];
         let [first_line, last_line] = [first, last].map(|it| skeleton.bounds(it.line as usize));
-        let (start, mut end) = (first_line.start, last_line.end);
+        let (start, end) = (first_line.start, last_line.end);
         let mut lines = file.restored(start..end);
         let last_start = lines.len() - last_line.len() - skeleton.digits_in(&last_line) as usize;
         let first_end = first_line.len() + skeleton.digits_in(&first_line) as usize;
         let from = encoding.prefix(&lines[..first_end], first.column as usize);
         let to = last_start + encoding.prefix(&lines[last_start..], last.column as usize);
-
-        let has_opening = |text: &str| memmem::find(text.as_bytes(), RESOURCES).is_some();
-        let had_opening = has_opening(&lines);
         lines.replace_range(from.min(to)..to, text);
-        // Within resources every long hex string is a payload, so all that follows changes its role.
-        if had_opening != has_opening(&lines) {
-            lines += &file.restored(end..skeleton.text.len());
-            end = skeleton.text.len();
-        }
-        let in_resources = has_opening(&skeleton.text[..start]);
-        file.spliced(start..end, ingest_lines(&lines, in_resources)?)
+        file.spliced(start..end, Ingested::of_text(&lines)?)
     }
 }
 
@@ -160,7 +142,7 @@ mod tests {
     fn text(pieces: usize) -> impl Strategy<Value = String> {
         let digits = "0A".repeat(150);
         let hex = [format!("dense<\"0x{digits}\">"), format!("\"0x{digits}\"")];
-        let plain = ["\n", "\r\n", "é", "😀", "1F", "7", "x", "\"", "{-#"].map(String::from);
+        let plain = ["\n", "\r\n", "é", "😀", "1F", "7", "x", "\"", ": "].map(String::from);
         let piece = prop::sample::select([&hex[..], &plain].concat());
         prop::collection::vec(piece, 0..pieces).prop_map(|pieces| pieces.concat())
     }

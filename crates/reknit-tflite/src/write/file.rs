@@ -1,24 +1,23 @@
 //! The layout of a file: a small flatbuffer, and after it the weights, which are never copied.
 
-use std::io::{self, Write};
-
 use flatbuffers::FlatBufferBuilder;
-use reknit_tensor::{DType, Tensor};
+use reknit_tensor::{Bytes, DType, Tensor};
 
 use super::fields::{Table, slot};
 use crate::{archive::Archive, schema::buffer};
 
 /// Kernels load weights with aligned vector instructions.
 const ALIGNMENT: u64 = 16;
+const MAX_ROOM: u64 = 64 << 10;
 
 /// A model that is ready to be written.
 #[derive(Debug)]
 pub struct File {
-    flatbuffer: Vec<u8>,
+    flatbuffer: Bytes,
     /// Each buffer, after the offset of its first byte.
     buffers: Vec<(u64, Tensor)>,
     /// What follows the buffers.
-    archive: Vec<u8>,
+    archive: Bytes,
     /// The number of operators in all subgraphs.
     pub ops: usize,
 }
@@ -73,11 +72,16 @@ impl Buffers {
         archive: Option<&Archive>,
         ops: usize,
     ) -> File {
+        // With a little room after the graph, an edit to it seldom moves the weights in the file.
+        let data: u64 = self.tensors.iter().map(size).sum();
+        let room = (data >> 11).next_power_of_two().min(MAX_ROOM) as usize;
+        let length = flatbuffer.len();
+        flatbuffer.resize(length.next_multiple_of(room), 0);
         let (mut end, mut buffers) = (flatbuffer.len() as u64, Vec::new());
         for (tensor, from_end) in self.tensors.into_iter().zip(self.pointers) {
             // A vector's length comes just before its data.
             let start = (end + 4).next_multiple_of(ALIGNMENT);
-            let at = flatbuffer.len() - from_end;
+            let at = length - from_end;
             match self.is_large {
                 true => flatbuffer[at..at + 8].copy_from_slice(&start.to_le_bytes()),
                 false => flatbuffer[at..at + 4]
@@ -87,9 +91,9 @@ impl Buffers {
             buffers.push((start, tensor));
         }
         File {
-            flatbuffer,
+            flatbuffer: flatbuffer.into(),
             buffers,
-            archive: archive.map(|it| it.moved_to(end)).unwrap_or_default(),
+            archive: archive.map(|it| it.moved_to(end)).unwrap_or_default().into(),
             ops,
         }
     }
@@ -101,21 +105,21 @@ impl File {
         last.unwrap_or(self.flatbuffer.len() as u64) + self.archive.len() as u64
     }
 
-    pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
-        out.write_all(&self.flatbuffer)?;
+    /// The bytes, in order.
+    pub fn pieces(&self) -> impl Iterator<Item = Bytes> {
         let mut end = self.flatbuffer.len() as u64;
-        for (start, tensor) in &self.buffers {
-            out.write_all(&[0; ALIGNMENT as usize][..(start - 4 - end) as usize])?;
-            out.write_all(&(size(tensor) as u32).to_le_bytes())?;
-            let expanded = tensor.expanded();
-            if tensor.dtype() == DType::I4 {
-                let pack = |pair: &[u8]| pair.iter().rev().fold(0, |byte, it| byte << 4 | it & 0xF);
-                out.write_all(&expanded.stored_bytes().chunks(2).map(pack).collect::<Vec<u8>>())?;
-            } else {
-                out.write_all(expanded.stored_bytes())?;
-            }
+        let buffers = self.buffers.iter().flat_map(move |(start, tensor)| {
+            let mut prefix = vec![0; (start - 4 - end) as usize];
+            prefix.extend((size(tensor) as u32).to_le_bytes());
             end = start + size(tensor);
-        }
-        out.write_all(&self.archive)
+            [prefix.into(), stored(tensor)]
+        });
+        [self.flatbuffer.clone()].into_iter().chain(buffers).chain([self.archive.clone()])
     }
+}
+
+fn stored(tensor: &Tensor) -> Bytes {
+    let bytes = tensor.expanded().stored_bytes().clone();
+    let pack = |pair: &[u8]| pair.iter().rev().fold(0, |byte, it| byte << 4 | it & 0xF);
+    if tensor.dtype() == DType::I4 { bytes.chunks(2).map(pack).collect() } else { bytes }
 }

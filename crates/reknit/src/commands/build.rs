@@ -11,7 +11,7 @@ use super::{Failed, Outcome};
 use crate::{
     cli::{BuildArgs, refuse},
     model::Model,
-    output,
+    output::{self, Rewriter},
     progress::Progress,
     report::cannot,
 };
@@ -26,9 +26,8 @@ pub(crate) fn run(args: BuildArgs) -> Outcome {
 
 pub(crate) struct Job {
     pub(crate) model: Model,
-    output: PathBuf,
+    output: Rewriter,
     recipe: Option<PathBuf>,
-    is_watching: bool,
 }
 
 impl Job {
@@ -36,7 +35,7 @@ impl Job {
     pub(crate) fn new(args: BuildArgs, is_watching: bool) -> Job {
         let command = if is_watching { "watch" } else { "build" };
         let mut model = args.options.model(&args.input, command);
-        model.defers_error = is_watching;
+        model.is_watched = is_watching;
         let output = match (&model.path, args.output) {
             (None, _) if is_watching => Err("standard input cannot be watched"),
             (None, None) => Err("`-o <OUT>` is required when the model comes from standard input"),
@@ -56,7 +55,7 @@ impl Job {
         {
             refuse(command, &format!("an output would overwrite {}", input.display()));
         }
-        Job { model, output, recipe: args.write_recipe, is_watching }
+        Job { model, output: Rewriter::new(output), recipe: args.write_recipe }
     }
 
     /// Builds, reports, and tells whether the output was replaced. An outdated run says nothing.
@@ -67,17 +66,13 @@ impl Job {
         let start = Instant::now();
         let progress = Progress::new(self.model.reporter.shows_progress(), is_outdated);
         let mut build = self.model.build(self.format(), &progress)?;
-        let written = build.output.as_ref().map(|output| {
-            output::replace(&self.output, |file| {
-                output.write_to(&mut progress.tracking("writing", output.size(), file))
-            })
-        });
+        let written = build.output.as_ref().map(|output| self.output.write(output, &progress));
         if progress.is_outdated() && !matches!(written, Some(Ok(_))) {
             return Err(Outdated);
         }
         if let Some(Err(error)) = &written {
             build.output = None;
-            build.diagnostics.push(cannot("write", &self.output, error));
+            build.diagnostics.push(cannot("write", &self.output.path, error));
         }
         if let Some((path, _)) = self.recipe.as_ref().zip(build.output.as_ref()) {
             let text = build.quantized.clone().unwrap_or_default().recipe.to_text();
@@ -87,14 +82,21 @@ impl Job {
             }
         }
         drop(progress);
-        let sent =
-            self.model.reporter.built(&build, &self.output, start.elapsed(), self.is_watching);
+        let sent = self.model.reporter.built(
+            &build,
+            &self.output.path,
+            start.elapsed(),
+            self.model.is_watched,
+        );
         // With its reader gone, a watcher would run on for nobody.
-        if sent.is_err() && self.is_watching {
+        if sent.is_err() && self.model.is_watched {
             std::process::exit(1);
         }
         if build.quantized.is_some_and(|it| it.samples > 0 && it.error.is_none()) {
             self.measure(is_outdated);
+        }
+        if self.model.is_watched {
+            self.output.prepare(&Progress::new(false, is_outdated));
         }
         Ok(build.output.is_some())
     }
@@ -106,7 +108,8 @@ impl Job {
     }
 
     fn format(&self) -> Format {
-        let is_text = self.output.extension().is_some_and(|it| it.eq_ignore_ascii_case("mlir"));
+        let is_text =
+            self.output.path.extension().is_some_and(|it| it.eq_ignore_ascii_case("mlir"));
         if is_text { Format::Mlir } else { Format::Tflite }
     }
 }

@@ -194,8 +194,7 @@ impl Server {
         // To open a pipe would be to wait for its writer.
         let file = path.is_file().then(|| File::open(path).ok()).flatten();
         let compiler = model.document.compiler_mut();
-        let is_read =
-            file.is_some_and(|it| compiler.load(progress.tracking("reading", 0, it)).is_ok());
+        let is_read = file.is_some_and(|it| compiler.load_file(&it, progress).is_ok());
         if !is_read {
             Outdated::check(progress)?;
             self.remove(key);
@@ -266,11 +265,10 @@ fn configure(model: &mut Model, path: &Path, configure: super::Configure) {
     let config = Config::beside(path);
     model.files =
         config.iter().flat_map(Config::files).chain([config::path_beside(path)]).collect();
-    model.config_errors = match config.and_then(Config::into_settings).map(configure) {
-        Ok(settings) => {
-            model.document.compiler_mut().configure(settings);
-            Vec::new()
-        }
-        Err(errors) => errors,
-    };
+    let compiler = model.document.compiler_mut();
+    let outcome = config.and_then(|config| config.apply(compiler));
+    if outcome.is_ok() {
+        compiler.configure(configure(compiler.settings.clone()));
+    }
+    model.config_errors = outcome.err().unwrap_or_default();
 }

@@ -3,6 +3,7 @@
 mod build;
 mod check;
 mod config;
+mod files;
 mod flatbuffers;
 mod input_shapes;
 mod inspect;
@@ -16,3 +17,4 @@ mod targets;
 // Only inotify tells when a writer closes a file; elsewhere the end of a save is a guess.
 #[cfg(target_os = "linux")]
 mod watch;
+mod weights;

@@ -6,6 +6,8 @@ use std::{
     process::{Command, Output},
 };
 
+use reknit_tensor::{DType, Tensor};
+use safetensors::{Dtype, tensor::TensorView};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -50,8 +52,27 @@ impl Project {
     }
 
     pub(crate) fn write(&self, name: &str, text: &str) {
+        self.write_bytes(name, text.as_bytes());
+    }
+
+    pub(crate) fn write_bytes(&self, name: &str, bytes: &[u8]) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), text).unwrap();
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    /// Writes a file for each weight into `folder`, and then their index.
+    pub(crate) fn write_shards(&self, folder: &str, weights: &[Weight]) {
+        let mut map = serde_json::Map::new();
+        for (at, weight) in weights.iter().enumerate() {
+            let name = format!("{at}.safetensors");
+            self.write_bytes(
+                &format!("{folder}/{name}"),
+                &safetensors(Dtype::F32, &[*weight], &[]),
+            );
+            map.insert(weight.0.to_owned(), name.into());
+        }
+        let index = serde_json::json!({ "weight_map": map }).to_string();
+        self.write(&format!("{folder}/model.safetensors.index.json"), &index);
     }
 
     /// Writes one array in NumPy's default type, and renames the file into place.
@@ -131,3 +152,43 @@ func.func @main(%x: !t) -> !t {
   return %2 : !t
 }
 "#;
+
+/// A dense layer without its weights.
+pub(crate) const APART: &str = r#"!t = tensor<1x2xf32>
+func.func @main(%x: !t) -> !t {
+  %w = stablehlo.constant dense_resource<"net.fc.weight"> : tensor<2x2xf32>
+  %b = stablehlo.constant dense_resource<net.fc.bias> : !t
+  %0 = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] : (!t, tensor<2x2xf32>) -> !t
+  %1 = stablehlo.add %0, %b : !t
+  return %1 : !t
+}
+"#;
+
+pub(crate) type Weight = (&'static str, &'static [usize], &'static [f64]);
+
+/// Those of [`APART`], which 16 bits hold exactly.
+pub(crate) const WEIGHTS: &[Weight] =
+    &[("net.fc.weight", &[2, 2], &[1.0, 2.0, -3.0, 0.25]), ("net.fc.bias", &[1, 2], &[0.5, -1.0])];
+
+/// [`APART`] with these weights in its text.
+pub(crate) fn baked(weights: &[Weight]) -> String {
+    weights.iter().fold(APART.replace('"', ""), |text, (name, _, values)| {
+        let rows: Vec<_> = values.chunks(2).collect();
+        text.replace(&format!("dense_resource<{name}>"), &format!("dense<{rows:?}>"))
+    })
+}
+
+pub(crate) fn safetensors(dtype: Dtype, weights: &[Weight], notes: &[(&str, &str)]) -> Vec<u8> {
+    let own = match dtype {
+        Dtype::F16 => DType::F16,
+        Dtype::BF16 => DType::BF16,
+        _ => DType::F32,
+    };
+    let tensors: Vec<_> =
+        weights.iter().map(|it| Tensor::from_floats(own, it.1, it.2.to_vec())).collect();
+    let views = weights.iter().zip(&tensors).map(|((name, shape, _), tensor)| {
+        (name, TensorView::new(dtype, shape.to_vec(), tensor.stored_bytes()).unwrap())
+    });
+    let notes = notes.iter().map(|(key, note)| (key.to_string(), note.to_string()));
+    safetensors::serialize(views, Some(notes.collect())).unwrap()
+}

@@ -12,9 +12,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use safetensors::Dtype;
 use serde_json::Value;
 
-use crate::project::{Project, compiled, model};
+use crate::project::{APART, Project, WEIGHTS, Weight, baked, compiled, model, safetensors};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -340,5 +341,71 @@ fn a_link_to_the_folder_is_followed_to_where_it_now_leads() {
     watch.expect_built(1);
     relink(&watch.project, "latest", "second");
     watch.expect_built(2);
+    watch.finish();
+}
+
+const TRAINED: &[Weight] =
+    &[("net.fc.weight", &[2, 2], &[4.0, 0.0, 1.0, 1.0]), ("net.fc.bias", &[1, 2], &[2.0, 3.0])];
+
+impl Watch {
+    fn with_weights(project: Project, weights: &str) -> Watch {
+        project.write("model.mlir", APART);
+        project.write("reknit.toml", &format!("weights = '{weights}'"));
+        let watch = Watch::spawn(project, "model.mlir");
+        watch.expect_weights(WEIGHTS);
+        watch
+    }
+
+    #[track_caller]
+    fn expect_weights(&self, weights: &[Weight]) -> Value {
+        let event = self.next();
+        assert_eq!(event["ok"], true, "{event}");
+        assert_eq!(self.project.read("out.tflite"), compiled(&baked(weights)));
+        event
+    }
+}
+
+#[test]
+fn a_new_checkpoint_runs_no_pass_and_half_of_one_changes_nothing() {
+    let project = Project::empty();
+    project.write_bytes("w.safetensors", &safetensors(Dtype::F32, WEIGHTS, &[]));
+    let watch = Watch::with_weights(project, "w.safetensors");
+    let trained = safetensors(Dtype::F32, TRAINED, &[]);
+    watch.project.write_bytes("w.safetensors", &trained[..trained.len() - 8]);
+    watch.expect_failed();
+    assert_eq!(watch.project.read("out.tflite"), compiled(&baked(WEIGHTS)));
+    watch.project.write_bytes("w.safetensors", &trained);
+    assert_eq!(watch.expect_weights(TRAINED)["passes_run"], 0);
+}
+
+#[test]
+fn waits_for_the_other_shards() {
+    let project = Project::empty();
+    project.write_shards(".", WEIGHTS);
+    let watch = Watch::with_weights(project, "model.safetensors.index.json");
+    for (at, weight) in TRAINED.iter().enumerate() {
+        pause();
+        let shard = safetensors(Dtype::F32, &[*weight], &[]);
+        watch.project.write_bytes(&format!("{at}.safetensors"), &shard);
+    }
+    watch.expect_weights(TRAINED);
+}
+
+#[test]
+fn never_writes_into_the_output_and_mends_one_that_was_touched() {
+    let watch = Watch::start();
+    let mut opened = File::open(watch.project.path("out.tflite")).unwrap();
+    for ops in [7, 2, 2] {
+        watch.save_by_rename("model.mlir", &model(ops));
+        watch.expect_built(ops);
+    }
+    let mut seen = Vec::new();
+    std::io::Read::read_to_end(&mut opened, &mut seen).unwrap();
+    assert_eq!(seen, compiled(&model(1)));
+    for damage in [|it| fs::write(it, "other"), fs::remove_file] {
+        damage(watch.project.path("out.tflite")).unwrap();
+        watch.save_by_rename("model.mlir", &model(2));
+        watch.expect_built(2);
+    }
     watch.finish();
 }

@@ -1,0 +1,212 @@
+//! How a model and its checkpoint get into the compiler.
+
+mod foreign;
+
+use std::{
+    fs,
+    io::{self, Read},
+    ops::Range,
+    sync::Arc,
+};
+
+use encoding_rs_io::DecodeReaderBytes;
+use positioned_io::ReadAt;
+use rayon::prelude::*;
+use reknit_ir::{Catalog, CatalogEntry, SlotData};
+use reknit_syntax::{Encoding, Ingested, Payload, Point};
+use reknit_tensor::{Bytes, Digest, Tensor};
+use reknit_tflite::{Model, is_flatbuffer};
+use salsa::Setter;
+
+use crate::{Arrays, Compiler, Diagnostic, Observer, Phase, database::Db};
+
+/// Enough of a file to tell what it is.
+const HEAD: u64 = 512;
+/// So many bytes are worth a thread of their own.
+const SHARE: u64 = 2 << 20;
+
+/// Weights by name, for a model that was exported without them.
+pub struct Checkpoint {
+    /// Its name in messages.
+    pub file: String,
+    pub arrays: Arrays,
+}
+
+enum Kind {
+    Flatbuffer,
+    Text,
+    /// As PowerShell's `>` writes it.
+    Utf16,
+}
+
+/// Reads the first bytes, and refuses what is neither MLIR text nor a `.tflite` file.
+fn sniff(input: impl Read) -> io::Result<(Kind, Vec<u8>)> {
+    let mut head = Vec::new();
+    input.take(HEAD).read_to_end(&mut head)?;
+    let kind = match head[..] {
+        _ if is_flatbuffer(&head) => Kind::Flatbuffer,
+        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => Kind::Utf16,
+        _ if let Some(why) = foreign::why_not(&head) => return Err(invalid(why)),
+        _ => Kind::Text,
+    };
+    Ok((kind, head))
+}
+
+fn invalid(why: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, why.into())
+}
+
+impl Compiler {
+    /// Takes the model's new text, or its new `.tflite` file. After an error, it still has the old one.
+    pub fn load(&mut self, mut input: impl Read) -> io::Result<()> {
+        let (kind, mut head) = sniff(&mut input)?;
+        let known = |head| self.db.store().payload_with_head(head);
+        let ingested = match kind {
+            Kind::Flatbuffer => {
+                input.read_to_end(&mut head)?;
+                return self.load_flatbuffer(head.into());
+            }
+            Kind::Text => reknit_syntax::ingest(head.chain(input), known)?,
+            Kind::Utf16 => reknit_syntax::ingest(DecodeReaderBytes::new(head.chain(input)), known)?,
+        };
+        self.set(ingested, None);
+        Ok(())
+    }
+
+    /// The same, on all cores unless the file is a pipe.
+    pub fn load_file(&mut self, file: &fs::File, observer: &dyn Observer) -> io::Result<()> {
+        let (metadata, file) = (file.metadata()?, Observed { file, observer });
+        let size = metadata.len();
+        if !metadata.is_file() || size == 0 {
+            return self.load(file);
+        }
+        observer.enter(Phase::Reading, size);
+        match sniff(positioned_io::Cursor::new(&file))?.0 {
+            Kind::Flatbuffer => self.load_flatbuffer(read_range(&file, 0..size)?),
+            Kind::Utf16 => self.load(positioned_io::Cursor::new(&file)),
+            Kind::Text => {
+                let parts = (size / SHARE).clamp(1, rayon::current_num_threads() as u64);
+                let store = self.db.store();
+                let known = |head| store.payload_with_head(head);
+                let ingested = reknit_syntax::ingest_in_parts(&file, size, parts, known)?;
+                self.set(ingested, None);
+                Ok(())
+            }
+        }
+    }
+
+    fn load_flatbuffer(&mut self, bytes: Bytes) -> io::Result<()> {
+        let (ingested, model) = reknit_tflite::read(bytes).map_err(|error| invalid(error.0))?;
+        self.set(ingested, Some(Arc::new(model)));
+        Ok(())
+    }
+
+    /// Takes the whole text of an editor.
+    pub fn load_text(&mut self, text: &str) -> io::Result<()> {
+        Ingested::of_text(text).map(|ingested| self.set(ingested, None))
+    }
+
+    /// Puts `text` in the place of `range`. Only the lines that it touches are read again.
+    pub fn edit(&mut self, range: Range<Point>, encoding: Encoding, text: &str) -> io::Result<()> {
+        let payload = |&digest| Some(Payload { digest, bytes: self.db.store().payload(digest)? });
+        let payloads: Vec<_> = self.file.payloads(&self.db).iter().filter_map(payload).collect();
+        let edited = Ingested::edited(self.skeleton(), &payloads, range, encoding, text);
+        edited.map(|ingested| self.set(ingested, None))
+    }
+
+    fn set(&mut self, Ingested { skeleton, payloads }: Ingested, flatbuffer: Option<Arc<Model>>) {
+        self.settings.suit(&skeleton);
+        self.begin_revision();
+        let digests: Vec<_> = payloads.iter().map(|payload| payload.digest).collect();
+        self.db.store().set_payloads(payloads);
+        // Setting an input dirties its readers even if the value is the same.
+        if **self.file.skeleton(&self.db) != skeleton {
+            self.file.set_skeleton(&mut self.db).to(Arc::new(skeleton));
+        }
+        if *self.file.flatbuffer(&self.db) != flatbuffer {
+            self.file.set_flatbuffer(&mut self.db).to(flatbuffer);
+        }
+        if *self.file.payloads(&self.db) != digests {
+            self.file.set_payloads(&mut self.db).to(digests);
+        }
+    }
+
+    /// Takes the weights that the text names. New values under the same names run no pass.
+    pub fn bind(&mut self, checkpoint: Option<Checkpoint>) {
+        let (file, mut arrays) =
+            checkpoint.map_or((None, Vec::new()), |it| (Some(it.file), it.arrays));
+        arrays.sort_by(|a, b| a.0.cmp(&b.0));
+        let entry = |(name, tensor): &(String, Tensor)| CatalogEntry {
+            name: name.into(),
+            dtype: tensor.dtype(),
+            shape: tensor.shape().into(),
+        };
+        let catalog = file.map(|it| Arc::new(Catalog::new(it, arrays.iter().map(entry).collect())));
+        // With the name in the digest, weights that are equal for now stay apart in the graph.
+        let payload = |(name, tensor): &(String, Tensor)| Payload {
+            digest: Digest::of(&(name, Digest::of_bytes(tensor.stored_bytes()))),
+            bytes: tensor.stored_bytes().clone(),
+        };
+        let payloads: Vec<_> = arrays.par_iter().map(payload).collect();
+        let digests: Vec<_> = payloads.iter().map(|payload| payload.digest).collect();
+        self.db.store().set_bound(payloads);
+        if *self.file.catalog(&self.db) != catalog {
+            self.file.set_catalog(&mut self.db).to(catalog);
+        }
+        if *self.file.bound(&self.db) != digests {
+            self.file.set_bound(&mut self.db).to(digests);
+        }
+    }
+
+    /// A checkpoint that gives nothing would leave the old weights in without a word.
+    pub(crate) fn check_checkpoint(&self) -> Result<(), Vec<Diagnostic>> {
+        let mut slots = self.module().functions.iter().flat_map(|it| &it.slots);
+        let is_used = slots.any(|it| matches!(it, SlotData::Bound { .. }));
+        let Some(catalog) = self.file.catalog(&self.db).as_ref().filter(|_| !is_used) else {
+            return Ok(());
+        };
+        let example = catalog.entries().first().map(|it| format!(", such as `{}`", it.name));
+        Err(vec![Diagnostic::error(format!(
+            "no `dense_resource` and no argument of the model has a name that {} holds{}",
+            catalog.file,
+            example.unwrap_or_default()
+        ))])
+    }
+}
+
+/// Reads a part of a file, on all cores.
+pub fn read_range(file: &(dyn ReadAt + Sync), range: Range<u64>) -> io::Result<Bytes> {
+    let mut bytes = vec![0; (range.end - range.start) as usize];
+    let shares = bytes.par_chunks_mut(SHARE as usize).enumerate();
+    shares.try_for_each(|(at, it)| file.read_exact_at(range.start + at as u64 * SHARE, it))?;
+    Ok(bytes.into())
+}
+
+/// A file whose reading can be followed, and called off.
+struct Observed<'a> {
+    file: &'a fs::File,
+    observer: &'a dyn Observer,
+}
+
+impl Observed<'_> {
+    fn counted(&self, bytes: usize) -> io::Result<usize> {
+        self.observer.advance(bytes as u64);
+        match self.observer.is_outdated() {
+            true => Err(io::Error::other("a newer save came")),
+            false => Ok(bytes),
+        }
+    }
+}
+
+impl ReadAt for Observed<'_> {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        self.counted(self.file.read_at(offset, buffer)?)
+    }
+}
+
+impl Read for Observed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let bytes = self.file.read(buffer)?;
+        self.counted(bytes)
+    }
+}

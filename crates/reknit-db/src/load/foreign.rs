@@ -1,0 +1,48 @@
+//! The files that users hand over in the place of a model, each with the way out.
+
+const EXPORT: &str = "write the model as MLIR with `reknit.export` in Python";
+
+/// Why a file that starts with `head` cannot be a model, if it is plainly no MLIR text.
+pub(super) fn why_not(head: &[u8]) -> Option<String> {
+    let holds = |text: &str| head.windows(text.len()).any(|it| it == text.as_bytes());
+    let (what, way_out) = match head {
+        [b'M', b'L', 0xEF, b'R', ..] => (
+            "MLIR bytecode",
+            "write it as text, with `as_text()` or `mlir_module()` in JAX, or with `stablehlo-translate --deserialize`",
+        ),
+        _ if head.starts_with(b"version https://git-lfs") => {
+            ("a Git LFS pointer", "fetch the real file with `git lfs pull`")
+        }
+        [b'P', b'K', 3, 4, ..] if holds(".npy") => WEIGHTS,
+        [b'P', b'K', 3, 4, ..] if holds("metadata.json") || holds("config.json") => KERAS,
+        [0x89, b'H', b'D', b'F', ..] => KERAS,
+        [b'P', b'K', 3, 4, ..] if holds("data.pkl") || holds("/data/") || holds("archive_") => {
+            PYTORCH
+        }
+        [0x80, 2..=5, ..] => PYTORCH,
+        [b'P', b'K', 3, 4, ..] | [0x1F, 0x8B, ..] | [0x28, 0xB5, 0x2F, 0xFD, ..] => {
+            ("an archive", "unpack it first")
+        }
+        [b'G', b'G', b'U', b'F', ..] => ("a GGUF file, which holds no graph", EXPORT),
+        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => WEIGHTS,
+        // Both are protocol buffers that start with a version, and ONNX's is past 2.
+        [8, 1, 0x12, ..] => (
+            "the graph of a SavedModel",
+            "load it, and write it as MLIR with `reknit.export` in Python",
+        ),
+        [8, 3..=30, 0x12 | 0x1A | 0x22 | 0x28 | 0x32 | 0x3A, ..] => (
+            "an ONNX model",
+            "go back to the framework that made it, and write the model as MLIR with `reknit.export` in Python",
+        ),
+        _ if head.contains(&0) => {
+            ("binary, and no .tflite file", "reknit reads MLIR text and .tflite")
+        }
+        _ => return None,
+    };
+    Some(format!("it is {what}; {way_out}"))
+}
+
+const WEIGHTS: (&str, &str) =
+    ("a file of arrays, which holds no graph", "give it to `--weights`, with the model's MLIR");
+const KERAS: (&str, &str) = ("a saved Keras model", EXPORT);
+const PYTORCH: (&str, &str) = ("a file that PyTorch saved", EXPORT);

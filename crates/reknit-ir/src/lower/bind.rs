@@ -1,0 +1,131 @@
+//! Weights that a checkpoint gives by name: to resources, and to the arguments of entries.
+
+use reknit_syntax::{SourceError, TextRange, Token};
+use reknit_tensor::DType;
+
+use super::{Failure, Lowerer, Result, fail, function::Argument};
+use crate::{
+    Attr, BlockId, Catalog, Constant, IntoOp, LocationId, OpSource, SlotData, Type, Values,
+    catalog::steps, resource::converted, stablehlo,
+};
+
+/// With the wrong checkpoint every name is missing, and a few of them tell all.
+const MAX_MISFITS: usize = 10;
+
+/// An argument that becomes a constant.
+pub(super) struct Bound<'a> {
+    argument: Argument<'a>,
+    location: LocationId,
+    value: Option<Constant>,
+}
+
+impl<'a> Lowerer<'a> {
+    /// The weight of this name, if there is a checkpoint that holds it.
+    pub(super) fn bound(
+        &mut self,
+        at: TextRange,
+        name: &str,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Option<Result<Constant>> {
+        let catalog = self.catalog?;
+        let index = catalog.find(name)?;
+        let entry = &catalog.entries()[index];
+        let converts = entry.dtype == dtype || entry.dtype.is_float() && dtype.is_float();
+        if converts && *entry.shape == *shape {
+            let data = SlotData::Bound { index, dtype: entry.dtype, shape: shape.into() };
+            return Some(Ok(converted(self.slot(entry.dtype, shape, data), dtype)));
+        }
+        Some(self.misfit(at, |catalog| {
+            let (stored, wanted) =
+                (Type::tensor(&entry.shape, entry.dtype), Type::tensor(shape, dtype));
+            let near = catalog.near(name, |it| *it.shape == *shape && it.name != entry.name);
+            format!(
+                "`{name}` is a `{stored}` in {}, but the model needs a `{wanted}`{}",
+                catalog.file,
+                lead("; the nearest names of that shape are ", near)
+            )
+        }))
+    }
+
+    /// The error for a resource that has no data.
+    pub(super) fn unbound<T>(&mut self, at: TextRange, name: &str) -> Result<T> {
+        self.misfit(at, |catalog| {
+            let near = lead("; the nearest names are ", catalog.near(name, |_| true));
+            format!("{} has no `{name}`{near}", catalog.file)
+        })
+    }
+
+    fn misfit<T>(&mut self, at: TextRange, why: impl Fn(&Catalog) -> String) -> Result<T> {
+        self.misfits += 1;
+        match (self.catalog, self.misfits) {
+            (None, 1) => fail(
+                at,
+                "the file has no data for this resource: give a checkpoint with `--weights`, unless the file is cut short",
+            ),
+            (Some(catalog), ..=MAX_MISFITS) => fail(at, why(catalog)),
+            (Some(_), count) if count == MAX_MISFITS + 1 => {
+                fail(at, "this weight does not fit the checkpoint either; no more are listed")
+            }
+            _ => Err(Failure(None)),
+        }
+    }
+
+    /// Takes those that the checkpoint holds out of the arguments of an entry.
+    pub(super) fn take_bound(&mut self, arguments: &mut Vec<Argument<'a>>) -> Vec<Bound<'a>> {
+        let (mut bound, mut names) = (Vec::new(), Vec::new());
+        for (position, (token, ty)) in std::mem::take(arguments).into_iter().enumerate() {
+            let location = self.scope.locations.get(token.text).copied().unwrap_or_default();
+            let name = self.module.locations.name(location).unwrap_or_default().to_owned();
+            let tensor = ty.storage().zip(ty.static_shape()).filter(|_| !name.is_empty());
+            let value = tensor.and_then(|it| self.bound(token.range(), &name, it.0, it.1));
+            names.push((token, name, value.is_some()));
+            match value.map(|value| self.report(token.range(), value)) {
+                Some(value) => {
+                    self.scope.bound.push(position);
+                    bound.push(Bound { argument: (token, ty), location, value });
+                }
+                None => arguments.push((token, ty)),
+            }
+        }
+        self.warn_of_strays(&names);
+        bound
+    }
+
+    /// An argument beside bound ones in the same tree of parameters is likely a weight as well.
+    fn warn_of_strays(&mut self, names: &[(Token<'a>, String, bool)]) {
+        let Some(catalog) = self.catalog else { return };
+        let root = |name| steps(name).next().filter(|_| steps(name).skip(1).any(is_word));
+        let roots: Vec<_> = names.iter().filter(|it| it.2).filter_map(|it| root(&it.1)).collect();
+        let is_stray = |name| root(name).is_some_and(|root| roots.contains(&root));
+        for (token, name, _) in names.iter().filter(|it| !it.2 && is_stray(&it.1)).take(MAX_MISFITS)
+        {
+            let message = format!(
+                "{} has no `{name}`, so that stays an input; the nearest names are {}",
+                catalog.file,
+                catalog.near(name, |_| true)
+            );
+            self.module.warnings.push(SourceError::new(token.range(), message));
+        }
+    }
+
+    pub(super) fn define_bound(&mut self, block: BlockId, bound: Bound<'a>) {
+        let Bound { argument: (name, ty), location, value } = bound;
+        let values = value.map(|value| {
+            let op = stablehlo::Constant { value: Attr::Elements(value) }.into_op();
+            let op = self.scope.body.append(block, op, [ty]);
+            self.scope.ops.push(OpSource { range: name.range(), location });
+            Values::clone(&self.scope.body[op].results)
+        });
+        let outcome = self.scope.define(name, values);
+        self.report(name.range(), outcome);
+    }
+}
+
+fn is_word(step: &str) -> bool {
+    step.parse::<usize>().is_err()
+}
+
+fn lead(words: &str, list: String) -> String {
+    if list.is_empty() { list } else { words.to_owned() + &list }
+}
