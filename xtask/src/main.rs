@@ -1,5 +1,7 @@
 //! Developer tasks: `cargo xtask TASK`.
 
+mod bench;
+mod package;
 mod tools;
 
 use std::path::Path;
@@ -12,11 +14,14 @@ use crate::tools::{node_packages, program, python};
 const USAGE: &str = "\
 usage: cargo xtask TASK
 
-  test    Lint, then run every test
-  lint    Check formatting, lints and types
-  fuzz    Check many mutants of each rule's cases: fuzz [MUTANTS] [SEED]
-  vscode  Package the VS Code extension as target/reknit.vsix
-  python  Set up the LiteRT interpreter, and print the path of its Python";
+  test        Lint, then run every test that needs no framework
+  lint        Check formatting, lints and types
+  fuzz        Check many mutants of each rule's cases: fuzz [MUTANTS] [SEED]
+  frameworks  Test the Python package with PyTorch, JAX and Keras
+  bench       Measure beside the peers: bench [speed|memory|inference|quantize|lsp]...
+  wheel       Build the Python package into target/wheels, and try it outside the checkout
+  vscode      Package the VS Code extension as target/reknit.vsix
+  python      Set up the LiteRT interpreter, and print the path of its Python";
 
 const EXTENSION: &str = "editors/vscode";
 
@@ -27,8 +32,11 @@ fn main() -> Result<()> {
         Some("test") => lint(&sh).and_then(|()| test(&sh)),
         Some("lint") => lint(&sh),
         Some("fuzz") => fuzz(&sh),
+        Some("frameworks") => package::test_frameworks(&sh),
+        Some("bench") => bench::run(&sh, std::env::args().skip(2).collect()),
+        Some("wheel") => package::wheel(&sh),
         Some("vscode") => vscode(&sh),
-        Some("python") => python(&sh).map(|python| println!("{}", python.display())),
+        Some("python") => python(&sh, "litert").map(|python| println!("{}", python.display())),
         _ => bail!(USAGE),
     }
 }
@@ -36,19 +44,20 @@ fn main() -> Result<()> {
 fn lint(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo clippy --locked --workspace --all-targets -- --deny warnings").run()?;
-    let python = python(sh)?;
-    cmd!(sh, "{python} -m ruff check scripts").run()?;
-    cmd!(sh, "{python} -m ruff format --check scripts").run()?;
-    cmd!(sh, "{python} -m mypy --strict --ignore-missing-imports scripts").run()?;
+    let python = python(sh, "litert")?;
+    cmd!(sh, "{python} -m ruff check bench python scripts").run()?;
+    cmd!(sh, "{python} -m ruff format --check bench python scripts").run()?;
+    cmd!(sh, "{python} -m mypy bench python/reknit scripts").run()?;
     let _folder = node_packages(sh, EXTENSION)?;
     Ok(cmd!(sh, "npm run --silent lint").run()?)
 }
 
 fn test(sh: &Shell) -> Result<()> {
-    let python = python(sh)?;
+    let python = python(sh, "litert")?;
     program(sh, "nvim", "neovim")?;
     program(sh, "chromium", "chromium")?;
-    cmd!(sh, "cargo test --locked --workspace").env("REKNIT_PYTHON", python).run()?;
+    cmd!(sh, "cargo test --locked --workspace").env("REKNIT_PYTHON", &python).run()?;
+    package::test(sh, &python, "test_package")?;
     vscode(sh)
 }
 
@@ -65,5 +74,5 @@ fn fuzz(sh: &Shell) -> Result<()> {
         cmd!(sh, "cargo test --locked --package reknit-db --test rules fuzz -- --nocapture");
     let command =
         command.env("FUZZ_MUTANTS", argument(2, "100")).env("FUZZ_SEED", argument(3, "1"));
-    Ok(command.env("REKNIT_PYTHON", python(sh)?).run()?)
+    Ok(command.env("REKNIT_PYTHON", python(sh, "litert")?).run()?)
 }

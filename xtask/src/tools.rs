@@ -1,6 +1,6 @@
 //! What the tasks need besides Rust, installed on first use.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use xshell::{PushDir, Shell, cmd};
@@ -31,19 +31,34 @@ pub(crate) fn node_packages<'a>(sh: &'a Shell, folder: &str) -> Result<PushDir<'
     Ok(folder)
 }
 
-/// A virtual environment with the requirements, made again only when they change.
-pub(crate) fn python(sh: &Shell) -> Result<PathBuf> {
-    const REQUIREMENTS: &str = "xtask/requirements.txt";
-    let venv = sh.current_dir().canonicalize()?.join("target/litert");
-    let python = venv.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" });
-    let (wanted, installed) = (sh.read_file(REQUIREMENTS)?, venv.join("requirements.txt"));
+/// A virtual environment with one list of requirements, made again only when that changes.
+pub(crate) fn python(sh: &Shell, name: &str) -> Result<PathBuf> {
+    let requirements = format!("xtask/requirements/{name}.txt");
+    let venv = sh.current_dir().canonicalize()?.join("target").join(name);
+    let (wanted, installed) = (sh.read_file(&requirements)?, venv.join("requirements.txt"));
     if sh.read_file(&installed).ok().as_ref() != Some(&wanted) {
-        cmd!(sh, "python3 -m venv --clear {venv}")
-            .run()
-            .context("the tests need Python 3.11 or later, with `venv`")?;
-        cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check -r {REQUIREMENTS}")
-            .run()?;
+        install(sh, &venv, &["-r", &requirements])?;
         sh.write_file(installed, wanted)?;
     }
-    Ok(python)
+    Ok(program_in(&venv, "python"))
+}
+
+/// The same, unless `REKNIT_<NAME>_PYTHON` names a Python that has these gigabytes already.
+pub(crate) fn framework(sh: &Shell, name: &str) -> Result<PathBuf> {
+    let given = sh.var_os(format!("REKNIT_{}_PYTHON", name.to_uppercase()));
+    given.map_or_else(|| python(sh, name), |it| Ok(it.into()))
+}
+
+/// Makes a virtual environment anew, with what these arguments of `pip install` ask for.
+pub(crate) fn install(sh: &Shell, venv: &Path, arguments: &[&str]) -> Result<()> {
+    cmd!(sh, "python3 -m venv --clear {venv}")
+        .run()
+        .context("this needs Python 3.11 or later, with `venv`")?;
+    let python = program_in(venv, "python");
+    Ok(cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check {arguments...}")
+        .run()?)
+}
+
+pub(crate) fn program_in(venv: &Path, name: &str) -> PathBuf {
+    venv.join(if cfg!(windows) { "Scripts" } else { "bin" }).join(name)
 }

@@ -1,6 +1,6 @@
 """Times a keystroke's error in `reknit lsp` and in MLIR's own server, and follows reknit's memory.
 
-usage: bench_lsp.py REKNIT MLIR_LSP_SERVER [MODEL.mlir]...
+usage: lsp.py REKNIT MLIR_LSP_SERVER [MODEL.mlir]...
 
 Both servers get the same text. MLIR's knows no StableHLO, so a model is first printed in the
 generic form. A function of 10,000 ops is always measured.

@@ -1,4 +1,4 @@
-"""Times reknit's output beside another converter's: `bench_inference.py REKNIT FOLDER...`.
+"""Times reknit's output beside another converter's: `inference.py REKNIT FOLDER...`.
 
 Each folder holds `model.mlir`, `inputs.npz` and the other converter's `reference.tflite`. Both
 files run in turns in LiteRT, on one thread and with XNNPACK. A ratio below 1 means that reknit's

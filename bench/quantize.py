@@ -1,6 +1,6 @@
 """Times quantization beside `ai-edge-quantizer`, which must be installed in this Python.
 
-usage: bench_quantize.py REKNIT FOLDER...
+usage: quantize.py REKNIT FOLDER...
 
 Each folder has a float `reference.tflite` and a `calibration.npz`. Both tools start from that file
 and end by writing one. reknit's time is that of its process. The peer's is given without its

@@ -1,0 +1,22 @@
+"""Compiles PyTorch, JAX and Keras models to `.tflite`.
+
+A framework is imported only when a model of it is handed over.
+"""
+
+from reknit._binary import binary
+from reknit._convert import Conversion, convert
+from reknit._errors import ConversionError, ConversionWarning, Diagnostic, Error, ExportError, Frame
+from reknit._export import export
+
+__all__ = [
+    "Conversion",
+    "ConversionError",
+    "ConversionWarning",
+    "Diagnostic",
+    "Error",
+    "ExportError",
+    "Frame",
+    "binary",
+    "convert",
+    "export",
+]

@@ -1,0 +1,13 @@
+"""`python -m reknit` is the `reknit` command, for when that is not on the path."""
+
+import os
+import subprocess
+import sys
+
+from reknit import binary
+
+if __name__ == "__main__":
+    command = [str(binary()), *sys.argv[1:]]
+    if sys.platform == "win32":
+        sys.exit(subprocess.call(command))
+    os.execv(command[0], command)

@@ -1,0 +1,48 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A line of the program that a model was exported from."""
+
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One message of the compiler. Its fields are those of the JSON message."""
+
+    severity: str
+    message: str
+    rule: str | None
+    file: str
+    line: int
+    column: int
+    origin: tuple[Frame, ...]
+
+    def __str__(self) -> str:
+        own = (it for it in self.origin if "site-packages" not in it.file)
+        place = next(own, Frame(self.file, self.line))
+        return f"{place.file}:{place.line}: {self.message}"
+
+
+class Error(Exception):
+    """The base of all that reknit raises."""
+
+
+class ExportError(Error):
+    """The model cannot be written as MLIR. The framework's own error, if any, is the cause."""
+
+
+class ConversionError(Error):
+    """The compiler refused the model."""
+
+    def __init__(self, message: str, diagnostics: Sequence[Diagnostic] = ()) -> None:
+        super().__init__(message)
+        self.diagnostics = tuple(diagnostics)
+
+
+class ConversionWarning(UserWarning):
+    """The model was written, but may not be what was wanted."""

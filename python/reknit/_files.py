@@ -1,0 +1,25 @@
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[BinaryIO]:
+    """Writes a file that appears all at once, so that `reknit watch` never sees half of it."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".reknit-{uuid.uuid4().hex}")
+    try:
+        file = draft.open("wb")
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    try:
+        with file:
+            yield file
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,42 @@
+import keras
+import numpy as np
+import reknit
+import tensorflow as tf
+from keras import layers
+from support import Case, normal
+
+
+def network(seed):
+    keras.backend.clear_session()
+    keras.utils.set_random_seed(seed)
+    stack = [layers.Conv2D(4, 3), layers.BatchNormalization(), layers.ReLU(), layers.Dropout(0.5)]
+    return keras.Sequential([keras.Input((6, 6, 2)), *stack, layers.Flatten(), layers.Dense(3)])
+
+
+X = normal(1, 6, 6, 2)
+
+
+class Keras(Case):
+    def test_convert(self):
+        model = network(0)
+        reknit.convert(model, X, self.output)
+        self.assert_computes([X], model(X))
+
+    def test_a_loop(self):
+        model, x = keras.Sequential([layers.GRU(4), layers.Dense(3)]), normal(1, 5, 2)
+        reknit.convert(model, x, self.output)
+        self.assert_computes([x], model(x))
+
+    def test_weights_by_their_paths(self):
+        reknit.export(network(0), X, self.graph, weights=False)
+        trained = network(1)
+        np.savez(self.folder / "w.npz", **{it.path: it.numpy() for it in trained.weights})
+        reknit.convert(self.graph, weights=self.folder / "w.npz")
+        self.assert_computes([X], trained(X))
+
+    def test_a_saved_model(self):
+        model = network(0)
+        model.export(self.folder / "saved", verbose=False)
+        loaded = tf.saved_model.load(self.folder / "saved")
+        reknit.convert(loaded.signatures["serving_default"], X, self.output)
+        self.assert_computes([X], model(X))

@@ -1,0 +1,40 @@
+//! The benchmarks in `bench`, on models that are exported once into `target/models`.
+
+use anyhow::{Result, bail};
+use xshell::{Shell, cmd};
+
+use crate::tools::{framework, program};
+
+pub(crate) fn run(sh: &Shell, mut names: Vec<String>) -> Result<()> {
+    if names.is_empty() {
+        names.push("speed".to_owned());
+    }
+    program(sh, "time", "time")?;
+    cmd!(sh, "cargo build --release --locked").run()?;
+    let (reknit, python) = ("target/release/reknit", framework(sh, "torch")?);
+    cmd!(sh, "{python} bench/models.py target/models").env("PYTHONPATH", "python").run()?;
+    let all = sh.read_dir("target/models")?;
+    let named = |prefix: &str| {
+        let has_it = |name: &std::ffi::OsStr| name.to_string_lossy().starts_with(prefix);
+        all.iter().filter(|it| it.file_name().is_some_and(has_it)).collect::<Vec<_>>()
+    };
+    for name in names {
+        let script = cmd!(sh, "{python} bench/{name}.py {reknit}");
+        let lacks_reference = all.iter().any(|it| !it.join("reference.tflite").exists());
+        let script = match name.as_str() {
+            "inference" | "quantize" if lacks_reference => {
+                bail!("this needs the stock converter's outputs: run `cargo xtask bench` first")
+            }
+            "speed" | "inference" => script.args(&all),
+            "quantize" => script.args(named("torch")),
+            "memory" => script.args(named("jax_cnn")),
+            "lsp" => {
+                program(sh, "mlir-lsp-server-22", "mlir-22-tools")?;
+                script.args(["mlir-lsp-server-22", "target/models/torch_resnet18/model.mlir"])
+            }
+            _ => bail!("there is no benchmark `{name}`"),
+        };
+        script.run()?;
+    }
+    Ok(())
+}
