@@ -8,7 +8,7 @@
 
 use std::sync::Arc;
 
-use reknit_ir::{Body, Catalog, Constant, DefUse, Module, Slot, SmolStr, Symbol};
+use reknit_ir::{Body, Catalog, Constant, DefUse, Module, OpId, Slot, SmolStr, Symbol};
 use reknit_rewrite::{
     Directions, Env, Limits, Options, Outcome, Outlined, Pass, Property, RuleName,
 };
@@ -22,6 +22,7 @@ use crate::{
     input_shapes::{self, InputShape},
     plan::{Plan, Planner},
     quantize::Directed,
+    trace::Tracer,
 };
 
 #[salsa::input]
@@ -319,6 +320,12 @@ impl Env for PassEnv<'_> {
         is_entry(self.db, Func::new(self.db, file, symbol.clone()))
     }
 
+    fn header(&self) -> Option<&reknit_ir::Header> {
+        let function =
+            module(self.db, self.stage.file(self.db)).function(self.stage.symbol(self.db));
+        function.map(|it| &it.header)
+    }
+
     fn input_shapes(&self) -> Vec<(usize, Dims)> {
         argument_shapes(self.db, self.stage).clone()
     }
@@ -333,6 +340,14 @@ impl Env for PassEnv<'_> {
 
     fn name(&self, symbol: &Symbol) -> SmolStr {
         self.stage.at(self.db, symbol, self.stage.done(self.db)).function_name(self.db)
+    }
+
+    fn op_name(&self, op: OpId) -> Option<SmolStr> {
+        let (db, input) = (self.db, self.stage.previous(self.db));
+        let tracer = Tracer::new(db, &[input])?;
+        tracer
+            .layer_name(&tracer.sources_of_output(input.symbol(db), input.done(db), op))
+            .map(SmolStr::new)
     }
 
     fn outlined(&self, index: u32) -> Symbol {

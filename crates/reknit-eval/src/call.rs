@@ -8,7 +8,7 @@ use reknit_tensor::{Affine, DType, Dims, Result, Tensor, ensure, shape};
 use crate::{
     Env, fault,
     frame::Frame,
-    kernel, kernel_of_several, stablehlo,
+    kernel, kernel_of_several, quant, stablehlo,
     tfl::{self, complex, hybrid, state::State},
 };
 
@@ -43,7 +43,10 @@ impl Call<'_> {
     /// The op's results, and then the new values of its states.
     pub(crate) fn results(mut self) -> Result<Vec<Tensor>> {
         if let Some(constant) = self.op.constant() {
-            return Ok(vec![self.env.constant(constant)?]);
+            return Ok(vec![quant::as_stored(&self, self.env.constant(constant)?)?]);
+        }
+        if let Some(stored) = quant::storage_cast(&self) {
+            return Ok(vec![stored?]);
         }
         if let Some(rows) = stablehlo::embedding(&self) {
             return Ok(vec![rows?]);

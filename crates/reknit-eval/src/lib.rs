@@ -5,6 +5,7 @@
 
 mod call;
 mod frame;
+mod quant;
 mod regions;
 mod stablehlo;
 #[cfg(test)]
@@ -121,8 +122,9 @@ fn folding_kernel(kind: OpKind) -> Option<Kernel> {
 /// The kernel of an op with one result. Those that do not fold may refuse some values, which a lazy
 /// fold would find out too late, or give something else than their type says.
 fn kernel(kind: OpKind) -> Option<Kernel> {
-    static BY_KIND: Table<Tensor> =
-        LazyLock::new(|| [tfl::UNFOLDED, tf::UNFOLDED].concat().concat().into_iter().collect());
+    static BY_KIND: Table<Tensor> = LazyLock::new(|| {
+        [tfl::UNFOLDED, tf::UNFOLDED, &[quant::KERNELS]].concat().concat().into_iter().collect()
+    });
     folding_kernel(kind).or_else(|| BY_KIND.get(&kind).copied())
 }
 

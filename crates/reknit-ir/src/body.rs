@@ -158,6 +158,11 @@ impl Body {
         self.links[op.index()]?.previous
     }
 
+    /// The op after `op` in its block.
+    pub fn next(&self, op: OpId) -> Option<OpId> {
+        self.links[op.index()]?.next
+    }
+
     pub fn ops(&self, block: BlockId) -> impl Iterator<Item = OpId> {
         std::iter::successors(self.blocks[block.index()].first, |op| self.links[op.index()]?.next)
     }
@@ -252,6 +257,10 @@ impl Body {
 
     pub fn operands_mut(&mut self, op: OpId) -> &mut [Value] {
         &mut self.ops[op.index()].operands
+    }
+
+    pub fn set_attrs(&mut self, op: OpId, attrs: Attrs) {
+        self.ops[op.index()].attrs = attrs;
     }
 
     /// Takes the `at`-th value out of a loop, whose users get the value that it started with.

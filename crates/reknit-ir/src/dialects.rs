@@ -5,6 +5,7 @@ pub mod foreign;
 pub mod func;
 pub mod mhlo;
 pub mod own;
+pub mod quant;
 pub mod stablehlo;
 pub mod tf;
 pub mod tfl;
@@ -12,8 +13,15 @@ pub mod tfl;
 use crate::OpKind;
 
 pub(crate) fn all() -> impl Iterator<Item = OpKind> {
-    let tables =
-        [func::TABLE, stablehlo::TABLE, chlo::TABLE, mhlo::TABLE, foreign::TABLE, own::TABLE]
-            .into_iter();
+    let tables = [
+        func::TABLE,
+        stablehlo::TABLE,
+        chlo::TABLE,
+        mhlo::TABLE,
+        foreign::TABLE,
+        own::TABLE,
+        quant::TABLE,
+    ]
+    .into_iter();
     tables.chain(tfl::TABLES.iter().chain(tf::TABLES).copied()).flatten().copied()
 }

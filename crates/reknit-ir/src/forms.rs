@@ -87,6 +87,25 @@ pub(crate) const CONSTANT: Form = Form::Custom {
     },
 };
 
+/// `quant.qcast %a : a to b`.
+pub(crate) const TO: Form = Form::Custom {
+    read: |op| {
+        op.operand_list()?;
+        op.attr_dict()?;
+        op.cursor.expect_text(":")?;
+        let ty = op.lowerer.ty(&mut op.cursor)?;
+        op.check_operands([&ty].into_iter())?;
+        op.cursor.expect_text("to")?;
+        op.result_types = vec![op.lowerer.ty(&mut op.cursor)?];
+        Ok(())
+    },
+    print: |printer, op| {
+        print_plain(printer, op, &[], Style::List)?;
+        printer.write_str(" to ")?;
+        printer.types_of(&op.results)
+    },
+};
+
 /// `call @f(%a) : (a) -> b`.
 pub(crate) const CALL: Form = Form::Custom {
     read: |op| {

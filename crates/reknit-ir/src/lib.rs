@@ -35,11 +35,11 @@ pub use crate::{
     constant::{Constant, Recipe, Slot, Source},
     copy::Copier,
     def_use::DefUse,
-    dialects::{chlo, foreign, func, mhlo, own, stablehlo, tf, tfl},
+    dialects::{chlo, foreign, func, mhlo, own, quant, stablehlo, tf, tfl},
     location::{Frame, LocationId, Locations},
     lower::{is_weight, lower, lower_with, parse_type},
     module::{Function, Header, Module, OpSource, SlotData},
-    print::{Printing, Resolver, print_module, quoted},
+    print::{Printing, Resolver, print_module, quoted, spelt},
     resource::Deferred,
     symbol::Symbol,
     table::{

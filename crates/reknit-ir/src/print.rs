@@ -91,7 +91,7 @@ pub fn quoted(text: &str) -> String {
     printer.text
 }
 
-pub(crate) fn spelt(ty: &Type) -> String {
+pub fn spelt(ty: &Type) -> String {
     let mut printer = Printer::new(&Unresolved);
     _ = printer.ty(ty);
     printer.text

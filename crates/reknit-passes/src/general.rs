@@ -12,7 +12,10 @@ use reknit_rewrite::{Action, Editor, Env, Pass, PassOption};
 pub(crate) static CANONICALIZE: Pass = Pass {
     name: "canonicalize",
     summary: "Folds constants, removes dead and idle ops, and gives the rest their usual spelling.",
-    action: Action::Both(loops::run, &[identities::RULES, canonical::RULES]),
+    action: Action::Both(
+        loops::run,
+        &[identities::RULES, canonical::RULES, crate::quantize::casts::RULES],
+    ),
     steps: &[loops::PRUNE],
     options: &[&PassOption {
         name: "test-convergence",

@@ -8,6 +8,7 @@ mod legalize;
 mod optimize;
 mod post_training;
 mod prepare;
+pub mod propagation;
 mod quantize;
 mod refine;
 mod registry;
@@ -41,7 +42,7 @@ pub static BUILD: &[&Pass] = &[
     &optimize::FOLD_TRANSPOSES,
     &optimize::OPTIMIZE,
     &optimize::FUSE_LAYERS,
-    &quantize::FUSE_QDQ,
+    &quantize::FUSE_INTEGERS,
     &optimize::TIDY,
     &general::CSE,
     &legalize::COPY_REGION_RESULTS,

@@ -24,7 +24,12 @@ fn fold_constants(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     replace(cx.fold(&op, &cx.ty(op.result), Eagerness::Usual)?)
 }
 
-pub(crate) fn run(editor: &mut Editor<'_>, pass: &Pass, env: &dyn Env) {
+pub(crate) fn run(
+    editor: &mut Editor<'_>,
+    pass: &Pass,
+    phases: &[&'static [&'static [Rule]]],
+    env: &dyn Env,
+) {
     let max_steps = MAX_STEPS_PER_OP * editor.body().op_count();
     let mut driver = Driver {
         editor,
@@ -39,10 +44,10 @@ pub(crate) fn run(editor: &mut Editor<'_>, pass: &Pass, env: &dyn Env) {
     };
     driver.editor.erase_dead_ops();
     driver.gather_constants();
-    if !pass.phases().iter().all(|rules| driver.settle(rules, max_steps)) {
+    if !phases.iter().all(|rules| driver.settle(rules, max_steps)) {
         return driver.report_cycle();
     }
-    if pass.phases().len() > 1 {
+    if phases.len() > 1 || matches!(pass.action, crate::Action::Sequence(_)) {
         let mut blocked = std::mem::take(&mut editor.lineage.blocked);
         blocked.retain(|it| editor.is_live(it.op));
         editor.lineage.blocked = blocked;

@@ -74,6 +74,11 @@ impl<'a> Editor<'a> {
         });
     }
 
+    /// Starts a step if `rule` may fire, and tells whether it may.
+    pub fn try_begin(&mut self, rule: RuleName, ops: impl IntoIterator<Item = OpId>) -> bool {
+        self.allows(rule).then(|| self.begin(rule, ops)).is_some()
+    }
+
     /// Replaces `op` by an earlier op that computes the same.
     pub fn merge(&mut self, rule: RuleName, op: OpId, twin: OpId) {
         self.lineage.steps.push(Step {
@@ -129,6 +134,50 @@ impl<'a> Editor<'a> {
     /// Gives `value` another type. Its op and its users must be made to agree.
     pub fn retype(&mut self, value: Value, ty: Type) {
         self.body.to_mut().set_type(value, ty);
+    }
+
+    /// Inserts an op with one result before `anchor`, and gives that result.
+    pub fn insert_value(&mut self, anchor: OpId, op: Op, ty: Type) -> Value {
+        let id = self.insert(anchor, op, [ty]);
+        self.body[id].results[0]
+    }
+
+    /// Inserts a copy of `op` before it, unless its regions use values from outside them.
+    pub fn duplicate(&mut self, op: OpId) -> Option<OpId> {
+        let mut copy = self.body[op].clone();
+        if !copy.regions.is_empty() {
+            let (mut body, mut copier) = (Body::clone(&self.body), Copier::new(&self.body));
+            for region in &mut copy.regions {
+                *region = copier.copy_block(*region, &mut body)?;
+            }
+            let made = self.body.op_count()..body.op_count();
+            self.body = Cow::Owned(body);
+            made.for_each(|id| self.note_made(OpId::new(id), None));
+        }
+        let types = self.body.types(&copy.results);
+        Some(self.insert(op, copy, types))
+    }
+
+    /// Each op that uses `value`, from the oldest on, with the position of that operand.
+    pub fn operand_uses(&self, value: Value) -> Vec<(OpId, usize)> {
+        let mut users = self.uses.users(value).to_vec();
+        users.sort();
+        users.dedup();
+        let operands =
+            |user: OpId| self.body[user].operands.iter().zip(0..).map(move |it| (user, it));
+        let uses = users.into_iter().flat_map(operands).filter(|(_, (it, _))| **it == value);
+        uses.map(|(user, (_, at))| (user, at)).collect()
+    }
+
+    pub fn set_operand(&mut self, op: OpId, at: usize, value: Value) {
+        let (body, uses) = (self.body.to_mut(), self.uses.to_mut());
+        uses.remove(op, &body[op]);
+        body.operands_mut(op)[at] = value;
+        uses.add(body, op);
+    }
+
+    pub fn set_attrs(&mut self, op: OpId, attrs: reknit_ir::Attrs) {
+        self.body.to_mut().set_attrs(op, attrs);
     }
 
     /// Changes ops in place. The uses are found anew, so this is for rare edits.
@@ -207,7 +256,8 @@ impl<'a> Editor<'a> {
         self.erase(op);
     }
 
-    fn erase(&mut self, op: OpId) {
+    /// Erases `op` with its regions. Nothing may use its results.
+    pub fn erase(&mut self, op: OpId) {
         for id in self.nested_ops(op).into_iter().chain([op]) {
             self.uses.to_mut().remove(id, &self.body[id]);
             self.body.to_mut().unlink(id);

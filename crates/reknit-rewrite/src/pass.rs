@@ -63,6 +63,9 @@ pub trait Env {
     /// Whether only the user calls this function, so that its arguments are the model's inputs.
     fn is_entry(&self) -> bool;
 
+    /// The function's header in the text. The pass then runs again whenever the file changes.
+    fn header(&self) -> Option<&reknit_ir::Header>;
+
     /// The positions of the arguments whose shapes the user has fixed, each with its shape.
     fn input_shapes(&self) -> Vec<(usize, Dims)>;
 
@@ -74,6 +77,9 @@ pub trait Env {
 
     /// What the text calls a function. The pass then runs again whenever the file changes.
     fn name(&self, symbol: &Symbol) -> SmolStr;
+
+    /// The name in the location of an op of the pass's input. That too depends on the whole file.
+    fn op_name(&self, op: OpId) -> Option<SmolStr>;
 
     /// The symbol of the `index`-th function that this run outlines.
     fn outlined(&self, index: u32) -> Symbol;
@@ -103,6 +109,8 @@ pub enum Action {
     /// Applies the rules until none fires, folding constants and dropping dead ops on the way.
     Rules(&'static [&'static [Rule]]),
     Custom(fn(&mut Editor<'_>, &dyn Env)),
+    /// Each of these in turn.
+    Sequence(&'static [Action]),
     /// A custom action, for what rules cannot express, and then rules.
     Both(fn(&mut Editor<'_>, &dyn Env), &'static [&'static [Rule]]),
     /// A custom action, and then each set of rules until none of it fires.
@@ -128,6 +136,29 @@ pub struct Outlined {
     pub originals: Vec<OpId>,
 }
 
+impl Action {
+    fn run(&self, editor: &mut Editor<'_>, pass: &Pass, env: &dyn Env) {
+        if let Action::Sequence(actions) = self {
+            return actions.iter().for_each(|action| action.run(editor, pass, env));
+        }
+        if let Action::Custom(run) | Action::Both(run, _) | Action::Phases(run, _) = self {
+            run(editor, env);
+        }
+        if !self.phases().is_empty() {
+            driver::run(editor, pass, &self.phases(), env);
+        }
+    }
+
+    fn phases(&self) -> Vec<&'static [&'static [Rule]]> {
+        match *self {
+            Action::Rules(lists) | Action::Both(_, lists) => vec![lists],
+            Action::Phases(_, phases) => phases.to_vec(),
+            Action::Sequence(actions) => actions.iter().flat_map(Action::phases).collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
 impl Pass {
     /// What a pass leaves unsaid: `Pass { name, summary, action, ..Pass::PLAIN }`.
     pub const PLAIN: Pass = Pass {
@@ -144,12 +175,7 @@ impl Pass {
 
     pub fn run(&self, body: &Arc<Body>, uses: &DefUse, env: &dyn Env) -> Outcome {
         let mut editor = Editor::new(body, uses, env.limits());
-        if let Action::Custom(run) | Action::Both(run, _) | Action::Phases(run, _) = self.action {
-            run(&mut editor, env);
-        }
-        if !self.phases().is_empty() {
-            driver::run(&mut editor, self, env);
-        }
+        self.action.run(&mut editor, self, env);
         let outcome = editor.finish(body);
         debug_assert!(
             Arc::ptr_eq(body, &outcome.body)
@@ -175,16 +201,8 @@ impl Pass {
         if self.folds && !matches!(self.action, Action::Custom(_)) { driver::FOLD } else { &[] }
     }
 
-    pub(crate) fn phases(&self) -> &[&'static [&'static [Rule]]] {
-        match &self.action {
-            Action::Rules(lists) | Action::Both(_, lists) => std::slice::from_ref(lists),
-            Action::Phases(_, phases) => phases,
-            Action::Custom(_) => &[],
-        }
-    }
-
     pub fn rules(&self) -> impl Iterator<Item = &'static Rule> + use<> {
-        self.phases().concat().into_iter().flatten()
+        self.action.phases().concat().into_iter().flatten()
     }
 }
 

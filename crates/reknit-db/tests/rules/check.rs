@@ -124,21 +124,23 @@ fn check_numbers(
             let expected = source.run(entry, &inputs).map_err(|it| format!("the source: {it}"))?;
             // Where the build has made the inputs and outputs integers, they are converted.
             let built = &printed.entries()[entry].header;
-            let affine = |ty: &Type| {
-                reknit_eval::affine(ty, printed).unwrap().filter(|_| case.quantization.is_some())
+            let affine = |ty: &Type, written: &Type| {
+                reknit_eval::affine(ty, printed)
+                    .unwrap()
+                    .filter(|_| written.quantization().is_none())
             };
-            let enter = |(input, ty): (Tensor, Type)| {
-                affine(&ty).map_or(input.clone(), |it| it.quantize(&input).unwrap())
+            let enter = |((input, ty), written): ((Tensor, Type), &Type)| {
+                affine(&ty, written).map_or(input.clone(), |it| it.quantize(&input).unwrap())
             };
-            let leave = |(output, ty): (Tensor, Type)| {
-                affine(&ty).map_or(output.clone(), |it| it.dequantize(&output).unwrap())
+            let leave = |((output, ty), written): ((Tensor, Type), &Type)| {
+                affine(&ty, written).map_or(output.clone(), |it| it.dequantize(&output).unwrap())
             };
             let inputs: Vec<_> =
-                inputs.into_iter().zip(built.argument_types()).map(enter).collect();
+                inputs.into_iter().zip(built.argument_types()).zip(&arguments).map(enter).collect();
             let compare = |actual: Vec<Tensor>| {
                 assert_eq!(actual.len(), results.len(), "{}", case.name);
                 let actual: Vec<_> =
-                    actual.into_iter().zip(built.result_types()).map(leave).collect();
+                    actual.into_iter().zip(built.result_types()).zip(&results).map(leave).collect();
                 (0..results.len()).try_for_each(|at| {
                     let tolerance = tolerance(case, &results[at], &expected[at]);
                     numbers::compare(&actual[at], &expected[at], tolerance)

@@ -32,7 +32,7 @@ fn legalize_unary(cx: &Cx<'_>, op: Match<Unary>) -> Rewrite {
             (function, _) => cx.unary(function, op.input)?,
         });
     };
-    // Few integer kernels give any scale that is asked for. `tfl-fuse-qdq` knows which do.
+    // Few integer kernels give any scale that is asked for. `fuse-integers` knows which do.
     let input = cx.unary(op.function, cx.real_values(op.input, quantization.expressed))?;
     replace(cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype))
 }

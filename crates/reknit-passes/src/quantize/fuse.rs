@@ -45,6 +45,19 @@ fn fuse_quantized_layer(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite 
 
     let filter_ty = cx.ty(filter);
     let weights = filter_ty.quantization().ok_or(NoMatch)?;
+    require_weights(cx, filter, layer.channel_axis())?;
+    let bias = if cx.is_absent(layer.bias()) {
+        layer.bias()
+    } else {
+        quantize_bias(cx, layer.bias(), input_scale, weights)?
+    };
+    replace(cx.build(layer.with_operands([input, filter, bias]), cx.ty(quantize.result)))
+}
+
+/// Checks that the kernels take `filter`, whose output channels lie along `axis`.
+pub(crate) fn require_weights(cx: &Cx<'_>, filter: Value, axis: usize) -> Attempt<()> {
+    let ty = cx.ty(filter);
+    let weights = ty.quantization().ok_or(NoMatch)?;
     require!(cx.constant(filter).is_ok(), "the filter is not a constant");
     require!(
         weights.storage == DType::I8 && weights.zero_points.splat_value() == Some(0.0),
@@ -56,16 +69,10 @@ fn fuse_quantized_layer(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite 
         "the weights hold −128, which the kernels do not allow"
     );
     require!(
-        weights.axis.is_none_or(|axis| axis == layer.channel_axis()),
+        weights.axis.is_none_or(|it| it == axis),
         "the weights' scales are not one for each output channel"
     );
-
-    let bias = if cx.is_absent(layer.bias()) {
-        layer.bias()
-    } else {
-        quantize_bias(cx, layer.bias(), input_scale, weights)?
-    };
-    replace(cx.build(layer.with_operands([input, filter, bias]), cx.ty(quantize.result)))
+    Ok(())
 }
 
 /// The kernels add the bias to their accumulator, so its scale must be the accumulator's.

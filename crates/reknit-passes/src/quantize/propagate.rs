@@ -7,6 +7,7 @@ use crate::prelude::*;
 
 pub(super) const RULES: &[Rule] =
     rules![quantize_constant, sink_dequantize, cancel_dequantize, hoist_quantize];
+pub(super) const CANCEL: &[Rule] = rules![cancel_dequantize];
 
 /// `quantize(constant)` → a quantized constant.
 fn quantize_constant(cx: &Cx<'_>, op: Match<tfl::Quantize>) -> Rewrite {

@@ -1,5 +1,5 @@
 //! The quantized layers that no kernel takes as they are. They are computed in floats, between a
-//! `dequantize` and a `quantize`, which `tfl-fuse-qdq` takes back in where it can.
+//! `dequantize` and a `quantize`, which `fuse-integers` takes back in where it can.
 
 use reknit_ir::{Attr, IntoOp, families};
 use reknit_rewrite::Eagerness;

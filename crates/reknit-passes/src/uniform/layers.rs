@@ -6,7 +6,7 @@ use reknit_tensor::{ConvDims, Tensor, WindowAxis};
 
 use crate::{
     prelude::*,
-    quantize::{accumulator, activation_parameters},
+    quantize::{accumulator, activation_parameters, require_weights},
     stablehlo::build,
 };
 
@@ -74,26 +74,6 @@ pub(super) fn require_fine_sum(cx: &Cx<'_>, product: &Match<Product>, step: f64)
         scales_agree(cx, sum, &accumulator(cx, input_scale, weights)?)?
             || scales(cx, sum)?.iter().all(|&scale| scale <= step),
         "its 32-bit result is rounded more coarsely than the output"
-    );
-    Ok(())
-}
-
-/// Checks that the kernels take `filter`, whose output channels lie along `axis`.
-fn require_weights(cx: &Cx<'_>, filter: Value, axis: usize) -> Attempt<()> {
-    let ty = cx.ty(filter);
-    let weights = ty.quantization().ok_or(NoMatch)?;
-    require!(cx.constant(filter).is_ok(), "the filter is not a constant");
-    require!(
-        weights.storage == DType::I8 && weights.zero_points.splat_value() == Some(0.0),
-        "the weights are not symmetric 8-bit integers"
-    );
-    require!(
-        weights.range.0 > -128 || cx.holds(filter, Property::AboveI8Min),
-        "the weights hold −128, which the kernels do not allow"
-    );
-    require!(
-        weights.axis.is_none_or(|it| it == axis),
-        "the weights' scales are not one for each output channel"
     );
     Ok(())
 }

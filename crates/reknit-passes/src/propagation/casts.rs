@@ -1,0 +1,106 @@
+//! The ops between floats and quantized values: finding them, and inserting them.
+
+use reknit_ir::{Attr, Attrs, Body, Constant, Op, OpId, OpKind, Type, Value};
+use reknit_rewrite::{Editor, Env, RuleName};
+use reknit_tensor::{DType, Tensor};
+
+use super::{Grid, is_quantized};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Casts {
+    pub quantize: OpKind,
+    pub dequantize: OpKind,
+    /// The attribute by which later passes tell an inserted `quantize` from the model's own.
+    pub mark: Option<&'static str>,
+}
+
+impl Casts {
+    pub const fn unmarked(self) -> Casts {
+        Casts { mark: None, ..self }
+    }
+
+    /// The quantized value of which `value` is the floats.
+    pub fn source(self, editor: &Editor<'_>, value: Value) -> Option<Value> {
+        let op = &editor.body()[editor.uses().def(value)?];
+        let input = *op.operands.first()?;
+        (op.kind == self.dequantize && is_quantized(&editor.body()[input])).then_some(input)
+    }
+
+    /// The op that quantizes `value`, if nothing else uses it.
+    pub fn sole_quantize(self, editor: &Editor<'_>, value: Value) -> Option<OpId> {
+        let (&[user], body) = (editor.uses().users(value), editor.body()) else { return None };
+        (body[user].kind == self.quantize && is_float(&body[value])).then_some(user)
+    }
+
+    /// Inserts a cast of floats or quantized values to `ty` before `anchor`.
+    pub fn quantize(self, editor: &mut Editor<'_>, anchor: OpId, value: Value, ty: Type) -> Value {
+        let qtype = self.quantize.has_attr("qtype").then(|| ("qtype", Attr::Type(ty.clone())));
+        let attrs = qtype.into_iter().chain(self.mark.map(|mark| (mark, Attr::Unit)));
+        let attrs = attrs.map(|(name, attr)| (name.into(), attr)).collect();
+        editor.insert_value(anchor, Op::new(self.quantize, [value], attrs), ty)
+    }
+
+    pub fn dequantize(
+        self,
+        editor: &mut Editor<'_>,
+        anchor: OpId,
+        value: Value,
+        ty: Type,
+    ) -> Value {
+        editor.insert_value(anchor, Op::new(self.dequantize, [value], Attrs::default()), ty)
+    }
+
+    /// Rounds `value` to `grid` before `anchor`, for `uses`, and gives the quantized value.
+    pub fn round(
+        self,
+        editor: &mut Editor<'_>,
+        rule: RuleName,
+        (value, grid): (Value, &Grid),
+        anchor: OpId,
+        uses: &[(OpId, usize)],
+    ) -> Option<Value> {
+        let floats = Some(editor.body()[value].clone()).filter(is_float)?;
+        let ty = grid.on(&floats)?;
+        editor.try_begin(rule, [editor.uses().def(value).unwrap_or(anchor)]).then_some(())?;
+        let quantized = self.quantize(editor, anchor, value, ty);
+        let rounded = self.dequantize(editor, anchor, quantized, floats);
+        uses.iter().for_each(|&(user, at)| editor.set_operand(user, at, rounded));
+        Some(quantized)
+    }
+
+    /// The same right after `value`, for all its users.
+    pub fn annotate(
+        self,
+        editor: &mut Editor<'_>,
+        rule: RuleName,
+        value: Value,
+        grid: &Grid,
+    ) -> Option<Value> {
+        let (anchor, uses) = (after(editor, value)?, editor.operand_uses(value));
+        self.round(editor, rule, (value, grid), anchor, &uses)
+    }
+}
+
+/// The first op that could use `value`.
+pub fn after(editor: &Editor<'_>, value: Value) -> Option<OpId> {
+    let body = editor.body();
+    if let Some(def) = editor.uses().def(value) {
+        return body.next(def);
+    }
+    let mut blocks = (0..body.block_count()).map(reknit_ir::BlockId::new);
+    body.ops(blocks.find(|&it| body.arguments(it).contains(&value)).unwrap_or(Body::ENTRY)).next()
+}
+
+pub fn is_float(ty: &Type) -> bool {
+    matches!(ty, Type::Tensor(_)) && ty.dtype().is_some_and(DType::is_float)
+}
+
+/// The content of `value`, if it is a constant of floats.
+pub fn floats(editor: &Editor<'_>, env: &dyn Env, value: Value) -> Option<Tensor> {
+    let constant = editor.body()[editor.uses().def(value)?].constant()?;
+    is_float(&editor.body()[value]).then(|| values(env, constant))?
+}
+
+pub fn values(env: &dyn Env, constant: &Constant) -> Option<Tensor> {
+    constant.literal().cloned().or_else(|| env.value(constant))
+}

@@ -1,0 +1,286 @@
+//! The passes that put a `quantize` and a `dequantize` after values, and leave all ops in floats.
+
+use reknit_ir::{Body, OpId, OpKind, Traits};
+use reknit_rewrite::{Action, Editor, Env, Pass, PassOption, RuleName};
+
+use super::{
+    MODE, flag,
+    kernels::{self, CASTS, VOLATILE},
+    list,
+    propagate::CANCEL,
+    recurrent,
+};
+use crate::{
+    general::canonical::respell_constant,
+    prelude::*,
+    propagation::{
+        Casts, Demands, Filter, Format, Grid, PROPAGATE, Propagation, after, is_float, statistics,
+    },
+};
+
+pub(crate) static PREPARE: Pass = Pass {
+    name: "tfl-prepare-quantize",
+    summary: "Annotates each value whose scale follows from a range, a constant or its neighbours.",
+    action: Action::Sequence(&[
+        Action::Rules(&[rules![respell_constant]]),
+        Action::Custom(prepare),
+    ]),
+    options: &[
+        &ALLOWLIST,
+        &SIGNED,
+        &BITS,
+        &CALIBRATED,
+        &F32_SCALES,
+        &PER_TENSOR,
+        &PER_TENSOR_DENSE,
+        &KEEPS_INPUTS,
+        &MODE,
+    ],
+    steps: &[statistics::DROP, statistics::ANNOTATE, MAKE_SIGNED, ASSUME_RANGE, PROPAGATE],
+    quantizes: true,
+    ..Pass::PLAIN
+};
+
+pub(crate) static PROPAGATE_SCALES: Pass = Pass {
+    name: "tfl-propagate-qsv",
+    summary: "Annotates the values that must have the scale of an annotated neighbour.",
+    action: Action::Sequence(&[Action::Rules(&[CANCEL]), Action::Custom(share_scales)]),
+    steps: &[PROPAGATE],
+    quantizes: true,
+    ..Pass::PLAIN
+};
+
+pub(crate) static QUANTIZE_BIASES: Pass = Pass {
+    name: "tfl-bias-quantizer",
+    summary: "Annotates the bias of each layer whose input and weights are annotated.",
+    action: Action::Custom(|editor, _| annotate_biases(editor, PROPAGATED)),
+    steps: &[PROPAGATE],
+    quantizes: true,
+    ..Pass::PLAIN
+};
+
+pub(crate) static ASSUME_RANGES: Pass = Pass {
+    name: "tfl-default-quant",
+    summary: "Annotates every float that has no annotation, with one range for all.",
+    action: Action::Custom(assume_ranges),
+    options: &[&DEFAULT_MIN, &DEFAULT_MAX, &DEFAULT_SIGNED],
+    steps: &[ASSUME_RANGE, PROPAGATE],
+    quantizes: true,
+    ..Pass::PLAIN
+};
+
+static ALLOWLIST: PassOption =
+    list("quantize-allowlist", "The functions whose float arguments get the range 0 to 255.");
+static SIGNED: PassOption = flag("quantize-signed", "Makes signed types.");
+static BITS: PassOption = PassOption {
+    name: "activation-number-of-bits",
+    default: "8",
+    summary: "The width of activations: 8 or 16.",
+};
+static CALIBRATED: PassOption =
+    flag("post-training-quantize", "Takes the `stats` ops for the ranges of every value.");
+static F32_SCALES: PassOption = flag("legacy-float-scale", "Works scales out in `f32`.");
+static PER_TENSOR: PassOption = flag("disable-per-channel", "Gives each filter one scale.");
+static PER_TENSOR_DENSE: PassOption =
+    flag("disable-per-channel-for-dense-layers", "Gives each dense layer's filter one scale.");
+static KEEPS_INPUTS: PassOption =
+    flag("disable-set-input-nodes-quantization-params", "Assumes no range for any argument.");
+static DEFAULT_MIN: PassOption =
+    PassOption { name: "default-min", default: "-1.0", summary: "The least value of the range." };
+static DEFAULT_MAX: PassOption =
+    PassOption { name: "default-max", default: "1.0", summary: "The greatest value of the range." };
+static DEFAULT_SIGNED: PassOption = flag("is-signed", SIGNED.summary);
+
+/// A `quantize` to unsigned integers that is only dequantized → one to signed integers.
+const MAKE_SIGNED: RuleName = RuleName("make_signed");
+
+/// A float of which nothing is known → `dequantize(quantize(x))`, on the range of an option.
+const ASSUME_RANGE: RuleName = RuleName("assume_range");
+
+const PROPAGATED: Casts = Casts { mark: Some("propagated"), ..CASTS };
+
+fn prepare(editor: &mut Editor<'_>, env: &dyn Env) {
+    let (options, casts) = (env.options(), Casts { mark: Some(VOLATILE), ..CASTS });
+    let bits @ (8 | 16) = options.int(&BITS) else {
+        return editor.fail(OpId::new(0), format!("`{}` must be 8 or 16", BITS.name));
+    };
+    let (is_signed, has_f32_scales) = (options.flag(&SIGNED), options.flag(&F32_SCALES));
+    let format = Format { bits: bits as u32, is_signed, is_narrow: false, has_f32_scales };
+    let is_calibrated = options.flag(&CALIBRATED);
+    if is_calibrated {
+        statistics::drop_redundant(editor, casts, &|body, op| kernels::demands(body, op, format));
+    } else if !options.flag(&KEEPS_INPUTS)
+        && env.header().is_some_and(|it| super::is_listed(options, &ALLOWLIST, &it.name))
+    {
+        assume_bytes(editor, format);
+    }
+    let infers_ranges = is_calibrated
+        || is_signed
+        || !options.text(&ALLOWLIST).is_empty()
+        || !ops_of(editor, CASTS.quantize).is_empty()
+        || !ops_of(editor, CASTS.dequantize).is_empty();
+    for op in ops_of(editor, CASTS.quantize) {
+        // What the function came with counts as the model's own.
+        let attrs = &editor.body()[op].attrs;
+        if attrs.get(VOLATILE).is_some() {
+            editor.set_attrs(op, attrs.iter().filter(|it| it.0 != VOLATILE).cloned().collect());
+        }
+        if is_signed {
+            make_signed(editor, op);
+        }
+    }
+    if is_calibrated {
+        recurrent::annotate(editor, env, format);
+    }
+    statistics::annotate(editor, env, casts, format);
+    return_rounded(editor);
+    follow_channels(editor, CASTS);
+
+    // A model that was trained with its annotations has all that it should have.
+    let fixes_ranges = infers_ranges && options.text(&MODE) == MODE.default;
+    let demands = |body: &Body, op: &Op| {
+        let demands = kernels::demands(body, op, format)?;
+        let is_whole = options.flag(&PER_TENSOR)
+            || options.flag(&PER_TENSOR_DENSE) && op.kind == tfl::FullyConnected::KIND;
+        let filter = demands.filter.map(|it| Filter { axis: it.axis.filter(|_| !is_whole), ..it });
+        Some(Demands { filter, fixed: demands.fixed.clone().filter(|_| fixes_ranges), ..demands })
+    };
+    let weights = infers_ranges.then_some(Format { bits: 8, ..format });
+    Propagation { casts, demands: &demands, weights, has_f32_scales }.run(editor, env);
+}
+
+fn share_scales(editor: &mut Editor<'_>, env: &dyn Env) {
+    follow_channels(editor, PROPAGATED);
+    let demands = |body: &Body, op: &Op| {
+        let Demands { sharing, keeps_axes, .. } = kernels::demands(body, op, Format::signed(8))?;
+        Some(Demands { sharing, keeps_axes, ..Demands::default() })
+    };
+    Propagation { casts: PROPAGATED, demands: &demands, weights: None, has_f32_scales: false }
+        .run(editor, env);
+}
+
+fn ops_of(editor: &Editor<'_>, kind: OpKind) -> Vec<OpId> {
+    let ops = editor.body().walk(Body::ENTRY).into_iter();
+    ops.filter(|&op| editor.body()[op].kind == kind).collect()
+}
+
+fn is_bare(editor: &Editor<'_>, value: Value) -> bool {
+    is_float(&editor.body()[value]) && CASTS.sole_quantize(editor, value).is_none()
+}
+
+/// Annotates the arguments as the pixels of an image.
+fn assume_bytes(editor: &mut Editor<'_>, format: Format) {
+    let grid = format.spanning([(0.0, 255.0)], None);
+    for argument in editor.body().arguments(Body::ENTRY).to_vec().into_iter().rev() {
+        if is_bare(editor, argument) {
+            CASTS.annotate(editor, ASSUME_RANGE, argument, &grid);
+        }
+    }
+}
+
+fn make_signed(editor: &mut Editor<'_>, id: OpId) -> Option<()> {
+    let (body, result) = (editor.body(), editor.body()[id].results[0]);
+    let grid = Grid::of(&body[result]).filter(|it| !it.is_signed)?;
+    let ty = grid.with_sign(true).on(&body[result])?;
+    let is_cast = |&user: &OpId| [CASTS.quantize, CASTS.dequantize].contains(&body[user].kind);
+    (editor.uses().users(result).iter().all(is_cast) && editor.try_begin(MAKE_SIGNED, [id]))
+        .then(|| super::retype_quantize(editor, id, ty))
+}
+
+/// Returns the rounded copy of a result that has one, so that its op has no other user than the
+/// `quantize`. No later op adds to that error.
+fn return_rounded(editor: &mut Editor<'_>) -> Option<()> {
+    let end = editor.body().terminator(Body::ENTRY)?;
+    for (at, value) in editor.body()[end].operands.clone().into_iter().enumerate() {
+        let (body, uses) = (editor.body(), editor.uses());
+        let users = |value: Value, kind| {
+            let users = uses.users(value).iter().filter(move |&&it| body[it].kind == kind);
+            users
+                .filter(|&&it| body.block_of(it) == Some(Body::ENTRY))
+                .map(|&it| body[it].results[0])
+        };
+        let copies =
+            users(value, CASTS.quantize).filter_map(|it| users(it, CASTS.dequantize).next());
+        if let [rounded] = copies.collect::<Vec<_>>()[..]
+            && body[rounded] == body[value]
+            && editor.try_begin(PROPAGATE, [end])
+        {
+            editor.set_operand(end, at, rounded);
+        }
+    }
+    Some(())
+}
+
+/// Annotates each transpose and reshape of a value that has a scale for each channel.
+fn follow_channels(editor: &mut Editor<'_>, casts: Casts) {
+    for id in editor.body().walk(Body::ENTRY) {
+        if let Some(grid) = moved_grid(editor, &editor.body()[id]) {
+            casts.annotate(editor, PROPAGATE, editor.body()[id].results[0], &grid);
+        }
+    }
+}
+
+fn moved_grid(editor: &Editor<'_>, op: &Op) -> Option<Grid> {
+    [tfl::Transpose::KIND, tfl::Reshape::KIND].contains(&op.kind).then_some(())?;
+    let (body, result) = (editor.body(), Some(op.results[0]).filter(|&it| is_bare(editor, it))?);
+    let grid = Grid::of(&body[CASTS.source(editor, op.operands[0])?])?;
+    let axis = if op.kind == tfl::Transpose::KIND {
+        let order = body[editor.uses().def(op.operands[1])?].constant()?.to_ints()?;
+        shape::axes(&order, order.len())?.iter().position(|&it| Some(it) == grid.axis)?
+    } else {
+        let (old, new) = (body[op.operands[0]].static_shape()?, body[result].static_shape()?);
+        let (before, size) = (count(old.get(..grid.axis?)?), *old.get(grid.axis?)?);
+        (0..new.len()).rfind(|&at| (count(&new[..at]), new[at]) == (before, size))?
+    };
+    Some(Grid { axis: Some(axis), ..grid })
+}
+
+/// Gives each layer its own annotation of its bias.
+fn annotate_biases(editor: &mut Editor<'_>, casts: Casts) {
+    for id in editor.body().walk(Body::ENTRY).into_iter().rev() {
+        for bias in kernels::biases(editor.body(), &editor.body()[id]) {
+            let (body, operands) = (editor.body(), &editor.body()[id].operands);
+            let value = operands[bias.operand];
+            let factor = |&at: &usize| Grid::of(&body[CASTS.source(editor, operands[at])?]);
+            if let Some(factors) = bias.factors.iter().map(factor).collect::<Option<Vec<_>>>()
+                && let Some(grid) = Grid::of_bias(&factors, bias.factor, &body[value])
+                && let (None, Some(anchor)) = (CASTS.source(editor, value), after(editor, value))
+            {
+                casts.round(editor, PROPAGATE, (value, &grid), anchor, &[(id, bias.operand)]);
+            }
+        }
+    }
+}
+
+fn assume_ranges(editor: &mut Editor<'_>, env: &dyn Env) {
+    let options = env.options();
+    let ends = [&DEFAULT_MIN, &DEFAULT_MAX].map(|it| options.text(it).parse::<f64>());
+    let range = match ends {
+        [Ok(min), Ok(max)] if min < max && (max - min).is_finite() => (min, max),
+        _ => {
+            let message = "`default-min` and `default-max` must be numbers, the first the lesser";
+            return editor.fail(OpId::new(0), message.to_owned());
+        }
+    };
+    let format = Format { is_signed: options.flag(&DEFAULT_SIGNED), ..Format::signed(8) };
+    let (body, grid) = (editor.body(), format.spanning([range], None));
+    let foreign: Vec<OpId> = (body.walk(Body::ENTRY).into_iter())
+        .filter(|&op| body[op].kind == tfl::CustomTf::KIND)
+        .flat_map(|op| editor.nested_ops(op))
+        .collect();
+    let ops =
+        body.walk(Body::ENTRY).into_iter().filter(|op| !foreign.contains(op)).map(|op| &body[op]);
+    let ops = ops.filter(|op| op.kind.is(Traits::CONSTANT) || kernels::is_quantizable(op));
+    let is_bias = |value: Value| {
+        let is_bias = |(user, at): (OpId, usize)| {
+            kernels::biases(body, &body[user]).iter().any(|it| it.operand == at)
+        };
+        editor.operand_uses(value).into_iter().any(is_bias)
+    };
+    let values = body.arguments(Body::ENTRY).iter().chain(ops.flat_map(|op| &op.results));
+    let values = values.copied().filter(|&it| body[it].dtype() == Some(DType::F32));
+    for value in values.filter(|&it| is_bare(editor, it) && !is_bias(it)).collect::<Vec<_>>() {
+        CASTS.annotate(editor, ASSUME_RANGE, value, &grid);
+    }
+    annotate_biases(editor, CASTS);
+}
