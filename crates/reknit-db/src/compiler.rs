@@ -329,13 +329,9 @@ impl Compiler {
     /// The public functions that have no error in them, `@main` first.
     pub(crate) fn sound_entries(&self) -> Vec<&Function> {
         let module = self.module();
-        let initializers = module.initializers();
-        let is_entry = |it: &&Function| {
-            (module.exports(it) || initializers.contains(&it.header.name)) && it.body.is_some()
-        };
+        let is_entry = |it: &&Function| module.exports(it) && it.body.is_some();
         let mut functions: Vec<&Function> = module.functions.iter().filter(is_entry).collect();
-        functions
-            .sort_by_key(|it| (initializers.contains(&it.header.name), it.header.name != "main"));
+        functions.sort_by_key(|it| it.header.name != "main");
         functions
     }
 
@@ -422,7 +418,7 @@ impl Compiler {
         Ok(Run { entries: self.advance(functions, rest, observer)?, ..run })
     }
 
-    /// Runs the passes with these indices.
+    /// Runs the passes with these indices, on `functions` and then on the initializers that they call.
     fn advance<'db>(
         &'db self,
         functions: &[&'db Function],
@@ -430,8 +426,9 @@ impl Compiler {
         observer: &dyn Observer,
     ) -> Result<Vec<Entry<'db>>, Outdated> {
         observer.enter(Phase::Passes, (functions.len() * passes.len()) as u64);
-        let mut entries = Vec::new();
-        for &function in functions {
+        let (mut entries, mut functions) = (Vec::new(), functions.to_vec());
+        for at in 0.. {
+            let Some(&function) = functions.get(at) else { break };
             // Asking for the last stage would do, but could be neither followed nor called off.
             for index in passes.clone() {
                 Outdated::check(observer)?;
@@ -439,11 +436,14 @@ impl Compiler {
                 observer.advance(1);
             }
             let stage = self.stage(function, passes.end);
-            entries.extend(body(&self.db, stage).as_deref().map(|body| Entry {
-                function,
-                stage,
-                body,
-            }));
+            let Some(body) = body(&self.db, stage).as_deref() else { continue };
+            entries.push(Entry { function, stage, body });
+            for name in body.called_once() {
+                let is_new = functions.iter().all(|it| it.header.name != name);
+                functions.extend(
+                    self.module().functions.iter().find(|it| is_new && it.header.name == name),
+                );
+            }
         }
         Ok(entries)
     }

@@ -2,9 +2,7 @@
 
 use std::cell::RefCell;
 
-use reknit_ir::{
-    Body, Constant, Function, Header, Module, OpId, Printing, Resolver, SmolStr, Symbol,
-};
+use reknit_ir::{Constant, Header, Module, OpId, Printing, Resolver, SmolStr, Symbol};
 use reknit_passes::Schedule;
 use reknit_syntax::Skeleton;
 use reknit_tensor::Tensor;
@@ -15,7 +13,10 @@ use crate::{
     database::Db,
     plan::Planner,
     quantize::Directed,
-    queries::{Pipeline, Stage, body, module, run_pass},
+    queries::{
+        Pipeline, Stage, body, module, run_pass,
+        whole::{Round, header, members},
+    },
     trace::Tracer,
 };
 
@@ -38,14 +39,9 @@ impl Compiler {
         let (passes, options): (Vec<_>, Vec<_>) = schedule.0.iter().cloned().unzip();
         let pipeline =
             Pipeline::new(db, passes, options, Vec::new(), None, Directed::default(), Vec::new());
-        let first = |it: &Function| Stage::new(db, self.file, it.symbol.clone(), pipeline, 0);
-        let stages = module.functions.iter().map(first).collect();
-        let mut run = Run { db, module, skeleton, stages };
-        for (pass, _) in &schedule.0 {
-            run.advance()?;
-            if pass.drops_unused_functions {
-                run.drop_unused_functions();
-            }
+        let mut run = Run { db, module, skeleton, stages: Vec::new() };
+        for done in 0..=schedule.0.len() {
+            run.advance(Round::new(db, self.file, pipeline, done))?;
         }
         // Only the passes that fold every op give plain constants for resources.
         let folded_resources = schedule.0.is_empty() || schedule.0.iter().any(|it| !it.0.folds);
@@ -61,50 +57,34 @@ struct Run<'db> {
     stages: Vec<Stage<'db>>,
 }
 
-impl Run<'_> {
-    /// Runs the next pass. The functions that it outlines come last.
-    fn advance(&mut self) -> Result<(), Vec<Diagnostic>> {
-        let (db, mut outlined, mut errors) = (self.db, Vec::new(), Vec::new());
-        for stage in &mut self.stages {
-            let (symbol, done) = (stage.symbol(db), stage.done(db) + 1);
-            *stage = stage.at(db, symbol, done);
-            let Some(outcome) = run_pass(db, *stage) else { continue };
-            let made = 0..outcome.outlined.len() as u32;
-            outlined.extend(made.map(|index| stage.at(db, &stage.child(db, index), done)));
-            if let Some((op, message)) = &outcome.error {
-                let sources = Tracer::new(db, &[*stage]).map(|it| it.sources(symbol, done, *op));
+impl<'db> Run<'db> {
+    /// Runs the last pass of `round`.
+    fn advance(&mut self, round: Round<'db>) -> Result<(), Vec<Diagnostic>> {
+        let (db, mut errors) = (self.db, Vec::new());
+        for symbol in self.stages.iter().map(|it| it.symbol(db)) {
+            let stage = round.stage(db, symbol);
+            if let Some((op, message)) =
+                run_pass(db, stage).as_ref().and_then(|it| it.error.as_ref())
+            {
+                let sources =
+                    Tracer::new(db, &[stage]).map(|it| it.sources(symbol, round.done(db), *op));
                 let sources = sources.unwrap_or_default();
                 errors.push(Diagnostic::error(message).at_op(self.skeleton, self.module, &sources));
             }
         }
-        self.stages.append(&mut outlined);
+        self.stages = members(db, round).iter().map(|it| round.stage(db, it)).collect();
         if errors.is_empty() { Ok(()) } else { Err(errors) }
     }
 
-    fn drop_unused_functions(&mut self) {
-        let db = self.db;
-        let mut unused: FxHashMap<&Symbol, Stage<'_>> =
-            self.stages.iter().map(|&stage| (stage.symbol(db), stage)).collect();
-        let public = self.module.functions.iter().filter(|it| it.header.is_public());
-        let mut pending: Vec<Symbol> = public.map(|it| it.symbol.clone()).collect();
-        while let Some(symbol) = pending.pop() {
-            let body = unused.remove(&symbol).and_then(|stage| body(db, stage).as_deref());
-            pending.extend(body.into_iter().flat_map(Body::symbols).map(|(_, callee)| callee));
-        }
-        self.stages.retain(|stage| !unused.contains_key(stage.symbol(db)));
-    }
-
-    /// A function's header, with the types that its body has now.
+    /// A function's header, with the types that its body has now, and a name of its own.
     fn header(&self, stage: Stage<'_>, taken: &mut FxHashSet<SmolStr>) -> Header {
-        let written = self.module.function(stage.symbol(self.db)).map(|it| it.header.clone());
-        let header = written.unwrap_or_else(|| {
-            let wish = stage.function_name(self.db);
+        let mut header = header(self.db, stage).clone();
+        if self.module.function(stage.symbol(self.db)).is_none() {
+            let wish = header.name;
             let numbered = (0..).map(|number| SmolStr::from(format!("{wish}_{number}")));
-            let name =
-                [wish.clone()].into_iter().chain(numbered).find(|it| taken.insert(it.clone()));
-            let visibility = Some("private".into());
-            Header { name: name.unwrap_or_default(), visibility, ..Header::default() }
-        });
+            let mut names = [wish.clone()].into_iter().chain(numbered);
+            header.name = names.find(|it| taken.insert(it.clone())).unwrap_or_default();
+        }
         match body(self.db, stage) {
             Some(body) => header.retyped(body),
             None => header,
@@ -150,9 +130,9 @@ impl Resolver for Surroundings<'_, '_> {
     }
 
     fn name(&self, symbol: &Symbol) -> SmolStr {
-        match symbol {
-            Symbol::Named(name) => name.clone(),
-            _ => self.names.get(symbol).copied().cloned().unwrap_or_default(),
+        match (self.names.get(symbol), symbol) {
+            (Some(&name), _) | (None, Symbol::Named(name)) => name.clone(),
+            _ => SmolStr::default(),
         }
     }
 

@@ -6,6 +6,8 @@
 //! payload digests → slots(f) → slot_classes   def_use  holds ← plan ← slots(f)
 //! ```
 
+pub(crate) mod whole;
+
 use std::sync::Arc;
 
 use reknit_ir::{Body, Catalog, Constant, DefUse, Module, OpId, Slot, SmolStr, Symbol};
@@ -79,11 +81,16 @@ struct Weight<'db> {
     constant: Constant,
 }
 
+impl<'db> Pipeline<'db> {
+    /// The pipeline that the stages after so many passes belong to.
+    fn owning(self, db: &'db dyn Db, done: usize) -> Pipeline<'db> {
+        self.floats(db).filter(|it| done <= it.passes(db).len()).unwrap_or(self)
+    }
+}
+
 impl<'db> Stage<'db> {
     pub(crate) fn at(self, db: &'db dyn Db, symbol: &Symbol, done: usize) -> Stage<'db> {
-        let floats = self.pipeline(db).floats(db);
-        let pipeline = floats.filter(|it| done <= it.passes(db).len()).unwrap_or(self.pipeline(db));
-        Stage::new(db, self.file(db), symbol.clone(), pipeline, done)
+        Stage::new(db, self.file(db), symbol.clone(), self.pipeline(db).owning(db, done), done)
     }
 
     pub(crate) fn previous(self, db: &'db dyn Db) -> Stage<'db> {
@@ -117,7 +124,7 @@ impl<'db> Stage<'db> {
         let written =
             || module(db, self.file(db)).function(self.symbol(db)).map(|it| it.header.name.clone());
         self.outlined(db)
-            .map(|(_, outlined)| outlined.name.clone())
+            .map(|(_, outlined)| outlined.header.name.clone())
             .or_else(written)
             .unwrap_or_default()
     }
@@ -223,7 +230,9 @@ fn def_use<'db>(db: &'db dyn Db, stage: Stage<'db>) -> Option<Arc<DefUse>> {
 /// The work of the last pass of `stage`. Later passes read only its `body`.
 #[salsa::tracked(no_eq)]
 pub(crate) fn run_pass<'db>(db: &'db dyn Db, stage: Stage<'db>) -> Option<Outcome> {
-    rerun_pass(db, stage, usize::MAX)
+    let share = || whole::run_module_pass(db, stage.round(db)).get(stage.symbol(db)).cloned();
+    let share = stage.pass(db).is_on_module().then(share).flatten();
+    share.or_else(|| run_alone(db, stage, usize::MAX))
 }
 
 /// The same without a memo, and stopped after `max_steps`.
@@ -232,6 +241,13 @@ pub(crate) fn rerun_pass<'db>(
     stage: Stage<'db>,
     max_steps: usize,
 ) -> Option<Outcome> {
+    match stage.pass(db).is_on_module() {
+        true => whole::rerun_module_pass(db, stage.round(db), max_steps).remove(stage.symbol(db)),
+        false => run_alone(db, stage, max_steps),
+    }
+}
+
+fn run_alone<'db>(db: &'db dyn Db, stage: Stage<'db>, max_steps: usize) -> Option<Outcome> {
     let previous = stage.previous(db);
     let (input, uses) = (body(db, previous).as_ref()?, def_use(db, previous).as_ref()?);
     let directions = stage.pipeline(db).directed(db).of(stage.symbol(db));
@@ -335,7 +351,8 @@ impl Env for PassEnv<'_> {
     }
 
     fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>> {
-        body(self.db, self.stage.at(self.db, symbol, self.stage.done(self.db))).clone()
+        let done = self.stage.done(self.db) - usize::from(self.stage.pass(self.db).is_on_module());
+        body(self.db, self.stage.at(self.db, symbol, done)).clone()
     }
 
     fn name(&self, symbol: &Symbol) -> SmolStr {

@@ -221,6 +221,10 @@ impl reknit_eval::Env for Evaluator<'_> {
         }
     }
 
+    fn session_initializers(&self) -> Vec<Symbol> {
+        module(self.db, self.entry.file(self.db)).session_initializers()
+    }
+
     fn function(&self, symbol: &Symbol) -> Option<Arc<Body>> {
         match &self.exception {
             Some((other, body)) if other == symbol => Some(body.clone()),

@@ -4,6 +4,7 @@
 //! An op on quantized tensors computes in floats, and rounds its result.
 
 mod call;
+mod flow;
 mod frame;
 mod quant;
 mod regions;
@@ -34,6 +35,11 @@ pub trait Env {
 
     fn function(&self, _symbol: &Symbol) -> Option<Arc<Body>> {
         None
+    }
+
+    /// The functions that give a SavedModel's variables their first values.
+    fn session_initializers(&self) -> Vec<Symbol> {
+        Vec::new()
     }
 
     /// The floats that `value` stands for, as `decode` gives them. One that runs a model many times

@@ -1,6 +1,6 @@
 //! Ops that run their regions: control flow, and folds by any function. These are never folded.
 
-use reknit_ir::{Attr, BlockId, Body, Op, stablehlo as hlo, tfl};
+use reknit_ir::{Attr, BlockId, Body, Op, stablehlo as hlo, tf, tf_executor, tfl};
 use reknit_tensor::{
     Dims, Error, Result, Tensor, ensure,
     shape::{self, concat, count, pick},
@@ -17,6 +17,12 @@ pub(crate) fn kernel(body: &Body, op: &Op) -> Option<Kernel> {
     let kernels: &[(_, Kernel)] = &[
         (hlo::While::KIND, repeat),
         (tfl::While::KIND, repeat),
+        (tf::WhileRegion::KIND, repeat),
+        (tf::IfRegion::KIND, branch),
+        (tf::CaseRegion::KIND, case),
+        (tf_executor::Graph::KIND, inline),
+        (tf_executor::Island::KIND, control_node),
+        (tfl::CustomTf::KIND, inline),
         (hlo::If::KIND, branch),
         (tfl::If::KIND, branch),
         (hlo::Case::KIND, case),
@@ -50,12 +56,20 @@ pub(crate) fn number(values: &[Tensor]) -> Result<f64> {
     one.ok_or_else(|| Error("a condition is not a single value".to_owned()))
 }
 
-fn repeat(frame: &mut Frame<'_>, op: &Op, mut values: Vec<Tensor>) -> Result<Vec<Tensor>> {
+fn repeat(frame: &mut Frame<'_>, op: &Op, values: Vec<Tensor>) -> Result<Vec<Tensor>> {
+    iterate(values, |at, values| frame.run(op.regions[at], values))
+}
+
+/// Runs a loop. `run` is given 0 for its condition, and 1 for its body.
+pub(crate) fn iterate(
+    mut values: Vec<Tensor>,
+    mut run: impl FnMut(usize, Vec<Tensor>) -> Result<Vec<Tensor>>,
+) -> Result<Vec<Tensor>> {
     for _ in 0..=MAX_ITERATIONS {
-        if number(&frame.run(op.regions[0], values.clone())?)? == 0.0 {
+        if number(&run(0, values.clone())?)? == 0.0 {
             return Ok(values);
         }
-        values = frame.run(op.regions[1], values)?;
+        values = run(1, values)?;
     }
     Err(Error(format!("the loop has not ended after {MAX_ITERATIONS} iterations")))
 }

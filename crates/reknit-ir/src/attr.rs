@@ -129,6 +129,13 @@ impl Attrs {
         self.0.is_none()
     }
 
+    /// The same with an unknown op's properties among its other attributes.
+    pub fn flattened(&self) -> Attrs {
+        let properties = self.get(Attrs::PROPERTIES).and_then(Attr::as_dict);
+        let others = self.iter().filter(|(key, _)| key != Attrs::PROPERTIES);
+        properties.into_iter().flat_map(Attrs::iter).chain(others).cloned().collect()
+    }
+
     /// A copy in which `name` is set.
     pub fn with(&self, name: &'static str, attr: Attr) -> Attrs {
         let others = self.iter().filter(|(key, _)| key != name).cloned();

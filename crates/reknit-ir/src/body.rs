@@ -135,6 +135,10 @@ impl Body {
         &self.blocks[block.index()].arguments
     }
 
+    pub fn arguments_mut(&mut self, block: BlockId) -> &mut Values {
+        &mut self.blocks[block.index()].arguments
+    }
+
     /// The values that `block`'s terminator hands back.
     pub fn results(&self, block: BlockId) -> &[Value] {
         self.terminator(block).map_or(&[], |op| &self[op].operands)
@@ -310,6 +314,13 @@ impl Body {
             });
         }
         symbols
+    }
+
+    /// The names of the functions that its `tfl.call_once` ops run.
+    pub fn called_once(&self) -> impl Iterator<Item = crate::SmolStr> {
+        self.ops
+            .iter()
+            .filter_map(|op| Some(op.view::<crate::tfl::CallOnce>()?.session_init_function))
     }
 
     /// Moves each weight to the slot that `f` gives, if it gives one.

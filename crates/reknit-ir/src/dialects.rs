@@ -8,6 +8,8 @@ pub mod own;
 pub mod quant;
 pub mod stablehlo;
 pub mod tf;
+pub mod tf_executor;
+pub mod tf_saved_model;
 pub mod tfl;
 
 use crate::OpKind;
@@ -21,6 +23,8 @@ pub(crate) fn all() -> impl Iterator<Item = OpKind> {
         foreign::TABLE,
         own::TABLE,
         quant::TABLE,
+        tf_executor::TABLE,
+        tf_saved_model::TABLE,
     ]
     .into_iter();
     tables.chain(tfl::TABLES.iter().chain(tf::TABLES).copied()).flatten().copied()

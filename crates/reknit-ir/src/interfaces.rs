@@ -39,7 +39,10 @@ impl Op {
     /// The function that computes this op's results, if it is a call or a composite.
     pub fn callee(&self) -> Option<Symbol> {
         let composite = || self.view::<stablehlo::Composite>().map(|it| it.decomposition);
-        self.view::<func::Call>().map(|call| call.callee).or_else(composite)
+        self.view::<func::Call>()
+            .map(|call| call.callee)
+            .or_else(composite)
+            .or_else(|| crate::tf::partitioned_callee(self))
     }
 
     /// The same op on other operands.

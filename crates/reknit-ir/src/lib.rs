@@ -35,7 +35,9 @@ pub use crate::{
     constant::{Constant, Recipe, Slot, Source},
     copy::Copier,
     def_use::DefUse,
-    dialects::{chlo, foreign, func, mhlo, own, quant, stablehlo, tf, tfl},
+    dialects::{
+        chlo, foreign, func, mhlo, own, quant, stablehlo, tf, tf_executor, tf_saved_model, tfl,
+    },
     location::{Frame, LocationId, Locations},
     lower::{is_weight, lower, lower_with, parse_type},
     module::{Function, Header, Module, OpSource, SlotData},
@@ -46,7 +48,7 @@ pub use crate::{
         AttrInfo, Builtin, Computes, Hints, IntoOp, Kernel, Layout, OpInfo, OpKind, OpView, Traits,
         Types,
     },
-    ty::{DYNAMIC, Element, QuantType, TensorType, Type},
+    ty::{DYNAMIC, Element, Handle, HandleKind, QuantType, TensorType, Type},
     verify::{are_compatible, check_fit, inferred_shape, verify_for_runtime, verify_op},
     wire::{Blob, Field, Wire, WireType},
 };

@@ -8,7 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smol_str::SmolStr;
 
 use crate::{
-    Attr, Attrs, Body, Constant, LocationId, Locations, Source, Symbol, Type, stablehlo, tfl,
+    Attr, Attrs, Body, Constant, LocationId, Locations, Source, Symbol, Type, stablehlo,
+    tf_saved_model,
 };
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -80,12 +81,21 @@ impl Module {
         Module { functions, locations, by_symbol, ..Module::default() }
     }
 
-    /// The names of the functions that `tfl.call_once` runs before the first inference.
+    /// The names of all that may run before the first inference: the functions that `tfl.call_once`
+    /// or a SavedModel names for that, and its global tensors.
     pub fn initializers(&self) -> Vec<SmolStr> {
         let bodies = self.functions.iter().filter_map(|it| it.body.as_deref());
-        let ops =
-            bodies.flat_map(|body| body.walk(Body::ENTRY).into_iter().map(move |op| &body[op]));
-        ops.filter_map(|op| Some(op.view::<tfl::CallOnce>()?.session_init_function)).collect()
+        let of_session = self.session_initializers();
+        let implied = |it: &&Function| it.is_declaration() || of_session.contains(&it.symbol);
+        let implied = self.functions.iter().filter(implied).map(|it| it.header.name.clone());
+        bodies.flat_map(Body::called_once).chain(implied).collect()
+    }
+
+    /// The functions that a SavedModel runs when it is loaded, in order.
+    pub fn session_initializers(&self) -> Vec<Symbol> {
+        let bodies = self.functions.iter().filter_map(|it| it.body.as_deref());
+        let ops = bodies.filter_map(|it| tf_saved_model::declaration(it)?.view());
+        ops.flat_map(|it: tf_saved_model::SessionInitializer| it.initializers).collect()
     }
 
     /// The errors that keep passes from running. The others only keep the model from being run.
@@ -107,7 +117,9 @@ impl Module {
         };
         let is_on_scalars = function.header.arguments.iter().all(|it| it.0.shape() == Some(&[]));
         let mut bodies = self.functions.iter().filter_map(|it| it.body.as_deref());
-        function.header.is_public() && !(is_on_scalars && bodies.any(takes_it))
+        let is_setup =
+            || function.is_declaration() || self.initializers().contains(&function.header.name);
+        function.header.is_public() && !(is_setup() || is_on_scalars && bodies.any(takes_it))
     }
 
     pub fn function(&self, symbol: &Symbol) -> Option<&Function> {
@@ -115,7 +127,19 @@ impl Module {
     }
 }
 
+impl Function {
+    /// Whether it stands for an op of the module, such as a global tensor.
+    pub fn is_declaration(&self) -> bool {
+        self.body.as_deref().and_then(tf_saved_model::declaration).is_some()
+    }
+}
+
 impl Header {
+    /// The header of a function that a pass makes. Its types are those of its body.
+    pub fn private(name: impl Into<SmolStr>) -> Header {
+        Header { name: name.into(), visibility: Some("private".into()), ..Header::default() }
+    }
+
     pub fn is_public(&self) -> bool {
         self.visibility.as_deref().is_none_or(|visibility| visibility == "public")
     }

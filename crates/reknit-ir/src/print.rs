@@ -20,6 +20,7 @@ use crate::{
     Attr, Attrs, BlockId, Body, Constant, Header, Op, OpId, OpKind, Symbol, Type, Value,
     forms::{self, Form},
     mhlo::{self, Spelling},
+    tf_saved_model,
 };
 
 /// Choices of what to print.
@@ -78,6 +79,13 @@ pub fn print_module<'a>(
     functions: impl IntoIterator<Item = (&'a Header, Option<&'a Body>)>,
     resolver: &'a dyn Resolver,
 ) -> String {
+    let unbound = |(header, body): (&'a Header, Option<&'a Body>)| {
+        (header, body, body.and_then(|body| tf_saved_model::unbind_inputs(header, body)))
+    };
+    let functions: Vec<_> = functions.into_iter().map(unbound).collect();
+    let functions = functions.iter().map(|(header, body, unbound)| {
+        unbound.as_ref().map_or((*header, *body), |(header, body)| (header, Some(body)))
+    });
     let mut printer = Printer::new(resolver);
     let written = printer.module(name, attrs, functions);
     debug_assert!(written.is_ok(), "a string takes any text");
@@ -228,11 +236,15 @@ impl<'a> Printer<'a> {
         let respelt = self.with_resource(op).or_else(|| is_mhlo.then(in_mhlo));
         let op = respelt.as_ref().unwrap_or(op);
         self.start_line()?;
-        if let Some(&first) = op.results.first() {
-            match self.names.of(first).strip_suffix("#0") {
-                Some(group) => write!(self.text, "{group}:{}", op.results.len())?,
-                None => self.separated(&op.results, |this, &result| this.value(result))?,
-            }
+        if !op.results.is_empty() {
+            let group = |value: &Value| self.names.of(*value).split('#').next().unwrap_or_default();
+            let groups =
+                op.results.chunk_by(|a, b| group(a) == group(b)).map(|it| match it.len() {
+                    1 => group(&it[0]).to_owned(),
+                    count => format!("{}:{count}", group(&it[0])),
+                });
+            let groups = groups.collect::<Vec<_>>().join(", ");
+            self.write_str(&groups)?;
             self.write_str(" = ")?;
         }
         let name = self.name_of(op.kind);
@@ -255,7 +267,7 @@ impl<'a> Printer<'a> {
         self.write_char('\n')
     }
 
-    fn generic(&mut self, op: &Op) -> fmt::Result {
+    pub(crate) fn generic(&mut self, op: &Op) -> fmt::Result {
         let name = self.name_of(op.kind);
         write!(self, "\"{name}\"")?;
         self.operands_in_parens(op)?;

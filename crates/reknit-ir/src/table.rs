@@ -75,6 +75,8 @@ flags! {
         RETYPES = 8,
         /// Its `fused_activation_function` is a function of its result, as a recurrent layer's is not.
         ACTIVATES = 9,
+        /// It stands in a module, beside the functions.
+        DECLARES = 16,
     }
 }
 
@@ -459,6 +461,14 @@ impl std::fmt::Debug for OpKind {
     }
 }
 
+/// A field's name without the `r#` that a keyword needs.
+pub(crate) const fn attr_name(field: &'static str) -> &'static str {
+    match field.as_bytes() {
+        [b'r', b'#', ..] => field.split_at(2).1,
+        _ => field,
+    }
+}
+
 pub(crate) fn decode<T: AttrCodec>(attr: Option<&Attr>, default: fn() -> Option<T>) -> Option<T> {
     attr.map_or_else(|| default().or_else(T::absent), T::decode)
 }
@@ -503,7 +513,7 @@ macro_rules! ops {
                                 $crate::table::decode(attr, || $crate::table::ops!(@option $($default)?))
                             }
                             $crate::AttrInfo {
-                                name: stringify!($attr),
+                                name: $crate::table::attr_name(stringify!($attr)),
                                 field: $crate::table::ops!(@option $(
                                     $crate::Field::of::<$crate::table::ops!(@first $($wired,)? $ty)>($field)$(.or($fallback))?
                                 )?),
@@ -530,7 +540,7 @@ macro_rules! ops {
                     Some($view {
                         $($operand: operands.next()?,)*
                         $($rest: operands.collect(),)?
-                        $($($attr: $crate::table::decode(op.attrs.get(stringify!($attr)), || {
+                        $($($attr: $crate::table::decode(op.attrs.get(const { $crate::table::attr_name(stringify!($attr)) }), || {
                             $crate::table::ops!(@option $($default)?)
                         })?,)*)?
                     })
@@ -540,7 +550,7 @@ macro_rules! ops {
             impl $crate::IntoOp for $view {
                 fn into_op(self) -> $crate::Op {
                     let operands = [$(self.$operand),*].into_iter()$(.chain(self.$rest))?;
-                    let attrs = [$($((stringify!($attr), $crate::AttrCodec::encode(self.$attr))),*)?];
+                    let attrs = [$($((const { $crate::table::attr_name(stringify!($attr)) }, $crate::AttrCodec::encode(self.$attr))),*)?];
                     let attrs = attrs.into_iter().filter_map(|(name, attr): (_, Option<_>)| {
                         Some(($crate::SmolStr::new_static(name), attr?))
                     });

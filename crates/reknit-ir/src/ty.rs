@@ -26,8 +26,42 @@ pub struct TensorType {
 pub enum Element {
     Plain(DType),
     Quantized(Arc<QuantType>),
+    Handle(Arc<Handle>),
     /// Any other type, carried through as it was spelt.
     Opaque(SmolStr),
+}
+
+/// `!tf_type.resource` or `!tf_type.variant`, with the types of the tensors behind it if they are known.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Handle {
+    pub kind: HandleKind,
+    pub subtypes: Vec<Type>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum HandleKind {
+    /// A variable or a table.
+    Resource,
+    /// A tensor list, or some other structure.
+    Variant,
+}
+
+impl HandleKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            HandleKind::Resource => "!tf_type.resource",
+            HandleKind::Variant => "!tf_type.variant",
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<HandleKind> {
+        [HandleKind::Resource, HandleKind::Variant].into_iter().find(|it| it.name() == name)
+    }
+
+    /// The element type of such a handle.
+    pub fn holding(self, subtypes: Vec<Type>) -> Element {
+        Element::Handle(Arc::new(Handle { kind: self, subtypes }))
+    }
 }
 
 /// `!quant.uniform`: a real value is `scale · (stored − zero_point)`.
@@ -48,6 +82,26 @@ pub struct QuantType {
 impl Type {
     pub fn tensor(shape: &[usize], element: impl Into<Element>) -> Type {
         Type::Tensor(Arc::new(TensorType { shape: Some(shape.into()), element: element.into() }))
+    }
+
+    pub fn unranked(element: impl Into<Element>) -> Type {
+        Type::Tensor(Arc::new(TensorType { shape: None, element: element.into() }))
+    }
+
+    pub fn handle(&self) -> Option<&Handle> {
+        match self.element()? {
+            Element::Handle(handle) => Some(handle),
+            _ => None,
+        }
+    }
+
+    pub fn is_handle(&self, kind: HandleKind) -> bool {
+        self.handle().is_some_and(|it| it.kind == kind)
+    }
+
+    /// The type of a variable's value or of a list's items, if the handle's type tells it.
+    pub fn subtype(&self) -> Option<&Type> {
+        self.handle()?.subtypes.first()
     }
 
     pub fn element(&self) -> Option<&Element> {

@@ -191,9 +191,7 @@ impl Element {
         match self {
             Element::Plain(dtype) => dtype.name(),
             Element::Quantized(quantization) => quantization.storage.name(),
-            Element::Opaque(text) if text.starts_with('!') => {
-                text.split('<').next().unwrap_or(text)
-            }
+            Element::Handle(handle) => handle.kind.name(),
             Element::Opaque(text) => text,
         }
     }
@@ -206,9 +204,8 @@ impl Element {
 
     pub fn with_code(code: u8) -> Option<Element> {
         let name = *ELEMENTS.get(usize::from(code))?;
-        Some(
-            DType::from_name(name)
-                .map_or(Element::Opaque(SmolStr::new_static(name)), Element::Plain),
-        )
+        let handle = || Some(crate::HandleKind::named(name)?.holding(Vec::new()));
+        let known = DType::from_name(name).map(Element::Plain).or_else(handle);
+        known.or(Some(Element::Opaque(SmolStr::new_static(name))))
     }
 }

@@ -3,7 +3,7 @@
 pub(crate) mod canonical;
 mod cse;
 pub(crate) mod identities;
-mod inline;
+pub(crate) mod inline;
 mod loops;
 
 use reknit_ir::Body;

@@ -3,6 +3,7 @@
 //! A rewrite may change how floats are rounded, but never the function.
 
 mod adapt;
+mod flow;
 mod general;
 mod legalize;
 mod optimize;
@@ -49,7 +50,18 @@ pub static BUILD: &[&Pass] = &[
 ];
 
 /// The passes that join those for a model of TensorFlow: each group goes before a pass of `BUILD`.
-pub static TENSORFLOW: &[(&[&Pass], &Pass)] = &[(&[&tensorflow::CONVERT], &prepare::PREPARE)];
+pub static TENSORFLOW: &[(&[&Pass], &Pass)] = &[(
+    &[
+        &flow::BREAK_ISLANDS,
+        &flow::CONVERT_CONTROL_FLOW,
+        &flow::FORWARD_VALUES,
+        &flow::RESOLVE_VARIABLES,
+        &flow::STACK_LISTS,
+        &flow::SIMPLIFY_CONTROL_FLOW,
+        &tensorflow::CONVERT,
+    ],
+    &prepare::PREPARE,
+)];
 
 /// What follows those under `--quantize`.
 pub static POST_TRAINING: &[&Pass] = &[
@@ -64,8 +76,13 @@ pub static POST_TRAINING: &[&Pass] = &[
 pub static READING: &[&Pass] = &[&prepare::BUILD_COMPOSITES];
 
 /// The passes whose blocked rules tell why an op did not become a builtin one.
-pub static CONVERSIONS: &[&Pass] =
-    &[&tensorflow::CONVERT, &prepare::PREPARE, &legalize::CONVERT_HLO];
+pub static CONVERSIONS: &[&Pass] = &[
+    &flow::STACK_LISTS,
+    &flow::SIMPLIFY_CONTROL_FLOW,
+    &tensorflow::CONVERT,
+    &prepare::PREPARE,
+    &legalize::CONVERT_HLO,
+];
 
 /// What rules are written with.
 mod prelude {

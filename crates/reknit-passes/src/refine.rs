@@ -5,8 +5,8 @@
 mod fixed;
 
 use reknit_ir::{
-    Attr, BlockId, Body, Constant, DYNAMIC, IntoOp, OpId, Traits, are_compatible, check_fit, func,
-    verify_op,
+    Attr, BlockId, Body, Constant, DYNAMIC, IntoOp, OpId, Traits, Type, are_compatible, check_fit,
+    func, tf, verify_op,
 };
 use reknit_rewrite::{Action, Editor, Env, Pass, RuleName, infer};
 use reknit_tensor::Tensor;
@@ -23,12 +23,34 @@ pub static REFINE_SHAPES: Pass = Pass {
 };
 
 /// An op that reads or takes sizes at run time → a constant, or its static form.
-const FIX: RuleName = RuleName("fix_sizes");
+pub(crate) const FIX: RuleName = RuleName("fix_sizes");
+
+const BRANCHES: [reknit_ir::OpKind; 5] =
+    [hlo::If::KIND, hlo::Case::KIND, tfl::If::KIND, tf::IfRegion::KIND, tf::CaseRegion::KIND];
 
 /// Longer tensors are data, and not lists of sizes.
 const MAX_KNOWN: usize = 100;
 
-fn run(editor: &mut Editor<'_>, env: &dyn Env) {
+pub(crate) fn run(editor: &mut Editor<'_>, env: &dyn Env) {
+    let fixed = match infer_types(editor, env) {
+        Ok(fixed) => fixed,
+        Err((op, message)) => return editor.fail(op, message),
+    };
+    // From the last, so that no new op uses a value that has been replaced.
+    for (id, op) in fixed.into_iter().rev() {
+        if editor.allows(FIX) {
+            editor.begin(FIX, [id]);
+            let new = editor.insert(id, op, editor.body().types(&editor.body()[id].results));
+            editor.replace(id, &editor.body()[new].results.clone());
+        }
+    }
+}
+
+/// Makes the types as exact as they can be. Gives what could now take the place of each dynamic op.
+pub(crate) fn infer_types(
+    editor: &mut Editor<'_>,
+    env: &dyn Env,
+) -> Result<Vec<(OpId, Op)>, Fault> {
     let mut walk = Walk {
         env,
         body: editor.body().clone(),
@@ -40,21 +62,32 @@ fn run(editor: &mut Editor<'_>, env: &dyn Env) {
         let input = walk.body.arguments(Body::ENTRY)[at];
         walk.body.set_type(input, walk.body[input].with_shape(&shape));
     }
-    if let Err((op, message)) = walk.block(Body::ENTRY) {
-        return editor.fail(op, message);
-    }
+    walk.block(Body::ENTRY)?;
     for value in (0..walk.body.value_count()).map(Value::new) {
         if editor.body()[value] != walk.body[value] {
             editor.retype(value, walk.body[value].clone());
         }
     }
-    // From the last, so that no new op uses a value that has been replaced.
-    for (id, op) in walk.fixed.into_iter().rev() {
-        if editor.allows(FIX) {
-            editor.begin(FIX, [id]);
-            let new = editor.insert(id, op, editor.body().types(&editor.body()[id].results));
-            editor.replace(id, &editor.body()[new].results.clone());
-        }
+    Ok(walk.fixed)
+}
+
+/// `ty` with what `sizes` add to it, unless they contradict it.
+pub(crate) fn refined(ty: &Type, sizes: &[usize]) -> Type {
+    if !are_compatible(ty, &ty.with_shape(sizes)) {
+        return ty.clone();
+    }
+    let sizes = sizes.iter().zip(ty.shape().unwrap_or(sizes));
+    ty.with_shape(
+        &sizes.map(|(&new, &old)| if new == DYNAMIC { old } else { new }).collect::<Dims>(),
+    )
+}
+
+/// `a` with only the sizes that `b` has too.
+pub(crate) fn common_type(a: &Type, b: &Type) -> Type {
+    match (common(a.shape().map(Dims::from), b.shape().map(Dims::from)), a) {
+        (Some(sizes), _) => a.with_shape(&sizes),
+        (None, Type::Tensor(tensor)) => Type::unranked(tensor.element.clone()),
+        (None, _) => a.clone(),
     }
 }
 
@@ -83,8 +116,15 @@ impl Walk<'_> {
         for id in self.body.ops(block).collect::<Vec<_>>() {
             let op = self.body[id].clone();
             match op.kind {
-                kind if kind == hlo::While::KIND || kind == tfl::While::KIND => self.repeat(&op)?,
-                kind if [hlo::If::KIND, hlo::Case::KIND, tfl::If::KIND].contains(&kind) => {
+                kind if [hlo::While::KIND, tfl::While::KIND, tf::WhileRegion::KIND]
+                    .contains(&kind) =>
+                {
+                    self.repeat(&op)?
+                }
+                kind if kind.dialect() == "tf_executor" && !op.regions.is_empty() => {
+                    self.branch(&op)?
+                }
+                kind if BRANCHES.contains(&kind) => {
                     self.branch(&op)?;
                 }
                 _ => self.step(id, op).map_err(|why| (id, why))?,
@@ -95,13 +135,7 @@ impl Walk<'_> {
 
     /// Adds `sizes` to what the type of `value` says, unless they contradict it.
     fn learn(&mut self, value: Value, sizes: &[usize]) {
-        let ty = &self.body[value];
-        if ty.element().is_some() && are_compatible(ty, &ty.with_shape(sizes)) {
-            let sizes = sizes.iter().zip(ty.shape().unwrap_or(sizes));
-            let sizes: Dims =
-                sizes.map(|(&new, &old)| if new == DYNAMIC { old } else { new }).collect();
-            self.body.set_type(value, ty.with_shape(&sizes));
-        }
+        self.body.set_type(value, refined(&self.body[value], sizes));
     }
 
     fn step(&mut self, id: OpId, op: Op) -> Result<(), String> {
@@ -128,6 +162,7 @@ impl Walk<'_> {
             let shapes = told
                 .or_else(|| self.window(&op))
                 .map(|it| vec![it])
+                .or_else(|| infer::partial_shapes(&self.body, &current, &|it| self.value(it)))
                 .or_else(inferred)
                 .unwrap_or_default();
             op.results.iter().zip(shapes).for_each(|(&result, sizes)| self.learn(result, &sizes));

@@ -3,7 +3,7 @@
 use reknit_rewrite::{Options, Pass, RuleName, suggestion};
 
 use crate::{
-    adapt, general, legalize, optimize, post_training, prepare, quantize, refine, stablehlo,
+    adapt, flow, general, legalize, optimize, post_training, prepare, quantize, refine, stablehlo,
     tensorflow, uniform,
 };
 
@@ -25,6 +25,23 @@ pub static PASSES: &[&Pass] = &[
     &prepare::PREPARE,
     &prepare::READ_COMPOSITE_CALLS,
     &refine::REFINE_SHAPES,
+    &flow::BREAK_ISLANDS,
+    &flow::CONVERT_CONTROL_FLOW,
+    &flow::FORWARD_VALUES,
+    &flow::RESOLVE_VARIABLES,
+    &flow::STACK_LISTS,
+    &flow::SIMPLIFY_CONTROL_FLOW,
+    &flow::INFER_SHAPES,
+    &flow::LEGALIZE_WHILE,
+    &flow::OPTIMIZE_FUNCTIONAL_OPS,
+    &flow::REDUCE_WHILE,
+    &flow::HOIST_INVARIANTS,
+    &flow::OUTLINE_WHILE,
+    &flow::OUTLINE_IF,
+    &flow::LEGALIZE_VARIABLES,
+    &flow::LOWER_STATIC_LISTS,
+    &flow::LEGALIZE_LISTS,
+    &flow::RAISE_CUSTOM_OPS,
     &stablehlo::COMMUTE_TRANSPOSES,
     &stablehlo::FOLD_BROADCASTS,
     &stablehlo::FUSE_CONVOLUTION,

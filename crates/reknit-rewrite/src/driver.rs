@@ -101,8 +101,14 @@ impl Driver<'_, '_> {
     fn gather_constants(&mut self) {
         let body = self.editor.body();
         let is_constant = |op: &OpId| is_hoisted(body[*op].kind);
+        // An island of a TensorFlow graph keeps its own.
+        let is_free = |op: &OpId| {
+            let end = body.block_of(*op).and_then(|it| body.terminator(it));
+            end.is_none_or(|it| body[it].kind != reknit_ir::tf_executor::Yield::KIND)
+        };
         let at_top = body.ops(Body::ENTRY).take_while(is_constant).count();
-        let constants: Vec<OpId> = body.walk(Body::ENTRY).into_iter().filter(is_constant).collect();
+        let constants: Vec<OpId> =
+            body.walk(Body::ENTRY).into_iter().filter(is_constant).filter(is_free).collect();
         for (at, id) in constants.into_iter().enumerate() {
             let (body, op) = (self.editor.body(), &self.editor.body()[id]);
             let first = *self

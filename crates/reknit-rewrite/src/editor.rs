@@ -9,6 +9,7 @@ use reknit_ir::{
 use crate::{Limits, Lineage, Made, Outcome, Outlined, RuleName, Step};
 
 /// The body is copied at the first change, so a pass that finds nothing to do costs only its walk.
+#[derive(Clone)]
 pub struct Editor<'a> {
     body: Cow<'a, Body>,
     uses: Cow<'a, DefUse>,
@@ -40,7 +41,7 @@ impl<'a> Editor<'a> {
                 Arc::new(body)
             }
         };
-        Outcome { body, lineage, outlined, error }
+        Outcome { body, lineage, outlined, header: None, is_removed: false, error }
     }
 
     pub fn body(&self) -> &Body {
@@ -106,19 +107,19 @@ impl<'a> Editor<'a> {
     }
 
     /// Adds a block that is no op's region yet.
-    pub(crate) fn add_block(&mut self, arguments: impl IntoIterator<Item = Type>) -> BlockId {
+    pub fn add_block(&mut self, arguments: impl IntoIterator<Item = Type>) -> BlockId {
         self.body.to_mut().add_block(arguments)
     }
 
     /// Adds `op` to the end of `block`, with new results of these types.
-    pub(crate) fn append(&mut self, block: BlockId, op: Op, results: Vec<Type>) -> OpId {
+    pub fn append(&mut self, block: BlockId, op: Op, results: Vec<Type>) -> OpId {
         let id = self.body.to_mut().append(block, op, results);
         self.note_made(id, None);
         id
     }
 
     /// Takes the regions that the op `to` has too away from `from`.
-    pub(crate) fn hand_over_regions(&mut self, from: OpId, to: OpId) {
+    pub fn hand_over_regions(&mut self, from: OpId, to: OpId) {
         let Op { kind, regions, .. } = self.body[to].clone();
         self.body.to_mut().take_regions(from, |region| regions.contains(&region));
         for region in regions.into_iter().filter(|_| kind.builtin.is_some()) {
@@ -251,9 +252,13 @@ impl<'a> Editor<'a> {
     /// Makes the users of `op` use `values`, and erases it.
     pub fn replace(&mut self, op: OpId, values: &[Value]) {
         for (old, &new) in self.body[op].results.clone().into_iter().zip(values) {
-            self.uses.to_mut().replace_uses(self.body.to_mut(), old, new);
+            self.replace_uses(old, new);
         }
         self.erase(op);
+    }
+
+    pub fn replace_uses(&mut self, old: Value, new: Value) {
+        self.uses.to_mut().replace_uses(self.body.to_mut(), old, new);
     }
 
     /// Erases `op` with its regions. Nothing may use its results.

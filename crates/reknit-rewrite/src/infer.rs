@@ -3,10 +3,14 @@
 //! No op has a function for this alone. Its row's verifier already works the shape out in order to
 //! check it, and where it does not, the op's kernel is run on zeros.
 
+mod partial;
+
 use reknit_ir::{
     Body, Copier, IntoOp, Op, OpKind, Traits, Type, Value, func, inferred_shape, stablehlo, tf, tfl,
 };
 use reknit_tensor::{DType, Dims, Tensor, shape};
+
+pub use self::partial::partial_shapes;
 
 /// No kernel is run on a tensor of more elements.
 const MAX_PROBED: usize = 1 << 28;
@@ -67,7 +71,7 @@ fn is_data(body: &Body, op: &Op, at: usize) -> bool {
 /// The results of `op`, if zeros can stand for the operands that are not known. Quantized tensors
 /// count as floats.
 pub fn run_on_zeros(body: &Body, op: &Op, known: Known<'_>) -> Option<Vec<Tensor>> {
-    if !op.is_pure() || op.callee().is_some() {
+    if !op.is_pure() || op.callee().is_some() || tf::is_list_op(op.kind) {
         return None;
     }
     let plain = |value: Value| match body[value].quantization() {

@@ -12,6 +12,7 @@ mod fold;
 pub mod infer;
 mod lineage;
 mod matchers;
+mod module;
 mod options;
 mod pass;
 mod probe;
@@ -23,6 +24,7 @@ pub use crate::{
     editor::Editor,
     fold::Eagerness,
     lineage::{Blocked, Lineage, Made, Origin, Step},
+    module::{Member, MemberId, ModuleEditor},
     options::{Options, PassOption, suggestion},
     pass::{Action, Env, Limits, Outcome, Outlined, Pass, Property},
     rule::{Attempt, Miss, Replacement, Rewrite, Rule, RuleName, replace},

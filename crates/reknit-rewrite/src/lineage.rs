@@ -84,6 +84,16 @@ impl Lineage {
         (first(step)..first(step + 1)).map(OpId::new)
     }
 
+    /// The op of the input that `op` is, or took the place of.
+    pub(crate) fn ancestor(&self, op: OpId) -> OpId {
+        let earlier = |&op: &OpId| match self.origin(op) {
+            Origin::Input => None,
+            Origin::Made(forebear) => Some(forebear),
+            Origin::Inlined(step, _) => Some(step.ops[0]),
+        };
+        std::iter::successors(Some(op), earlier).last().unwrap_or(op)
+    }
+
     pub fn origin(&self, op: OpId) -> Origin<'_> {
         let Some(Made { step, original, forebear, .. }) = self.made(op) else {
             return Origin::Input;

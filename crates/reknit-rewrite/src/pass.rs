@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
-use reknit_ir::{Body, Constant, DefUse, OpId, OpKind, SmolStr, Symbol};
+use reknit_ir::{Body, Constant, DefUse, Header, OpId, OpKind, SmolStr, Symbol};
 use reknit_tensor::{Dims, Tensor};
 
-use crate::{Directions, Editor, Lineage, Options, PassOption, Rule, RuleName, driver};
+use crate::{
+    Directions, Editor, Lineage, ModuleEditor, Options, PassOption, Rule, RuleName, driver,
+};
 
 /// A yes-or-no question about every element of a constant. A new weight seldom changes the
 /// answer, and then re-runs no pass.
@@ -72,7 +74,7 @@ pub trait Env {
     /// Whether the model was read from a `.tflite` file, whose ops are known to have kernels.
     fn is_flatbuffer(&self) -> bool;
 
-    /// The body of a callee, after this same pass.
+    /// The body of a callee: after this same pass, or before it if that is one on the whole module.
     fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>>;
 
     /// What the text calls a function. The pass then runs again whenever the file changes.
@@ -85,7 +87,7 @@ pub trait Env {
     fn outlined(&self, index: u32) -> Symbol;
 }
 
-/// A transformation of one function.
+/// A transformation of one function, or of all together.
 pub struct Pass {
     /// Upstream's name, wherever it has a pass for the same job.
     pub name: &'static str,
@@ -115,22 +117,30 @@ pub enum Action {
     Both(fn(&mut Editor<'_>, &dyn Env), &'static [&'static [Rule]]),
     /// A custom action, and then each set of rules until none of it fires.
     Phases(fn(&mut Editor<'_>, &dyn Env), &'static [&'static [&'static [Rule]]]),
+    /// An action on all functions at once. It runs again after any edit to any of them, so it is for
+    /// what must look at callers, or change callees or headers.
+    Module(fn(&mut ModuleEditor<'_>)),
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Outcome {
     /// The very same `Arc`, if nothing changed.
     pub body: Arc<Body>,
     pub lineage: Lineage,
     pub outlined: Vec<Outlined>,
+    /// The new header, if the pass changed more of it than the types.
+    pub header: Option<Header>,
+    /// Whether the function leaves the module.
+    pub is_removed: bool,
     /// What kept the pass from finishing, and at which op. The body is valid all the same.
     pub error: Option<(OpId, String)>,
 }
 
 /// A function that a pass made out of some ops.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Outlined {
-    pub name: SmolStr,
+    /// Its name is a wish, and its types are those of `body`.
+    pub header: Header,
     pub body: Arc<Body>,
     /// The op that each op of `body` was copied from.
     pub originals: Vec<OpId>,
@@ -173,6 +183,11 @@ impl Pass {
         steps: &[],
     };
 
+    pub fn is_on_module(&self) -> bool {
+        matches!(self.action, Action::Module(_))
+    }
+
+    /// A pass on the whole module does nothing here: see [`ModuleEditor::run`].
     pub fn run(&self, body: &Arc<Body>, uses: &DefUse, env: &dyn Env) -> Outcome {
         let mut editor = Editor::new(body, uses, env.limits());
         self.action.run(&mut editor, self, env);
@@ -198,7 +213,7 @@ impl Pass {
     }
 
     pub(crate) fn folding(&self) -> &'static [Rule] {
-        if self.folds && !matches!(self.action, Action::Custom(_)) { driver::FOLD } else { &[] }
+        if self.folds && !self.action.phases().is_empty() { driver::FOLD } else { &[] }
     }
 
     pub fn rules(&self) -> impl Iterator<Item = &'static Rule> + use<> {

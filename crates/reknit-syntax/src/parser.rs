@@ -223,7 +223,7 @@ impl<'a> Parser<'a> {
             ValueName => !continues && self.results_length().is_some(),
             BlockName => self.at_line_start(),
             LMetadata => true,
-            Str => !continues && self.nth(1) == Some(LParen),
+            Str => !continues && previous.text != "wraps" && self.nth(1) == Some(LParen),
             Word => !continues && previous.text != "applies" && is_op_name(token.text),
             _ => self.at_alias(),
         }
@@ -325,7 +325,7 @@ fn is_op_name(word: &str) -> bool {
 }
 
 fn is_terminator_name(word: &str) -> bool {
-    matches!(word.rsplit('.').next(), Some("return" | "yield"))
+    matches!(word.rsplit('.').next(), Some("return" | "yield" | "fetch"))
 }
 
 const CUT_SHORT: &str = ": is the file cut short?";

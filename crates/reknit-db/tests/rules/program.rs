@@ -30,7 +30,7 @@ impl Program {
     /// The public functions, in the order of their signatures.
     pub(crate) fn entries(&self) -> Vec<&Function> {
         let mut entries: Vec<_> =
-            self.module.functions.iter().filter(|it| it.header.is_public()).collect();
+            self.module.functions.iter().filter(|it| self.module.exports(it)).collect();
         entries.sort_by_key(|function| function.header.name != "main");
         entries
     }
@@ -67,6 +67,10 @@ impl reknit_eval::Env for Program {
                 Tensor::from_bytes(*dtype, shape, self.payloads[*index].bytes.slice(skip..))
             }
         }
+    }
+
+    fn session_initializers(&self) -> Vec<Symbol> {
+        self.module.session_initializers()
     }
 
     fn function(&self, symbol: &Symbol) -> Option<Arc<Body>> {

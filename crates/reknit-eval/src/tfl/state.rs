@@ -12,6 +12,9 @@ use super::*;
 pub(crate) struct State {
     /// A handle is an index into these.
     variables: RefCell<Vec<Resource>>,
+    /// What the tensor lists refer to.
+    pub(crate) items: RefCell<Vec<Tensor>>,
+    pub(crate) has_session: std::cell::Cell<bool>,
     called: RefCell<FxHashSet<SmolStr>>,
     /// For the result of each random op, the number of blocks that it has drawn.
     pub(super) draws: RefCell<FxHashMap<Value, u64>>,
@@ -32,30 +35,45 @@ kernels! { KERNELS -> Vec<Tensor> {
         }
         Ok(Vec::new())
     },
-    VarHandle => |op, call| {
-        let key = [op.container, op.shared_name].map(Option::unwrap_or_default);
-        let mut variables = call.state.variables.borrow_mut();
-        let handle = variables.iter().position(|it| it.key == key).unwrap_or_else(|| {
-            variables.push(Resource { key, value: None });
-            variables.len() - 1
-        });
-        Ok(vec![Tensor::splat(DType::I32, &[], handle as f64)])
-    },
-    ReadVariable => |op, call| with_variable(call, op.resource_id, |Resource { key, value }| {
-        let value = value.clone().ok_or_else(|| Error(format!("nothing has given `{}` a value", key[1])));
-        Ok(vec![value?])
-    }),
-    AssignVariable => |op, call| with_variable(call, op.resource_id, |variable| {
-        variable.value = Some(call[op.value].clone());
-        Ok(Vec::new())
-    }),
+    VarHandle => |op, call| Ok(vec![handle(call, [op.container, op.shared_name], || Ok(None))?]),
+    ReadVariable => |op, call| Ok(vec![read(call, op.resource_id)?]),
+    AssignVariable => |op, call| assign(call, op.resource_id, call[op.value].clone()),
 }}
 
-fn with_variable(
+/// The handle of the variable with this container and name. A new one holds what `first` gives.
+pub(crate) fn handle(
+    call: &Call<'_>,
+    key: [Option<SmolStr>; 2],
+    first: impl FnOnce() -> Result<Option<Tensor>>,
+) -> Result<Tensor> {
+    let (key, mut variables) =
+        (key.map(Option::unwrap_or_default), call.state.variables.borrow_mut());
+    let at = variables.iter().position(|it| it.key == key).unwrap_or(variables.len());
+    if at == variables.len() {
+        variables.push(Resource { key, value: first()? });
+    }
+    Ok(Tensor::splat(DType::I32, &[], at as f64))
+}
+
+pub(crate) fn read(call: &Call<'_>, handle: Value) -> Result<Tensor> {
+    with_variable(call, handle, |Resource { key, value }| {
+        value.clone().ok_or_else(|| Error(format!("nothing has given `{}` a value", key[1])))
+    })
+}
+
+/// Gives the results of an assignment, which are none.
+pub(crate) fn assign(call: &Call<'_>, handle: Value, value: Tensor) -> Result<Vec<Tensor>> {
+    with_variable(call, handle, |variable| {
+        variable.value = Some(value);
+        Ok(Vec::new())
+    })
+}
+
+fn with_variable<T>(
     call: &Call<'_>,
     handle: Value,
-    access: impl FnOnce(&mut Resource) -> Result<Vec<Tensor>>,
-) -> Result<Vec<Tensor>> {
+    access: impl FnOnce(&mut Resource) -> Result<T>,
+) -> Result<T> {
     let mut variables = call.state.variables.borrow_mut();
     let variable = variables.get_mut(one_size(call, handle)?);
     access(variable.ok_or_else(|| fault("its handle is not that of a variable"))?)

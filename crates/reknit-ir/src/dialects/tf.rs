@@ -5,10 +5,13 @@
 //! twin checks, runs, folds and replaces it, so the op needs no kernel and no rule of its own.
 
 mod arithmetic;
+mod control;
 mod indexing;
 mod layers;
+mod lists;
 mod movement;
 mod reductions;
+mod resources;
 mod sources;
 mod twin;
 mod window;
@@ -18,10 +21,13 @@ use smol_str::SmolStr;
 
 pub use self::{
     arithmetic::*,
+    control::*,
     indexing::*,
     layers::*,
+    lists::*,
     movement::*,
     reductions::*,
+    resources::*,
     sources::*,
     twin::{checked_twin, twin},
     window::{Window, channel_axis},
@@ -30,10 +36,13 @@ use crate::{Attr, Computes, OpInfo, OpKind, Traits, codec::codec, table::ops, tf
 
 pub(crate) static TABLES: &[&[OpKind]] = &[
     arithmetic::TABLE,
+    control::TABLE,
     indexing::TABLE,
     layers::TABLE,
+    lists::TABLE,
     movement::TABLE,
     reductions::TABLE,
+    resources::TABLE,
     sources::TABLE,
 ];
 

@@ -59,6 +59,9 @@ impl<'a> Lowerer<'a> {
                 let ty = self.ty(cursor)?;
                 self.elements(token, &ty)
             }
+            "#tf_type" if token.text.contains("tensor_proto") && cursor.eat_text(":") => {
+                Ok(Attr::Opaque(format_smolstr!("{} : {}", token.text, self.ty(cursor)?)))
+            }
             "array" => Ok(int_array(token).unwrap_or_else(|_| Attr::Opaque(token.text.into()))),
             name if name.starts_with('#') && !token.text.contains(['.', '<']) => {
                 self.attr_alias(token)

@@ -5,7 +5,10 @@ use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
 use super::{Child, Cursor, Failure, Lowerer, Node, Result, cursor::unquote, fail, link::Unlinked};
-use crate::{Attr, Attrs, BlockId, Body, Header, LocationId, OpSource, SlotData, Type, Values};
+use crate::{
+    Attr, Attrs, BlockId, Body, Header, IntoOp, LocationId, OpKind, OpSource, SlotData, Traits,
+    Type, Values, func, tf_saved_model,
+};
 
 /// A block's argument: its name, and its type.
 pub(crate) type Argument<'a> = (Token<'a>, Type);
@@ -64,6 +67,10 @@ impl<'a> Lowerer<'a> {
             Some("func.func") => {
                 self.header(&mut cursor, is_generic, true).map(|item| self.function(item, node))
             }
+            Some(name) if OpKind::known(name).is_some_and(|it| it.is(Traits::DECLARES)) => {
+                self.declaration(node, cursor.here());
+                Ok(())
+            }
             _ => cursor.unexpected("a `func.func`"),
         };
         self.report(node.range(), outcome);
@@ -78,6 +85,20 @@ impl<'a> Lowerer<'a> {
             .for_each(|node| self.item(node, false));
     }
 
+    /// Keeps an op that stands in the module as a function that holds just that op.
+    fn declaration(&mut self, node: Node<'a>, range: TextRange) {
+        let block = self.scope.body.add_block([]);
+        self.op(node, block);
+        let Scope { mut body, slots, resources, mut ops, is_broken, .. } =
+            std::mem::take(&mut self.scope);
+        let Some(op) = tf_saved_model::declaration(&body) else { return };
+        let name = op.attrs.get("sym_name").and_then(Attr::as_str).unwrap_or(op.kind.name).into();
+        body.append(block, func::Return { values: Values::new() }.into_op(), []);
+        ops.extend(ops.last().copied());
+        let (header, body) = (Header { name, ..Header::default() }, (!is_broken).then_some(body));
+        self.functions.push(Unlinked { header, range, body, slots, resources, ops });
+    }
+
     fn function(&mut self, item: Item<'a>, node: Node<'a>) {
         let Item { mut header, name_range, arguments, region } = item;
         if let Some(region) = region {
@@ -88,8 +109,15 @@ impl<'a> Lowerer<'a> {
             });
             self.report(node.range(), outcome);
         }
-        let Scope { body, slots, resources, ops, is_broken, .. } = std::mem::take(&mut self.scope);
+        let Scope { mut body, slots, resources, mut ops, is_broken, .. } =
+            std::mem::take(&mut self.scope);
         let is_whole = region.is_some() && !is_broken && !self.has_syntax_error(node.range());
+        if is_whole && !tf_saved_model::bind_inputs(&mut header, &mut body).is_empty() {
+            let (compacted, old_ids) = body.compacted();
+            let bound = OpSource { range: name_range, location: LocationId::default() };
+            ops = old_ids.iter().map(|it| ops.get(it.index()).copied().unwrap_or(bound)).collect();
+            body = compacted;
+        }
         self.functions.push(Unlinked {
             header,
             range: name_range,

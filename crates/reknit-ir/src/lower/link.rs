@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use reknit_syntax::{SourceError, TextRange};
-use reknit_tensor::Digest;
+use reknit_tensor::{DType, Digest};
 use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
 use crate::{
-    Attr, Body, Function, Header, Module, OpId, OpSource, Slot, SlotData, Symbol, print::type_list,
+    Attr, Body, Function, Header, Module, Op, OpId, OpSource, Slot, SlotData, Symbol, Type,
+    are_compatible, print::type_list, tf,
 };
 
 /// The owner of slots until their function has its symbol.
@@ -74,6 +75,33 @@ fn rename(body: &mut Body, new: impl Fn(&str) -> Option<Symbol>) {
         Attr::Symbol(Symbol::Named(name)) => new(name).map(Attr::Symbol),
         _ => None,
     });
+}
+
+/// Checks that `op` hands `callee` what it takes, and expects what it gives.
+fn check_call(body: &Body, op: &Op, callee: &Header) -> Result<(), String> {
+    let wanted = [callee.argument_types(), callee.result_types()];
+    let check = |given: [Vec<Type>; 2], fits: fn(&Type, &Type) -> bool| {
+        let all_fit = |(given, wanted): (&Vec<Type>, &Vec<Type>)| {
+            given.len() == wanted.len() && given.iter().zip(wanted).all(|(a, b)| fits(a, b))
+        };
+        if given.iter().zip(&wanted).all(all_fit) {
+            return Ok(());
+        }
+        let [given, wanted] =
+            [&given, &wanted].map(|[from, to]| format!("{} -> {}", type_list(from), type_list(to)));
+        Err(format!("`@{}` has the type `{wanted}`, but is called as `{given}`", callee.name))
+    };
+    if op.kind.dialect() != "tf" && op.callee().is_some() {
+        return check([body.types(&op.operands), body.types(&op.results)], Type::eq);
+    }
+    let symbol = Symbol::Named(callee.name.clone());
+    tf::invocations(op).into_iter().filter(|it| it.callee == symbol).try_for_each(|it| {
+        let condition = || vec![wanted[1].first().cloned().unwrap_or(Type::unranked(DType::Bool))];
+        let results = it.results.map_or_else(condition, |it| body.types(it));
+        check([body.types(it.arguments), results], |a, b| {
+            are_compatible(a, b) && a.dtype().zip(b.dtype()).is_none_or(|(a, b)| a == b)
+        })
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -148,21 +176,8 @@ impl Linker<'_> {
         let Some(&callee) = self.by_name.get(name) else {
             return Err(self.reports_missing.then(|| format!("`@{name}` is not defined")));
         };
-        if let Some(body) =
-            self.functions[caller].body.as_ref().filter(|body| body[op].callee().is_some())
-        {
-            let header = &self.functions[callee].header;
-            let [given, wanted] = [
-                [body.types(&body[op].operands), body.types(&body[op].results)],
-                [header.argument_types(), header.result_types()],
-            ];
-            if given != wanted {
-                let [given, wanted] = [given, wanted]
-                    .map(|[from, to]| format!("{} -> {}", type_list(&from), type_list(&to)));
-                return Err(Some(format!(
-                    "`@{name}` has the type `{wanted}`, but is called as `{given}`"
-                )));
-            }
+        if let Some(body) = &self.functions[caller].body {
+            check_call(body, &body[op], &self.functions[callee].header).map_err(Some)?;
         }
         if depth < MAX_CALL_DEPTH {
             self.visit(callee, entry, depth + 1);

@@ -51,6 +51,9 @@ impl<'a> Lowerer<'a> {
             "call" => crate::func::Call::KIND,
             text => OpKind::named(text.trim_matches('"')),
         };
+        if !kind.is_known && kind.dialect() == "tf_executor" {
+            return fail(name.range(), forms::tf_executor::UNSTRUCTURED);
+        }
         let spelling = Spelling::of(name.text.trim_matches('"'));
         self.module.spelling = self.module.spelling.max(spelling);
         let mut reader = OpReader {
@@ -126,6 +129,10 @@ impl<'a> OpReader<'_, 'a> {
         }
         let OpReader { lowerer, kind, result_count, result_types, name_range, .. } = self;
         if result_count != result_types.len() && result_count != 0 {
+            // The op that failed in a region may be the one that tells the types.
+            if lowerer.scope.is_broken && !self.regions.is_empty() {
+                return Err(Failure(None));
+            }
             return fail(
                 name_range,
                 format!(
@@ -267,6 +274,39 @@ impl<'a> OpReader<'_, 'a> {
         };
         self.regions.push(block);
         Ok(())
+    }
+
+    /// Reads the rest of the text as the one op of a region, which `terminator` then ends. A location
+    /// there is that of both ops.
+    pub(crate) fn wrapped_region(&mut self, terminator: OpKind) -> Result<()> {
+        let (block, inner) = (self.lowerer.scope.body.add_block([]), self.cursor.clone());
+        if !inner.at(SyntaxKind::Str) {
+            return inner.unexpected("an op in the generic form");
+        }
+        let results = self.lowerer.read_op(inner, 0, block)?;
+        while self.cursor.nth(1).is_some() || !self.cursor.at(SyntaxKind::Location) {
+            if self.cursor.next().is_none() {
+                break;
+            }
+        }
+        self.regions.push(block);
+        self.terminate(block, Op::new(terminator, results, Attrs::default()));
+        Ok(())
+    }
+
+    /// Ends the last region with `terminator` if the text leaves that out. Gives the types that it gives.
+    pub(crate) fn end_region(&mut self, terminator: OpKind) -> Vec<Type> {
+        let Some(&block) = self.regions.last() else { return Vec::new() };
+        self.terminate(block, Op::new(terminator, [], Attrs::default()));
+        self.body().types(self.body().results(block))
+    }
+
+    fn terminate(&mut self, block: BlockId, terminator: Op) {
+        let scope = &mut self.lowerer.scope;
+        if scope.body.terminator(block).is_none() {
+            scope.body.append(block, terminator, []);
+            scope.ops.push(OpSource { range: self.name_range, location: LocationId::default() });
+        }
     }
 
     /// Adds the region that a short form leaves out: `kind` applied to two arguments.

@@ -4,7 +4,7 @@ use reknit_syntax::{SyntaxKind, TextRange, TextSize, Token};
 use reknit_tensor::{DType, Dims, Tensor};
 
 use super::{Cursor, Lowerer, Result, cursor::split, fail};
-use crate::{DYNAMIC, Element, QuantType, TensorType, Type};
+use crate::{DYNAMIC, Element, HandleKind, QuantType, TensorType, Type};
 
 /// LiteRT's sizes are 32 bits wide; the bound on the count keeps all arithmetic from overflowing.
 const MAX_SIZE: usize = i32::MAX as usize;
@@ -24,6 +24,10 @@ impl<'a> Lowerer<'a> {
             ("none", _) => Type::None,
             ("tensor", inside) => self.nested(token.range(), |this| this.tensor(inside))?,
             ("!quant.uniform", _) => Type::Scalar(uniform(token)?),
+            (name, _) if let Some(kind) = HandleKind::named(name) => {
+                let subtypes = self.nested(token.range(), |this| this.subtypes(token))?;
+                Type::Scalar(kind.holding(subtypes))
+            }
             (name, _) if name.starts_with('!') && !token.text.contains(['.', '<']) => {
                 self.alias(token, Self::ty)?
             }
@@ -34,6 +38,14 @@ impl<'a> Lowerer<'a> {
         };
         self.types.insert(token.text, ty.clone());
         Ok(ty)
+    }
+
+    fn subtypes(&mut self, handle: Token<'a>) -> Result<Vec<Type>> {
+        let (mut cursor, mut subtypes) = (Cursor::inside(handle), Vec::new());
+        while cursor.nth(0).is_some() && (subtypes.is_empty() || cursor.eat_text(",")) {
+            subtypes.push(self.ty(&mut cursor)?);
+        }
+        cursor.finish().map(|()| subtypes)
     }
 
     /// Reads one type, or any number in parentheses.

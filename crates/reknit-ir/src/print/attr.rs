@@ -39,6 +39,14 @@ impl Printer<'_> {
         match element {
             Element::Plain(dtype) => self.write_str(dtype.name()),
             Element::Opaque(text) => self.write_str(text),
+            Element::Handle(handle) if handle.subtypes.is_empty() => {
+                self.write_str(handle.kind.name())
+            }
+            Element::Handle(handle) => {
+                write!(self, "{}<", handle.kind.name())?;
+                self.separated(&handle.subtypes, Self::ty)?;
+                self.write_char('>')
+            }
             Element::Quantized(quantization) => self.quantized(quantization),
         }
     }

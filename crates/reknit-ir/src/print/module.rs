@@ -32,6 +32,9 @@ impl<'a> Printer<'a> {
                 (self.body, self.names) = (body, Names::new(body, self.printing));
             }
             match self.printing.generic {
+                _ if let Some(op) = body.and_then(crate::tf_saved_model::declaration) => {
+                    self.start_line().and_then(|()| self.generic(op))?
+                }
                 true => self.generic_function(header, body.is_some())?,
                 false => self.function(header, body.is_some())?,
             }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::{BlockId, Body, Op, Printing, Value, func, mhlo::Spelling, stablehlo};
+use crate::{BlockId, Body, Op, Printing, Value, func, mhlo::Spelling, stablehlo, tf_executor};
 
 #[derive(Default)]
 pub(super) struct Names(Vec<String>);
@@ -38,6 +38,13 @@ impl Names {
         &self.0[value.index()]
     }
 
+    fn name_group(&mut self, values: &[Value], name: String) {
+        for (at, value) in values.iter().enumerate() {
+            self.0[value.index()] =
+                if values.len() == 1 { name.clone() } else { format!("{name}#{at}") };
+        }
+    }
+
     fn name_block(
         &mut self,
         body: &Body,
@@ -53,6 +60,14 @@ impl Names {
             };
         }
         for op in body.ops(block).map(|op| &body[op]).filter(|op| !op.results.is_empty()) {
+            if op.kind == tf_executor::Island::KIND && !counters.printing.generic {
+                let (outputs, control) = op.results.split_at(op.results.len() - 1);
+                if !outputs.is_empty() {
+                    self.name_group(outputs, counters.hinted("outputs"));
+                }
+                self.name_group(control, counters.hinted("control"));
+                continue;
+            }
             let hints = hints(body, op, counters.printing);
             for (result, &hint) in op.results.iter().zip(hints) {
                 self.0[result.index()] = counters.hinted(hint);
@@ -60,11 +75,7 @@ impl Names {
             if !hints.is_empty() {
                 continue;
             }
-            let name = format!("%{}", next(&mut counters.results));
-            for (at, result) in op.results.iter().enumerate() {
-                self.0[result.index()] =
-                    if op.results.len() == 1 { name.clone() } else { format!("{name}#{at}") };
-            }
+            self.name_group(&op.results, format!("%{}", next(&mut counters.results)));
         }
         for op in body.ops(block).map(|op| &body[op]) {
             let is_loop = op.kind == stablehlo::While::KIND && !counters.printing.generic;

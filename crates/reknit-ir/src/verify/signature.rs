@@ -95,6 +95,7 @@ pub(crate) fn tag(ty: &Type) -> String {
         None => return "none".to_owned(),
         Some(Element::Plain(dtype)) => return dtype.name().to_owned(),
         Some(Element::Quantized(quantization)) => return format!("q{}", quantization.storage),
+        Some(Element::Handle(handle)) => handle.kind.name(),
         Some(Element::Opaque(text)) => text,
     };
     let (name, inside) = text.split_once('<').unwrap_or((text, ""));

@@ -2,11 +2,11 @@ use reknit_ir::Body;
 use reknit_rewrite::{Editor, Env, RuleName};
 
 /// A call or a composite → the ops of its function.
-pub(super) const INLINE: RuleName = RuleName("inline_call");
+pub(crate) const INLINE: RuleName = RuleName("inline_call");
 /// Nested calls can make a function exponentially larger than its text.
 const MAX_OPS: usize = 4_000_000;
 
-pub(super) fn run(editor: &mut Editor<'_>, env: &dyn Env) {
+pub(crate) fn run(editor: &mut Editor<'_>, env: &dyn Env) {
     for id in editor.body().walk(Body::ENTRY) {
         let Some(symbol) = editor.body()[id].callee().filter(|_| editor.allows(INLINE)) else {
             continue;

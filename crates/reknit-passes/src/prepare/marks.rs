@@ -132,7 +132,7 @@ fn outline(
     };
     let types = body.types(&results);
     editor.outlined.push(Outlined {
-        name: format!("{}.impl", group.name).into(),
+        header: reknit_ir::Header::private(format!("{}.impl", group.name)),
         body: Arc::new(function),
         originals,
     });

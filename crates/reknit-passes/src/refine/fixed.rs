@@ -9,11 +9,14 @@ pub(super) const RULES: &[Rule] = rules![fix_slice_sizes, fix_custom_call];
 
 /// The sizes that `op` reads off its operand, if they are static.
 pub(super) fn measured(body: &Body, op: &Op) -> Option<Dims> {
-    let sizes = body[*op.operands.first()?].shape()?;
+    let (input, kind) = (&body[*op.operands.first()?], op.kind.twin.unwrap_or(op.kind));
+    let sizes = input.shape().filter(|_| input.handle().is_none())?;
     let read = match op.view::<hlo::GetDimensionSize>() {
         Some(it) => dims![*sizes.get(it.dimension)?],
-        None if op.kind == tfl::Shape::KIND => sizes.into(),
-        None if op.kind == tfl::Rank::KIND => dims![sizes.len()],
+        None if kind == tfl::Shape::KIND => sizes.into(),
+        None if kind == tfl::Rank::KIND => dims![sizes.len()],
+        None if kind == tf::Size::KIND && !sizes.contains(&DYNAMIC) => dims![count(sizes)],
+        None if kind == tf::TensorListLength::KIND => dims![*sizes.first()?],
         None => return None,
     };
     (!read.contains(&DYNAMIC)).then_some(read)

@@ -17,7 +17,7 @@ impl Window2d {
     pub fn of(op: &Op, input: &[usize], filter: Option<&[usize]>) -> Result<Window2d> {
         ensure!(
             input.len() == 4 && filter.is_none_or(|it| it.len() == 4),
-            "the operands must have rank 4"
+            "Invalid ranks: the operands must have rank 4"
         );
         let size = |name| op.attrs.get(name).map_or(1, |it| usize::decode(it).unwrap_or(0));
         let is_same = op.attrs.get("padding").and_then(Padding::decode) == Some(Padding::Same);
