@@ -73,11 +73,17 @@ pub(crate) static LOWER_TO_CUSTOM_OPS: Pass = Pass {
 
 pub(crate) static PREPARE: Pass = Pass {
     name: "prepare",
-    summary: "Replaces assertions, barriers, quantize calls, batch norms and quantized layers.",
+    summary: "Replaces assertions, barriers, quantize calls and casts, batch norms and quantized layers.",
     action: Action::Phases(
         assertions::run,
         &[
-            &[BARRIERS, quantize_calls::RULES, batch_norm::RULES, uniform::LAYERS],
+            &[
+                BARRIERS,
+                quantize_calls::RULES,
+                crate::quantize::casts::LOWER,
+                batch_norm::RULES,
+                uniform::LAYERS,
+            ],
             &[uniform::IN_FLOATS],
         ],
     ),

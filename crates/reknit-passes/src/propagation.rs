@@ -16,7 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::states::States;
 pub use self::{
     casts::{Casts, after, floats, is_float, values},
-    grid::{Format, Grid, is_quantized, symmetric},
+    grid::{Format, Grid, is_quantized, symmetric, with_zero},
 };
 
 /// A value whose scale follows from its neighbours' or its content → `dequantize(quantize(value))`.
@@ -232,7 +232,7 @@ impl Search<'_, '_> {
         let factors = bias.factors.iter().map(|&at| self.states.of_operand(operands[at]));
         let factors: Vec<Grid> = factors.map(|it| it.grid.clone()).collect::<Option<_>>()?;
         let mut grid = Grid::of_bias(&factors, bias.factor, &body[value])?;
-        if self.settings.has_f32_scales {
+        if self.settings.has_f32_scales && filter.is_some() {
             grid.scales.iter_mut().for_each(|it| *it = f64::from(*it as f32));
         }
         if let Some(filter) = filter {

@@ -256,7 +256,8 @@ pub(super) fn ranges(
     Some(ranges.into_iter())
 }
 
-pub(super) fn with_zero((min, max): (f64, f64)) -> (f64, f64) {
+/// The least range that holds this one and zero.
+pub fn with_zero((min, max): (f64, f64)) -> (f64, f64) {
     (min.min(0.0), max.max(0.0))
 }
 

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     prelude::*,
-    propagation::{Grid, is_float, is_quantized},
+    propagation::{Format, Grid, Sharing, is_float, is_quantized},
 };
 
 pub(crate) static QUANTIZE: Pass = Pass {
@@ -136,8 +136,8 @@ impl Absorption {
 
 /// For an op whose floats are all annotated. An unused result takes the scale of an operand.
 fn in_integers(editor: &Editor<'_>, op: &Op) -> Option<Absorption> {
-    kernels::is_quantizable(op).then_some(())?;
     let body = editor.body();
+    let demands = kernels::demands(body, op, Format::signed(8))?;
     let operand =
         |&it: &Value| if is_float(&body[it]) { CASTS.source(editor, it) } else { Some(it) };
     let operands: Vec<Value> = op.operands.iter().map(operand).collect::<Option<_>>()?;
@@ -154,7 +154,11 @@ fn in_integers(editor: &Editor<'_>, op: &Op) -> Option<Absorption> {
         };
         results.push((result, ty));
     }
-    (*operands != *op.operands).then_some(Absorption { operands, results, quantizes })
+    let types = operands.iter().map(|&it| &body[it]).chain(results.iter().map(|it| &it.1));
+    let steps: Vec<_> = types.filter_map(Grid::of).map(|it| (it.scales, it.zero_points)).collect();
+    // A kernel that only moves stored values would give them another meaning.
+    let is_sound = demands.sharing != Sharing::Always || steps.windows(2).all(|it| it[0] == it[1]);
+    (is_sound && *operands != *op.operands).then_some(Absorption { operands, results, quantizes })
 }
 
 /// The operands of `op` with its weights quantized, if its kernel and the options allow that.
@@ -227,7 +231,7 @@ fn requantize_if_strict(cx: &Cx<'_>, op: Match<tfl::Quantize>) -> Rewrite {
 }
 
 /// `quantize(quantize(x))` → `quantize(x)`.
-fn skip_rounding(cx: &Cx<'_>, op: Match<tfl::Quantize>) -> Rewrite {
+pub(super) fn skip_rounding(cx: &Cx<'_>, op: Match<tfl::Quantize>) -> Rewrite {
     let input = cx.def::<tfl::Quantize>(op.input)?.input;
     cx.require_one_user(op.input)?;
     replace(cx.build(cx.body()[op.id].with_operand(0, input), cx.ty(op.result)))

@@ -1,10 +1,12 @@
 //! The passes that put a `quantize` and a `dequantize` after values, and leave all ops in floats.
 
-use reknit_ir::{Body, OpId, OpKind, Traits};
-use reknit_rewrite::{Action, Editor, Env, Pass, PassOption, RuleName};
+use reknit_ir::{Body, OpId, Traits};
+use reknit_rewrite::{Action, Editor, Env, Options, Pass, PassOption, RuleName};
 
 use super::{
-    MODE, flag,
+    MODE,
+    absorb::skip_rounding,
+    flag,
     kernels::{self, CASTS, VOLATILE},
     list,
     propagate::CANCEL,
@@ -14,7 +16,8 @@ use crate::{
     general::canonical::respell_constant,
     prelude::*,
     propagation::{
-        Casts, Demands, Filter, Format, Grid, PROPAGATE, Propagation, after, is_float, statistics,
+        Casts, Demands, Filter, Format, Grid, PROPAGATE, Propagation, Sharing, after, is_float,
+        statistics,
     },
 };
 
@@ -22,8 +25,9 @@ pub(crate) static PREPARE: Pass = Pass {
     name: "tfl-prepare-quantize",
     summary: "Annotates each value whose scale follows from a range, a constant or its neighbours.",
     action: Action::Sequence(&[
-        Action::Rules(&[rules![respell_constant]]),
-        Action::Custom(prepare),
+        Action::Both(settle_inputs, &[rules![respell_constant]]),
+        Action::Both(annotate_ranges, &[]),
+        Action::Custom(propagate),
     ]),
     options: &[
         &ALLOWLIST,
@@ -44,7 +48,10 @@ pub(crate) static PREPARE: Pass = Pass {
 pub(crate) static PROPAGATE_SCALES: Pass = Pass {
     name: "tfl-propagate-qsv",
     summary: "Annotates the values that must have the scale of an annotated neighbour.",
-    action: Action::Sequence(&[Action::Rules(&[CANCEL]), Action::Custom(share_scales)]),
+    action: Action::Sequence(&[
+        Action::Rules(&[CANCEL]),
+        Action::Both(share_scales, &[rules![skip_rounding]]),
+    ]),
     steps: &[PROPAGATE],
     quantizes: true,
     ..Pass::PLAIN
@@ -99,40 +106,66 @@ const ASSUME_RANGE: RuleName = RuleName("assume_range");
 
 const PROPAGATED: Casts = Casts { mark: Some("propagated"), ..CASTS };
 
-fn prepare(editor: &mut Editor<'_>, env: &dyn Env) {
-    let (options, casts) = (env.options(), Casts { mark: Some(VOLATILE), ..CASTS });
-    let bits @ (8 | 16) = options.int(&BITS) else {
-        return editor.fail(OpId::new(0), format!("`{}` must be 8 or 16", BITS.name));
-    };
+const INSERTED: Casts = Casts { mark: Some(VOLATILE), ..CASTS };
+
+fn activations(options: &Options) -> Format {
+    let bits = if options.int(&BITS) == 16 { 16 } else { 8 };
     let (is_signed, has_f32_scales) = (options.flag(&SIGNED), options.flag(&F32_SCALES));
-    let format = Format { bits: bits as u32, is_signed, is_narrow: false, has_f32_scales };
-    let is_calibrated = options.flag(&CALIBRATED);
-    if is_calibrated {
-        statistics::drop_redundant(editor, casts, &|body, op| kernels::demands(body, op, format));
+    Format { bits, is_signed, is_narrow: false, has_f32_scales }
+}
+
+/// Decides which of the function's ranges count, and what is assumed where it has none.
+fn settle_inputs(editor: &mut Editor<'_>, env: &dyn Env) {
+    let (options, format) = (env.options(), activations(env.options()));
+    if options.int(&BITS) != i64::from(format.bits) {
+        editor.fail(OpId::new(0), format!("`{}` must be 8 or 16", BITS.name));
+    } else if options.flag(&CALIBRATED) {
+        statistics::drop_redundant(editor, CASTS, &|body, op| kernels::demands(body, op, format));
     } else if !options.flag(&KEEPS_INPUTS)
         && env.header().is_some_and(|it| super::is_listed(options, &ALLOWLIST, &it.name))
     {
         assume_bytes(editor, format);
     }
-    let infers_ranges = is_calibrated
-        || is_signed
-        || !options.text(&ALLOWLIST).is_empty()
-        || !ops_of(editor, CASTS.quantize).is_empty()
-        || !ops_of(editor, CASTS.dequantize).is_empty();
-    for op in ops_of(editor, CASTS.quantize) {
-        // What the function came with counts as the model's own.
-        let attrs = &editor.body()[op].attrs;
-        if attrs.get(VOLATILE).is_some() {
-            editor.set_attrs(op, attrs.iter().filter(|it| it.0 != VOLATILE).cloned().collect());
+}
+
+fn annotate_ranges(editor: &mut Editor<'_>, env: &dyn Env) {
+    let format = activations(env.options());
+    for id in editor.body().walk(Body::ENTRY) {
+        let op = &editor.body()[id];
+        if op.kind != CASTS.quantize {
+            continue;
         }
-        if is_signed {
-            make_signed(editor, op);
+        // What the function came with counts as the model's own.
+        if op.attrs.get(VOLATILE).is_some() {
+            editor.set_attrs(id, op.attrs.iter().filter(|it| it.0 != VOLATILE).cloned().collect());
+        }
+        if format.is_signed {
+            make_signed(editor, id);
         }
     }
-    if is_calibrated {
+    if env.options().flag(&CALIBRATED) {
         recurrent::annotate(editor, env, format);
     }
-    statistics::annotate(editor, env, casts, format);
+    statistics::annotate(editor, env, INSERTED, format);
+}
+
+fn has_own_annotations(editor: &Editor<'_>) -> bool {
+    let body = editor.body();
+    let is_inserted = |op: OpId| body[op].attrs.get(VOLATILE).is_some();
+    body.walk(Body::ENTRY).into_iter().any(|op| match body[op].kind {
+        kind if kind == CASTS.dequantize => {
+            !editor.uses().def(body[op].operands[0]).is_some_and(is_inserted)
+        }
+        kind => kind == CASTS.quantize && !is_inserted(op),
+    })
+}
+
+fn propagate(editor: &mut Editor<'_>, env: &dyn Env) {
+    let (options, format) = (env.options(), activations(env.options()));
+    let infers_ranges = options.flag(&CALIBRATED)
+        || format.is_signed
+        || !options.text(&ALLOWLIST).is_empty()
+        || has_own_annotations(editor);
     return_rounded(editor);
     follow_channels(editor, CASTS);
 
@@ -146,22 +179,19 @@ fn prepare(editor: &mut Editor<'_>, env: &dyn Env) {
         Some(Demands { filter, fixed: demands.fixed.clone().filter(|_| fixes_ranges), ..demands })
     };
     let weights = infers_ranges.then_some(Format { bits: 8, ..format });
-    Propagation { casts, demands: &demands, weights, has_f32_scales }.run(editor, env);
+    let has_f32_scales = format.has_f32_scales;
+    Propagation { casts: INSERTED, demands: &demands, weights, has_f32_scales }.run(editor, env);
 }
 
 fn share_scales(editor: &mut Editor<'_>, env: &dyn Env) {
     follow_channels(editor, PROPAGATED);
     let demands = |body: &Body, op: &Op| {
         let Demands { sharing, keeps_axes, .. } = kernels::demands(body, op, Format::signed(8))?;
+        let sharing = if sharing == Sharing::None { sharing } else { Sharing::Always };
         Some(Demands { sharing, keeps_axes, ..Demands::default() })
     };
     Propagation { casts: PROPAGATED, demands: &demands, weights: None, has_f32_scales: false }
         .run(editor, env);
-}
-
-fn ops_of(editor: &Editor<'_>, kind: OpKind) -> Vec<OpId> {
-    let ops = editor.body().walk(Body::ENTRY).into_iter();
-    ops.filter(|&op| editor.body()[op].kind == kind).collect()
 }
 
 fn is_bare(editor: &Editor<'_>, value: Value) -> bool {

@@ -14,17 +14,26 @@ pub(super) const VOLATILE: &str = "volatile";
 pub(super) const CASTS: Casts =
     Casts { quantize: Quantize::KIND, dequantize: Dequantize::KIND, mark: None };
 
+/// These too only put stored values in their places, though `build` leaves them in floats.
+#[rustfmt::skip]
+const PLACING: &[OpKind] = &[
+    Fill::KIND, MatrixDiag::KIND, MatrixSetDiag::KIND, OneHot::KIND, ReverseSequence::KIND,
+    ScatterNd::KIND, SparseToDense::KIND, Unique::KIND,
+];
+
 /// Whether `op` has a kernel for quantized values, or says so itself.
 pub(super) fn is_quantizable(op: &Op) -> bool {
     #[rustfmt::skip]
     const OTHERS: &[OpKind] = &[
-        BidirectionalSequenceLstm::KIND, Div::KIND, Equal::KIND, Exp::KIND, Fill::KIND, Gelu::KIND,
+        BidirectionalSequenceLstm::KIND, Div::KIND, Equal::KIND, Exp::KIND, Gelu::KIND,
         Greater::KIND, GreaterEqual::KIND, HardSwish::KIND, Less::KIND, LessEqual::KIND, Log::KIND,
-        Lstm::KIND, BasicLstm::KIND, Rank::KIND, ReduceProd::KIND, ScatterNd::KIND, Shape::KIND,
+        Lstm::KIND, BasicLstm::KIND, Rank::KIND, ReduceProd::KIND, Relu0To1::KIND, ReluN1To1::KIND,
+        Shape::KIND,
         Svdf::KIND, UnidirectionalSequenceLstm::KIND, UnidirectionalSequenceRnn::KIND,
     ];
     op.kind.dialect() == "tfl" && scaling(op.kind, DType::I8).is_some()
         || OTHERS.contains(&op.kind)
+        || PLACING.contains(&op.kind)
         || op.attrs.get("_tfl_quant_trait").and_then(Attr::as_str) == Some("fully_quantizable")
         || gives_floats(op)
 }
@@ -49,7 +58,7 @@ pub(super) fn demands(body: &Body, op: &Op, format: Format) -> Option<Demands> {
             demands.fixed = Some(Grid::with_sign(&grid, format.is_signed));
         }
         _ if op.kind == Concatenation::KIND => demands.sharing = Sharing::UnlessUnsigned,
-        _ if op.kind == Fill::KIND => demands.sharing = Sharing::Always,
+        _ if PLACING.contains(&op.kind) => demands.sharing = Sharing::Always,
         Some(Scaling::Shared) if op.kind != EmbeddingLookup::KIND => {
             demands.sharing = Sharing::Always
         }

@@ -7,7 +7,7 @@ use reknit_tensor::Tensor;
 use super::kernels::CASTS;
 use crate::{
     prelude::*,
-    propagation::{Bias, Format, Grid, after, floats, statistics, symmetric},
+    propagation::{Bias, Format, Grid, after, floats, statistics, symmetric, with_zero},
 };
 
 const OUTPUT_STATE: usize = 18;
@@ -62,6 +62,7 @@ pub(super) fn annotate(editor: &mut Editor<'_>, env: &dyn Env, activations: Form
         |bits| Format { has_f32_scales: activations.has_f32_scales, ..Format::signed(bits) };
     let (bytes, words) = (format(8).narrow(), format(16).narrow());
     let around_zero = |range| words.spanning([symmetric(range)], None);
+    let in_bytes = |range| format(8).spanning([with_zero(range)], None);
     for id in editor.body().walk(Body::ENTRY).into_iter().rev() {
         let mut layer = Layer { editor, env, id };
         if layer.op().kind == tfl::Svdf::KIND {
@@ -71,6 +72,7 @@ pub(super) fn annotate(editor: &mut Editor<'_>, env: &dyn Env, activations: Form
                 let grid = words.grid(peak / TIME_WEIGHTS_PEAK as f64, 0);
                 Some(Grid { range: (-TIME_WEIGHTS_PEAK, TIME_WEIGHTS_PEAK), ..grid })
             });
+            layer.state(0, in_bytes);
             layer.state(4, around_zero);
         } else if is_lstm(layer.op()) {
             layer.join_output_ranges();
@@ -80,9 +82,10 @@ pub(super) fn annotate(editor: &mut Editor<'_>, env: &dyn Env, activations: Form
             for at in (9..=11).chain(NORMS..NORMS + 4) {
                 layer.weights(at, |it| Grid::of_weights(it, None, true, words));
             }
-            if activations.bits == 16 {
-                layer.state(0, around_zero);
-            }
+            match activations.bits {
+                16 => layer.state(0, around_zero),
+                _ => layer.state(0, in_bytes),
+            };
             // The kernel scales the cell by shifting it.
             layer.state(CELL_STATE, |range| {
                 format(16).grid(symmetric(range).1.log2().ceil().max(-15.0).exp2() / 32768.0, 0)

@@ -1,7 +1,7 @@
 //! Variables that hold quantized values.
 
 use reknit_ir::{Attr, Body, Element, OpId, SmolStr, TensorType, Type, spelt};
-use reknit_rewrite::{Action, Editor, Env, Pass, RuleName};
+use reknit_rewrite::{Action, Editor, ModuleEditor, Pass, RuleName};
 use rustc_hash::FxHashMap;
 
 use super::kernels::CASTS;
@@ -13,7 +13,7 @@ use crate::{
 pub(crate) static QUANTIZE: Pass = Pass {
     name: "tfl-quantize-variables",
     summary: "Stores each variable in the quantized type in which it is read, or else written.",
-    action: Action::Custom(run),
+    action: Action::Module(run),
     steps: &[STORE],
     quantizes: true,
     ..Pass::PLAIN
@@ -34,10 +34,10 @@ struct Variable {
     escapes: bool,
 }
 
-fn run(editor: &mut Editor<'_>, _: &dyn Env) {
+fn run(module: &mut ModuleEditor<'_>) {
     let mut variables = FxHashMap::default();
-    survey(editor, &mut variables);
-    retype_all(editor, &variables);
+    module.ids().into_iter().for_each(|id| survey(&module[id].editor, &mut variables));
+    module.ids().into_iter().for_each(|id| retype_all(&mut module[id].editor, &variables));
 }
 
 fn handles(editor: &Editor<'_>) -> Vec<(OpId, Name)> {
@@ -71,18 +71,17 @@ fn survey(editor: &Editor<'_>, variables: &mut FxHashMap<Name, Variable>) {
 fn retype_all(editor: &mut Editor<'_>, variables: &FxHashMap<Name, Variable>) {
     for (handle, name) in handles(editor) {
         let Variable { read_as, written_as, escapes } = &variables[&name];
+        // Upstream spells even an empty name out.
+        let [container, name] = name.map(Attr::Str);
+        let attrs = editor.body()[handle].attrs.with("container", container);
+        editor.set_attrs(handle, attrs.with("shared_name", name));
         if let Some(ty) = read_as.as_ref().or(written_as.as_ref()).filter(|_| !escapes) {
-            retype(editor, handle, name, ty);
+            retype(editor, handle, ty);
         }
     }
 }
 
-fn retype(
-    editor: &mut Editor<'_>,
-    handle: OpId,
-    [container, name]: Name,
-    stored: &Type,
-) -> Option<()> {
+fn retype(editor: &mut Editor<'_>, handle: OpId, stored: &Type) -> Option<()> {
     let (grid, resource) = (Grid::of(stored)?, editor.body()[handle].results[0]);
     editor.try_begin(STORE, [handle]).then_some(())?;
     for (user, _) in editor.operand_uses(resource) {
@@ -104,7 +103,5 @@ fn retype(
     }
     let element = Element::Opaque(format!("!tf_type.resource<{}>", spelt(stored)).into());
     editor.retype(resource, Type::Tensor(TensorType { shape: None, element }.into()));
-    let attrs = editor.body()[handle].attrs.with("container", Attr::Str(container));
-    editor.set_attrs(handle, attrs.with("shared_name", Attr::Str(name)));
     Some(())
 }
