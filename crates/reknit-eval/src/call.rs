@@ -98,7 +98,7 @@ impl Call<'_> {
         results.into_iter().zip(values).map(finish).collect()
     }
 
-    fn compute(&self) -> Result<Vec<Tensor>> {
+    pub(crate) fn compute(&self) -> Result<Vec<Tensor>> {
         ensure!(self.op.activation() != Activation::SignBit, "no kernel applies SIGN_BIT");
         if let Some(kernel) = kernel_of_several(self.op.kind) {
             return kernel(self);

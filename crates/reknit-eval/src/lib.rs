@@ -119,8 +119,15 @@ type Table<Results> = LazyLock<FxHashMap<OpKind, Kernel<Results>>>;
 
 fn folding_kernel(kind: OpKind) -> Option<Kernel> {
     static BY_KIND: Table<Tensor> = LazyLock::new(|| {
-        let builtin = [tfl::KERNELS, tfl::arithmetic::KERNELS, tfl::layout::KERNELS, tf::KERNELS];
-        stablehlo::ALL.iter().chain(&builtin).copied().flatten().copied().collect()
+        let builtin = [tfl::KERNELS, tfl::arithmetic::KERNELS, tfl::layout::KERNELS];
+        stablehlo::ALL
+            .iter()
+            .chain(&builtin)
+            .chain(tf::FOLDED)
+            .copied()
+            .flatten()
+            .copied()
+            .collect()
     });
     kind.computes.map(|_| by_function as Kernel).or_else(|| BY_KIND.get(&kind).copied())
 }
@@ -137,7 +144,7 @@ fn kernel(kind: OpKind) -> Option<Kernel> {
 /// The kernel of an op with any number of results. After those, it gives its new states.
 fn kernel_of_several(kind: OpKind) -> Option<Kernel<Vec<Tensor>>> {
     static BY_KIND: Table<Vec<Tensor>> =
-        LazyLock::new(|| [tfl::SEVERAL, &[tf::SEVERAL]].concat().concat().into_iter().collect());
+        LazyLock::new(|| [tfl::SEVERAL, tf::SEVERAL].concat().concat().into_iter().collect());
     BY_KIND.get(&kind).copied()
 }
 

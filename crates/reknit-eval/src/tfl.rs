@@ -9,9 +9,9 @@ pub(crate) mod layout;
 mod random;
 mod ranking;
 mod recurrent;
-mod scatter;
+pub(crate) mod scatter;
 pub(crate) mod state;
-mod windows;
+pub(crate) mod windows;
 
 use reknit_ir::{Op, OpKind, Value, interfaces::Affine, tfl::*};
 use reknit_tensor::{
@@ -99,21 +99,21 @@ kernels! {
     GatherNd => |op, call| gather_nd(&call[op.params], &call[op.indices]),
 }
 
-fn scalar(like: &Tensor, value: f64) -> Tensor {
+pub(crate) fn scalar(like: &Tensor, value: f64) -> Tensor {
     Tensor::splat(like.dtype(), &[], value)
 }
 
-fn axis(axis: i32, rank: usize) -> Result<usize> {
+pub(crate) fn axis(axis: i32, rank: usize) -> Result<usize> {
     shape::axis(axis.into(), rank).ok_or_else(|| Error(format!("axis {axis} is out of range")))
 }
 
-fn one_axis(call: &Call<'_>, operand: Value, rank: usize) -> Result<usize> {
+pub(crate) fn one_axis(call: &Call<'_>, operand: Value, rank: usize) -> Result<usize> {
     let axes = call.axes(operand, rank)?;
     ensure!(axes.len() == 1, "expected one axis");
     Ok(axes[0])
 }
 
-fn sizes(call: &Call<'_>, operand: Value) -> Result<Dims> {
+pub(crate) fn sizes(call: &Call<'_>, operand: Value) -> Result<Dims> {
     let sizes: Option<Dims> = call.ints(operand).into_iter().map(|it| it.try_into().ok()).collect();
     sizes.ok_or_else(|| fault("an index or a size is negative"))
 }
@@ -130,7 +130,7 @@ fn positive(count: i32) -> Result<usize> {
     Ok(count as usize)
 }
 
-fn sizes_of<const RANK: usize>(tensor: &Tensor) -> Result<[usize; RANK]> {
+pub(crate) fn sizes_of<const RANK: usize>(tensor: &Tensor) -> Result<[usize; RANK]> {
     tensor.shape().try_into().map_err(|_| Error(format!("an operand must have rank {RANK}")))
 }
 

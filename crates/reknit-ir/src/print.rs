@@ -99,6 +99,7 @@ pub fn quoted(text: &str) -> String {
     printer.text
 }
 
+/// A type in full, which a message may shorten.
 pub fn spelt(ty: &Type) -> String {
     let mut printer = Printer::new(&Unresolved);
     _ = printer.ty(ty);

@@ -16,7 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::states::States;
 pub use self::{
     casts::{Casts, after, floats, is_float, values},
-    grid::{Format, Grid, is_quantized, symmetric, with_zero},
+    grid::{Format, Grid, is_quantized, symmetric, widened, with_zero},
 };
 
 /// A value whose scale follows from its neighbours' or its content → `dequantize(quantize(value))`.

@@ -146,6 +146,13 @@ impl<'a> Cx<'a> {
             && (new.kind, &new.attrs, ty) == (op.kind, &op.attrs, &self.body[op.results[0]])
     }
 
+    /// Whether `values` have the types of `results`. Of several, one that nothing uses takes any.
+    pub(crate) fn may_replace(&self, results: &[Value], values: &[Value]) -> bool {
+        let is_spare = |result| results.len() > 1 && self.users(result).is_empty();
+        let fits = |(&old, &new)| self.ty(old) == self.ty(new) || is_spare(old);
+        results.len() == values.len() && results.iter().zip(values).all(fits)
+    }
+
     /// Builds an op with one result, or the constant that it folds to.
     pub fn build(&self, op: impl IntoOp, ty: Type) -> Value {
         let op = op.into_op();
@@ -199,9 +206,19 @@ impl<'a> Cx<'a> {
 
     /// A constant of the type `ty`, which may leave sizes dynamic.
     pub fn build_constant_as(&self, constant: impl Into<Constant>, ty: &Type) -> Attempt<Value> {
+        self.build_constant_for(func::Constant::KIND, constant, ty)
+    }
+
+    /// The same in the dialect that suits the op of this kind, which it stands for.
+    pub fn build_constant_for(
+        &self,
+        kind: OpKind,
+        constant: impl Into<Constant>,
+        ty: &Type,
+    ) -> Attempt<Value> {
         let constant = constant.into();
         guard!(ty.storage() == Some(constant.dtype()) && are_compatible(ty, &constant.ty()));
-        Ok(self.add(constant_op(func::Constant::KIND, constant, ty), ty.clone()))
+        Ok(self.add(constant_op(kind, constant, ty), ty.clone()))
     }
 
     fn add(&self, op: Op, ty: Type) -> Value {

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use reknit_ir::{Attrs, BlockId, Body, Op, OpId, OpKind, Traits, Type, Value, Values, tfl};
+use reknit_ir::{Attrs, BlockId, Body, Op, OpId, OpKind, Traits, Type, Value, Values, tf, tfl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -100,12 +100,14 @@ impl Driver<'_, '_> {
     /// Merges equal constants, and hoists them to the top of the function.
     fn gather_constants(&mut self) {
         let body = self.editor.body();
-        let is_constant = |op: &OpId| is_hoisted(body[*op].kind);
         // An island of a TensorFlow graph keeps its own.
         let is_free = |op: &OpId| {
             let end = body.block_of(*op).and_then(|it| body.terminator(it));
             end.is_none_or(|it| body[it].kind != reknit_ir::tf_executor::Yield::KIND)
         };
+        // A conversion replaces a `tf.Const` where it stands.
+        let stays = |kind| self.is_verbatim && kind == tf::Const::KIND;
+        let is_constant = |op: &OpId| is_hoisted(body[*op].kind) && !stays(body[*op].kind);
         let at_top = body.ops(Body::ENTRY).take_while(is_constant).count();
         let constants: Vec<OpId> =
             body.walk(Body::ENTRY).into_iter().filter(is_constant).filter(is_free).collect();
@@ -155,12 +157,7 @@ impl Driver<'_, '_> {
                     continue;
                 }
                 Ok(_) if !self.editor.allows(rule.name) => "it is disabled".to_owned(),
-                Ok(Replacement(values))
-                    if values
-                        .iter()
-                        .map(|&it| cx.ty(it))
-                        .eq(op.results.iter().map(|&it| cx.ty(it))) =>
-                {
+                Ok(Replacement(values)) if cx.may_replace(&op.results, &values) => {
                     return self.commit(rule.name, id, cx.draft.into_inner(), values);
                 }
                 Ok(_) => "it would change the type of the result".to_owned(),

@@ -102,6 +102,10 @@ fn is_left_alone(op: &Op, ty: &Type) -> bool {
         ResizeBilinear::KIND, ResizeNearestNeighbor::KIND, SpaceToDepth::KIND, Squeeze::KIND,
         Tile::KIND, DynamicUpdateSlice::KIND, TransposeConv::KIND, ZerosLike::KIND,
     ];
+    // Folded, a weight would lose its scales.
+    if tf::FAKE_QUANTS.contains(&op.kind) {
+        return true;
+    }
     let is_function = matches!(op.kind.computes, Some(Computes::Unary(_)));
     op.kind.builtin.is_some()
         && (KINDS.contains(&op.kind) || is_function && ty.dtype() == Some(DType::F64))

@@ -23,8 +23,15 @@ const DATA: &[&str] = &[
 ];
 
 /// Ops whose shapes depend on the values of any operand.
-const DATA_DEPENDENT: &[OpKind] =
-    &[tfl::Where::KIND, tfl::Unique::KIND, tfl::Range::KIND, tfl::Sealed::KIND];
+const DATA_DEPENDENT: &[OpKind] = &[
+    tfl::Where::KIND,
+    tfl::Unique::KIND,
+    tfl::Range::KIND,
+    tfl::Sealed::KIND,
+    tf::NonMaxSuppressionV3::KIND,
+    tf::NonMaxSuppressionV4::KIND,
+    tf::NonMaxSuppressionV5::KIND,
+];
 
 /// The values that are known before the model runs.
 pub type Known<'a> = &'a dyn Fn(Value) -> Option<Tensor>;

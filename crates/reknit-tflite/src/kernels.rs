@@ -94,6 +94,14 @@ pub fn check_op(body: &Body, op: &Op, envelope: &Envelope) -> Result<()> {
         op.view::<tfl::StridedSlice>().is_none_or(|it| !it.offset || it.end_mask == 0),
         "with `offset`, LiteRT's kernel ignores `end_mask`, and may crash"
     );
+    if [tfl::SpaceToBatchNd::KIND, tfl::BatchToSpaceNd::KIND].contains(&op.kind) {
+        let blocks = body[op.operands[1]].static_shape();
+        ensure!(
+            blocks.is_none_or(|it| it.first().is_some_and(|count| count + 2 == rank)),
+            "LiteRT's `{}` needs a block size for each axis but the first and the last",
+            op.kind
+        );
+    }
     if op.kind == tfl::Quantize::KIND {
         let is_plain = |ty: &QuantType| {
             ty.range == QuantType::full_range(ty.storage) && (8..=16).contains(&ty.storage.bits())

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use reknit_ir::{Body, Element, Traits, Type};
+use reknit_ir::{Body, Element, Traits, Type, tf};
 
 use super::{
     layout::{bitcast, stack, unstack},
@@ -38,6 +38,7 @@ pub(crate) fn check(call: &Call<'_>) -> Result<()> {
         !values.any(|&it| is_complex(&call.body[it]))
             || kind.is(Traits::MOVES)
             || ARRANGING.contains(&kind)
+            || [tf::ConcatV2::KIND, tf::Identity::KIND, tf::Rfft::KIND].contains(&kind)
             || KERNELS.iter().any(|it| it.0 == kind),
         "there is no kernel for it on complex numbers"
     );
@@ -72,7 +73,7 @@ fn parts(numbers: &Tensor) -> Result<Vec<Tensor>> {
 }
 
 /// The transform as two products with matrices. The input is cut or padded to the lengths.
-fn rfft2d(input: &Tensor, lengths: &[usize]) -> Result<Tensor> {
+pub(crate) fn rfft2d(input: &Tensor, lengths: &[usize]) -> Result<Tensor> {
     let (&[.., rows, columns], &[height, width]) = (input.shape(), lengths) else {
         return Err(fault("it needs matrices, and two lengths"));
     };

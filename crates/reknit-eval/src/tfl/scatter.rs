@@ -39,7 +39,7 @@ kernels! {
 }
 
 /// The place in row-major order of each index vector, in a tensor of these `bounds`.
-fn rows(indices: &Tensor, bounds: &[usize]) -> Result<Vec<Option<usize>>> {
+pub(crate) fn rows(indices: &Tensor, bounds: &[usize]) -> Result<Vec<Option<usize>>> {
     ensure!(
         !bounds.is_empty() && indices.count().is_multiple_of(bounds.len()),
         "the indices do not fit the shape"

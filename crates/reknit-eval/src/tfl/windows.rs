@@ -67,8 +67,6 @@ fn window(
     (0..strides.len()).map(axis).collect()
 }
 
-/// A plain convolution, with the weights `[out, taps…, in]` reversed, of the input spread out by
-/// the strides.
 fn transposed(
     input: &Tensor,
     weights: &Tensor,
@@ -78,11 +76,24 @@ fn transposed(
     dilations: &[i32],
 ) -> Result<Tensor> {
     let rank = strides.len() + 2;
+    ensure!([weights.rank(), to.len()] == [rank; 2], "the images must have rank {rank}");
+    let forward = window(padding, &to[1..], &weights.shape()[1..], strides, dilations)?;
+    transposed_through(input, weights, to, &forward)
+}
+
+/// A plain convolution, with the weights `[out, taps…, in]` reversed, of the input spread out by
+/// the strides.
+pub(crate) fn transposed_through(
+    input: &Tensor,
+    weights: &Tensor,
+    to: &[usize],
+    forward: &[WindowAxis],
+) -> Result<Tensor> {
+    let rank = to.len();
     ensure!(
-        [input.rank(), weights.rank(), to.len()] == [rank; 3] && input.count() > 0,
+        input.rank() == rank && input.count() > 0,
         "the images must have rank {rank}, and not be empty"
     );
-    let forward = window(padding, &to[1..], &weights.shape()[1..], strides, dilations)?;
     let backward = |(at, axis): (usize, &WindowAxis)| {
         let reach = (axis.size.saturating_sub(1) * axis.dilation) as i64;
         let (low, spread) =

@@ -6,6 +6,7 @@
 
 mod arithmetic;
 mod control;
+mod equation;
 mod indexing;
 mod layers;
 mod lists;
@@ -15,6 +16,7 @@ mod resources;
 mod sources;
 mod twin;
 mod window;
+mod xla;
 
 use reknit_tensor::{BinaryFn, DType, UnaryFn};
 use smol_str::SmolStr;
@@ -22,6 +24,7 @@ use smol_str::SmolStr;
 pub use self::{
     arithmetic::*,
     control::*,
+    equation::Contraction,
     indexing::*,
     layers::*,
     lists::*,
@@ -53,6 +56,16 @@ pub struct List(pub Vec<i64>);
 codec!(List, "64-bit integer array attribute", |attr| attr.to_ints().map(List), |list| {
     Attr::Array(list.0.into_iter().map(|it| Attr::Int(it, DType::I64)).collect())
 });
+
+pub const FAKE_QUANTS: [OpKind; 3] = [
+    FakeQuantWithMinMaxArgs::KIND,
+    FakeQuantWithMinMaxVars::KIND,
+    FakeQuantWithMinMaxVarsPerChannel::KIND,
+];
+
+/// The two constants of `Selu`.
+pub const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
+pub const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
 
 /// An attribute that reknit only carries along.
 type Carried = Option<Attr>;

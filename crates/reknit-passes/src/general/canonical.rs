@@ -36,18 +36,26 @@ pub(crate) fn respell_constant(cx: &Cx<'_>, op: Match<tfl::Const>) -> Rewrite {
     replace(cx.build_constant(constant))
 }
 
+reknit_ir::families! {
+    /// `shape`, in LiteRT's dialect or TensorFlow's.
+    Shape = |kind| kind.twin.unwrap_or(kind) == tfl::Shape::KIND;
+    /// `rank`, likewise.
+    Rank = |kind| kind.twin.unwrap_or(kind) == tfl::Rank::KIND;
+}
+
 /// `shape(x)` → the sizes of `x`, if they are all known.
-fn fold_shape(cx: &Cx<'_>, op: Match<tfl::Shape>) -> Rewrite {
-    let sizes = cx.shape(op.input)?;
+fn fold_shape(cx: &Cx<'_>, op: Match<Shape>) -> Rewrite {
+    let sizes = cx.shape(op.operands[0])?;
     let values = sizes.iter().map(|&size| size as i128).collect();
     let sizes = Tensor::from_ints(cx.dtype(op.result)?, &[sizes.len()], values);
-    replace(cx.build_constant_as(sizes, &cx.ty(op.result))?)
+    replace(cx.build_constant_for(op.kind, sizes, &cx.ty(op.result))?)
 }
 
 /// `rank(x)` → the number of the axes of `x`.
-fn fold_rank(cx: &Cx<'_>, op: Match<tfl::Rank>) -> Rewrite {
-    let rank = cx.rank(op.input)? as f64;
-    replace(cx.build_constant(Tensor::splat(cx.dtype(op.result)?, &cx.shape(op.result)?, rank)))
+fn fold_rank(cx: &Cx<'_>, op: Match<Rank>) -> Rewrite {
+    let rank = cx.rank(op.operands[0])? as f64;
+    let rank = Tensor::splat(cx.dtype(op.result)?, &cx.shape(op.result)?, rank);
+    replace(cx.build_constant_for(op.kind, rank, &cx.ty(op.result))?)
 }
 
 /// `x · 0` → `0`.

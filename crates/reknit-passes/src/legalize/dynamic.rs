@@ -25,7 +25,7 @@ pub(super) fn eagerly(cx: &Cx<'_>, op: impl IntoOp, ty: reknit_ir::Type) -> Valu
 }
 
 /// The whole shape of `input`, as an `i32` vector.
-pub(super) fn shape_of(cx: &Cx<'_>, input: Value) -> Value {
+pub(crate) fn shape_of(cx: &Cx<'_>, input: Value) -> Value {
     let ty = cx.ty(input);
     let length = ty.shape().map_or(DYNAMIC, <[_]>::len);
     let at_run_time =
@@ -69,7 +69,7 @@ pub(super) fn concatenate(cx: &Cx<'_>, parts: &[Value], axis: usize) -> Attempt<
 
 /// A reshape that keeps the order of the dynamic sizes. If there are several, it may only add and
 /// drop axes of size one.
-pub(super) fn reshape(cx: &Cx<'_>, input: Value, sizes: &[usize]) -> Attempt<Value> {
+pub(crate) fn reshape(cx: &Cx<'_>, input: Value, sizes: &[usize]) -> Attempt<Value> {
     let old = cx.sizes(input)?;
     if *old == *sizes {
         return Ok(input);
@@ -115,7 +115,7 @@ pub(super) fn regroup(cx: &Cx<'_>, input: Value, groups: &[(Value, &[usize])]) -
 }
 
 /// The scalar `input` in the shape of `like`.
-pub(super) fn broadcast_like(cx: &Cx<'_>, input: Value, like: Value) -> Value {
+pub(crate) fn broadcast_like(cx: &Cx<'_>, input: Value, like: Value) -> Value {
     cx.shape(like).and_then(|shape| cx.broadcast_to(input, &shape)).unwrap_or_else(|_| {
         let element = cx.ty(input).element().cloned().unwrap_or(DType::F32.into());
         cx.build(

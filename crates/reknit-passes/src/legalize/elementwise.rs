@@ -92,7 +92,8 @@ fn legalize_binary(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
 }
 
 /// `remainder` → `floor_mod`, mended to have the sign of the dividend.
-fn expand_remainder(cx: &Cx<'_>, op: Match<hlo::Remainder>) -> Rewrite {
+fn expand_remainder(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
+    guard!(op.function == BinaryFn::Rem);
     let (a, b) = (Expr::plain(cx, op.lhs)?, Expr::new(cx, op.rhs));
     let remainder = match a.dtype() {
         dtype if dtype.is_float() => a.sign() * a.abs().floor_mod(b.abs()),

@@ -7,13 +7,13 @@ use crate::prelude::*;
 
 /// A tensor of plain numbers or truth values.
 #[derive(Clone, Copy)]
-pub(super) struct Expr<'a> {
+pub(crate) struct Expr<'a> {
     cx: &'a Cx<'a>,
-    pub(super) value: Value,
+    pub(crate) value: Value,
 }
 
 /// A tensor, or a number that takes the element type of the tensor beside it.
-pub(super) trait Operand {
+pub(crate) trait Operand {
     fn beside(self, other: Expr<'_>) -> Value;
 }
 
@@ -44,7 +44,7 @@ impl Operand for i64 {
 
 macro_rules! unary {
     ($($name:ident = $op:ident,)*) => {$(
-        pub(super) fn $name(self) -> Expr<'a> {
+        pub(crate) fn $name(self) -> Expr<'a> {
             self.apply(tfl::$op::KIND, &[self.value], self.dtype())
         }
     )*};
@@ -52,7 +52,7 @@ macro_rules! unary {
 
 macro_rules! binary {
     ($($name:ident = $op:ident $(-> $dtype:ident)?,)*) => {$(
-        pub(super) fn $name(self, other: impl Operand) -> Expr<'a> {
+        pub(crate) fn $name(self, other: impl Operand) -> Expr<'a> {
             let dtype = [$(DType::$dtype,)? self.dtype()][0];
             self.apply(tfl::$op::KIND, &[self.value, other.beside(self)], dtype)
         }
@@ -60,26 +60,26 @@ macro_rules! binary {
 }
 
 impl<'a> Expr<'a> {
-    pub(super) fn new(cx: &'a Cx<'a>, value: Value) -> Expr<'a> {
+    pub(crate) fn new(cx: &'a Cx<'a>, value: Value) -> Expr<'a> {
         Expr { cx, value }
     }
 
     /// Blocks the rule if `value` is quantized, or of a type such as a complex one.
-    pub(super) fn plain(cx: &'a Cx<'a>, value: Value) -> Attempt<Expr<'a>> {
+    pub(crate) fn plain(cx: &'a Cx<'a>, value: Value) -> Attempt<Expr<'a>> {
         require!(cx.dtype(value).is_ok(), "its elements are not plain numbers");
         Ok(Expr { cx, value })
     }
 
-    pub(super) fn cx(self) -> &'a Cx<'a> {
+    pub(crate) fn cx(self) -> &'a Cx<'a> {
         self.cx
     }
 
-    pub(super) fn dtype(self) -> DType {
+    pub(crate) fn dtype(self) -> DType {
         self.cx.ty(self.value).storage().unwrap_or(DType::F32)
     }
 
     /// `operand` as a tensor, in this one's element type if it is a number.
-    pub(super) fn with(self, operand: impl Operand) -> Expr<'a> {
+    pub(crate) fn with(self, operand: impl Operand) -> Expr<'a> {
         Expr { value: operand.beside(self), ..self }
     }
 
@@ -94,7 +94,7 @@ impl<'a> Expr<'a> {
 
     unary! {
         abs = Abs, cos = Cos, exp = Exp, floor = Floor, log = Log, round = Round, sign = Sign,
-        sin = Sin, sqrt = Sqrt, tanh = Tanh,
+        sin = Sin, sqrt = Sqrt, square = Square, tanh = Tanh,
     }
 
     binary! {
@@ -104,7 +104,7 @@ impl<'a> Expr<'a> {
         gt = Greater -> Bool, ge = GreaterEqual -> Bool,
     }
 
-    pub(super) fn compare(self, comparison: Comparison, other: impl Operand) -> Expr<'a> {
+    pub(crate) fn compare(self, comparison: Comparison, other: impl Operand) -> Expr<'a> {
         match comparison {
             Comparison::Eq => self.eq(other),
             Comparison::Ne => self.ne(other),
@@ -115,12 +115,12 @@ impl<'a> Expr<'a> {
         }
     }
 
-    pub(super) fn cast(self, dtype: DType) -> Expr<'a> {
+    pub(crate) fn cast(self, dtype: DType) -> Expr<'a> {
         self.with(self.cx.cast(self.value, dtype))
     }
 
     /// The same bytes in another type. A narrower one adds a last axis, and a wider one takes it.
-    pub(super) fn bitcast(self, dtype: DType) -> Expr<'a> {
+    pub(crate) fn bitcast(self, dtype: DType) -> Expr<'a> {
         let (mut ty, from) = (self.cx.ty(self.value).with_element(dtype), self.dtype().size());
         if let Some(shape) = ty.shape().filter(|_| from != dtype.size()) {
             ty = match from / dtype.size() {
@@ -132,7 +132,7 @@ impl<'a> Expr<'a> {
     }
 
     /// `yes` where this is true, and `no` elsewhere.
-    pub(super) fn select(self, yes: Expr<'a>, no: impl Operand) -> Expr<'a> {
+    pub(crate) fn select(self, yes: Expr<'a>, no: impl Operand) -> Expr<'a> {
         let operands = [self.value, yes.value, no.beside(yes)];
         let op = Op::new(tfl::SelectV2::KIND, operands, Attrs::default());
         let element = self.cx.ty(yes.value).element().cloned().unwrap_or(DType::F32.into());
@@ -140,7 +140,7 @@ impl<'a> Expr<'a> {
     }
 
     /// The entries of a table at these indices.
-    pub(super) fn look_up(self, dtype: DType, table: impl Iterator<Item = i128>) -> Expr<'a> {
+    pub(crate) fn look_up(self, dtype: DType, table: impl Iterator<Item = i128>) -> Expr<'a> {
         let table: Vec<i128> = table.collect();
         let params = self.cx.build_constant(Tensor::from_ints(dtype, &[table.len()], table));
         let gather = tfl::Gather { params, indices: self.value, axis: 0, batch_dims: 0 };
@@ -148,13 +148,13 @@ impl<'a> Expr<'a> {
     }
 
     /// The polynomial with these coefficients, from the highest power down.
-    pub(super) fn polynomial(self, coefficients: &[f64]) -> Expr<'a> {
+    pub(crate) fn polynomial(self, coefficients: &[f64]) -> Expr<'a> {
         coefficients[1..].iter().fold(self.with(coefficients[0]), |sum, &next| self * sum + next)
     }
 }
 
 /// A tensor type of the shape to which `values` broadcast.
-fn joint_type(cx: &Cx<'_>, values: &[Value]) -> Type {
+pub(crate) fn joint_type(cx: &Cx<'_>, values: &[Value]) -> Type {
     let joint = |a: Type, b: Type| match (a.shape(), b.shape()) {
         (Some(x), Some(y)) => {
             let rank = x.len().max(y.len());

@@ -125,10 +125,6 @@ impl Grid {
     ) -> Option<Grid> {
         weights.all(f64::is_finite).then_some(())?;
         let ranges = ranges(weights, axis)?.map(|it| if is_symmetric { symmetric(it) } else { it });
-        let widened = |(min, max): (f64, f64)| match max - min > MIN_WIDTH {
-            true => (min, max),
-            false => (min.min(-MIN_WIDTH / 2.0), max.max(MIN_WIDTH / 2.0)),
-        };
         Some(format.spanning(ranges.map(widened), axis))
     }
 
@@ -259,6 +255,14 @@ pub(super) fn ranges(
 /// The least range that holds this one and zero.
 pub fn with_zero((min, max): (f64, f64)) -> (f64, f64) {
     (min.min(0.0), max.max(0.0))
+}
+
+/// A range that is wide enough for a scale.
+pub fn widened((min, max): (f64, f64)) -> (f64, f64) {
+    match max - min > MIN_WIDTH {
+        true => (min, max),
+        false => (min.min(-MIN_WIDTH / 2.0), max.max(MIN_WIDTH / 2.0)),
+    }
 }
 
 /// The least range around zero that holds this one.

@@ -1,11 +1,18 @@
-//! Ops that give back their operands.
+//! Ops that give back an operand, or nothing.
 
-use reknit_ir::{OpKind, Values};
-use reknit_rewrite::Replacement;
+use reknit_ir::{Body, OpKind, Values};
+use reknit_rewrite::{Editor, Env, PassOption, Replacement, RuleName};
 
+use super::build::retyped;
 use crate::prelude::*;
 
-pub(crate) const RULES: &[Rule] = rules![remove_identity];
+pub(crate) const RULES: &[Rule] = rules![remove_identity, remove_shape_of_fill];
+
+/// `Assert(…)` → nothing.
+pub(super) const DROP: RuleName = RuleName("drop_assert");
+
+pub(super) static KEEP_ASSERTS: PassOption =
+    PassOption { name: "preserve-assert-op", default: "false", summary: "Keeps `tf.Assert`." };
 
 #[rustfmt::skip]
 const KINDS: &[OpKind] = &[
@@ -25,16 +32,24 @@ fn remove_identity(cx: &Cx<'_>, op: Match<Passing>) -> Rewrite {
     let pass_on = |(&input, &result): (&Value, &Value)| {
         let (from, to) = (cx.ty(input), cx.ty(result));
         guard!(from.element() == to.element());
-        if from == to {
-            return Ok(input);
-        }
-        guard!(!cx.is_verbatim());
-        // Only the type tells more or less of the shape, and that takes an op.
-        match (cx.constant(input), to.static_shape()) {
-            (Ok(constant), _) => cx.build_constant_as(constant, &to),
-            (_, Some(sizes)) => Ok(cx.build(tfl::Reshape { input, shape: cx.dims(sizes) }, to)),
-            _ => Ok(cx.build(tfl::Cast { input }, to)),
-        }
+        retyped(cx, input, to)
     };
     Ok(Replacement(op.operands.iter().zip(&op.results).map(pass_on).collect::<Attempt<Values>>()?))
+}
+
+/// `Shape(Fill(s, x))` → `s`.
+fn remove_shape_of_fill(cx: &Cx<'_>, op: Match<tf::Shape>) -> Rewrite {
+    let dims = cx.def::<tf::Fill>(op.input)?.dims;
+    guard!(cx.ty(dims) == cx.ty(op.result));
+    replace(dims)
+}
+
+pub(super) fn drop_asserts(editor: &mut Editor<'_>, env: &dyn Env) {
+    for id in editor.body().walk(Body::ENTRY) {
+        let is_assert = editor.body()[id].kind == tf::Assert::KIND;
+        if is_assert && !env.options().flag(&KEEP_ASSERTS) && editor.allows(DROP) {
+            editor.begin(DROP, [id]);
+            editor.replace(id, &[]);
+        }
+    }
 }

@@ -48,7 +48,7 @@ ops! {
         shrink_axis_mask: i64 = 0,
     } .like(tfl::StridedSlice::KIND);
     /// Joins tensors along the axis that its last operand names.
-    ConcatV2 = "tf.ConcatV2"(first, *rest);
+    ConcatV2 = "tf.ConcatV2"(input, *rest);
     /// Stacks tensors along a new axis.
     Pack = "tf.Pack"(*values) { axis: i64 = 0 } .like(tfl::Pack::KIND);
     /// Takes a tensor apart along an axis, which goes.

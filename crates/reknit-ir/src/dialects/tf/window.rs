@@ -45,7 +45,6 @@ impl Window {
             Ok(spatial.iter().map(|&axis| all[axis] as usize).collect::<Dims>())
         };
         let sizes = filter.map_or_else(|| along("ksize"), |it| Ok(it[..rank - 2].into()))?;
-        ensure!(!sizes.contains(&DYNAMIC), "the size of the filter is not known");
         let (strides, dilations) = (along("strides")?, along("dilations")?);
         let padding = op.attrs.get("padding").and_then(Attr::as_str).unwrap_or_default();
         let edges = match padding {
@@ -67,7 +66,7 @@ impl Window {
                 dilation: dilations[at],
                 padding,
             };
-            let is_padded = is_same && input[axis] != DYNAMIC;
+            let is_padded = is_same && input[axis] != DYNAMIC && it.size != DYNAMIC;
             WindowAxis {
                 padding: if is_padded { it.same_padding(input[axis]) } else { padding },
                 ..it

@@ -33,7 +33,8 @@ ops! {
         .builtin(68, 50).typed_by(2)
         .hints(VALIDATES).max_rank(4).takes(&[(F32.and(I32), 1), (I64, 2), (ANY_I8.and(ANY_U8), 3)])
         .typed("i32/64, i32/64, T -> T; i32 i64 i8 qi8 ui8 qui8 quint8 f32")
-        .demands(&[Like(2, "sparse_values and dense"), Like(3, "default_value and dense"), MaxRank(0, 2), MaxRank(1, 1), MaxRank(2, 1)]);
+        .demands(&[Like(2, "sparse_values and dense"), Like(3, "default_value and dense"), MaxRank(0, 2), MaxRank(1, 1), MaxRank(2, 1),
+            Runs("an index has at most 4 entries", |op| op.size(0, 1) <= Some(4))]);
     /// Overwrites a box of a tensor, which is first moved to lie within it.
     DynamicUpdateSlice = "tfl.dynamic_update_slice"(operand, update, start_indices) .builtin(151, 117)
         .takes(&[(WIDE.and(BOOL).and(ANY_I8), 1), (Types::F16, 3), (ANY_I16, 4)])
