@@ -43,6 +43,7 @@ def convert(
     max_error: float | None = None,
     io_type: Literal["float", "int8", "uint8", "int16"] | None = None,
     target: Literal["cpu", "gpu", "micro"] | None = None,
+    tf_ops: Literal["refuse", "custom", "select"] | None = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     disable_rules: Iterable[str] = (),
 ) -> Conversion:
@@ -78,6 +79,7 @@ def convert(
             ("max-error", max_error),
             ("io-type", io_type),
             ("target", target),
+            ("tf-ops", tf_ops),
             *(("input-shape", f"{name}={'x'.join(map(str, sizes))}") for name, sizes in shapes),
             *(("disable-rule", name) for name in disable_rules),
         ]

@@ -172,7 +172,9 @@ impl<'db> Survey<'db> {
         let reach = self.reach(&ops);
         let written = ops.into_iter().filter_map(|(function, op)| {
             let kind = function.body.as_ref()?[op].kind;
-            let is_filler = kind.is(Traits::CONSTANT) || kind.is(Traits::TERMINATOR);
+            let is_filler = kind.is(Traits::CONSTANT)
+                || kind.is(Traits::TERMINATOR)
+                || kind.dialect() == "tf_saved_model";
             let position =
                 self.compiler.skeleton().position(function.ops[op.index()].range.start());
             (!is_filler || matches!(subject, Subject::Line(_)))
@@ -294,8 +296,11 @@ pub fn tensor_ops(body: &Body) -> Vec<OpId> {
     let (mut ops, mut blocks) = (Vec::new(), vec![Body::ENTRY]);
     while let Some(block) = blocks.pop() {
         for op in body.ops(block) {
-            ops.push(op);
-            blocks.extend(body[op].regions.iter().filter(|_| body[op].regions.len() > 1));
+            // The islands of a TensorFlow graph only hold ops.
+            let (is_holder, regions) =
+                (body[op].kind.dialect() == "tf_executor", &body[op].regions);
+            ops.extend((!is_holder).then_some(op));
+            blocks.extend(regions.iter().filter(|_| is_holder || regions.len() > 1));
         }
     }
     ops

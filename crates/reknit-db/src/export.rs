@@ -306,6 +306,9 @@ fn generic_reason(op: &Op) -> String {
         format!("reknit does not know the target `{}`", call.call_target_name)
     } else if op.callee().is_some() {
         "its function has no body".to_owned()
+    } else if op.kind.dialect() == "tf" {
+        "LiteRT has no builtin op for it; `--tf-ops` writes it as a custom or a Select TF op"
+            .to_owned()
     } else if op.kind.is_known {
         "reknit has no conversion for this op".to_owned()
     } else {

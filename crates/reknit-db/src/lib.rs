@@ -43,5 +43,6 @@ pub use crate::{
     load::{Checkpoint, read_range},
     quantize::{Quantization, Quantized, RecipeFile, Samples},
     run::{Arrays, Call},
+    tensorflow::TfOps,
     verify::{Check, Verification},
 };

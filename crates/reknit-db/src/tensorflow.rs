@@ -1,11 +1,33 @@
 //! The passes for TensorFlow's ops, which are in the pipeline only while the model has some.
 
-use reknit_passes::TENSORFLOW;
+use reknit_passes::{KEEP_AS_CUSTOM, KEEP_AS_SELECT, TENSORFLOW};
 use reknit_syntax::Skeleton;
 
 use crate::{Compiler, Settings};
 
+/// What becomes of an op of TensorFlow that no builtin op stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TfOps {
+    Refuse,
+    Custom,
+    Select,
+}
+
 impl Settings {
+    pub fn write_tf_ops(&mut self, choice: TfOps) {
+        if let Some(at) =
+            self.passes.iter().position(|it| [&KEEP_AS_CUSTOM, &KEEP_AS_SELECT].contains(it))
+        {
+            self.passes.remove(at);
+            self.options.truncate(at);
+        }
+        match choice {
+            TfOps::Refuse => {}
+            TfOps::Custom => self.passes.push(&KEEP_AS_CUSTOM),
+            TfOps::Select => self.passes.push(&KEEP_AS_SELECT),
+        }
+    }
+
     /// Adds those passes or takes them out, as this text needs.
     pub(crate) fn suit(&mut self, skeleton: &Skeleton) {
         let is_needed = has_tensorflow_ops(skeleton.text());

@@ -18,6 +18,9 @@ pub(crate) static SEVERAL: &[Kernels<Vec<Tensor>>] = &[LISTS, indexing::SEVERAL,
 
 kernels! {
     Size => |op, call| Ok(integers(call.dtype(), &[], &[call[op.input].count()])),
+    Concat => |op, call| {
+        Tensor::concat(&call.all_operands()?[1..], one_axis(call, op.concat_dim, call[op.input].rank())?)
+    },
     ConcatV2 => |op, call| {
         let mut parts = call.all_operands()?;
         parts.pop();

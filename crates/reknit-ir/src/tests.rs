@@ -368,3 +368,66 @@ fn operations_are_counted() {
     use cost::Operations::*;
     assert_eq!(counts, [Known(6 * (2 * 5 + 1)), Known(25 * 2 * 2), Dynamic, Uncounted]);
 }
+
+#[test]
+fn prints_a_saved_model_as_tensorflow_does() {
+    let text = r#"module attributes {tf_saved_model.semantics} {
+  "tf_saved_model.global_tensor"() <{is_mutable, sym_name = "w", type = tensor<2xf32>, value = dense<[1.000000e+00, 2.000000e+00]> : tensor<2xf32>}> : () -> ()
+  "tf_saved_model.session_initializer"() <{initializers = []}> : () -> ()
+  func.func @f(%arg0: tensor<i32>, %arg1: tensor<!tf_type.resource<tensor<2xf32>>> {tf._user_specified_name = "resource", tf_saved_model.bound_input = @w}) -> tensor<*xf32> attributes {tf._input_shapes = [#tf_type.shape<2x?>]} {
+    %0 = tf_executor.graph {
+      %outputs, %control = tf_executor.island wraps "tf.ReadVariableOp"(%arg1) : (tensor<!tf_type.resource<tensor<2xf32>>>) -> tensor<*xf32>
+      %control_0 = tf_executor.island(%control) wraps "tf.NoOp"() : () -> ()
+      %outputs_1:2, %control_2 = tf_executor.island(%control_0) {
+        %1 = "tf.Neg"(%outputs) : (tensor<*xf32>) -> tensor<*xf32>
+        tf_executor.yield %1, %arg0 : tensor<*xf32>, tensor<i32>
+      }
+      tf_executor.fetch %outputs_1#0, %control_0 : tensor<*xf32>, !tf_executor.control
+    }
+    return %0 : tensor<*xf32>
+  }
+}
+"#;
+    assert_eq!(reprint(text), text);
+    let (_, module) = module(text);
+    let exported: Vec<_> = module.functions.iter().filter(|it| module.exports(it)).collect();
+    assert_eq!(exported.iter().map(|it| it.header.arguments.len()).collect::<Vec<_>>(), [1]);
+}
+
+#[test]
+fn keeps_the_long_bytes_of_a_dialect_attribute() {
+    let option = format!("#tfl<const_bytes : \"0x{}\">", "AB".repeat(4096));
+    let text = format!(
+        "func.func @f() {{ \"tfl.custom\"() {{custom_code = \"A\", custom_option = {option}}} : () -> () return }}"
+    );
+    assert!(reprint(&text).contains(&option));
+}
+
+#[test]
+fn reports_faults_in_tensorflow_control_flow() {
+    check_errors(
+        r#"func.func @f(%x: tensor<2xf32>, %p: tensor<i1>) {
+  %0 = "tf.If"(%p, %x) {then_branch = @g, else_branch = @g} : (tensor<i1>, tensor<2xf32>) -> tensor<2xf32>
+  return
+}
+func.func @g(%x: tensor<3xf32>) -> tensor<*xf32> {
+  %0 = "tf.Neg"(%x) : (tensor<3xf32>) -> tensor<*xf32>
+  return %0 : tensor<*xf32>
+}"#,
+        expect![[r#"
+            2:8: `@g` has the type `(tensor<3xf32>) -> (tensor<*xf32>)`, but is called as `(tensor<2xf32>) -> (tensor<2xf32>)`
+        "#]],
+    );
+    check_errors(
+        r#"func.func @f(%x: tensor<2xf32>) {
+  tf_executor.graph {
+    %y, %done = tf_executor.Exit %x : tensor<2xf32>
+    tf_executor.fetch
+  }
+  return
+}"#,
+        expect![[r#"
+            3:17: this is control flow of TensorFlow 1, which reknit does not read: freeze the model with `lower_control_flow=False`, or export it as a SavedModel
+        "#]],
+    );
+}

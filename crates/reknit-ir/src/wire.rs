@@ -187,7 +187,7 @@ const ELEMENTS: [&str; 23] = [
 
 impl Element {
     /// The name of the type in which it is stored, without what a resource or a variant holds.
-    pub(crate) fn stored_name(&self) -> &str {
+    pub fn stored_name(&self) -> &str {
         match self {
             Element::Plain(dtype) => dtype.name(),
             Element::Quantized(quantization) => quantization.storage.name(),

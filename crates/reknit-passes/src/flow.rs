@@ -4,6 +4,7 @@
 //! works on one body. Upstream's passes of the same jobs leave the functions apart.
 
 mod build;
+mod counters;
 mod custom;
 mod executor;
 mod forward;
@@ -12,7 +13,9 @@ mod lists;
 mod loops;
 mod outline;
 mod shapes;
+mod spare;
 mod variables;
+mod weights;
 
 use reknit_rewrite::{Action, Pass};
 
@@ -60,8 +63,8 @@ pub(crate) static STACK_LISTS: Pass = Pass {
 pub(crate) static SIMPLIFY_CONTROL_FLOW: Pass = Pass {
     name: "simplify-control-flow",
     summary: "Takes the branches that are known, and drops what loops compute in vain.",
-    action: Action::Both(loops::simplify, &[functional::RULES]),
-    steps: &[loops::TAKE, loops::REDUCE, forward::FORWARD],
+    action: Action::Both(loops::simplify, &[functional::RULES, weights::RULES]),
+    steps: &[loops::TAKE, loops::REDUCE, forward::FORWARD, counters::MERGE, spare::SPARE],
     ..Pass::PLAIN
 };
 
@@ -148,9 +151,25 @@ pub(crate) static LEGALIZE_LISTS: Pass = Pass {
 
 pub(crate) static RAISE_CUSTOM_OPS: Pass = Pass {
     name: "tfl-raise-custom-ops",
-    summary: "Wraps each op of TensorFlow that reknit does not know in a `tfl.custom_tf`.",
+    summary: "Wraps each `tf` op that is not TensorFlow's own in a `tfl.custom_tf`.",
     action: Action::Custom(custom::raise),
     options: &[&custom::TARGETS],
     steps: &[custom::RAISE],
+    ..Pass::PLAIN
+};
+
+pub static KEEP_AS_CUSTOM: Pass = Pass {
+    name: "keep-tf-as-custom-ops",
+    summary: "Writes the ops of TensorFlow that are left as custom ops, under `--tf-ops custom`.",
+    action: Action::Custom(custom::keep_as_custom),
+    steps: &[custom::AS_CUSTOM],
+    ..Pass::PLAIN
+};
+
+pub static KEEP_AS_SELECT: Pass = Pass {
+    name: "keep-tf-as-select-ops",
+    summary: "Writes the ops of TensorFlow that are left as Select TF ops, under `--tf-ops select`.",
+    action: Action::Custom(custom::keep_as_select),
+    steps: &[custom::AS_SELECT],
     ..Pass::PLAIN
 };

@@ -3,6 +3,7 @@
 //! A rewrite may change how floats are rounded, but never the function.
 
 mod adapt;
+mod flexbuffer;
 mod flow;
 mod general;
 mod legalize;
@@ -22,6 +23,7 @@ use reknit_rewrite::Pass;
 pub use reknit_rewrite::suggestion;
 
 pub use crate::{
+    flow::{KEEP_AS_CUSTOM, KEEP_AS_SELECT},
     refine::REFINE_SHAPES,
     registry::{PASSES, Schedule, rule_named},
     target::{PREFER_GPU, PREFER_MICRO, TARGETS, target_position},
@@ -77,6 +79,8 @@ pub static READING: &[&Pass] = &[&prepare::BUILD_COMPOSITES];
 
 /// The passes whose blocked rules tell why an op did not become a builtin one.
 pub static CONVERSIONS: &[&Pass] = &[
+    &KEEP_AS_CUSTOM,
+    &KEEP_AS_SELECT,
     &flow::STACK_LISTS,
     &flow::SIMPLIFY_CONTROL_FLOW,
     &tensorflow::CONVERT,

@@ -4,7 +4,6 @@ pub(crate) mod assertions;
 mod batch_norm;
 mod composites;
 mod custom_ops;
-mod flexbuffer;
 mod marks;
 mod quantize_calls;
 

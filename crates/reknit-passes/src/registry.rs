@@ -42,6 +42,8 @@ pub static PASSES: &[&Pass] = &[
     &flow::LOWER_STATIC_LISTS,
     &flow::LEGALIZE_LISTS,
     &flow::RAISE_CUSTOM_OPS,
+    &flow::KEEP_AS_CUSTOM,
+    &flow::KEEP_AS_SELECT,
     &stablehlo::COMMUTE_TRANSPOSES,
     &stablehlo::FOLD_BROADCASTS,
     &stablehlo::FUSE_CONVOLUTION,

@@ -60,6 +60,11 @@ impl<'a> Editor<'a> {
         self.error.get_or_insert((op, message));
     }
 
+    /// Notes why a step was not taken at `op`.
+    pub fn block(&mut self, rule: RuleName, op: OpId, reason: String) {
+        self.lineage.blocked.push(crate::Blocked { op, rule, reason });
+    }
+
     /// Whether `rule` may fire now. Whoever starts a step asks first.
     pub fn allows(&self, rule: RuleName) -> bool {
         self.lineage.steps.len() < self.limits.max_steps && !self.limits.disabled.contains(&rule)

@@ -102,8 +102,12 @@ fn ingest_lines(mut stream: Stream<impl Read>, hints: &Hints<'_>) -> io::Result<
 /// Only its last line counts, so lines can be ingested apart.
 fn opens_payload(text: &[u8]) -> bool {
     let before = &text[..text.len() - stream::OPENING.len()];
-    let last = before.iter().rfind(|it| !matches!(it, b' ' | b'\t'));
-    before.ends_with(b"dense<") || last == Some(&b':')
+    let mut backwards = before.iter().rev().filter(|it| !matches!(it, b' ' | b'\t'));
+    // A dialect's attribute, as in `#tfl<const_bytes : "0x…">`, needs its digits in the text.
+    let is_word = |it: &&u8| it.is_ascii_alphanumeric() || **it == b'_';
+    let is_resource = backwards.next() == Some(&b':')
+        && backwards.take_while(|it| **it != b'\n').find(|it| !is_word(it)) != Some(&b'<');
+    before.ends_with(b"dense<") || is_resource
 }
 
 fn read_payload(

@@ -15,7 +15,7 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use reknit_db::{
-    Compiler, Diagnostic, InputShape, RecipeFile, Samples, Settings, Target, suggestion,
+    Compiler, Diagnostic, InputShape, RecipeFile, Samples, Settings, Target, TfOps, suggestion,
 };
 use toml_edit::{Array, Document, DocumentMut, Item, Value};
 
@@ -45,8 +45,20 @@ pub(crate) struct Choices {
     #[arg(long, value_parser = PossibleValuesParser::new(Target::NAMES).try_map(|it| it.parse::<Target>()))]
     target: Option<Target>,
 
+    /// What to do with an op of TensorFlow that has no builtin op [default: refuse]
+    #[arg(long, value_name = "HOW", value_parser = PossibleValuesParser::new(["refuse", "custom", "select"]).map(tf_ops))]
+    tf_ops: Option<TfOps>,
+
     #[command(flatten)]
     quantization: QuantizationChoices,
+}
+
+fn tf_ops(name: String) -> TfOps {
+    match name.as_str() {
+        "custom" => TfOps::Custom,
+        "select" => TfOps::Select,
+        _ => TfOps::Refuse,
+    }
 }
 
 impl Choices {
@@ -58,6 +70,7 @@ impl Choices {
         let settings = &mut config.settings;
         self.input_shape.iter().for_each(|shape| settings.fix_input_shape(shape.clone()));
         self.target.into_iter().for_each(|target| settings.aim_at(target));
+        self.tf_ops.into_iter().for_each(|choice| settings.write_tf_ops(choice));
         self.disable_rule.iter().try_for_each(|name| settings.disable_rule(name))
     }
 }

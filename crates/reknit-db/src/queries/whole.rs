@@ -3,7 +3,7 @@
 //! Such a pass runs again after any edit. Each function's `run_pass` takes its share of the outcome,
 //! and its `body` stops the edit there if that is as before.
 
-use reknit_ir::{Body, Header, Symbol};
+use reknit_ir::{Attrs, Body, Header, Symbol};
 use reknit_rewrite::{Member, ModuleEditor, Outcome};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -85,6 +85,11 @@ pub(crate) fn header<'db>(db: &'db dyn Db, stage: Stage<'db>) -> Header {
     changed.unwrap_or_else(|| header(db, stage.previous(db))).clone()
 }
 
+#[salsa::tracked]
+fn module_attrs(db: &dyn Db, file: File) -> Attrs {
+    module(db, file).attrs.clone()
+}
+
 #[salsa::tracked(no_eq)]
 pub(super) fn run_module_pass<'db>(
     db: &'db dyn Db,
@@ -111,5 +116,5 @@ pub(super) fn rerun_module_pass<'db>(
         Some(Member::new(stage.symbol(db).clone(), input, env))
     });
     let pass = pipeline.passes(db)[round.done(db) - 1];
-    ModuleEditor::run(pass, &module(db, round.file(db)).attrs, members.collect())
+    ModuleEditor::run(pass, module_attrs(db, round.file(db)), members.collect())
 }

@@ -7,5 +7,6 @@ mod model;
 mod names;
 mod quantization;
 mod session;
+mod tensorflow;
 mod undo;
 mod weights;

@@ -13,6 +13,7 @@ mod lists;
 mod movement;
 mod reductions;
 mod resources;
+mod shape;
 mod sources;
 mod twin;
 mod window;
@@ -31,6 +32,7 @@ pub use self::{
     movement::*,
     reductions::*,
     resources::*,
+    shape::PartialShape,
     sources::*,
     twin::{checked_twin, twin},
     window::{Window, channel_axis},

@@ -29,8 +29,10 @@ pub(super) fn simplify(editor: &mut Editor<'_>, env: &dyn Env) {
         }
     }
     forward::run(editor, env);
+    super::counters::run(editor);
     editor.erase_dead_ops();
     reduce(editor, env);
+    super::spare::run(editor);
 }
 
 pub(super) fn reduce(editor: &mut Editor<'_>, _: &dyn Env) {

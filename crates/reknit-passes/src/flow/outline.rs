@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use reknit_ir::{
-    BlockId, Body, Copier, Header, IntoOp, OpId, OpKind, Symbol, Traits, Values, func,
+    BlockId, Body, Copier, Header, IntoOp, OpId, OpKind, Symbol, Traits, Types, Values, func,
 };
 use reknit_rewrite::{Editor, MemberId, ModuleEditor, Outlined, RuleName};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -127,7 +127,9 @@ fn outline_loop(
     Builder::step(editor, OUTLINE, id)?.change_results(op.regions[1], |builder, values| {
         let cast = |(value, ty): (Value, reknit_ir::Type)| match builder.ty(value) {
             own if own == ty => value,
-            own if own.dtype().is_some() => builder.one(tfl::Cast { input: value }, ty),
+            own if own.dtype().is_some() || Types::COMPLEX.holds(&own) => {
+                builder.one(tfl::Cast { input: value }, ty)
+            }
             _ => builder.one(named("tf.Cast", &[value]).with_attr("Truncate", false), ty),
         };
         values.into_iter().zip(wanted).map(cast).chain(carried.iter().copied()).collect()

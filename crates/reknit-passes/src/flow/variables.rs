@@ -32,8 +32,8 @@ struct Variable {
     global: Option<MemberId>,
     first: Option<Constant>,
     is_written: bool,
-    /// Whether its handle goes to an op that is no read or update.
-    escapes: bool,
+    /// An op that takes its handle, and is no read or update.
+    misuse: Option<(MemberId, OpId)>,
 }
 
 pub(super) fn resolve(module: &mut ModuleEditor<'_>) {
@@ -48,24 +48,37 @@ pub(super) fn resolve(module: &mut ModuleEditor<'_>) {
     let entries: Vec<MemberId> = module.ids().into_iter().filter(is_entry).collect();
     entries.iter().for_each(|&it| refuse_handle_inputs(&mut module[it].editor));
 
+    // The first global tensor that stays a variable becomes the initializer of all.
+    let (mut host, mut firsts) = (None, Vec::new());
     for (key, variable) in survey(module, &initializers) {
-        let frozen = variable.first.as_ref().filter(|_| !variable.is_written && !variable.escapes);
-        if variable.escapes {
+        let is_blank = variable.first.is_none() && !variable.is_written;
+        let fault = match variable.misuse {
+            Some(place) => Some((place, "reknit converts only its reads and assignments")),
+            None => is_blank.then(|| {
+                (
+                    variable.handles[0],
+                    "nothing gives it a value: export the model with its variables",
+                )
+            }),
+        };
+        if let Some(((member, op), why)) = fault {
+            module[member]
+                .editor
+                .fail(op, format!("cannot convert the variable `{}`: {why}", key[1]));
             continue;
         }
+        let frozen = variable.first.as_ref().filter(|_| !variable.is_written);
         for &(member, handle) in &variable.handles {
-            let editor = &mut module[member].editor;
-            if variable.first.is_none() && !variable.is_written {
-                let why =
-                    "nothing gives this variable a value: export the model with its variables";
-                editor.fail(handle, format!("cannot convert `{}`: {why}", key[1]));
-            }
-            replace_handle(editor, handle, &key, frozen);
+            replace_handle(&mut module[member].editor, handle, &key, frozen);
         }
-        if let (Some(global), Some(first), None) = (variable.global, &variable.first, frozen) {
-            assign_first(&mut module[global].editor, &key, first);
-            initializers.insert(0, global);
+        if variable.global.is_some() && variable.is_written {
+            host = host.or(variable.global);
+            firsts.extend(variable.first.map(|first| (key, first)));
         }
+    }
+    if let Some(host) = host {
+        assign_firsts(&mut module[host].editor, firsts);
+        initializers.insert(0, host);
     }
     initializers.retain(|&it| has_effects(&mut module[it].editor));
     for (&initializer, &entry) in
@@ -121,7 +134,8 @@ fn survey(module: &ModuleEditor<'_>, initializers: &[MemberId]) -> Vec<(Key, Var
                 match assigned.filter(|_| is_setup && variable.first.is_none()) {
                     Some(first) => variable.first = Some(first.clone()),
                     None if WRITES.contains(&op.kind) => variable.is_written = true,
-                    None => variable.escapes |= !READS.contains(&op.kind),
+                    None if READS.contains(&op.kind) => {}
+                    None => variable.misuse = variable.misuse.or(Some((member, user))),
                 }
             }
         }
@@ -145,7 +159,7 @@ fn identify(module: &ModuleEditor<'_>, handle: &Op) -> Option<(Key, Variable)> {
     Some(([SmolStr::default(), sym_name], variable))
 }
 
-/// Replaces all ops on a handle. Each gets a handle of its own, so that no loop has to carry one.
+/// Replaces all ops on a handle. Each block gets a handle of its own, so that no loop has to carry one.
 fn replace_handle(
     editor: &mut Editor<'_>,
     id: OpId,
@@ -160,8 +174,10 @@ fn replace_handle(
         editor.replace(id, &[value]);
         return Some(());
     }
-    while let Some(&user) = editor.uses().users(handle).first() {
-        let op = editor.body()[user].clone();
+    let (mut users, mut handles) = (editor.body().walk(Body::ENTRY), FxHashMap::default());
+    users.retain(|&it| editor.body()[it].operands.first() == Some(&handle));
+    for user in users {
+        let (op, block) = (editor.body()[user].clone(), editor.body().block_of(user));
         let mut builder = Builder::step(editor, rule, user)?;
         let told = builder.ty(*op.results.first().or(op.operands.get(1))?);
         // Only a plain read tells the variable's shape.
@@ -180,7 +196,11 @@ fn replace_handle(
                 let value = builder.tf_constant(first.clone());
                 Some(read_from(&mut builder, &op, value))
             }
-            None => access(&mut builder, &op, key, ty),
+            None => {
+                let own =
+                    *handles.entry(block).or_insert_with(|| builtin_handle(&mut builder, key));
+                access(&mut builder, &op, own, ty)
+            }
         };
         editor.replace(user, results.as_slice());
     }
@@ -195,8 +215,7 @@ fn builtin_handle(builder: &mut Builder<'_, '_>, key: &Key) -> Value {
 }
 
 /// Does what `op` does to a variable of the type `ty`, and gives its result if it has one.
-fn access(builder: &mut Builder<'_, '_>, op: &Op, key: &Key, ty: Type) -> Option<Value> {
-    let resource_id = builtin_handle(builder, key);
+fn access(builder: &mut Builder<'_, '_>, op: &Op, resource_id: Value, ty: Type) -> Option<Value> {
     let mut read = || builder.one(tfl::ReadVariable { resource_id }, ty.clone());
     let value = match op.kind {
         kind if kind == tf::AssignVariableOp::KIND => op.operands[1],
@@ -222,13 +241,15 @@ fn read_from(builder: &mut Builder<'_, '_>, read: &Op, value: Value) -> Value {
     builder.one(gather, builder.ty(read.results[0]))
 }
 
-/// Turns a global tensor into the function that gives its variable the first value.
-fn assign_first(editor: &mut Editor<'_>, key: &Key, first: &Constant) -> Option<()> {
+/// Turns a global tensor into the function that gives variables their first values.
+fn assign_firsts(editor: &mut Editor<'_>, firsts: Vec<(Key, Constant)>) -> Option<()> {
     let global = editor.body().ops(Body::ENTRY).next()?;
     let mut builder = Builder::step(editor, INITIALIZE, global)?;
-    let (value, resource_id) =
-        (builder.tf_constant(first.clone()), builtin_handle(&mut builder, key));
-    builder.replace(global, tfl::AssignVariable { resource_id, value });
+    for (key, first) in firsts {
+        let (value, resource_id) = (builder.tf_constant(first), builtin_handle(&mut builder, &key));
+        builder.add(tfl::AssignVariable { resource_id, value }, Vec::new());
+    }
+    editor.erase(global);
     Some(())
 }
 

@@ -6,7 +6,7 @@ use reknit_rewrite::{Eagerness, Replacement};
 use super::reshape::{is_per_tensor, rebuild};
 use crate::prelude::*;
 
-pub(super) const RULES: &[Rule] = rules![fold_constant_broadcast];
+pub(super) const RULES: &[Rule] = rules![remove_repeated_operand, fold_constant_broadcast];
 pub(super) const CONSTANTS: &[Rule] = rules![respell_constant];
 pub(super) const SHAPES: &[Rule] = rules![reveal_constant_shape];
 pub(super) const RESHAPES: &[Rule] = rules![fold_reshape_into_reduction, drop_leading_reshape];
@@ -75,4 +75,11 @@ fn drop_leading_reshape(cx: &Cx<'_>, op: Match<Broadcasting>) -> Rewrite {
     };
     let new = (0..op.operands.len()).find_map(|at| without(at).ok()).ok_or(NoMatch)?;
     replace(cx.build(new, cx.ty(op.result)))
+}
+
+/// `x ∧ x`, `x ∨ x`, `max(x, x)` and `min(x, x)` → `x`.
+fn remove_repeated_operand(_: &Cx<'_>, op: Match<Binary>) -> Rewrite {
+    use BinaryFn::{And, Max, Min, Or};
+    guard!(op.lhs == op.rhs && [And, Or, Max, Min].contains(&op.function));
+    replace(op.lhs)
 }

@@ -3,8 +3,7 @@
 use reknit_ir::{Attr, AttrCodec, Attrs, Blob, Body, IntoOp};
 use reknit_rewrite::{Editor, Env, Replacement, RuleName};
 
-use super::flexbuffer;
-use crate::prelude::*;
+use crate::{flexbuffer, prelude::*};
 
 pub(super) const RULES: &[Rule] = rules![lower_composite_to_custom_op];
 
@@ -67,7 +66,9 @@ fn lower_composite_to_custom_op(cx: &Cx<'_>, op: Match<hlo::Composite>) -> Rewri
             attrs = attrs.with(name, Attr::Int(number as i64, DType::I64));
         }
     }
-    let options = flexbuffer::map(&attrs).and_then(|bytes| Blob(bytes).encode());
+    let is_flat = attrs.iter().all(|it| !matches!(it.1, Attr::Array(_) | Attr::Type(_)));
+    let options =
+        flexbuffer::map(&attrs).filter(|_| is_flat).and_then(|bytes| Blob(bytes).encode());
     let custom_option = options
         .ok_or_else(|| blocked!("an attribute is not a number, a truth value or a string"))?;
     let custom = tfl::Custom { input, custom_code: op.name.clone(), custom_option };

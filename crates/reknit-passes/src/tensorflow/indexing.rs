@@ -41,10 +41,16 @@ fn constant_axis(cx: &Cx<'_>, axis: Value) -> Attempt<i32> {
     }
 }
 
-/// `ConcatV2` → `concatenation`.
-fn legalize_tf_concat(cx: &Cx<'_>, op: Match<tf::ConcatV2>) -> Rewrite {
-    let (&axis, others) = op.rest.split_last().ok_or(NoMatch)?;
-    let (values, axis) = ([&[op.input], others].concat().into(), constant_axis(cx, axis)?);
+reknit_ir::families! {
+    Joining = |kind| kind == tf::Concat::KIND || kind == tf::ConcatV2::KIND;
+}
+
+/// `Concat` and `ConcatV2` → `concatenation`.
+fn legalize_tf_concat(cx: &Cx<'_>, op: Match<Joining>) -> Rewrite {
+    let is_first = op.kind == tf::Concat::KIND;
+    let split = if is_first { op.operands.split_first() } else { op.operands.split_last() };
+    let (&axis, values) = split.filter(|it| !it.1.is_empty()).ok_or(NoMatch)?;
+    let (values, axis) = (values.into(), constant_axis(cx, axis)?);
     let joined = tfl::Concatenation { values, axis, fused_activation_function: Activation::None };
     replace(builtin(cx, joined, cx.ty(op.result))?)
 }

@@ -14,6 +14,7 @@ mod page;
 mod project;
 mod quantize;
 mod targets;
+mod tensorflow;
 // Only inotify tells when a writer closes a file; elsewhere the end of a save is a guess.
 #[cfg(target_os = "linux")]
 mod watch;

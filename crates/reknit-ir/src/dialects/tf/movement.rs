@@ -49,6 +49,8 @@ ops! {
     } .like(tfl::StridedSlice::KIND);
     /// Joins tensors along the axis that its last operand names.
     ConcatV2 = "tf.ConcatV2"(input, *rest);
+    /// Joins tensors along the axis that its first operand names.
+    Concat = "tf.Concat"(concat_dim, input, *rest);
     /// Stacks tensors along a new axis.
     Pack = "tf.Pack"(*values) { axis: i64 = 0 } .like(tfl::Pack::KIND);
     /// Takes a tensor apart along an axis, which goes.

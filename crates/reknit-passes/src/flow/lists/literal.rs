@@ -90,3 +90,25 @@ fn tensor(message: &[u8], dtype: DType) -> Option<Tensor> {
     let is_whole = [1, reknit_tensor::shape::count(&shape)].contains(&values.len());
     (is_whole && !dtype.is_float()).then(|| Tensor::from_ints(dtype, &shape, values))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(content: &str) -> Option<Vec<Vec<i128>>> {
+        let text = format!("tftensor$dtype: DT_VARIANT tensor_content: \"{content}\"");
+        let digits: String = text.bytes().map(|byte| format!("{byte:02X}")).collect();
+        let attr = Attr::Opaque(format!("#tf_type<tensor_proto : \"0x{digits}\">").into());
+        Some(items(&attr, DType::I32)?.iter().map(Tensor::to_ints).collect())
+    }
+
+    #[test]
+    fn reads_items_as_bytes_and_as_numbers() {
+        let head = r"A\n\026tensorflow::TensorList\022\001\000";
+        let shape = r"\010\003\022\004\022\002\010\002";
+        let bytes = format!(r#"\032\022{shape}\"\010\001\000\000\000\377\377\377\377"#);
+        let whole = format!(r"{head}{bytes}\032\014{shape}:\002\254\002");
+        assert_eq!(read(&whole), Some(vec![vec![1, -1], vec![300, 300]]));
+        assert_eq!(read(&whole[..whole.len() - 4]), None);
+    }
+}

@@ -1,0 +1,64 @@
+//! `--tf-ops`, and the commands that evaluate a model of TensorFlow.
+
+use crate::project::Project;
+
+const PATCHES: &str = r#"
+func.func @main(%x: tensor<1x4x4x2xf32>) -> tensor<1x2x2x8xf32> {
+  %0 = "tf.ExtractImagePatches"(%x) <{ksizes = [1, 2, 2, 1], padding = "VALID"}> {device = ""}
+    : (tensor<1x4x4x2xf32>) -> tensor<1x2x2x8xf32>
+  return %0 : tensor<1x2x2x8xf32>
+}"#;
+
+const COUNTER: &str = r#"
+!handle = tensor<!tf_type.resource<tensor<2xf32>>>
+"tf_saved_model.global_tensor"() {is_mutable, sym_name = "total", type = tensor<2xf32>, value = dense<[1.0, 2.0]> : tensor<2xf32>} : () -> ()
+func.func @f(%x: tensor<2xf32>, %total: !handle {tf_saved_model.bound_input = @total}) -> tensor<*xf32> {
+  %0 = tf_executor.graph {
+    %added = tf_executor.island wraps "tf.AssignAddVariableOp"(%total, %x) : (!handle, tensor<2xf32>) -> ()
+    %1, %read = tf_executor.island(%added) wraps "tf.ReadVariableOp"(%total) : (!handle) -> tensor<*xf32>
+    tf_executor.fetch %1 : tensor<*xf32>
+  }
+  return %0 : tensor<*xf32>
+}"#;
+
+fn built(project: &Project, flags: &str) -> String {
+    let run = project.run(format!("build model.mlir -o out.mlir {flags}").trim());
+    assert_eq!(run.status, 0, "{}", run.stderr);
+    String::from_utf8(project.read("out.mlir")).unwrap()
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02X}")).collect()
+}
+
+#[test]
+fn an_op_without_a_builtin_is_kept_only_on_request() {
+    let project = Project::with_model(PATCHES);
+    let refusal = project.run("build model.mlir");
+    assert_eq!(refusal.status, 1);
+    assert!(
+        refusal.stderr.contains("`tf.ExtractImagePatches`")
+            && refusal.stderr.contains("model.mlir:3")
+    );
+
+    project.write("reknit.toml", "tf-ops = \"select\"");
+    let select = built(&project, "");
+    assert!(select.contains("custom_code = \"FlexExtractImagePatches\""));
+    // In the `NodeDef`: the list of sizes, and `T`, which the text leaves out, as a float.
+    assert!(
+        select.contains(&hex(b"\x0a\x06ksizes\x12\x0a\x0a\x08\x18\x01\x18\x02\x18\x02\x18\x01"))
+    );
+    assert!(select.contains(&hex(b"\x0a\x01T\x12\x02\x30\x01")));
+
+    let custom = built(&project, "--tf-ops custom");
+    assert!(custom.contains("custom_code = \"ExtractImagePatches\""));
+    assert!(custom.contains(&hex(b"\x04\x01\x02\x02\x01")) && !custom.contains(&hex(b"device")));
+    assert_eq!(project.run("build model.mlir --tf-ops refuse").status, 1);
+}
+
+#[test]
+fn a_saved_model_is_verified_with_its_variables() {
+    let run = Project::with_model(COUNTER).run("verify model.mlir");
+    assert_eq!(run.status, 0, "{}", run.stderr);
+    assert!((run.stdout + &run.stderr).contains("resolve-tf-variables"));
+}
