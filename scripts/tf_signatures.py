@@ -52,7 +52,9 @@ def main() -> None:
         if op is not None and is_wanted(op):
             sides = [[spelt(it) for it in side] for side in (op.input_arg, op.output_arg)]
             groups[" ".join([*sides[0], "->", *sides[1]])].append(name)
-    print(f"# Made by scripts/tf_signatures.py from the op registry of TensorFlow {tf.__version__}.")
+    print(
+        f"# Made by scripts/tf_signatures.py from the op registry of TensorFlow {tf.__version__}."
+    )
     print("# `T` sets a type, `N*T` a count and a type, `*T` a list of types, and `-` nothing.")
     for signature, names in sorted(groups.items()):
         for line in textwrap.wrap(" ".join(names), 100):
