@@ -60,6 +60,9 @@ impl Call<'_> {
         if let Some(results) = stablehlo::several_results(&self).or_else(|| tfl::as_stored(&self)) {
             return results;
         }
+        if let Some(stored) = tfl::table::interpolated(&self) {
+            return Ok(vec![stored?]);
+        }
         if let Some(rows) = hybrid::lookup(&self)? {
             return Ok(vec![rows]);
         }

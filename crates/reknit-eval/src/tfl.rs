@@ -11,6 +11,7 @@ mod ranking;
 mod recurrent;
 pub(crate) mod scatter;
 pub(crate) mod state;
+pub(crate) mod table;
 pub(crate) mod windows;
 
 use reknit_ir::{Op, OpKind, Value, interfaces::Affine, tfl::*};

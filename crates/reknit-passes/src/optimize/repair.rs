@@ -15,7 +15,7 @@ pub(super) const BIASES: &[Rule] = rules![add_missing_bias];
 /// steps of the result.
 const MAX_RESCALE: f64 = 256.0;
 /// XNNPACK takes on an op of a higher rank, and then fails.
-const MAX_RANK: usize = 6;
+pub(super) const MAX_RANK: usize = 6;
 
 /// An activation that the op's kernel would not apply → an op of its own.
 fn unfuse_activation(cx: &Cx<'_>, op: Match<Activatable>) -> Rewrite {
@@ -119,7 +119,10 @@ fn join_axes(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     let all: Dims = (0..rank).collect();
     let runs: Vec<&[usize]> =
         all.chunk_by(|a, b| own_axes.contains(a) == own_axes.contains(b)).collect();
-    require!(runs.len() <= MAX_RANK, "its axes alternate too often to be joined");
+    if runs.len() > MAX_RANK {
+        require!(cx.is_float(input), "its axes alternate too often to be joined");
+        return reduce_in_two(cx, &op, &own_axes);
+    }
     let joined =
         |shape: &[usize]| runs.iter().map(|run| count(&pick(shape, run))).collect::<Dims>();
     let axes: Dims = (0..runs.len()).filter(|&at| own_axes.contains(&runs[at][0])).collect();
@@ -143,4 +146,16 @@ fn join_axes(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
         cx.build(op.with_operand(0, narrow(input)?), ty.with_shape(&rows))
     };
     replace(cx.reshape(result, &shape)?)
+}
+
+/// Reduces the last of `axes` by itself, and then the others.
+fn reduce_in_two(cx: &Cx<'_>, op: &Match<Op>, axes: &[usize]) -> Rewrite {
+    let (input, last) = (op.operands[0], *axes.iter().max().ok_or(NoMatch)?);
+    let shape = cx.shape(input)?;
+    let rows =
+        cx.reshape(input, &[count(&shape[..last]), shape[last], count(&shape[last + 1..])])?;
+    let partial = cx.reduce(op.kind, rows, &[1], false)?;
+    let partial = cx.reshape(partial, &shape::reduced(&shape, &[last], false))?;
+    let others: Dims = axes.iter().copied().filter(|&axis| axis != last).collect();
+    replace(cx.reshape(cx.reduce(op.kind, partial, &others, false)?, &cx.shape(op.result)?)?)
 }
