@@ -15,17 +15,20 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
-/// Whether the source runs, and gives results that are far from overflowing, and have not underflowed.
+/// Whether the source runs, and gives real results that are far from overflowing, and have not underflowed.
 fn is_tame(case: &Case) -> bool {
     let is_moderate =
         |it: &reknit_tensor::Tensor| it.all(|x| x.abs() < 1e4) && !it.all(|x| x == 0.0);
     let Ok(program) = Program::parse(case.text.as_bytes()) else { return false };
     program.entries().iter().enumerate().all(|(entry, function)| {
-        (1..=ROUNDS).map(Random::new).all(|mut random| {
-            let types = function.header.argument_types();
-            let inputs: Vec<_> = types.iter().map(|ty| random.tensor(ty, case.inputs)).collect();
-            program.run(entry, &inputs).is_ok_and(|outputs| outputs.iter().all(is_moderate))
-        })
+        let is_real = function.header.results.iter().all(|(ty, _)| ty.storage().is_some());
+        is_real
+            && (1..=ROUNDS).map(Random::new).all(|mut random| {
+                let types = function.header.argument_types();
+                let inputs: Vec<_> =
+                    types.iter().map(|ty| random.tensor(ty, case.inputs)).collect();
+                program.run(entry, &inputs).is_ok_and(|outputs| outputs.iter().all(is_moderate))
+            })
     })
 }
 
@@ -35,7 +38,9 @@ fn mutants_keep_their_results() {
     let (mut never_fired, mut failures, mut checked) = (rule_names(), Vec::new(), 0);
     // The error of quantization is bounded only for the case as it is.
     let is_exact = |it: &Case| {
-        it.error.is_none() && it.runners != Runners::Neither && it.quantization.is_none()
+        let mut passes = it.passes.iter().flat_map(|schedule| &schedule.0);
+        let quantizes = it.quantization.is_some() || passes.any(|(pass, _)| pass.quantizes);
+        it.error.is_none() && it.runners != Runners::Neither && !quantizes
     };
     for case in Case::all().into_iter().filter(is_exact) {
         // A case's mutants do not depend on the cases before it.
