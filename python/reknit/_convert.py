@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from reknit._binary import binary
 from reknit._errors import ConversionError, ConversionWarning, Diagnostic, Frame
-from reknit._export import export
+from reknit._export import export, framework_of
 from reknit._files import StrPath
 
 _ERRORS_SHOWN = 10
@@ -44,6 +44,7 @@ def convert(
     io_type: Literal["float", "int8", "uint8", "int16"] | None = None,
     target: Literal["cpu", "gpu", "micro"] | None = None,
     tf_ops: Literal["refuse", "custom", "select"] | None = None,
+    sparsify: bool | None = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     disable_rules: Iterable[str] = (),
 ) -> Conversion:
@@ -67,7 +68,8 @@ def convert(
         if not is_file:
             export(model, example_inputs, source, params=params, weights=weights is None)
         if calibration is not None and not isinstance(calibration, str | os.PathLike):
-            calibration = _save_samples(calibration, Path(scratch, "samples.npz"))
+            keeps_order = is_file or framework_of(model) == "torch"
+            calibration = _save_samples(calibration, Path(scratch, "samples.npz"), keeps_order)
         shapes = (input_shapes or {}).items()
         flags = [
             ("output", path),
@@ -80,15 +82,25 @@ def convert(
             ("io-type", io_type),
             ("target", target),
             ("tf-ops", tf_ops),
+            ("sparsify", None if sparsify is None else str(sparsify).lower()),
             *(("input-shape", f"{name}={'x'.join(map(str, sizes))}") for name, sizes in shapes),
             *(("disable-rule", name) for name in disable_rules),
         ]
         return _build(source, Path(path), flags)
 
 
-def _save_samples(samples: Iterable[Any], path: Path) -> Path:
+def _leaves(tree: Any, keeps_order: bool) -> list[Any]:
+    """In the order of the model's inputs. All frameworks but PyTorch sort a dictionary's keys."""
+    if isinstance(tree, Mapping):
+        tree = [tree[key] for key in (tree if keeps_order else sorted(tree))]
+    if isinstance(tree, tuple | list):
+        return [leaf for it in tree for leaf in _leaves(it, keeps_order)]
+    return [tree.detach().cpu() if hasattr(tree, "detach") else tree]
+
+
+def _save_samples(samples: Iterable[Any], path: Path, keeps_order: bool) -> Path:
     numpy = import_module("numpy")
-    rows = [it if isinstance(it, tuple | list) else (it,) for it in samples]
+    rows = [_leaves(it, keeps_order) for it in samples]
     try:
         columns = [numpy.stack(it) for it in zip(*rows, strict=True)]
     except ValueError as error:

@@ -1,5 +1,8 @@
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+_LIBRARIES = ("site-packages", "<frozen", os.path.dirname(os.__file__), os.path.dirname(__file__))
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Diagnostic:
     origin: tuple[Frame, ...]
 
     def __str__(self) -> str:
-        own = (it for it in self.origin if "site-packages" not in it.file)
+        own = (it for it in self.origin if not any(part in it.file for part in _LIBRARIES))
         place = next(own, Frame(self.file, self.line))
         return f"{place.file}:{place.line}: {self.message}"
 

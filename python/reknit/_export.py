@@ -45,7 +45,7 @@ def export(
 
 
 def _lower(model: Any, inputs: Sequence[Any], params: Any, *, names_weights: bool) -> Graph:
-    framework = _framework_of(model)
+    framework = framework_of(model)
     if params is not None and framework != "jax":
         raise ExportError("`params` is for JAX functions; other models hold their weights")
     options = {"jax": {"params": params}, "keras": {"names_weights": names_weights}}
@@ -62,7 +62,7 @@ def _lower(model: Any, inputs: Sequence[Any], params: Any, *, names_weights: boo
     return graph
 
 
-def _framework_of(model: Any) -> str:
+def framework_of(model: Any) -> str:
     packages = {it.__module__.partition(".")[0] for it in type(model).__mro__}
     # A Keras model is also a module of its backend.
     for framework in ("keras", "torch", "tensorflow"):

@@ -46,22 +46,23 @@ class Graph:
         file.write(entry.header.encode())
         for it in entry.bound:
             file.write(f"    {it.value} = arith.constant ".encode())
-            if it.weight and not with_weights:
-                file.write(f"dense_resource<{_quoted(it.weight)}>".encode())
+            name = it.constant.name
+            if name and not with_weights:
+                file.write(f"dense_resource<{_quoted(name)}>".encode())
             else:
                 file.writelines(_values(it))
-            location = _quoted(it.constant.name) if it.constant.name else "unknown"
+            location = _quoted(name) if name else "unknown"
             file.write(f" : {it.type} loc({location})\n".encode())
         file.write(entry.rest.encode())
 
     def write_checkpoint(self, file: BinaryIO) -> None:
         """Writes the weights in the safetensors format."""
-        weights = {it.weight: it for it in _Entry(self).bound if it.weight}
+        weights = {it.constant.name: it for it in _Entry(self).bound if it.constant.name}
         header, end = {}, 0
         for name, it in weights.items():
             start, end = end, end + it.constant.data.nbytes
             header[name] = {
-                "dtype": it.element.upper(),
+                "dtype": "BOOL" if it.element == "i1" else it.element.replace("ui", "u").upper(),
                 "shape": it.shape,
                 "data_offsets": [start, end],
             }
@@ -78,11 +79,6 @@ class _Bound:
     shape: list[int]
     element: str
     constant: Constant
-
-    @property
-    def weight(self) -> str | None:
-        """Integers shape the graph, so they stay in it."""
-        return self.constant.name if self.element in ("f16", "bf16", "f32", "f64") else None
 
 
 class _Entry:

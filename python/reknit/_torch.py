@@ -16,6 +16,12 @@ def lower(model: Any, inputs: Sequence[Any]) -> Graph:
     os.environ.setdefault("LITERT_TORCH_SHOW_PROGRESS", "n")
     examples = torch.utils._pytree.tree_map(torch.as_tensor, tuple(inputs))
     program = core.export_torch_signature(signature.Signature("main", model, examples, {}))
+    written = program.graph_signature
+    for name in (*written.buffers_to_mutate.values(), *written.parameters_to_mutate.values()):
+        raise ExportError(
+            f"`forward` changes `{name}`, which would be the same again at each call:"
+            " take it as an input, and return its new value"
+        )
     program = core._run_convert_passes(program)
     lowered = export.exported_program_to_mlir(program, inline_constants=False)
     names = _saved_names(model)

@@ -50,7 +50,7 @@ class Package(Case):
 
     def test_samples_calibrate(self):
         self.write()
-        samples = [X, *(normal(1, 3, seed=it) for it in range(8))]
+        samples = [X, *({"x": normal(1, 3, seed=it)} for it in range(8))]
         result = reknit.convert(self.graph, quantize="int16x8", calibration=samples)
         self.assertTrue(0 < result.error < 0.05)
         self.assert_computes([X], np.where(MASK, X @ W, X), tolerance=0.05)

@@ -13,12 +13,13 @@ class Net(nn.Module):
         self.body = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.Flatten())
         self.head = nn.Linear(288, 5)
         self.register_buffer("keep", torch.tensor([1, 0, 1, 1, 0]).bool(), persistent=False)
+        self.register_buffer("order", torch.randperm(5))
         if seed:
             self(torch.randn(4, 3, 8, 8))
         self.eval().requires_grad_(False)
 
     def forward(self, x):
-        return self.head(self.body(x)) * self.keep
+        return self.head(self.body(x))[:, self.order] * self.keep
 
 
 X = torch.from_numpy(normal(1, 3, 8, 8))
@@ -53,3 +54,15 @@ class Torch(Case):
     def test_training_mode_is_refused(self):
         with self.assertRaisesRegex(reknit.ExportError, "eval"):
             reknit.export(Net(0).train(), X, self.graph)
+
+    def test_state_is_refused(self):
+        class Counter(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.register_buffer("total", torch.zeros(2))
+
+            def forward(self, x):
+                return self.total.add_(x) * 2
+
+        with self.assertRaisesRegex(reknit.ExportError, "changes `total`"):
+            reknit.export(Counter().eval(), torch.ones(2), self.graph)

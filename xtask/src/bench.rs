@@ -27,6 +27,7 @@ pub(crate) fn run(sh: &Shell, mut names: Vec<String>) -> Result<()> {
             }
             "speed" | "inference" => script.args(&all),
             "quantize" => script.args(named("torch")),
+            "scale" => script,
             "memory" => script.args(named("jax_cnn")),
             "lsp" => {
                 program(sh, "mlir-lsp-server-22", "mlir-22-tools")?;

@@ -17,8 +17,9 @@ usage: cargo xtask TASK
   test        Lint, then run every test that needs no framework
   lint        Check formatting, lints and types
   fuzz        Check many mutants of each rule's cases: fuzz [MUTANTS] [SEED]
+  damage      Damage MLIR and .tflite inputs at random: damage [ROUNDS] [SEED]
   frameworks  Test the Python package with PyTorch, JAX and Keras
-  bench       Measure beside the peers: bench [speed|memory|inference|quantize|lsp]...
+  bench       Measure beside the peers: bench [speed|memory|scale|inference|quantize|lsp]...
   wheel       Build the Python package into target/wheels, and try it outside the checkout
   vscode      Package the VS Code extension as target/reknit.vsix
   python      Set up the LiteRT interpreter, and print the path of its Python";
@@ -32,6 +33,7 @@ fn main() -> Result<()> {
         Some("test") => lint(&sh).and_then(|()| test(&sh)),
         Some("lint") => lint(&sh),
         Some("fuzz") => fuzz(&sh),
+        Some("damage") => damage(&sh),
         Some("frameworks") => package::test_frameworks(&sh),
         Some("bench") => bench::run(&sh, std::env::args().skip(2).collect()),
         Some("wheel") => package::wheel(&sh),
@@ -67,9 +69,16 @@ fn vscode(sh: &Shell) -> Result<()> {
     Ok(cmd!(sh, "npm run --silent package -- --out {package}").run()?)
 }
 
+fn argument(at: usize, default: &str) -> String {
+    std::env::args().nth(at).unwrap_or(default.to_owned())
+}
+
+fn damage(sh: &Shell) -> Result<()> {
+    let command = cmd!(sh, "cargo test --locked --workspace --lib --test incremental a_fault");
+    Ok(command.env("FUZZ_ROUNDS", argument(2, "50000")).env("FUZZ_SEED", argument(3, "1")).run()?)
+}
+
 fn fuzz(sh: &Shell) -> Result<()> {
-    let argument =
-        |at: usize, default: &str| std::env::args().nth(at).unwrap_or(default.to_owned());
     let command =
         cmd!(sh, "cargo test --locked --package reknit-db --test rules fuzz -- --nocapture");
     let command =

@@ -118,6 +118,8 @@ pub struct Settings {
     /// What the warnings are about. [`Settings::aim_at`] sets it, with its pass.
     pub target: Target,
     pub quantization: Quantization,
+    /// Whether filters are stored without their zeros.
+    pub sparsifies: bool,
     /// [`Settings::fix_input_shape`] adds to them, with their pass.
     pub input_shapes: Vec<InputShape>,
 }
@@ -130,6 +132,7 @@ impl Default for Settings {
             disabled_rules: Vec::new(),
             target: Target::Cpu,
             quantization: Quantization::default(),
+            sparsifies: false,
             input_shapes: Vec::new(),
         }
     }
@@ -141,23 +144,28 @@ impl Settings {
         self.passes.iter().take_while(|pass| reknit_passes::READING.contains(pass)).count()
     }
 
-    /// Its own passes, and then those that quantize if that is asked for.
+    /// Its own passes, and then those that shrink the weights if that is asked for.
     pub fn all_passes(&self) -> Vec<&'static Pass> {
-        let later = reknit_passes::POST_TRAINING.iter().filter(|_| self.quantization.is_asked());
-        self.passes.iter().chain(later).copied().collect()
+        self.each_pass().collect()
+    }
+
+    fn each_pass(&self) -> impl Iterator<Item = &'static Pass> {
+        let quantizing =
+            reknit_passes::POST_TRAINING.iter().filter(|_| self.quantization.is_asked());
+        let last = self.sparsifies.then_some(&reknit_passes::STORE_SPARSE);
+        self.passes.iter().chain(quantizing).copied().chain(last)
     }
 
     /// The last of so many passes.
     pub(crate) fn pass(&self, done: usize) -> &'static Pass {
-        self.passes
-            .get(done - 1)
-            .unwrap_or_else(|| &reknit_passes::POST_TRAINING[done - 1 - self.passes.len()])
+        self.each_pass().nth(done - 1).unwrap_or(&Pass::PLAIN)
     }
 
     pub fn disable_rule(&mut self, name: &str) -> Result<(), String> {
         // The target, the quantization and the model may be chosen later.
         let mut passes =
             [&self.passes, reknit_passes::TARGETS, reknit_passes::POST_TRAINING].concat();
+        passes.push(&reknit_passes::STORE_SPARSE);
         passes.extend(reknit_passes::TENSORFLOW.iter().flat_map(|(group, _)| *group));
         self.disabled_rules.push(reknit_passes::rule_named(&passes, name)?);
         Ok(())
@@ -170,6 +178,7 @@ pub struct Compiler {
     pub(crate) db: Database,
     pub(crate) file: File,
     pub(crate) measurements: Measurements,
+    pub(crate) requires_checkpoint: bool,
     /// What the last run of the passes decided for quantization.
     directed: Mutex<Directed>,
 }
@@ -189,6 +198,7 @@ impl Compiler {
             db,
             file,
             measurements: Measurements::default(),
+            requires_checkpoint: false,
             directed: Mutex::default(),
         }
     }
@@ -400,19 +410,19 @@ impl Compiler {
     ) -> Result<Run<'db>, Outdated> {
         let floats = self.advance(functions, 0..self.settings.passes.len(), observer)?;
         let mut run = Run { entries: floats.clone(), floats, quantized: None, faults: Vec::new() };
-        if !self.settings.quantization.is_asked() {
-            return Ok(run);
-        }
-        *lock(&self.directed) = match self.quantize(&run.floats, observer) {
-            Ok((directed, quantized)) => {
+        let quantized =
+            self.settings.quantization.is_asked().then(|| self.quantize(&run.floats, observer));
+        *lock(&self.directed) = match quantized {
+            Some(Ok((directed, quantized))) => {
                 run.quantized = Some(quantized);
                 directed
             }
-            Err(Stop::Failed(faults)) => {
+            Some(Err(Stop::Failed(faults))) => {
                 run.faults = faults;
                 Directed::default()
             }
-            Err(Stop::Outdated) => return Err(Outdated),
+            Some(Err(Stop::Outdated)) => return Err(Outdated),
+            None => Directed::default(),
         };
         let rest = self.settings.passes.len()..self.settings.all_passes().len();
         Ok(Run { entries: self.advance(functions, rest, observer)?, ..run })

@@ -90,10 +90,33 @@ impl Exporter<'_, '_> {
             return Err(Stop::Failed(errors));
         }
         let values = self.evaluate(weights, observer)?;
+        self.check_scales(&values)?;
         Ok(match format {
             Format::Tflite => Output::Tflite(self.tflite(&values)),
             Format::Mlir => self.mlir(&values),
         })
+    }
+
+    /// A weight with a NaN, as training leaves when it diverges, gives a scale that LiteRT refuses.
+    fn check_scales(&self, values: &Values) -> Result<(), Stop> {
+        let is_lost = |it: &Constant| values.get(it).is_some_and(|it| !it.1.all(f64::is_finite));
+        for entry @ Entry { body, .. } in self.entries {
+            let ops = || body.walk(Body::ENTRY).into_iter();
+            let in_blocks = ops().filter_map(|op| body[op].view::<tfl::EncodedConst>());
+            let scales: FxHashSet<_> = in_blocks.flat_map(|it| it.parameters).collect();
+            let has_lost_scale = |op: &OpId| {
+                body[*op].results.iter().any(|result| match body[*result].quantization() {
+                    Some(ty) => ty.scales.literal().is_none() && is_lost(&ty.scales),
+                    None => scales.contains(result) && body[*op].constant().is_some_and(is_lost),
+                })
+            };
+            if let Some(op) = ops().find(has_lost_scale) {
+                return Err(self
+                    .error_at(entry, op, "quantize", "a weight is NaN or infinite")
+                    .into());
+            }
+        }
+        Ok(())
     }
 
     fn envelope(&self) -> &Envelope {

@@ -30,6 +30,8 @@ pub struct Checkpoint {
     /// Its name in messages.
     pub file: String,
     pub arrays: Arrays,
+    /// Whether it is meant for this very model, so that it is an error if that takes nothing of it.
+    pub is_required: bool,
 }
 
 enum Kind {
@@ -133,6 +135,7 @@ impl Compiler {
 
     /// Takes the weights that the text names. New values under the same names run no pass.
     pub fn bind(&mut self, checkpoint: Option<Checkpoint>) {
+        self.requires_checkpoint = checkpoint.as_ref().is_some_and(|it| it.is_required);
         let (file, mut arrays) =
             checkpoint.map_or((None, Vec::new()), |it| (Some(it.file), it.arrays));
         arrays.sort_by(|a, b| a.0.cmp(&b.0));
@@ -161,8 +164,9 @@ impl Compiler {
     /// A checkpoint that gives nothing would leave the old weights in without a word.
     pub(crate) fn check_checkpoint(&self) -> Result<(), Vec<Diagnostic>> {
         let mut slots = self.module().functions.iter().flat_map(|it| &it.slots);
-        let is_used = slots.any(|it| matches!(it, SlotData::Bound { .. }));
-        let Some(catalog) = self.file.catalog(&self.db).as_ref().filter(|_| !is_used) else {
+        let is_fine =
+            !self.requires_checkpoint || slots.any(|it| matches!(it, SlotData::Bound { .. }));
+        let Some(catalog) = self.file.catalog(&self.db).as_ref().filter(|_| !is_fine) else {
             return Ok(());
         };
         let example = catalog.entries().first().map(|it| format!(", such as `{}`", it.name));

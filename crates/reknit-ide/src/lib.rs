@@ -78,4 +78,6 @@ impl Document {
 }
 
 #[cfg(test)]
+mod fuzz;
+#[cfg(test)]
 mod tests;

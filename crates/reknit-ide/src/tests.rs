@@ -6,7 +6,7 @@ use expect_test::{Expect, expect};
 
 use super::*;
 
-const MODEL: &str = r#"!t = tensor<1x2xf32>
+pub(crate) const MODEL: &str = r#"!t = tensor<1x2xf32>
 #here = loc("net.py":7:1)
 func.func @main(%x: !t) -> (!t, !t) {
   %w = stablehlo.constant dense<[[1.0, 0.0], [-3.0, 6.0]]> : tensor<2x2xf32>
@@ -23,7 +23,7 @@ func.func private @relu(%x: !t) -> !t {
 }
 "#;
 
-const LOOP: &str = r#"!i = tensor<i32>
+pub(crate) const LOOP: &str = r#"!i = tensor<i32>
 func.func @main(%n: !i) -> !i {
   %r:2 = stablehlo.while(%a = %n, %b = %n) : !i, !i cond {
     %0 = stablehlo.compare LT, %a, %b : (!i, !i) -> tensor<i1>

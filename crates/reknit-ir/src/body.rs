@@ -283,12 +283,18 @@ impl Body {
 
     /// Drops what was unlinked, and numbers the rest in order. Also gives each op's old id.
     pub fn compacted(mut self) -> (Body, Vec<OpId>) {
+        let ops = self.links.iter().flatten().count();
         let mut compaction = Compaction {
-            new: Body::default(),
+            new: Body {
+                ops: Vec::with_capacity(ops),
+                links: Vec::with_capacity(ops),
+                ..Body::default()
+            },
             values: vec![Value::new(0); self.value_count()],
-            old_ids: Vec::new(),
+            old_ids: Vec::with_capacity(ops),
         };
         compaction.move_block(&mut self, Body::ENTRY);
+        compaction.new.types.shrink_to_fit();
         (compaction.new, compaction.old_ids)
     }
 

@@ -14,6 +14,7 @@ pub mod propagation;
 mod quantize;
 mod refine;
 mod registry;
+mod sparse;
 mod stablehlo;
 mod target;
 mod tensorflow;
@@ -26,6 +27,7 @@ pub use crate::{
     flow::{KEEP_AS_CUSTOM, KEEP_AS_SELECT},
     refine::REFINE_SHAPES,
     registry::{PASSES, Schedule, rule_named},
+    sparse::STORE_SPARSE,
     target::{PREFER_GPU, PREFER_MICRO, TARGETS, target_position},
 };
 

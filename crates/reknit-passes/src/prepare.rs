@@ -72,7 +72,7 @@ pub(crate) static LOWER_TO_CUSTOM_OPS: Pass = Pass {
 
 pub(crate) static PREPARE: Pass = Pass {
     name: "prepare",
-    summary: "Replaces assertions, barriers, quantize calls and casts, batch norms and quantized layers.",
+    summary: "Replaces assertions, barriers, quantize calls and casts, sparse constants, batch norms and quantized layers.",
     action: Action::Phases(
         assertions::run,
         &[
@@ -80,6 +80,7 @@ pub(crate) static PREPARE: Pass = Pass {
                 BARRIERS,
                 quantize_calls::RULES,
                 crate::quantize::casts::LOWER,
+                crate::sparse::READING,
                 batch_norm::RULES,
                 uniform::LAYERS,
             ],

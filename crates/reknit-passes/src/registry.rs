@@ -99,6 +99,8 @@ pub static PASSES: &[&Pass] = &[
     &adapt::SPLIT_STATES,
     &adapt::UNFOLD_SPLATS,
     &adapt::WIDEN_BF16,
+    &crate::sparse::DENSE_TO_SPARSE,
+    &crate::STORE_SPARSE,
     &crate::PREFER_GPU,
     &crate::PREFER_MICRO,
 ];

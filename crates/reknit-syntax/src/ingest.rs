@@ -81,7 +81,9 @@ fn ingest_lines(mut stream: Stream<impl Read>, hints: &Hints<'_>) -> io::Result<
     // What is pending is not yet checked as UTF-8, since a chunk may end within a character.
     let (mut text, mut pending) = (String::new(), Vec::new());
     let mut flush = |pending: &mut Vec<u8>| {
-        text += &String::from_utf8_lossy(pending);
+        // The strict check is several times faster.
+        text +=
+            &str::from_utf8(pending).map_or_else(|_| String::from_utf8_lossy(pending), Into::into);
         pending.clear();
         check_size(text.len()).map(|()| text.len() as u32)
     };

@@ -11,6 +11,8 @@ use crate::{
 
 /// How deep brackets and regions may nest, so that readers of the tree can recurse.
 pub const MAX_NESTING: usize = 128;
+/// Enough to see past the names of 8,000 results.
+const LOOKAHEAD: usize = 1 << 14;
 
 /// A tree that holds every byte of the text, whatever errors there were.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,13 +30,15 @@ impl Parse {
 pub fn parse(text: &str) -> Parse {
     let mut parser = Parser {
         text,
-        tokens: tokenize(text, 0.into()).filter(|token| !token.kind.is_trivia()).collect(),
+        unread: Box::new(tokenize(text, 0.into()).filter(|token| !token.kind.is_trivia())),
+        tokens: Vec::new(),
         next: 0,
         emitted: 0.into(),
         depth: 0,
         builder: GreenNodeBuilder::new(),
         errors: Vec::new(),
     };
+    parser.read_ahead();
     parser.file();
     Parse { green: parser.builder.finish(), errors: parser.errors }
 }
@@ -42,6 +46,8 @@ pub fn parse(text: &str) -> Parse {
 struct Parser<'a> {
     text: &'a str,
     /// The tokens without trivia, which is emitted from the text between them.
+    unread: Box<dyn Iterator<Item = Token<'a>> + 'a>,
+    /// A window on them, from before the previous one. All at once would be far larger than the text.
     tokens: Vec<Token<'a>>,
     next: usize,
     emitted: TextSize,
@@ -284,7 +290,15 @@ impl<'a> Parser<'a> {
         self.builder.token(token.kind.into(), token.text);
         self.emitted = token.range().end();
         self.next += 1;
+        if self.tokens.len() - self.next == LOOKAHEAD {
+            self.read_ahead();
+        }
         token
+    }
+
+    fn read_ahead(&mut self) {
+        self.next -= self.tokens.drain(..self.next.saturating_sub(1)).len();
+        self.tokens.extend(self.unread.by_ref().take(2 * LOOKAHEAD));
     }
 
     fn trivia(&mut self) {
@@ -310,7 +324,11 @@ impl<'a> Parser<'a> {
 
     fn give_up(&mut self, at: Token<'a>) {
         let count = self.errors.len();
-        self.node(Skipped, |p| (p.next..p.tokens.len()).for_each(|_| _ = p.bump()));
+        self.node(Skipped, |p| {
+            while p.nth(0).is_some() {
+                p.bump();
+            }
+        });
         self.errors.truncate(count);
         self.error(at.range(), format!("brackets and regions nest more than {MAX_NESTING} deep"));
     }

@@ -14,6 +14,7 @@ mod quantize;
 mod reduce;
 mod scatter;
 pub mod shape;
+mod sparse;
 mod special;
 mod statistics;
 mod strided;
@@ -32,6 +33,7 @@ pub use crate::{
     linalg::{ConvDims, DotDims},
     quantize::Affine,
     shape::Dims,
+    sparse::Sparse,
     statistics::Statistics,
     tensor::Tensor,
     window::WindowAxis,

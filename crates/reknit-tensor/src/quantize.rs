@@ -1,6 +1,7 @@
 //! Affine quantization: `real = scale · (stored − zero_point)`.
 
 use bytemuck::Pod;
+use multiversion::multiversion;
 
 use crate::{
     DType, Result, Tensor, ensure,
@@ -67,7 +68,7 @@ impl Affine {
     }
 
     /// Applies `f` to each element, with its scale and its zero point.
-    fn map<T: Pod, U>(
+    fn map<T: Pod, U: Pod>(
         &self,
         shape: &[usize],
         values: &[T],
@@ -90,13 +91,74 @@ impl Affine {
         for (run, (&scale, &zero_point)) in
             values.chunks(run.max(1)).zip(scales.iter().zip(&zero_points).cycle())
         {
-            mapped.extend(run.iter().map(|&value| f(value, scale, zero_point)));
+            map_into(&mut mapped, run, |value| f(value, scale, zero_point));
         }
         Ok(mapped)
     }
 }
 
+#[multiversion(targets("x86_64+avx2"))]
+fn map_into<T: Pod, U: Pod>(mapped: &mut Vec<U>, run: &[T], f: impl Fn(T) -> U) {
+    let start = mapped.len();
+    mapped.resize(start + run.len(), U::zeroed());
+    for (slot, &value) in mapped[start..].iter_mut().zip(run) {
+        *slot = f(value);
+    }
+}
+
+/// Magnitudes are ordered as their bits are, and integers compare faster.
+#[multiversion(targets("x86_64+avx2"))]
+fn peak_bits(run: &[f32]) -> i32 {
+    let mut peak = 0;
+    for value in run {
+        peak = peak.max(value.abs().to_bits() as i32);
+    }
+    peak
+}
+
+/// Rounds the weights of one output channel or pixel, which have a scale for each of their last
+/// indices, and evens out the errors of each such index.
+#[multiversion(targets("x86_64+avx2"))]
+fn round_evenly(weights: &[f32], scales: &[f32], stored: &mut [i8], scratch: &mut [f32]) {
+    let depth = scales.len();
+    let (errors, sums) = scratch.split_at_mut(weights.len());
+    sums.fill(0.0);
+    for start in (0..weights.len()).step_by(depth) {
+        let (weights, sums) = (&weights[start..][..depth], &mut sums[..depth]);
+        let (stored, errors) = (&mut stored[start..][..depth], &mut errors[start..][..depth]);
+        for at in 0..depth {
+            let steps = (weights[at] / scales[at]).clamp(-127.0, 127.0);
+            let nearest = rounded(steps);
+            (stored[at], errors[at]) = (nearest as i8, nearest as f32 - steps);
+            sums[at] += errors[at];
+        }
+    }
+    // Each round mends one step in every window that is still off, with no branch between windows.
+    let (sums, rest) = sums.split_at_mut(depth);
+    let (worst, places) = rest.split_at_mut(depth);
+    let (worst, places) = (&mut worst[..depth], &mut places[..depth]);
+    let is_off = |sum: f32| sum.abs() > 0.5;
+    while sums.iter().fold(false, |any, &sum| any | is_off(sum)) {
+        worst.fill(f32::NEG_INFINITY);
+        for (pixel, errors) in errors.chunks_exact(depth).enumerate() {
+            for at in 0..depth {
+                let error = errors[at] * 1f32.copysign(sums[at]);
+                places[at] = if error > worst[at] { pixel as f32 } else { places[at] };
+                worst[at] = if error > worst[at] { error } else { worst[at] };
+            }
+        }
+        for at in 0..depth {
+            let step = if is_off(sums[at]) { 1f32.copysign(sums[at]) } else { 0.0 };
+            let place = places[at] as usize * depth + at;
+            stored[place] -= step as i8;
+            errors[place] -= step;
+            sums[at] -= step;
+        }
+    }
+}
+
 /// `round` of a small number, in a form that needs no instruction which some processors lack.
+#[inline]
 fn rounded(value: f32) -> i32 {
     /// Beside this, a float's last bit is worth one.
     const SHIFT: f32 = 12_582_912.0;
@@ -111,11 +173,9 @@ impl Tensor {
     pub fn peaks(&self, axis: usize) -> Result<Tensor> {
         ensure!(axis < self.rank(), "the axis {axis} is out of range");
         let (channels, run) = (self.shape()[axis], shape::count(&self.shape()[axis + 1..]));
-        // Magnitudes are ordered as their bits are, and integers compare faster.
         let (whole, mut peaks) = (self.expanded(), vec![0i32; channels]);
         for (run, channel) in f32::load(&whole).chunks(run.max(1)).zip((0..channels).cycle()) {
-            peaks[channel] =
-                run.iter().fold(peaks[channel], |peak, it| peak.max(it.abs().to_bits() as i32));
+            peaks[channel] = peaks[channel].max(peak_bits(run));
         }
         Ok(Tensor::from_parts(DType::F32, &[channels], into_bytes(peaks)))
     }
@@ -131,44 +191,12 @@ impl Tensor {
             "the scales do not fit the filter"
         );
         let (whole, scales, depth) = (self.expanded(), f32::load(&scales), shape[3].max(1));
-        let (mut stored, mut errors, mut sums) =
-            (Vec::with_capacity(self.count()), Vec::new(), Vec::new());
-        for (at, windows) in f32::load(&whole).chunks(shape::count(&shape[1..]).max(1)).enumerate()
+        let (weights, size) = (f32::load(&whole), shape::count(&shape[1..]).max(1));
+        let (mut stored, mut scratch) = (vec![0; self.count()], vec![0.0; size + 3 * depth]);
+        for (at, (weights, stored)) in weights.chunks(size).zip(stored.chunks_mut(size)).enumerate()
         {
             let scales = if axis == 0 { vec![scales[at]; depth] } else { scales.to_vec() };
-            let start = stored.len();
-            errors.clear();
-            for pixel in windows.chunks(depth) {
-                errors.extend(
-                    pixel
-                        .iter()
-                        .zip(&scales)
-                        .map(|(weight, scale)| (weight / scale).clamp(-127.0, 127.0)),
-                );
-            }
-            stored.extend(errors.iter().map(|&steps| rounded(steps) as i8));
-            let stored = &mut stored[start..];
-            errors
-                .iter_mut()
-                .zip(&*stored)
-                .for_each(|(steps, &it)| *steps = f32::from(it) - *steps);
-            sums.clear();
-            sums.resize(depth, 0.0);
-            errors
-                .chunks(depth)
-                .for_each(|pixel| sums.iter_mut().zip(pixel).for_each(|(sum, it)| *sum += it));
-            for (channel, &sum) in sums.iter().enumerate().filter(|(_, sum)| f32::abs(**sum) > 0.5)
-            {
-                let sign = f32::signum(sum);
-                for _ in 0..rounded(sum * sign) {
-                    let window = (channel..errors.len()).step_by(depth);
-                    let worst = window.fold(channel, |worst, at| {
-                        if sign * errors[at] > sign * errors[worst] { at } else { worst }
-                    });
-                    (stored[worst], errors[worst]) =
-                        (stored[worst] - sign as i8, errors[worst] - sign);
-                }
-            }
+            round_evenly(weights, &scales, stored, &mut scratch);
         }
         Ok(Tensor::from_parts(DType::I8, shape, into_bytes(stored)))
     }

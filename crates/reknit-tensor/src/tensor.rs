@@ -121,7 +121,10 @@ impl Tensor {
     /// Whether every element satisfies `predicate`.
     pub fn all(&self, predicate: impl Fn(f64) -> bool) -> bool {
         match self.dtype {
-            DType::F32 => f32::load(self).iter().all(|&value| predicate(value.into())),
+            // Without an exit at each element, a run is checked in vectors.
+            DType::F32 => f32::load(self)
+                .chunks(1024)
+                .all(|run| run.iter().fold(true, |all, &value| all & predicate(value.into()))),
             _ => f64::load(self).iter().all(|&value| predicate(value)),
         }
     }

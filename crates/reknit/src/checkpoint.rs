@@ -20,12 +20,13 @@ use crate::{npz, report::unreadable};
 /// That of the format's own reader.
 const MAX_HEADER: u64 = 100_000_000;
 
-/// A folder stands for the checkpoint that Hugging Face's libraries save in it.
-fn resolved(path: &Path) -> PathBuf {
+/// A folder stands for the checkpoint that Hugging Face's libraries save in it, under either name.
+fn resolved(path: &Path) -> Vec<PathBuf> {
     let names = ["model.safetensors", "model.safetensors.index.json"].map(|it| path.join(it));
-    match path.is_dir() {
-        true => names.iter().find(|it| it.exists()).unwrap_or(&names[0]).clone(),
-        false => path.to_owned(),
+    match names.iter().find(|it| it.exists()) {
+        Some(name) => vec![name.clone()],
+        None if path.is_dir() => names.into(),
+        None => vec![path.to_owned()],
     }
 }
 
@@ -39,13 +40,14 @@ pub(crate) fn is_safetensors(path: &Path) -> bool {
 
 /// Every file that [`read`] would open now.
 pub(crate) fn files(path: &Path) -> Vec<PathBuf> {
-    let path = resolved(path);
-    let shards = has_extension(&path, "json").then(|| shards(&path).ok()).flatten();
-    [path].into_iter().chain(shards.into_iter().flatten()).collect()
+    let paths = resolved(path);
+    let shards = has_extension(&paths[0], "json").then(|| shards(&paths[0]).ok()).flatten();
+    paths.into_iter().chain(shards.into_iter().flatten()).collect()
 }
 
-pub(crate) fn read(path: &Path) -> Result<Checkpoint, Vec<Diagnostic>> {
-    let path = resolved(path);
+/// It leaves out what is not an array of real numbers.
+pub(crate) fn read(path: &Path, is_required: bool) -> Result<Checkpoint, Vec<Diagnostic>> {
+    let path = resolved(path).remove(0);
     let files = match has_extension(&path, "json") {
         true => shards(&path).map_err(|error| unreadable(&path, &error))?,
         false => vec![path.clone()],
@@ -54,7 +56,11 @@ pub(crate) fn read(path: &Path) -> Result<Checkpoint, Vec<Diagnostic>> {
     for file in &files {
         arrays.extend(read_file(file).map_err(|error| unreadable(file, &error))?);
     }
-    Ok(Checkpoint { file: path.display().to_string(), arrays: arrays.into_iter().collect() })
+    Ok(Checkpoint {
+        file: path.display().to_string(),
+        arrays: arrays.into_iter().collect(),
+        is_required,
+    })
 }
 
 fn shards(index: &Path) -> io::Result<Vec<PathBuf>> {
@@ -76,7 +82,7 @@ fn read_file(path: &Path) -> io::Result<Arrays> {
     let length = u64::from_le_bytes(length);
     match (length <= MAX_HEADER, first) {
         (true, b'{') => {}
-        _ if head.starts_with(b"PK") => return npz::read(path),
+        _ if head.starts_with(b"PK") => return npz::read_numbers(path),
         _ => return Err(io::Error::other("it is neither a .safetensors nor an .npz file")),
     }
     let start = 8 + length;
@@ -88,17 +94,16 @@ fn read_file(path: &Path) -> io::Result<Arrays> {
     if size - start < header.data_len() as u64 {
         return Err(cut_short());
     }
-    let array = |(name, info): (String, &TensorInfo)| {
+    let array = |(name, info, dtype): (String, &TensorInfo, DType)| {
         let fault = |cause: String| io::Error::other(format!("in `{name}`: {cause}"));
-        let dtype = dtype(info.dtype)
-            .ok_or_else(|| fault(format!("reknit cannot read the type {:?}", info.dtype)))?;
         let (from, to) = info.data_offsets;
         let bytes = read_range(&file, start + from as u64..start + to as u64)?;
         let tensor = Tensor::from_bytes(dtype, &info.shape, bytes).map_err(|it| fault(it.0))?;
         Ok((name, tensor))
     };
-    let mut arrays: BTreeMap<_, _> =
-        header.tensors().into_par_iter().map(array).collect::<io::Result<_>>()?;
+    let typed = |(name, info): (String, _)| Some((name, info, dtype(info)?));
+    let listed = header.tensors().into_par_iter().filter_map(typed);
+    let mut arrays: BTreeMap<_, _> = listed.map(array).collect::<io::Result<_>>()?;
     // Of tied weights one is saved, and the notes lead from the other names to it.
     for (alias, name) in header.metadata().iter().flatten() {
         if let Some(tensor) = arrays.get(name).cloned() {
@@ -108,8 +113,8 @@ fn read_file(path: &Path) -> io::Result<Arrays> {
     Ok(arrays.into_iter().collect())
 }
 
-fn dtype(stored: Dtype) -> Option<DType> {
-    Some(match stored {
+fn dtype(info: &TensorInfo) -> Option<DType> {
+    Some(match info.dtype {
         Dtype::BOOL => DType::Bool,
         Dtype::I8 => DType::I8,
         Dtype::I16 => DType::I16,

@@ -16,7 +16,7 @@ Examples:
   reknit explain model.mlir:120            Tells what became of that line
   reknit verify model.mlir                 Checks that no pass changes the results";
 
-/// Compiles MLIR from PyTorch and JAX to .tflite, incrementally.
+/// Compiles MLIR from PyTorch, JAX and Keras to .tflite, incrementally.
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLES)]
 pub(crate) struct Cli {
@@ -27,18 +27,31 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Compile a model
+    #[command(
+        after_help = "Examples:\n  reknit build model.mlir\n  reknit build model.tflite -o small.tflite --quantize dynamic"
+    )]
     Build(BuildArgs),
     /// Compile a model, and again whenever it changes
+    #[command(
+        after_help = "Examples:\n  reknit watch model.mlir\n  reknit watch graph.mlir --weights checkpoint.safetensors"
+    )]
     Watch(BuildArgs),
     /// Give the errors and warnings of a build, and write nothing
+    #[command(after_help = "Example:\n  reknit check model.mlir --target gpu")]
     Check(CheckArgs),
     /// Tell what became of a model or of one line, and which rules were blocked
+    #[command(
+        after_help = "Examples:\n  reknit explain model.mlir:120\n  reknit explain model.mlir --source net.py:85"
+    )]
     Explain(ExplainArgs),
     /// Evaluate a model
+    #[command(after_help = "Example:\n  reknit run model.mlir --inputs inputs.npz -o outputs.npz")]
     Run(RunArgs),
     /// Evaluate a model before and after each pass, and name any rule that changes its results
+    #[command(after_help = "Example:\n  reknit verify model.mlir --inputs inputs.npz")]
     Verify(VerifyArgs),
     /// Compare the ops, weights and quantization of two models
+    #[command(after_help = "Example:\n  reknit diff old.tflite new.tflite")]
     Diff(DiffArgs),
     /// Be a language server, on standard input and output
     Lsp {
@@ -46,6 +59,11 @@ pub(crate) enum Command {
         #[arg(long, hide = true)]
         stdio: bool,
     },
+    /// Print a script that completes reknit's commands and flags in a shell
+    #[command(
+        after_help = "Example:\n  reknit completions bash > ~/.local/share/bash-completion/completions/reknit"
+    )]
+    Completions { shell: clap_complete::Shell },
     /// Run single passes, and print the IR
     #[command(disable_help_flag = true, override_usage = "reknit opt [PASS]... [IN]")]
     Opt {
@@ -117,6 +135,10 @@ pub(crate) struct RunArgs {
     /// The signature to evaluate [default: the first]
     #[arg(long, value_name = "KEY")]
     pub(crate) entry: Option<String>,
+
+    /// The checkpoint for a model without weights
+    #[arg(long, value_name = "F")]
+    pub(crate) weights: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -150,6 +172,10 @@ pub(crate) struct DiffArgs {
     /// The model to compare it with
     #[arg(value_name = "B")]
     pub(crate) new: PathBuf,
+
+    /// The checkpoint for a model without weights
+    #[arg(long, value_name = "F")]
+    pub(crate) weights: Option<PathBuf>,
 }
 
 /// What all commands that compile a model take.
@@ -174,12 +200,18 @@ impl Options {
         self.choices
             .apply(&mut Config::default(), Path::new(""))
             .unwrap_or_else(|it| refuse(command, &it));
-        Model::new(input, self.choices.clone(), self.message_format)
+        Model::new(input, self.choices.for_one_model(), self.message_format)
     }
 }
 
 pub(crate) fn share(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|share| *share >= 0.0).ok_or("expected a number such as 0.05")
+}
+
+pub(crate) fn completions(shell: clap_complete::Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "reknit", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }
 
 /// Exits as for any other wrong command line.

@@ -37,6 +37,10 @@ pub(crate) struct Choices {
     #[arg(long, value_name = "F")]
     weights: Option<PathBuf>,
 
+    /// Those of a `reknit.toml` may be meant for another model in its folder.
+    #[arg(skip)]
+    requires_weights: bool,
+
     /// Fix the dynamic sizes of an input, as in `input_0=1x224x224x3`; may be repeated
     #[arg(long, value_name = "NAME=SIZES")]
     input_shape: Vec<InputShape>,
@@ -48,6 +52,9 @@ pub(crate) struct Choices {
     /// What to do with an op of TensorFlow that has no builtin op [default: refuse]
     #[arg(long, value_name = "HOW", value_parser = PossibleValuesParser::new(["refuse", "custom", "select"]).map(tf_ops))]
     tf_ops: Option<TfOps>,
+    /// Store the filters of a pruned model without their zeros
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    sparsify: Option<bool>,
 
     #[command(flatten)]
     quantization: QuantizationChoices,
@@ -62,12 +69,23 @@ fn tf_ops(name: String) -> TfOps {
 }
 
 impl Choices {
+    pub(crate) fn of_weights(weights: Option<PathBuf>) -> Choices {
+        Choices { weights, ..Choices::default() }
+    }
+
+    /// The same, as given for one model.
+    pub(crate) fn for_one_model(&self) -> Choices {
+        Choices { requires_weights: self.weights.is_some(), ..self.clone() }
+    }
+
     /// What was chosen here wins over what `config` had, or adds to it if it may be repeated.
     /// Paths start from `folder`.
     pub(crate) fn apply(&self, config: &mut Config, folder: &Path) -> Result<(), String> {
         self.quantization.apply(config, folder);
         config.weights = self.weights.as_ref().map(|it| folder.join(it)).or(config.weights.take());
+        config.requires_weights = self.requires_weights;
         let settings = &mut config.settings;
+        settings.sparsifies = self.sparsify.unwrap_or(settings.sparsifies);
         self.input_shape.iter().for_each(|shape| settings.fix_input_shape(shape.clone()));
         self.target.into_iter().for_each(|target| settings.aim_at(target));
         self.tf_ops.into_iter().for_each(|choice| settings.write_tf_ops(choice));
@@ -82,6 +100,7 @@ pub(crate) struct Config {
     samples: Option<PathBuf>,
     recipe: Option<PathBuf>,
     weights: Option<PathBuf>,
+    requires_weights: bool,
 }
 
 pub(crate) fn path_beside(model: &Path) -> PathBuf {
@@ -114,7 +133,7 @@ impl Config {
 
     /// Reads the files that it names, and hands all to `compiler`; or else nothing.
     pub(crate) fn apply(self, compiler: &mut Compiler) -> Result<(), Vec<Diagnostic>> {
-        let Config { mut settings, samples, recipe, weights } = self;
+        let Config { mut settings, samples, recipe, weights, requires_weights } = self;
         if let Some(path) = recipe {
             let bytes = fs::read(&path).map_err(|error| unreadable(&path, &error))?;
             let text = String::from_utf8_lossy(&bytes).into_owned();
@@ -126,7 +145,7 @@ impl Config {
             settings.quantization.samples =
                 Some(Samples::new(path.display().to_string(), arrays).into());
         }
-        compiler.bind(weights.as_deref().map(checkpoint::read).transpose()?);
+        compiler.bind(weights.map(|it| checkpoint::read(&it, requires_weights)).transpose()?);
         compiler.configure(settings);
         Ok(())
     }

@@ -11,6 +11,10 @@ use reknit_db::Arrays;
 use reknit_tensor::{DType, Dims, Tensor};
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 
+/// A small archive could fill all memory. Beyond some spare room, it may unpack to so many times its size.
+const MAX_EXPANSION: u64 = 100;
+const SPARE_ROOM: u64 = 256 << 20;
+
 /// NumPy's letter for the kind of a type, and its size in bytes.
 fn code(dtype: DType) -> String {
     let kind = match dtype {
@@ -32,7 +36,19 @@ fn widened(dtype: DType) -> DType {
 }
 
 pub(crate) fn read(path: &Path) -> io::Result<Arrays> {
-    let archive = ZipArchive::new(BufReader::new(File::open(path)?));
+    read_each(path)?.into_iter().collect()
+}
+
+/// The same without the members that hold other things than numbers.
+pub(crate) fn read_numbers(path: &Path) -> io::Result<Arrays> {
+    let is_other = |error: &io::Error| error.kind() == io::ErrorKind::Unsupported;
+    read_each(path)?.into_iter().filter(|it| !it.as_ref().is_err_and(is_other)).collect()
+}
+
+fn read_each(path: &Path) -> io::Result<Vec<io::Result<(String, Tensor)>>> {
+    let file = File::open(path)?;
+    let mut room = SPARE_ROOM + MAX_EXPANSION * file.metadata()?.len();
+    let archive = ZipArchive::new(BufReader::new(file));
     let mut archive =
         archive.map_err(|_| io::Error::other("it is not an .npz file, as `numpy.savez` writes"))?;
     if archive.file_names().flatten().any(|name| name.ends_with("data.pkl")) {
@@ -43,28 +59,37 @@ pub(crate) fn read(path: &Path) -> io::Result<Arrays> {
     let read_member = |index| {
         let member = archive.by_index(index)?;
         let name = member.name()?.trim_end_matches(".npy").to_owned();
-        let tensor = read_array(member)
-            .map_err(|error| io::Error::other(format!("in `{name}`: {error}")))?;
+        let tensor = read_array(member, &mut room)
+            .map_err(|error| io::Error::new(error.kind(), format!("in `{name}`: {error}")))?;
         Ok((name, tensor))
     };
-    members.map(read_member).collect()
+    Ok(members.map(read_member).collect())
 }
 
-fn read_array(mut member: impl Read) -> io::Result<Tensor> {
+fn read_array(mut member: impl Read, room: &mut u64) -> io::Result<Tensor> {
     let header = NpyHeader::from_reader(&mut member)?;
     let known = |descriptor: &npyz::TypeStr| {
         let written = format!("{}{}", descriptor.type_char().to_str(), descriptor.size_field());
-        let dtype = DType::ALL.into_iter().find(|&it| widened(it) == it && code(it) == written)?;
+        // NumPy saves the `bfloat16` of JAX as two bytes of no kind.
+        let own = DType::ALL.into_iter().find(|&it| widened(it) == it && code(it) == written);
+        let dtype = own.or((written == "V2").then_some(DType::BF16))?;
         Some((dtype, descriptor.endianness()))
     };
     let known =
         if let npyz::DType::Plain(descriptor) = header.dtype() { known(&descriptor) } else { None };
     let (dtype, endianness) = known.ok_or_else(|| {
-        io::Error::other(format!("{} is not a plain number type", header.dtype().descr()))
+        let message = format!("{} is not a plain number type", header.dtype().descr());
+        io::Error::new(io::ErrorKind::Unsupported, message)
     })?;
     let mut shape: Dims = header.shape().iter().map(|&size| size as usize).collect();
     let size = reknit_tensor::shape::count(&shape).saturating_mul(dtype.size());
+    *room = room.checked_sub(size as u64).ok_or_else(|| {
+        io::Error::other(format!(
+            "the arrays are over {MAX_EXPANSION} times as large as the file; if that is meant, save them with `numpy.savez`"
+        ))
+    })?;
     let mut bytes = Vec::new();
+    bytes.try_reserve_exact(size)?;
     if member.take(size as u64).read_to_end(&mut bytes)? < size {
         return Err(io::Error::other("the data is cut short"));
     }

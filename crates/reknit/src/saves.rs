@@ -9,7 +9,7 @@ use std::{
     io, iter,
     path::{Path, PathBuf},
     sync::{Arc, Condvar, Mutex, MutexGuard},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use notify::{
@@ -49,6 +49,8 @@ struct Shared {
     changed: Condvar,
     /// Those of the route, each with the index of the file that it leads to.
     paths: Mutex<Vec<(usize, PathBuf)>>,
+    /// The time of each file that a rename was the last to touch.
+    renamed: Mutex<BTreeMap<PathBuf, SystemTime>>,
 }
 
 /// A name in a folder that exists: the file's own, or that of a symbolic link on the way to it.
@@ -107,6 +109,7 @@ impl Saves {
             states: Mutex::default(),
             changed: Condvar::new(),
             paths: Mutex::default(),
+            renamed: Mutex::default(),
         });
         let listener = shared.clone();
         let watcher = RecommendedWatcher::new(move |event| listener.note(event), watcher_config())
@@ -192,6 +195,17 @@ impl Shared {
         is_over
     }
 
+    /// Some writers close a file only after renaming it into place, and that is no second save.
+    fn repeats(&self, event: EventKind, path: &Path) -> bool {
+        let time = path.metadata().and_then(|it| it.modified()).ok();
+        let mut renamed = lock(&self.renamed);
+        let is_as_renamed = time.is_some() && renamed.remove(path) == time;
+        if event == EventKind::Modify(ModifyKind::Name(RenameMode::To)) {
+            renamed.extend(time.map(|time| (path.to_owned(), time)));
+        }
+        is_as_renamed && matches!(event, EventKind::Access(_))
+    }
+
     fn note(&self, event: notify::Result<Event>) {
         let Ok(event) = event else { return };
         let touched: Vec<_> = match state_after(event.kind) {
@@ -200,7 +214,7 @@ impl Shared {
                 let paths = lock(&self.paths);
                 paths
                     .iter()
-                    .filter(|it| event.paths.contains(&it.1))
+                    .filter(|it| event.paths.contains(&it.1) && !self.repeats(event.kind, &it.1))
                     .map(|it| (it.0, state))
                     .collect()
             }

@@ -54,15 +54,15 @@ fn a_file_that_is_cut_short_is_refused_and_the_last_one_stays() {
 
 #[test]
 fn damage_is_refused_or_built_but_is_never_a_fault() {
-    const ROUNDS: usize = 1000;
-    let mut state = 1u64;
+    let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
+    let (rounds, mut state) = (setting("FUZZ_ROUNDS", 1000u64), setting("FUZZ_SEED", 1));
     let mut random = |limit: usize| {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (state >> 33) as usize % limit
     };
     for file in [compiled(LAYERS), compiled(CONTROL)] {
         let (mut compiler, mut refused) = (Compiler::default(), 0);
-        for round in 0..ROUNDS {
+        for round in 0..rounds {
             let mut damaged = file.clone();
             for _ in 0..=random(3) {
                 let at = 8 + random(file.len() - 8);
@@ -78,6 +78,6 @@ fn damage_is_refused_or_built_but_is_never_a_fault() {
                 assert!(error.place.is_none() && error.message.contains("(subgraph "), "{error:?}");
             }
         }
-        assert!((ROUNDS / 10..ROUNDS * 9 / 10).contains(&refused), "{refused} were refused");
+        assert!((rounds / 10..rounds * 9 / 10).contains(&refused), "{refused} were refused");
     }
 }

@@ -16,6 +16,8 @@ use crate::{
 pub(super) const UNLINKED: Symbol = Symbol::Named(SmolStr::new_inline(""));
 /// Each level of calls is a level of recursion, here and in the queries.
 const MAX_CALL_DEPTH: usize = 100;
+/// Nested calls can make a function exponentially larger than its text.
+const MAX_INLINED_OPS: usize = 4_000_000;
 
 pub(super) struct Unlinked {
     pub(super) header: Header,
@@ -108,11 +110,28 @@ fn check_call(body: &Body, op: &Op, callee: &Header) -> Result<(), String> {
 enum State {
     New,
     Open,
-    /// `content` covers the body and all its callees; `height` is the longest chain of calls.
+    /// `content` covers the body and all its callees.
     Done {
         content: Digest,
-        height: usize,
+        extent: Extent,
     },
+}
+
+#[derive(Clone, Copy)]
+struct Extent {
+    /// The longest chain of calls.
+    height: usize,
+    /// With all calls inlined.
+    ops: usize,
+}
+
+impl Extent {
+    fn calling(self, callee: Extent) -> Result<Extent, Option<String>> {
+        let (height, ops) = (self.height.max(callee.height + 1), self.ops + callee.ops);
+        let excess =
+            || format!("with its calls inlined, this function has more than {MAX_INLINED_OPS} ops");
+        if ops <= MAX_INLINED_OPS { Ok(Extent { height, ops }) } else { Err(Some(excess())) }
+    }
 }
 
 struct Linker<'m> {
@@ -139,24 +158,28 @@ impl Linker<'_> {
         let named =
             self.is_named(index).then(|| Symbol::Named(self.functions[index].header.name.clone()));
         let entry = named.as_ref().unwrap_or(entry);
-        let mut height = 0;
+        let mut extent = Extent { height: 0, ops: self.functions[index].ops.len() };
         for (op, symbol) in
             self.functions[index].body.iter().flat_map(Body::symbols).collect::<Vec<_>>()
         {
             let Symbol::Named(name) = symbol else { continue };
-            match self.visit_callee(index, op, &name, entry, depth) {
-                Ok(callee_height) => height = height.max(callee_height + 1),
+            match self
+                .visit_callee(index, op, &name, entry, depth)
+                .and_then(|it| extent.calling(it))
+            {
+                Ok(grown) => extent = grown,
                 Err(message) => {
                     let function = &mut self.functions[index];
                     self.errors.extend(
                         message.map(|it| SourceError::new(function.ops[op.index()].range, it)),
                     );
-                    function.body = None;
+                    // Its callers are not to blame.
+                    (function.body, extent.ops) = (None, 0);
                 }
             }
         }
         let content = named.as_ref().map_or_else(|| self.content(index), Digest::of);
-        self.states[index] = State::Done { content, height };
+        self.states[index] = State::Done { content, extent };
         let occurrence = self.occurrences.entry((entry.clone(), content)).or_default();
         *occurrence += 1;
         self.symbols[index] = named
@@ -164,7 +187,7 @@ impl Linker<'_> {
             .unwrap_or_else(|| Symbol::Private(Digest::of(&(entry, content, occurrence))));
     }
 
-    /// Checks one reference to a function, and gives that function's height.
+    /// Checks one reference to a function, and gives that function's extent.
     fn visit_callee(
         &mut self,
         caller: usize,
@@ -172,7 +195,7 @@ impl Linker<'_> {
         name: &str,
         entry: &Symbol,
         depth: usize,
-    ) -> Result<usize, Option<String>> {
+    ) -> Result<Extent, Option<String>> {
         let Some(&callee) = self.by_name.get(name) else {
             return Err(self.reports_missing.then(|| format!("`@{name}` is not defined")));
         };
@@ -183,7 +206,7 @@ impl Linker<'_> {
             self.visit(callee, entry, depth + 1);
         }
         match self.states[callee] {
-            State::Done { height, .. } if height < MAX_CALL_DEPTH => Ok(height),
+            State::Done { extent, .. } if extent.height < MAX_CALL_DEPTH => Ok(extent),
             State::Open => Err(Some(format!("`@{name}` calls itself, which LiteRT cannot run"))),
             _ => Err(Some(format!("calls nest more than {MAX_CALL_DEPTH} deep"))),
         }

@@ -14,7 +14,9 @@ use crate::{
 /// Like any other `diff`, it fails if there is a difference.
 pub(crate) fn run(args: DiffArgs) -> Outcome {
     let load = |path: &Path| {
-        let mut model = Model::new(path, Choices::default(), MessageFormat::Human).loaded()?;
+        let mut model =
+            Model::new(path, Choices::of_weights(args.weights.clone()), MessageFormat::Human)
+                .loaded()?;
         if model.compiler.is_flatbuffer() {
             model.compiler.settings = Settings { passes: Vec::new(), ..Settings::default() };
         }

@@ -13,11 +13,19 @@ use crate::{
 };
 
 pub(crate) fn run(args: RunArgs) -> Outcome {
-    if [&args.input, &args.inputs].iter().any(|input| output::is_same_file(input, &args.output)) {
+    if [&args.input, &args.inputs]
+        .into_iter()
+        .chain(&args.weights)
+        .any(|input| output::is_same_file(input, &args.output))
+    {
         refuse("run", "the output would overwrite an input");
     }
-    let Model { compiler, reporter, .. } =
-        Model::new(&args.input, Choices::default(), MessageFormat::Human).loaded()?;
+    let Model { compiler, reporter, .. } = Model::new(
+        &args.input,
+        Choices::of_weights(args.weights.clone()).for_one_model(),
+        MessageFormat::Human,
+    )
+    .loaded()?;
     let inputs = read_inputs(&args.inputs, &reporter)?;
     let start = Instant::now();
     let outputs = reporter

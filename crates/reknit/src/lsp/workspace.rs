@@ -18,6 +18,8 @@ use crate::saves;
 /// The system allows only so many watches, and the nearest folders are the likeliest.
 const MAX_FOLDERS: usize = 2000;
 const LIBRARIES: &[&str] = &["site-packages", "dist-packages", "node_modules"];
+/// The extensions of the files that a build reads besides the model.
+const READ: &[&str] = &["toml", "npz", "safetensors", "json"];
 
 pub(super) struct Workspace {
     pub(super) roots: Vec<PathBuf>,
@@ -38,7 +40,8 @@ impl Workspace {
                 Some(saves::State::Stirring) => saves::QUIET,
                 _ => return,
             };
-            let is_read = |it: &Path| it.extension().is_some_and(|it| it == "toml" || it == "npz");
+            let is_read =
+                |it: &Path| it.extension().is_some_and(|it| READ.iter().any(|known| it == *known));
             let matters = |it: &PathBuf| is_model(it) || is_read(it) || !it.is_file();
             event
                 .paths

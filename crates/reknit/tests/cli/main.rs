@@ -3,10 +3,14 @@
 mod build;
 mod check;
 mod config;
+#[cfg(target_os = "linux")]
+mod faults;
 mod files;
 mod flatbuffers;
 mod input_shapes;
 mod inspect;
+#[cfg(target_os = "linux")]
+mod limits;
 mod lsp;
 mod messages;
 mod opt;
@@ -19,3 +23,4 @@ mod tensorflow;
 #[cfg(target_os = "linux")]
 mod watch;
 mod weights;
+mod workspace;

@@ -109,6 +109,14 @@ impl Project {
         command
     }
 
+    /// The same after a line of the shell that sets limits.
+    pub(crate) fn limited(&self, limits: &str, arguments: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.arg("-c").arg(format!("{limits}; exec \"$0\" {arguments}"));
+        command.arg(env!("CARGO_BIN_EXE_reknit")).current_dir(self.0.path());
+        command
+    }
+
     pub(crate) fn run(&self, arguments: &str) -> Run {
         Run::of(&mut self.command(arguments))
     }

@@ -157,3 +157,26 @@ fn a_flatbuffer_is_quantized_as_its_text_is() {
     assert_eq!(project.run(&format!("verify model.mlir {options}")).status, 0);
     assert_eq!(project.run(&format!("verify model.mlir {options} --tolerance 1e-9")).status, 1);
 }
+
+#[test]
+fn a_pruned_model_is_smaller_without_its_zeros_and_computes_the_same() {
+    let row = |row: usize| {
+        (0..64).map(|at| f32::from((at + row).is_multiple_of(16)) * at as f32).collect()
+    };
+    let weights: Vec<Vec<f32>> = (0..64).map(row).collect();
+    let project = Project::with_model(&format!(
+        "!t = tensor<1x64xf32>\n!w = tensor<64x64xf32>\nfunc.func @main(%x: !t) -> !t {{\n\
+         %w = stablehlo.constant dense<{weights:?}> : !w\n\
+         %0 = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] : (!t, !w) -> !t\n\
+         return %0 : !t\n}}"
+    ));
+    project.write_samples("x.npz", "input_0", &[1, 64], &ramp(64));
+    for mode in ["", "--quantize float16", "--quantize weights"] {
+        let [dense, sparse] = ["--sparsify=false", "--sparsify"].map(|option| {
+            assert_eq!(project.run(&format!("build model.mlir {mode} {option}")).status, 0);
+            assert_eq!(project.run("run model.tflite --inputs x.npz -o y.npz").status, 0);
+            (project.read("model.tflite").len(), project.read("y.npz"))
+        });
+        assert!(sparse.0 < dense.0 * 2 / 3 && sparse.1 == dense.1, "{mode}");
+    }
+}

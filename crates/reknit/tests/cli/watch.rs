@@ -251,7 +251,7 @@ fn reads_and_other_files_are_no_saves() {
 #[test]
 fn a_burst_of_saves_ends_at_the_last() {
     let watch = Watch::start();
-    (2..=50).for_each(|ops| watch.save_by_rename("model.mlir", &model(ops)));
+    (1..1000).for_each(|at| watch.save_by_rename("model.mlir", &model(1 + at / 20)));
     watch.project.write("model.mlir", &model(51));
     let mut last = 1;
     while last < 51 {
@@ -342,6 +342,39 @@ fn a_link_to_the_folder_is_followed_to_where_it_now_leads() {
     relink(&watch.project, "latest", "second");
     watch.expect_built(2);
     watch.finish();
+}
+
+#[test]
+fn a_file_that_is_closed_after_its_rename_is_one_save() {
+    let watch = Watch::start();
+    let mut file = File::create(watch.project.path("draft")).unwrap();
+    file.write_all(model(2).as_bytes()).unwrap();
+    fs::rename(watch.project.path("draft"), watch.project.path("model.mlir")).unwrap();
+    watch.expect_built(2);
+    drop(file);
+    pause();
+    watch.finish();
+}
+
+#[test]
+fn the_first_checkpoint_in_a_folder_is_in_shards() {
+    let project = Project::with_model(APART);
+    project.write("reknit.toml", "weights = 'saved'");
+    fs::create_dir(project.path("saved")).unwrap();
+    let watch = Watch::spawn(project, "model.mlir");
+    watch.expect_failed();
+    watch.project.write_shards("saved", WEIGHTS);
+    watch.expect_weights(WEIGHTS);
+}
+
+#[test]
+fn an_interrupt_leaves_only_the_output() {
+    let mut watch = Watch::start();
+    pause();
+    let id = watch.child.id().to_string();
+    assert!(Command::new("sh").args(["-c", "kill -TERM $0", &id]).status().unwrap().success());
+    watch.child.wait().unwrap();
+    assert_eq!(watch.project.files(), ["model.mlir", "out.tflite"]);
 }
 
 const TRAINED: &[Weight] =

@@ -103,3 +103,23 @@ fn the_checkpoint_is_no_place_for_the_output() {
     let project = project(APART);
     assert_eq!(project.run("build model.mlir --weights w.safetensors -o w.safetensors").status, 2);
 }
+
+#[test]
+fn a_graph_can_be_compared_with_its_output() {
+    let project = project(APART);
+    built(&project, "w.safetensors");
+    assert_eq!(project.run("diff model.mlir model.tflite --weights w.safetensors").status, 0);
+    project.write("reknit.toml", "weights = 'w.safetensors'");
+    assert_eq!(project.run("diff model.mlir model.tflite").status, 0);
+}
+
+#[test]
+fn a_diverged_weight_is_not_quantized() {
+    let project = project(APART);
+    let diverged = [("net.fc.weight", WEIGHTS[0].1, &[1.0, f64::NAN, 2.0, 3.0][..]), WEIGHTS[1]];
+    project.write_bytes("w.safetensors", &safetensors(Dtype::F32, &diverged, &[]));
+    expect![[r#"
+        3 error: cannot quantize `stablehlo.constant`: a weight is NaN or infinite
+    "#]]
+    .assert_eq(&messages(&project, "--weights w.safetensors --quantize dynamic"));
+}

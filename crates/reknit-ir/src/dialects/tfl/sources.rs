@@ -16,7 +16,7 @@ ops! {
     /// A constant whose bytes lie outside the model's text.
     ExternalConst = "tfl.external_const"() { buffer_index: Option<i32>, external_buffer: Option<Attr> };
     /// Fills in the zeros of a sparse constant.
-    Densify = "tfl.densify"(input) .builtin(124, 99)
+    Densify = "tfl.densify"(input) .builtin(124, 99).takes(&[(F32.and(Types::F16).and(ANY_I8), 1)])
         .typed("T -> T; f32 i8").demands(&[Keeps(0)]);
 
     /// The sizes of a tensor.

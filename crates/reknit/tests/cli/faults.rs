@@ -1,0 +1,67 @@
+//! The system fails a build. The last good output stays, and nothing else is left.
+
+use std::process::Stdio;
+
+use crate::project::{Project, Run, model};
+
+/// Its output takes 400 kB.
+fn project() -> Project {
+    let project = Project::with_model(
+        "!t = tensor<100000xi32>\nfunc.func @main(%x: !t) -> (!t, !t) {\n  \
+         %0 = stablehlo.constant dense<7> : !t\n  return %0, %x : !t, !t\n}",
+    );
+    project.write("model.tflite", "the last good one");
+    project
+}
+
+#[track_caller]
+fn assert_untouched(project: &Project) {
+    assert_eq!(project.read("model.tflite"), b"the last good one");
+    assert_eq!(project.files(), ["model.mlir", "model.tflite"]);
+}
+
+#[test]
+fn a_kill_while_writing() {
+    // The system kills a process whose file outgrows the limit.
+    let project = project();
+    let output = project.limited("ulimit -c 0; ulimit -f 100", "build model.mlir").output();
+    assert_eq!(output.unwrap().status.code(), None);
+    assert_untouched(&project);
+}
+
+#[test]
+fn a_full_disk() {
+    let project = project();
+    let run = Run::of(&mut project.limited("trap '' XFSZ; ulimit -f 100", "build model.mlir"));
+    assert_eq!(run.status, 1);
+    assert!(run.stderr.contains("cannot write model.tflite: file too large"), "{}", run.stderr);
+    assert_untouched(&project);
+    let run = project.run("build model.mlir -o /dev/full");
+    assert!(run.status == 1 && run.stderr.contains("no space left"), "{}", run.stderr);
+}
+
+#[test]
+fn a_closed_pipe() {
+    let project = project();
+    for (arguments, status) in [
+        ("build model.mlir --message-format json", 0),
+        ("explain model.mlir", 0),
+        ("opt model.mlir", 0),
+        ("completions zsh", 0),
+        // With its reader gone, it would run on for nobody.
+        ("watch model.mlir --message-format json", 1),
+    ] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let run = Run::of(project.command(arguments).stdout(Stdio::from(writer)));
+        assert_eq!((run.status, &*run.stderr), (status, ""), "{arguments}");
+    }
+}
+
+#[test]
+fn an_input_that_is_a_pipe() {
+    let project = Project::with_model(&model(2));
+    let feed = "mkfifo pipe; (cat model.mlir > pipe &)";
+    assert_eq!(Run::of(&mut project.limited(feed, "build pipe")).status, 0);
+    assert_eq!(project.read("pipe.tflite"), crate::project::compiled(&model(2)));
+}

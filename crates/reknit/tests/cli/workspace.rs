@@ -1,0 +1,35 @@
+//! The manual against the code.
+
+use std::{fs, path::PathBuf};
+
+use crate::project::Project;
+
+fn root() -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+#[test]
+fn a_crate_depends_only_on_those_above_it_in_the_map() {
+    let map = fs::read_to_string(root().join("docs/architecture.md")).unwrap();
+    let rows = map.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
+    let order: Vec<_> = rows.filter(|name| name.starts_with("reknit")).collect();
+    for folder in fs::read_dir(root().join("crates")).unwrap().map(Result::unwrap) {
+        let name = folder.file_name().into_string().unwrap();
+        let at = order.iter().position(|it| *it == name).expect("the map lists every crate");
+        let manifest = fs::read_to_string(folder.path().join("Cargo.toml")).unwrap();
+        let manifest: toml_edit::DocumentMut = manifest.parse().unwrap();
+        for (used, _) in manifest["dependencies"].as_table().unwrap() {
+            assert!(!order[at..].contains(&used), "{name} uses {used}");
+        }
+    }
+}
+
+#[test]
+fn completions_and_help_know_the_flags() {
+    let project = Project::empty();
+    for shell in ["bash", "zsh", "fish", "powershell"] {
+        assert!(project.run(&format!("completions {shell}")).stdout.contains("max-error"));
+    }
+    assert!(project.run("watch --help").stdout.contains("reknit watch graph.mlir --weights"));
+    assert_eq!(project.run("--version").stdout, format!("reknit {}\n", env!("CARGO_PKG_VERSION")));
+}
