@@ -33,7 +33,9 @@ mod window;
 use reknit_rewrite::{Action, Pass, Rule};
 
 pub(crate) use self::{
-    long::RULES as LONG_INTEGERS, rank::RULES as HIGH_RANKS, special::ERROR_FUNCTIONS,
+    long::RULES as LONG_INTEGERS,
+    rank::RULES as HIGH_RANKS,
+    special::{ERROR_FUNCTIONS, log1p},
     widen::RULES as WIDENING,
 };
 use crate::{general::identities, optimize};

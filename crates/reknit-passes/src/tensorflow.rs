@@ -4,6 +4,7 @@
 //! its rules and add those in [`staged`], that only lead from the first to the second.
 
 mod annotations;
+mod batches;
 mod build;
 mod convolution;
 mod dilation;
@@ -28,8 +29,9 @@ pub(crate) static CONVERT: Pass = Pass {
     action: Action::Phases(
         identities::drop_asserts,
         &[
-            // This looks back along several ops, and so runs while those are still TensorFlow's.
+            // These look back along several ops, and so run while those are still TensorFlow's.
             &[identities::RULES, canonical::SHAPES, dilation::RULES],
+            &[batches::RULES],
             &[
                 identities::RULES,
                 general::identities::RULES,
@@ -45,7 +47,6 @@ pub(crate) static CONVERT: Pass = Pass {
                 products::RULES,
                 products::CONTRACTIONS,
                 slices::RULES,
-                slices::RESHAPES,
                 indexing::RULES,
                 indexing::SCATTERS,
                 twins::RULES,

@@ -8,5 +8,6 @@ mod names;
 mod quantization;
 mod session;
 mod tensorflow;
+mod tensorflow_weights;
 mod undo;
 mod weights;

@@ -21,6 +21,7 @@ kernels! {
     MulNoNan => |op, call| map(call, [op.x, op.y], |[x, y]| if y == 0.0 { 0.0 } else { x * y }),
     Xdivy => |op, call| map(call, [op.x, op.y], |[x, y]| if x == 0.0 { 0.0 } else { x / y }),
     Xlogy => |op, call| map(call, [op.x, op.y], |[x, y]| if x == 0.0 { 0.0 } else { x * y.ln() }),
+    Xlog1py => |op, call| map(call, [op.x, op.y], |[x, y]| if x == 0.0 { 0.0 } else { x * y.ln_1p() }),
     ClipByValue => |op, call| call[op.x].binary(BinaryFn::Min, &call[op.high])?.binary(BinaryFn::Max, &call[op.low]),
     ReluGrad => |op, call| map(call, [op.dy, op.x], |[dy, x]| if x > 0.0 { dy } else { 0.0 }),
     RsqrtGrad => |op, call| map(call, [op.y, op.dy], |[y, dy]| -0.5 * dy * y.powi(3)),

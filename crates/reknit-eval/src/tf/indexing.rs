@@ -20,6 +20,15 @@ kernels! { UNFOLDED -> Tensor {
     TensorScatterSub => |_, call| scatter(call, Some(BinaryFn::Sub)),
     TensorScatterMax => |_, call| scatter(call, Some(BinaryFn::Max)),
     TensorScatterMin => |_, call| scatter(call, Some(BinaryFn::Min)),
+    Roll => |op, call| {
+        let mut shifts = call.ints(op.shift).into_iter().zip(call.ints(op.axis));
+        shifts.try_fold(call[op.input].clone(), |input, (shift, along)| {
+            let along = shape::axis(along, input.rank()).ok_or_else(|| fault("an axis is out of range"))?;
+            let size = input.shape()[along];
+            let sources = (0..size as i128).map(|at| (at - i128::from(shift)).rem_euclid(size as i128));
+            take(&input, &Tensor::from_ints(DType::I64, &[size], sources.collect()), along, 0)
+        })
+    },
     XlaGather => |op, call| {
         let dims = op.dims().ok_or_else(|| fault("its dimension numbers are malformed"))?;
         call[op.operand].gather(&call[op.start_indices], &dims, &sizes(call, op.slice_sizes)?)

@@ -37,6 +37,12 @@ kernels! {
         let ones = Tensor::splat(call.dtype(), call[op.input].shape(), 1.0);
         pool(call.op, &call[op.input], BinaryFn::Add)?.binary(BinaryFn::Div, &pool(call.op, &ones, BinaryFn::Add)?)
     },
+    // On floats, it runs as its twin.
+    ResizeBilinear => |op, call| {
+        let twin = twin(call.op).ok_or_else(|| fault("the op is malformed"))?;
+        let operands = vec![Some(call[op.input].cast(call.dtype())), Some(call[op.size].clone())];
+        Ok(Call { op: &twin, operands, ..*call }.compute()?.remove(0))
+    },
     Rfft => |op, call| {
         let (&length, rows) = call[op.input].shape().split_last().ok_or_else(|| fault("it needs an axis"))?;
         let matrices = call[op.input].reshape(&shape::concat(&[rows, &[1, length]]))?;

@@ -5,6 +5,7 @@
 //! twin checks, runs, folds and replaces it, so the op needs no kernel and no rule of its own.
 
 mod arithmetic;
+mod checks;
 mod control;
 mod equation;
 mod indexing;

@@ -53,7 +53,7 @@ pub(super) fn entries(cx: &Cx<'_>, params: Value, at: &[usize]) -> Attempt<Value
 }
 
 /// Joins tensors that differ only along `axis`.
-pub(super) fn concatenate(cx: &Cx<'_>, parts: &[Value], axis: usize) -> Attempt<Value> {
+pub(crate) fn concatenate(cx: &Cx<'_>, parts: &[Value], axis: usize) -> Attempt<Value> {
     let (&first, others) = parts.split_first().ok_or(NoMatch)?;
     if others.is_empty() {
         return Ok(first);

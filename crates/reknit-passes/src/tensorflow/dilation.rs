@@ -80,9 +80,18 @@ fn recognize_dilation(cx: &Cx<'_>, last: Match<tf::BatchToSpaceNd>) -> Rewrite {
             .map(|end| crops[end].saturating_sub(added[end + 2].saturating_mul(dilation)));
         require!(low.min(high) >= 0, "the zeros that are put around its result stay");
         axis.dilation = dilation as usize;
-        axis.padding =
-            Edge { low: padding[2 * at] - low, high: padding[2 * at + 1] - high, interior: 0 };
+        axis.padding = Edge {
+            low: padding[2 * at].saturating_sub(low),
+            high: padding[2 * at + 1].saturating_sub(high),
+            interior: 0,
+        };
     }
+    let made = window.result_shape(&with_unit(&from), with_unit(&to)[window.axes.len() + 1]);
+    guard!(
+        made.iter()
+            .zip(with_unit(&to))
+            .all(|(&made, wanted)| made == wanted || made.max(wanted) == DYNAMIC)
+    );
 
     let again = |id: reknit_ir::OpId, input, sizes: &[usize]| {
         cx.build(cx.body()[id].with_operand(0, input), cx.ty(last.result).with_shape(sizes))

@@ -5,7 +5,7 @@ use reknit_rewrite::Replacement;
 
 use super::build::{along_channels, builtin, retyped};
 use crate::{
-    legalize::{dynamic, expr::Expr},
+    legalize::{dynamic, expr::Expr, log1p},
     prelude::*,
 };
 
@@ -43,6 +43,7 @@ const FORMULAS: &[(OpKind, Formula)] = &[
     (tf::MulNoNan::KIND, |it| it[1].ne(0.0).select(it[0] * it[1], 0.0)),
     (tf::Xdivy::KIND, |it| it[0].ne(0.0).select(it[0] / it[1], 0.0)),
     (tf::Xlogy::KIND, |it| it[0].ne(0.0).select(it[0] * it[1].log(), 0.0)),
+    (tf::Xlog1py::KIND, |it| it[0].ne(0.0).select(it[0] * log1p(it[1]), 0.0)),
     (tf::ClipByValue::KIND, |it| it[0].min(it[2]).max(it[1])),
     (tf::ReluGrad::KIND, |it| it[1].gt(0.0).select(it[0], 0.0)),
     (tf::RsqrtGrad::KIND, |it| it[1] * -0.5 * it[0] * it[0] * it[0]),

@@ -1,13 +1,12 @@
-//! Slices and reshapes in the forms that other rules can read.
+//! Slices in the forms that other rules can read.
 
 use reknit_ir::DYNAMIC;
 use reknit_tensor::Tensor;
 
 use super::build::{self, clamped};
-use crate::prelude::*;
+use crate::{legalize::dynamic, prelude::*};
 
-pub(super) const RULES: &[Rule] = rules![expand_slice_masks, xla_gather_to_slice];
-pub(super) const RESHAPES: &[Rule] = rules![settle_reshape];
+pub(super) const RULES: &[Rule] = rules![expand_slice_masks, xla_gather_to_slice, expand_roll];
 
 /// What a slice takes of one axis.
 #[derive(Clone, Copy)]
@@ -118,13 +117,26 @@ fn xla_gather_to_slice(cx: &Cx<'_>, op: Match<tf::XlaGather>) -> Rewrite {
     replace(cx.build(slice, cx.ty(op.result)))
 }
 
-/// A `Reshape` to a computed shape → one to a constant, if at most one size is dynamic, as a batch is.
-fn settle_reshape(cx: &Cx<'_>, op: Match<tf::Reshape>) -> Rewrite {
-    guard!(cx.constant(op.shape).is_err());
-    let sizes = cx.sizes(op.result)?;
-    require!(
-        sizes.iter().filter(|&&it| it == DYNAMIC).count() <= 1 && !sizes.contains(&0),
-        "its sizes do not follow from the number of its elements"
-    );
-    replace(cx.build(tf::Reshape { input: op.input, shape: cx.dims(&sizes) }, cx.ty(op.result)))
+/// `Roll` → for each axis, a `concatenation` of its end and its start.
+fn expand_roll(cx: &Cx<'_>, op: Match<tf::Roll>) -> Rewrite {
+    let lists = cx.ints(op.shift).and_then(|shifts| Ok((shifts, cx.ints(op.axis)?)));
+    let (shifts, axes) = lists.map_err(|_| blocked!("its shifts are not constants"))?;
+    let whole = cx.sizes(op.input)?;
+    guard!(shifts.len() == axes.len());
+    let roll = |input, (shift, axis): (i64, i64)| {
+        let axis = shape::axis(axis, whole.len()).ok_or(NoMatch)?;
+        require!(whole[axis] != DYNAMIC, "the size of a shifted axis is not known");
+        let moved = shift.checked_rem_euclid(whole[axis] as i64).unwrap_or(0) as usize;
+        if moved == 0 {
+            return Ok(input);
+        }
+        let part = |start, size| {
+            let (mut starts, mut sizes) = (vec![0; whole.len()], whole.clone());
+            (starts[axis], sizes[axis]) = (start, size);
+            cx.slice(input, &starts, &sizes)
+        };
+        let kept = whole[axis] - moved;
+        dynamic::concatenate(cx, &[part(kept, moved)?, part(0, kept)?], axis)
+    };
+    replace(shifts.into_iter().zip(axes).try_fold(op.input, roll)?)
 }

@@ -188,6 +188,8 @@ ops! {
     Xdivy = "tf.Xdivy"(x, y) .tf_broadcasts();
     /// `x · log(y)`, or 0 where `x` is.
     Xlogy = "tf.Xlogy"(x, y) .tf_broadcasts();
+    /// `x · log(1 + y)`, or 0 where `x` is.
+    Xlog1py = "tf.Xlog1py"(x, y) .tf_broadcasts();
     /// Clamps between two tensors.
     ClipByValue = "tf.ClipByValue"(x, low, high) .tf_broadcasts();
     /// `dy` where `x` is positive, and 0 elsewhere.

@@ -14,15 +14,20 @@ ops! {
     ScatterNd = "tf.ScatterNd"(indices, updates, shape) { bad_indices_policy: SmolStr = SmolStr::default() }
         .like(tfl::ScatterNd::KIND);
     /// Adds slices to a tensor, at such index vectors.
-    TensorScatterAdd = "tf.TensorScatterAdd"(input, indices, updates) { bad_indices_policy: SmolStr = SmolStr::default() };
+    TensorScatterAdd = "tf.TensorScatterAdd"(input, indices, updates) { bad_indices_policy: SmolStr = SmolStr::default() }
+        .fits(checks::scatter);
     /// Subtracts slices from a tensor, at such index vectors.
-    TensorScatterSub = "tf.TensorScatterSub"(input, indices, updates) { bad_indices_policy: SmolStr = SmolStr::default() };
+    TensorScatterSub = "tf.TensorScatterSub"(input, indices, updates) { bad_indices_policy: SmolStr = SmolStr::default() }
+        .fits(checks::scatter);
     /// Raises slices of a tensor to the given ones.
-    TensorScatterMax = "tf.TensorScatterMax"(input, indices, updates) { bad_indices_policy: SmolStr = SmolStr::default() };
+    TensorScatterMax = "tf.TensorScatterMax"(input, indices, updates) { bad_indices_policy: SmolStr = SmolStr::default() }
+        .fits(checks::scatter);
     /// Lowers slices of a tensor to the given ones.
-    TensorScatterMin = "tf.TensorScatterMin"(input, indices, updates) { bad_indices_policy: SmolStr = SmolStr::default() };
+    TensorScatterMin = "tf.TensorScatterMin"(input, indices, updates) { bad_indices_policy: SmolStr = SmolStr::default() }
+        .fits(checks::scatter);
     /// Overwrites slices of a tensor.
-    TensorScatterUpdate = "tf.TensorScatterUpdate"(input, indices, updates) { bad_indices_policy: SmolStr = SmolStr::default() };
+    TensorScatterUpdate = "tf.TensorScatterUpdate"(input, indices, updates) { bad_indices_policy: SmolStr = SmolStr::default() }
+        .fits(checks::scatter);
     /// Puts values at indices, and a default everywhere else.
     SparseToDense = "tf.SparseToDense"(sparse_indices, output_shape, sparse_values, default_value) { validate_indices: Carried }
         .like(tfl::SparseToDense::KIND);

@@ -8,16 +8,16 @@ ops! {
     /// The logarithm of the softmax.
     LogSoftmax = "tf.LogSoftmax"(input) .like(tfl::LogSoftmax::KIND);
     /// Adds a number to each channel.
-    BiasAdd = "tf.BiasAdd"(value, bias) { data_format: Option<SmolStr> } .fits(window::per_channel);
+    BiasAdd = "tf.BiasAdd"(value, bias) { data_format: Option<SmolStr> } .fits(checks::per_channel);
     /// The same, with the channels last.
-    BiasAddV1 = "tf.BiasAddV1"(value, bias) .fits(window::per_channel);
+    BiasAddV1 = "tf.BiasAddV1"(value, bias) .fits(checks::per_channel);
     /// A product of matrices.
     MatMul = "tf.MatMul"(a, b) {
         transpose_a: bool = false,
         transpose_b: bool = false,
         grad_a: bool = false,
         grad_b: bool = false,
-    } .fits(window::matmul);
+    } .fits(checks::matmul);
     /// A product of the matrices in the last two axes.
     BatchMatMul = "tf.BatchMatMul"(x, y) { adj_x: bool = false, adj_y: bool = false, grad_x: Carried, grad_y: Carried }
         .like(tfl::BatchMatmul::KIND);
@@ -38,7 +38,7 @@ ops! {
         data_format: Option<SmolStr>,
         dilations: Option<List>,
         use_cudnn_on_gpu: Carried,
-    } .fits(window::convolution);
+    } .fits(checks::convolution);
     /// A 2-D convolution of each channel by itself, with a filter `[height, width, in, multiplier]`.
     DepthwiseConv2dNative = "tf.DepthwiseConv2dNative"(input, filter) {
         strides: List,
@@ -46,14 +46,14 @@ ops! {
         explicit_paddings: Option<List>,
         data_format: Option<SmolStr>,
         dilations: Option<List>,
-    } .fits(window::convolution);
+    } .fits(checks::convolution);
     /// A 3-D convolution, with a filter `[depth, height, width, in, out]`.
     Conv3d = "tf.Conv3D"(input, filter) {
         strides: List,
         padding: SmolStr,
         data_format: Option<SmolStr>,
         dilations: Option<List>,
-    } .fits(window::convolution);
+    } .fits(checks::convolution);
     /// The transpose of a 2-D convolution.
     Conv2dBackpropInput = "tf.Conv2DBackpropInput"(sizes, filter, input) {
         strides: List,
@@ -83,28 +83,28 @@ ops! {
         padding: SmolStr,
         data_format: Option<SmolStr>,
         explicit_paddings: Option<List>,
-    } .fits(window::pool);
+    } .fits(checks::pool);
     /// The maximum of each 3-D window.
     MaxPool3d = "tf.MaxPool3D"(input) {
         ksize: List,
         strides: List,
         padding: SmolStr,
         data_format: Option<SmolStr>,
-    } .fits(window::pool);
+    } .fits(checks::pool);
     /// The mean of each 2-D window, not counting the padding.
     AvgPool = "tf.AvgPool"(input) {
         ksize: List,
         strides: List,
         padding: SmolStr,
         data_format: Option<SmolStr>,
-    } .fits(window::pool);
+    } .fits(checks::pool);
     /// The mean of each 3-D window, not counting the padding.
     AvgPool3d = "tf.AvgPool3D"(input) {
         ksize: List,
         strides: List,
         padding: SmolStr,
         data_format: Option<SmolStr>,
-    } .fits(window::pool);
+    } .fits(checks::pool);
     /// Resizes images by linear interpolation.
     ResizeBilinear = "tf.ResizeBilinear"(input, size) { align_corners: bool = false, half_pixel_centers: bool = false }
         .like(tfl::ResizeBilinear::KIND);
@@ -129,14 +129,14 @@ ops! {
         exponential_avg_factor: Carried,
         data_format: Option<SmolStr>,
         is_training: bool = true,
-    } .gives(&["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2"]).fits(window::per_channel);
+    } .gives(&["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2"]).fits(checks::per_channel);
     /// The same for any type of floats.
     FusedBatchNormV2 = "tf.FusedBatchNormV2"(x, scale, offset, mean, variance) {
         epsilon: f32 = 1e-4,
         exponential_avg_factor: Carried,
         data_format: Option<SmolStr>,
         is_training: bool = true,
-    } .gives(&["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2"]).fits(window::per_channel);
+    } .gives(&["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2"]).fits(checks::per_channel);
     /// The same, with one more result for the gradient.
     FusedBatchNormV3 = "tf.FusedBatchNormV3"(x, scale, offset, mean, variance) {
         epsilon: f32 = 1e-4,
@@ -144,12 +144,12 @@ ops! {
         data_format: Option<SmolStr>,
         is_training: bool = true,
     } .gives(&["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2", "reserve_space_3"])
-        .fits(window::per_channel);
+        .fits(checks::per_channel);
     /// An older batch norm, whose scale may be ignored.
     BatchNormWithGlobalNormalization = "tf.BatchNormWithGlobalNormalization"(x, mean, variance, offset, scale) {
         variance_epsilon: f32,
         scale_after_normalization: bool,
-    } .fits(window::per_channel);
+    } .fits(checks::per_channel);
     /// An LSTM over a sequence, with those operands of the builtin op that an attribute lists.
     UnidirectionalSequenceLstm = "tf.UnidirectionalSequenceLstm"(*inputs) .any_results();
     /// A plain recurrent layer over a sequence, with the operands of the builtin op.
@@ -166,7 +166,7 @@ ops! {
     FakeQuantWithMinMaxVars = "tf.FakeQuantWithMinMaxVars"(input, min, max) { num_bits: i64 = 8, narrow_range: bool = false };
     /// The same, with a range for each index along the last axis.
     FakeQuantWithMinMaxVarsPerChannel = "tf.FakeQuantWithMinMaxVarsPerChannel"(input, min, max) { num_bits: i64 = 8, narrow_range: bool = false }
-        .fits(window::per_channel);
+        .fits(checks::per_channel);
     /// Rounds to multiples of the least step that covers a range, which is given or else that of the input.
     QuantizeAndDequantizeV2 = "tf.QuantizeAndDequantizeV2"(input, min, max) {
         signed_input: bool = true,

@@ -33,6 +33,8 @@ ops! {
     BroadcastTo = "tf.BroadcastTo"(input, shape) .like(tfl::BroadcastTo::KIND);
     /// Reverses some axes.
     ReverseV2 = "tf.ReverseV2"(input, axis) .like(tfl::ReverseV2::KIND);
+    /// Shifts along some axes, so that what leaves at one end comes in at the other.
+    Roll = "tf.Roll"(input, shift, axis);
     /// Adds an axis of size 1.
     ExpandDims = "tf.ExpandDims"(input, dim) .like(tfl::ExpandDims::KIND);
     /// Drops the given axes of size 1, or else all of them.

@@ -43,7 +43,16 @@ fn attribute(op: &Op, wanted: &AttrInfo) -> Option<Attr> {
 
 /// TensorFlow allows more than LiteRT, so only a valid twin has a say.
 pub(super) fn fits(op: &Checked<'_>) -> Result<()> {
-    let Some(twin) = checked_twin(op.body, op.op) else { return Ok(()) };
+    let Some(twin) = checked_twin(op.body, op.op) else {
+        // Rules take an op that names its function at its word.
+        return match op.op.kind.computes {
+            Some(Computes::Compare(_)) => {
+                op.same_elements(op.op.operands.clone()).and(verify::broadcast_shapes(op))
+            }
+            Some(_) => verify::broadcast_types(op),
+            None => Ok(()),
+        };
+    };
     check_fit(op.body, &twin)?;
     inferred_shape(op.body, &twin).map_or(Ok(()), |shape| op.infers([], |[]| Ok(shape)))
 }

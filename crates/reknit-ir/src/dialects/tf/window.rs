@@ -1,9 +1,9 @@
-//! The geometry of convolutions and pools, and the checks of the ops that have no twin.
+//! The geometry of convolutions and pools.
 
-use reknit_tensor::{Dims, Edge, Error, Result, WindowAxis, ensure, shape};
+use reknit_tensor::{Dims, Edge, Result, WindowAxis, ensure, shape};
 
 use super::*;
-use crate::{DYNAMIC, Op, verify::Checked};
+use crate::{DYNAMIC, Op};
 
 /// The axis of the channels, by the op's `data_format`.
 pub fn channel_axis(op: &Op, rank: usize) -> usize {
@@ -90,52 +90,4 @@ impl Window {
         shape[self.layout[input.len() - 1]] = channels;
         shape
     }
-}
-
-pub(super) fn convolution(op: &Checked<'_>) -> Result<()> {
-    op.infers([op.op.operands[0], op.op.operands[1]], |[input, filter]| {
-        let window = Window::of(op.op, input, Some(filter))?;
-        let (given, rank) = (input[channel_axis(op.op, input.len())], input.len());
-        let (taken, made) = (filter[rank - 2], filter[rank - 1]);
-        let is_depthwise = op.op.kind == DepthwiseConv2dNative::KIND;
-        ensure!(
-            given > 0
-                && given.is_multiple_of(taken)
-                && if is_depthwise { given == taken } else { made.is_multiple_of(given / taken) },
-            "a filter of the shape {filter:?} does not fit {given} channels"
-        );
-        Ok(window.result_shape(input, if is_depthwise { taken * made } else { made }))
-    })
-}
-
-/// A pool may also run along the channels, which only its rule refuses.
-pub(super) fn pool(op: &Checked<'_>) -> Result<()> {
-    let Some(input) = op.ty(0).static_shape() else { return Ok(()) };
-    let Ok(window) = Window::of(op.op, input, None) else { return Ok(()) };
-    op.infers([], |[]| Ok(window.result_shape(input, input[channel_axis(op.op, input.len())])))
-}
-
-pub(super) fn matmul(op: &Checked<'_>) -> Result<()> {
-    let MatMul { a, b, transpose_a, transpose_b, .. } = op.view()?;
-    op.infers([a, b], |[a, b]| {
-        let [a_axis, b_axis] = [transpose_a, transpose_b].map(usize::from);
-        match a.len() == 2 && b.len() == 2 && a[1 - a_axis] == b[b_axis] {
-            true => Ok([a[a_axis], b[1 - b_axis]]),
-            false => Err(Error(format!("cannot multiply {a:?} by {b:?}"))),
-        }
-    })
-}
-
-/// The operands after the first hold a number for each of its channels.
-pub(super) fn per_channel(op: &Checked<'_>) -> Result<()> {
-    let channels = op.rank(0).and_then(|rank| op.size(0, channel_axis(op.op, rank)));
-    for at in 1..op.op.operands.len() {
-        // A batch norm in training takes empty moments.
-        let fits = |size| size == 0 && at > 2 || channels.is_none_or(|it| it == size);
-        ensure!(
-            op.rank(at).is_none_or(|rank| rank == 1) && op.size(at, 0).is_none_or(fits),
-            "operand #{at} must have one element for each channel"
-        );
-    }
-    op.infers([op.op.operands[0]], |[shape]| Ok(Dims::from(shape)))
 }
