@@ -1,10 +1,11 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
+from reknit._errors import ExportError
 from reknit._graph import Constant, Graph, bytes_of
 
 # The standard pipeline would fold fake quantization into the weights, and lose their scales.
@@ -14,9 +15,15 @@ _PIPELINE = (
 )
 
 
-def lower(function: Callable[..., Any], inputs: Sequence[Any]) -> Graph:
+def lower(model: Any, inputs: Sequence[Any]) -> Graph:
     """The variables that the function reads become constants without names."""
-    return lower_with(function, inputs, [])
+    function = model if callable(model) else model.signatures["serving_default"]
+    positional, keywords = getattr(function, "structured_input_signature", None) or ((), {})
+    if positional or len(keywords) < 2:
+        return lower_with(function, inputs, [])
+    if not isinstance(inputs[0], Mapping):
+        raise ExportError(f"the signature takes a dictionary of `{'`, `'.join(sorted(keywords))}`")
+    return lower_with(lambda named: function(**named), inputs, [])
 
 
 def lower_with(

@@ -40,3 +40,16 @@ class Keras(Case):
         loaded = tf.saved_model.load(self.folder / "saved")
         reknit.convert(loaded.signatures["serving_default"], X, self.output)
         self.assert_computes([X], model(X))
+
+    def test_a_saved_model_with_two_inputs(self):
+        a, b = keras.Input((2,), name="a"), keras.Input((2,), name="b")
+        model = keras.Model({"a": a, "b": b}, layers.Dense(3)(a - b))
+        model.export(self.folder / "saved", verbose=False)
+        named = {"b": normal(1, 2), "a": normal(1, 2, seed=1)}
+        reknit.convert(tf.saved_model.load(self.folder / "saved"), named, self.output)
+        self.assert_computes([named["a"], named["b"]], model(named))
+
+    def test_state_is_refused(self):
+        model = keras.Sequential([layers.LSTM(2, stateful=True)])
+        with self.assertRaisesRegex(reknit.ExportError, "the same again"):
+            reknit.export(model, normal(1, 3, 2), self.graph)

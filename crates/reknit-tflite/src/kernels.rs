@@ -72,12 +72,18 @@ pub fn check_op(body: &Body, op: &Op, envelope: &Envelope) -> Result<()> {
         ensure!(kernel.version(ty).is_some(), "LiteRT's `{}` does not take `{element}`", op.kind);
     }
     let has_rank_limit = !op.kind.is(Traits::BROADCASTS) || broadcasts(body, op);
+    let is_static = types().all(|ty| ty.static_shape().is_some());
     let rank = types().map(rank).max().unwrap_or(0);
     ensure!(
         !has_rank_limit || rank <= kernel.max_rank,
-        "LiteRT's `{}` takes at most {} dimensions, not {rank}",
+        "LiteRT's `{}` takes at most {} dimensions, not {rank}{}",
         op.kind,
-        kernel.max_rank
+        kernel.max_rank,
+        if is_static {
+            ""
+        } else {
+            "; with `--input-shape` for the dynamic ones, some may be joined"
+        }
     );
     ensure!(
         !op.kind.is(Traits::ACTIVATES) || op.activation() != tfl::Activation::Tanh,

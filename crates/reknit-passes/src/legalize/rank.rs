@@ -5,7 +5,10 @@
 
 use reknit_ir::{OpKind, Traits};
 
-use super::movement::{Cut, cut};
+use super::{
+    expr::Expr,
+    movement::{Cut, cut},
+};
 use crate::prelude::*;
 
 pub(crate) const RULES: &[Rule] = rules![lower_rank];
@@ -19,6 +22,12 @@ reknit_ir::families! {
 fn lower_rank(cx: &Cx<'_>, op: Match<RankLimited>) -> Rewrite {
     guard!(cx.rank(op.result)? > op.kind.kernel.max_rank && !cx.is_flatbuffer());
     let is = |kinds: &[OpKind]| kinds.contains(&op.kind);
+    // Dynamic axes cannot be joined, but the kernel of a plain difference takes more of them.
+    if is(&[tfl::SquaredDifference::KIND]) && cx.shape(op.result).is_err() && cx.is_float(op.result)
+    {
+        let difference = Expr::plain(cx, op.operands[0])? - op.operands[1];
+        return replace(cx.build(tfl::Square { x: difference.value }, cx.ty(op.result)));
+    }
     let lowered = if op.kind.is(Traits::BROADCASTS) || is(&[tfl::PRelu::KIND]) {
         elementwise(cx, &op)
     } else if is(&[tfl::BroadcastTo::KIND]) {

@@ -31,7 +31,7 @@ const FORMULAS: &[(OpKind, Formula)] = &[
         it[0].gt(0.0).select(it[0] * tf::SELU_SCALE, (it[0].exp() - 1.0) * (tf::SELU_SCALE * tf::SELU_ALPHA))
     }),
     (tf::Softplus::KIND, |it| {
-        let curve = (it[0].exp() + 1.0).log();
+        let curve = log1p(it[0].exp());
         it[0].gt(LINEAR).select(it[0], curve)
     }),
     (tf::Softsign::KIND, |it| it[0] / (it[0].abs() + 1.0)),

@@ -35,15 +35,18 @@ pub(crate) fn run(args: VerifyArgs) -> Outcome {
 
 fn table(checks: &[Check]) -> String {
     let mut text = String::new();
+    let width = checks.iter().map(|it| it.pass.len() + 2).fold(34, usize::max);
     for checks in checks.chunk_by(|a, b| a.entry == b.entry) {
         text += &format!(
-            "{:<36}change, as a share of the output's range\n",
+            "{:<width$}  change, as a share of the output's range\n",
             human::printable(&checks[0].entry)
         );
         for Check { pass, error, quantizes, .. } in checks {
             let error = if *error == 0.0 { "none".to_owned() } else { format!("{error:.1e}") };
-            text +=
-                &format!("  {pass:<34}{error}{}\n", if *quantizes { "  (quantizes)" } else { "" });
+            text += &format!(
+                "  {pass:<width$}{error}{}\n",
+                if *quantizes { "  (quantizes)" } else { "" }
+            );
         }
         text += "\n";
     }
