@@ -26,8 +26,8 @@ mod verify;
 pub use reknit_tflite::{Target, is_flatbuffer};
 
 pub use reknit_ir::{Frame, Printing};
-pub use reknit_passes::{PASSES, Schedule, suggestion};
 pub use reknit_quantize::{Method, Precision};
+pub use reknit_rewrite::{Schedule, suggestion};
 
 pub use crate::{
     compiler::{Build, Compiler, Observer, Outdated, Phase, Settings, Work},

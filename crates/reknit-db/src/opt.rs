@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use reknit_ir::{Constant, Header, Module, OpId, Printing, Resolver, SmolStr, Symbol};
-use reknit_passes::Schedule;
+use reknit_rewrite::Schedule;
 use reknit_syntax::Skeleton;
 use reknit_tensor::Tensor;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -36,15 +36,15 @@ impl Compiler {
         if !errors.is_empty() {
             return Err(errors);
         }
-        let (passes, options): (Vec<_>, Vec<_>) = schedule.0.iter().cloned().unzip();
+        let (passes, options): (Vec<_>, Vec<_>) = schedule.iter().cloned().unzip();
         let pipeline =
             Pipeline::new(db, passes, options, Vec::new(), None, Directed::default(), Vec::new());
         let mut run = Run { db, module, skeleton, stages: Vec::new() };
-        for done in 0..=schedule.0.len() {
+        for done in 0..=schedule.len() {
             run.advance(Round::new(db, self.file, pipeline, done))?;
         }
         // Only the passes that fold every op give plain constants for resources.
-        let folded_resources = schedule.0.is_empty() || schedule.0.iter().any(|it| !it.0.folds);
+        let folded_resources = schedule.is_empty() || schedule.iter().any(|it| !it.0.folds);
         run.print(Printing { folded_resources, ..printing }, file)
     }
 }

@@ -10,8 +10,8 @@ mod search;
 use std::{collections::BTreeMap, sync::Arc};
 
 use reknit_ir::{Body, OpId, Symbol, Traits, tfl};
-use reknit_passes::suggestion;
 use reknit_quantize::{Choice, Method, Precision, Recipe};
+use reknit_rewrite::suggestion;
 use reknit_rewrite::{Directions, Directive};
 use reknit_tensor::{DType, Digest};
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -9,7 +9,7 @@ mod loops;
 use reknit_ir::Body;
 use reknit_rewrite::{Action, Editor, Env, Pass, PassOption};
 
-pub(crate) static CANONICALIZE: Pass = Pass {
+pub static CANONICALIZE: Pass = Pass {
     name: "canonicalize",
     summary: "Folds constants, removes dead and idle ops, and gives the rest their usual spelling.",
     action: Action::Both(
@@ -33,7 +33,7 @@ pub(crate) static CSE: Pass = Pass {
     ..Pass::PLAIN
 };
 
-pub(crate) static INLINE: Pass = Pass {
+pub static INLINE: Pass = Pass {
     name: "inline",
     summary: "Replaces calls and composites by the ops of their functions.",
     action: Action::Custom(inline::run),
@@ -43,7 +43,7 @@ pub(crate) static INLINE: Pass = Pass {
     ..Pass::PLAIN
 };
 
-pub(crate) static DEFAULT_PIPELINE: PassOption = PassOption {
+pub static DEFAULT_PIPELINE: PassOption = PassOption {
     name: "default-pipeline",
     default: "canonicalize",
     summary: "The passes that `opt` runs before and after it.",

@@ -21,12 +21,12 @@ mod tensorflow;
 mod uniform;
 
 use reknit_rewrite::Pass;
-pub use reknit_rewrite::suggestion;
 
 pub use crate::{
     flow::{KEEP_AS_CUSTOM, KEEP_AS_SELECT},
+    general::{CANONICALIZE, DEFAULT_PIPELINE, INLINE},
     refine::REFINE_SHAPES,
-    registry::{PASSES, Schedule, rule_named},
+    registry::{PASSES, rule_named},
     sparse::STORE_SPARSE,
     target::{PREFER_GPU, PREFER_MICRO, TARGETS, target_position},
 };
@@ -91,15 +91,13 @@ pub static CONVERSIONS: &[&Pass] = &[
 ];
 
 /// What rules are written with.
-mod prelude {
-    pub(crate) use reknit_ir::{
-        Op, Value, interfaces::*, stablehlo as hlo, tf, tfl, tfl::Activation,
-    };
-    pub(crate) use reknit_rewrite::{
+pub mod prelude {
+    pub use reknit_ir::{Op, Value, interfaces::*, stablehlo as hlo, tf, tfl, tfl::Activation};
+    pub use reknit_rewrite::{
         Attempt, Cx, Match, Miss::NoMatch, Property, Rewrite, Rule, blocked, guard, replace,
         require, rules,
     };
-    pub(crate) use reknit_tensor::{
+    pub use reknit_tensor::{
         BinaryFn, DType, Dims, Edge, UnaryFn, dims,
         shape::{self, concat, count, pick},
     };

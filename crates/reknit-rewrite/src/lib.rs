@@ -26,6 +26,6 @@ pub use crate::{
     lineage::{Blocked, Lineage, Made, Origin, Step},
     module::{Member, MemberId, ModuleEditor},
     options::{Options, PassOption, suggestion},
-    pass::{Action, Env, Limits, Outcome, Outlined, Pass, Property},
+    pass::{Action, Env, Limits, Outcome, Outlined, Pass, Property, Schedule},
     rule::{Attempt, Miss, Replacement, Rewrite, Rule, RuleName, replace},
 };

@@ -107,6 +107,9 @@ pub struct Pass {
     pub steps: &'static [RuleName],
 }
 
+/// Passes in order, each with its options.
+pub type Schedule = Vec<(&'static Pass, Options)>;
+
 pub enum Action {
     /// Applies the rules until none fires, folding constants and dropping dead ops on the way.
     Rules(&'static [&'static [Rule]]),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use reknit_db::Precision;
-use reknit_passes::Schedule;
+use reknit_rewrite::Schedule;
 use reknit_tensor::DType;
 
 use crate::{Result, fixtures, rule_names, shorthand};
@@ -43,6 +43,9 @@ pub(crate) enum Expectation {
     Blocked(String, String),
     Quiet(String),
     Ops(String),
+    /// Pieces of the final IR, in order.
+    Prints(Vec<String>),
+    Lacks(String),
 }
 
 impl Case {
@@ -109,7 +112,9 @@ impl Case {
                 let (name, reason) = pair(": ")?;
                 self.expectations.push(Expectation::Blocked(rule(name)?, reason.to_owned()));
             }
-            "passes" => self.passes.get_or_insert_default().push_pipeline(value)?,
+            "passes" => {
+                self.passes.get_or_insert_default().extend(reknit_opt::parse_pipeline(value)?)
+            }
             "runs" if value == "in the evaluator" => self.runners = Runners::Evaluator,
             "runs" if value == "nowhere" => self.runners = Runners::Neither,
             "quantize" => {
@@ -119,6 +124,11 @@ impl Case {
                 self.quantization = Some((precision, DType::from_name(&io.replace("nt", ""))));
             }
             "ops" => self.expectations.push(Expectation::Ops(value.to_owned())),
+            "prints" => {
+                let pieces = value.split(" … ").map(str::to_owned).collect();
+                self.expectations.push(Expectation::Prints(pieces));
+            }
+            "lacks" => self.expectations.push(Expectation::Lacks(value.to_owned())),
             "error" => self.error = Some(value.to_owned()),
             "inputs" => self.inputs = (number(pair(" to ")?.0)?, number(pair(" to ")?.1)?),
             "tolerance" => self.tolerance = Some(number(value)?),

@@ -18,13 +18,13 @@ pub(crate) const ROUNDS: u64 = 3;
 
 pub(crate) fn check(case: &Case) -> Result<()> {
     let (source, compiler) = (Program::parse(case.text.as_bytes())?, compiler_for(case));
-    let ops = match (outputs(case, &compiler), &case.error) {
-        (Ok(outputs), None) => check_outputs(case, &source, outputs)?,
-        (Err(message), Some(part)) if message.contains(part) => String::new(),
+    let (text, ops) = match (outputs(case, &compiler), &case.error) {
+        (Ok(outputs), None) => (outputs.0.clone(), check_outputs(case, &source, outputs)?),
+        (Err(message), Some(part)) if message.contains(part) => Default::default(),
         (Err(message), _) => return Err(format!("the build is refused: {message}")),
         (Ok(_), Some(_)) => return Err("the build is not refused".to_owned()),
     };
-    check_expectations(case, &compiler.remarks(), &ops)
+    check_expectations(case, &compiler.remarks(), &ops, &String::from_utf8_lossy(&text))
 }
 
 /// Checks only the numbers, of a case that may be refused for any fault of its own.
@@ -40,7 +40,7 @@ pub(crate) fn check_if_built(case: &Case) -> Result<Option<Vec<Remark>>> {
 fn compiler_for(case: &Case) -> Compiler {
     let mut compiler = compiler(&case.text);
     if let Some(schedule) = &case.passes {
-        (compiler.settings.passes, compiler.settings.options) = schedule.0.iter().cloned().unzip();
+        (compiler.settings.passes, compiler.settings.options) = schedule.iter().cloned().unzip();
     }
     if let Some((precision, io)) = case.quantization {
         let samples = quantized::rounds(case, &Program::parse(case.text.as_bytes()).unwrap());
@@ -78,7 +78,7 @@ fn outputs(case: &Case, ours: &Compiler) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
     Ok((text.into_bytes(), tflite))
 }
 
-fn check_expectations(case: &Case, remarks: &[Remark], ops: &str) -> Result<()> {
+fn check_expectations(case: &Case, remarks: &[Remark], ops: &str, text: &str) -> Result<()> {
     let known = rule_names();
     if let Some(remark) = remarks.iter().find(|it| !known.contains(&it.rule)) {
         return Err(format!("`{}` is missing from its pass's `steps`", remark.rule));
@@ -102,6 +102,13 @@ fn check_expectations(case: &Case, remarks: &[Remark], ops: &str) -> Result<()> 
         }
         Expectation::Ops(expected) if expected != ops => {
             Some(format!("the ops are `{ops}`, not `{expected}`"))
+        }
+        Expectation::Prints(pieces) => {
+            let rest = pieces.iter().try_fold(text, |rest, it| Some(rest.split_once(it)?.1));
+            rest.is_none().then(|| format!("`{}` is not in:\n{text}", pieces.join(" … ")))
+        }
+        Expectation::Lacks(piece) if text.contains(piece) => {
+            Some(format!("`{piece}` is in:\n{text}"))
         }
         _ => None,
     };

@@ -38,7 +38,7 @@ fn mutants_keep_their_results() {
     let (mut never_fired, mut failures, mut checked) = (rule_names(), Vec::new(), 0);
     // The error of quantization is bounded only for the case as it is.
     let is_exact = |it: &Case| {
-        let mut passes = it.passes.iter().flat_map(|schedule| &schedule.0);
+        let mut passes = it.passes.iter().flatten();
         let quantizes = it.quantization.is_some() || passes.any(|(pass, _)| pass.quantizes);
         it.error.is_none() && it.runners != Runners::Neither && !quantizes
     };

@@ -36,7 +36,7 @@ fn fixtures(folder: &str) -> Vec<PathBuf> {
 }
 
 fn rule_names() -> BTreeSet<String> {
-    let rules = reknit_passes::PASSES.iter().flat_map(|pass| pass.rule_names());
+    let rules = reknit_opt::passes().flat_map(|pass| pass.rule_names());
     rules.map(|rule| rule.to_string()).collect()
 }
 

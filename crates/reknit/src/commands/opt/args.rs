@@ -1,6 +1,7 @@
 //! The arguments of `opt`. Any pass is a flag, with one dash or two, which clap cannot express.
 
-use reknit_db::{PASSES, Printing, Schedule, suggestion};
+use reknit_db::{Printing, Schedule, suggestion};
+use reknit_opt::{parse_pass, parse_pipeline, passes};
 
 #[derive(Default)]
 pub(super) struct Args {
@@ -55,7 +56,7 @@ impl Args {
             };
             match name {
                 "o" => args.output = Some(value()?).filter(|path| path != "-"),
-                "pass-pipeline" => args.schedule.push_pipeline(&value()?)?,
+                "pass-pipeline" => args.schedule.extend(parse_pipeline(&value()?)?),
                 "mlir-elide-elementsattrs-if-larger" => {
                     let limit = value()?.parse().map_err(|_| format!("`-{name}` needs a count"))?;
                     args.printing.elide_above = Some(limit);
@@ -68,12 +69,13 @@ impl Args {
     }
 
     fn switch_or_pass(&mut self, name: &str, value: Option<&str>) -> Result<(), String> {
-        if PASSES.iter().any(|pass| pass.name == name) {
-            return self.schedule.push(name, value.unwrap_or_default());
+        if passes().any(|pass| pass.name == name) {
+            self.schedule.extend(parse_pass(name, value.unwrap_or_default())?);
+            return Ok(());
         }
         let Some((.., set)) = SWITCHES.iter().find(|switch| switch.0 == name) else {
             let flags = SWITCHES.iter().map(|switch| switch.0).chain(["pass-pipeline"]);
-            let hint = suggestion(name, PASSES.iter().map(|pass| pass.name).chain(flags));
+            let hint = suggestion(name, passes().map(|pass| pass.name).chain(flags));
             return Err(format!("there is no pass or option `{name}`{hint}"));
         };
         match value {
@@ -98,7 +100,7 @@ pub(super) fn help() -> String {
     help.extend(SWITCHES.iter().map(|(name, text, _)| entry(&format!("--{name}"), text)));
     help += &entry("--mlir-elide-elementsattrs-if-larger=<N>", "Leaves out larger constants.");
     help += "\nPasses:\n";
-    let mut passes = PASSES.to_vec();
+    let mut passes: Vec<_> = passes().collect();
     passes.sort_by_key(|pass| pass.name);
     for pass in passes {
         help += &entry(&format!("--{}", pass.name), pass.summary);

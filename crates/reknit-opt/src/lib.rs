@@ -1,0 +1,19 @@
+//! Every pass that `opt` and the editor can run. `build` knows only those of `reknit_passes`.
+
+mod pipeline;
+
+use reknit_rewrite::Pass;
+
+pub use crate::pipeline::{parse_pass, parse_pipeline};
+
+pub fn passes() -> impl Iterator<Item = &'static Pass> {
+    let lists = [
+        reknit_passes::PASSES,
+        reknit_analysis::PASSES,
+        reknit_containers::PASSES,
+        reknit_tfr::PASSES,
+        reknit_quantizers::PASSES,
+        reknit_tpu::PASSES,
+    ];
+    lists.into_iter().flatten().copied()
+}
