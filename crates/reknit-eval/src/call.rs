@@ -54,7 +54,9 @@ impl Call<'_> {
         if let Some(callee) = self.op.callee() {
             return self.call(&callee, self.all_operands()?);
         }
-        if let Some(results) = crate::flow::results(&self) {
+        if let Some(results) =
+            crate::flow::results(&self).or_else(|| crate::devices::results(&self))
+        {
             return results;
         }
         if let Some(results) = stablehlo::several_results(&self).or_else(|| tfl::as_stored(&self)) {

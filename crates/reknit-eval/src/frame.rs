@@ -8,7 +8,7 @@ use crate::{Call, Env, State, regions};
 pub(crate) struct Frame<'a> {
     pub(crate) body: &'a Body,
     env: &'a dyn Env,
-    state: &'a State,
+    pub(crate) state: &'a State,
     values: Vec<Option<Tensor>>,
     /// For each value, the last op of its own block to use it, unless a region uses it too.
     last_users: Vec<Option<OpId>>,
@@ -57,12 +57,12 @@ impl<'a> Frame<'a> {
         let unsealed = unsealed(op);
         let twin = tf::checked_twin(self.body, op);
         let (op, body) = (unsealed.as_ref().or(twin.as_ref()).unwrap_or(op), self.body);
-        let mut call = self.call(op, id);
+        let (mut call, state) = (self.call(op, id), self.state);
         call.trusts_sizes &= unsealed.is_none();
-        let results = match regions::kernel(body, op) {
+        let results = state.tasks.once(|| match regions::kernel(body, op) {
             Some(kernel) => call.all_operands().and_then(|operands| kernel(self, op, operands)),
             None => call.results(),
-        };
+        });
         let results = results.map_err(|error| match op.callee() {
             Some(_) => error,
             None => Error(format!(

@@ -4,11 +4,13 @@
 //! An op on quantized tensors computes in floats, and rounds its result.
 
 mod call;
+mod devices;
 mod flow;
 mod frame;
 mod quant;
 mod regions;
 mod stablehlo;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod tf;

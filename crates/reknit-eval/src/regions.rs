@@ -1,12 +1,12 @@
 //! Ops that run their regions: control flow, and folds by any function. These are never folded.
 
-use reknit_ir::{Attr, BlockId, Body, Op, stablehlo as hlo, tf, tf_executor, tfl};
+use reknit_ir::{Attr, BlockId, Body, Op, stablehlo as hlo, tf, tf_device, tf_executor, tfl};
 use reknit_tensor::{
     Dims, Error, Result, Tensor, ensure,
     shape::{self, concat, count, pick},
 };
 
-use crate::{frame::Frame, has_kernel, stablehlo::windows, tfl::carried};
+use crate::{devices, frame::Frame, has_kernel, stablehlo::windows, tasks, tfl::carried};
 
 /// A loop that runs longer is taken for one that never ends.
 const MAX_ITERATIONS: usize = 1_000_000;
@@ -22,6 +22,10 @@ pub(crate) fn kernel(body: &Body, op: &Op) -> Option<Kernel> {
         (tf::CaseRegion::KIND, case),
         (tf_executor::Graph::KIND, inline),
         (tf_executor::Island::KIND, control_node),
+        (tf_device::Launch::KIND, inline),
+        (tf_device::Cluster::KIND, inline),
+        (tf_device::ParallelExecute::KIND, tasks::in_parallel),
+        (tf_device::Replicate::KIND, devices::replicate),
         (tfl::CustomTf::KIND, inline),
         (hlo::If::KIND, branch),
         (tfl::If::KIND, branch),

@@ -142,6 +142,11 @@ impl Attrs {
         others.chain([(SmolStr::new_static(name), attr)]).collect()
     }
 
+    /// A copy in which `name` is not set.
+    pub fn without(&self, name: &str) -> Attrs {
+        self.iter().filter(|(key, _)| key != name).cloned().collect()
+    }
+
     /// The dictionary with the leaves that `f` replaces, unless it replaces none.
     pub(crate) fn map_leaves(&self, f: &mut impl FnMut(&Attr) -> Option<Attr>) -> Option<Attrs> {
         let entry =

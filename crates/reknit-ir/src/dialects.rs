@@ -8,6 +8,7 @@ pub mod own;
 pub mod quant;
 pub mod stablehlo;
 pub mod tf;
+pub mod tf_device;
 pub mod tf_executor;
 pub mod tf_saved_model;
 pub mod tfl;
@@ -23,6 +24,7 @@ pub(crate) fn all() -> impl Iterator<Item = OpKind> {
         foreign::TABLE,
         own::TABLE,
         quant::TABLE,
+        tf_device::TABLE,
         tf_executor::TABLE,
         tf_saved_model::TABLE,
     ]

@@ -4,6 +4,7 @@
 //! reader takes them all, and is also tried on ops outside the tables.
 
 pub(crate) mod stablehlo;
+pub(crate) mod tf_device;
 pub(crate) mod tf_executor;
 
 use std::fmt::{self, Write};

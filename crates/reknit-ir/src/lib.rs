@@ -36,7 +36,8 @@ pub use crate::{
     copy::Copier,
     def_use::DefUse,
     dialects::{
-        chlo, foreign, func, mhlo, own, quant, stablehlo, tf, tf_executor, tf_saved_model, tfl,
+        chlo, foreign, func, mhlo, own, quant, stablehlo, tf, tf_device, tf_executor,
+        tf_saved_model, tfl,
     },
     location::{Frame, LocationId, Locations},
     lower::{is_weight, lower, lower_with, parse_type},

@@ -431,3 +431,77 @@ func.func @g(%x: tensor<3xf32>) -> tensor<*xf32> {
         "#]],
     );
 }
+
+#[test]
+fn reads_replicated_and_packed_inputs_in_any_order() {
+    check(
+        r#"!t = tensor<2xf32>
+func.func @main(%a: !t, %b: !t) -> !t {
+  tf_device.replicate {n = 3 : i32} {}
+  %0:2 = tf_device.replicate(%a as %shared: !t, [%a, %b] as %own: !t) {n = 2 : i32, devices = {core = ["x", "y"]}} {
+    %1 = "tf_device.launch"() ({
+      %2 = "tf.AddV2"(%shared, %own) : (!t, !t) -> !t
+      tf_device.return %2 : !t
+    }) {device = "core"} : () -> !t
+    tf_device.return %1 : !t
+  }
+  return %0#1 : !t
+}"#,
+        expect![[r#"
+            module {
+              func.func @main(%arg0: tensor<2xf32>, %arg1: tensor<2xf32>) -> tensor<2xf32> {
+                tf_device.replicate {n = 3 : i32} {
+                  tf_device.return
+                }
+                %0:2 = tf_device.replicate([%arg0, %arg1] as %arg2: tensor<2xf32>, %arg0 as %arg3: tensor<2xf32>) {devices = {core = ["x", "y"]}, n = 2 : i32} {
+                  %1 = "tf_device.launch"() <{device = "core"}> ({
+                    %2 = "tf.AddV2"(%arg3, %arg2) : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+                    tf_device.return %2 : tensor<2xf32>
+                  }) : () -> tensor<2xf32>
+                  tf_device.return %1 : tensor<2xf32>
+                }
+                return %0#1 : tensor<2xf32>
+              }
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn reports_faults_in_the_placement_of_ops() {
+    check_errors(
+        r#"!t = tensor<2xf32>
+func.func @alone() {
+  tf_device.replicate {n = 1 : i32} {}
+  return
+}
+func.func @too_few_inputs(%a: !t) {
+  tf_device.replicate([%a] as %own: !t) {n = 2 : i32} {}
+  return
+}
+func.func @too_few_devices() {
+  tf_device.replicate {n = 2 : i32, devices = {core = ["x"]}} {}
+  return
+}
+func.func @other_input(%a: !t) {
+  tf_device.replicate(%a as %shared: tensor<3xf32>) {n = 2 : i32} {}
+  return
+}
+func.func @no_result(%a: !t) {
+  "tf_device.cluster"() ({ tf_device.return %a : !t }) : () -> ()
+  return
+}
+func.func @other_result(%a: !t) {
+  %0 = "tf_device.launch"() ({ tf_device.return %a : !t }) {device = "x"} : () -> tensor<2xi32>
+  return
+}"#,
+        expect![[r#"
+            3:23: expects 'n' to be at least 2, and at most 65536
+            7:23: expects number of operands for replicated input 0 to be 'n' (2), got 1
+            11:3: 'tf_device.replicate' op expects number of devices (1) to be equal to 'n' (2)
+            15:3: 'tf_device.replicate' op expects number of block arguments (0) to be equal to number of replicated inputs (0) / 'n' (2) + number of packed inputs (1)
+            19:3: 'tf_device.cluster' op number of output types (0) must match the total number of outputs from all regions (1).
+            23:8: 'tf_device.launch' op output types must be a concatenated list of output types for each regions.
+        "#]],
+    );
+}

@@ -31,6 +31,7 @@ kernels! {
         let (input, to) = (call[op.input].transpose(&window.layout)?, shape::pick(&to, &window.layout));
         transposed_through(&input, &weights, &to, &window.axes)?.transpose(&shape::invert(&window.layout))
     },
+    Conv2dBackpropFilter => |op, call| filter_gradient(&op, call),
     XlaConvV2 => |op, call| xla_convolve(&op, call),
     MaxPool | MaxPool3d => |op, call| pool(call.op, &call[op.input], BinaryFn::Max),
     AvgPool | AvgPool3d => |op, call| {
@@ -101,6 +102,29 @@ fn convolve(op: &Op, input: &Tensor, filter: &Tensor) -> Result<Tensor> {
     let last = filter.rank() - 1;
     let kernel = shape::concat(&[&[last], &shape::other_axes(last, &[])]);
     input.convolve(filter, &ConvDims { input: layout.clone(), kernel, output: layout }, &axes)
+}
+
+/// A convolution of the images with the gradient, in which batches and channels change places.
+fn filter_gradient(op: &Conv2dBackpropFilter, call: &Call<'_>) -> Result<Tensor> {
+    let (input, gradient, filter) = (&call[op.input], &call[op.gradient], sizes(call, op.sizes)?);
+    let window = Window::of(call.op, input.shape(), Some(&filter))?;
+    ensure!(
+        filter.len() == 4
+            && filter[2] == input.shape()[window.layout[3]]
+            && *gradient.shape() == *window.result_shape(input.shape(), filter[3]),
+        "there is no kernel for these shapes"
+    );
+    let axis = |(it, &at): (&WindowAxis, &usize)| WindowAxis {
+        size: gradient.shape()[at],
+        stride: it.dilation,
+        dilation: it.stride,
+        ..*it
+    };
+    let axes: Vec<_> = window.axes.iter().zip(&window.layout[1..]).map(axis).collect();
+    let swapped = shape::pick(&window.layout, &[3, 1, 2, 0]);
+    let dims = ConvDims { input: swapped.clone(), kernel: swapped, output: dims![2, 0, 1, 3] };
+    // Where the last window ends before the images do, there are more places than the filter has.
+    input.convolve(gradient, &dims, &axes)?.slice(&[0; 4], &filter, &[1; 4])
 }
 
 fn xla_convolve(op: &XlaConvV2, call: &Call<'_>) -> Result<Tensor> {

@@ -16,6 +16,7 @@ mod reductions;
 mod resources;
 mod shape;
 mod sources;
+mod tpu;
 mod twin;
 mod window;
 mod xla;
@@ -35,8 +36,10 @@ pub use self::{
     resources::*,
     shape::PartialShape,
     sources::*,
+    tpu::*,
     twin::{checked_twin, twin},
     window::{Window, channel_axis},
+    xla::message_fields,
 };
 use crate::{Attr, Computes, OpInfo, OpKind, Traits, codec::codec, table::ops, tfl, verify};
 
@@ -50,6 +53,7 @@ pub(crate) static TABLES: &[&[OpKind]] = &[
     reductions::TABLE,
     resources::TABLE,
     sources::TABLE,
+    tpu::TABLE,
 ];
 
 /// Integers as TensorFlow spells them: `[1, 2]`.

@@ -3,7 +3,13 @@
 use reknit_tensor::{Result, ensure};
 use smol_str::SmolStr;
 
-use crate::{Attr, Op, Symbol, Value, codec::codec, table::ops, verify::Checked};
+use crate::{
+    Attr, Op, Symbol, Value,
+    codec::codec,
+    table::ops,
+    tf_device::{ClusterFunc, LaunchFunc},
+    verify::Checked,
+};
 
 ops! {
     /// Calls one of two functions.
@@ -82,6 +88,10 @@ pub fn invocations(op: &Op) -> Vec<Invocation<'_>> {
         [then_branch, else_branch].map(giving(1)).into()
     } else if let Some(Case { branches, .. }) = op.view() {
         branches.into_iter().map(giving(1)).collect()
+    } else if let Some(ClusterFunc { func, .. }) = op.view() {
+        vec![giving(0)(func)]
+    } else if let Some(LaunchFunc { func, .. }) = op.view() {
+        vec![giving(0)(func)]
     } else {
         partitioned_callee(op).into_iter().map(|callee| giving(0)(callee)).collect()
     }

@@ -63,6 +63,15 @@ ops! {
         dilations: Option<List>,
         use_cudnn_on_gpu: Carried,
     };
+    /// The gradient of a 2-D convolution's filter, from that of its result.
+    Conv2dBackpropFilter = "tf.Conv2DBackpropFilter"(input, sizes, gradient) {
+        strides: List,
+        padding: SmolStr,
+        explicit_paddings: Option<List>,
+        data_format: Option<SmolStr>,
+        dilations: Option<List>,
+        use_cudnn_on_gpu: Carried,
+    };
     /// The transpose of a 3-D convolution.
     Conv3dBackpropInputV2 = "tf.Conv3DBackpropInputV2"(sizes, filter, input) {
         strides: List,

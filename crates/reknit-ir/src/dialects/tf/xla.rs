@@ -5,7 +5,7 @@ use reknit_tensor::{ConvDims, Dims, GatherDims, shape};
 use super::{XlaConvV2, XlaGather};
 
 /// The numbers in each field of a message. Axes are small, so every varint is one byte.
-fn fields(message: &str) -> Option<[Dims; 16]> {
+pub fn message_fields(message: &str) -> Option<[Dims; 16]> {
     let mut fields: [Dims; 16] = Default::default();
     let mut bytes = message.is_ascii().then(|| message.bytes().map(usize::from))?;
     while let Some(key) = bytes.next() {
@@ -29,7 +29,7 @@ fn single(field: &[usize]) -> usize {
 impl XlaConvV2 {
     /// The layouts for operands of this rank.
     pub fn dims(&self, rank: usize) -> Option<ConvDims> {
-        let fields = fields(&self.dimension_numbers)?;
+        let fields = message_fields(&self.dimension_numbers)?;
         let layout = |[first, spatial, last]: [usize; 3]| {
             let [first, last] = [first, last].map(|at| [single(&fields[at])]);
             Some(shape::concat(&[&first, &fields[spatial], &last]))
@@ -54,7 +54,7 @@ impl XlaGather {
             batching,
             paired,
             ..,
-        ] = fields(&self.dimension_numbers)?;
+        ] = message_fields(&self.dimension_numbers)?;
         Some(GatherDims {
             offset_dims,
             collapsed_slice_dims,
