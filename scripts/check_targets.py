@@ -79,6 +79,10 @@ def check_micro() -> Iterator[str]:
     for module in ("check_kernels", "tflite_micro.python.tflite_micro.runtime"):
         import_module(module)
     counts: Counter[str] = Counter()
+    assumptions, integers = import_module("check_assumptions"), ["int8", "--io-type", "int8"]
+    network = assumptions.MODELS / "jax_cnn"
+    if not runs_on_micro(assumptions.build(network, "--target", "micro", "--quantize", *integers)):
+        yield "a network that is all integers fails"
     for label, source in sources(ELEMENTS):
         if built := build(source, "micro"):
             content, warnings = built

@@ -11,6 +11,11 @@ FIRST, SECOND = (MODEL.init(jax.random.key(seed), X) for seed in range(2))
 
 
 class Jax(Case):
+    def test_the_manual(self):
+        self.run_examples("docs/conversion.md", 0, jax=jax, model=MODEL, variables=FIRST, example=X)
+        reknit.convert(self.graph, self.output)
+        self.assert_computes([X], MODEL.apply(FIRST, X))
+
     def test_a_closure(self):
         reknit.convert(lambda x: MODEL.apply(FIRST, x), X, self.output)
         self.assert_computes([X], MODEL.apply(FIRST, X))

@@ -22,6 +22,17 @@ class Keras(Case):
         reknit.convert(model, X, self.output)
         self.assert_computes([X], model(X))
 
+    def test_the_manual(self):
+        stack = [layers.Conv2D(2, 3, strides=8), layers.GlobalMaxPool2D()]
+        model, x = keras.Sequential([keras.Input((224, 224, 3)), *stack]), normal(1, 224, 224, 3)
+        model.export(self.folder / "saved_model", verbose=False)
+        for numbers in ([0], [0, 1], [0, 2]):
+            names = self.run_examples("docs/tensorflow.md", *numbers, model=model)
+            if "text" in names:
+                self.graph.write_text(names["text"])
+            reknit.convert(self.graph, self.output)
+            self.assert_computes([x], model(x))
+
     def test_a_loop(self):
         model, x = keras.Sequential([layers.GRU(4), layers.Dense(3)]), normal(1, 5, 2)
         reknit.convert(model, x, self.output)

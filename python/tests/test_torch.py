@@ -31,6 +31,17 @@ class Torch(Case):
         reknit.convert(model, X, self.output)
         self.assert_computes([X], model(X))
 
+    def test_the_manual(self):
+        model, images = Net(1), [X.numpy(), -X.numpy()]
+        given = {"model": model, "example": X, "torch": torch}
+        self.run_examples("README.md", 0, **given)
+        self.run_examples("docs/weights.md", 0, **given)
+        self.run_examples("docs/quantization.md", 0, images=images)
+        self.run_examples("docs/python.md", 0, samples=self.folder / "samples.npz", **given)
+        self.run_examples("docs/conversion.md", 1, **given)
+        reknit.convert(self.graph, self.output)
+        self.assert_computes([X], model(X))
+
     def test_the_graph_of_an_untrained_model_takes_an_ordinary_checkpoint(self):
         reknit.export(Net(0), (X,), self.graph, weights=False)
         self.assertIn('test_torch.py":', self.graph.read_text())

@@ -41,6 +41,37 @@ fn a_full_disk() {
 }
 
 #[test]
+fn a_folder_that_is_read_only() {
+    use std::{
+        fs,
+        os::unix::{
+            fs::{MetadataExt, PermissionsExt},
+            process::CommandExt,
+        },
+    };
+    const NOBODY: u32 = 65534;
+
+    let (project, elsewhere) = (project(), Project::empty());
+    let mut command = project.command("build model.mlir");
+    // Root may write anywhere, and another user may not reach the binary where it was built.
+    if fs::metadata(project.path("")).unwrap().uid() == 0 {
+        fs::set_permissions(elsewhere.path(""), fs::Permissions::from_mode(0o755)).unwrap();
+        fs::copy(command.get_program(), elsewhere.path("reknit")).unwrap();
+        command = std::process::Command::new("sh");
+        // A child that was forked during the copy holds it open for a moment, and it cannot run.
+        command.args(["-c", "\"$0\" --version || sleep 2; exec \"$0\" build model.mlir"]);
+        command.arg(elsewhere.path("reknit")).current_dir(project.path("")).uid(NOBODY);
+    }
+    let allow =
+        |mode| fs::set_permissions(project.path(""), fs::Permissions::from_mode(mode)).unwrap();
+    allow(0o555);
+    let run = Run::of(&mut command);
+    allow(0o755);
+    assert!(run.stderr.contains("cannot write model.tflite: permission denied"), "{}", run.stderr);
+    assert_untouched(&project);
+}
+
+#[test]
 fn a_closed_pipe() {
     let project = project();
     for (arguments, status) in [

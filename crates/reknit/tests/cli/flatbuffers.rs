@@ -25,6 +25,11 @@ fn kernels_take_what_their_rows_say() {
 }
 
 #[test]
+fn whole_models_are_as_litert_demands() {
+    check_with("check_assumptions.py");
+}
+
+#[test]
 fn commands_know_a_file_by_its_content() {
     let project = Project::empty();
     std::fs::write(project.path("model.mlir"), compiled(&model(2))).unwrap();

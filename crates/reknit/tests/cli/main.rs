@@ -12,6 +12,8 @@ mod inspect;
 #[cfg(target_os = "linux")]
 mod limits;
 mod lsp;
+#[cfg(unix)]
+mod manual;
 mod messages;
 mod opt;
 mod page;

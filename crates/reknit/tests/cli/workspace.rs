@@ -1,10 +1,10 @@
-//! The manual against the code.
+//! The map of the crates, and what a shell is told of the commands.
 
 use std::{fs, path::PathBuf};
 
 use crate::project::Project;
 
-fn root() -> PathBuf {
+pub(crate) fn root() -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 

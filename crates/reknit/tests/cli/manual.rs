@@ -1,0 +1,159 @@
+//! The examples in the README and in `docs` work as they are written. Those in Python need a
+//! framework, and so are in `python/tests`; the one for Neovim is in `lsp/neovim.rs`.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use safetensors::Dtype;
+use serde_json::Value;
+
+use crate::{
+    project::{APART, Project, Run, WEIGHTS, compiled, safetensors},
+    workspace::root,
+};
+
+/// It has all that the examples name: an input, layers, and lines of MLIR and of Python.
+fn model() -> String {
+    let start = r#"!t = tensor<1x3xf32>
+func.func @main(%x: tensor<1x224x224x3xf32> {tf_saved_model.index_path = ["image"]}) -> !t {
+  %w = stablehlo.constant dense<[[1.0, 0.5, 0.0], [0.0, 1.0, 0.5], [0.5, 0.0, 1.0]]> : tensor<3x3xf32>
+  %0 = stablehlo.slice %x [0:1, 0:1, 0:1, 0:3] : (tensor<1x224x224x3xf32>) -> tensor<1x1x1x3xf32>
+  %1 = stablehlo.reshape %0 : (tensor<1x1x1x3xf32>) -> !t"#;
+    let end = r#"  %2 = stablehlo.dot_general %1, %w, contracting_dims = [1] x [0] : (!t, tensor<3x3xf32>) -> !t loc("net/attention/query"("net.py":85:1))
+  %3 = "tfl.softmax"(%2) {beta = 1.0 : f32} : (!t) -> !t
+  return %3 : !t
+}"#;
+    format!("{start}{}{end}\n", "\n".repeat(120 - start.lines().count()))
+}
+
+fn project() -> Project {
+    let project = Project::with_model(&model());
+    project.write("calibrated.mlir", &String::from_utf8(project.read("model.mlir")).unwrap());
+    project.write("graph.mlir", APART);
+    project.write_bytes("checkpoint.safetensors", &safetensors(Dtype::F32, WEIGHTS, &[]));
+    let image: Vec<_> = (0..224 * 224 * 3).map(|it| f64::from(it % 5) - 1.5).collect();
+    project.write_samples("samples.npz", "input_0", &[1, 1, 224, 224, 3], &image);
+    project.write_samples("inputs.npz", "input_0", &[1, 224, 224, 3], &image);
+    let built = compiled(&model());
+    for name in ["model.tflite", "old.tflite", "new.tflite"] {
+        project.write_bytes(name, &built);
+    }
+    project
+}
+
+fn pages() -> Vec<(PathBuf, String)> {
+    let docs = fs::read_dir(root().join("docs")).unwrap().map(|it| it.unwrap().path());
+    let paths = docs.chain(["README.md", "fixtures/README.md"].map(|it| root().join(it)));
+    let paths = paths.filter(|it| it.extension().is_some_and(|it| it == "md"));
+    paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+}
+
+/// The blocks of code in one language.
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    let fenced = page.split("```").skip(1).step_by(2);
+    fenced
+        .filter_map(|it| Some(it.strip_prefix(language)?.strip_prefix('\n')?.to_owned()))
+        .collect()
+}
+
+fn blocks_of(name: &str, language: &str) -> Vec<String> {
+    blocks(&fs::read_to_string(root().join(name)).unwrap(), language)
+}
+
+/// In a shell whose `reknit` is ours.
+fn shell(project: &Project, line: &str) -> Command {
+    let folder = Path::new(env!("CARGO_BIN_EXE_reknit")).parent().unwrap();
+    let mut command = Command::new("sh");
+    command.arg("-c").arg(format!("PATH=\"$0:$PATH\"; exec {line}"));
+    command.arg(folder).current_dir(project.path(""));
+    command
+}
+
+#[test]
+fn commands_succeed() {
+    let mut count = 0;
+    for (path, page) in pages() {
+        let project = project();
+        std::os::unix::fs::symlink(root().join("fixtures"), project.path("fixtures")).unwrap();
+        // A block of MLIR that starts with the name of a file is that file.
+        for block in blocks(&page, "mlir") {
+            let name = block.lines().next().and_then(|it| it.strip_prefix("// "));
+            if let Some(name) = name.filter(|it| it.ends_with(".mlir") && !it.contains(' ')) {
+                project.write(name, &block);
+            }
+        }
+        for line in blocks(&page, "sh").concat().lines() {
+            let line = line.replace("cargo run --release --", "reknit");
+            if line.starts_with("reknit watch") {
+                let mut watch = shell(&project, &line).stderr(Stdio::piped()).spawn().unwrap();
+                let said = BufReader::new(watch.stderr.take().unwrap()).lines();
+                let ends = |it: &String| it.starts_with("built") || it.starts_with("error");
+                let first = said.map(Result::unwrap).find(ends);
+                watch.kill().and_then(|()| watch.wait()).unwrap();
+                assert!(
+                    first.as_ref().is_some_and(|it| it.starts_with("built")),
+                    "{line}: {first:?}"
+                );
+            } else if line.starts_with("reknit ") {
+                let run = Run::of(&mut shell(&project, &line));
+                assert_eq!(run.status, 0, "{}: {line}\n{}", path.display(), run.stderr);
+                count += 1;
+            }
+        }
+    }
+    assert!(count > 20, "the commands were not found");
+}
+
+#[test]
+fn settings_and_recipes_are_taken() {
+    let project = project();
+    project.write("recipe.toml", &blocks_of("docs/quantization.md", "toml")[0]);
+    let run = project.run("check model.mlir --recipe recipe.toml --calibration samples.npz");
+    assert!(run.status == 0 && run.stderr.contains("int16x8"), "{}", run.stderr);
+    project.write("reknit.toml", &blocks_of("docs/commands.md", "toml")[0]);
+    let run = project.run("check model.mlir");
+    assert!(run.status == 0 && run.stderr.contains("int8"), "{}", run.stderr);
+}
+
+#[test]
+fn messages_have_the_fields_that_are_shown() {
+    let fields = |it: &Value| it.as_object().unwrap().keys().cloned().collect::<BTreeSet<_>>();
+    let shown = |page| -> Vec<_> {
+        let lines = blocks_of(page, "json").remove(0);
+        lines.lines().map(|it| fields(&serde_json::from_str(it).unwrap())).collect()
+    };
+    let project = project();
+    let quantized = "--quantize int8 --calibration samples.npz --message-format json";
+    let built = project.run(&format!("build model.mlir {quantized}")).events().pop().unwrap();
+    assert_eq!([fields(&built["quantization"])], *shown("docs/quantization.md"));
+    project.write("model.mlir", "?");
+    let failed = project.run("build model.mlir --message-format json").events();
+    assert_eq!(failed.iter().map(fields).collect::<Vec<_>>(), shown("docs/commands.md"));
+}
+
+#[test]
+fn links_lead_somewhere() {
+    let anchor = |heading: &str| -> String {
+        let kept = heading.trim_start_matches('#').trim().chars();
+        let kept = kept.filter(|it| it.is_alphanumeric() || " -_".contains(*it));
+        kept.collect::<String>().to_lowercase().replace(' ', "-")
+    };
+    for (path, page) in pages() {
+        let prose: String = page.split('`').step_by(2).collect();
+        let links = prose.split("](").skip(1).filter_map(|it| it.split(')').next());
+        for link in links.filter(|it| !it.contains("://")) {
+            let (file, section) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let has_section = || {
+                let text = fs::read_to_string(&target).unwrap();
+                text.lines().any(|it| it.starts_with('#') && anchor(it) == section)
+            };
+            assert!(target.exists() && (section.is_empty() || has_section()), "{path:?}: {link}");
+        }
+    }
+}
