@@ -7,7 +7,7 @@ use std::{
 };
 
 use reknit_ir::{Constant, Function, Module, OpId, Symbol};
-use reknit_rewrite::{Options, Pass, RuleName};
+use reknit_rewrite::{Options, Outcome, Pass, RuleName};
 use reknit_syntax::{Parse, Skeleton, SourceError};
 use reknit_tensor::Tensor;
 use reknit_tflite::{Target, Values};
@@ -15,7 +15,6 @@ use reknit_tflite::{Target, Values};
 use crate::{
     Diagnostic, Format, InputShape, Output, PassRun, Quantization, Quantized, Remark, Severity,
     database::{Database, Db, lock},
-    diagnostic::origin,
     export::{Entry, Exporter},
     plan::Planner,
     quantize::{Directed, Measurements},
@@ -273,35 +272,26 @@ impl Compiler {
         let Ok(tracer) = self.run_passes(&()).and_then(|run| self.tracer(&run.entries)) else {
             return Vec::new();
         };
-        let mut remarks = Vec::new();
-        for (symbol, done, outcome) in tracer.outcomes() {
-            let fired = outcome.lineage.steps.iter().map(|step| (step.rule, step.ops[0], None));
-            let blocked =
-                outcome.lineage.blocked.iter().map(|it| (it.rule, it.op, Some(it.reason.clone())));
-            let remark =
-                |(rule, op, blocked)| self.remark(&tracer, (symbol, done, op), rule, blocked);
-            remarks.extend(fired.chain(blocked).filter_map(remark));
-        }
-        remarks
+        let of_run = |(symbol, done, outcome): (_, _, &Outcome)| {
+            tracer.remarks(
+                self.skeleton(),
+                self.settings.pass(done),
+                (symbol, done),
+                &outcome.lineage,
+            )
+        };
+        tracer.outcomes().flat_map(of_run).collect()
     }
 
     /// A remark on an op of a function, by its id while the last of so many passes ran.
     pub(crate) fn remark(
         &self,
         tracer: &Tracer<'_>,
-        (symbol, done, op): (&Symbol, usize, OpId),
+        place @ (_, done, _): (&Symbol, usize, OpId),
         rule: RuleName,
         blocked: Option<String>,
     ) -> Option<Remark> {
-        let sources = tracer.sources(symbol, done, op);
-        Some(Remark {
-            pass: self.settings.pass(done).name,
-            rule: rule.to_string(),
-            blocked,
-            position: self.skeleton().position(sources.last()?.range.start()),
-            ranges: sources.iter().map(|source| source.range).collect(),
-            origin: origin(tracer.module, &sources),
-        })
+        tracer.remark(self.skeleton(), self.settings.pass(done), place, (rule, blocked))
     }
 
     pub fn skeleton(&self) -> &Skeleton {

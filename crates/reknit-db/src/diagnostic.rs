@@ -9,6 +9,18 @@ use reknit_syntax::{Excerpt, Position, Skeleton, TextRange};
 pub enum Severity {
     Error,
     Warning,
+    /// What an analysis found.
+    Remark,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Severity::Error => "error",
+            Severity::Warning => "warning",
+            Severity::Remark => "remark",
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

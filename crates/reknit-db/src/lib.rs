@@ -41,6 +41,7 @@ pub use crate::{
     export::{Format, Output},
     input_shapes::InputShape,
     load::{Checkpoint, read_range},
+    opt::{Printed, ScheduleRun},
     quantize::{Quantization, Quantized, RecipeFile, Samples},
     run::{Arrays, Call},
     tensorflow::TfOps,

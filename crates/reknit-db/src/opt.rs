@@ -1,85 +1,143 @@
 //! Any passes in any order, on every function, and the IR that they leave.
 
-use std::cell::RefCell;
+use std::{
+    cell::{LazyCell, RefCell},
+    iter::successors,
+};
 
 use reknit_ir::{Constant, Header, Module, OpId, Printing, Resolver, SmolStr, Symbol};
-use reknit_rewrite::Schedule;
+use reknit_rewrite::{Outcome, Schedule};
 use reknit_syntax::Skeleton;
 use reknit_tensor::Tensor;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    Compiler, Diagnostic,
+    Compiler, Diagnostic, Observer, Outdated, PassRun, Remark, Severity,
     database::Db,
     plan::Planner,
     quantize::Directed,
     queries::{
-        Pipeline, Stage, body, module, run_pass,
+        Pipeline, Stage, body, run_pass,
         whole::{Round, header, members},
     },
     trace::Tracer,
 };
 
 impl Compiler {
-    /// Runs `schedule`, and prints the module. `file` places the ops that have no `loc(…)`.
-    pub fn opt(
+    /// Runs `schedule` on each function that has no error in it, up to the first pass that fails.
+    pub fn run_schedule(
         &self,
         schedule: &Schedule,
-        printing: Printing,
-        file: &str,
-    ) -> Result<String, Vec<Diagnostic>> {
+        observer: &dyn Observer,
+    ) -> Result<ScheduleRun<'_>, Outdated> {
         let db = &self.db;
-        let (module, skeleton) = (module(db, self.file), &**self.file.skeleton(db));
-        let errors =
-            module.fatal_errors().map(|it| Diagnostic::error(&it.message).at(skeleton, it.range));
-        let errors: Vec<_> = errors.collect();
-        if !errors.is_empty() {
-            return Err(errors);
-        }
+        let (module, skeleton) = (self.module(), self.skeleton());
         let (passes, options): (Vec<_>, Vec<_>) = schedule.iter().cloned().unzip();
         let pipeline =
             Pipeline::new(db, passes, options, Vec::new(), None, Directed::default(), Vec::new());
-        let mut run = Run { db, module, skeleton, stages: Vec::new() };
+        let (stages, runs, diagnostics) = Default::default();
+        let mut run = ScheduleRun { db, module, skeleton, stages, runs, diagnostics };
         for done in 0..=schedule.len() {
-            run.advance(Round::new(db, self.file, pipeline, done))?;
+            run.advance(Round::new(db, self.file, pipeline, done), observer)?;
+            if run.diagnostics.iter().any(|it| it.severity == Severity::Error) {
+                break;
+            }
+        }
+        Ok(run)
+    }
+
+    /// The errors in the text that keep single passes from running. A build minds more.
+    pub fn fatal_errors(&self) -> Vec<Diagnostic> {
+        let errors = self.module().fatal_errors();
+        errors.map(|it| Diagnostic::error(&it.message).at(self.skeleton(), it.range)).collect()
+    }
+
+    /// Runs `schedule`, and prints the module. `file` places the ops that have no `loc(…)`.
+    pub fn opt(&self, schedule: &Schedule, printing: Printing, file: &str) -> Printed {
+        let mut diagnostics = self.fatal_errors();
+        let run = diagnostics.is_empty().then(|| self.run_schedule(schedule, &()).ok()).flatten();
+        let Some(run) = run else { return Printed { text: None, diagnostics } };
+        diagnostics.clone_from(&run.diagnostics);
+        if diagnostics.iter().any(|it| it.severity == Severity::Error) {
+            return Printed { text: None, diagnostics };
         }
         // Only the passes that fold every op give plain constants for resources.
         let folded_resources = schedule.is_empty() || schedule.iter().any(|it| !it.0.folds);
-        run.print(Printing { folded_resources, ..printing }, file)
+        let text = run.print(Printing { folded_resources, ..printing }, file);
+        Printed { text: text.map_err(|errors| diagnostics.extend(errors)).ok(), diagnostics }
+    }
+
+    /// The passes that have really run since the input last changed.
+    pub fn passes_run(&self) -> Vec<PassRun> {
+        self.db.passes_run()
     }
 }
 
-struct Run<'db> {
+pub struct Printed {
+    /// None if there is an error among the diagnostics.
+    pub text: Option<String>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+pub struct ScheduleRun<'db> {
     db: &'db dyn Db,
     module: &'db Module,
     skeleton: &'db Skeleton,
     /// The functions that the module has now, after the passes so far.
     stages: Vec<Stage<'db>>,
+    /// What each pass did to each function.
+    runs: Vec<(Stage<'db>, &'db Outcome)>,
+    /// The errors of the passes, and what their analyses found.
+    pub diagnostics: Vec<Diagnostic>,
 }
 
-impl<'db> Run<'db> {
+impl<'db> ScheduleRun<'db> {
     /// Runs the last pass of `round`.
-    fn advance(&mut self, round: Round<'db>) -> Result<(), Vec<Diagnostic>> {
-        let (db, mut errors) = (self.db, Vec::new());
+    fn advance(&mut self, round: Round<'db>, observer: &dyn Observer) -> Result<(), Outdated> {
+        let db = self.db;
         for symbol in self.stages.iter().map(|it| it.symbol(db)) {
+            Outdated::check(observer)?;
             let stage = round.stage(db, symbol);
-            if let Some((op, message)) =
-                run_pass(db, stage).as_ref().and_then(|it| it.error.as_ref())
-            {
-                let sources =
-                    Tracer::new(db, &[stage]).map(|it| it.sources(symbol, round.done(db), *op));
-                let sources = sources.unwrap_or_default();
-                errors.push(Diagnostic::error(message).at_op(self.skeleton, self.module, &sources));
+            let Some(outcome) = run_pass(db, stage) else { continue };
+            let tracer = LazyCell::new(|| Tracer::new(db, &[stage]));
+            let findings =
+                outcome.lineage.findings.iter().map(|it| (Severity::Remark, it.0, &it.1));
+            let errors = outcome.error.iter().map(|it| (Severity::Error, Some(it.0), &it.1));
+            for (severity, op, message) in findings.chain(errors) {
+                let said = Diagnostic { severity, ..Diagnostic::error(message) };
+                self.diagnostics.push(match (op, self.module.function(symbol)) {
+                    (Some(op), _) if let Some(tracer) = &*tracer => {
+                        let sources = tracer.sources(symbol, round.done(db), op);
+                        said.at_op(self.skeleton, self.module, &sources)
+                    }
+                    (_, Some(function)) => said.at(self.skeleton, function.range),
+                    _ => said,
+                });
             }
+            self.runs.push((stage, outcome));
         }
         self.stages = members(db, round).iter().map(|it| round.stage(db, it)).collect();
-        if errors.is_empty() { Ok(()) } else { Err(errors) }
+        Ok(())
+    }
+
+    /// Every rule that fired or stayed blocked, pass by pass.
+    pub fn remarks(&self) -> Vec<Remark> {
+        let stages: Vec<_> = self.runs.iter().map(|it| it.0).collect();
+        let Some(tracer) = Tracer::new(self.db, &stages) else { return Vec::new() };
+        let of_run = |&(stage, outcome): &(Stage<'db>, &Outcome)| {
+            let place = (stage.symbol(self.db), stage.done(self.db));
+            tracer.remarks(self.skeleton, stage.pass(self.db), place, &outcome.lineage)
+        };
+        self.runs.iter().flat_map(of_run).collect()
     }
 
     /// A function's header, with the types that its body has now, and a name of its own.
     fn header(&self, stage: Stage<'_>, taken: &mut FxHashSet<SmolStr>) -> Header {
         let mut header = header(self.db, stage).clone();
         if self.module.function(stage.symbol(self.db)).is_none() {
+            let mut lineage = successors(Some(stage), |it| Some(it.outlined(self.db)?.0));
+            let written = lineage.find_map(|it| self.module.function(it.symbol(self.db)));
+            header.inner_module = written.and_then(|it| it.header.inner_module.clone());
             let wish = header.name;
             let numbered = (0..).map(|number| SmolStr::from(format!("{wish}_{number}")));
             let mut names = [wish.clone()].into_iter().chain(numbered);
@@ -92,7 +150,7 @@ impl<'db> Run<'db> {
     }
 
     fn print(&self, printing: Printing, file: &str) -> Result<String, Vec<Diagnostic>> {
-        let Run { db, module, .. } = *self;
+        let ScheduleRun { db, module, .. } = *self;
         let mut taken = module.functions.iter().map(|it| it.header.name.clone()).collect();
         let headers: Vec<Header> =
             self.stages.iter().map(|&it| self.header(it, &mut taken)).collect();
@@ -116,7 +174,7 @@ impl<'db> Run<'db> {
 
 /// What lies beside the bodies: names, weights and locations.
 struct Surroundings<'a, 'db> {
-    run: &'a Run<'db>,
+    run: &'a ScheduleRun<'db>,
     printing: Printing,
     file: &'a str,
     names: FxHashMap<&'a Symbol, &'a SmolStr>,
@@ -152,7 +210,7 @@ impl Resolver for Surroundings<'_, '_> {
     }
 
     fn location(&self, function: usize, op: Option<OpId>) -> Option<String> {
-        let Run { db, module, skeleton, .. } = *self.run;
+        let ScheduleRun { db, module, skeleton, .. } = *self.run;
         let stage = self.run.stages[function];
         let place = |range: reknit_syntax::TextRange| {
             let position = skeleton.position(range.start());

@@ -337,9 +337,9 @@ impl Env for PassEnv<'_> {
     }
 
     fn header(&self) -> Option<&reknit_ir::Header> {
-        let function =
-            module(self.db, self.stage.file(self.db)).function(self.stage.symbol(self.db));
-        function.map(|it| &it.header)
+        let symbol = self.stage.symbol(self.db);
+        let is_written = !matches!(symbol, Symbol::Outlined { .. });
+        is_written.then(|| whole::header(self.db, self.stage.at(self.db, symbol, 0)))
     }
 
     fn input_shapes(&self) -> Vec<(usize, Dims)> {
@@ -356,7 +356,7 @@ impl Env for PassEnv<'_> {
     }
 
     fn name(&self, symbol: &Symbol) -> SmolStr {
-        self.stage.at(self.db, symbol, self.stage.done(self.db)).function_name(self.db)
+        whole::header(self.db, self.stage.at(self.db, symbol, first_stage(symbol))).name.clone()
     }
 
     fn op_name(&self, op: OpId) -> Option<SmolStr> {

@@ -1,12 +1,14 @@
 //! From an op at any stage back to the user's text, through the lineage of each pass.
 
 use reknit_ir::{Function, Module, OpId, OpSource, Symbol};
-use reknit_rewrite::{Lineage, Origin, Outcome};
+use reknit_rewrite::{Lineage, Origin, Outcome, Pass, RuleName};
 use reknit_syntax::Skeleton;
 use rustc_hash::FxHashMap;
 
 use crate::{
+    Remark,
     database::Db,
+    diagnostic::origin,
     queries::{Stage, first_stage, module, run_pass},
 };
 
@@ -96,6 +98,38 @@ impl<'db> Tracer<'db> {
     ) -> Vec<OpSource> {
         let outcome = self.history(symbol).get(done).copied().flatten();
         self.sources(symbol, done, outcome.map_or(op, |it| it.lineage.id_of_output(op)))
+    }
+
+    /// The rules that fired or stayed blocked in one run of `pass`.
+    pub(crate) fn remarks(
+        &self,
+        skeleton: &Skeleton,
+        pass: &Pass,
+        (symbol, done): (&Symbol, usize),
+        lineage: &Lineage,
+    ) -> Vec<Remark> {
+        let fired = lineage.steps.iter().map(|step| (step.ops[0], (step.rule, None)));
+        let blocked = lineage.blocked.iter().map(|it| (it.op, (it.rule, Some(it.reason.clone()))));
+        let remark = |(op, said)| self.remark(skeleton, pass, (symbol, done, op), said);
+        fired.chain(blocked).filter_map(remark).collect()
+    }
+
+    pub(crate) fn remark(
+        &self,
+        skeleton: &Skeleton,
+        pass: &Pass,
+        (symbol, done, op): (&Symbol, usize, OpId),
+        (rule, blocked): (RuleName, Option<String>),
+    ) -> Option<Remark> {
+        let sources = self.sources(symbol, done, op);
+        Some(Remark {
+            pass: pass.name,
+            rule: rule.to_string(),
+            blocked,
+            position: skeleton.position(sources.last()?.range.start()),
+            ranges: sources.iter().map(|source| source.range).collect(),
+            origin: origin(self.module, &sources),
+        })
     }
 
     /// The outermost call carries the layer's name, since a callee is shared by many layers.

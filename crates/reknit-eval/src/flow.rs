@@ -1,9 +1,10 @@
-//! TensorFlow's calls, conditions, variables and lists. None of these is ever folded.
+//! TensorFlow's calls, conditions, variables, lists and arrays. None of these is ever folded.
 
+mod arrays;
 mod lists;
 
 use reknit_ir::{
-    Attr, HandleKind, Value, tf, tf_executor,
+    Attr, HandleKind, Value, foreign, tf, tf_executor,
     tf_saved_model::{self, BoundInput, GlobalTensor},
     tfl,
 };
@@ -17,7 +18,11 @@ pub(crate) fn results(call: &Call<'_>) -> Option<Result<Vec<Tensor>>> {
     if call.result().handle().is_some() && is_copy {
         return Some(call.all_operands());
     }
-    KERNELS.iter().chain(lists::KERNELS).find(|it| it.0 == kind).map(|(_, kernel)| kernel(call))
+    [KERNELS, lists::KERNELS, arrays::KERNELS]
+        .into_iter()
+        .flatten()
+        .find(|it| it.0 == kind)
+        .map(|(_, kernel)| kernel(call))
 }
 
 kernels! { KERNELS -> Vec<Tensor> {
@@ -41,6 +46,8 @@ kernels! { KERNELS -> Vec<Tensor> {
         start_session(call)?;
         Ok(vec![state::handle(call, [op.container, op.shared_name], || Ok(None))?])
     },
+    tf::MlirLocalVarOp => |_, call| Ok(vec![state::fresh_handle(call, None)]),
+    foreign::TensorCast => |_, call| call.all_operands(),
     tf::ReadVariableOp => |op, call| Ok(vec![state::read(call, op.resource)?]),
     tf::ResourceGather => |op, call| {
         ensure!(op.batch_dims == 0, "there is no kernel for `batch_dims`");

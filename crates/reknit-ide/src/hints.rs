@@ -14,7 +14,8 @@ impl Document {
         range: TextRange,
         observer: &dyn Observer,
     ) -> Result<Vec<(TextSize, String)>, Outdated> {
-        let Some(survey) = self.compiler.survey(observer)? else { return Ok(Vec::new()) };
+        let survey = self.schedule.is_none().then(|| self.compiler.survey(observer)).transpose()?;
+        let Some(survey) = survey.flatten() else { return Ok(Vec::new()) };
         let mut hints = Vec::new();
         for function in &self.compiler.module().functions {
             let Some(body) = &function.body else { continue };

@@ -6,7 +6,7 @@ use reknit_syntax::{SyntaxKind, SyntaxNode, TextRange, TextSize};
 use reknit_tensor::Statistics;
 
 use crate::{
-    Document,
+    Document, analyses,
     markdown::{code, plain},
     names::{Definition, NameKind},
     ops::{kind_of, name_of, op_around, tokens},
@@ -59,7 +59,9 @@ impl Document {
         paragraphs.extend(
             body[id].results.first().map_or(Vec::new(), |&it| self.facts(function, id, it)),
         );
-        if let Some(survey) = self.compiler.survey(observer)?
+        paragraphs.extend(analyses::costs(function, body, id));
+        if self.schedule.is_none()
+            && let Some(survey) = self.compiler.survey(observer)?
             && !body[id].results.is_empty()
             && survey.became(function, id).is_some()
         {
@@ -92,7 +94,15 @@ impl Document {
                     Some((function, op, value, ty)) => {
                         [vec![heading(ty.to_string())], self.facts(function, op, value)].concat()
                     }
-                    None => Vec::from_iter(self.written_type(definition).map(heading)),
+                    None => {
+                        let aliases =
+                            self.argument(&token).and_then(|(of, it)| self.aliases(of, it));
+                        self.written_type(definition)
+                            .map(heading)
+                            .into_iter()
+                            .chain(aliases)
+                            .collect()
+                    }
                 }
             }
         }
@@ -146,13 +156,14 @@ impl Document {
         Some(ty.text().to_owned())
     }
 
-    /// The statistics of a result that is a weight, and the parameters of one that is quantized.
+    /// The statistics of a weight, the parameters of a quantized result, and the aliases of a handle.
     fn facts(&self, function: &Function, op: OpId, value: Value) -> Vec<String> {
         let Some(body) = &function.body else { return Vec::new() };
         let weight = body[op].constant().and_then(|it| self.weight(it));
         weight
             .into_iter()
             .chain(body[value].quantization().and_then(|it| self.quantization(it)))
+            .chain(self.aliases(function, value))
             .collect()
     }
 
@@ -237,7 +248,7 @@ fn fate(story: &Explanation) -> Vec<String> {
         .collect()
 }
 
-fn list(heading: &str, mut items: Vec<String>) -> Option<String> {
+pub(crate) fn list(heading: &str, mut items: Vec<String>) -> Option<String> {
     if let Some(more @ 2..) = items.len().checked_sub(MAX_ITEMS - 1) {
         items.splice(MAX_ITEMS - 1.., [format!("… and {more} more")]);
     }

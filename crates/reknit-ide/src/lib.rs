@@ -3,6 +3,7 @@
 //! Places are offsets into the skeleton. Names, outlines and completions come from the syntax tree
 //! alone, so they also work in a function that has an error, as one that is being typed always does.
 
+mod analyses;
 mod completion;
 mod highlight;
 mod hints;
@@ -17,7 +18,7 @@ pub mod wording;
 
 use std::{cell::OnceCell, io, ops::Range};
 
-use reknit_db::{Compiler, Settings};
+use reknit_db::{Compiler, Schedule, Settings};
 use reknit_syntax::SyntaxNode;
 pub use reknit_syntax::{Encoding, Point, TextRange, TextSize};
 
@@ -33,12 +34,14 @@ pub use crate::{
 /// A model's text, and all that is known of it.
 pub struct Document {
     compiler: Compiler,
+    /// The passes of `opt` that the notes are about, in the place of those of a build.
+    pub schedule: Option<Schedule>,
     names: OnceCell<Names>,
 }
 
 impl Document {
     pub fn new(settings: Settings) -> Document {
-        Document { compiler: Compiler::new(settings), names: OnceCell::new() }
+        Document { compiler: Compiler::new(settings), schedule: None, names: OnceCell::new() }
     }
 
     pub fn compiler(&self) -> &Compiler {

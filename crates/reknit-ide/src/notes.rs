@@ -2,7 +2,7 @@
 
 use std::{hash::Hash, path::PathBuf};
 
-use reknit_db::{Diagnostic, Firing, Observer, Outdated, Remark, Severity, Survey};
+use reknit_db::{Diagnostic, Firing, Observer, Outdated, Remark, Schedule, Severity, Survey};
 use reknit_ir::Frame;
 use reknit_syntax::TextRange;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,6 +19,8 @@ const LARGE_OWN_ERROR: f64 = 0.05;
 pub enum Level {
     Error,
     Warning,
+    /// By an analysis.
+    Found,
     Blocked,
     Fired,
 }
@@ -88,8 +90,11 @@ enum Text {
 impl Document {
     /// The errors of syntax and of the verifier. They take no pass, so they can be shown first.
     pub fn errors(&self) -> Vec<Note<TextRange>> {
-        let findings: Vec<_> =
-            self.compiler.source_errors().into_iter().map(Finding::from).collect();
+        let errors = match self.schedule {
+            Some(_) => self.compiler.fatal_errors(),
+            None => self.compiler.source_errors(),
+        };
+        let findings: Vec<_> = errors.into_iter().map(Finding::from).collect();
         placed(&findings, None, usize::MAX, Finding::in_model)
     }
 
@@ -100,7 +105,32 @@ impl Document {
         locate: &dyn Fn(&str) -> Option<PathBuf>,
         observer: &dyn Observer,
     ) -> Result<Notes, Outdated> {
-        let Some(survey) = self.compiler.survey(observer)? else { return Ok(Notes::default()) };
+        let (findings, survey) = match &self.schedule {
+            Some(schedule) => (self.of_schedule(schedule, verbosity, observer)?, None),
+            None => match self.compiler.survey(observer)? {
+                Some(survey) => (self.of_build(&survey, verbosity, observer)?, Some(survey)),
+                None => return Ok(Notes::default()),
+            },
+        };
+        let mut paths = FxHashMap::default();
+        let in_program = |finding: &Finding| {
+            finding.origin.iter().find_map(|frame| {
+                let path = paths.entry(frame.file.clone()).or_insert_with(|| locate(&frame.file));
+                Some(SourceLine { path: path.clone()?, frame: frame.clone() })
+            })
+        };
+        Ok(Notes {
+            in_model: placed(&findings, survey.as_ref(), verbosity.repeats, Finding::in_model),
+            in_program: placed(&findings, survey.as_ref(), verbosity.repeats, in_program),
+        })
+    }
+
+    fn of_build(
+        &self,
+        survey: &Survey<'_>,
+        verbosity: Verbosity,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Finding>, Outdated> {
         let mut findings: Vec<_> = survey.diagnostics().into_iter().map(Finding::from).collect();
         let worst = survey.layer_errors().into_iter().take(verbosity.repeats);
         findings.extend(worst.filter(|it| it.error >= LARGE_OWN_ERROR).map(|it| {
@@ -134,17 +164,25 @@ impl Document {
                 );
             }
         }
-        let mut paths = FxHashMap::default();
-        let in_program = |finding: &Finding| {
-            finding.origin.iter().find_map(|frame| {
-                let path = paths.entry(frame.file.clone()).or_insert_with(|| locate(&frame.file));
-                Some(SourceLine { path: path.clone()?, frame: frame.clone() })
-            })
-        };
-        Ok(Notes {
-            in_model: placed(&findings, Some(&survey), verbosity.repeats, Finding::in_model),
-            in_program: placed(&findings, Some(&survey), verbosity.repeats, in_program),
-        })
+        Ok(findings)
+    }
+
+    /// Whoever names the passes wants to see all that they do, and not only their fusions.
+    fn of_schedule(
+        &self,
+        schedule: &Schedule,
+        verbosity: Verbosity,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Finding>, Outdated> {
+        let run = self.compiler.run_schedule(schedule, observer)?;
+        let remarks = run.remarks().into_iter().filter_map(|remark| {
+            let (least, text) = match &remark.blocked {
+                Some(reason) => (Remarks::Blocked, format!("not applied: {reason}")),
+                None => (Remarks::Fusions, format!("applied by `{}`", remark.pass)),
+            };
+            (verbosity.remarks >= least).then(|| Finding::of(Text::Ready(text), remark))
+        });
+        Ok(run.diagnostics.into_iter().map(Finding::from).chain(remarks).collect())
     }
 }
 
@@ -155,6 +193,7 @@ impl From<Diagnostic> for Finding {
         let level = match severity {
             Severity::Error => Level::Error,
             Severity::Warning => Level::Warning,
+            Severity::Remark => Level::Found,
         };
         let (message, place) = match (file, place) {
             (Some(file), Some(at)) => (format!("{file}:{}: {message}", at.position.line), None),

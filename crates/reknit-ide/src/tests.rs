@@ -146,6 +146,25 @@ fn hover_gives_types_in_loops_and_in_broken_functions() {
 }
 
 #[test]
+fn hover_tells_aliases_and_costs() {
+    let text = r#"!v = tensor<!tf_type.resource<tensor<8xf32>>>
+func.func @main(%a: !v, %b: !v) {
+  %0 = "tf.Identity"(%a) : (!v) -> !v
+  %1 = "tf.ReadVariableOp"(%0) : (!v) -> tensor<8xf32>
+  %2 = "tf.Mul"(%1, %1) : (tensor<8xf32>, tensor<8xf32>) -> tensor<8xf32>
+  return
+}"#;
+    let hover = |marked| {
+        let (document, cursor) = at(text, marked);
+        document.hover(cursor, &()).unwrap().unwrap().1
+    };
+    assert!(hover("%$0a:").contains("`tf.Identity` on line 3"), "{}", hover("%$0a:"));
+    assert!(hover("%$00 =").contains("the function's argument 0"));
+    assert!(hover("%$0b:").contains("no other handle"));
+    assert!(hover("tf.M$0ul").contains("17 in TensorFlow's runtime"));
+}
+
+#[test]
 fn hover_keeps_names_as_text() {
     let text = MODEL.replace("lib.py", "``[x](http://a)<b>\\n# h");
     let (document, cursor) = at(&text, "stablehlo.a$0dd");

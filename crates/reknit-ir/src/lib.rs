@@ -41,7 +41,7 @@ pub use crate::{
     },
     location::{Frame, LocationId, Locations},
     lower::{is_weight, lower, lower_with, parse_type},
-    module::{Function, Header, Module, OpSource, SlotData},
+    module::{Function, Header, InnerModule, Module, OpSource, SlotData},
     print::{Printing, Resolver, print_module, quoted, spelt},
     resource::Deferred,
     symbol::Symbol,

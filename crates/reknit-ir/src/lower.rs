@@ -47,7 +47,7 @@ pub fn lower_with(skeleton: &Skeleton, parse: &Parse, catalog: Option<&Catalog>)
         Node::root(&parse.green).children().filter_map(Child::node).collect();
     lowerer.definitions(&items);
     for item in items.into_iter().filter(|item| item.kind() == SyntaxKind::Op) {
-        lowerer.item(item, true);
+        lowerer.item(item, 0);
     }
     let Lowerer { mut module, functions, .. } = lowerer;
     link::link(&mut module, functions, parse.errors.is_empty());

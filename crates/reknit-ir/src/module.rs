@@ -53,6 +53,16 @@ pub struct Header {
     pub arguments: Vec<(Type, Attrs)>,
     pub results: Vec<(Type, Attrs)>,
     pub attrs: Attrs,
+    pub inner_module: Option<Arc<InnerModule>>,
+}
+
+/// A module within the module. It only groups functions, whose names must differ from all others.
+#[derive(Debug, PartialEq, Eq)]
+pub struct InnerModule {
+    /// The position of its first function, which tells it from its siblings.
+    pub(crate) first: usize,
+    pub(crate) name: Option<SmolStr>,
+    pub(crate) attrs: Attrs,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

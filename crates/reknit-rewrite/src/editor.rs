@@ -52,6 +52,10 @@ impl<'a> Editor<'a> {
         &self.uses
     }
 
+    pub fn has_changed(&self) -> bool {
+        matches!(self.body, Cow::Owned(_))
+    }
+
     pub fn is_live(&self, op: OpId) -> bool {
         self.body.block_of(op).is_some()
     }
@@ -63,6 +67,11 @@ impl<'a> Editor<'a> {
     /// Notes why a step was not taken at `op`.
     pub fn block(&mut self, rule: RuleName, op: OpId, reason: String) {
         self.lineage.blocked.push(crate::Blocked { op, rule, reason });
+    }
+
+    /// Tells the user something of an op, or else of the function.
+    pub fn remark(&mut self, op: Option<OpId>, text: String) {
+        self.lineage.findings.push((op, text));
     }
 
     /// Whether `rule` may fire now. Whoever starts a step asks first.

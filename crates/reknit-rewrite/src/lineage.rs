@@ -55,6 +55,8 @@ pub enum Origin<'a> {
 pub struct Lineage {
     pub steps: Vec<Step>,
     pub blocked: Vec<Blocked>,
+    /// What an analysis has to say of an op, or else of the function.
+    pub findings: Vec<(Option<OpId>, String)>,
     pub(crate) input_ops: usize,
     pub(crate) made: Vec<Made>,
     /// The id of each op of the output; empty if the pass changed nothing.

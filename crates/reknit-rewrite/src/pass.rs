@@ -65,7 +65,7 @@ pub trait Env {
     /// Whether only the user calls this function, so that its arguments are the model's inputs.
     fn is_entry(&self) -> bool;
 
-    /// The function's header in the text. The pass then runs again whenever the file changes.
+    /// The function's header in the text.
     fn header(&self) -> Option<&reknit_ir::Header>;
 
     /// The positions of the arguments whose shapes the user has fixed, each with its shape.
@@ -77,10 +77,10 @@ pub trait Env {
     /// The body of a callee: after this same pass, or before it if that is one on the whole module.
     fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>>;
 
-    /// What the text calls a function. The pass then runs again whenever the file changes.
+    /// What the text calls a function. The pass then runs again whenever that is renamed.
     fn name(&self, symbol: &Symbol) -> SmolStr;
 
-    /// The name in the location of an op of the pass's input. That too depends on the whole file.
+    /// The name in the location of an op of the pass's input. That depends on the whole file.
     fn op_name(&self, op: OpId) -> Option<SmolStr>;
 
     /// The symbol of the `index`-th function that this run outlines.

@@ -7,6 +7,7 @@
 mod actions;
 mod inbox;
 mod models;
+mod pipelines;
 mod places;
 mod publish;
 mod requests;

@@ -10,11 +10,13 @@ import {
 } from "vscode-languageclient/node";
 
 let client: LanguageClient | undefined;
+let lastPipeline = "-canonicalize -cse";
 
 export async function activate(context: vscode.ExtensionContext): Promise<void> {
   context.subscriptions.push(
     vscode.commands.registerCommand("reknit.restart", restart),
     vscode.commands.registerCommand("reknit.pickStage", pickStage),
+    vscode.commands.registerCommand("reknit.pickPipeline", pickPipeline),
     vscode.workspace.onDidChangeConfiguration(async (change) => {
       if (change.affectsConfiguration("reknit.path")) {
         await restart();
@@ -82,5 +84,21 @@ async function pickStage(): Promise<void> {
   if (picked) {
     const parameters: unknown[] = picked.it.arguments ?? [];
     await vscode.commands.executeCommand(picked.it.command, ...parameters);
+  }
+}
+
+async function pickPipeline(): Promise<void> {
+  const document = vscode.window.activeTextEditor?.document;
+  if (!document || !client) {
+    return;
+  }
+  const uri = client.code2ProtocolConverter.asUri(document.uri);
+  const passes = await vscode.window.showInputBox({
+    prompt: "The arguments of reknit opt. Leave them out to go back to the file's own passes.",
+    value: lastPipeline,
+  });
+  if (passes !== undefined) {
+    lastPipeline = passes || lastPipeline;
+    await vscode.commands.executeCommand("reknit.showPipeline", uri, passes);
   }
 }

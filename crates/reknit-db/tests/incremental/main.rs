@@ -6,6 +6,7 @@ mod functions;
 mod model;
 mod names;
 mod quantization;
+mod schedules;
 mod session;
 mod tensorflow;
 mod tensorflow_weights;

@@ -1,6 +1,6 @@
 //! Holds one case to its directives, and to the numbers of its own source.
 
-use reknit_db::{Compiler, Format, Remark};
+use reknit_db::{Compiler, Format, Printed, Remark};
 use reknit_ir::{Printing, Type};
 use reknit_tensor::Tensor;
 
@@ -71,7 +71,11 @@ fn outputs(case: &Case, ours: &Compiler) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
         let tflite = is_written.then(|| build(ours, Format::Tflite)).transpose()?;
         return Ok((build(ours, Format::Mlir)?, tflite));
     };
-    let text = ours.opt(schedule, Printing::default(), "").map_err(|it| it[0].message.clone())?;
+    let Printed { text, diagnostics } = ours.opt(schedule, Printing::default(), "");
+    let said = || diagnostics.iter().map(|it| &it.message);
+    let text = text.ok_or_else(|| said().cloned().collect::<Vec<_>>().join("; "))?;
+    // What the analyses found follows as comments, for `prints:`.
+    let text = said().fold(text, |text, it| format!("{text}// {it}\n"));
     // What a few passes leave may still need `build` before it can be written.
     let write = || build(ours, Format::Tflite).or_else(|_| build(&compiler(&text), Format::Tflite));
     let tflite = is_written.then(write).transpose()?;

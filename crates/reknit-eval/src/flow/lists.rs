@@ -36,7 +36,7 @@ kernels! { KERNELS -> Vec<Tensor> {
     },
     tf::TensorListPopBack => |op, call| {
         let list = List::of(call, op.input_handle)?;
-        let (last, item) = (list.length() - 1, list.item(list.length() - 1, op.element_shape)?);
+        let (last, item) = (list.length() - 1, list.item(list.length() - 1, Some(op.element_shape))?);
         Ok([list.resized(last)?.finish()?, vec![item]].concat())
     },
     tf::TensorListResize => |op, call| List::of(call, op.input_handle)?.resized(number(call, op.size)?)?.finish(),
@@ -45,27 +45,21 @@ kernels! { KERNELS -> Vec<Tensor> {
     },
     tf::TensorListElementShape => |op, call| Ok(vec![List::of(call, op.input_handle)?.declared()?.cast(call.dtype())]),
     tf::TensorListGetItem => |op, call| {
-        Ok(vec![List::of(call, op.input_handle)?.item(number(call, op.index)?, op.element_shape)?])
+        Ok(vec![List::of(call, op.input_handle)?.item(number(call, op.index)?, Some(op.element_shape))?])
     },
     tf::TensorListGather => |op, call| {
-        Ok(vec![List::of(call, op.input_handle)?.stack(call.ints(op.indices), op.element_shape)?])
+        Ok(vec![List::of(call, op.input_handle)?.stack(call.ints(op.indices), Some(op.element_shape))?])
     },
     tf::TensorListStack => |op, call| {
         let list = List::of(call, op.input_handle)?;
         let length = list.length();
         ensure!([-1, length].contains(&op.num_elements), "the list has {length} items, not {}", op.num_elements);
-        Ok(vec![list.stack(0..length, op.element_shape)?])
+        Ok(vec![list.stack(0..length, Some(op.element_shape))?])
     },
-    tf::TensorListConcatV2 => |op, call| {
-        let list = List::of(call, op.input_handle)?;
-        let items = (0..list.length()).map(|at| list.item(at, op.element_shape)).collect::<Result<Vec<_>>>()?;
-        ensure!(!items.is_empty() && items[0].rank() > 0, "it has no items, or they are scalars");
-        let (joined, lengths) = (Tensor::concat(&items, 0)?, items.iter().map(|it| it.shape()[0] as i128));
-        Ok(vec![joined, Tensor::from_ints(DType::I64, &[items.len()], lengths.collect())])
-    },
+    tf::TensorListConcatV2 => |op, call| List::of(call, op.input_handle)?.joined(Some(op.element_shape)),
 }}
 
-fn number(call: &Call<'_>, operand: Value) -> Result<i64> {
+pub(super) fn number(call: &Call<'_>, operand: Value) -> Result<i64> {
     let &[number] = &call.ints(operand)[..] else { return Err(fault("expected a single index")) };
     Ok(number)
 }
@@ -96,7 +90,7 @@ pub(super) fn stacked(
     Tensor::concat(&rows.collect::<Result<Vec<_>>>()?, 0)
 }
 
-struct List<'a> {
+pub(super) struct List<'a> {
     call: &'a Call<'a>,
     element_shape: i64,
     items: Vec<i64>,
@@ -110,23 +104,31 @@ fn keep(call: &Call<'_>, tensor: Tensor) -> i64 {
 
 impl<'a> List<'a> {
     fn new(call: &'a Call<'a>, element_shape: Value) -> List<'a> {
-        List { call, element_shape: keep(call, call[element_shape].clone()), items: Vec::new() }
+        List::declaring(call, call[element_shape].clone())
+    }
+
+    pub(super) fn declaring(call: &'a Call<'a>, element_shape: Tensor) -> List<'a> {
+        List { call, element_shape: keep(call, element_shape), items: Vec::new() }
     }
 
     fn of(call: &'a Call<'a>, handle: Value) -> Result<List<'a>> {
-        let indices = call.ints(handle);
+        List::held_in(call, &call[handle])
+    }
+
+    pub(super) fn held_in(call: &'a Call<'a>, handle: &Tensor) -> Result<List<'a>> {
+        let indices: Vec<i64> = handle.to_ints().into_iter().map(|it| it as i64).collect();
         let (&element_shape, items) =
             indices.split_first().ok_or_else(|| fault("it is given no list"))?;
         Ok(List { call, element_shape, items: items.to_vec() })
     }
 
-    fn finish(self) -> Result<Vec<Tensor>> {
+    pub(super) fn finish(self) -> Result<Vec<Tensor>> {
         let indices = [self.element_shape].into_iter().chain(self.items).map(i128::from);
         let indices: Vec<i128> = indices.collect();
         Ok(vec![Tensor::from_ints(DType::I32, &[indices.len()], indices)])
     }
 
-    fn length(&self) -> i64 {
+    pub(super) fn length(&self) -> i64 {
         self.items.len() as i64
     }
 
@@ -138,13 +140,13 @@ impl<'a> List<'a> {
         self.kept(self.element_shape).ok_or_else(|| fault("it is given no list"))
     }
 
-    fn resized(mut self, length: i64) -> Result<List<'a>> {
+    pub(super) fn resized(mut self, length: i64) -> Result<List<'a>> {
         let valid = usize::try_from(length).ok().filter(|&it| it <= MAX_LENGTH);
         self.items.resize(valid.ok_or_else(|| Error(format!("no list has {length} items")))?, -1);
         Ok(self)
     }
 
-    fn with(mut self, at: i64, item: Tensor) -> Result<List<'a>> {
+    pub(super) fn with(mut self, at: i64, item: Tensor) -> Result<List<'a>> {
         let at = position(at, self.items.len())?;
         self.items[at] = keep(self.call, item);
         Ok(self)
@@ -156,13 +158,13 @@ impl<'a> List<'a> {
     }
 
     /// The shape of an unwritten item: as the op or the list declares it, or else as others have it.
-    fn blank_shape(&self, wanted: Value) -> Result<Dims> {
+    fn blank_shape(&self, wanted: Option<Value>) -> Result<Dims> {
         let sizes = |told: &Tensor| -> Option<Dims> {
             let sizes = told.to_ints().into_iter().map(|it| it.try_into().unwrap_or(DYNAMIC));
             (told.rank() == 1).then(|| sizes.collect())
         };
         let written = self.items.iter().find_map(|&it| self.kept(it)).map(|it| it.shape().into());
-        let told = [sizes(&self.call[wanted]), sizes(&self.declared()?), written];
+        let told = [wanted.and_then(|it| sizes(&self.call[it])), sizes(&self.declared()?), written];
         let known = told.into_iter().flatten().reduce(|all, more| {
             all.into_iter().zip(more).map(|(a, b)| if a == DYNAMIC { b } else { a }).collect()
         });
@@ -180,12 +182,37 @@ impl<'a> List<'a> {
         self.call.result().dtype().or(self.call.result_at(1).dtype()).unwrap_or(DType::F32)
     }
 
-    fn item(&self, at: i64, wanted: Value) -> Result<Tensor> {
+    pub(super) fn item(&self, at: i64, wanted: Option<Value>) -> Result<Tensor> {
         let zeros = || Ok(Tensor::splat(self.dtype(), &self.blank_shape(wanted)?, 0.0));
-        self.kept(self.items[position(at, self.items.len())?]).map_or_else(zeros, Ok)
+        self.written(at)?.map_or_else(zeros, Ok)
     }
 
-    fn stack(&self, indices: impl IntoIterator<Item = i64>, wanted: Value) -> Result<Tensor> {
+    pub(super) fn written(&self, at: i64) -> Result<Option<Tensor>> {
+        Ok(self.kept(self.items[position(at, self.items.len())?]))
+    }
+
+    /// As many items of the same shape, none of them written.
+    pub(super) fn blanked(&self) -> Result<List<'a>> {
+        let sizes = self.blank_shape(None)?.into_iter().map(|it| it as i128).collect::<Vec<_>>();
+        List::declaring(self.call, Tensor::from_ints(DType::I32, &[sizes.len()], sizes))
+            .resized(self.length())
+    }
+
+    /// All items joined along their first axis, and their sizes along it.
+    pub(super) fn joined(&self, wanted: Option<Value>) -> Result<Vec<Tensor>> {
+        let items =
+            (0..self.length()).map(|at| self.item(at, wanted)).collect::<Result<Vec<_>>>()?;
+        ensure!(!items.is_empty() && items[0].rank() > 0, "it has no items, or they are scalars");
+        let (joined, lengths) =
+            (Tensor::concat(&items, 0)?, items.iter().map(|it| it.shape()[0] as i128));
+        Ok(vec![joined, Tensor::from_ints(DType::I64, &[items.len()], lengths.collect())])
+    }
+
+    pub(super) fn stack(
+        &self,
+        indices: impl IntoIterator<Item = i64>,
+        wanted: Option<Value>,
+    ) -> Result<Tensor> {
         let rows = indices.into_iter().map(|at| self.item(at, wanted)).collect::<Result<_>>()?;
         stacked(rows, self.dtype(), self.blank_shape(wanted).ok().as_deref())
     }

@@ -56,6 +56,13 @@ pub(crate) fn handle(
     Ok(Tensor::splat(DType::I32, &[], at as f64))
 }
 
+/// The handle of a new variable, which no name finds.
+pub(crate) fn fresh_handle(call: &Call<'_>, value: Option<Tensor>) -> Tensor {
+    let mut variables = call.state.variables.borrow_mut();
+    variables.push(Resource { key: ["\0", "a local variable"].map(SmolStr::new_static), value });
+    Tensor::splat(DType::I32, &[], (variables.len() - 1) as f64)
+}
+
 pub(crate) fn read(call: &Call<'_>, handle: Value) -> Result<Tensor> {
     with_variable(call, handle, |Resource { key, value }| {
         value.clone().ok_or_else(|| Error(format!("nothing has given `{}` a value", key[1])))

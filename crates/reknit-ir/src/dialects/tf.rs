@@ -5,6 +5,7 @@
 //! twin checks, runs, folds and replaces it, so the op needs no kernel and no rule of its own.
 
 mod arithmetic;
+mod arrays;
 mod checks;
 mod control;
 mod equation;
@@ -26,6 +27,7 @@ use smol_str::SmolStr;
 
 pub use self::{
     arithmetic::*,
+    arrays::*,
     control::*,
     equation::Contraction,
     indexing::*,
@@ -45,6 +47,7 @@ use crate::{Attr, Computes, OpInfo, OpKind, Traits, codec::codec, table::ops, tf
 
 pub(crate) static TABLES: &[&[OpKind]] = &[
     arithmetic::TABLE,
+    arrays::TABLE,
     control::TABLE,
     indexing::TABLE,
     layers::TABLE,

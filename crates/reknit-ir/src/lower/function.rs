@@ -1,14 +1,18 @@
 //! Modules, functions and regions.
 
+use std::sync::Arc;
+
 use reknit_syntax::{SyntaxKind, TextRange, Token};
 use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
 use super::{Child, Cursor, Failure, Lowerer, Node, Result, cursor::unquote, fail, link::Unlinked};
 use crate::{
-    Attr, Attrs, BlockId, Body, Header, IntoOp, LocationId, OpKind, OpSource, SlotData, Traits,
-    Type, Values, func, tf_saved_model,
+    Attr, Attrs, BlockId, Body, Header, InnerModule, IntoOp, LocationId, OpKind, OpSource,
+    SlotData, Traits, Type, Values, func, tf_saved_model,
 };
+
+const NO_RETURN: &str = "this function does not end with a `return`";
 
 /// A block's argument: its name, and its type.
 pub(crate) type Argument<'a> = (Token<'a>, Type);
@@ -56,14 +60,14 @@ struct Item<'a> {
 
 impl<'a> Lowerer<'a> {
     /// Lowers an op that is not within a function.
-    pub(super) fn item(&mut self, node: Node<'a>, is_outermost: bool) {
+    pub(super) fn item(&mut self, node: Node<'a>, depth: usize) {
         self.scope = Scope::default();
         let mut cursor = Cursor::of_node(node);
         let is_generic = cursor.at(SyntaxKind::Str);
         let outcome = match cursor.nth(0).map(|name| unquote(name.text)).as_deref() {
-            Some("module" | "builtin.module") if is_outermost => {
-                self.header(&mut cursor, is_generic, false).map(|item| self.module_body(item))
-            }
+            Some("module" | "builtin.module") if depth < 2 => self
+                .header(&mut cursor, is_generic, false)
+                .map(|item| self.module_body(item, depth)),
             Some("func.func") => {
                 self.header(&mut cursor, is_generic, true).map(|item| self.function(item, node))
             }
@@ -76,13 +80,20 @@ impl<'a> Lowerer<'a> {
         self.report(node.range(), outcome);
     }
 
-    fn module_body(&mut self, item: Item<'a>) {
-        self.module.name = Some(item.header.name).filter(|name| !name.is_empty());
-        self.module.attrs = item.header.attrs;
+    fn module_body(&mut self, item: Item<'a>, depth: usize) {
+        let (Header { name, attrs, .. }, first) = (item.header, self.functions.len());
         let children = item.region.into_iter().flat_map(Node::children).filter_map(Child::node);
         children
             .filter(|node| node.kind() == SyntaxKind::Op)
-            .for_each(|node| self.item(node, false));
+            .for_each(|node| self.item(node, depth + 1));
+        let name = Some(name).filter(|name| !name.is_empty());
+        if depth == 0 {
+            (self.module.name, self.module.attrs) = (name, attrs);
+            return;
+        }
+        self.tolerate(item.name_range, "a module within a module cannot be converted");
+        let inner = Some(Arc::new(InnerModule { first, name, attrs }));
+        self.functions[first..].iter_mut().for_each(|it| it.header.inner_module.clone_from(&inner));
     }
 
     /// Keeps an op that stands in the module as a function that holds just that op.
@@ -105,6 +116,7 @@ impl<'a> Lowerer<'a> {
             self.scope.binds_arguments = self.catalog.is_some() && header.is_public();
             let outcome = self.region(region, arguments).and_then(|_| {
                 header.remove_arguments(&self.scope.bound);
+                self.imply_return(name_range);
                 self.check_returns(&header, name_range)
             });
             self.report(node.range(), outcome);
@@ -128,12 +140,23 @@ impl<'a> Lowerer<'a> {
         });
     }
 
+    /// MLIR lets an op that it does not know end a function, since that might be a terminator.
+    fn imply_return(&mut self, name_range: TextRange) {
+        let Scope { body, ops, is_broken, .. } = &mut self.scope;
+        let is_open = || body.ops(Body::ENTRY).last().is_some_and(|it| !body[it].kind.is_known);
+        if !*is_broken && body.terminator(Body::ENTRY).is_none() && is_open() {
+            body.append(Body::ENTRY, func::Return { values: Values::new() }.into_op(), []);
+            ops.extend(ops.last().copied());
+            self.tolerate(name_range, NO_RETURN);
+        }
+    }
+
     fn check_returns(&self, header: &Header, name_range: TextRange) -> Result<()> {
         let Scope { body, ops, is_broken: false, .. } = &self.scope else {
             return Err(Failure(None));
         };
         let Some(terminator) = body.terminator(Body::ENTRY) else {
-            return fail(name_range, "this function does not end with a `return`");
+            return fail(name_range, NO_RETURN);
         };
         let [returned, declared] = [body.types(body.results(Body::ENTRY)), header.result_types()];
         if body.types(body.arguments(Body::ENTRY)) != header.argument_types() {

@@ -2,8 +2,10 @@
 
 use std::fmt::{self, Write};
 
+use rustc_hash::FxHashMap;
+
 use super::{Names, Printer};
-use crate::{Attr, Attrs, Body, Header, OpId, Type};
+use crate::{Attr, Attrs, Body, Header, InnerModule, OpId, Type};
 
 impl<'a> Printer<'a> {
     pub(super) fn module(
@@ -11,6 +13,40 @@ impl<'a> Printer<'a> {
         name: Option<&str>,
         attrs: &Attrs,
         functions: impl IntoIterator<Item = (&'a Header, Option<&'a Body>)>,
+    ) -> fmt::Result {
+        let mut functions: Vec<_> = functions.into_iter().enumerate().collect();
+        // What was outlined in an inner module joins the rest of that.
+        let mut starts = FxHashMap::default();
+        functions.sort_by_cached_key(|&(index, (header, _))| match &header.inner_module {
+            Some(inner) => *starts.entry(inner.first).or_insert(index),
+            None => index,
+        });
+        self.module_around(name, attrs, |this| {
+            let mut groups = functions.chunk_by(|a, b| a.1.0.inner_module == b.1.0.inner_module);
+            groups.try_for_each(|group| match group[0].1.0.inner_module.as_deref() {
+                Some(InnerModule { name, attrs, .. }) => {
+                    this.start_line()?;
+                    this.indent += 1;
+                    this.module_around(name.as_deref(), attrs, |this| this.functions(group))?;
+                    this.indent -= 1;
+                    Ok(())
+                }
+                None => this.functions(group),
+            })
+        })?;
+        let mut aliases: Vec<_> = self.aliases.drain().collect();
+        aliases.sort_by_key(|&(_, number)| number);
+        aliases
+            .iter()
+            .try_for_each(|(text, number)| writeln!(self, "#loc{number} = loc({text})"))?;
+        self.resource_data()
+    }
+
+    fn module_around(
+        &mut self,
+        name: Option<&str>,
+        attrs: &Attrs,
+        contents: impl FnOnce(&mut Self) -> fmt::Result,
     ) -> fmt::Result {
         if self.printing.generic {
             self.write_str("\"builtin.module\"()")?;
@@ -26,14 +62,25 @@ impl<'a> Printer<'a> {
             self.keyword_attrs(attrs)?;
             self.write_str(" {\n")?;
         }
-        for (index, (header, body)) in functions.into_iter().enumerate() {
+        contents(self)?;
+        (1..self.indent).try_for_each(|_| self.write_str("  "))?;
+        self.write_char('}')?;
+        if self.printing.generic {
+            self.generic_end(attrs)?;
+        }
+        self.write_char('\n')
+    }
+
+    fn functions(&mut self, functions: &[(usize, (&'a Header, Option<&'a Body>))]) -> fmt::Result {
+        for &(index, (header, body)) in functions {
             self.function = index;
             if let Some(body) = body {
                 (self.body, self.names) = (body, Names::new(body, self.printing));
             }
+            self.start_line()?;
             match self.printing.generic {
                 _ if let Some(op) = body.and_then(crate::tf_saved_model::declaration) => {
-                    self.start_line().and_then(|()| self.generic(op))?
+                    self.generic(op)?
                 }
                 true => self.generic_function(header, body.is_some())?,
                 false => self.function(header, body.is_some())?,
@@ -41,21 +88,11 @@ impl<'a> Printer<'a> {
             self.location(None)?;
             self.write_char('\n')?;
         }
-        self.write_char('}')?;
-        if self.printing.generic {
-            self.generic_end(attrs)?;
-        }
-        self.write_char('\n')?;
-        let mut aliases: Vec<_> = self.aliases.drain().collect();
-        aliases.sort_by_key(|&(_, number)| number);
-        aliases
-            .iter()
-            .try_for_each(|(text, number)| writeln!(self, "#loc{number} = loc({text})"))?;
-        self.resource_data()
+        Ok(())
     }
 
     fn function(&mut self, header: &Header, has_body: bool) -> fmt::Result {
-        self.write_str("  func.func ")?;
+        self.write_str("func.func ")?;
         header.visibility.iter().try_for_each(|visibility| write!(self, "{visibility} "))?;
         self.symbol(&header.name)?;
         self.write_char('(')?;
@@ -100,7 +137,7 @@ impl<'a> Printer<'a> {
         ];
         let properties: Attrs =
             properties.into_iter().filter_map(|(name, attr)| Some((name.into(), attr?))).collect();
-        self.write_str("  \"func.func\"()")?;
+        self.write_str("\"func.func\"()")?;
         self.spaced_dict(["<", ">"], properties.iter())?;
         self.write_str(" (")?;
         if has_body {

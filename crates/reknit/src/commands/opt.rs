@@ -10,9 +10,9 @@ use std::{
     process::ExitCode,
 };
 
-use reknit_db::{Compiler, Diagnostic};
+use reknit_db::{Compiler, Diagnostic, Printed, Severity};
 
-use self::args::Args;
+pub(crate) use self::args::Args;
 use crate::{
     cli,
     report::{self, describe},
@@ -28,14 +28,18 @@ pub(crate) fn run(words: Vec<String>) -> ExitCode {
     }
     let args = Args::parse(words).unwrap_or_else(|message| cli::refuse("opt", &message));
     let name = args.input.as_deref().unwrap_or("<stdin>");
-    let errors = process(&args, name).unwrap_or_else(|message| vec![Diagnostic::error(message)]);
-    for error in &errors {
-        _ = writeln!(anstream::stderr(), "{}", report::human::diagnostic(name, error));
+    let said = process(&args, name).unwrap_or_else(|message| vec![Diagnostic::error(message)]);
+    for diagnostic in &said {
+        _ = writeln!(anstream::stderr(), "{}", report::human::diagnostic(name, diagnostic));
     }
-    if errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if has_error(&said) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }
 
-/// Writes the output, and gives the errors in the input.
+fn has_error(diagnostics: &[Diagnostic]) -> bool {
+    diagnostics.iter().any(|it| it.severity == Severity::Error)
+}
+
+/// Writes the output, and gives all that there is to say of the input.
 fn process(args: &Args, name: &str) -> Result<Vec<Diagnostic>, String> {
     let unreadable = |error| format!("cannot read {name}: {}", describe(&error));
     let stdin = || {
@@ -48,29 +52,26 @@ fn process(args: &Args, name: &str) -> Result<Vec<Diagnostic>, String> {
         true => (bytes, String::new()),
         false => (Vec::new(), io::read_to_string(&*bytes).map_err(unreadable)?),
     };
-    let (mut outputs, mut errors, mut lines_before) = (Vec::new(), Vec::new(), 0);
+    let (mut outputs, mut said, mut lines_before) = (Vec::new(), Vec::new(), 0);
     for chunk in if args.splits_input { chunks(&text) } else { vec![&*text] } {
         let mut compiler = Compiler::default();
         // Empty lines in place of the earlier chunks keep the line numbers those of the file.
         let padded = io::repeat(b'\n').take(lines_before as u64).chain(chunk.as_bytes());
         compiler.load(flatbuffer.chain(padded)).map_err(unreadable)?;
         let run = AssertUnwindSafe(|| compiler.opt(&args.schedule, args.printing, name));
-        let outcome = panic::catch_unwind(run)
+        let Printed { text, diagnostics: mut found } = panic::catch_unwind(run)
             .map_err(|_| "reknit failed on this input, which is a fault in reknit")?;
-        let (output, mut found) = match outcome {
-            Ok(output) => (output + "\n", Vec::new()),
-            Err(found) => (String::new(), found),
-        };
+        let output = text.map_or(String::new(), |it| it + "\n");
         if args.verifies_diagnostics {
             found = expected::mismatches(chunk, lines_before, found);
         }
         outputs.push(output);
-        errors.append(&mut found);
+        said.append(&mut found);
         lines_before += chunk.matches('\n').count();
     }
     let output = outputs.join(&format!("{SPLIT}\n"));
     let written = match &args.output {
-        Some(_) if !errors.is_empty() => Ok(()),
+        Some(_) if has_error(&said) => Ok(()),
         Some(path) => fs::write(path, output),
         None => io::stdout().write_all(output.as_bytes()),
     };
@@ -79,7 +80,7 @@ fn process(args: &Args, name: &str) -> Result<Vec<Diagnostic>, String> {
             let path = args.output.as_deref().unwrap_or("the output");
             Err(format!("cannot write {path}: {}", describe(&error)))
         }
-        _ => Ok(errors),
+        _ => Ok(said),
     }
 }
 

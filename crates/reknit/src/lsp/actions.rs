@@ -1,6 +1,11 @@
 //! Code actions, and the commands behind them. The server carries them out, so every editor has them.
 
-use std::{collections::BTreeSet, fs, io, path::Path, time::Duration};
+use std::{
+    collections::BTreeSet,
+    fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use gen_lsp_types::{
     Code, CodeAction, CodeActionKind, CodeActionParams, Command, ExecuteCommandParams,
@@ -18,7 +23,8 @@ use crate::{config, report::describe};
 
 const DISABLE_RULE: &str = "reknit.disableRule";
 const SHOW_STAGE: &str = "reknit.showStage";
-pub(super) const COMMANDS: [&str; 2] = [DISABLE_RULE, SHOW_STAGE];
+const SHOW_PIPELINE: &str = "reknit.showPipeline";
+pub(super) const COMMANDS: [&str; 3] = [DISABLE_RULE, SHOW_STAGE, SHOW_PIPELINE];
 
 fn command(title: String, name: &str, arguments: Vec<Value>) -> Command {
     Command { title, tooltip: None, command: name.to_owned(), arguments: Some(arguments) }
@@ -37,11 +43,24 @@ impl Server {
             let model = diagnostic.data.as_ref().and_then(|it| it["model"].as_str());
             let model = model.map_or_else(|| text_document.uri.clone(), Uri::from);
             let is_ours = diagnostic.source.as_deref().is_none_or(|it| it == "reknit");
-            if is_ours && self.model_path(&model).is_some() && seen.insert(rule.clone()) {
+            // Only a build reads `reknit.toml`.
+            let is_built =
+                self.models.get(&Key::new(&model)).is_some_and(|it| it.document.schedule.is_none());
+            if is_ours && is_built && self.model_path(&model).is_some() && seen.insert(rule.clone())
+            {
                 let title = format!("Disable the rule {rule} in {}", config::FILE_NAME);
                 let command = command(title, DISABLE_RULE, vec![json!(model), json!(rule)]);
                 actions.push((CodeActionKind::QuickFix, command, Some(vec![diagnostic])));
             }
+        }
+        if self.open_model(&text_document.uri).is_ok_and(|it| it.document.schedule.is_some()) {
+            let (title, arguments) =
+                ("Show the result of the pipeline", vec![json!(text_document.uri), Value::Null]);
+            actions.push((
+                CodeActionKind::Empty,
+                command(title.into(), SHOW_PIPELINE, arguments),
+                None,
+            ));
         }
         let at = TextDocumentPositionParams { text_document, position: range.start };
         if let Ok((ruler, offset)) = self.cursor(&at)
@@ -88,6 +107,7 @@ impl Server {
         match &*params.command {
             DISABLE_RULE => self.disable_rule(serde_json::from_value(arguments).map_err(wrong)?),
             SHOW_STAGE => self.show_stage(serde_json::from_value(arguments).map_err(wrong)?),
+            SHOW_PIPELINE => self.show_pipeline(serde_json::from_value(arguments).map_err(wrong)?),
             other => Err(format!("there is no command `{other}`")),
         }
         .map_err(Unanswered::Failed)
@@ -114,34 +134,42 @@ impl Server {
         let text = compiler
             .print_stage(function, done)
             .ok_or_else(|| format!("`@{name}` has an error, or no body"))?;
-        if self.is_able("/window/showDocument/support") {
-            let pass =
-                compiler.settings.all_passes()[..done].last().map_or("written", |it| it.name);
-            let stem: String = name
-                .chars()
-                .filter(|it| it.is_ascii_alphanumeric() || *it == '_')
-                .take(60)
-                .collect();
-            let uri = self.save_stage(&format!("{stem}.{done}.{pass}.mlir"), &text);
-            let uri = uri
-                .map_err(|error| format!("cannot write a temporary file: {}", describe(&error)))?;
-            self.ask::<ShowDocumentRequest>(ShowDocumentParams {
-                uri,
-                external: None,
-                take_focus: Some(true),
-                selection: None,
-            });
-        }
+        let pass = compiler.settings.all_passes()[..done].last().map_or("written", |it| it.name);
+        self.show(&name, &format!("{done}.{pass}"), &text)?;
         Ok(json!(text))
     }
 
-    fn save_stage(&mut self, name: &str, text: &str) -> io::Result<Uri> {
+    /// Asks the client to open a temporary file with this text, if it can be asked.
+    pub(super) fn show(
+        &mut self,
+        name: &str,
+        detail: &str,
+        text: &str,
+    ) -> Result<Option<PathBuf>, String> {
+        if !self.is_able("/window/showDocument/support") {
+            return Ok(None);
+        }
+        let is_plain = |it: &char| it.is_ascii_alphanumeric() || *it == '_';
+        let stem: String = name.chars().filter(is_plain).take(60).collect();
+        let path = self.save_stage(&format!("{stem}.{detail}.mlir"), text);
+        let path =
+            path.map_err(|error| format!("cannot write a temporary file: {}", describe(&error)))?;
+        self.ask::<ShowDocumentRequest>(ShowDocumentParams {
+            uri: uri_of(&path),
+            external: None,
+            take_focus: Some(true),
+            selection: None,
+        });
+        Ok(Some(path))
+    }
+
+    fn save_stage(&mut self, name: &str, text: &str) -> io::Result<PathBuf> {
         let folder = match self.stage_folder.take() {
             Some(folder) => folder,
             None => tempfile::Builder::new().prefix(".reknit-stages-").tempdir()?,
         };
         let path = self.stage_folder.insert(folder).path().join(name);
-        fs::write(&path, text).map(|()| uri_of(&path))
+        fs::write(&path, text).map(|()| path)
     }
 
     pub(super) fn is_stage_file(&self, path: &Path) -> bool {

@@ -12,6 +12,7 @@ use reknit_ide::{Document, Level, Note, Notes, TextRange};
 
 use super::{
     Server,
+    pipelines::Pipeline,
     places::{Key, Ruler, uri_of},
     workspace,
 };
@@ -35,6 +36,7 @@ pub(super) struct Model {
     /// None unless it is open.
     pub(super) version: Option<i32>,
     pub(super) document: Document,
+    pub(super) pipeline: Pipeline,
     task: Option<(Task, Instant)>,
     changed: Instant,
     /// Its `reknit.toml`, and the files which that names.
@@ -94,6 +96,7 @@ impl Server {
             uri: uri.clone(),
             version: None,
             document: Document::new(Settings::default()),
+            pipeline: Pipeline::default(),
             task: None,
             changed: Instant::now(),
             files: Vec::new(),
@@ -230,6 +233,7 @@ impl Server {
         let Some(model) = self.models.get_mut(key) else { return Ok(()) };
         let is_small = model.is_small();
         model.schedule(Task::RunPasses, if is_small { Duration::ZERO } else { PAUSE });
+        model.pipeline.follow(&mut model.document);
         let errors = model.document.errors();
         // With no error to show or to take back, the old remarks may as well stay for now.
         if !is_small
@@ -246,6 +250,8 @@ impl Server {
         let locate = |file: &str| self.workspace.locate(file, key.path());
         let mut notes = model.document.notes(self.verbosity, &locate, observer)?;
         notes.in_model.splice(..0, model.document.errors());
+        notes.in_model.extend(model.pipeline.fault.clone());
+        model.pipeline.refresh(&model.document);
         self.finish(key, notes);
         Ok(())
     }

@@ -124,7 +124,7 @@ fn diagnostic<Place>(
     let severity = match note.level {
         Level::Error => DiagnosticSeverity::Error,
         Level::Warning => DiagnosticSeverity::Warning,
-        Level::Blocked => DiagnosticSeverity::Information,
+        Level::Found | Level::Blocked => DiagnosticSeverity::Information,
         Level::Fired => DiagnosticSeverity::Hint,
     };
     Diagnostic {

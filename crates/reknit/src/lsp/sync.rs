@@ -109,6 +109,7 @@ impl Server {
         let is_on_disk = key.path().is_some_and(|path| !self.is_stage_file(path));
         let Some(model) = self.models.get_mut(&key) else { return };
         model.version = None;
+        (model.pipeline, model.document.schedule) = Default::default();
         model.schedule(Task::Read, Duration::ZERO);
         if !is_on_disk {
             self.remove(&key);

@@ -90,6 +90,7 @@ pub(crate) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
     let level = match diagnostic.severity {
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,
+        Severity::Remark => Level::NOTE.with_name("remark"),
     };
     let file = printable(diagnostic.file.as_deref().unwrap_or(file));
     let mut group = Group::with_title(level.primary_title(printable(&diagnostic.message)));

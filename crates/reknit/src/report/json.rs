@@ -2,17 +2,14 @@
 
 use std::time::Duration;
 
-use reknit_db::{Build, Diagnostic, Frame, LayerError, Output, Quantized, Remark, Severity};
+use reknit_db::{Build, Diagnostic, Frame, LayerError, Output, Quantized, Remark};
 use serde_json::{Value, json};
 
 pub(super) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
     let position = diagnostic.place.as_ref().map(|place| place.position);
     let event = json!({
         "event": "diagnostic",
-        "severity": match diagnostic.severity {
-            Severity::Error => "error",
-            Severity::Warning => "warning",
-        },
+        "severity": diagnostic.severity.name(),
         "message": diagnostic.message,
         "rule": diagnostic.rule,
         "file": diagnostic.file.as_deref().unwrap_or(file),

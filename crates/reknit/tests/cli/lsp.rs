@@ -1,5 +1,6 @@
 mod client;
 mod neovim;
+mod pipelines;
 
 use std::fs;
 

@@ -7,6 +7,8 @@ use crate::table::ops;
 ops! {
     /// The handle of a variable.
     VarHandleOp = "tf.VarHandleOp"() { container: Option<SmolStr>, shared_name: Option<SmolStr> } .has_effects();
+    /// The handle of a new variable, which has no name.
+    MlirLocalVarOp = "tf.MlirLocalVarOp"() .has_effects();
     /// The value that a variable has now.
     ReadVariableOp = "tf.ReadVariableOp"(resource) .has_effects();
     /// Some rows of the value that a variable has now.

@@ -4,13 +4,13 @@ use reknit_db::{Printing, Schedule, suggestion};
 use reknit_opt::{parse_pass, parse_pipeline, passes};
 
 #[derive(Default)]
-pub(super) struct Args {
+pub(crate) struct Args {
     /// None for standard input.
-    pub(super) input: Option<String>,
+    pub(crate) input: Option<String>,
     /// None for standard output.
     pub(super) output: Option<String>,
-    pub(super) schedule: Schedule,
-    pub(super) printing: Printing,
+    pub(crate) schedule: Schedule,
+    pub(crate) printing: Printing,
     pub(super) splits_input: bool,
     pub(super) verifies_diagnostics: bool,
 }
@@ -22,7 +22,7 @@ const SWITCHES: &[Switch] = &[
     ("split-input-file", "Takes each part between `// -----` lines by itself.", |args, on| {
         args.splits_input = on
     }),
-    ("verify-diagnostics", "Compares errors with the `expected-error` comments.", |args, on| {
+    ("verify-diagnostics", "Compares diagnostics with the `expected-…` comments.", |args, on| {
         args.verifies_diagnostics = on
     }),
     ("mlir-print-op-generic", "Prints every op in the generic form.", |args, on| {
@@ -38,7 +38,7 @@ const SWITCHES: &[Switch] = &[
 const IGNORED: &[&str] = &["allow-unregistered-dialect", "mlir-disable-threading", "verify-each"];
 
 impl Args {
-    pub(super) fn parse(words: Vec<String>) -> Result<Args, String> {
+    pub(crate) fn parse(words: Vec<String>) -> Result<Args, String> {
         let (mut args, mut words, mut has_input) = (Args::default(), words.into_iter(), false);
         while let Some(word) = words.next() {
             let flag = word.strip_prefix("--").or(word.strip_prefix('-'));

@@ -33,7 +33,7 @@ pub(super) fn mismatches(
         let pattern = pattern(message, comment.get(2).is_some());
         let mut is_met = false;
         for (diagnostic, is_expected) in found.iter().zip(&mut is_expected) {
-            if name(diagnostic.severity) == kind
+            if diagnostic.severity.name() == kind
                 && diagnostic.place.as_ref().map(|place| place.position.line) == line
                 && pattern.as_ref().is_some_and(|pattern| pattern.is_match(&diagnostic.message))
             {
@@ -49,7 +49,8 @@ pub(super) fn mismatches(
     }
     let unexpected = found.into_iter().zip(is_expected).filter(|(_, is_expected)| !is_expected);
     let unexpected = unexpected.map(|(it, _)| Diagnostic {
-        message: format!("unexpected {}: {}", name(it.severity), it.message),
+        message: format!("unexpected {}: {}", it.severity.name(), it.message),
+        severity: Severity::Error,
         ..it
     });
     unexpected.chain(missing).collect()
@@ -64,11 +65,4 @@ fn pattern(message: &str, has_patterns: bool) -> Option<Regex> {
         rest = after;
     }
     Regex::new(&(pattern + &regex_lite::escape(rest))).ok()
-}
-
-fn name(severity: Severity) -> &'static str {
-    match severity {
-        Severity::Error => "error",
-        Severity::Warning => "warning",
-    }
 }

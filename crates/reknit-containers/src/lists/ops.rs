@@ -1,0 +1,138 @@
+//! What each op on a list does with its buffer and its length.
+
+use reknit_ir::{HandleKind, Op, Type, Value, tf};
+use reknit_tensor::{DType, Dims};
+
+use super::{List, Lists, length_type};
+use crate::{
+    buffer::{Builder, buffer_type, ints},
+    functions,
+};
+
+pub(super) fn replace(mut b: Builder<'_, '_>, op: &Op, lists: &mut Lists) -> Result<(), String> {
+    let (results, list) = match made(&mut b, op)? {
+        Some((buffer, list)) => (vec![buffer], Some(list)),
+        None if functions::is_identity(op) => (op.operands.to_vec(), None),
+        None => {
+            let found = op.operands.iter().find_map(|it| Some((*it, *lists.get(it)?)));
+            let found = found.filter(|it| it.0 == op.operands[0] || !tf::is_list_op(op.kind));
+            let unknown = || format!("found {} on unknown tensor list", op.kind);
+            let (buffer, list) = found.ok_or_else(unknown)?;
+            match changed(&mut b, op, buffer, list, lists)? {
+                Some((results, list)) => (results, Some(list)),
+                None => (read(&mut b, op, buffer, list)?, None),
+            }
+        }
+    };
+    lists.extend(list.map(|list| (results[0], list)));
+    b.finish(&results)
+}
+
+/// The buffer of an op that makes a list.
+fn made(b: &mut Builder<'_, '_>, op: &Op) -> Result<Option<(Value, List)>, String> {
+    let blank = |b: &mut Builder<'_, '_>, element_shape, count| {
+        let item = item_type(b, op.results[0], element_shape);
+        let item = item.ok_or("unknown tensor list element shape")?;
+        Ok::<_, String>(b.zeros(&buffer_type(b.editor, count, &item)?))
+    };
+    let (buffer, length, is_full) = if let Some(it) = op.view::<tf::EmptyTensorList>() {
+        (blank(b, it.element_shape, it.max_num_elements)?, b.vector(&[0]), false)
+    } else if let Some(it) = op.view::<tf::TensorListReserve>() {
+        (blank(b, it.element_shape, it.num_elements)?, b.reshape(it.num_elements, &[1]), true)
+    } else if let Some(tf::TensorListFromTensor { tensor, .. }) = op.view() {
+        let ty = b.ty(tensor);
+        let Some(&[count, ..]) = ty.static_shape() else {
+            return Err("TensorListFromTensorOp input has unknown shape, or is a scalar".into());
+        };
+        (b.build(tf::Identity::KIND, &[tensor], ty), b.vector(&[count]), true)
+    } else {
+        return Ok(None);
+    };
+    Ok(Some((buffer, List { length, is_full })))
+}
+
+/// From the list's type, or else from its `element_shape`.
+fn item_type(b: &Builder<'_, '_>, list: Value, element_shape: Value) -> Option<Type> {
+    let declared = b.ty(list).subtype()?.clone();
+    let told = || {
+        let sizes = ints(b.editor, element_shape)?.into_iter().map(|it| it.try_into().ok());
+        Some(declared.with_shape(&sizes.collect::<Option<Dims>>()?))
+    };
+    if declared.static_shape().is_some() { Some(declared.clone()) } else { told() }
+}
+
+/// The results of an op whose first one is a new list.
+fn changed(
+    b: &mut Builder<'_, '_>,
+    op: &Op,
+    buffer: Value,
+    mut list: List,
+    lists: &Lists,
+) -> Result<Option<(Vec<Value>, List)>, String> {
+    let mut step = |b: &mut Builder<'_, '_>, kind, verb| {
+        if list.is_full {
+            return Err(format!("cannot {verb} on a fixed-size tensor list"));
+        }
+        let one = b.vector(&[1]);
+        list.length = b.build(kind, &[list.length, one], length_type());
+        Ok(list.length)
+    };
+    let results = if let Some(tf::TensorListPushBack { tensor, .. }) = op.view() {
+        let row = b.as_row(buffer, tensor)?;
+        let longer = b.with_row(buffer, lists[&buffer].length, row);
+        step(b, tf::AddV2::KIND, "push")?;
+        vec![longer]
+    } else if op.kind == tf::TensorListPopBack::KIND {
+        // Each list needs a buffer value of its own, by which its length is found.
+        let shorter = b.build(tf::Identity::KIND, &[buffer], b.ty(buffer));
+        let last = step(b, tf::Sub::KIND, "pop")?;
+        vec![shorter, b.item(shorter, last)]
+    } else if let Some(it) = op.view::<tf::TensorListSetItem>() {
+        if it.resize_if_index_out_of_bounds {
+            return Err("a buffer cannot grow, as `resize_if_index_out_of_bounds` asks".into());
+        }
+        let (index, row) = (b.reshape(it.index, &[1]), b.as_row(buffer, it.item)?);
+        vec![b.with_row(buffer, index, row)]
+    } else if let Some(it) = op.view::<tf::TensorListScatterIntoExistingList>() {
+        if !list.is_full {
+            return Err("cannot scatter into a tensor list whose length is not fixed".into());
+        }
+        vec![b.scatter(tf::TensorScatterUpdate::KIND, [buffer, it.indices, it.tensor])?]
+    } else if [tf::AddN::KIND, tf::ZerosLike::KIND].contains(&op.kind) {
+        if !op.operands.iter().all(|it| lists.contains_key(it) && b.ty(*it) == b.ty(buffer)) {
+            return Err("the tensor lists that are added here are not all of one shape".into());
+        }
+        vec![b.build(op.kind, &op.operands, b.ty(buffer))]
+    } else {
+        return Ok(None);
+    };
+    if !b.ty(op.results[0]).is_handle(HandleKind::Variant) {
+        return Err("this must give a tensor list".into());
+    }
+    Ok(Some((results, list)))
+}
+
+/// The results of an op that only looks at a list.
+fn read(b: &mut Builder<'_, '_>, op: &Op, buffer: Value, list: List) -> Result<Vec<Value>, String> {
+    let sizes = b.shape(buffer);
+    let result = if let Some(tf::TensorListGetItem { index, .. }) = op.view() {
+        let index = b.reshape(index, &[1]);
+        b.item(buffer, index)
+    } else if let Some(tf::TensorListGather { indices, .. }) = op.view() {
+        b.gather(buffer, indices)?
+    } else if op.kind == tf::TensorListLength::KIND {
+        if list.is_full { b.scalar(sizes[0]) } else { b.reshape(list.length, &[]) }
+    } else if op.kind == tf::TensorListElementShape::KIND {
+        b.sizes(b.ty(op.results[0]).dtype().unwrap_or(DType::I32), &sizes[1..])
+    } else if op.kind == tf::TensorListStack::KIND {
+        b.prefix(buffer, list.length)
+    } else if op.kind == tf::TensorListConcatV2::KIND && list.is_full {
+        return b.joined(buffer);
+    } else {
+        return Err(format!(
+            "`{}` takes a tensor list, and cannot take its buffer instead",
+            op.kind
+        ));
+    };
+    Ok(vec![result])
+}
