@@ -157,7 +157,7 @@ impl Exporter<'_, '_> {
                 Diagnostic::error(message).at_op(
                     self.skeleton,
                     self.tracer.module,
-                    &self.tracer.sources(symbol, done, *op),
+                    &self.tracer.sources_at(symbol, done, *op),
                 )
             }));
         }

@@ -102,7 +102,7 @@ impl<'db> ScheduleRun<'db> {
             let tracer = LazyCell::new(|| Tracer::new(db, &[stage]));
             let findings =
                 outcome.lineage.findings.iter().map(|it| (Severity::Remark, it.0, &it.1));
-            let errors = outcome.error.iter().map(|it| (Severity::Error, Some(it.0), &it.1));
+            let errors = outcome.error.iter().map(|it| (Severity::Error, it.0, &it.1));
             for (severity, op, message) in findings.chain(errors) {
                 let said = Diagnostic { severity, ..Diagnostic::error(message) };
                 self.diagnostics.push(match (op, self.module.function(symbol)) {

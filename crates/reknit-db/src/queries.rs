@@ -346,6 +346,11 @@ impl Env for PassEnv<'_> {
         argument_shapes(self.db, self.stage).clone()
     }
 
+    fn module_attrs(&self) -> &reknit_ir::Attrs {
+        let inner = self.header().and_then(|it| it.inner_module.as_deref());
+        inner.map_or_else(|| whole::module_attrs(self.db, self.stage.file(self.db)), |it| &it.attrs)
+    }
+
     fn is_flatbuffer(&self) -> bool {
         self.stage.file(self.db).flatbuffer(self.db).is_some()
     }

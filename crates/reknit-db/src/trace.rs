@@ -39,6 +39,10 @@ impl<'db> Tracer<'db> {
         let mut pending: Vec<_> =
             ends.iter().rev().map(|end| (end.symbol(db), end.done(db))).collect();
         while let Some((symbol, last)) = pending.pop() {
+            // The function that it was made of may have left the module.
+            if let Symbol::Outlined { parent, stage, .. } = symbol {
+                pending.push((parent, *stage as usize));
+            }
             let index = *tracer.by_symbol.entry(symbol.clone()).or_insert_with(|| {
                 tracer.histories.push((symbol.clone(), vec![None; first_stage(symbol) + 1]));
                 tracer.histories.len() - 1
@@ -149,6 +153,21 @@ impl<'db> Tracer<'db> {
             .map(|it| it.split('/').map(short).collect::<Vec<_>>().join("/"));
         let line = |it: &OpSource| format!("line {}", skeleton.position(it.range.start()).line);
         name.or_else(|| sources.last().map(line)).unwrap_or_default()
+    }
+
+    /// The sources of an op, or else the name of its function in the text.
+    pub(crate) fn sources_at(
+        &self,
+        symbol: &Symbol,
+        done: usize,
+        op: Option<OpId>,
+    ) -> Vec<OpSource> {
+        let name = |it: &Function| OpSource { range: it.range, location: Default::default() };
+        match (op, symbol) {
+            (Some(op), _) => self.sources(symbol, done, op),
+            (None, Symbol::Outlined { parent, .. }) => self.sources_at(parent, done, None),
+            (None, _) => self.module.function(symbol).map(name).into_iter().collect(),
+        }
     }
 
     /// The sources of an op by its id while the last of those passes ran.

@@ -106,3 +106,37 @@ fn an_op_without_a_kernel_is_named() {
         Err("`my.op`: there is no kernel for this op"),
     );
 }
+
+#[test]
+fn the_gradient_of_a_filter_skips_the_padding() {
+    let gradient = r#"%sizes = stablehlo.constant dense<[2, 2, 1, 1]> : tensor<4xi32>
+        %g = stablehlo.constant dense<[[[[1], [10]], [[100], [1000]]]]> : tensor<1x2x2x1xi32>
+        %r = "tf.Conv2DBackpropFilter"(%x, %sizes, %g) {padding = "SAME", strides = [1, 2, 2, 1]}
+          : (!x, tensor<4xi32>, tensor<1x2x2x1xi32>) -> !r"#;
+    check(
+        gradient,
+        ["1x3x3x1x", "2x2x1x1x"],
+        &[1, 2, 3, 4, 5, 6, 7, 8, 9],
+        Ok(&[9731, 802, 64, 5]),
+    );
+}
+
+#[test]
+fn parallel_regions_wait_for_each_other() {
+    let exchange = |key: &str| {
+        format!(
+            r#"%r = "tf_device.parallel_execute"() ({{
+              %0 = "tf._XlaHostComputeMlir"(%x) {{send_key = "there", recv_key = "back"}} : (!x) -> !r
+              tf_device.return %0 : !r
+            }}, {{
+              %0 = "tf._XlaRecvAtHost"(%zero) {{key = "there", device_ordinal = 0}} : (!i) -> !x
+              %1 = stablehlo.add %0, %one : !x
+              "tf._XlaSendFromHost"(%1, %zero) {{key = "{key}", device_ordinal = 0}} : (!x, !i) -> ()
+              tf_device.return
+            }}) : () -> !r"#
+        )
+    };
+    check(&exchange("back"), ["", ""], &[4], Ok(&[5]));
+    let stuck = "`tf_device.parallel_execute`: `tf._XlaHostComputeMlir`: nothing is sent as `back`";
+    check(&exchange("elsewhere"), ["", ""], &[4], Err(stuck));
+}

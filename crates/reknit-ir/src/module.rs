@@ -62,7 +62,7 @@ pub struct InnerModule {
     /// The position of its first function, which tells it from its siblings.
     pub(crate) first: usize,
     pub(crate) name: Option<SmolStr>,
-    pub(crate) attrs: Attrs,
+    pub attrs: Attrs,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -499,7 +499,7 @@ func.func @other_result(%a: !t) {
             3:23: expects 'n' to be at least 2, and at most 65536
             7:23: expects number of operands for replicated input 0 to be 'n' (2), got 1
             11:3: 'tf_device.replicate' op expects number of devices (1) to be equal to 'n' (2)
-            15:3: 'tf_device.replicate' op expects number of block arguments (0) to be equal to number of replicated inputs (0) / 'n' (2) + number of packed inputs (1)
+            15:3: 'tf_device.replicate' op expects operand 0 and block argument 0 to have compatible types
             19:3: 'tf_device.cluster' op number of output types (0) must match the total number of outputs from all regions (1).
             23:8: 'tf_device.launch' op output types must be a concatenated list of output types for each regions.
         "#]],

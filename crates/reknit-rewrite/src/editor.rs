@@ -16,7 +16,7 @@ pub struct Editor<'a> {
     limits: Limits<'a>,
     pub(crate) lineage: Lineage,
     pub outlined: Vec<Outlined>,
-    error: Option<(OpId, String)>,
+    error: Option<(Option<OpId>, String)>,
 }
 
 impl<'a> Editor<'a> {
@@ -60,8 +60,9 @@ impl<'a> Editor<'a> {
         self.body.block_of(op).is_some()
     }
 
-    pub fn fail(&mut self, op: OpId, message: String) {
-        self.error.get_or_insert((op, message));
+    /// Notes what kept the pass from finishing: at an op, or else in the function as a whole.
+    pub fn fail(&mut self, op: impl Into<Option<OpId>>, message: String) {
+        self.error.get_or_insert((op.into(), message));
     }
 
     /// Notes why a step was not taken at `op`.

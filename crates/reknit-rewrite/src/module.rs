@@ -79,7 +79,9 @@ impl<'a> ModuleEditor<'a> {
             let ops = (0..body.op_count()).map(|op| lineage.id_of_output(OpId::new(op)));
             let originals = ops.map(|op| lineage.ancestor(op)).collect();
             editor.outlined[at] = Outlined { header, body, originals };
-            error.into_iter().for_each(|(op, message)| editor.fail(lineage.ancestor(op), message));
+            if let Some((op, message)) = error {
+                editor.fail(op.map(|op| lineage.ancestor(op)), message);
+            }
         }
         outcomes
     }

@@ -71,6 +71,9 @@ pub trait Env {
     /// The positions of the arguments whose shapes the user has fixed, each with its shape.
     fn input_shapes(&self) -> Vec<(usize, Dims)>;
 
+    /// The attributes of the module that holds the function.
+    fn module_attrs(&self) -> &reknit_ir::Attrs;
+
     /// Whether the model was read from a `.tflite` file, whose ops are known to have kernels.
     fn is_flatbuffer(&self) -> bool;
 
@@ -135,8 +138,8 @@ pub struct Outcome {
     pub header: Option<Header>,
     /// Whether the function leaves the module.
     pub is_removed: bool,
-    /// What kept the pass from finishing, and at which op. The body is valid all the same.
-    pub error: Option<(OpId, String)>,
+    /// What kept the pass from finishing, and at which op, if at any. The body is valid all the same.
+    pub error: Option<(Option<OpId>, String)>,
 }
 
 /// A function that a pass made out of some ops.

@@ -86,7 +86,7 @@ pub(crate) fn header<'db>(db: &'db dyn Db, stage: Stage<'db>) -> Header {
 }
 
 #[salsa::tracked]
-fn module_attrs(db: &dyn Db, file: File) -> Attrs {
+pub(super) fn module_attrs(db: &dyn Db, file: File) -> Attrs {
     module(db, file).attrs.clone()
 }
 

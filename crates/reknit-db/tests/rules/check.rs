@@ -24,16 +24,26 @@ pub(crate) fn check(case: &Case) -> Result<()> {
         (Err(message), _) => return Err(format!("the build is refused: {message}")),
         (Ok(_), Some(_)) => return Err("the build is not refused".to_owned()),
     };
-    check_expectations(case, &compiler.remarks(), &ops, &String::from_utf8_lossy(&text))
+    check_expectations(case, &remarks(case, &compiler), &ops, &String::from_utf8_lossy(&text))
 }
 
 /// Checks only the numbers, of a case that may be refused for any fault of its own.
 pub(crate) fn check_if_built(case: &Case) -> Result<Option<Vec<Remark>>> {
     let (source, compiler) = (Program::parse(case.text.as_bytes())?, compiler_for(case));
     match outputs(case, &compiler) {
-        Ok(outputs) => check_outputs(case, &source, outputs).map(|_| Some(compiler.remarks())),
+        Ok(outputs) => {
+            check_outputs(case, &source, outputs).map(|_| Some(remarks(case, &compiler)))
+        }
         Err(message) if message.contains("a fault in reknit") => Err(message),
         Err(_) => Ok(None),
+    }
+}
+
+/// Single passes run on every function, and those of `build` only on what is left after inlining.
+fn remarks(case: &Case, compiler: &Compiler) -> Vec<Remark> {
+    match &case.passes {
+        Some(schedule) => compiler.run_schedule(schedule, &()).unwrap().remarks(),
+        None => compiler.remarks(),
     }
 }
 

@@ -269,7 +269,8 @@ impl<'a> OpReader<'_, 'a> {
         let block = match self.cursor.eat_node(SyntaxKind::Region) {
             Some(node) => self.lowerer.region(node, arguments)?,
             None => {
-                self.cursor.expect_text("{ }").map(|()| self.lowerer.scope.body.add_block([]))?
+                self.cursor.expect_text("{ }")?;
+                self.lowerer.scope.body.add_block(arguments.into_iter().map(|(_, ty)| ty))
             }
         };
         self.regions.push(block);
