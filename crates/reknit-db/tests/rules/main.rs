@@ -11,6 +11,7 @@ mod numbers;
 mod program;
 mod quantized;
 mod shorthand;
+mod tpu;
 mod writer;
 
 use std::{

@@ -165,3 +165,20 @@ fn a_slice_that_would_crash_the_runtime_is_not_built() {
     let run = Project::with_model(text).run("build model.mlir");
     assert!(run.status == 1 && run.stderr.contains("needs 2 bounds, not 1"), "{}", run.stderr);
 }
+
+#[test]
+fn a_pass_reads_the_attributes_of_the_innermost_module() {
+    let text = r#"module attributes {tf.devices = ["/job:outer/device:CPU:0"]} {
+  module attributes {tf.devices = ["/job:inner/device:CPU:0"]} {
+    func.func @main() {
+      "tf_device.cluster"() ({
+        "tf.NoOp"() {_xla_outside_compilation = "0"} : () -> ()
+        tf_device.return
+      }) : () -> ()
+      return
+    }
+  }
+}"#;
+    let printed = output(text, "-tf-extract-outside-compilation");
+    assert!(printed.contains(r#""tf_device.launch"() <{device = "/job:inner/"#), "{printed}");
+}
