@@ -18,6 +18,7 @@ from typing import Any
 URI = "file:///nowhere/model.mlir"
 # A typist's pace, which leaves reknit time to start on the passes between two keys.
 PAUSE = 0.25
+INCREMENTAL = 2
 
 
 class Server:
@@ -29,7 +30,9 @@ class Server:
         )
         self.version = 1
         self.send("initialize", {"capabilities": {}, "rootUri": None, "processId": None}, id=0)
-        self.receive()
+        sync = self.receive()["result"]["capabilities"]["textDocumentSync"]
+        self.takes_ranges = sync["change"] == INCREMENTAL
+        self.lines = text.split("\n")
         self.send("initialized", {})
         document = {"uri": URI, "languageId": "mlir", "version": 1, "text": text}
         self.send("textDocument/didOpen", {"textDocument": document})
@@ -38,6 +41,7 @@ class Server:
     def send(self, method: str, params: dict[str, Any], **more: int) -> None:
         assert self.process.stdin
         body = json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **more}).encode()
+        self.sent_at = time.perf_counter()
         self.process.stdin.write(b"Content-Length: %d\r\n\r\n" % len(body) + body)
         self.process.stdin.flush()
 
@@ -54,13 +58,17 @@ class Server:
         return [it["range"]["start"]["line"] for it in params["diagnostics"] if it["severity"] == 1]
 
     def replace(self, line: int, start: int, end: int, text: str) -> None:
+        """As an editor would, it sends the whole text to a server that asks for that."""
         self.version += 1
+        self.lines[line] = self.lines[line][:start] + text + self.lines[line][end:]
         span = {
             "start": {"line": line, "character": start},
             "end": {"line": line, "character": end},
         }
         document = {"uri": URI, "version": self.version}
-        changes = [{"range": span, "text": text}]
+        changes = [
+            {"range": span, "text": text} if self.takes_ranges else {"text": "\n".join(self.lines)}
+        ]
         self.send("textDocument/didChange", {"textDocument": document, "contentChanges": changes})
 
     def megabytes(self) -> float:
@@ -92,10 +100,9 @@ def keystroke(command: list[str], text: str, rounds: int) -> float:
     times = []
     for _ in range(rounds):
         time.sleep(PAUSE)
-        start = time.perf_counter()
         server.replace(line, column, column, "x")
         lines = server.errors()
-        times.append(time.perf_counter() - start)
+        times.append(time.perf_counter() - server.sent_at)
         assert line in lines, f"{command[0]} gave errors on the lines {lines}, not on {line}"
         time.sleep(PAUSE)
         server.replace(line, column, column + 1, "")

@@ -140,11 +140,13 @@ fn round_evenly(weights: &[f32], scales: &[f32], stored: &mut [i8], scratch: &mu
     let is_off = |sum: f32| sum.abs() > 0.5;
     while sums.iter().fold(false, |any, &sum| any | is_off(sum)) {
         worst.fill(f32::NEG_INFINITY);
+        places.fill(0.0);
         for (pixel, errors) in errors.chunks_exact(depth).enumerate() {
+            // Maxima, since the compiler makes no vectors of stores that may be left out.
             for at in 0..depth {
                 let error = errors[at] * 1f32.copysign(sums[at]);
-                places[at] = if error > worst[at] { pixel as f32 } else { places[at] };
-                worst[at] = if error > worst[at] { error } else { worst[at] };
+                places[at] = places[at].max(if error > worst[at] { pixel as f32 } else { 0.0 });
+                worst[at] = worst[at].max(error);
             }
         }
         for at in 0..depth {
