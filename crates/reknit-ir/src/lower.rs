@@ -18,10 +18,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::dense::is_weight;
 pub(crate) use self::{cursor::Cursor, op::OpReader};
-use self::{
-    cursor::{Child, Node},
-    function::Scope,
-};
+use self::{cursor::Node, function::Scope};
 use crate::{Catalog, LocationId, Module, Type};
 
 /// Why an op could not be lowered; nothing if the cause has been reported.
@@ -43,8 +40,7 @@ pub fn lower_with(skeleton: &Skeleton, parse: &Parse, catalog: Option<&Catalog>)
     let mut lowerer = Lowerer { catalog, ..Lowerer::new(skeleton) };
     lowerer.syntax_errors = parse.errors.iter().map(|error| error.range).collect();
     lowerer.syntax_errors.sort_by_key(|range| range.start());
-    let items: Vec<Node<'_>> =
-        Node::root(&parse.green).children().filter_map(Child::node).collect();
+    let items: Vec<Node<'_>> = Node::root(&parse.green).children().collect();
     lowerer.definitions(&items);
     for item in items.into_iter().filter(|item| item.kind() == SyntaxKind::Op) {
         lowerer.item(item, 0);

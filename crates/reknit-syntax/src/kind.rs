@@ -90,12 +90,14 @@ impl SyntaxKind {
 }
 
 impl From<SyntaxKind> for rowan::SyntaxKind {
+    #[inline]
     fn from(kind: SyntaxKind) -> Self {
         rowan::SyntaxKind(kind as u16)
     }
 }
 
 impl From<rowan::SyntaxKind> for SyntaxKind {
+    #[inline]
     fn from(raw: rowan::SyntaxKind) -> Self {
         ALL[usize::from(raw.0)]
     }

@@ -3,6 +3,7 @@
 //! [`ingest`] takes the weights out of the text, leaving a [`Skeleton`]; [`parse`] turns that into
 //! a tree in which an op is a flat run of tokens, with nodes only for its results and regions.
 
+mod builder;
 mod ingest;
 mod kind;
 mod lexer;

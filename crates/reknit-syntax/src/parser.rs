@@ -1,12 +1,14 @@
 //! Builds the tree. The parser knows no op's grammar: an op runs, with its brackets balanced,
 //! up to its location or to the first token that can only start the next op.
 
-use rowan::{GreenNode, GreenNodeBuilder, TextRange, TextSize};
+use rowan::{GreenNode, TextRange, TextSize};
 
 use crate::{
     SourceError,
     SyntaxKind::{self, *},
-    SyntaxNode, Token, tokenize,
+    SyntaxNode, Token,
+    builder::Builder,
+    tokenize,
 };
 
 /// How deep brackets and regions may nest, so that readers of the tree can recurse.
@@ -35,12 +37,12 @@ pub fn parse(text: &str) -> Parse {
         next: 0,
         emitted: 0.into(),
         depth: 0,
-        builder: GreenNodeBuilder::new(),
+        builder: Builder::new(),
         errors: Vec::new(),
     };
     parser.read_ahead();
     parser.file();
-    Parse { green: parser.builder.finish(), errors: parser.errors }
+    Parse { green: parser.builder.finish(File), errors: parser.errors }
 }
 
 struct Parser<'a> {
@@ -52,13 +54,12 @@ struct Parser<'a> {
     next: usize,
     emitted: TextSize,
     depth: usize,
-    builder: GreenNodeBuilder<'static>,
+    builder: Builder,
     errors: Vec<SourceError>,
 }
 
 impl<'a> Parser<'a> {
     fn file(&mut self) {
-        self.builder.start_node(File.into());
         while let Some(kind) = self.nth(0) {
             match kind {
                 _ if self.at_alias() => self.node(Alias, |p| {
@@ -71,7 +72,6 @@ impl<'a> Parser<'a> {
             }
         }
         self.trivia();
-        self.builder.finish_node();
     }
 
     fn metadata(&mut self) {
@@ -272,9 +272,9 @@ impl<'a> Parser<'a> {
 
     fn node(&mut self, kind: SyntaxKind, content: impl FnOnce(&mut Self)) {
         self.trivia();
-        self.builder.start_node(kind.into());
+        let start = self.builder.start();
         content(self);
-        self.builder.finish_node();
+        self.builder.node(kind, start);
     }
 
     fn bump(&mut self) -> Token<'a> {
@@ -287,7 +287,7 @@ impl<'a> Parser<'a> {
             }
             self.error(token.range(), message);
         }
-        self.builder.token(token.kind.into(), token.text);
+        self.builder.token(token.kind, token.text);
         self.emitted = token.range().end();
         self.next += 1;
         if self.tokens.len() - self.next == LOOKAHEAD {
@@ -304,7 +304,7 @@ impl<'a> Parser<'a> {
     fn trivia(&mut self) {
         let end = self.tokens.get(self.next).map_or(TextSize::of(self.text), |token| token.start);
         for token in tokenize(&self.text[TextRange::new(self.emitted, end)], self.emitted) {
-            self.builder.token(token.kind.into(), token.text);
+            self.builder.token(token.kind, token.text);
         }
         self.emitted = end;
     }

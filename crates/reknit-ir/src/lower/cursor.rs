@@ -12,20 +12,6 @@ pub(crate) struct Node<'a> {
     start: TextSize,
 }
 
-pub(super) enum Child<'a> {
-    Node(Node<'a>),
-    Token(Token<'a>),
-}
-
-impl<'a> Child<'a> {
-    pub(super) fn node(self) -> Option<Node<'a>> {
-        match self {
-            Child::Node(node) => Some(node),
-            Child::Token(_) => None,
-        }
-    }
-}
-
 impl<'a> Node<'a> {
     pub(super) fn root(green: &'a GreenNodeData) -> Node<'a> {
         Node { green, start: 0.into() }
@@ -39,16 +25,13 @@ impl<'a> Node<'a> {
         TextRange::at(self.start, self.green.text_len())
     }
 
-    pub(super) fn children(self) -> impl Iterator<Item = Child<'a>> {
-        self.green.children().scan(self.start, |offset, child| {
-            let start = *offset;
-            *offset += child.text_len();
-            Some(match child {
-                NodeOrToken::Node(green) => Child::Node(Node { green, start }),
-                NodeOrToken::Token(token) => {
-                    Child::Token(Token { kind: token.kind().into(), text: token.text(), start })
-                }
-            })
+    /// Its nodes, without its tokens.
+    pub(super) fn children(self) -> impl Iterator<Item = Node<'a>> {
+        let mut end = self.start;
+        self.green.children().filter_map(move |child| {
+            let start = end;
+            end += child.text_len();
+            Some(Node { green: child.into_node()?, start })
         })
     }
 }
@@ -65,15 +48,19 @@ pub(crate) struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     pub(super) fn of_node(node: Node<'a>) -> Cursor<'a> {
         let (mut tokens, mut nodes) = (Vec::with_capacity(node.green.children().len()), Vec::new());
-        for child in node.children() {
+        let mut start = node.start;
+        for child in node.green.children() {
             match child {
-                Child::Token(token) if token.kind.is_trivia() => {}
-                Child::Token(token) => tokens.push(token),
-                Child::Node(node) => {
-                    tokens.push(Token { kind: node.kind(), text: "{", start: node.start });
-                    nodes.push(node);
+                NodeOrToken::Token(token) if SyntaxKind::from(token.kind()).is_trivia() => {}
+                NodeOrToken::Token(token) => {
+                    tokens.push(Token { kind: token.kind().into(), text: token.text(), start });
+                }
+                NodeOrToken::Node(green) => {
+                    tokens.push(Token { kind: green.kind().into(), text: "{", start });
+                    nodes.push(Node { green, start });
                 }
             }
+            start += child.text_len();
         }
         Cursor { tokens, nodes, next: 0, end: node.range().end() }
     }

@@ -6,7 +6,7 @@ use reknit_syntax::{SyntaxKind, TextRange, Token};
 use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
-use super::{Child, Cursor, Failure, Lowerer, Node, Result, cursor::unquote, fail, link::Unlinked};
+use super::{Cursor, Failure, Lowerer, Node, Result, cursor::unquote, fail, link::Unlinked};
 use crate::{
     Attr, Attrs, BlockId, Body, Header, InnerModule, IntoOp, LocationId, OpKind, OpSource,
     SlotData, Traits, Type, Values, func, tf_saved_model,
@@ -82,7 +82,7 @@ impl<'a> Lowerer<'a> {
 
     fn module_body(&mut self, item: Item<'a>, depth: usize) {
         let (Header { name, attrs, .. }, first) = (item.header, self.functions.len());
-        let children = item.region.into_iter().flat_map(Node::children).filter_map(Child::node);
+        let children = item.region.into_iter().flat_map(Node::children);
         children
             .filter(|node| node.kind() == SyntaxKind::Op)
             .for_each(|node| self.item(node, depth + 1));
@@ -279,7 +279,7 @@ impl<'a> Lowerer<'a> {
         node: Node<'a>,
         mut arguments: Vec<Argument<'a>>,
     ) -> Result<BlockId> {
-        let mut children = node.children().filter_map(Child::node).peekable();
+        let mut children = node.children().peekable();
         if let Some(label) = children.next_if(|node| node.kind() == SyntaxKind::BlockLabel) {
             let mut cursor = Cursor::of_node(label);
             cursor.next();
