@@ -34,6 +34,7 @@ use reknit_rewrite::{Action, Pass, Rule};
 
 pub(crate) use self::{
     long::RULES as LONG_INTEGERS,
+    movement::strided_slice,
     rank::RULES as HIGH_RANKS,
     special::{ERROR_FUNCTIONS, log1p},
     widen::RULES as WIDENING,

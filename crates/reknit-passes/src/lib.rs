@@ -6,6 +6,7 @@ mod adapt;
 mod flexbuffer;
 mod flow;
 mod general;
+mod joining;
 mod legalize;
 mod optimize;
 mod post_training;

@@ -47,9 +47,3 @@ pub static TARGETS: &[&Pass] = &[&PREFER_GPU, &PREFER_MICRO];
 pub fn target_position(passes: &[&Pass]) -> usize {
     passes.iter().rposition(|&pass| *pass == optimize::TIDY).map_or(passes.len(), |at| at + 1)
 }
-
-/// `shape` as three sizes: all before `axis`, that axis, and all after it.
-fn around(shape: &[usize], axis: usize) -> [usize; 3] {
-    use reknit_tensor::shape::count;
-    [count(&shape[..axis]), shape[axis], count(&shape[axis + 1..])]
-}

@@ -96,7 +96,7 @@ impl Cut {
     }
 }
 
-pub(super) fn strided_slice(input: Value, [begin, end, strides]: [Value; 3]) -> tfl::StridedSlice {
+pub(crate) fn strided_slice(input: Value, [begin, end, strides]: [Value; 3]) -> tfl::StridedSlice {
     tfl::StridedSlice {
         input,
         begin,

@@ -9,7 +9,10 @@ use super::{
     expr::Expr,
     movement::{Cut, cut},
 };
-use crate::prelude::*;
+use crate::{
+    joining::{self, alike, joined},
+    prelude::*,
+};
 
 pub(crate) const RULES: &[Rule] = rules![lower_rank];
 
@@ -33,7 +36,7 @@ fn lower_rank(cx: &Cx<'_>, op: Match<RankLimited>) -> Rewrite {
     } else if is(&[tfl::BroadcastTo::KIND]) {
         broadcast(cx, op.operands[0], &cx.shape(op.result)?)
     } else if let Some(transpose) = op.view::<tfl::Transpose>() {
-        self::transpose(cx, transpose.input, &cx.permutation(&transpose)?)
+        joining::transpose(cx, transpose.input, &cx.permutation(&transpose)?)
     } else if is(&[tfl::Slice::KIND, tfl::StridedSlice::KIND]) {
         slice(cx, &op)
     } else if op.view::<Padding>().is_some() {
@@ -44,19 +47,8 @@ fn lower_rank(cx: &Cx<'_>, op: Match<RankLimited>) -> Rewrite {
     replace(cx.reshape(lowered?, &cx.shape(op.result)?)?)
 }
 
-/// `shape` with `axis` and the next as one.
-fn joined(shape: &[usize], axis: usize) -> Dims {
-    concat(&[&shape[..axis], &[shape[axis] * shape[axis + 1]], &shape[axis + 2..]])
-}
-
 fn join(cx: &Cx<'_>, value: Value, axis: usize) -> Attempt<Value> {
     cx.reshape(value, &joined(&cx.shape(value)?, axis))
-}
-
-/// An axis along which, and along the next, each of `shapes` either spans `whole` or repeats.
-fn alike(shapes: &[Dims], whole: &[usize]) -> Option<usize> {
-    let is_alike = |shape: &Dims, at| [1, joined(whole, at)[at]].contains(&joined(shape, at)[at]);
-    (0..whole.len() - 1).find(|&at| shapes.iter().all(|shape| is_alike(shape, at)))
 }
 
 /// The kernels have no limit where nothing is broadcast.
@@ -86,25 +78,6 @@ fn broadcast(cx: &Cx<'_>, input: Value, whole: &[usize]) -> Attempt<Value> {
     let rest = count(&shape[2..]);
     let rows = cx.reshape(input, &concat(&[&cx.shape(input)?[..2], &[rest]]))?;
     cx.broadcast_to(cx.reshape(cx.broadcast_to(rows, &[whole[0], whole[1], rest])?, &shape)?, whole)
-}
-
-fn transpose(cx: &Cx<'_>, input: Value, permutation: &[usize]) -> Attempt<Value> {
-    let shape = cx.shape(input)?;
-    let without = |gone: usize| -> Dims {
-        let kept = permutation.iter().filter(|&&axis| axis != gone);
-        kept.map(|&axis| axis - usize::from(axis > gone)).collect()
-    };
-    if let Some(unit) = shape.iter().position(|&size| size == 1) {
-        return cx.transpose(
-            cx.reshape(input, &shape::reduced(&shape, &[unit], false))?,
-            &without(unit),
-        );
-    }
-    if let Some(pair) = permutation.windows(2).find(|pair| pair[0] + 1 == pair[1]) {
-        return cx.transpose(join(cx, input, pair[0])?, &without(pair[1]));
-    }
-    let first = concat(&[&permutation[..2], &shape::other_axes(shape.len(), &permutation[..2])]);
-    cx.transpose(cx.transpose(input, &first)?, &pick(&shape::invert(&first), permutation))
 }
 
 fn slice(cx: &Cx<'_>, op: &Match<RankLimited>) -> Attempt<Value> {

@@ -5,7 +5,7 @@ use reknit_rewrite::Eagerness;
 use reknit_tensor::Tensor;
 
 use super::reshape::is_per_tensor;
-use crate::{prelude::*, quantize::quantize_bias};
+use crate::{joining, prelude::*, quantize::quantize_bias};
 
 pub(super) const RULES: &[Rule] =
     rules![unfuse_activation, add_missing_bias, compute_in_floats, join_axes];
@@ -109,53 +109,16 @@ fn lacks_integer_kernel(cx: &Cx<'_>, op: &Op) -> bool {
 fn join_axes(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     let input = *op.operands.first().ok_or(NoMatch)?;
     guard!(cx.rank(input)? > MAX_RANK && is_per_tensor(cx, &op));
-    let (rank, reduction) = (cx.rank(input)?, op.view.view::<Reduction>());
-    let own_axes = match (&reduction, op.view.view::<tfl::Concatenation>()) {
-        (Some(reduction), _) => cx.axes(reduction.axes(), input)?,
-        (_, Some(joining)) => dims![shape::axis(joining.axis.into(), rank).ok_or(NoMatch)?],
-        _ if [tfl::Softmax::KIND, tfl::FullyConnected::KIND].contains(&op.kind) => dims![rank - 1],
-        _ => return Err(NoMatch),
-    };
-    let all: Dims = (0..rank).collect();
-    let runs: Vec<&[usize]> =
-        all.chunk_by(|a, b| own_axes.contains(a) == own_axes.contains(b)).collect();
-    if runs.len() > MAX_RANK {
-        require!(cx.is_float(input), "its axes alternate too often to be joined");
-        return reduce_in_two(cx, &op, &own_axes);
-    }
-    let joined =
-        |shape: &[usize]| runs.iter().map(|run| count(&pick(shape, run))).collect::<Dims>();
-    let axes: Dims = (0..runs.len()).filter(|&at| own_axes.contains(&runs[at][0])).collect();
-    let narrow = |value: Value| cx.reshape(value, &joined(&cx.shape(value)?));
-
-    let (ty, shape) = (cx.ty(op.result), cx.shape(op.result)?);
-    let result = if reduction.is_some() {
-        let kept = ty.with_shape(&shape::reduced(&joined(&cx.shape(input)?), &axes, true));
-        cx.build(
-            op.with_operands([narrow(input)?, cx.dims(&axes)]).with_attr("keep_dims", true),
-            kept,
-        )
-    } else if op.kind == tfl::Concatenation::KIND {
-        let parts = op.operands.iter().copied().map(narrow).collect::<Attempt<Vec<_>>>()?;
-        cx.build(
-            op.with_operands(parts).with_attr("axis", axes[0] as i32),
-            ty.with_shape(&joined(&shape)),
-        )
+    let whole = cx.shape(op.result)?;
+    guard!(count(&whole) > 0);
+    let lowered = if let Some(reduction) = op.view::<Reduction>() {
+        joining::reduce(cx, &reduction)?
+    } else if let Some(it) = op.view::<tfl::Concatenation>() {
+        joining::concatenate(cx, &op, it.axis, it.fused_activation_function)?
+    } else if [tfl::Softmax::KIND, tfl::FullyConnected::KIND].contains(&op.kind) {
+        joining::by_rows(cx, &op)?
     } else {
-        let rows = if shape.len() == rank { joined(&shape) } else { shape.clone() };
-        cx.build(op.with_operand(0, narrow(input)?), ty.with_shape(&rows))
+        return Err(NoMatch);
     };
-    replace(cx.reshape(result, &shape)?)
-}
-
-/// Reduces the last of `axes` by itself, and then the others.
-fn reduce_in_two(cx: &Cx<'_>, op: &Match<Op>, axes: &[usize]) -> Rewrite {
-    let (input, last) = (op.operands[0], *axes.iter().max().ok_or(NoMatch)?);
-    let shape = cx.shape(input)?;
-    let rows =
-        cx.reshape(input, &[count(&shape[..last]), shape[last], count(&shape[last + 1..])])?;
-    let partial = cx.reduce(op.kind, rows, &[1], false)?;
-    let partial = cx.reshape(partial, &shape::reduced(&shape, &[last], false))?;
-    let others: Dims = axes.iter().copied().filter(|&axis| axis != last).collect();
-    replace(cx.reshape(cx.reduce(op.kind, partial, &others, false)?, &cx.shape(op.result)?)?)
+    replace(cx.reshape(lowered, &whole)?)
 }

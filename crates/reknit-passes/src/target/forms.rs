@@ -133,7 +133,7 @@ fn expand_one_hot(cx: &Cx<'_>, op: Match<tfl::OneHot>) -> Rewrite {
     guard!(cx.dtype(op.indices)? == DType::I32 && count(&whole) > 0);
     require_kernel(cx, tfl::SelectV2::KIND, op.on_value)?;
     let axis = shape::axis(op.axis.into(), whole.len()).ok_or(NoMatch)?;
-    let shape @ [outer, depth, inner] = super::around(&whole, axis);
+    let shape @ [outer, depth, inner] = crate::joining::around(&whole, axis);
     let lhs = cx.reshape(op.indices, &[outer, 1, inner])?;
     let equal = tfl::Equal { lhs, rhs: cx.i32s(&[depth, 1], 0..depth as i64) };
     let ty = cx.ty(op.result).with_shape(&shape);

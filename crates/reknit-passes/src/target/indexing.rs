@@ -1,6 +1,7 @@
 //! The only lookup that the GPU delegate has is a `gather` by a vector of indices.
 
-use super::{around, rank::MAX_RANK};
+use super::rank::MAX_RANK;
+use crate::joining::around;
 use crate::{optimize::is_per_tensor, prelude::*};
 
 pub(super) const RULES: &[Rule] = rules![

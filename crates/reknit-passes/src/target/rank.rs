@@ -4,8 +4,8 @@
 use reknit_ir::{OpKind, Traits, Values};
 use reknit_rewrite::Replacement;
 
-use super::around;
 use crate::{
+    joining::{alike, around, by_rows, concatenate, joined, reduce, transpose},
     optimize::{is_per_tensor, rebuild},
     prelude::*,
 };
@@ -57,13 +57,8 @@ fn join_axes(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
         tfl::LogSoftmax::KIND,
         tfl::Softmax::KIND,
     ]) {
-        let (shape, width) = (cx.shape(input)?, *whole.last().ok_or(NoMatch)?);
-        let rows = count(&whole) / width;
-        guard!(shape.len() > MAX_RANK);
-        in_shape(
-            op.with_operand(0, cx.reshape(input, &[rows, count(&shape) / rows])?),
-            &[rows, width],
-        )
+        guard!(cx.rank(input)? > MAX_RANK);
+        by_rows(cx, &op)?
     } else if is(&[tfl::ArgMax::KIND, tfl::ArgMin::KIND, tfl::Cumsum::KIND, tfl::ReverseV2::KIND]) {
         let shape = around(&cx.shape(input)?, cx.axis(op.operands[1], input)?);
         let axis = cx.i32s(&cx.shape(op.operands[1])?, [1]);
@@ -106,16 +101,6 @@ fn join_axes(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     replace(cx.reshape(lowered, &whole)?)
 }
 
-/// `shape` with `axis` and the next as one.
-fn joined(shape: &[usize], axis: usize) -> Dims {
-    concat(&[&shape[..axis], &[shape[axis] * shape[axis + 1]], &shape[axis + 2..]])
-}
-
-/// The numbers of `axes` once the axis `gone` is no more.
-fn without(axes: &[usize], gone: usize) -> Dims {
-    axes.iter().filter(|&&axis| axis != gone).map(|&axis| axis - usize::from(axis > gone)).collect()
-}
-
 /// Takes `x` to the shape `whole`. For each axis that changes, `resize` gets a tensor of three
 /// dimensions with that axis in the middle, the axis, and the shape to give.
 fn axis_by_axis(
@@ -147,9 +132,7 @@ fn broadcasting(
     let batch = &whole[..whole.len() - own];
     let aligned = |&it: &Value| Ok(shape::with_rank(&cx.shape(it)?, whole.len()));
     let shapes = operands.iter().map(aligned).collect::<Attempt<Vec<_>>>()?;
-    let is_alike = |shape: &Dims, at| [1, joined(batch, at)[at]].contains(&joined(shape, at)[at]);
-    let Some(axis) = (0..batch.len() - 1).find(|&at| shapes.iter().all(|it| is_alike(it, at)))
-    else {
+    let Some(axis) = alike(&shapes, batch) else {
         let partial = shapes.iter().position(|it| !it.starts_with(batch) && count(it) > 1);
         let (at, mut operands) = (partial.ok_or(NoMatch)?, Values::from(operands));
         operands[at] =
@@ -161,60 +144,6 @@ fn broadcasting(
         _ => cx.reshape(operand, &joined(shape, axis)),
     };
     Ok((operands.iter().zip(&shapes).map(join).collect::<Attempt<_>>()?, joined(whole, axis)))
-}
-
-fn reduce(cx: &Cx<'_>, op: &Reduction) -> Attempt<Value> {
-    let (shape, axes) = (cx.shape(op.input())?, cx.axes(op.axes(), op.input())?);
-    let is_reduced = |axis: usize| axes.contains(&axis);
-    let is_alike =
-        |&at: &usize| is_reduced(at) == is_reduced(at + 1) || shape[at..][..2].contains(&1);
-    let Some(at) = (0..shape.len() - 1).find(is_alike) else {
-        let is_exact = cx.is_float(op.input()) || op.kind != tfl::Mean::KIND;
-        require!(is_exact && cx.dtype(op.input()).is_ok(), "in two steps it would round twice");
-        let first = cx.reshape(op.input(), &around(&shape, axes[0]))?;
-        let first = cx.reduce(op.kind, first, &[1], true)?;
-        let first = cx.reshape(first, &shape::reduced(&shape, &axes[..1], true))?;
-        return cx.reduce(op.kind, first, &axes[1..], true);
-    };
-    let dropped = if shape[at + 1] == 1 { at + 1 } else { at };
-    let (shape, axes) = (joined(&shape, at), without(&axes, dropped));
-    let ty = cx.ty(op.results[0]).with_shape(&shape::reduced(&shape, &axes, op.keeps_dims()));
-    let input = cx.reshape(op.input(), &shape)?;
-    if axes.is_empty() && ty.element() == cx.ty(input).element() {
-        return Ok(input);
-    }
-    Ok(cx.build(op.with_operands([input, cx.dims(&axes)]), ty))
-}
-
-/// Where no axes stay neighbours, one is first moved behind the one that it is to follow.
-fn transpose(cx: &Cx<'_>, input: Value, permutation: &[usize]) -> Attempt<Value> {
-    let shape = cx.shape(input)?;
-    let unit = shape.iter().position(|&size| size == 1);
-    let follower = permutation.windows(2).find(|pair| pair[0] + 1 == pair[1]).map(|pair| pair[1]);
-    if let Some(gone) = unit.or(follower) {
-        let input = cx.reshape(input, &joined(&shape, gone.saturating_sub(1)))?;
-        return cx.transpose(input, &without(permutation, gone));
-    }
-    let mut first = shape::other_axes(permutation.len(), &permutation[1..2]);
-    let leader = first.iter().position(|&axis| axis == permutation[0]).ok_or(NoMatch)?;
-    first.insert(leader + 1, permutation[1]);
-    cx.transpose(cx.transpose(input, &first)?, &pick(&shape::invert(&first), permutation))
-}
-
-fn concatenate(
-    cx: &Cx<'_>,
-    op: &Match<Op>,
-    axis: i32,
-    fused_activation_function: Activation,
-) -> Attempt<Value> {
-    let whole = cx.shape(op.result)?;
-    let shape @ [outer, _, inner] =
-        around(&whole, shape::axis(axis.into(), whole.len()).ok_or(NoMatch)?);
-    let part =
-        |&it: &Value| cx.reshape(it, &[outer, count(&cx.shape(it)?) / (outer * inner), inner]);
-    let values = op.operands.iter().map(part).collect::<Attempt<_>>()?;
-    let new = tfl::Concatenation { values, axis: 1, fused_activation_function };
-    Ok(cx.build(new, cx.ty(op.result).with_shape(&shape)))
 }
 
 /// An `unpack`, or a `split` of more than four dimensions → slices of three.

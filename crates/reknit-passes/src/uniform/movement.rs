@@ -5,7 +5,7 @@ use reknit_ir::{Type, Values};
 use reknit_tensor::{Tensor, WindowAxis};
 
 use super::layers::is_wide;
-use crate::{prelude::*, stablehlo::build};
+use crate::{legalize::strided_slice, prelude::*, stablehlo::build};
 
 pub(super) const RULES: &[Rule] = rules![legalize_quantized_conversion, legalize_quantized_op];
 
@@ -108,19 +108,8 @@ fn slice(cx: &Cx<'_>, op: &hlo::Slice, ty: Type) -> Attempt<Value> {
     if op.strides.iter().all(|&stride| stride == 1) {
         return cx.slice(op.operand, &op.start_indices, ty.static_shape().ok_or(NoMatch)?);
     }
-    let slice = tfl::StridedSlice {
-        input: op.operand,
-        begin: cx.dims(&op.start_indices),
-        end: cx.dims(&op.limit_indices),
-        strides: cx.dims(&op.strides),
-        begin_mask: 0,
-        end_mask: 0,
-        ellipsis_mask: 0,
-        new_axis_mask: 0,
-        shrink_axis_mask: 0,
-        offset: false,
-    };
-    Ok(cx.build(slice, ty))
+    let lists = [&op.start_indices, &op.limit_indices, &op.strides].map(|it| cx.dims(it));
+    Ok(cx.build(strided_slice(op.operand, lists), ty))
 }
 
 fn numbers(cx: &Cx<'_>, dtype: DType, values: &[usize]) -> Value {
