@@ -16,7 +16,8 @@ pub(crate) fn name_of(op: &SyntaxNode) -> Option<SyntaxToken> {
 }
 
 pub(crate) fn is_function(op: &SyntaxNode) -> bool {
-    name_of(op).is_some_and(|name| name.text().trim_matches('"') == "func.func")
+    name_of(op)
+        .is_some_and(|name| matches!(name.text().trim_matches('"'), "func.func" | "tfr.func"))
 }
 
 /// The row of the op that `name` names, if the tables have one.

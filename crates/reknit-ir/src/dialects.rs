@@ -1,23 +1,31 @@
 //! The op tables, a module for each dialect.
 
+pub mod arith;
 pub mod chlo;
 pub mod foreign;
 pub mod func;
 pub mod mhlo;
 pub mod own;
 pub mod quant;
+pub mod scf;
+pub mod shape;
 pub mod stablehlo;
 pub mod tf;
 pub mod tf_device;
 pub mod tf_executor;
 pub mod tf_saved_model;
 pub mod tfl;
+pub mod tfr;
 
 use crate::OpKind;
 
 pub(crate) fn all() -> impl Iterator<Item = OpKind> {
     let tables = [
         func::TABLE,
+        arith::TABLE,
+        scf::TABLE,
+        shape::TABLE,
+        tfr::TABLE,
         stablehlo::TABLE,
         chlo::TABLE,
         mhlo::TABLE,

@@ -3,9 +3,13 @@
 //! Most custom forms are *plain*: operands, `keyword = value` pairs, attributes, and types. One
 //! reader takes them all, and is also tried on ops outside the tables.
 
+pub(crate) mod arith;
+pub(crate) mod scf;
+pub(crate) mod shape;
 pub(crate) mod stablehlo;
 pub(crate) mod tf_device;
 pub(crate) mod tf_executor;
+pub(crate) mod tfr;
 
 use std::fmt::{self, Write};
 

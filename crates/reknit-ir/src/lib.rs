@@ -36,8 +36,8 @@ pub use crate::{
     copy::Copier,
     def_use::DefUse,
     dialects::{
-        chlo, foreign, func, mhlo, own, quant, stablehlo, tf, tf_device, tf_executor,
-        tf_saved_model, tfl,
+        arith, chlo, foreign, func, mhlo, own, quant, scf, shape, stablehlo, tf, tf_device,
+        tf_executor, tf_saved_model, tfl, tfr,
     },
     location::{Frame, LocationId, Locations},
     lower::{is_weight, lower, lower_with, parse_type},

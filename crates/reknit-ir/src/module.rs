@@ -54,6 +54,8 @@ pub struct Header {
     pub results: Vec<(Type, Attrs)>,
     pub attrs: Attrs,
     pub inner_module: Option<Arc<InnerModule>>,
+    /// Whether it is that of a `tfr.func`, which defines an op and is no part of a model.
+    pub is_definition: bool,
 }
 
 /// A module within the module. It only groups functions, whose names must differ from all others.
@@ -129,7 +131,9 @@ impl Module {
         let mut bodies = self.functions.iter().filter_map(|it| it.body.as_deref());
         let is_setup =
             || function.is_declaration() || self.initializers().contains(&function.header.name);
-        function.header.is_public() && !(is_setup() || is_on_scalars && bodies.any(takes_it))
+        function.header.is_public()
+            && !function.header.is_definition
+            && !(is_setup() || is_on_scalars && bodies.any(takes_it))
     }
 
     pub fn function(&self, symbol: &Symbol) -> Option<&Function> {
@@ -154,8 +158,16 @@ impl Header {
         self.visibility.as_deref().is_none_or(|visibility| visibility == "public")
     }
 
+    /// The name of the op that it is written as.
+    pub fn keyword(&self) -> &'static str {
+        if self.is_definition { "tfr.func" } else { "func.func" }
+    }
+
     /// The same with the types that `body` has, which a pass may have changed.
     pub fn retyped(self, body: &Body) -> Header {
+        if self.is_definition {
+            return self;
+        }
         let retyped = |old: Vec<(Type, Attrs)>, values| {
             let attrs =
                 old.into_iter().map(|(_, attrs)| attrs).chain(std::iter::repeat(Attrs::default()));

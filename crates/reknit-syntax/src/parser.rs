@@ -226,7 +226,9 @@ impl<'a> Parser<'a> {
         let (token, previous) = (self.tokens[self.next], self.previous());
         let continues = matches!(previous.kind, Comma | Equals | Colon | Arrow);
         match token.kind {
-            ValueName => !continues && self.results_length().is_some(),
+            ValueName => {
+                !continues && previous.text != "scf.for" && self.results_length().is_some()
+            }
             BlockName => self.at_line_start(),
             LMetadata => true,
             Str => !continues && previous.text != "wraps" && self.nth(1) == Some(LParen),
@@ -360,6 +362,12 @@ fn invalid_token_message(token: Token<'_>) -> String {
     let opens = first.is_ascii_alphabetic() || "_#!@\"".contains(first);
     match token.text.find(['"', '<', '(']).filter(|_| opens).map(|at| &token.text[..=at]) {
         Some(opening) if opening.ends_with('"') => "this string is never closed".to_owned(),
+        Some(text) if first == '!' => {
+            format!(
+                "the brackets are unbalanced: this {} is never closed",
+                quoted(Token { text, ..token })
+            )
+        }
         Some(text) => format!("this {} is never closed", quoted(Token { text, ..token })),
         None => format!("unexpected character `{}`", first.escape_debug()),
     }

@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use super::{Cursor, Failure, Lowerer, Node, Result, cursor::unquote, fail, link::Unlinked};
 use crate::{
     Attr, Attrs, BlockId, Body, Header, InnerModule, IntoOp, LocationId, OpKind, OpSource,
-    SlotData, Traits, Type, Values, func, tf_saved_model,
+    SlotData, Traits, Type, Values, func, tf_saved_model, tfr,
 };
 
 const NO_RETURN: &str = "this function does not end with a `return`";
@@ -71,6 +71,12 @@ impl<'a> Lowerer<'a> {
             Some("func.func") => {
                 self.header(&mut cursor, is_generic, true).map(|item| self.function(item, node))
             }
+            Some("tfr.func") => self.header(&mut cursor, is_generic, true).and_then(|mut item| {
+                item.header.is_definition = true;
+                let (verdict, range) = (tfr::check_header(&item.header), item.name_range);
+                self.function(item, node);
+                verdict.or_else(|error| fail(range, error))
+            }),
             Some(name) if OpKind::known(name).is_some_and(|it| it.is(Traits::DECLARES)) => {
                 self.declaration(node, cursor.here());
                 Ok(())
@@ -113,7 +119,8 @@ impl<'a> Lowerer<'a> {
     fn function(&mut self, item: Item<'a>, node: Node<'a>) {
         let Item { mut header, name_range, arguments, region } = item;
         if let Some(region) = region {
-            self.scope.binds_arguments = self.catalog.is_some() && header.is_public();
+            self.scope.binds_arguments =
+                self.catalog.is_some() && header.is_public() && !header.is_definition;
             let outcome = self.region(region, arguments).and_then(|_| {
                 header.remove_arguments(&self.scope.bound);
                 self.imply_return(name_range);
@@ -159,9 +166,18 @@ impl<'a> Lowerer<'a> {
             return fail(name_range, NO_RETURN);
         };
         let [returned, declared] = [body.types(body.results(Body::ENTRY)), header.result_types()];
-        if body.types(body.arguments(Body::ENTRY)) != header.argument_types() {
+        let is_as_declared = match header.is_definition {
+            true => tfr::are_alike(&returned, &declared),
+            false => returned == declared,
+        };
+        if header.is_definition != (body[terminator].kind == tfr::Return::KIND) {
+            fail(
+                ops[terminator.index()].range,
+                "a `tfr.func`, and only that, ends with `tfr.return`",
+            )
+        } else if body.types(body.arguments(Body::ENTRY)) != header.argument_types() {
             fail(name_range, "the arguments of this function's block differ from its type")
-        } else if returned != declared {
+        } else if !is_as_declared {
             let [returned, declared] =
                 [returned, declared].map(|types| crate::print::type_list(&types));
             fail(

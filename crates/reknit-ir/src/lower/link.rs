@@ -149,7 +149,7 @@ struct Linker<'m> {
 impl Linker<'_> {
     fn is_named(&self, index: usize) -> bool {
         let Unlinked { header, body, .. } = &self.functions[index];
-        header.is_public() || body.is_none()
+        header.is_public() || header.is_definition || body.is_none()
     }
 
     fn visit(&mut self, index: usize, entry: &Symbol, depth: usize) {
@@ -197,6 +197,11 @@ impl Linker<'_> {
         depth: usize,
     ) -> Result<Extent, Option<String>> {
         let Some(&callee) = self.by_name.get(name) else {
+            // A call of TFR may stand for an op, and nothing is known of the names in other ops.
+            let kind = self.functions[caller].body.as_ref().map(|body| body[op].kind);
+            if kind.is_some_and(|it| !it.is_known || it.dialect() == "tfr") {
+                return Ok(Extent { height: 0, ops: 0 });
+            }
             return Err(self.reports_missing.then(|| format!("`@{name}` is not defined")));
         };
         if let Some(body) = &self.functions[caller].body {

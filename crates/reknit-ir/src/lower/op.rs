@@ -277,6 +277,11 @@ impl<'a> OpReader<'_, 'a> {
         Ok(())
     }
 
+    /// Adds a region that the text leaves out.
+    pub(crate) fn empty_region(&mut self) {
+        self.regions.push(self.lowerer.scope.body.add_block([]));
+    }
+
     /// Reads the rest of the text as the one op of a region, which `terminator` then ends. A location
     /// there is that of both ops.
     pub(crate) fn wrapped_region(&mut self, terminator: OpKind) -> Result<()> {

@@ -28,6 +28,9 @@ impl<'a> Lowerer<'a> {
                 let subtypes = self.nested(token.range(), |this| this.subtypes(token))?;
                 Type::Scalar(kind.holding(subtypes))
             }
+            (name, inside) if name.starts_with("!tfr.") => {
+                crate::tfr::spelling(name, inside.text).or_else(|it| fail(token.range(), it))?
+            }
             (name, _) if name.starts_with('!') && !token.text.contains(['.', '<']) => {
                 self.alias(token, Self::ty)?
             }

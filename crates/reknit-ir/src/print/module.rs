@@ -92,7 +92,7 @@ impl<'a> Printer<'a> {
     }
 
     fn function(&mut self, header: &Header, has_body: bool) -> fmt::Result {
-        self.write_str("func.func ")?;
+        write!(self, "{} ", header.keyword())?;
         header.visibility.iter().try_for_each(|visibility| write!(self, "{visibility} "))?;
         self.symbol(&header.name)?;
         self.write_char('(')?;
@@ -137,7 +137,7 @@ impl<'a> Printer<'a> {
         ];
         let properties: Attrs =
             properties.into_iter().filter_map(|(name, attr)| Some((name.into(), attr?))).collect();
-        self.write_str("\"func.func\"()")?;
+        write!(self, "\"{}\"()", header.keyword())?;
         self.spaced_dict(["<", ">"], properties.iter())?;
         self.write_str(" (")?;
         if has_body {

@@ -1,8 +1,11 @@
 //! The names of values: `%arg0`, `%0`, `%1#0`, `%cst_2`.
 
 use rustc_hash::FxHashSet;
+use smol_str::SmolStr;
 
-use crate::{BlockId, Body, Op, Printing, Value, func, mhlo::Spelling, stablehlo, tf_executor};
+use crate::{
+    Attr, BlockId, Body, Op, Printing, Value, arith, func, mhlo::Spelling, stablehlo, tf_executor,
+};
 
 #[derive(Default)]
 pub(super) struct Names(Vec<String>);
@@ -14,12 +17,12 @@ struct Counters {
     arguments: usize,
     results: usize,
     conflicts: usize,
-    taken: FxHashSet<&'static str>,
+    taken: FxHashSet<SmolStr>,
 }
 
 impl Counters {
-    fn hinted(&mut self, hint: &'static str) -> String {
-        if self.taken.insert(hint) {
+    fn hinted(&mut self, hint: &str) -> String {
+        if self.taken.insert(hint.into()) {
             return format!("%{hint}");
         }
         self.conflicts += 1;
@@ -68,6 +71,10 @@ impl Names {
                 self.name_group(control, counters.hinted("control"));
                 continue;
             }
+            if let Some(hint) = integer_hint(op).filter(|_| !counters.printing.generic) {
+                self.name_group(&op.results, counters.hinted(&hint));
+                continue;
+            }
             let hints = hints(body, op, counters.printing);
             for (result, &hint) in op.results.iter().zip(hints) {
                 self.0[result.index()] = counters.hinted(hint);
@@ -84,6 +91,15 @@ impl Names {
             }
         }
     }
+}
+
+/// `%true`, `%c2_i32`, and `%c2` for an `index`.
+fn integer_hint(op: &Op) -> Option<String> {
+    Some(match op.attrs.get("value").filter(|_| op.kind == func::Constant::KIND)? {
+        Attr::Bool(value) => value.to_string(),
+        Attr::Int(value, dtype) => format!("c{value}_{dtype}"),
+        value => format!("c{}", arith::integer(value)?),
+    })
 }
 
 fn hints(body: &Body, op: &Op, printing: Printing) -> &'static [&'static str] {
