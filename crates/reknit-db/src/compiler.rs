@@ -140,7 +140,10 @@ impl Default for Settings {
 impl Settings {
     /// The number of passes after which the model is still as it was written.
     pub(crate) fn reading_passes(&self) -> usize {
-        self.passes.iter().take_while(|pass| reknit_passes::READING.contains(pass)).count()
+        let reads = |pass: &&&Pass| {
+            reknit_passes::READING.contains(pass) || ***pass == reknit_tfr::APPLY_DEFINITIONS
+        };
+        self.passes.iter().take_while(reads).count()
     }
 
     /// Its own passes, and then those that shrink the weights if that is asked for.
@@ -191,7 +194,7 @@ impl Default for Compiler {
 impl Compiler {
     pub fn new(settings: Settings) -> Compiler {
         let db = Database::default();
-        let file = File::new(&db, Arc::default(), None, Vec::new(), None, Vec::new());
+        let file = File::new(&db, Arc::default(), None, Vec::new(), None, Vec::new(), None);
         Compiler {
             settings,
             db,

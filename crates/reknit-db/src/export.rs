@@ -5,7 +5,7 @@ use std::{
     sync::LazyLock,
 };
 
-use reknit_ir::{BlockId, Body, Constant, Function, Op, OpId, Traits, stablehlo, tfl};
+use reknit_ir::{BlockId, Body, Constant, Function, Op, OpId, Traits, stablehlo, tfl, tfr};
 use reknit_syntax::Skeleton;
 use reknit_tensor::{Bytes, Digest, Tensor};
 use reknit_tflite::{Envelope, Signature, Values};
@@ -330,8 +330,14 @@ fn generic_reason(op: &Op) -> String {
     } else if op.callee().is_some() {
         "its function has no body".to_owned()
     } else if op.kind.dialect() == "tf" {
-        "LiteRT has no builtin op for it; `--tf-ops` writes it as a custom or a Select TF op"
-            .to_owned()
+        let name = tfr::function_name(op.kind.name);
+        let define = name.map(|it| {
+            format!(", and `--definitions` takes a file that composes it as `tfr.func @{it}`")
+        });
+        format!(
+            "LiteRT has no builtin op for it; `--tf-ops` writes it as a custom or a Select TF op{}",
+            define.unwrap_or_default()
+        )
     } else if op.kind.is_known {
         "reknit has no conversion for this op".to_owned()
     } else {

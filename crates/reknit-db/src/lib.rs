@@ -44,6 +44,6 @@ pub use crate::{
     opt::{Printed, ScheduleRun},
     quantize::{Quantization, Quantized, RecipeFile, Samples},
     run::{Arrays, Call},
-    tensorflow::TfOps,
+    tensorflow::{Definitions, TfOps},
     verify::{Check, Verification},
 };

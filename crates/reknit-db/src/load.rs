@@ -117,7 +117,7 @@ impl Compiler {
     }
 
     fn set(&mut self, Ingested { skeleton, payloads }: Ingested, flatbuffer: Option<Arc<Model>>) {
-        self.settings.suit(&skeleton);
+        self.settings.suit(&skeleton, self.file.library(&self.db).is_some());
         self.begin_revision();
         let digests: Vec<_> = payloads.iter().map(|payload| payload.digest).collect();
         self.db.store().set_payloads(payloads);

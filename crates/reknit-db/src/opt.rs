@@ -56,15 +56,16 @@ impl Compiler {
     pub fn opt(&self, schedule: &Schedule, printing: Printing, file: &str) -> Printed {
         let mut diagnostics = self.fatal_errors();
         let run = diagnostics.is_empty().then(|| self.run_schedule(schedule, &()).ok()).flatten();
-        let Some(run) = run else { return Printed { text: None, diagnostics } };
+        let Some(run) = run else { return Printed { text: None, remains: None, diagnostics } };
         diagnostics.clone_from(&run.diagnostics);
-        if diagnostics.iter().any(|it| it.severity == Severity::Error) {
-            return Printed { text: None, diagnostics };
-        }
         // Only the passes that fold every op give plain constants for resources.
         let folded_resources = schedule.is_empty() || schedule.iter().any(|it| !it.0.folds);
         let text = run.print(Printing { folded_resources, ..printing }, file);
-        Printed { text: text.map_err(|errors| diagnostics.extend(errors)).ok(), diagnostics }
+        if diagnostics.iter().any(|it| it.severity == Severity::Error) {
+            return Printed { text: None, remains: text.ok(), diagnostics };
+        }
+        let text = text.map_err(|errors| diagnostics.extend(errors)).ok();
+        Printed { text, remains: None, diagnostics }
     }
 
     /// The passes that have really run since the input last changed.
@@ -76,6 +77,8 @@ impl Compiler {
 pub struct Printed {
     /// None if there is an error among the diagnostics.
     pub text: Option<String>,
+    /// The module as a pass that failed has left it.
+    pub remains: Option<String>,
     pub diagnostics: Vec<Diagnostic>,
 }
 

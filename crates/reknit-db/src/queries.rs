@@ -10,7 +10,10 @@ pub(crate) mod whole;
 
 use std::sync::Arc;
 
-use reknit_ir::{Body, Catalog, Constant, DefUse, Module, OpId, Slot, SmolStr, Symbol};
+use reknit_ir::{
+    Body, Catalog, Constant, DefUse, Module, OpId, Slot, SmolStr, Symbol,
+    tfr::{Definition, Library},
+};
 use reknit_rewrite::{
     Directions, Env, Limits, Options, Outcome, Outlined, Pass, Property, RuleName,
 };
@@ -38,6 +41,8 @@ pub(crate) struct File {
     /// The names in the checkpoint, if there is one, and the digest of each.
     pub(crate) catalog: Option<Arc<Catalog>>,
     pub(crate) bound: Vec<Digest>,
+    /// What the user's file of definitions holds, if there is one.
+    pub(crate) library: Option<Arc<Library>>,
 }
 
 #[salsa::interned]
@@ -167,6 +172,17 @@ fn is_entry<'db>(db: &'db dyn Db, func: Func<'db>) -> bool {
     let bodies = module.functions.iter().filter_map(|it| it.body.as_deref());
     module.function(symbol).is_some_and(|it| it.header.is_public())
         && bodies.flat_map(Body::symbols).all(|(_, callee)| callee != *symbol)
+}
+
+/// Stays equal while other definitions change.
+#[salsa::tracked]
+fn definition<'db>(db: &'db dyn Db, func: Func<'db>) -> Option<Arc<Definition>> {
+    let (file, symbol @ Symbol::Named(name)) = (func.file(db), func.symbol(db)) else {
+        return None;
+    };
+    let written = module(db, file).function(symbol).filter(|it| it.header.is_definition);
+    let given = || file.library(db).as_ref()?.get(name).cloned();
+    written.map(|it| Arc::new(Definition::new(it))).or_else(given)
 }
 
 /// The shapes that the user gave for the arguments of a function.
@@ -358,6 +374,11 @@ impl Env for PassEnv<'_> {
     fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>> {
         let done = self.stage.done(self.db) - usize::from(self.stage.pass(self.db).is_on_module());
         body(self.db, self.stage.at(self.db, symbol, done)).clone()
+    }
+
+    fn definition(&self, name: &str) -> Option<Arc<Definition>> {
+        let func = Func::new(self.db, self.stage.file(self.db), Symbol::Named(name.into()));
+        definition(self.db, func).clone()
     }
 
     fn name(&self, symbol: &Symbol) -> SmolStr {

@@ -1,6 +1,6 @@
 //! Pipelines, as upstream's tools spell them.
 
-use reknit_passes::{DEFAULT_PIPELINE, INLINE};
+use reknit_passes::{CANONICALIZE, DEFAULT_PIPELINE, INLINE};
 use reknit_rewrite::{Options, Pass, Schedule, suggestion};
 
 use crate::passes;
@@ -12,6 +12,9 @@ pub fn parse_pass(name: &str, settings: &str) -> Result<Schedule, String> {
         return Err(format!("there is no pass `{name}`{hint}"));
     };
     let options = read_options(pass, settings)?;
+    if *pass == CANONICALIZE {
+        return Ok(vec![(&reknit_tfr::CANONICALIZE, Options::default()), (pass, options)]);
+    }
     let around = match *pass == INLINE {
         true => parse_pipeline(options.text(&DEFAULT_PIPELINE))?,
         false => Schedule::new(),

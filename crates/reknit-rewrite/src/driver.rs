@@ -31,17 +31,8 @@ pub(crate) fn run(
     env: &dyn Env,
 ) {
     let max_steps = MAX_STEPS_PER_OP * editor.body().op_count();
-    let mut driver = Driver {
-        editor,
-        env,
-        folding: pass.folding(),
-        is_verbatim: pass.is_verbatim,
-        rules: &[],
-        rules_by_kind: FxHashMap::default(),
-        constants: FxHashMap::default(),
-        worklist: Vec::new(),
-        is_listed: Vec::new(),
-    };
+    let (folding, is_verbatim) = (pass.folding(), pass.is_verbatim);
+    let mut driver = Driver { folding, is_verbatim, ..Driver::new(editor, env) };
     driver.editor.erase_dead_ops();
     driver.gather_constants();
     if !phases.iter().all(|rules| driver.settle(rules, max_steps)) {
@@ -51,6 +42,21 @@ pub(crate) fn run(
         let mut blocked = std::mem::take(&mut editor.lineage.blocked);
         blocked.retain(|it| editor.is_live(it.op));
         editor.lineage.blocked = blocked;
+    }
+}
+
+impl Editor<'_> {
+    /// Fires the first of `rules` that can at `op`, or else gives those that are blocked there. It is
+    /// for a custom action that visits ops in an order of its own, and builds them verbatim.
+    pub fn try_rules(
+        &mut self,
+        op: OpId,
+        rules: &'static [&'static [Rule]],
+        env: &dyn Env,
+    ) -> Vec<Blocked> {
+        let before = self.lineage.blocked.len();
+        Driver { rules, ..Driver::new(self, env) }.visit(op);
+        self.lineage.blocked.split_off(before)
     }
 }
 
@@ -73,7 +79,22 @@ struct Driver<'e, 'a> {
     is_listed: Vec<bool>,
 }
 
-impl Driver<'_, '_> {
+impl<'e, 'a> Driver<'e, 'a> {
+    /// One that has no rules, and folds nothing.
+    fn new(editor: &'e mut Editor<'a>, env: &'e dyn Env) -> Driver<'e, 'a> {
+        Driver {
+            is_listed: vec![false; editor.body().op_count()],
+            editor,
+            env,
+            folding: &[],
+            is_verbatim: true,
+            rules: &[],
+            rules_by_kind: FxHashMap::default(),
+            constants: FxHashMap::default(),
+            worklist: Vec::new(),
+        }
+    }
+
     /// Applies `rules` until none fires, and tells whether it came to that.
     fn settle(&mut self, rules: &'static [&'static [Rule]], max_steps: usize) -> bool {
         self.rules = rules;

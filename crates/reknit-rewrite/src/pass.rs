@@ -80,6 +80,9 @@ pub trait Env {
     /// The body of a callee: after this same pass, or before it if that is one on the whole module.
     fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>>;
 
+    /// The `tfr.func` of this name: in the text, or else in the user's file of definitions.
+    fn definition(&self, name: &str) -> Option<Arc<reknit_ir::tfr::Definition>>;
+
     /// What the text calls a function. The pass then runs again whenever that is renamed.
     fn name(&self, symbol: &Symbol) -> SmolStr;
 

@@ -15,7 +15,8 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use reknit_db::{
-    Compiler, Diagnostic, InputShape, RecipeFile, Samples, Settings, Target, TfOps, suggestion,
+    Compiler, Definitions, Diagnostic, InputShape, RecipeFile, Samples, Settings, Target, TfOps,
+    suggestion,
 };
 use toml_edit::{Array, Document, DocumentMut, Item, Value};
 
@@ -52,6 +53,11 @@ pub(crate) struct Choices {
     /// What to do with an op of TensorFlow that has no builtin op [default: refuse]
     #[arg(long, value_name = "HOW", value_parser = PossibleValuesParser::new(["refuse", "custom", "select"]).map(tf_ops))]
     tf_ops: Option<TfOps>,
+
+    /// Compose ops that reknit lacks of others, as the `tfr.func`s in this file say
+    #[arg(long, value_name = "F.mlir")]
+    definitions: Option<PathBuf>,
+
     /// Store the filters of a pruned model without their zeros
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     sparsify: Option<bool>,
@@ -83,6 +89,8 @@ impl Choices {
     pub(crate) fn apply(&self, config: &mut Config, folder: &Path) -> Result<(), String> {
         self.quantization.apply(config, folder);
         config.weights = self.weights.as_ref().map(|it| folder.join(it)).or(config.weights.take());
+        config.definitions =
+            self.definitions.as_ref().map(|it| folder.join(it)).or(config.definitions.take());
         config.requires_weights = self.requires_weights;
         let settings = &mut config.settings;
         settings.sparsifies = self.sparsify.unwrap_or(settings.sparsifies);
@@ -99,6 +107,7 @@ pub(crate) struct Config {
     settings: Settings,
     samples: Option<PathBuf>,
     recipe: Option<PathBuf>,
+    definitions: Option<PathBuf>,
     weights: Option<PathBuf>,
     requires_weights: bool,
 }
@@ -128,24 +137,36 @@ impl Config {
     /// Those that [`Config::apply`] reads.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
         let weights = self.weights.iter().flat_map(|it| checkpoint::files(it));
-        self.samples.iter().chain(&self.recipe).cloned().chain(weights).collect()
+        self.samples
+            .iter()
+            .chain(&self.recipe)
+            .chain(&self.definitions)
+            .cloned()
+            .chain(weights)
+            .collect()
     }
 
     /// Reads the files that it names, and hands all to `compiler`; or else nothing.
     pub(crate) fn apply(self, compiler: &mut Compiler) -> Result<(), Vec<Diagnostic>> {
-        let Config { mut settings, samples, recipe, weights, requires_weights } = self;
+        let Config { mut settings, samples, recipe, definitions, weights, requires_weights } = self;
+        let text = |path: &Path| match fs::read(path) {
+            Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+            Err(error) => Err(unreadable(path, &error)),
+        };
         if let Some(path) = recipe {
-            let bytes = fs::read(&path).map_err(|error| unreadable(&path, &error))?;
-            let text = String::from_utf8_lossy(&bytes).into_owned();
             settings.quantization.recipe =
-                Some(RecipeFile::parse(path.display().to_string(), text)?.into());
+                Some(RecipeFile::parse(path.display().to_string(), text(&path)?)?.into());
         }
+        let definitions = definitions
+            .map(|it| Definitions::parse(&it.display().to_string(), &text(&it)?))
+            .transpose()?;
         if let Some(path) = samples {
             let arrays = npz::read(&path).map_err(|error| unreadable(&path, &error))?;
             settings.quantization.samples =
                 Some(Samples::new(path.display().to_string(), arrays).into());
         }
         compiler.bind(weights.map(|it| checkpoint::read(&it, requires_weights)).transpose()?);
+        compiler.define(definitions);
         compiler.configure(settings);
         Ok(())
     }

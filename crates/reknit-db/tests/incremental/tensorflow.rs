@@ -1,5 +1,7 @@
 //! A pass on the whole module costs an edit only that one pass.
 
+use reknit_db::{Compiler, Definitions, Format};
+
 use crate::session::Session;
 
 /// Two entries that read one variable. The second applies `op`.
@@ -36,5 +38,39 @@ fn an_edit_to_one_entry_runs_no_later_pass_on_another() {
     let (mut session, _) = Session::start(&saved_model(2.0, "Sub"));
     let built = session.save(&saved_model(2.0, "AddV2"));
     let others = built.work.passes_run.iter().filter(|it| it.function == "first");
+    assert_eq!(others.map(|it| it.pass).collect::<Vec<_>>(), ["resolve-tf-variables"]);
+}
+
+#[test]
+fn a_new_definition_runs_passes_only_where_it_is_used() {
+    let entry = |name: &str| {
+        format!(
+            "func.func @{name}(%x: !t) -> !t {{
+               %0 = \"tf.{name}\"(%x) : (!t) -> !t
+               return %0 : !t
+             }}\n"
+        )
+    };
+    let definition = |name: &str, op: &str| {
+        format!(
+            "tfr.func @tf__{name}(%x: !tfr.tensor) -> !tfr.tensor {{
+               %0 = tfr.call @tf__{op}(%x) : (!tfr.tensor) -> !tfr.tensor
+               tfr.return %0 : !tfr.tensor
+             }}\n"
+        )
+    };
+    let model = format!("!t = tensor<2xf32>\n{}{}", entry("First"), entry("Second"));
+    let build = |compiler: &mut Compiler, op: &str| {
+        let text = definition("first", "tanh") + &definition("second", op);
+        compiler.define(Some(Definitions::parse("ops.mlir", &text).unwrap()));
+        compiler.load(model.as_bytes()).unwrap();
+        let build = compiler.build(Format::Tflite, &()).unwrap();
+        (build.output.unwrap().pieces().collect::<Vec<_>>(), build.work.passes_run)
+    };
+    let mut compiler = Compiler::default();
+    let (old, _) = build(&mut compiler, "sin");
+    let (new, runs) = build(&mut compiler, "cos");
+    assert!(new != old && new == build(&mut Compiler::default(), "cos").0);
+    let others = runs.iter().filter(|it| it.function == "First");
     assert_eq!(others.map(|it| it.pass).collect::<Vec<_>>(), ["resolve-tf-variables"]);
 }

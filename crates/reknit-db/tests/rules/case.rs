@@ -6,7 +6,7 @@ use reknit_db::Precision;
 use reknit_rewrite::Schedule;
 use reknit_tensor::DType;
 
-use crate::{Result, fixtures, rule_names, shorthand};
+use crate::{Result, fixtures, rule_names, shorthand, workspace};
 
 const SEPARATOR: &str = "// -----\n";
 
@@ -19,6 +19,10 @@ pub(crate) struct Case {
     pub(crate) passes: Option<Schedule>,
     /// A precision, and the type of the inputs and outputs if they are to be integers.
     pub(crate) quantization: Option<(Precision, Option<DType>)>,
+    /// The text of a file for `--definitions`.
+    pub(crate) definitions: Option<String>,
+    /// The function that tells the right results, for a source that cannot be evaluated.
+    pub(crate) reference: Option<String>,
     pub(crate) runners: Runners,
     pub(crate) expectations: Vec<Expectation>,
     /// Part of the message with which the build must be refused.
@@ -84,6 +88,8 @@ impl Case {
             text: shorthand::expand(&format!("{prelude}{text}")),
             passes: None,
             quantization: None,
+            definitions: None,
+            reference: None,
             runners: Runners::Both,
             expectations: Vec::new(),
             error: None,
@@ -123,6 +129,12 @@ impl Case {
                     Precision::named(mode).ok_or(format!("there is no mode `{mode}`"))?;
                 self.quantization = Some((precision, DType::from_name(&io.replace("nt", ""))));
             }
+            "definitions" => {
+                let path = workspace().join("fixtures/definitions").join(value);
+                self.definitions =
+                    Some(std::fs::read_to_string(path).map_err(|it| it.to_string())?);
+            }
+            "equals" => self.reference = Some(value.trim_start_matches('@').to_owned()),
             "ops" => self.expectations.push(Expectation::Ops(value.to_owned())),
             "prints" => {
                 let pieces = value.split(" … ").map(str::to_owned).collect();

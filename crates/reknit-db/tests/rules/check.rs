@@ -1,6 +1,6 @@
 //! Holds one case to its directives, and to the numbers of its own source.
 
-use reknit_db::{Compiler, Format, Printed, Remark};
+use reknit_db::{Compiler, Definitions, Format, Printed, Remark};
 use reknit_ir::{Printing, Type};
 use reknit_tensor::Tensor;
 
@@ -49,6 +49,8 @@ fn remarks(case: &Case, compiler: &Compiler) -> Vec<Remark> {
 
 fn compiler_for(case: &Case) -> Compiler {
     let mut compiler = compiler(&case.text);
+    compiler
+        .define(case.definitions.as_ref().map(|it| Definitions::parse("ops.mlir", it).unwrap()));
     if let Some(schedule) = &case.passes {
         (compiler.settings.passes, compiler.settings.options) = schedule.iter().cloned().unzip();
     }
@@ -81,7 +83,7 @@ fn outputs(case: &Case, ours: &Compiler) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
         let tflite = is_written.then(|| build(ours, Format::Tflite)).transpose()?;
         return Ok((build(ours, Format::Mlir)?, tflite));
     };
-    let Printed { text, diagnostics } = ours.opt(schedule, Printing::default(), "");
+    let Printed { text, diagnostics, .. } = ours.opt(schedule, Printing::default(), "");
     let said = || diagnostics.iter().map(|it| &it.message);
     let text = text.ok_or_else(|| said().cloned().collect::<Vec<_>>().join("; "))?;
     // What the analyses found follows as comments, for `prints:`.
@@ -142,7 +144,9 @@ fn check_numbers(
         for mut random in (1..=ROUNDS).map(Random::new) {
             let inputs: Vec<_> =
                 arguments.iter().map(|ty| random.tensor(ty, case.inputs)).collect();
-            let expected = source.run(entry, &inputs).map_err(|it| format!("the source: {it}"))?;
+            let expected = source
+                .call(case.reference.as_deref().unwrap_or(&function.header.name), &inputs)
+                .map_err(|it| format!("the source: {it}"))?;
             // Where the build has made the inputs and outputs integers, they are converted.
             let built = &printed.entries()[entry].header;
             let affine = |ty: &Type, written: &Type| {

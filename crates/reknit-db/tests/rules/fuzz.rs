@@ -36,11 +36,11 @@ fn is_tame(case: &Case) -> bool {
 fn mutants_keep_their_results() {
     let (mutants, seed) = (setting("FUZZ_MUTANTS", 2), setting("FUZZ_SEED", 0));
     let (mut never_fired, mut failures, mut checked) = (rule_names(), Vec::new(), 0);
-    // The error of quantization is bounded only for the case as it is.
+    // The error of quantization is bounded only for the case as it is, and only that has a reference.
     let is_exact = |it: &Case| {
         let mut passes = it.passes.iter().flatten();
         let quantizes = it.quantization.is_some() || passes.any(|(pass, _)| pass.quantizes);
-        it.error.is_none() && it.runners != Runners::Neither && !quantizes
+        it.error.is_none() && it.runners != Runners::Neither && !quantizes && it.reference.is_none()
     };
     for case in Case::all().into_iter().filter(is_exact) {
         // A case's mutants do not depend on the cases before it.
@@ -57,6 +57,8 @@ fn mutants_keep_their_results() {
                 text,
                 name: case.name.clone(),
                 passes: case.passes.clone(),
+                definitions: case.definitions.clone(),
+                reference: None,
                 expectations: Vec::new(),
                 error: None,
                 ..case

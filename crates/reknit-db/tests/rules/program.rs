@@ -36,7 +36,13 @@ impl Program {
     }
 
     pub(crate) fn run(&self, entry: usize, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        let body = self.entries()[entry].body.as_ref().unwrap();
+        self.call(&self.entries()[entry].header.name, inputs)
+    }
+
+    pub(crate) fn call(&self, name: &str, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let function = self.module.functions.iter().find(|it| it.header.name == name);
+        let body =
+            function.and_then(|it| it.body.as_ref()).ok_or(format!("there is no `@{name}`"))?;
         reknit_eval::run(body, inputs.to_vec(), self).map_err(|error| error.0)
     }
 

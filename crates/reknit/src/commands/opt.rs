@@ -59,13 +59,14 @@ fn process(args: &Args, name: &str) -> Result<Vec<Diagnostic>, String> {
         let padded = io::repeat(b'\n').take(lines_before as u64).chain(chunk.as_bytes());
         compiler.load(flatbuffer.chain(padded)).map_err(unreadable)?;
         let run = AssertUnwindSafe(|| compiler.opt(&args.schedule, args.printing, name));
-        let Printed { text, diagnostics: mut found } = panic::catch_unwind(run)
+        let Printed { text, remains, diagnostics: mut found } = panic::catch_unwind(run)
             .map_err(|_| "reknit failed on this input, which is a fault in reknit")?;
-        let output = text.map_or(String::new(), |it| it + "\n");
         if args.verifies_diagnostics {
             found = expected::mismatches(chunk, lines_before, found);
         }
-        outputs.push(output);
+        // An error that was expected fails nothing.
+        let output = text.or(remains.filter(|_| !has_error(&found)));
+        outputs.push(output.map_or(String::new(), |it| it + "\n"));
         said.append(&mut found);
         lines_before += chunk.matches('\n').count();
     }

@@ -51,7 +51,8 @@ impl Pipeline {
         let none = "name some passes, or give the file a line such as `// RUN: reknit opt -cse %s`";
         let schedule = document.schedule.as_ref().ok_or(none)?;
         self.fault.as_ref().map_or(Ok(()), |it| Err(it.message.clone()))?;
-        let Printed { text, diagnostics } = document.compiler().opt(schedule, self.printing, "");
+        let Printed { text, diagnostics, .. } =
+            document.compiler().opt(schedule, self.printing, "");
         let error = diagnostics.into_iter().find(|it| it.severity == Severity::Error);
         text.ok_or_else(|| error.map(|it| it.message).unwrap_or_default())
     }

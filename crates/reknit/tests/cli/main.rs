@@ -3,6 +3,7 @@
 mod build;
 mod check;
 mod config;
+mod definitions;
 #[cfg(target_os = "linux")]
 mod faults;
 mod files;

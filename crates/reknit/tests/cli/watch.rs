@@ -144,6 +144,20 @@ fn the_recipe_and_the_samples_are_watched_too() {
 }
 
 #[test]
+fn the_definitions_are_watched_too() {
+    use crate::definitions::{MODEL, definition};
+    let project = Project::with_model(MODEL);
+    project.write("reknit.toml", "definitions = 'ops.mlir'");
+    project.write("ops.mlir", &definition(&["tanh"]));
+    let watch = Watch::spawn(project, "model.mlir");
+    assert_eq!(watch.next()["ops"], 1);
+    watch.save_by_rename("ops.mlir", &definition(&["tan_h"]));
+    watch.expect_failed();
+    watch.save_by_rename("ops.mlir", &definition(&["tanh", "sin"]));
+    assert_eq!(watch.next()["ops"], 2);
+}
+
+#[test]
 fn a_slow_write_is_built_once_it_is_closed() {
     let watch = Watch::start();
     let text = model(2);
