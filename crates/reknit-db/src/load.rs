@@ -110,10 +110,18 @@ impl Compiler {
 
     /// Puts `text` in the place of `range`. Only the lines that it touches are read again.
     pub fn edit(&mut self, range: Range<Point>, encoding: Encoding, text: &str) -> io::Result<()> {
-        let payload = |&digest| Some(Payload { digest, bytes: self.db.store().payload(digest)? });
-        let payloads: Vec<_> = self.file.payloads(&self.db).iter().filter_map(payload).collect();
-        let edited = Ingested::edited(self.skeleton(), &payloads, range, encoding, text);
+        let edited = Ingested::edited(self.skeleton(), &self.payloads(), range, encoding, text);
         edited.map(|ingested| self.set(ingested, None))
+    }
+
+    /// Takes some whole lines of the skeleton of `whole`. They keep their numbers.
+    pub fn load_part(&mut self, whole: &Compiler, lines: Range<usize>) -> io::Result<()> {
+        Ingested::part(whole.skeleton(), &whole.payloads(), lines).map(|it| self.set(it, None))
+    }
+
+    fn payloads(&self) -> Vec<Payload> {
+        let payload = |&digest| Some(Payload { digest, bytes: self.db.store().payload(digest)? });
+        self.file.payloads(&self.db).iter().filter_map(payload).collect()
     }
 
     fn set(&mut self, Ingested { skeleton, payloads }: Ingested, flatbuffer: Option<Arc<Model>>) {

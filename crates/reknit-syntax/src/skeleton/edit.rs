@@ -93,6 +93,16 @@ impl Ingested {
         lines.replace_range(from.min(to)..to, text);
         file.spliced(start..end, Ingested::of_text(&lines)?)
     }
+
+    /// What ingest would make of just these whole lines, if empty ones kept them in their place.
+    pub fn part(
+        skeleton: &Skeleton,
+        payloads: &[Payload],
+        lines: Range<usize>,
+    ) -> io::Result<Ingested> {
+        let padding = "\n".repeat(skeleton.line(lines.start).0 - 1);
+        Ingested::of_text(&(padding + &File { skeleton, payloads }.restored(lines)))
+    }
 }
 
 struct File<'a> {

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// The line between the modules of one file.
-const SPLIT: &str = "// -----";
+pub(crate) const SPLIT: &str = "// -----";
 
 pub(crate) fn run(words: Vec<String>) -> ExitCode {
     if words.iter().any(|word| ["-h", "-help", "--help"].contains(&word.as_str())) {
@@ -86,7 +86,7 @@ fn process(args: &Args, name: &str) -> Result<Vec<Diagnostic>, String> {
 }
 
 /// The text, cut after each line that is just [`SPLIT`].
-fn chunks(text: &str) -> Vec<&str> {
+pub(crate) fn chunks(text: &str) -> Vec<&str> {
     let (mut chunks, mut start, mut end) = (Vec::new(), 0, 0);
     for line in text.split_inclusive('\n') {
         end += line.len();

@@ -82,7 +82,7 @@ impl Server {
         Ok(actions.iter().filter(|it| is_wanted(&it.0)).cloned().map(action).collect())
     }
 
-    /// A command for each pass that changed the function at the cursor.
+    /// A command for each pass of a build that changed the function at the cursor.
     pub(super) fn stages(
         &self,
         at: TextDocumentPositionParams,
@@ -90,7 +90,8 @@ impl Server {
     ) -> Answer<Vec<Command>> {
         let (ruler, offset) = self.cursor(&at)?;
         let function = ruler.document.function_at(offset).ok_or(Unanswered::Nothing)?;
-        let survey = ruler.document.compiler().survey(observer)?;
+        let is_built = ruler.document.schedule.is_none();
+        let survey = if is_built { ruler.document.compiler().survey(observer)? } else { None };
         let name = function.header.name.as_str();
         let show = |(done, pass): (usize, &str)| {
             let arguments = vec![json!(at.text_document.uri), json!(name), json!(done)];

@@ -8,7 +8,7 @@ use std::{
 
 use gen_lsp_types::Uri;
 use reknit_db::{Diagnostic, Observer, Outdated, Settings};
-use reknit_ide::{Document, Level, Note, Notes, TextRange};
+use reknit_ide::{Document, Encoding, Level, Note, Notes, TextRange};
 
 use super::{
     Server,
@@ -77,6 +77,32 @@ impl Model {
             None if is_forgotten => self.task = Some((Task::Read, Instant::now())),
             _ => self.schedule(Task::RunPasses, Duration::ZERO),
         }
+    }
+
+    /// Its text, or each part of that if a pipeline splits it.
+    pub(super) fn modules(&self) -> &[Document] {
+        self.pipeline.modules(&self.document)
+    }
+
+    /// Where a range of one of its modules lies in the whole text.
+    fn locate(&self, module: &Document, range: TextRange) -> TextRange {
+        let [part, whole] =
+            [module, &self.document].map(|document| Ruler { document, encoding: Encoding::Utf8 });
+        whole.text_range(part.range(range))
+    }
+
+    fn moved<Place>(&self, module: &Document, mut note: Note<Place>) -> Note<Place> {
+        note.ops.iter_mut().for_each(|it| *it = self.locate(module, *it));
+        note
+    }
+
+    fn placed(&self, module: &Document, note: Note<TextRange>) -> Note<TextRange> {
+        Note { place: self.locate(module, note.place), ..self.moved(module, note) }
+    }
+
+    fn errors(&self) -> Vec<Note<TextRange>> {
+        let errors = |module| Document::errors(module).into_iter().map(move |it| (module, it));
+        self.modules().iter().flat_map(errors).map(|(module, it)| self.placed(module, it)).collect()
     }
 
     fn is_small(&self) -> bool {
@@ -234,7 +260,7 @@ impl Server {
         let is_small = model.is_small();
         model.schedule(Task::RunPasses, if is_small { Duration::ZERO } else { PAUSE });
         model.pipeline.follow(&mut model.document);
-        let errors = model.document.errors();
+        let errors = model.errors();
         // With no error to show or to take back, the old remarks may as well stay for now.
         if !is_small
             && (std::mem::replace(&mut model.shows_errors, !errors.is_empty())
@@ -248,8 +274,12 @@ impl Server {
     fn run_passes(&mut self, key: &Key, observer: &dyn Observer) -> Result<(), Outdated> {
         let Some(model) = self.models.get(key) else { return Ok(()) };
         let locate = |file: &str| self.workspace.locate(file, key.path());
-        let mut notes = model.document.notes(self.verbosity, &locate, observer)?;
-        notes.in_model.splice(..0, model.document.errors());
+        let mut notes = Notes { in_model: model.errors(), in_program: Vec::new() };
+        for module in model.modules() {
+            let Notes { in_model, in_program } = module.notes(self.verbosity, &locate, observer)?;
+            notes.in_model.extend(in_model.into_iter().map(|it| model.placed(module, it)));
+            notes.in_program.extend(in_program.into_iter().map(|it| model.moved(module, it)));
+        }
         notes.in_model.extend(model.pipeline.fault.clone());
         model.pipeline.refresh(&model.document);
         self.finish(key, notes);

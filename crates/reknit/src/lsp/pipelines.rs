@@ -1,15 +1,15 @@
 //! The passes of `opt` in the place of a build's: those that the user names, or else those of the
 //! file's `// RUN:` line. That line is only read, and nothing in it is run.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{fs, io, path::PathBuf, slice, time::Duration};
 
 use gen_lsp_types::Uri;
-use reknit_db::{Printed, Printing, Severity};
+use reknit_db::{Printed, Printing, Settings, Severity};
 use reknit_ide::{Document, Level, Note, TextRange, TextSize};
 use serde_json::{Value, json};
 
 use super::{Server, models::Task, places::Key};
-use crate::commands::opt::Args;
+use crate::commands::opt::{self, Args};
 
 /// Longer constants are weights, whose digits would bury the ops.
 const MAX_SHOWN: usize = 100;
@@ -18,7 +18,9 @@ const MAX_SHOWN: usize = 100;
 pub(super) struct Pipeline {
     /// The arguments of `opt` that the user gave.
     chosen: Option<Vec<String>>,
-    printing: Printing,
+    args: Args,
+    /// The modules of a file that is split. Each has empty lines in the place of those before it.
+    parts: Vec<Document>,
     /// What is wrong with the `RUN` line.
     pub(super) fault: Option<Note<TextRange>>,
     /// The file that shows the result, which follows each edit.
@@ -26,34 +28,64 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    /// Gives `document` the passes that count now.
+    /// Gives `document` the passes that count now, and takes its parts anew.
     pub(super) fn follow(&mut self, document: &mut Document) {
-        let chosen = self.chosen.clone().map(|words| (TextRange::default(), words));
-        let named = chosen.or_else(|| run_line(document.compiler().skeleton().text()));
-        (document.schedule, self.fault) = match named.map(|(place, it)| (place, Args::parse(it))) {
-            Some((_, Ok(Args { schedule, printing, .. }))) => {
-                let elide_above = printing.elide_above.or(Some(MAX_SHOWN));
-                self.printing = Printing { elide_above, ..printing };
-                (Some(schedule), None)
+        let own = run_line(document.compiler().skeleton().text());
+        let has_parts = own.iter().flat_map(|it| &it.1).any(|it| it.ends_with("split-input-file"));
+        let named = self.chosen.clone().map(|words| (TextRange::default(), words)).or(own);
+        let parsed = named.map(|(place, words)| Args::parse(words).map_err(|it| (place, it)));
+        let is_named = parsed.is_some();
+        (self.args, self.fault) = match parsed.transpose() {
+            Ok(args) => (args.unwrap_or_default(), None),
+            Err((place, message)) => {
+                let (level, ops) = (Level::Warning, Vec::new());
+                (Args::default(), Some(Note { level, rule: None, message, place, ops }))
             }
-            Some((place, Err(message))) => {
-                let level = Level::Warning;
-                (
-                    Some(Vec::new()),
-                    Some(Note { level, rule: None, message, place, ops: Vec::new() }),
-                )
-            }
-            None => (None, None),
         };
+        document.schedule = is_named.then(|| self.args.schedule.clone());
+        let is_split = has_parts || self.args.splits_input;
+        if !is_split || self.split(document).is_err() {
+            self.parts.clear();
+        }
     }
 
+    fn split(&mut self, whole: &Document) -> io::Result<()> {
+        let (chunks, mut end) = (opt::chunks(whole.compiler().skeleton().text()), 0);
+        self.parts.resize_with(chunks.len(), || Document::new(Settings::default()));
+        for (part, chunk) in self.parts.iter_mut().zip(chunks) {
+            part.schedule.clone_from(&whole.schedule);
+            part.compiler_mut().load_part(whole.compiler(), end..end + chunk.len())?;
+            end += chunk.len();
+        }
+        Ok(())
+    }
+
+    /// The parts of `whole`, or else itself.
+    pub(super) fn modules<'a>(&'a self, whole: &'a Document) -> &'a [Document] {
+        if self.parts.is_empty() { slice::from_ref(whole) } else { &self.parts }
+    }
+
+    /// Of several modules, one that fails gives its error as a comment.
     fn result(&self, document: &Document) -> Result<String, String> {
         let none = "name some passes, or give the file a line such as `// RUN: reknit opt -cse %s`";
-        let schedule = document.schedule.as_ref().ok_or(none)?;
+        document.schedule.as_ref().ok_or(none)?;
         self.fault.as_ref().map_or(Ok(()), |it| Err(it.message.clone()))?;
-        let Printed { text, diagnostics, .. } =
-            document.compiler().opt(schedule, self.printing, "");
+        if let [module] = self.modules(document) {
+            return self.printed(module);
+        }
+        let comment = |error: String| error.lines().map(|it| format!("// error: {it}\n")).collect();
+        let texts = self.parts.iter().map(|it| self.printed(it).unwrap_or_else(comment));
+        Ok(texts.collect::<Vec<_>>().join(&format!("\n{}\n\n", opt::SPLIT)))
+    }
+
+    fn printed(&self, module: &Document) -> Result<String, String> {
+        let Args { schedule, printing, verifies_diagnostics, .. } = &self.args;
+        let elide_above = printing.elide_above.or(Some(MAX_SHOWN));
+        let Printed { text, remains, diagnostics } =
+            module.compiler().opt(schedule, Printing { elide_above, ..*printing }, "");
         let error = diagnostics.into_iter().find(|it| it.severity == Severity::Error);
+        // A test of errors also checks what the pass has left.
+        let text = text.or(remains.filter(|_| *verifies_diagnostics));
         text.ok_or_else(|| error.map(|it| it.message).unwrap_or_default())
     }
 
@@ -113,10 +145,13 @@ fn run_line(text: &str) -> Option<(TextRange, Vec<String>)> {
         if part.ends_with('\\') {
             continue;
         }
-        let words = shlex::split(&std::mem::take(&mut command)).unwrap_or_default().into_iter();
+        // A pipe within quotes leaves those open, and ends nothing.
+        let command = std::mem::take(&mut command) + "|";
+        let words = command.match_indices('|').find_map(|(at, _)| shlex::split(&command[..at]));
+        let words = words.unwrap_or_default().into_iter();
         let mut words = words.skip_while(|it| it == "not" || it.ends_with("reknit"));
         if words.next().is_some_and(|tool| tool.split(['-', '/']).any(|it| it == "opt")) {
-            let ends = |it: &String| it.starts_with(['|', '>', '&', ';']) || it.starts_with("2>");
+            let ends = |it: &String| it.starts_with(['>', '&', ';']) || it.starts_with("2>");
             return Some((
                 place,
                 words.take_while(|it| !ends(it)).filter(|it| it != "<").collect(),

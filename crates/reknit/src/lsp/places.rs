@@ -70,6 +70,10 @@ impl Ruler<'_> {
         Position { line, character: column }
     }
 
+    pub(super) fn end(self) -> Position {
+        self.position(TextSize::of(self.document.compiler().skeleton().text()))
+    }
+
     pub(super) fn range(self, range: TextRange) -> Range {
         Range { start: self.position(range.start()), end: self.position(range.end()) }
     }

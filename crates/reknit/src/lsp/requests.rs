@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::{
     Server, actions,
+    models::Model,
     places::{Key, Ruler, line_range, uri_of},
 };
 use crate::progress::Progress;
@@ -144,13 +145,23 @@ impl Server {
         }
     }
 
-    pub(super) fn open_model(&self, uri: &Uri) -> Answer<Ruler<'_>> {
+    fn model(&self, uri: &Uri) -> Answer<&Model> {
         let model = self.models.get(&Key::new(uri)).filter(|it| it.version.is_some());
-        Ok(self.ruler(model.ok_or(Unanswered::Nothing)?))
+        model.ok_or(Unanswered::Nothing)
     }
 
+    pub(super) fn open_model(&self, uri: &Uri) -> Answer<Ruler<'_>> {
+        self.model(uri).map(|it| self.ruler(it))
+    }
+
+    /// In a file that is split, names mean what they do in the part at the cursor.
     pub(super) fn cursor(&self, at: &TextDocumentPositionParams) -> Answer<(Ruler<'_>, TextSize)> {
-        self.open_model(&at.text_document.uri).map(|ruler| (ruler, ruler.offset(at.position)))
+        let modules = self.model(&at.text_document.uri)?.modules();
+        let rulers = modules.iter().map(|document| Ruler { document, encoding: self.encoding });
+        let ruler =
+            rulers.reduce(|it, next| if at.position.line < it.end().line { it } else { next });
+        let ruler = ruler.ok_or(Unanswered::Nothing)?;
+        Ok((ruler, ruler.offset(at.position)))
     }
 
     fn hover(&self, at: TextDocumentPositionParams, observer: &dyn Observer) -> Answer<Hover> {

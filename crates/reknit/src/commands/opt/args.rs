@@ -11,8 +11,8 @@ pub(crate) struct Args {
     pub(super) output: Option<String>,
     pub(crate) schedule: Schedule,
     pub(crate) printing: Printing,
-    pub(super) splits_input: bool,
-    pub(super) verifies_diagnostics: bool,
+    pub(crate) splits_input: bool,
+    pub(crate) verifies_diagnostics: bool,
 }
 
 /// A switch's name, its help, and what it sets.

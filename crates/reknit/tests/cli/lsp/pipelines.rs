@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{
-    client::{Client, range},
+    client::{Client, position, range},
     outline,
 };
 use crate::project::{LAYER, Project};
@@ -77,4 +77,42 @@ fn a_wrong_pipeline_is_refused_with_its_cause() {
         let error = show(&mut client, arguments)["error"]["message"].take();
         assert!(error.as_str().unwrap().contains(cause), "{error}");
     }
+}
+
+const SPLIT: &str = r#"// RUN: tf-opt %s -tfrt-test-cost-analysis -split-input-file| FileCheck %s
+!t = tensor<2xf32>
+func.func @main(%x: !t) {
+  %0 = "tf.Const"() {value = dense<"0x0000803F00000040"> : !t} : () -> !t
+  return
+}
+// -----
+!t = tensor<5xf32>
+func.func @main(%x: !t) {
+  %0 = "tf.Unheard"(%x) : (!t) -> !t
+  return
+}
+// -----
+func.func @main(%x: !t) {
+  return
+}
+"#;
+
+#[test]
+fn each_part_of_a_split_file_is_a_module() {
+    let project = Project::empty();
+    let mut client = Client::start(&project, json!({}));
+    client.open("model.mlir", SPLIT);
+    let found = client.diagnostics("model.mlir");
+    assert_eq!(outline(&found), ["13 1 -", "3 3 -", "4 3 -", "9 3 -", "10 3 -"]);
+    assert_eq!([&found[2]["message"], &found[4]["message"]], ["Cost: 2", "Cost: 5"]);
+
+    for (line, definition) in [(2, 1), (8, 7)] {
+        let at = client.at("textDocument/definition", "model.mlir", position(line, 21), json!({}));
+        assert_eq!(at[0]["range"]["start"]["line"], definition);
+    }
+
+    let text = show(&mut client, json!("-cse"))["result"].take();
+    let parts: Vec<_> = text.as_str().unwrap().split("// -----").collect();
+    assert!(parts[0].contains("tensor<2xf32>") && parts[1].contains("tensor<5xf32>"), "{text}");
+    assert_eq!(parts[2].trim(), "// error: the alias `!t` is not defined");
 }
