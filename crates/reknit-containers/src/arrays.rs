@@ -1,6 +1,5 @@
 //! An array becomes a local variable that holds its buffer, and each of its gradients another.
 
-mod ahead;
 mod ops;
 
 use std::collections::BTreeMap;
@@ -9,8 +8,10 @@ use reknit_ir::{BlockId, Body, HandleKind, Op, OpId, SmolStr, Symbol, Type, Valu
 use reknit_rewrite::{Action, MemberId, ModuleEditor, Pass, RuleName};
 use rustc_hash::FxHashMap;
 
-use self::ahead::Lookahead;
-use crate::functions::{self, Fault, Versions};
+use crate::{
+    ahead::Lookahead,
+    functions::{self, Fault, Versions},
+};
 
 /// An op on a tensor array → reads and writes of a variable that holds its items as rows.
 const STEP: RuleName = RuleName("decompose_array");
@@ -99,8 +100,8 @@ impl Decomposer<'_, '_> {
             } else if (takes_array || tf::is_array_op(op.kind))
                 && !(may_give_arrays && body.terminator(block) == Some(id))
             {
-                let item = self.ahead.item_type(&self.module[member].editor, &op);
                 let editor = &mut self.module[member].editor;
+                let item = self.ahead.item_type(editor, &op);
                 ops::replace(editor, id, item, scope).map_err(fault)?;
             }
             scope.path.pop();

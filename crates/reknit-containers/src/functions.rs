@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use reknit_ir::{Attr, BlockId, Body, Op, OpId, Symbol, Type, Value, func, tf};
+use reknit_ir::{BlockId, Body, Op, OpId, Symbol, Type, Value, func, tf};
 use reknit_rewrite::{Editor, MemberId, ModuleEditor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -72,16 +72,9 @@ pub(crate) fn widen(
     results: Vec<Type>,
     renamed: &FxHashMap<Symbol, Symbol>,
 ) -> OpId {
-    fn rename(attr: &Attr, renamed: &FxHashMap<Symbol, Symbol>) -> Attr {
-        match attr {
-            Attr::Symbol(it) => Attr::Symbol(renamed.get(it).unwrap_or(it).clone()),
-            Attr::Array(items) => Attr::Array(items.iter().map(|it| rename(it, renamed)).collect()),
-            other => other.clone(),
-        }
-    }
     let mut op = editor.body()[old].clone();
     op.operands.extend_from_slice(more);
-    op.attrs = op.attrs.iter().map(|(key, it)| (key.clone(), rename(it, renamed))).collect();
+    op.attrs = op.attrs.with_symbols(|it| renamed.get(it).cloned());
     let new = editor.insert(old, op, results);
     editor.hand_over_regions(old, new);
     editor.replace(old, &editor.body()[new].results.clone());

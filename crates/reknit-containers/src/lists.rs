@@ -8,6 +8,7 @@ use reknit_tensor::DType;
 use rustc_hash::FxHashMap;
 
 use crate::{
+    ahead::Lookahead,
     buffer::Builder,
     functions::{self, Fault, Versions},
 };
@@ -39,6 +40,7 @@ type Layout = Vec<(usize, Type, bool)>;
 
 struct Decomposer<'m, 'a> {
     module: &'m mut ModuleEditor<'a>,
+    ahead: Lookahead<'a>,
     versions: Versions<Layout, Layout>,
     /// Those of full lists. Each gives its buffer, but only at the end: until then that is a list.
     stacks: Vec<(MemberId, OpId)>,
@@ -46,8 +48,8 @@ struct Decomposer<'m, 'a> {
 
 fn decompose(module: &mut ModuleEditor<'_>) {
     functions::from_roots(module, |module, roots| {
-        let versions = Versions::new("tensorlist_decomposed");
-        let mut decomposer = Decomposer { module, versions, stacks: Vec::new() };
+        let (ahead, versions) = (Lookahead::new(module), Versions::new("tensorlist_decomposed"));
+        let mut decomposer = Decomposer { module, ahead, versions, stacks: Vec::new() };
         for root in roots {
             decomposer.ops(root, Body::ENTRY, &mut Lists::default(), false)?;
         }
@@ -90,8 +92,9 @@ impl Decomposer<'_, '_> {
             {
                 self.stacks.push((member, id));
             } else if takes_list || tf::is_list_op(op.kind) {
-                let builder = Builder::new(&mut self.module[member].editor, STEP, id);
-                ops::replace(builder, &op, lists).map_err(fault)?;
+                let editor = &mut self.module[member].editor;
+                let item = self.ahead.item_type(editor, &op);
+                ops::replace(Builder::new(editor, STEP, id), &op, item, lists).map_err(fault)?;
             } else {
                 op.regions.iter().try_for_each(|&it| self.ops(member, it, lists, false))?;
             }

@@ -147,6 +147,15 @@ impl Attrs {
         self.iter().filter(|(key, _)| key != name).cloned().collect()
     }
 
+    /// A copy that names other functions, where `new` gives one.
+    pub fn with_symbols(&self, new: impl Fn(&Symbol) -> Option<Symbol>) -> Attrs {
+        let mut renamed = |attr: &Attr| match attr {
+            Attr::Symbol(symbol) => new(symbol).map(Attr::Symbol),
+            _ => None,
+        };
+        self.map_leaves(&mut renamed).unwrap_or_else(|| self.clone())
+    }
+
     /// The dictionary with the leaves that `f` replaces, unless it replaces none.
     pub(crate) fn map_leaves(&self, f: &mut impl FnMut(&Attr) -> Option<Attr>) -> Option<Attrs> {
         let entry =

@@ -6,7 +6,7 @@ use reknit_tensor::{DType, Tensor};
 
 use super::{Array, STEP, Scope};
 use crate::{
-    buffer::{Builder, agree, buffer_type, joined_type},
+    buffer::{Builder, agree, buffer_type, ints, joined_type},
     functions,
 };
 
@@ -100,7 +100,11 @@ fn access(b: &mut Builder<'_, '_>, op: &Op, accumulates: bool) -> Result<Vec<Val
         let buffer = load(b);
         (b.add_rows([buffer, it.indices, it.value])?, it.flow_in)
     } else if let Some(it) = op.view::<tf::TensorArraySplitV3>() {
-        agree(&b.ty(it.value), &joined_type(&ty)?)?;
+        let joined = joined_type(&ty)?;
+        if ints(b.editor, it.lengths).is_some_and(|it| it != vec![sizes[1] as i64; sizes[0]]) {
+            return Err(format!("the buffer needs {} pieces of the length {}", sizes[0], sizes[1]));
+        }
+        agree(&b.ty(it.value), &joined)?;
         let (rows, buffer) = (b.reshape(it.value, sizes), load(b));
         (b.sum(buffer, rows), it.flow_in)
     } else {

@@ -1,23 +1,28 @@
 //! What each op on a list does with its buffer and its length.
 
 use reknit_ir::{HandleKind, Op, Type, Value, tf};
-use reknit_tensor::{DType, Dims};
+use reknit_tensor::DType;
 
 use super::{List, Lists, length_type};
 use crate::{
-    buffer::{Builder, buffer_type, ints},
+    buffer::{Builder, buffer_type},
     functions,
 };
 
-pub(super) fn replace(mut b: Builder<'_, '_>, op: &Op, lists: &mut Lists) -> Result<(), String> {
-    let (results, list) = match made(&mut b, op)? {
+/// `item` is the type of the items of the blank list that the op makes, if it makes one.
+pub(super) fn replace(
+    mut b: Builder<'_, '_>,
+    op: &Op,
+    item: Option<Type>,
+    lists: &mut Lists,
+) -> Result<(), String> {
+    let (results, list) = match made(&mut b, op, item)? {
         Some((buffer, list)) => (vec![buffer], Some(list)),
         None if functions::is_identity(op) => (op.operands.to_vec(), None),
         None => {
             let found = op.operands.iter().find_map(|it| Some((*it, *lists.get(it)?)));
             let found = found.filter(|it| it.0 == op.operands[0] || !tf::is_list_op(op.kind));
-            let unknown = || format!("found {} on unknown tensor list", op.kind);
-            let (buffer, list) = found.ok_or_else(unknown)?;
+            let (buffer, list) = found.ok_or_else(|| unknown(&b, op))?;
             match changed(&mut b, op, buffer, list, lists)? {
                 Some((results, list)) => (results, Some(list)),
                 None => (read(&mut b, op, buffer, list)?, None),
@@ -28,17 +33,28 @@ pub(super) fn replace(mut b: Builder<'_, '_>, op: &Op, lists: &mut Lists) -> Res
     b.finish(&results)
 }
 
+fn unknown(b: &Builder<'_, '_>, op: &Op) -> String {
+    let cause = match b.editor.uses().def(op.operands[0]) {
+        Some(maker) => format!("`{}` gives no buffer", b.editor.body()[maker].kind),
+        None => "it is an argument, whose capacity nothing tells".to_owned(),
+    };
+    format!("found {} on unknown tensor list: {cause}", op.kind)
+}
+
 /// The buffer of an op that makes a list.
-fn made(b: &mut Builder<'_, '_>, op: &Op) -> Result<Option<(Value, List)>, String> {
-    let blank = |b: &mut Builder<'_, '_>, element_shape, count| {
-        let item = item_type(b, op.results[0], element_shape);
+fn made(
+    b: &mut Builder<'_, '_>,
+    op: &Op,
+    item: Option<Type>,
+) -> Result<Option<(Value, List)>, String> {
+    let blank = |b: &mut Builder<'_, '_>, count| {
         let item = item.ok_or("unknown tensor list element shape")?;
         Ok::<_, String>(b.zeros(&buffer_type(b.editor, count, &item)?))
     };
     let (buffer, length, is_full) = if let Some(it) = op.view::<tf::EmptyTensorList>() {
-        (blank(b, it.element_shape, it.max_num_elements)?, b.vector(&[0]), false)
+        (blank(b, it.max_num_elements)?, b.vector(&[0]), false)
     } else if let Some(it) = op.view::<tf::TensorListReserve>() {
-        (blank(b, it.element_shape, it.num_elements)?, b.reshape(it.num_elements, &[1]), true)
+        (blank(b, it.num_elements)?, b.reshape(it.num_elements, &[1]), true)
     } else if let Some(tf::TensorListFromTensor { tensor, .. }) = op.view() {
         let ty = b.ty(tensor);
         let Some(&[count, ..]) = ty.static_shape() else {
@@ -49,16 +65,6 @@ fn made(b: &mut Builder<'_, '_>, op: &Op) -> Result<Option<(Value, List)>, Strin
         return Ok(None);
     };
     Ok(Some((buffer, List { length, is_full })))
-}
-
-/// From the list's type, or else from its `element_shape`.
-fn item_type(b: &Builder<'_, '_>, list: Value, element_shape: Value) -> Option<Type> {
-    let declared = b.ty(list).subtype()?.clone();
-    let told = || {
-        let sizes = ints(b.editor, element_shape)?.into_iter().map(|it| it.try_into().ok());
-        Some(declared.with_shape(&sizes.collect::<Option<Dims>>()?))
-    };
-    if declared.static_shape().is_some() { Some(declared.clone()) } else { told() }
 }
 
 /// The results of an op whose first one is a new list.

@@ -3,7 +3,7 @@
 
 mod expand;
 
-use reknit_ir::{Attr, BlockId, Body, HandleKind, OpId, Symbol, Traits, Type, tf};
+use reknit_ir::{BlockId, Body, HandleKind, OpId, Symbol, Traits, Type, tf};
 use reknit_rewrite::{MemberId, ModuleEditor, PassOption, RuleName};
 use rustc_hash::FxHashMap;
 
@@ -151,9 +151,7 @@ impl Lowering<'_> {
         let editor = &mut self.module[member].editor;
         if editor.body().types(&op.results) != was || renamed.iter().any(|(old, new)| old != new) {
             // `T` lists the element types, which are not those any more.
-            let attrs = op.attrs.iter().filter(|it| it.0 != "T");
-            let attrs =
-                attrs.map(|(name, attr)| (name.clone(), with_symbols(attr, &renamed))).collect();
+            let attrs = op.attrs.without("T").with_symbols(|it| renamed.get(it).cloned());
             Builder::step(editor, LOWER, id)
                 .map(|mut it| it.replace(id, Op { attrs, ..op.clone() }));
         }
@@ -214,14 +212,4 @@ fn keeps_shape(step: &Body, at: usize) -> bool {
     };
     let first = std::iter::successors(step.results(Body::ENTRY).get(at).copied(), earlier).last();
     first.as_ref() == step.arguments(Body::ENTRY).get(at)
-}
-
-fn with_symbols(attr: &Attr, renamed: &FxHashMap<Symbol, Symbol>) -> Attr {
-    match attr {
-        Attr::Symbol(symbol) => Attr::Symbol(renamed.get(symbol).unwrap_or(symbol).clone()),
-        Attr::Array(items) => {
-            Attr::Array(items.iter().map(|it| with_symbols(it, renamed)).collect())
-        }
-        _ => attr.clone(),
-    }
 }
