@@ -16,12 +16,20 @@ use crate::{
 };
 
 impl Document {
-    /// The argument that a name in a function's signature stands for.
+    /// The argument that a name in a function's signature, or in a block's label, stands for.
     pub(crate) fn argument(&self, name: &SyntaxToken) -> Option<(&Function, Value)> {
-        let function = self.function_of(&op_around(name).filter(is_function)?)?;
+        let op = op_around(name)?;
+        let (function, block) = if is_function(&op) {
+            (self.function_of(&op)?, Body::ENTRY)
+        } else {
+            let (function, id) = self.lowered(&op)?;
+            let mut regions = op.children().filter(|it| it.kind() == SyntaxKind::Region);
+            let at = regions.position(|it| it.text_range().contains_range(name.text_range()))?;
+            (function, *function.body.as_ref()?[id].regions.get(at)?)
+        };
         let names = tokens(&name.parent()?).filter(|it| it.kind() == SyntaxKind::ValueName);
         let names: Vec<_> = names.collect();
-        let arguments = function.body.as_ref()?.arguments(Body::ENTRY);
+        let arguments = function.body.as_ref()?.arguments(block);
         // An argument that is bound to a global tensor has become an op.
         let at = names.iter().position(|it| it == name).filter(|_| names.len() == arguments.len());
         Some((function, arguments[at?]))

@@ -199,10 +199,11 @@ impl<'a> Resolver<'a> {
     }
 }
 
-/// Whether what follows these tokens starts an item within parentheses, as an argument does.
+/// Whether what follows these tokens starts an item within parentheses, as an argument does. In a
+/// `tf_device.replicate`, an argument follows its operands and `as`.
 fn is_in_list(before: &[Token<'_>]) -> bool {
     use SyntaxKind::*;
     let mut kinds = before.iter().rev().map(|it| it.kind);
-    matches!(before.last().map(|it| it.kind), Some(LParen | Comma))
+    before.last().is_some_and(|it| matches!(it.kind, LParen | Comma) || it.text == "as")
         && kinds.find(|it| matches!(it, LParen | RParen)) == Some(LParen)
 }

@@ -152,6 +152,18 @@ func.func @main(%a: !v, %b: !v) {
   %0 = "tf.Identity"(%a) : (!v) -> !v
   %1 = "tf.ReadVariableOp"(%0) : (!v) -> tensor<8xf32>
   %2 = "tf.Mul"(%1, %1) : (tensor<8xf32>, tensor<8xf32>) -> tensor<8xf32>
+  %3 = "tf.WhileRegion"(%0) ({
+  ^bb0(%c: !v):
+    %4 = "tf.Unheard"() : () -> tensor<i1>
+    "tf.Yield"(%4) : (tensor<i1>) -> ()
+  }, {
+  ^bb0(%d: !v):
+    "tf.Yield"(%d) : (!v) -> ()
+  }) {is_stateless = false} : (!v) -> !v
+  tf_device.replicate([%1, %2] as %e: tensor<8xf32>) {n = 2 : i32} {
+    "tf.Unheard"(%e) : (tensor<8xf32>) -> ()
+    tf_device.return
+  }
   return
 }"#;
     let hover = |marked| {
@@ -160,6 +172,8 @@ func.func @main(%a: !v, %b: !v) {
     };
     assert!(hover("%$0a:").contains("`tf.Identity` on line 3"), "{}", hover("%$0a:"));
     assert!(hover("%$00 =").contains("the function's argument 0"));
+    assert!(hover("(%$0d)").contains("the function's argument 0"));
+    assert_eq!(hover("(%$0e)"), "`%e: tensor<8xf32>`");
     assert!(hover("%$0b:").contains("no other handle"));
     assert!(hover("tf.M$0ul").contains("17 in TensorFlow's runtime"));
 }
