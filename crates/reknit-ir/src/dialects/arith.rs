@@ -21,6 +21,14 @@ ops! {
     DivSI = "arith.divsi"(lhs, rhs) .form(forms::SAME).verify(one_type);
     /// What that quotient leaves over.
     RemSI = "arith.remsi"(lhs, rhs) .form(forms::SAME).verify(one_type);
+    /// The quotient of two integers, rounded down.
+    FloorDivSI = "arith.floordivsi"(lhs, rhs) .form(forms::SAME).verify(one_type);
+    /// The quotient of two integers, rounded up.
+    CeilDivSI = "arith.ceildivsi"(lhs, rhs) .form(forms::SAME).verify(one_type);
+    /// The greater of two integers.
+    MaxSI = "arith.maxsi"(lhs, rhs) .form(forms::SAME).verify(one_type);
+    /// The lesser of two integers.
+    MinSI = "arith.minsi"(lhs, rhs) .form(forms::SAME).verify(one_type);
     /// The bits that both integers have.
     AndI = "arith.andi"(lhs, rhs) .form(forms::SAME).verify(one_type);
     /// The bits that either integer has.

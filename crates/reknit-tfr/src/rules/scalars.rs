@@ -22,6 +22,7 @@ fn fold_scalar_arithmetic(cx: &Cx<'_>, op: Match<Arithmetic>) -> Rewrite {
             on_false
         });
     }
+    require!(op.kind.is_known, "reknit cannot work out an `{}`", op.kind);
     // As a signed number, the one bit of `true` is −1.
     let signed =
         |&it: &Value| Some(if cx.ty(it) == BOOL { -cx.integer(it)? } else { cx.integer(it)? });
@@ -30,7 +31,8 @@ fn fold_scalar_arithmetic(cx: &Cx<'_>, op: Match<Arithmetic>) -> Rewrite {
     let ty = cx.ty(op.result);
     let value = match (integers, floats) {
         (Some(operands), _) => {
-            let divides = [DivSI::KIND, RemSI::KIND].contains(&op.kind);
+            let divides =
+                [DivSI::KIND, RemSI::KIND, FloorDivSI::KIND, CeilDivSI::KIND].contains(&op.kind);
             require!(!divides || operands[1] != 0, "it divides by zero");
             on_integers(&op.0, &operands, &ty)
         }
@@ -47,6 +49,10 @@ fn on_integers(op: &Op, operands: &[i64], ty: &Type) -> Option<Attr> {
         ("muli", &[a, b]) => a.wrapping_mul(b),
         ("divsi", &[a, b]) => a.wrapping_div(b),
         ("remsi", &[a, b]) => a.wrapping_rem(b),
+        ("floordivsi", &[a, b]) => a.wrapping_div(b) - i64::from(remainder_sign(a, b) < 0),
+        ("ceildivsi", &[a, b]) => a.wrapping_div(b) + i64::from(remainder_sign(a, b) > 0),
+        ("maxsi", &[a, b]) => a.max(b),
+        ("minsi", &[a, b]) => a.min(b),
         ("andi", &[a, b]) => a & b,
         ("ori", &[a, b]) => a | b,
         ("xori", &[a, b]) => a ^ b,
@@ -58,6 +64,11 @@ fn on_integers(op: &Op, operands: &[i64], ty: &Type) -> Option<Attr> {
         _ => return None,
     };
     integer_attr(value, ty)
+}
+
+/// The sign of the fraction that `a / b` drops.
+fn remainder_sign(a: i64, b: i64) -> i64 {
+    a.wrapping_rem(b).signum() * b.signum()
 }
 
 fn on_floats(op: &Op, operands: &[f64], ty: &Type) -> Option<Attr> {
