@@ -255,6 +255,16 @@ fn constants_and_quantized_types_print_exactly() {
 }
 
 #[test]
+fn a_signalling_nan_keeps_its_bits() {
+    for constant in
+        ["dense<0xFF800001> : tensor<2xf32>", "dense<[0x7C01, 1.000000e+00]> : tensor<2xf16>"]
+    {
+        let text = format!("func.func @f() {{ %0 = arith.constant {constant} return }}");
+        assert!(reprint(&text).contains(constant));
+    }
+}
+
+#[test]
 fn a_byte_holds_up_to_eight_booleans() {
     let text = "func.func @f() { %0 = arith.constant dense<\"0x05\"> : tensor<3xi1> return }";
     assert!(reprint(text).contains("[true, false, true]"));

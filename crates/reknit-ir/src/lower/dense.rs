@@ -125,7 +125,15 @@ pub fn is_weight(tensor: &Tensor) -> bool {
 
 /// Reads `1.0` or `[[1, 2], [3, 4]]`.
 fn literal(text: Token<'_>, dtype: DType, shape: &[usize]) -> Result<Tensor> {
-    if dtype.is_float() {
+    if dtype.is_float() && text.text.contains("0x") {
+        // The way through an `f64` would change the bits of a signalling NaN.
+        let exact = |text: &str, dtype| {
+            let rounded = || Some(Tensor::splat(dtype, &[], float(text, dtype)?));
+            Some(hex_float(text, dtype).or_else(rounded)?.stored_bytes().to_vec())
+        };
+        let bytes = numbers(text, dtype, shape, exact)?.concat();
+        Tensor::from_bytes(dtype, shape, bytes.into()).or_else(|error| fail(text.range(), error))
+    } else if dtype.is_float() {
         Ok(Tensor::from_floats(dtype, shape, numbers(text, dtype, shape, float)?))
     } else {
         Ok(Tensor::from_ints(dtype, shape, numbers(text, dtype, shape, int)?))
@@ -175,12 +183,17 @@ fn numbers<T>(
 
 /// A decimal float, or the bits of one in hex.
 pub(super) fn float(text: &str, dtype: DType) -> Option<f64> {
-    let Some(digits) = text.strip_prefix("0x") else {
-        return text.parse().ok().filter(|_| !text.ends_with(char::is_alphabetic));
-    };
+    match text.starts_with("0x") {
+        true => hex_float(text, dtype)?.splat_value(),
+        false => text.parse().ok().filter(|_| !text.ends_with(char::is_alphabetic)),
+    }
+}
+
+fn hex_float(text: &str, dtype: DType) -> Option<Tensor> {
+    let digits = text.strip_prefix("0x")?;
     let bits = u128::from_str_radix(digits, 16).ok().filter(|bits| bits >> dtype.bits() == 0)?;
     let bytes = bits.to_le_bytes()[..dtype.size()].to_vec();
-    Tensor::from_bytes(dtype, &[], bytes.into()).ok()?.splat_value()
+    Tensor::from_bytes(dtype, &[], bytes.into()).ok()
 }
 
 /// An integer that fits the width of `dtype`, whether signed or not.

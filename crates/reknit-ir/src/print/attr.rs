@@ -190,8 +190,12 @@ impl Printer<'_> {
 
 fn spell_all(tensor: &Tensor) -> Vec<String> {
     let dtype = tensor.dtype();
+    let stored = tensor.stored_bytes().chunks(dtype.size()).cycle();
+    let exact = |(value, bytes): (f64, _)| {
+        if value.is_nan() { float::bits(bytes) } else { float::spell(value, dtype) }
+    };
     match dtype.is_float() {
-        true => tensor.to_floats().into_iter().map(|value| float::spell(value, dtype)).collect(),
+        true => tensor.to_floats().into_iter().zip(stored).map(exact).collect(),
         false => tensor.to_ints().into_iter().map(|value| spell_int(value, dtype)).collect(),
     }
 }

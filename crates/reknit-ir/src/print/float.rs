@@ -16,8 +16,12 @@ pub(super) fn spell(value: f64, dtype: DType) -> String {
             return format!("{sign}{natural}");
         }
     }
-    let big_endian: Vec<u8> = tensor(value).stored_bytes().iter().rev().copied().collect();
-    const_hex::encode_upper_prefixed(big_endian)
+    bits(tensor(value).stored_bytes())
+}
+
+/// The bytes of one float, as a number in hex.
+pub(super) fn bits(stored: &[u8]) -> String {
+    const_hex::encode_upper_prefixed(stored.iter().rev().copied().collect::<Vec<u8>>())
 }
 
 /// The leading digits of `|value|`, without trailing zeros, and the exponent of the first.
