@@ -354,8 +354,7 @@ impl Env for PassEnv<'_> {
 
     fn header(&self) -> Option<&reknit_ir::Header> {
         let symbol = self.stage.symbol(self.db);
-        let is_written = !matches!(symbol, Symbol::Outlined { .. });
-        is_written.then(|| whole::header(self.db, self.stage.at(self.db, symbol, 0)))
+        Some(whole::header(self.db, self.stage.at(self.db, symbol, first_stage(symbol))))
     }
 
     fn input_shapes(&self) -> Vec<(usize, Dims)> {

@@ -2,7 +2,9 @@
 
 use std::{ops::Index, sync::LazyLock};
 
-use reknit_ir::{Body, Op, OpView, Symbol, Traits, Type, Value, tfl::Activation};
+use reknit_ir::{
+    Body, Op, OpView, Symbol, Traits, Type, Value, tf::XlaCallModule, tfl::Activation,
+};
 use reknit_tensor::{Affine, DType, Dims, Result, Tensor, ensure, shape};
 
 use crate::{
@@ -51,8 +53,8 @@ impl Call<'_> {
         if let Some(rows) = stablehlo::embedding(&self) {
             return Ok(vec![rows?]);
         }
-        if let Some(callee) = self.op.callee() {
-            return self.call(&callee, self.all_operands()?);
+        if let Some(callee) = self.op.callee().or_else(|| XlaCallModule::entry(self.op)) {
+            return quant::call(&self, &callee);
         }
         if let Some(results) =
             crate::flow::results(&self).or_else(|| crate::devices::results(&self))

@@ -87,9 +87,21 @@ pub fn print_module<'a>(
         unbound.as_ref().map_or((*header, *body), |(header, body)| (header, Some(body)))
     });
     let mut printer = Printer::new(resolver);
+    printer.printing.generic |= functions.clone().filter_map(|it| it.1).any(has_quantized_call);
     let written = printer.module(name, attrs, functions);
     debug_assert!(written.is_ok(), "a string takes any text");
     printer.text
+}
+
+/// TensorFlow's quantizers leave such calls between two passes. Its verifier refuses them, and MLIR
+/// prints a module that does not verify in the generic form.
+fn has_quantized_call(body: &Body) -> bool {
+    let kinds = [crate::tf::PartitionedCall::KIND, crate::tf::XlaCallModule::KIND];
+    let calls = (0..body.op_count()).map(|it| &body[OpId::new(it)]);
+    let mut values = calls
+        .filter(|op| kinds.contains(&op.kind))
+        .flat_map(|op| op.operands.iter().chain(&op.results));
+    values.any(|&it| body[it].quantization().is_some())
 }
 
 /// A string literal.

@@ -26,10 +26,12 @@ use reknit_rewrite::Pass;
 pub use crate::{
     flow::{KEEP_AS_CUSTOM, KEEP_AS_SELECT},
     general::{CANONICALIZE, DEFAULT_PIPELINE, INLINE},
+    quantize::casts::RULES as CANCEL_CASTS,
     refine::REFINE_SHAPES,
     registry::{PASSES, rule_named},
     sparse::STORE_SPARSE,
     target::{PREFER_GPU, PREFER_MICRO, TARGETS, target_position},
+    tensorflow::build as tf_build,
 };
 
 /// The passes of `build`, in order. Up to `inline` they also run on every callee.

@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::states::States;
 pub use self::{
-    casts::{Casts, after, floats, is_float, values},
+    casts::{Absorption, Casts, MAKE_SIGNED, after, floats, is_float, values},
     grid::{Format, Grid, is_quantized, symmetric, widened, with_zero},
 };
 
@@ -56,6 +56,7 @@ pub struct Filter {
 }
 
 /// An operand in 32 bits, whose scale is `factor` times the scales of the operands `factors`.
+/// Without any, it stays in floats.
 #[derive(Debug, Clone)]
 pub struct Bias {
     pub operand: usize,

@@ -16,8 +16,8 @@ mod propagate;
 mod recurrent;
 pub(crate) mod variables;
 
-use reknit_ir::{Attr, Op, OpId, Type, tfl};
-use reknit_rewrite::{Action, Editor, Options, Pass, PassOption};
+use reknit_ir::{Op, tfl};
+use reknit_rewrite::{Action, Options, Pass, PassOption};
 
 pub(crate) use self::fuse::{accumulator, activation_parameters, quantize_bias, require_weights};
 use crate::optimize::MERGE_TRANSPOSES;
@@ -54,9 +54,4 @@ fn custom_setting<'a>(options: &'a Options, list: &PassOption, op: &Op) -> Optio
     let code = op.view::<tfl::Custom>()?.custom_code;
     let mut settings = options.text(list).split(',').filter_map(|it| it.split_once('='));
     settings.find(|it| it.0 == code).map(|it| it.1)
-}
-
-fn retype_quantize(editor: &mut Editor<'_>, op: OpId, ty: Type) {
-    editor.retype(editor.body()[op].results[0], ty.clone());
-    editor.set_attrs(op, editor.body()[op].attrs.with("qtype", Attr::Type(ty)));
 }

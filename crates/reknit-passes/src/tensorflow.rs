@@ -5,7 +5,7 @@
 
 mod annotations;
 mod batches;
-mod build;
+pub mod build;
 mod convolution;
 mod dilation;
 mod fake_quant;

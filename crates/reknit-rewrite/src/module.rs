@@ -49,6 +49,11 @@ impl<'a> Member<'a> {
     pub fn body(&self) -> &Body {
         self.editor.body()
     }
+
+    /// Runs a pass on one function here, as a part of the pass on the whole module.
+    pub fn run(&mut self, pass: &Pass) {
+        pass.action.run(&mut self.editor, pass, self.env);
+    }
 }
 
 impl<'a> ModuleEditor<'a> {

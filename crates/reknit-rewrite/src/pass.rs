@@ -65,7 +65,7 @@ pub trait Env {
     /// Whether only the user calls this function, so that its arguments are the model's inputs.
     fn is_entry(&self) -> bool;
 
-    /// The function's header in the text.
+    /// The function's header, as it was written or outlined.
     fn header(&self) -> Option<&reknit_ir::Header>;
 
     /// The positions of the arguments whose shapes the user has fixed, each with its shape.
@@ -156,7 +156,7 @@ pub struct Outlined {
 }
 
 impl Action {
-    fn run(&self, editor: &mut Editor<'_>, pass: &Pass, env: &dyn Env) {
+    pub(crate) fn run(&self, editor: &mut Editor<'_>, pass: &Pass, env: &dyn Env) {
         if let Action::Sequence(actions) = self {
             return actions.iter().for_each(|action| action.run(editor, pass, env));
         }

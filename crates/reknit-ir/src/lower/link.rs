@@ -163,6 +163,13 @@ impl Linker<'_> {
             self.functions[index].body.iter().flat_map(Body::symbols).collect::<Vec<_>>()
         {
             let Symbol::Named(name) = symbol else { continue };
+            // The entry function of such an op may still lie in its serialized module.
+            let is_serialized = |body: &Body| body[op].kind == tf::XlaCallModule::KIND;
+            if self.functions[index].body.as_ref().is_some_and(is_serialized)
+                && !self.by_name.contains_key(&name)
+            {
+                continue;
+            }
             match self
                 .visit_callee(index, op, &name, entry, depth)
                 .and_then(|it| extent.calling(it))

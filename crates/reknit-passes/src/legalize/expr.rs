@@ -154,7 +154,7 @@ impl<'a> Expr<'a> {
 }
 
 /// A tensor type of the shape to which `values` broadcast.
-pub(crate) fn joint_type(cx: &Cx<'_>, values: &[Value]) -> Type {
+pub fn joint_type(cx: &Cx<'_>, values: &[Value]) -> Type {
     let joint = |a: Type, b: Type| match (a.shape(), b.shape()) {
         (Some(x), Some(y)) => {
             let rank = x.len().max(y.len());

@@ -4,7 +4,10 @@ use reknit_ir::{Attr, Attrs, Body, Constant, Op, OpId, OpKind, Type, Value};
 use reknit_rewrite::{Editor, Env, RuleName};
 use reknit_tensor::{DType, Tensor};
 
-use super::{Grid, is_quantized};
+use super::{Grid, PROPAGATE, is_quantized};
+
+/// A `quantize` to unsigned integers that is only dequantized → one to signed integers.
+pub const MAKE_SIGNED: RuleName = RuleName("make_signed");
 
 #[derive(Debug, Clone, Copy)]
 pub struct Casts {
@@ -78,6 +81,66 @@ impl Casts {
     ) -> Option<Value> {
         let (anchor, uses) = (after(editor, value)?, editor.operand_uses(value));
         self.round(editor, rule, (value, grid), anchor, &uses)
+    }
+
+    /// Takes the step [`MAKE_SIGNED`] at a `quantize`.
+    pub fn make_signed(self, editor: &mut Editor<'_>, id: OpId) -> Option<()> {
+        let (body, result) = (editor.body(), editor.body()[id].results[0]);
+        let grid = Grid::of(&body[result]).filter(|it| !it.is_signed)?;
+        let ty = grid.with_sign(true).on(&body[result])?;
+        let is_cast = |&user: &OpId| [self.quantize, self.dequantize].contains(&body[user].kind);
+        (editor.uses().users(result).iter().all(is_cast) && editor.try_begin(MAKE_SIGNED, [id]))
+            .then_some(())?;
+        if self.quantize.has_attr("qtype") {
+            editor.set_attrs(id, editor.body()[id].attrs.with("qtype", Attr::Type(ty.clone())));
+        }
+        editor.retype(result, ty);
+        Some(())
+    }
+
+    /// Returns the rounded copy of a result that has one, so that its op has no other user than the
+    /// `quantize`. No later op adds to that error.
+    pub fn return_rounded(self, editor: &mut Editor<'_>) -> Option<()> {
+        let end = editor.body().terminator(Body::ENTRY)?;
+        for (at, value) in editor.body()[end].operands.clone().into_iter().enumerate() {
+            let (body, uses) = (editor.body(), editor.uses());
+            let users = |value: Value, kind| {
+                let users = uses.users(value).iter().filter(move |&&it| body[it].kind == kind);
+                users
+                    .filter(|&&it| body.block_of(it) == Some(Body::ENTRY))
+                    .map(|&it| body[it].results[0])
+            };
+            let copies =
+                users(value, self.quantize).filter_map(|it| users(it, self.dequantize).next());
+            if let [rounded] = copies.collect::<Vec<_>>()[..]
+                && body[rounded] == body[value]
+                && editor.try_begin(PROPAGATE, [end])
+            {
+                editor.set_operand(end, at, rounded);
+            }
+        }
+        Some(())
+    }
+}
+
+/// What an op becomes when it takes in the annotations around it.
+pub struct Absorption {
+    pub operands: Vec<Value>,
+    /// The results that become quantized, each with its type.
+    pub results: Vec<(Value, Type)>,
+    /// The ops that quantized them.
+    pub quantizes: Vec<OpId>,
+}
+
+impl Absorption {
+    pub fn apply(self, editor: &mut Editor<'_>, id: OpId) {
+        for (at, operand) in self.operands.into_iter().enumerate() {
+            editor.set_operand(id, at, operand);
+        }
+        self.results.into_iter().for_each(|(result, ty)| editor.retype(result, ty));
+        for quantize in self.quantizes {
+            editor.replace(quantize, &[editor.body()[quantize].operands[0]]);
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     prelude::*,
-    propagation::{Format, Grid, Sharing, is_float, is_quantized},
+    propagation::{Absorption, Format, Grid, Sharing, is_float, is_quantized},
 };
 
 pub(crate) static QUANTIZE: Pass = Pass {
@@ -83,15 +83,6 @@ fn is_strict(options: &Options) -> bool {
     options.text(&MODE) == "Strict"
 }
 
-/// What an op becomes.
-struct Absorption {
-    operands: Vec<Value>,
-    /// The results that become quantized, each with its type.
-    results: Vec<(Value, Type)>,
-    /// The ops that quantized them.
-    quantizes: Vec<OpId>,
-}
-
 fn absorb_all(editor: &mut Editor<'_>, env: &dyn Env, is_strict: bool) {
     let (options, mut audit) = (env.options(), Audit::new(env.options()));
     for id in editor.body().walk(Body::ENTRY) {
@@ -119,18 +110,6 @@ fn absorb_all(editor: &mut Editor<'_>, env: &dyn Env, is_strict: bool) {
     }
     if is_strict {
         super::marks::erase_unused(editor);
-    }
-}
-
-impl Absorption {
-    fn apply(self, editor: &mut Editor<'_>, id: OpId) {
-        for (at, operand) in self.operands.into_iter().enumerate() {
-            editor.set_operand(id, at, operand);
-        }
-        self.results.into_iter().for_each(|(result, ty)| editor.retype(result, ty));
-        for quantize in self.quantizes {
-            editor.replace(quantize, &[editor.body()[quantize].operands[0]]);
-        }
     }
 }
 

@@ -16,8 +16,8 @@ use crate::{
     general::canonical::respell_constant,
     prelude::*,
     propagation::{
-        Casts, Demands, Filter, Format, Grid, PROPAGATE, Propagation, Sharing, after, is_float,
-        statistics,
+        Casts, Demands, Filter, Format, Grid, MAKE_SIGNED, PROPAGATE, Propagation, Sharing, after,
+        is_float, statistics,
     },
 };
 
@@ -98,9 +98,6 @@ static DEFAULT_MAX: PassOption =
     PassOption { name: "default-max", default: "1.0", summary: "The greatest value of the range." };
 static DEFAULT_SIGNED: PassOption = flag("is-signed", SIGNED.summary);
 
-/// A `quantize` to unsigned integers that is only dequantized → one to signed integers.
-const MAKE_SIGNED: RuleName = RuleName("make_signed");
-
 /// A float of which nothing is known → `dequantize(quantize(x))`, on the range of an option.
 const ASSUME_RANGE: RuleName = RuleName("assume_range");
 
@@ -140,7 +137,7 @@ fn annotate_ranges(editor: &mut Editor<'_>, env: &dyn Env) {
             editor.set_attrs(id, op.attrs.iter().filter(|it| it.0 != VOLATILE).cloned().collect());
         }
         if format.is_signed {
-            make_signed(editor, id);
+            CASTS.make_signed(editor, id);
         }
     }
     if env.options().flag(&CALIBRATED) {
@@ -166,7 +163,7 @@ fn propagate(editor: &mut Editor<'_>, env: &dyn Env) {
         || format.is_signed
         || !options.text(&ALLOWLIST).is_empty()
         || has_own_annotations(editor);
-    return_rounded(editor);
+    CASTS.return_rounded(editor);
     follow_channels(editor, CASTS);
 
     // A model that was trained with its annotations has all that it should have.
@@ -206,39 +203,6 @@ fn assume_bytes(editor: &mut Editor<'_>, format: Format) {
             CASTS.annotate(editor, ASSUME_RANGE, argument, &grid);
         }
     }
-}
-
-fn make_signed(editor: &mut Editor<'_>, id: OpId) -> Option<()> {
-    let (body, result) = (editor.body(), editor.body()[id].results[0]);
-    let grid = Grid::of(&body[result]).filter(|it| !it.is_signed)?;
-    let ty = grid.with_sign(true).on(&body[result])?;
-    let is_cast = |&user: &OpId| [CASTS.quantize, CASTS.dequantize].contains(&body[user].kind);
-    (editor.uses().users(result).iter().all(is_cast) && editor.try_begin(MAKE_SIGNED, [id]))
-        .then(|| super::retype_quantize(editor, id, ty))
-}
-
-/// Returns the rounded copy of a result that has one, so that its op has no other user than the
-/// `quantize`. No later op adds to that error.
-fn return_rounded(editor: &mut Editor<'_>) -> Option<()> {
-    let end = editor.body().terminator(Body::ENTRY)?;
-    for (at, value) in editor.body()[end].operands.clone().into_iter().enumerate() {
-        let (body, uses) = (editor.body(), editor.uses());
-        let users = |value: Value, kind| {
-            let users = uses.users(value).iter().filter(move |&&it| body[it].kind == kind);
-            users
-                .filter(|&&it| body.block_of(it) == Some(Body::ENTRY))
-                .map(|&it| body[it].results[0])
-        };
-        let copies =
-            users(value, CASTS.quantize).filter_map(|it| users(it, CASTS.dequantize).next());
-        if let [rounded] = copies.collect::<Vec<_>>()[..]
-            && body[rounded] == body[value]
-            && editor.try_begin(PROPAGATE, [end])
-        {
-            editor.set_operand(end, at, rounded);
-        }
-    }
-    Some(())
 }
 
 /// Annotates each transpose and reshape of a value that has a scale for each channel.

@@ -4,7 +4,7 @@ use reknit_ir::quant::{Cast, Direction::*, Statistics};
 
 use crate::prelude::*;
 
-pub(crate) const RULES: &[Rule] = rules![cancel_casts];
+pub const RULES: &[Rule] = rules![cancel_casts];
 pub(crate) const LOWER: &[Rule] = rules![lower_cast, ignore_statistics];
 
 /// `scast(scast(x))` → `x`, and `qcast(dcast(q))` → `q`, if the type is the same.

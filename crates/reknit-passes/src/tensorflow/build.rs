@@ -6,7 +6,8 @@ use reknit_ir::{
 use reknit_rewrite::PassOption;
 use reknit_tensor::Tensor;
 
-use crate::{legalize::expr::joint_type, prelude::*};
+pub use crate::legalize::expr::joint_type;
+use crate::prelude::*;
 
 pub(super) static CHECK_KERNELS: PassOption = PassOption {
     name: "run-tfl-runtime-verification",
@@ -14,7 +15,7 @@ pub(super) static CHECK_KERNELS: PassOption = PassOption {
     summary: "Keeps an op if `tfl-runtime-verify` would refuse its replacement.",
 };
 
-pub(super) fn constant(cx: &Cx<'_>, value: impl Into<Constant>) -> Value {
+pub fn constant(cx: &Cx<'_>, value: impl Into<Constant>) -> Value {
     let value = value.into();
     let ty = value.ty();
     cx.build(tf::Const { value: Attr::Elements(value) }, ty)
@@ -25,16 +26,16 @@ pub(super) fn ints(cx: &Cx<'_>, shape: &[usize], values: impl IntoIterator<Item 
 }
 
 /// A list of sizes or axes, in which a dynamic size is −1.
-pub(super) fn list(cx: &Cx<'_>, values: &[usize]) -> Value {
+pub fn list(cx: &Cx<'_>, values: &[usize]) -> Value {
     ints(cx, &[values.len()], values.iter().map(|&it| it as i64))
 }
 
 /// An op without attributes, whose operands broadcast.
-pub(super) fn apply(cx: &Cx<'_>, kind: OpKind, operands: &[Value]) -> Value {
+pub fn apply(cx: &Cx<'_>, kind: OpKind, operands: &[Value]) -> Value {
     cx.build(Op::new(kind, operands.iter().copied(), Attrs::default()), joint_type(cx, operands))
 }
 
-pub(super) fn transpose(cx: &Cx<'_>, input: Value, permutation: &[usize]) -> Value {
+pub fn transpose(cx: &Cx<'_>, input: Value, permutation: &[usize]) -> Value {
     if shape::is_identity(permutation) {
         return input;
     }
@@ -51,7 +52,7 @@ pub(super) fn unranked(ty: &Type) -> Type {
 }
 
 /// A vector as a tensor that broadcasts along the channels of the first operand of `op`.
-pub(super) fn along_channels(cx: &Cx<'_>, op: &Op, vector: Value) -> Attempt<Value> {
+pub fn along_channels(cx: &Cx<'_>, op: &Op, vector: Value) -> Attempt<Value> {
     // At any rank above 2, the channels are either second or last.
     if tf::channel_axis(op, 3) == 2 {
         return Ok(vector);

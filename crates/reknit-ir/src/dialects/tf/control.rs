@@ -1,5 +1,8 @@
 //! Loops, branches and calls. Each comes in a form that names functions, and one with regions.
 
+// The fields have the names of TensorFlow's attributes.
+#![allow(non_snake_case)]
+
 use reknit_tensor::{Result, ensure};
 use smol_str::SmolStr;
 
@@ -57,6 +60,18 @@ ops! {
         config_proto: Option<SmolStr>,
         executor_type: Option<SmolStr>,
     } .has_effects().any_results();
+    /// Runs StableHLO: the serialized `module`, or the function that `_entry_function` names.
+    XlaCallModule = "tf.XlaCallModule"(*args) {
+        Sout: Option<Attr>,
+        dim_args_spec: Option<Attr>,
+        disabled_checks: Option<Attr>,
+        function_list: Option<Attr>,
+        has_token_input_output: Option<bool>,
+        module: Option<Attr>,
+        platforms: Option<Attr>,
+        use_shardy_partitioner: Option<bool>,
+        version: Option<i64>,
+    } .has_effects().any_results();
     /// What a tensor means as a condition: a scalar is true unless it is zero, any other unless it is empty.
     ToBool = "tf.ToBool"(input);
 }
@@ -67,6 +82,15 @@ codec!(
     |attr| attr.as_array()?.iter().map(crate::AttrCodec::decode).collect(),
     |symbols| Attr::Array(symbols.into_iter().map(Attr::Symbol).collect()),
 );
+
+impl XlaCallModule {
+    pub const ENTRY: &str = "_entry_function";
+
+    /// The function that `op` runs, if it is such an op and its module has been read.
+    pub fn entry(op: &Op) -> Option<Symbol> {
+        crate::AttrCodec::decode(op.attrs.get(Self::ENTRY).filter(|_| op.kind == Self::KIND)?)
+    }
+}
 
 /// A function that an op of TensorFlow may call. Its types need only be compatible with the op's.
 pub struct Invocation<'a> {

@@ -85,6 +85,26 @@ ops! {
         precision_config: Carried,
         batch_group_count: i64 = 1,
     };
+    /// A product of floats with a quantized matrix.
+    UniformQuantizedDotHybrid = "tf.UniformQuantizedDotHybrid"(lhs, rhs, rhs_scales, rhs_zero_points) {
+        rhs_quantization_axis: i64 = -1,
+        rhs_quantization_min_val: i64,
+        rhs_quantization_max_val: i64,
+    };
+    /// A convolution of floats with a quantized filter.
+    UniformQuantizedConvolutionHybrid = "tf.UniformQuantizedConvolutionHybrid"(lhs, rhs, rhs_scales, rhs_zero_points) {
+        window_strides: Option<List>,
+        padding: SmolStr,
+        explicit_padding: Option<List>,
+        lhs_dilation: Option<List>,
+        rhs_dilation: Option<List>,
+        batch_group_count: i64 = 1,
+        feature_group_count: i64 = 1,
+        dimension_numbers: Option<SmolStr>,
+        rhs_quantization_axis: i64 = -1,
+        rhs_quantization_min_val: i64,
+        rhs_quantization_max_val: i64,
+    };
     /// The maximum of each 2-D window.
     MaxPool = "tf.MaxPool"(input) {
         ksize: List,
