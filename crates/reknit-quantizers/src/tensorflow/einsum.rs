@@ -1,6 +1,6 @@
 //! Products in Einstein's notation, as products of matrices.
 
-use reknit_ir::DYNAMIC;
+use reknit_ir::{DYNAMIC, are_compatible};
 use reknit_passes::{
     prelude::*,
     tf_build::{list, transpose},
@@ -44,6 +44,11 @@ fn einsum_as_batch_matmul(cx: &Cx<'_>, op: Match<tf::Einsum>) -> Rewrite {
     let product = cx.build(product, cx.ty(op.result).with_shape(&matrices(outer, inner, &columns)));
     let result =
         transpose(cx, reshape(cx, product, &concat(&[&batch, &rows, &columns]))?, &permutation);
+    require!(
+        are_compatible(&cx.ty(result), &cx.ty(op.result)),
+        "its equation gives a `{}`",
+        cx.ty(result)
+    );
     replace(match cx.ty(op.result) {
         ty if ty == cx.ty(result) => result,
         ty => cx.build(tf::Cast { x: result, Truncate: false }, ty),

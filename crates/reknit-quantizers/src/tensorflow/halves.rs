@@ -1,5 +1,6 @@
 //! Ops on `bf16`, for which the quantizer has no patterns.
 
+use reknit_ir::{Attr, Type};
 use reknit_passes::prelude::*;
 
 pub(super) const RULES: &[Rule] = rules![widen_tf_bf16, skip_bf16];
@@ -23,8 +24,15 @@ fn widen_tf_bf16(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     guard!(op.operands.iter().any(|&it| is_bf16(it)));
     let operand = |&it: &Value| if is_bf16(it) { cast(cx, it, DType::F32) } else { it };
     let ty = |&it: &Value| if is_bf16(it) { cx.ty(it).with_element(DType::F32) } else { cx.ty(it) };
-    let wide =
-        cx.build_all(op.with_operands(op.operands.iter().map(operand)), op.results.iter().map(ty));
+    let [narrow, wide] = [DType::BF16, DType::F32].map(|it| Attr::Type(Type::Scalar(it.into())));
+    let attr = |(name, it): &(_, Attr)| {
+        (Clone::clone(name), if *it == narrow { &wide } else { it }.clone())
+    };
+    let wide = Op {
+        attrs: op.attrs.iter().map(attr).collect(),
+        ..op.with_operands(op.operands.iter().map(operand))
+    };
+    let wide = cx.build_all(wide, op.results.iter().map(ty));
     let result = |(&old, new)| if is_bf16(old) { cast(cx, new, DType::BF16) } else { new };
     Ok(reknit_rewrite::Replacement(op.results.iter().zip(wide).map(result).collect()))
 }

@@ -1,4 +1,4 @@
-//! The spots of TensorFlow: `activation(BiasAdd(layer(x, w), bias))`.
+//! The spots of TensorFlow: `activation(BiasAdd(layer(x, w), bias))`, and a lookup in a table.
 
 use reknit_ir::{Attr, DYNAMIC, IntoOp, OpId, OpKind, Symbol, Values, quant};
 use reknit_passes::prelude::*;
@@ -15,13 +15,14 @@ pub(super) static LIFTER: Lifter =
 
 /// Each layer, with its name and the attributes that upstream's later passes read by their number.
 #[rustfmt::skip]
-const LAYERS: [(OpKind, &str, &[&str]); 6] = [
+const LAYERS: [(OpKind, &str, &[&str]); 7] = [
     (tf::Conv2d::KIND, "conv2d", &["strides", "use_cudnn_on_gpu", "padding", "explicit_paddings", "dilations"]),
     (tf::DepthwiseConv2dNative::KIND, "depthwise_conv2d", &["strides", "padding", "explicit_paddings", "dilations"]),
     (tf::Conv3d::KIND, "conv3d", &["strides", "padding", "dilations"]),
     (tf::MatMul::KIND, "matmul", &["transpose_a", "transpose_b"]),
     (tf::BatchMatMulV2::KIND, "batch_matmul", &["adj_x", "adj_y"]),
     (tf::Einsum::KIND, "einsum", &["equation"]),
+    (tf::GatherV2::KIND, "gather", &["batch_dims"]),
 ];
 
 const ACTIVATIONS: [(OpKind, &str); 2] = [(tf::Relu::KIND, "relu"), (tf::Relu6::KIND, "relu6")];
@@ -50,7 +51,11 @@ fn find(editor: &Editor<'_>, options: &Options, root: OpId) -> Option<Spot> {
     }
     let layer = &body[id];
     let (_, name, attrs) = LAYERS.into_iter().find(|it| it.0 == layer.kind)?;
-    (layer.operands.len() == 2 && has_channels_last(layer)).then_some(())?;
+    let is_spot = match layer.kind == tf::GatherV2::KIND {
+        true => id == root && is_constant(editor, layer.operands[0]),
+        false => layer.operands.len() == 2 && has_channels_last(layer),
+    };
+    is_spot.then_some(())?;
     let arguments = layer.operands.iter().copied().chain(more).collect();
     let mut spot = Spot::new(editor, spot_name(name, parts), arguments, root)?;
     spot.objection = objection(editor, opset(options), layer).map(str::to_owned);
@@ -77,7 +82,7 @@ fn objection(editor: &Editor<'_>, opset: Opset, layer: &Op) -> Option<&'static s
     let is_convolution = layer.kind.has_attr("strides");
     if editor.body()[layer.results[0]].dtype() != Some(DType::F32) {
         Some("it does not compute in `f32`")
-    } else if opset != Opset::Xla {
+    } else if opset != Opset::Xla || layer.kind == tf::GatherV2::KIND {
         None
     } else if layer.kind == tf::DepthwiseConv2dNative::KIND {
         Some("under XLA, a depthwise convolution is no faster on integers")

@@ -182,3 +182,12 @@ fn a_pass_reads_the_attributes_of_the_innermost_module() {
     let printed = output(text, "-tf-extract-outside-compilation");
     assert!(printed.contains(r#""tf_device.launch"() <{device = "/job:inner/"#), "{printed}");
 }
+
+#[test]
+fn an_einsum_with_a_result_of_the_wrong_shape_stays() {
+    let text = r#"func.func @main(%x: tensor<2x2xf32>) -> tensor<4xf32> {
+      %0 = "tf.Einsum"(%x, %x) {equation = "ij,jk->ik"} : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<4xf32>
+      return %0 : tensor<4xf32>
+    }"#;
+    assert!(output(text, "-quant-prepare-lifting").contains("tf.Einsum"));
+}
