@@ -7,13 +7,14 @@ use std::{
 };
 
 use reknit_ir::{Constant, Function, Module, OpId, Symbol};
-use reknit_rewrite::{Options, Outcome, Pass, RuleName};
+use reknit_rewrite::{Outcome, RuleName};
 use reknit_syntax::{Parse, Skeleton, SourceError};
 use reknit_tensor::Tensor;
-use reknit_tflite::{Target, Values};
+use reknit_tflite::Values;
 
 use crate::{
-    Diagnostic, Format, InputShape, Output, PassRun, Quantization, Quantized, Remark, Severity,
+    Diagnostic, Format, Observer, Outdated, Output, PassRun, Phase, Quantized, Remark, Settings,
+    Severity,
     database::{Database, Db, lock},
     export::{Entry, Exporter},
     plan::Planner,
@@ -22,41 +23,6 @@ use crate::{
     store::Weights,
     trace::Tracer,
 };
-
-/// What a build is doing.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Phase {
-    Reading,
-    Passes,
-    Constants,
-    Calibration,
-    /// Of a quantized model.
-    Error,
-}
-
-/// Follows a build from outside, and may call it off.
-pub trait Observer: Sync {
-    fn enter(&self, _phase: Phase, _steps: u64) {}
-
-    fn advance(&self, _steps: u64) {}
-
-    /// Whether the result is no longer wanted.
-    fn is_outdated(&self) -> bool {
-        false
-    }
-}
-
-impl Observer for () {}
-
-/// The build was called off. What it had finished is kept for the next one.
-#[derive(Debug)]
-pub struct Outdated;
-
-impl Outdated {
-    pub fn check(observer: &dyn Observer) -> Result<(), Outdated> {
-        if observer.is_outdated() { Err(Outdated) } else { Ok(()) }
-    }
-}
 
 #[derive(Debug)]
 pub struct Build {
@@ -105,73 +71,6 @@ pub(crate) struct Run<'db> {
     pub(crate) quantized: Option<Quantized>,
     /// Why they are still floats, though quantization was asked for.
     pub(crate) faults: Vec<Diagnostic>,
-}
-
-/// What a compiler does to a model.
-#[derive(Debug, Clone)]
-pub struct Settings {
-    pub passes: Vec<&'static Pass>,
-    /// Those of each pass. The passes beyond the end have their defaults.
-    pub options: Vec<Options>,
-    pub disabled_rules: Vec<RuleName>,
-    /// What the warnings are about. [`Settings::aim_at`] sets it, with its pass.
-    pub target: Target,
-    pub quantization: Quantization,
-    /// Whether filters are stored without their zeros.
-    pub sparsifies: bool,
-    /// [`Settings::fix_input_shape`] adds to them, with their pass.
-    pub input_shapes: Vec<InputShape>,
-}
-
-impl Default for Settings {
-    fn default() -> Settings {
-        Settings {
-            passes: reknit_passes::BUILD.to_vec(),
-            options: Vec::new(),
-            disabled_rules: Vec::new(),
-            target: Target::Cpu,
-            quantization: Quantization::default(),
-            sparsifies: false,
-            input_shapes: Vec::new(),
-        }
-    }
-}
-
-impl Settings {
-    /// The number of passes after which the model is still as it was written.
-    pub(crate) fn reading_passes(&self) -> usize {
-        let reads = |pass: &&&Pass| {
-            reknit_passes::READING.contains(pass) || ***pass == reknit_tfr::APPLY_DEFINITIONS
-        };
-        self.passes.iter().take_while(reads).count()
-    }
-
-    /// Its own passes, and then those that shrink the weights if that is asked for.
-    pub fn all_passes(&self) -> Vec<&'static Pass> {
-        self.each_pass().collect()
-    }
-
-    fn each_pass(&self) -> impl Iterator<Item = &'static Pass> {
-        let quantizing =
-            reknit_passes::POST_TRAINING.iter().filter(|_| self.quantization.is_asked());
-        let last = self.sparsifies.then_some(&reknit_passes::STORE_SPARSE);
-        self.passes.iter().chain(quantizing).copied().chain(last)
-    }
-
-    /// The last of so many passes.
-    pub(crate) fn pass(&self, done: usize) -> &'static Pass {
-        self.each_pass().nth(done - 1).unwrap_or(&Pass::PLAIN)
-    }
-
-    pub fn disable_rule(&mut self, name: &str) -> Result<(), String> {
-        // The target, the quantization and the model may be chosen later.
-        let mut passes =
-            [&self.passes, reknit_passes::TARGETS, reknit_passes::POST_TRAINING].concat();
-        passes.push(&reknit_passes::STORE_SPARSE);
-        passes.extend(reknit_passes::TENSORFLOW.iter().flat_map(|(group, _)| *group));
-        self.disabled_rules.push(reknit_passes::rule_named(&passes, name)?);
-        Ok(())
-    }
 }
 
 /// Compiles one model, again and again.

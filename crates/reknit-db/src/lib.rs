@@ -11,11 +11,13 @@ mod explain;
 mod export;
 mod input_shapes;
 mod load;
+mod observer;
 mod opt;
 mod plan;
 mod quantize;
 mod queries;
 mod run;
+mod settings;
 mod stages;
 mod store;
 mod target;
@@ -30,7 +32,7 @@ pub use reknit_quantize::{Method, Precision};
 pub use reknit_rewrite::{Schedule, suggestion};
 
 pub use crate::{
-    compiler::{Build, Compiler, Observer, Outdated, Phase, Settings, Work},
+    compiler::{Build, Compiler, Work},
     database::PassRun,
     diagnostic::{Diagnostic, Place, Remark, Severity},
     diff::{Change, Difference, Snapshot},
@@ -41,9 +43,11 @@ pub use crate::{
     export::{Format, Output},
     input_shapes::InputShape,
     load::{Checkpoint, read_range},
+    observer::{Observer, Outdated, Phase},
     opt::{Printed, ScheduleRun},
     quantize::{Quantization, Quantized, RecipeFile, Samples},
     run::{Arrays, Call},
+    settings::Settings,
     tensorflow::{Definitions, TfOps},
     verify::{Check, Verification},
 };
