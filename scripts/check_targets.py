@@ -1,7 +1,8 @@
 """Holds the warnings of `--target` to that target's own tools: `check_targets.py REKNIT TARGET`.
 
 `micro` needs `tflite-micro`. Each op in `fixtures/tflite/*.txt` is built on each element type, and
-must get a warning just if LiteRT Micro then fails, or computes something else than LiteRT.
+must get a warning if LiteRT Micro then fails, or computes something else than LiteRT. Its nightly
+builds differ, so a warning that this one does not bear out is only listed.
 
 `gpu` needs TensorFlow, and takes `.tflite` or `.mlir` files too, instead of those ops. Whatever
 its Analyzer refuses must get a warning. The Analyzer misses much, so it only counts the reverse.
@@ -89,8 +90,10 @@ def check_micro() -> Iterator[str]:
             # A dynamic size is taken for one, without a word.
             runs = "dynamic sizes" not in str(warnings) and runs_on_micro(content)
             counts["run" if runs else "do not run"] += 1
-            if runs == bool(warnings):
-                yield f"{label}: " + (f"runs, but {warnings[0]}" if runs else "fails unwarned")
+            if runs and warnings:
+                print(f"{label}: runs, but {warnings[0]}")
+            elif not runs and not warnings:
+                yield f"{label}: fails unwarned"
     print(dict(counts))
 
 

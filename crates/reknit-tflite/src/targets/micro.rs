@@ -83,6 +83,16 @@ pub(super) fn check(node: &Node<'_>) -> Result<()> {
         "arg_max" | "arg_min" => {
             ensure!(is_short(node.result()), "it gives only `i32`");
         }
+        "add" if Types::QI16.holds(deciding) => {
+            let has_binary_scale = |ty: &Type| {
+                let scale = ty.quantization().and_then(|it| it.per_tensor());
+                scale.is_some_and(|(scale, _)| (scale.log2() - scale.log2().round()).abs() < 1e-3)
+            };
+            ensure!(
+                deciding.shape() == node.operand(1).shape() || !node.types().all(has_binary_scale),
+                "it does not broadcast 16 bits whose scales are all powers of two"
+            );
+        }
         "broadcast_to" | "transpose" => {
             ensure!(node.rank() <= 5, "it takes at most 5 dimensions");
         }

@@ -60,3 +60,16 @@ fn dynamic_sizes_are_told_once() {
     let found = warnings(&project, "check model.mlir --target micro");
     assert!(found.len() == 1 && found[0]["message"].to_string().contains("dynamic sizes"));
 }
+
+#[test]
+fn micro_does_not_broadcast_a_sum_with_binary_scales() {
+    for (scale, addend, count) in [(0.25, "3", 1), (0.3, "3", 0), (0.25, "2x3", 0)] {
+        let project = Project::with_model(&format!(
+            "!q = !quant.uniform<i16:f32, {scale}>\n!t = tensor<2x3x!q>\n!u = tensor<{addend}x!q>\n\
+             func.func @main(%a: !t, %b: !u) -> !t {{\n\
+             %0 = tfl.add(%a, %b) {{fused_activation_function = \"NONE\"}} : (!t, !u) -> !t\n\
+             return %0 : !t\n}}"
+        ));
+        assert_eq!(warnings(&project, "check model.mlir --target micro").len(), count, "{scale}");
+    }
+}
