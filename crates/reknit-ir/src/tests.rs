@@ -325,6 +325,24 @@ fn a_pending_transpose_is_never_ignored() {
 }
 
 #[test]
+fn a_reduction_must_declare_its_true_shape() {
+    check_errors(
+        r#"func.func @main(%x: tensor<2x3xf32>) {
+  %axis = arith.constant dense<1> : tensor<1xi32>
+  %0 = "tfl.mean"(%x, %axis) {keep_dims = false} : (tensor<2x3xf32>, tensor<1xi32>) -> tensor<3xf32>
+  %1 = "tfl.sum"(%x, %axis) {keep_dims = true} : (tensor<2x3xf32>, tensor<1xi32>) -> tensor<2xf32>
+  %2 = "tfl.arg_max"(%x, %axis) : (tensor<2x3xf32>, tensor<1xi32>) -> tensor<2x1xi32>
+  return
+}"#,
+        expect![[r#"
+            3:8: 'tfl.mean' op the result must be `tensor<2xf32>`, but is `tensor<3xf32>`
+            4:8: 'tfl.sum' op the result must be `tensor<2x1xf32>`, but is `tensor<2xf32>`
+            5:8: 'tfl.arg_max' op the result must be `tensor<2xi32>`, but is `tensor<2x1xi32>`
+        "#]],
+    );
+}
+
+#[test]
 fn calls_are_checked() {
     check_errors(
         "func.func @a() { call @missing() : () -> ()\n return }

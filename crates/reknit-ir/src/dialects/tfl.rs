@@ -213,7 +213,7 @@ impl OpInfo {
     }
 
     const fn reduces(self, function: BinaryFn) -> OpInfo {
-        self.computes(Computes::Reduce(function))
+        self.computes(Computes::Reduce(function)).fits(shapes::reduction)
     }
 
     const fn rescales(self) -> OpInfo {

@@ -26,13 +26,13 @@ ops! {
     ReduceAny = "tfl.reduce_any"(input, axes) { keep_dims: bool = false => 0 }
         .reduces(BinaryFn::Or).builtin(91, 27).takes(&[(BOOL, 1)]).typed("i1, i32 -> i1");
     /// The mean over some axes.
-    Mean = "tfl.mean"(input, axes) { keep_dims: bool => 0 } .rescales().builtin(40, 27).takes(NUMBERS)
-        .typed("T, i32 -> T; f32 f16 i32 i64 qi8 qui8 ui8 qi16").demands(&[Keeps(0)]);
+    Mean = "tfl.mean"(input, axes) { keep_dims: bool => 0 } .rescales().fits(shapes::reduction)
+        .builtin(40, 27).takes(NUMBERS).typed("T, i32 -> T; f32 f16 i32 i64 qi8 qui8 ui8 qi16").demands(&[Keeps(0)]);
     /// The index of the first greatest element along an axis.
-    ArgMax = "tfl.arg_max"(input, dim) .builtin(56, 40).typed_result(0).takes(RANKED)
+    ArgMax = "tfl.arg_max"(input, dim) .fits(shapes::reduction).builtin(56, 40).typed_result(0).takes(RANKED)
         .typed("i1 f32 i32 i8 ui8 qi8 qui8, i32/64 -> i32/64");
     /// The index of the first least element along an axis.
-    ArgMin = "tfl.arg_min"(input, dim) .builtin(79, 57).typed_result(0).takes(RANKED)
+    ArgMin = "tfl.arg_min"(input, dim) .fits(shapes::reduction).builtin(79, 57).typed_result(0).takes(RANKED)
         .typed("i1 f32 i32 i8 ui8 qi8 qui8, i32/64 -> i32/64");
     /// The running sum along an axis.
     Cumsum = "tfl.cumsum"(input, axis) { exclusive: bool = false => 0, reverse: bool = false => 1 } .builtin(128, 102)

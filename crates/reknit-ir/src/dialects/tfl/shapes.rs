@@ -109,6 +109,17 @@ pub(super) fn keeps_shape(op: &Checked<'_>) -> Result<()> {
     op.infers([op.op.operands[0]], |[shape]| Ok(Dims::from(shape)))
 }
 
+pub(super) fn reduction(op: &Checked<'_>) -> Result<()> {
+    let Some(axes) = op.ints(1) else { return Ok(()) };
+    let keeps_dims = op.op.attrs.get("keep_dims").and_then(bool::decode).unwrap_or(false);
+    op.infers([op.op.operands[0]], |[input]| {
+        // The kernels take any axis of a scalar.
+        let within = shape::axes(&axes, input.len()).or(input.is_empty().then(Dims::new));
+        let within = within.ok_or_else(|| Error(format!("the axes {axes:?} are out of range")))?;
+        Ok(shape::reduced(input, &within, keeps_dims))
+    })
+}
+
 pub(super) fn concatenation(op: &Checked<'_>) -> Result<()> {
     verify::concatenation(op, op.view::<Concatenation>()?.axis.into())
 }
