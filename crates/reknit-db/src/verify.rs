@@ -93,7 +93,7 @@ impl<'db> Verifier<'db> {
                 continue;
             }
             let pass = self.stage(done).pass(db);
-            let allowed = match (pass.quantizes, is_quantized) {
+            let allowed = match (pass.is_lossy, is_quantized) {
                 (true, _) => tolerance.unwrap_or(f64::INFINITY),
                 (false, true) => TIPPING,
                 (false, false) => ROUNDING,
@@ -110,7 +110,7 @@ impl<'db> Verifier<'db> {
                 entry: self.signature.key.clone(),
                 pass: pass.name,
                 error,
-                quantizes: pass.quantizes,
+                quantizes: pass.is_lossy,
             });
             match after {
                 Ok(after) if error <= allowed => before = after,

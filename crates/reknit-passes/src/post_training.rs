@@ -13,7 +13,7 @@ pub(crate) static QUANTIZE: Pass = Pass {
     name: "quantize",
     summary: "Quantizes each op as `--quantize` and the recipe say.",
     action: Action::Both(report_fault, &[integers::RULES, weights::RULES, integers::JOINING]),
-    quantizes: true,
+    is_lossy: true,
     folds: false,
     ..Pass::PLAIN
 };
@@ -22,7 +22,7 @@ pub(crate) static QUANTIZE_BOUNDARY: Pass = Pass {
     name: "quantize-io",
     summary: "Makes the model's inputs and outputs integers, as `--io-type` says.",
     action: Action::Both(retype_boundary, &[integers::JOINING]),
-    quantizes: true,
+    is_lossy: true,
     folds: false,
     steps: &[RETYPE],
     ..Pass::PLAIN

@@ -26,7 +26,7 @@ pub(crate) static FUSE_INTEGERS: Pass = Pass {
     name: "fuse-integers",
     summary: "Makes an integer op of each op whose inputs, weights and result are all quantized.",
     action: Action::Rules(&[MERGE_TRANSPOSES, propagate::RULES, fuse::RULES]),
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 

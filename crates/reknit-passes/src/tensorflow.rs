@@ -78,7 +78,7 @@ pub(crate) static PREPARE: Pass = Pass {
         ],
     ),
     options: &[&convolution::ALLOW_HALVES, &annotations::USE_BITS],
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 
@@ -100,7 +100,7 @@ pub(crate) static LEGALIZE: Pass = Pass {
     ),
     options: &[&identities::KEEP_ASSERTS, &build::CHECK_KERNELS],
     steps: &[identities::DROP],
-    quantizes: true,
+    is_lossy: true,
     folds: false,
     is_verbatim: true,
     ..Pass::PLAIN

@@ -13,7 +13,7 @@ pub(crate) static COMPOSE_TYPES: Pass = Pass {
     name: "compose-uniform-quantized-type",
     summary: "Finds the layers that JAX's quantizer spells in plain integers, and quantizes their types.",
     action: Action::Rules(&[compose::RULES]),
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 

@@ -26,7 +26,7 @@ pub(crate) static PREPARE: Pass = Pass {
     action: Action::Both(scales::annotate, &[annotation::MERGING, scales::RULES]),
     options: &[&scales::PER_CHANNEL, &scales::BITS],
     steps: annotation::STEPS,
-    quantizes: true,
+    is_lossy: true,
     folds: false,
     ..Pass::PLAIN
 };
@@ -36,7 +36,7 @@ pub(crate) static QUANTIZE: Pass = Pass {
     summary: "Calls a quantized function for each annotated layer, and quantizes the ops beside it.",
     action: Action::Both(calls::quantize, &[CANCEL_CASTS]),
     steps: &[absorption::ABSORB_CALL, absorption::ABSORB_MOVE],
-    quantizes: true,
+    is_lossy: true,
     folds: false,
     ..Pass::PLAIN
 };

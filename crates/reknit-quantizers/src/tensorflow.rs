@@ -25,7 +25,7 @@ pub(crate) static WIDEN_BF16: Pass = Pass {
     name: "quant-cast-bf16-ops-to-f32",
     summary: "Computes in `f32` what TensorFlow's ops computed in `bf16`.",
     action: Action::Rules(&[halves::RULES]),
-    quantizes: true,
+    is_lossy: true,
     folds: false,
     ..Pass::PLAIN
 };
@@ -63,7 +63,7 @@ pub(crate) static PREPARE: Pass = Pass {
     ),
     options: &[&CALIBRATED, &PER_CHANNEL],
     steps: annotation::STEPS,
-    quantizes: true,
+    is_lossy: true,
     folds: false,
     ..Pass::PLAIN
 };
@@ -74,7 +74,7 @@ pub(crate) static PREPARE_WEIGHTS: Pass = Pass {
     action: Action::Both(scales::annotate_weights, &[scales::RULES]),
     options: &[&PER_CHANNEL, &MIN_ELEMENTS],
     steps: &[PROPAGATE],
-    quantizes: true,
+    is_lossy: true,
     folds: false,
     ..Pass::PLAIN
 };
@@ -91,7 +91,7 @@ pub(crate) static QUANTIZE: Pass = Pass {
     ]),
     options: &[&OPSET, &WEIGHTS_ALONE],
     steps: &[absorption::ABSORB_CALL, absorption::ABSORB_MOVE, calls::STORE],
-    quantizes: true,
+    is_lossy: true,
     folds: false,
     ..Pass::PLAIN
 };
@@ -110,7 +110,7 @@ pub(crate) static QUANTIZE_COMPOSITES: Pass = Pass {
     action: Action::Module(composites::quantize),
     options: &[&METHOD, &OPSET, &PER_CHANNEL, &MIN_ELEMENTS],
     steps: &[composites::REPLACE, storage::LOWER],
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 

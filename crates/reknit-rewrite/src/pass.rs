@@ -103,7 +103,7 @@ pub struct Pass {
     /// Whether the private functions that nothing refers to afterwards leave the module.
     pub drops_unused_functions: bool,
     /// Whether it may change the results by more than the rounding of floats.
-    pub quantizes: bool,
+    pub is_lossy: bool,
     /// Whether ops on constants are folded before any rule is tried on them.
     pub folds: bool,
     /// Whether what rules build stays as it is, as in MLIR's dialect conversions: nothing folds,
@@ -186,7 +186,7 @@ impl Pass {
         action: Action::Custom(|_, _| {}),
         options: &[],
         drops_unused_functions: false,
-        quantizes: false,
+        is_lossy: false,
         folds: true,
         is_verbatim: false,
         steps: &[],

@@ -33,7 +33,7 @@ static PIPELINE_EMBEDDINGS: Pass = Pass {
     summary: "Staggers the steps of a training loop, so that lookups and updates run beside the dense layers.",
     action: Action::Module(embedding::pipeline::run),
     // A lookup does not see the update of the step before it.
-    quantizes: true,
+    is_lossy: true,
     steps: &[embedding::pipeline::PIPELINE],
     ..Pass::PLAIN
 };

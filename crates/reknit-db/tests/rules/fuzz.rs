@@ -39,8 +39,8 @@ fn mutants_keep_their_results() {
     // The error of quantization is bounded only for the case as it is, and only that has a reference.
     let is_exact = |it: &Case| {
         let mut passes = it.passes.iter().flatten();
-        let quantizes = it.quantization.is_some() || passes.any(|(pass, _)| pass.quantizes);
-        it.error.is_none() && it.runners != Runners::Neither && !quantizes && it.reference.is_none()
+        let is_lossy = it.quantization.is_some() || passes.any(|(pass, _)| pass.is_lossy);
+        it.error.is_none() && it.runners != Runners::Neither && !is_lossy && it.reference.is_none()
     };
     for case in Case::all().into_iter().filter(is_exact) {
         // A case's mutants do not depend on the cases before it.

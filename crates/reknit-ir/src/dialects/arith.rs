@@ -1,5 +1,7 @@
 //! Arithmetic on scalars, with which a definition of TFR works out attributes and trip counts.
 
+use std::cmp::Ordering;
+
 use reknit_tensor::{Comparison, DType, Result, ensure};
 use smol_str::{SmolStr, format_smolstr};
 
@@ -95,7 +97,7 @@ impl CmpI {
         let name = predicates(CmpI::KIND)[self.predicate];
         let order =
             if name.starts_with('u') { (lhs as u64).cmp(&(rhs as u64)) } else { lhs.cmp(&rhs) };
-        relation(name).is_some_and(|it| admits(it, order))
+        relation(name).is_some_and(|it| it.holds(order, Ordering::Equal))
     }
 }
 
@@ -104,20 +106,11 @@ impl CmpF {
     pub fn holds(&self, lhs: f64, rhs: f64) -> bool {
         match (predicates(CmpF::KIND)[self.predicate], lhs.partial_cmp(&rhs)) {
             ("true", _) | ("ord", Some(_)) => true,
-            (name, Some(order)) => relation(name).is_some_and(|it| admits(it, order)),
+            (name, Some(order)) => {
+                relation(name).is_some_and(|it| it.holds(order, Ordering::Equal))
+            }
             (name, None) => name.starts_with('u'),
         }
-    }
-}
-
-fn admits(relation: Comparison, order: std::cmp::Ordering) -> bool {
-    match relation {
-        Comparison::Eq => order.is_eq(),
-        Comparison::Ne => order.is_ne(),
-        Comparison::Lt => order.is_lt(),
-        Comparison::Le => order.is_le(),
-        Comparison::Gt => order.is_gt(),
-        Comparison::Ge => order.is_ge(),
     }
 }
 

@@ -11,7 +11,7 @@ pub(crate) static WIDEN_BF16: Pass = Pass {
     name: "tfl-cast-bf16-ops-to-f32",
     summary: "Computes in `f32` what was computed in `bf16`.",
     action: Action::Rules(&[rules![widen_bf16]]),
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 
@@ -27,7 +27,7 @@ pub(crate) static NARROW_X64: Pass = Pass {
     summary: "Makes every 64-bit tensor a 32-bit one, inputs and outputs too. This is lossy.",
     action: Action::Custom(narrow_x64),
     steps: &[NARROW],
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 
@@ -36,7 +36,7 @@ pub(crate) static CLAMP_INFINITIES: Pass = Pass {
     summary: "Replaces infinite constants by the greatest finite ones. This is lossy.",
     action: Action::Custom(clamp_infinities),
     steps: &[CLAMP],
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 

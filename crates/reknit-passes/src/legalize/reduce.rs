@@ -113,7 +113,7 @@ fn interpret(cx: &Cx<'_>, region: BlockId, arguments: [Scalar; 4]) -> Option<Vec
             | [x @ Index(a), y @ Index(b)]
             | [x @ Truth(a), y @ Truth(b)] => {
                 if let Some(compare) = op.view::<hlo::Compare>() {
-                    Truth(holds(compare.comparison_direction, a.cmp(&b)).into())
+                    Truth(compare.comparison_direction.holds(a, b).into())
                 } else {
                     let is_logical = body[op.results[0]].dtype() == Some(DType::Bool);
                     match op.view::<Binary>()?.function {
@@ -130,17 +130,6 @@ fn interpret(cx: &Cx<'_>, region: BlockId, arguments: [Scalar; 4]) -> Option<Vec
         known.insert(op.results[0], result);
     }
     None
-}
-
-fn holds(comparison: Comparison, order: Ordering) -> bool {
-    match comparison {
-        Comparison::Eq => order.is_eq(),
-        Comparison::Ne => order.is_ne(),
-        Comparison::Lt => order.is_lt(),
-        Comparison::Le => order.is_le(),
-        Comparison::Gt => order.is_gt(),
-        Comparison::Ge => order.is_ge(),
-    }
 }
 
 /// Any other `reduce` → its function on neighbouring elements, until one is left.

@@ -45,7 +45,7 @@ pub(crate) static QUANTIZE: Pass = Pass {
         &super::audit::LOGS,
     ],
     steps: &[ABSORB],
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 
@@ -60,7 +60,7 @@ pub(crate) static FUSE_QDQ: Pass = Pass {
         ),
     ]),
     steps: &[ABSORB],
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 

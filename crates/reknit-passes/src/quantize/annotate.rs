@@ -41,7 +41,7 @@ pub(crate) static PREPARE: Pass = Pass {
         &MODE,
     ],
     steps: &[statistics::DROP, statistics::ANNOTATE, MAKE_SIGNED, ASSUME_RANGE, PROPAGATE],
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 
@@ -53,7 +53,7 @@ pub(crate) static PROPAGATE_SCALES: Pass = Pass {
         Action::Both(share_scales, &[rules![skip_rounding]]),
     ]),
     steps: &[PROPAGATE],
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 
@@ -62,7 +62,7 @@ pub(crate) static QUANTIZE_BIASES: Pass = Pass {
     summary: "Annotates the bias of each layer whose input and weights are annotated.",
     action: Action::Custom(|editor, _| annotate_biases(editor, PROPAGATED)),
     steps: &[PROPAGATE],
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 
@@ -72,7 +72,7 @@ pub(crate) static ASSUME_RANGES: Pass = Pass {
     action: Action::Custom(assume_ranges),
     options: &[&DEFAULT_MIN, &DEFAULT_MAX, &DEFAULT_SIGNED],
     steps: &[ASSUME_RANGE, PROPAGATE],
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 

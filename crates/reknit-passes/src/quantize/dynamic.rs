@@ -24,7 +24,7 @@ pub(crate) static PREPARE: Pass = Pass {
     ]),
     options: &[&PER_CHANNEL, &PER_CHANNEL_DENSE, &MIN_ELEMENTS, &FLOAT16, &CUSTOM_WEIGHTS],
     steps: &[statistics::DROP, ANNOTATE],
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 

@@ -22,7 +22,7 @@ pub(crate) static POST_QUANTIZE: Pass = Pass {
     ]),
     options: &[&KEEPS_BOUNDARY, &PURE_CUSTOM_OPS],
     steps: &[PRUNE, RETYPE],
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 
@@ -30,7 +30,7 @@ pub(crate) static REMOVE_ANNOTATIONS: Pass = Pass {
     name: "tfl-post-quantize-remove-qdq",
     summary: "Removes every annotation that a pass inserted and no op took in.",
     action: Action::Rules(&[rules![drop_annotation]]),
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 
@@ -40,7 +40,7 @@ pub(crate) static RETYPE_BOUNDARY: Pass = Pass {
     action: Action::Custom(retype_as_asked),
     options: &[&IO_TYPES],
     steps: &[RETYPE],
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 
@@ -48,7 +48,7 @@ pub(crate) static DECOMPOSE_HYBRIDS: Pass = Pass {
     name: "tfl-decompose-hybrid-quantization",
     summary: "Computes each layer that mixes floats and quantized values in floats.",
     action: Action::Rules(&[rules![decompose_hybrid]]),
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 

@@ -15,7 +15,7 @@ pub(crate) static LOWER: Pass = Pass {
     summary: "Replaces the `quant.*` composites by `quantize` and `dequantize` ops.",
     action: Action::Both(lower_all, &[super::casts::RULES]),
     steps: &[LOWER_MARK],
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 

@@ -15,7 +15,7 @@ pub(crate) static QUANTIZE: Pass = Pass {
     summary: "Stores each variable in the quantized type in which it is read, or else written.",
     action: Action::Module(run),
     steps: &[STORE],
-    quantizes: true,
+    is_lossy: true,
     ..Pass::PLAIN
 };
 
