@@ -4,7 +4,6 @@ use std::cmp::Ordering;
 
 use reknit_ir::{Attrs, BlockId, Computes, DYNAMIC, Traits};
 use reknit_rewrite::Replacement;
-use reknit_tensor::Comparison;
 use rustc_hash::FxHashMap;
 
 use super::{
