@@ -5,6 +5,9 @@ use reknit_tensor::{Error, Result, Tensor, ensure, shape};
 
 use crate::{Call, Env, State, regions};
 
+/// A line of text can ask for a tensor that no memory holds.
+const MAX_COUNT: usize = 1 << 30;
+
 pub(crate) struct Frame<'a> {
     pub(crate) body: &'a Body,
     env: &'a dyn Env,
@@ -54,6 +57,10 @@ impl<'a> Frame<'a> {
     }
 
     fn step(&mut self, op: &Op, id: OpId) -> Result<()> {
+        for ty in op.results.iter().map(|&it| &self.body[it]) {
+            let fits = ty.static_shape().is_none_or(|it| shape::count(it) <= MAX_COUNT);
+            ensure!(fits, "`{}`: a `{ty}` has more than 2^30 elements", op.kind);
+        }
         let unsealed = unsealed(op);
         let twin = tf::checked_twin(self.body, op);
         let (op, body) = (unsealed.as_ref().or(twin.as_ref()).unwrap_or(op), self.body);

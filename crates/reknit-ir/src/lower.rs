@@ -61,6 +61,12 @@ pub fn parse_type(text: &str) -> Option<Type> {
     cursor.finish().ok().map(|()| ty)
 }
 
+/// Aliases that each use another twice spell out to a size that nothing could print or hash.
+const MAX_ALIAS_USES: usize = 10_000;
+
+/// A type or an attribute, and how many uses of aliases it takes to spell it out.
+type Counted<T> = (T, usize);
+
 pub(crate) struct Lowerer<'a> {
     skeleton: &'a Skeleton,
     syntax_errors: Vec<TextRange>,
@@ -78,7 +84,9 @@ pub(crate) struct Lowerer<'a> {
     /// The notes of the constant op that is being read, until its resource takes them.
     pub(crate) deferred: crate::Deferred,
     /// A model has many types, but few that differ.
-    types: FxHashMap<&'a str, Type>,
+    types: FxHashMap<&'a str, Counted<Type>>,
+    /// Of aliases so far, as if none of them were read from a cache.
+    alias_uses: usize,
     depth: usize,
     scope: Scope<'a>,
 }
@@ -98,6 +106,7 @@ impl<'a> Lowerer<'a> {
             misfits: 0,
             deferred: crate::Deferred::default(),
             types: FxHashMap::default(),
+            alias_uses: 0,
             depth: 0,
             scope: Scope::default(),
         }
@@ -161,6 +170,20 @@ impl<'a> Lowerer<'a> {
         outcome
     }
 
+    /// Runs `read` for a value that is to be cached.
+    fn counted<T>(
+        &mut self,
+        at: TextRange,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<Counted<T>> {
+        let before = self.alias_uses;
+        let value = read(self)?;
+        match self.alias_uses - before {
+            uses @ ..=MAX_ALIAS_USES => Ok((value, uses)),
+            _ => fail(at, format!("spelt out, this uses aliases more than {MAX_ALIAS_USES} times")),
+        }
+    }
+
     /// Reads the whole definition of the alias `name`.
     fn alias<T>(
         &mut self,
@@ -170,6 +193,7 @@ impl<'a> Lowerer<'a> {
         let Some(mut cursor) = self.aliases.get(name.text).cloned() else {
             return fail(name.range(), format!("the alias `{}` is not defined", name.text));
         };
+        self.alias_uses += 1;
         let value = self.nested(name.range(), |this| read(this, &mut cursor))?;
         cursor.finish().map(|()| value)
     }

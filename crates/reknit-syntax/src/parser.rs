@@ -13,7 +13,8 @@ use crate::{
 
 /// How deep brackets and regions may nest, so that readers of the tree can recurse.
 pub const MAX_NESTING: usize = 128;
-/// Enough to see past the names of 8,000 results.
+const MAX_RESULTS: usize = 8000;
+/// Enough to see past the names of that many results.
 const LOOKAHEAD: usize = 1 << 14;
 
 /// A tree that holds every byte of the text, whatever errors there were.
@@ -42,6 +43,7 @@ pub fn parse(text: &str) -> Parse {
     };
     parser.read_ahead();
     parser.file();
+    parser.suspect_a_cut();
     Parse { green: parser.builder.finish(File), errors: parser.errors }
 }
 
@@ -104,6 +106,12 @@ impl<'a> Parser<'a> {
         if matches!(self.nth(0), Some(Word | Str | Invalid)) {
             self.bump();
             self.run_of_tokens();
+        } else if self.previous().kind == Comma {
+            let way_out = "name them together, as in `%all:9000`";
+            self.give_up(
+                self.previous(),
+                format!("more than {MAX_RESULTS} results have names; {way_out}"),
+            );
         } else {
             self.error(self.previous().range(), "expected the name of an op after `=`");
         }
@@ -132,7 +140,7 @@ impl<'a> Parser<'a> {
                 _ if kind.closer().is_some() => {
                     open.push(token);
                     if self.depth + open.len() > MAX_NESTING {
-                        return self.give_up(token);
+                        return self.give_up(token, too_deep());
                     }
                 }
                 _ if kind.is_closer() => self.match_bracket(&mut open, token),
@@ -164,7 +172,7 @@ impl<'a> Parser<'a> {
         self.node(Region, |p| {
             let open = p.bump();
             if p.depth > MAX_NESTING {
-                return p.give_up(open);
+                return p.give_up(open, too_deep());
             }
             while !matches!(p.nth(0), None | Some(RBrace | LMetadata)) && !p.at_alias() {
                 match p.nth(0) {
@@ -200,7 +208,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// The number of tokens in `%a, %b:2 =`, if that comes next.
+    /// The number of tokens in `%a, %b:2 =`, if that comes next. Too long a list ends at a comma.
     fn results_length(&self) -> Option<usize> {
         let mut length = 0;
         loop {
@@ -211,6 +219,9 @@ impl<'a> Parser<'a> {
             }
             match self.nth(length)? {
                 Equals => return Some(length + 1),
+                Comma if length + 1 >= 2 * MAX_RESULTS && self.at_line_start() => {
+                    return Some(length + 1);
+                }
                 Comma => length += 1,
                 _ => return None,
             }
@@ -261,7 +272,8 @@ impl<'a> Parser<'a> {
 
     fn at_line_start(&self) -> bool {
         let end = self.tokens.get(self.next).map_or(TextSize::of(self.text), |token| token.start);
-        self.text[TextRange::new(self.previous().range().end(), end)].contains('\n')
+        self.next == 0
+            || self.text[TextRange::new(self.previous().range().end(), end)].contains(['\n', '\r'])
     }
 
     fn nth(&self, ahead: usize) -> Option<SyntaxKind> {
@@ -324,7 +336,20 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn give_up(&mut self, at: Token<'a>) {
+    /// Printers end their last line, so a fault in one that is left open is most likely a cut.
+    fn suspect_a_cut(&mut self) {
+        let Some(last_line) = self.text.rfind('\n') else { return };
+        let is_whole = self.text.ends_with('}');
+        let is_on_it = |error: &&mut SourceError| usize::from(error.range.start()) > last_line;
+        if let Some(error) = self.errors.iter_mut().rfind(is_on_it)
+            && !is_whole
+            && !error.message.ends_with(CUT_SHORT)
+        {
+            error.message += CUT_SHORT;
+        }
+    }
+
+    fn give_up(&mut self, at: Token<'a>, message: String) {
         let count = self.errors.len();
         self.node(Skipped, |p| {
             while p.nth(0).is_some() {
@@ -332,12 +357,16 @@ impl<'a> Parser<'a> {
             }
         });
         self.errors.truncate(count);
-        self.error(at.range(), format!("brackets and regions nest more than {MAX_NESTING} deep"));
+        self.error(at.range(), message);
     }
 
     fn error(&mut self, range: TextRange, message: impl Into<String>) {
         self.errors.push(SourceError::new(range, message));
     }
+}
+
+fn too_deep() -> String {
+    format!("brackets and regions nest more than {MAX_NESTING} deep")
 }
 
 fn is_op_name(word: &str) -> bool {

@@ -74,11 +74,12 @@ impl<'a> Lowerer<'a> {
     }
 
     fn attr_alias(&mut self, name: Token<'a>) -> Result<Attr> {
-        if let Some(attr) = self.scope.attr_aliases.get(name.text) {
+        if let Some((attr, uses)) = self.scope.attr_aliases.get(name.text) {
+            self.alias_uses += uses;
             return Ok(attr.clone());
         }
-        let attr = self.alias(name, Self::attr)?;
-        self.scope.attr_aliases.insert(name.text, attr.clone());
+        let (attr, uses) = self.counted(name.range(), |this| this.alias(name, Self::attr))?;
+        self.scope.attr_aliases.insert(name.text, (attr.clone(), uses));
         Ok(attr)
     }
 

@@ -28,7 +28,7 @@ pub(super) struct Scope<'a> {
     pub(super) values: FxHashMap<&'a str, Option<Values>>,
     /// The names in `values`, in order, so that a region can drop its own.
     defined: Vec<&'a str>,
-    pub(super) attr_aliases: FxHashMap<&'a str, Attr>,
+    pub(super) attr_aliases: FxHashMap<&'a str, super::Counted<Attr>>,
     /// The ids of `mark_tensor` calls, in the order of first use.
     pub(super) marks: FxHashMap<SmolStr, usize>,
     /// Whether the next region is that of an entry, whose arguments a checkpoint may hold.

@@ -17,10 +17,17 @@ impl<'a> Lowerer<'a> {
             return cursor.unexpected("a type");
         };
         cursor.next();
-        if let Some(ty) = self.types.get(token.text) {
+        if let Some((ty, uses)) = self.types.get(token.text) {
+            self.alias_uses += uses;
             return Ok(ty.clone());
         }
-        let ty = match split(token) {
+        let (ty, uses) = self.counted(token.range(), |this| this.new_type(token))?;
+        self.types.insert(token.text, (ty.clone(), uses));
+        Ok(ty)
+    }
+
+    fn new_type(&mut self, token: Token<'a>) -> Result<Type> {
+        Ok(match split(token) {
             ("none", _) => Type::None,
             ("tensor", inside) => self.nested(token.range(), |this| this.tensor(inside))?,
             ("!quant.uniform", _) => Type::Scalar(uniform(token)?),
@@ -38,9 +45,7 @@ impl<'a> Lowerer<'a> {
                 DType::from_name(token.text)
                     .map_or_else(|| Element::Opaque(token.text.into()), Element::Plain),
             ),
-        };
-        self.types.insert(token.text, ty.clone());
-        Ok(ty)
+        })
     }
 
     fn subtypes(&mut self, handle: Token<'a>) -> Result<Vec<Type>> {

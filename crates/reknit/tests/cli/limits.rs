@@ -39,6 +39,61 @@ fn nesting() {
 }
 
 #[test]
+fn aliases_that_double() {
+    for (first, level, user) in [
+        ("#a0 = 1", "#aN = [#aM, #aM]", "func.func private @f() attributes {a = #a40}"),
+        (
+            "!a0 = tensor<f32>",
+            "!aN = tensor<!tf_type.variant<!aM, !aM>>",
+            "func.func private @f(!a40)",
+        ),
+    ] {
+        let level = |at: usize| {
+            level.replace('N', &(at + 1).to_string()).replace('M', &at.to_string()) + "\n"
+        };
+        let levels: String = (0..40).map(level).collect();
+        let project = Project::with_model(&format!("{first}\n{levels}{user}\n{}", model(1)));
+        refuses(&project, "", "uses aliases more than 10000 times");
+    }
+}
+
+#[test]
+fn names_of_results() {
+    let project = |count: usize| {
+        let names: Vec<_> = (0..count).map(|it| format!("%r{it}")).collect();
+        let types = vec!["i1"; count].join(", ");
+        let op = format!("{} = \"a.b\"() : () -> ({types})\n  return", names.join(", "));
+        Project::with_model(&model(1).replace("return", &op))
+    };
+    assert_eq!(project(8000).run("opt model.mlir").status, 0);
+    for count in [8001, 50_000] {
+        refuses(&project(count), "", "more than 8000 results have names");
+    }
+    refuses(&Project::with_model(&"%a, ".repeat(9000)), "", "more than 8000 results have names");
+}
+
+#[test]
+fn recursion() {
+    let call = "call @main(%0) : (tensor<4xf32>) ->";
+    refuses(
+        &Project::with_model(&model(1).replace("stablehlo.tanh %0 :", call)),
+        "",
+        "calls itself",
+    );
+}
+
+#[test]
+fn a_tensor_too_large_to_evaluate() {
+    for op in ["constant dense<1.0>", "iota dim = 0"] {
+        let project = Project::with_model(&format!(
+            "!t = tensor<40000x40000xf32>\nfunc.func @main() -> !t {{\n%0 = stablehlo.{op} : !t\nreturn %0 : !t\n}}"
+        ));
+        let run = Run::of(&mut project.limited(CAPS, "verify model.mlir"));
+        assert!(run.status == 1 && run.stderr.contains("more than 2^30"), "{}", run.stderr);
+    }
+}
+
+#[test]
 fn rank_and_count() {
     refuses(&identity(&format!("tensor<{}f32>", "1x".repeat(65))), "", "at most 64 dimensions");
     refuses(&identity("tensor<65536x65536xf32>"), "", "elements");
