@@ -25,7 +25,7 @@ mod tensorflow;
 mod trace;
 mod verify;
 
-pub use reknit_tflite::{Target, is_flatbuffer};
+pub use reknit_tflite::Target;
 
 pub use reknit_ir::{Frame, Printing};
 pub use reknit_quantize::{Method, Precision};
@@ -42,7 +42,7 @@ pub use crate::{
     },
     export::{Format, Output},
     input_shapes::InputShape,
-    load::{Checkpoint, read_range},
+    load::{Checkpoint, read_range, read_text, refuse_stand_in},
     observer::{Observer, Outdated, Phase},
     opt::{Printed, ScheduleRun},
     quantize::{Quantization, Quantized, RecipeFile, Samples},

@@ -54,6 +54,25 @@ fn sniff(input: impl Read) -> io::Result<(Kind, Vec<u8>)> {
     Ok((kind, head))
 }
 
+/// Reads a whole text, saved in any of the ways that a model may be.
+pub fn read_text(input: impl Read) -> io::Result<String> {
+    let (mut input, mut bytes) = (DecodeReaderBytes::new(input), Vec::new());
+    input.by_ref().take(HEAD).read_to_end(&mut bytes)?;
+    refuse_stand_in(&*bytes)?;
+    if bytes.contains(&0) {
+        return Err(invalid("it is binary, and not text"));
+    }
+    input.read_to_end(&mut bytes)?;
+    Ok(String::from_utf8(bytes).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into()))
+}
+
+/// Fails for what a download leaves in the place of a file, whatever kind that was to be.
+pub fn refuse_stand_in(input: impl Read) -> io::Result<()> {
+    let mut head = Vec::new();
+    input.take(HEAD).read_to_end(&mut head)?;
+    foreign::stand_in(&head).map_or(Ok(()), |why| Err(invalid(why)))
+}
+
 fn invalid(why: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, why.into())
 }

@@ -2,20 +2,23 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs::{self, File},
+    fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
 };
 
 use rayon::prelude::*;
-use reknit_db::{Arrays, Checkpoint, Diagnostic, read_range};
+use reknit_db::{Arrays, Checkpoint, Diagnostic, read_range, read_text, refuse_stand_in};
 use reknit_tensor::{DType, Tensor};
 use safetensors::{
     Dtype,
     tensor::{Metadata, TensorInfo},
 };
 
-use crate::{npz, report::unreadable};
+use crate::{
+    npz::{self, seekable_size},
+    report::unreadable,
+};
 
 /// That of the format's own reader.
 const MAX_HEADER: u64 = 100_000_000;
@@ -64,9 +67,7 @@ pub(crate) fn read(path: &Path, is_required: bool) -> Result<Checkpoint, Vec<Dia
 }
 
 fn shards(index: &Path) -> io::Result<Vec<PathBuf>> {
-    let bytes = fs::read(index)?;
-    let json: serde_json::Value =
-        serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))?;
+    let json: serde_json::Value = serde_json::from_str(&read_text(File::open(index)?)?)?;
     let map = json["weight_map"].as_object();
     let names: Option<BTreeSet<_>> = map.and_then(|it| it.values().map(|it| it.as_str()).collect());
     let names = names.ok_or_else(|| io::Error::other("it has no `weight_map` of file names"))?;
@@ -76,14 +77,17 @@ fn shards(index: &Path) -> io::Result<Vec<PathBuf>> {
 fn read_file(path: &Path) -> io::Result<Arrays> {
     let cut_short = || io::Error::other("it is cut short, or still being written");
     let mut file = File::open(path)?;
-    let (size, mut head) = (file.metadata()?.len(), [0; 9]);
+    let (size, mut head) = (seekable_size(&file)?, [0; 9]);
     file.read_exact(&mut head).map_err(|_| cut_short())?;
     let [length @ .., first] = head;
     let length = u64::from_le_bytes(length);
     match (length <= MAX_HEADER, first) {
         (true, b'{') => {}
         _ if head.starts_with(b"PK") => return npz::read_numbers(path),
-        _ => return Err(io::Error::other("it is neither a .safetensors nor an .npz file")),
+        _ => {
+            refuse_stand_in(head.chain(file))?;
+            return Err(io::Error::other("it is neither a .safetensors nor an .npz file"));
+        }
     }
     let start = 8 + length;
     if size < start {

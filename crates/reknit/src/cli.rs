@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, error::ErrorKind};
 
 use crate::{
+    commands::opt,
     config::{Choices, Config},
     model::Model,
 };
@@ -65,7 +66,7 @@ pub(crate) enum Command {
     )]
     Completions { shell: clap_complete::Shell },
     /// Run single passes, and print the IR
-    #[command(disable_help_flag = true, override_usage = "reknit opt [PASS]... [IN]")]
+    #[command(disable_help_flag = true, override_usage = "reknit opt [PASS]... [IN]", override_help = opt::help())]
     Opt {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         words: Vec<String>,

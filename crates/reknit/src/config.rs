@@ -5,7 +5,8 @@
 mod quantization;
 
 use std::{
-    fs, io,
+    fs::File,
+    io,
     ops::Range,
     path::{Path, PathBuf},
 };
@@ -16,7 +17,7 @@ use clap::{
 };
 use reknit_db::{
     Compiler, Definitions, Diagnostic, InputShape, RecipeFile, Samples, Settings, Target, TfOps,
-    suggestion,
+    read_text, suggestion,
 };
 use toml_edit::{Array, Document, DocumentMut, Item, Value};
 
@@ -149,10 +150,8 @@ impl Config {
     /// Reads the files that it names, and hands all to `compiler`; or else nothing.
     pub(crate) fn apply(self, compiler: &mut Compiler) -> Result<(), Vec<Diagnostic>> {
         let Config { mut settings, samples, recipe, definitions, weights, requires_weights } = self;
-        let text = |path: &Path| match fs::read(path) {
-            Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
-            Err(error) => Err(unreadable(path, &error)),
-        };
+        let text =
+            |path: &Path| File::open(path).and_then(read_text).map_err(|it| unreadable(path, &it));
         if let Some(path) = recipe {
             settings.quantization.recipe =
                 Some(RecipeFile::parse(path.display().to_string(), text(&path)?)?.into());
@@ -173,14 +172,13 @@ impl Config {
 }
 
 fn read(path: &Path) -> io::Result<String> {
-    match fs::read(path) {
-        Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+    match File::open(path).and_then(read_text) {
         Err(error)
             if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
         {
             Ok(String::new())
         }
-        Err(error) => Err(error),
+        outcome => outcome,
     }
 }
 

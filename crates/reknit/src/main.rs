@@ -40,10 +40,7 @@ fn run(command: Command) -> ExitCode {
         Command::Verify(args) => commands::verify::run(args),
         Command::Diff(args) => commands::diff::run(args),
         Command::Lsp { .. } => lsp::run(),
-        Command::Completions { shell } => {
-            report::print(&cli::completions(shell));
-            Ok(())
-        }
+        Command::Completions { shell } => report::print(&cli::completions(shell)),
         Command::Opt { words } => return commands::opt::run(words),
     };
     outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

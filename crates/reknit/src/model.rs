@@ -12,6 +12,7 @@ use crate::{
     cli::MessageFormat,
     commands::Outcome,
     config::{self, Choices, Config},
+    output,
     progress::Progress,
     report::{Reporter, describe},
 };
@@ -66,6 +67,15 @@ impl Model {
     pub(crate) fn files(&self) -> Vec<PathBuf> {
         let own = self.path.iter().flat_map(|path| [path.clone(), config::path_beside(path)]);
         own.chain(self.config().map(|config| config.files()).unwrap_or_default()).collect()
+    }
+
+    /// Fails if one of `outputs` is a file that a build would read now.
+    pub(crate) fn spare_inputs<'a>(
+        &self,
+        outputs: impl IntoIterator<Item = &'a PathBuf>,
+    ) -> Result<(), String> {
+        let inputs = self.files();
+        outputs.into_iter().try_for_each(|output| output::spare(&inputs, output))
     }
 
     fn config(&self) -> Result<Config, Vec<Diagnostic>> {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use npyz::{Endianness, NpyHeader, Order};
-use reknit_db::Arrays;
+use reknit_db::{Arrays, refuse_stand_in};
 use reknit_tensor::{DType, Dims, Tensor};
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 
@@ -45,9 +45,19 @@ pub(crate) fn read_numbers(path: &Path) -> io::Result<Arrays> {
     read_each(path)?.into_iter().filter(|it| !it.as_ref().is_err_and(is_other)).collect()
 }
 
+/// Arrays are read out of order, which a pipe does not allow.
+pub(crate) fn seekable_size(file: &File) -> io::Result<u64> {
+    match file.metadata()? {
+        it if it.is_file() => Ok(it.len()),
+        it if it.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        _ => Err(io::Error::other("arrays must come from a file, and not from a pipe or a device")),
+    }
+}
+
 fn read_each(path: &Path) -> io::Result<Vec<io::Result<(String, Tensor)>>> {
     let file = File::open(path)?;
-    let mut room = SPARE_ROOM + MAX_EXPANSION * file.metadata()?.len();
+    let mut room = SPARE_ROOM + MAX_EXPANSION * seekable_size(&file)?;
+    refuse_stand_in(&file)?;
     let archive = ZipArchive::new(BufReader::new(file));
     let mut archive =
         archive.map_err(|_| io::Error::other("it is not an .npz file, as `numpy.savez` writes"))?;

@@ -84,8 +84,16 @@ impl Reporter {
 }
 
 /// Prints a command's result. A reader that has seen enough, as `head` does, is no fault.
-pub(crate) fn print(text: &str) {
-    _ = anstream::stdout().write_all(text.as_bytes());
+pub(crate) fn print(text: &str) -> Outcome {
+    let mut stdout = anstream::stdout();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            let said = human::diagnostics("", &[cannot("write", "the output".as_ref(), &error)]);
+            _ = anstream::stderr().write_all(said.as_bytes());
+            Err(Failed)
+        }
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn cannot(verb: &str, path: &Path, error: &io::Error) -> Diagnostic {

@@ -19,14 +19,12 @@ use notify::{
 };
 use same_file::Handle;
 
-use crate::checkpoint::is_safetensors;
+use crate::{checkpoint::is_safetensors, output::MAX_LINKS};
 
 /// How long the file must be left alone where no event says that a save is over.
 pub(crate) const QUIET: Duration = Duration::from_millis(200);
 /// The same after some shards of a checkpoint, since a model of old and new ones is of no use.
 const BETWEEN_SHARDS: Duration = Duration::from_secs(3);
-/// Links may form a cycle.
-const MAX_LINKS: usize = 40;
 
 /// What the last event says of the file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

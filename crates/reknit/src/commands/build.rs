@@ -5,7 +5,7 @@ use std::{
     time::Instant,
 };
 
-use reknit_db::{Format, Observer, Outdated};
+use reknit_db::{Diagnostic, Format, Observer, Outdated};
 
 use super::{Failed, Outcome};
 use crate::{
@@ -40,22 +40,22 @@ impl Job {
             (None, _) if is_watching => Err("standard input cannot be watched"),
             (None, None) => Err("`-o <OUT>` is required when the model comes from standard input"),
             (_, Some(output)) if output == Path::new("-") => Err("the output must be a file"),
-            (Some(input), Some(output)) if output::is_same_file(input, &output) => {
-                Err("the output would overwrite the input")
-            }
             (_, Some(output)) => Ok(output),
             (Some(input), None) => Some(input.with_extension("tflite"))
                 .filter(|output| !output::is_same_file(input, output))
                 .ok_or("`-o <OUT>` is required, as the output would overwrite the input"),
         };
         let output = output.unwrap_or_else(|message| refuse(command, message));
-        let outputs: Vec<_> = args.write_recipe.iter().chain([&output]).collect();
-        if let Some(input) =
-            model.files().iter().find(|it| outputs.iter().any(|out| output::is_same_file(it, out)))
-        {
-            refuse(command, &format!("an output would overwrite {}", input.display()));
+        if args.write_recipe.as_ref().is_some_and(|it| output::is_same_file(it, &output)) {
+            refuse(command, "the recipe would overwrite the output");
         }
-        Job { model, output: Rewriter::new(output), recipe: args.write_recipe }
+        let job = Job { model, output: Rewriter::new(output), recipe: args.write_recipe };
+        job.spare_inputs().unwrap_or_else(|message| refuse(command, &message));
+        job
+    }
+
+    fn spare_inputs(&self) -> Result<(), String> {
+        self.model.spare_inputs(self.recipe.iter().chain([&self.output.path]))
     }
 
     /// Builds, reports, and tells whether the output was replaced. An outdated run says nothing.
@@ -66,6 +66,13 @@ impl Job {
         let start = Instant::now();
         let progress = Progress::new(self.model.reporter.shows_progress(), is_outdated);
         let mut build = self.model.build(self.format(), &progress)?;
+        // A `reknit.toml` may since have come to name an output as an input.
+        if self.model.is_watched
+            && let Err(message) = self.spare_inputs()
+        {
+            build.output = None;
+            build.diagnostics.push(Diagnostic::error(message));
+        }
         let written = build.output.as_ref().map(|output| self.output.write(output, &progress));
         if progress.is_outdated() && !matches!(written, Some(Ok(_))) {
             return Err(Outdated);

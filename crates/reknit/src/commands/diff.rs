@@ -38,7 +38,7 @@ pub(crate) fn run(args: DiffArgs) -> Outcome {
             format!("{removed} removed, {added} added, {changed} changed\n")
         }
     };
-    report::print(&text);
+    report::print(&text)?;
     if differences.is_empty() { Ok(()) } else { Err(Failed) }
 }
 

@@ -37,7 +37,9 @@ pub(crate) fn run(args: ExplainArgs) -> Outcome {
         (Some(_), Some(_)) => refuse("explain", "give a line of the model or `--source`, not both"),
     };
     let page = args.html.map(|page| page_path(page, &input, subject.is_some()));
-    let model = args.options.model(&input, "explain").loaded()?;
+    let model = args.options.model(&input, "explain");
+    model.spare_inputs(&page).unwrap_or_else(|message| refuse("explain", &message));
+    let model = model.loaded()?;
     let reporter = &model.reporter;
     let progress = Progress::new(reporter.shows_progress(), &|| false);
     let survey = model.compiler.survey_whole(&progress);
@@ -62,7 +64,7 @@ pub(crate) fn run(args: ExplainArgs) -> Outcome {
         (MessageFormat::Json, _) => events(&reporter.input, &explanation, totals, &survey),
         (MessageFormat::Human, Some(place)) => story(&place, &explanation),
         (MessageFormat::Human, None) => summary(&reporter.input, &explanation, totals, &survey),
-    });
+    })?;
     let mut diagnostics = build.map(|build| build.diagnostics).unwrap_or_default();
     if let Some(path) = page {
         let notes: Vec<_> = survey
@@ -99,9 +101,6 @@ fn page_path(given: Option<PathBuf>, input: &Path, is_of_a_line: bool) -> PathBu
         _ if is_of_a_line => refuse("explain", "`--html` shows the whole model, not a line"),
         path if path.file_stem() == Some("-".as_ref()) => {
             refuse("explain", "`--html` needs a file")
-        }
-        path if output::is_same_file(input, &path) => {
-            refuse("explain", "the page would overwrite the input")
         }
         path => path,
     }

@@ -10,11 +10,11 @@ use std::{
     process::ExitCode,
 };
 
-use reknit_db::{Compiler, Diagnostic, Printed, Severity};
+use reknit_db::{Compiler, Diagnostic, Printed, Severity, read_text};
 
-pub(crate) use self::args::Args;
+pub(crate) use self::args::{Args, help};
 use crate::{
-    cli,
+    cli, output,
     report::{self, describe},
 };
 
@@ -23,8 +23,7 @@ pub(crate) const SPLIT: &str = "// -----";
 
 pub(crate) fn run(words: Vec<String>) -> ExitCode {
     if words.iter().any(|word| ["-h", "-help", "--help"].contains(&word.as_str())) {
-        _ = io::stdout().write_all(args::help().as_bytes());
-        return ExitCode::SUCCESS;
+        return report::print(&help()).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     let args = Args::parse(words).unwrap_or_else(|message| cli::refuse("opt", &message));
     let name = args.input.as_deref().unwrap_or("<stdin>");
@@ -47,17 +46,17 @@ fn process(args: &Args, name: &str) -> Result<Vec<Diagnostic>, String> {
         io::stdin().read_to_end(&mut bytes).map(|_| bytes)
     };
     let bytes = args.input.as_ref().map_or_else(stdin, fs::read).map_err(unreadable)?;
-    // A `.tflite` file is one chunk, and has no comments.
-    let (flatbuffer, text) = match reknit_db::is_flatbuffer(&bytes) {
-        true => (bytes, String::new()),
-        false => (Vec::new(), io::read_to_string(&*bytes).map_err(unreadable)?),
+    // What is not text is one chunk without comments, and the compiler tells what it is.
+    let (binary, text) = match read_text(&*bytes) {
+        Ok(text) => (Vec::new(), text),
+        Err(_) => (bytes, String::new()),
     };
     let (mut outputs, mut said, mut lines_before) = (Vec::new(), Vec::new(), 0);
     for chunk in if args.splits_input { chunks(&text) } else { vec![&*text] } {
         let mut compiler = Compiler::default();
         // Empty lines in place of the earlier chunks keep the line numbers those of the file.
         let padded = io::repeat(b'\n').take(lines_before as u64).chain(chunk.as_bytes());
-        compiler.load(flatbuffer.chain(padded)).map_err(unreadable)?;
+        compiler.load(binary.chain(padded)).map_err(unreadable)?;
         let run = AssertUnwindSafe(|| compiler.opt(&args.schedule, args.printing, name));
         let Printed { text, remains, diagnostics: mut found } = panic::catch_unwind(run)
             .map_err(|_| "reknit failed on this input, which is a fault in reknit")?;
@@ -73,7 +72,7 @@ fn process(args: &Args, name: &str) -> Result<Vec<Diagnostic>, String> {
     let output = outputs.join(&format!("{SPLIT}\n"));
     let written = match &args.output {
         Some(_) if has_error(&said) => Ok(()),
-        Some(path) => fs::write(path, output),
+        Some(path) => output::replace(path.as_ref(), |file| file.write_all(output.as_bytes())),
         None => io::stdout().write_all(output.as_bytes()),
     };
     match written {

@@ -13,19 +13,11 @@ use crate::{
 };
 
 pub(crate) fn run(args: RunArgs) -> Outcome {
-    if [&args.input, &args.inputs]
-        .into_iter()
-        .chain(&args.weights)
-        .any(|input| output::is_same_file(input, &args.output))
-    {
-        refuse("run", "the output would overwrite an input");
-    }
-    let Model { compiler, reporter, .. } = Model::new(
-        &args.input,
-        Choices::of_weights(args.weights.clone()).for_one_model(),
-        MessageFormat::Human,
-    )
-    .loaded()?;
+    let choices = Choices::of_weights(args.weights).for_one_model();
+    let model = Model::new(&args.input, choices, MessageFormat::Human);
+    let files = [model.files(), vec![args.inputs.clone()]].concat();
+    output::spare(&files, &args.output).unwrap_or_else(|message| refuse("run", &message));
+    let Model { compiler, reporter, .. } = model.loaded()?;
     let inputs = read_inputs(&args.inputs, &reporter)?;
     let start = Instant::now();
     let outputs = reporter

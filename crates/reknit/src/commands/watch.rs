@@ -1,3 +1,5 @@
+use std::env;
+
 use reknit_db::{Diagnostic, Severity};
 
 use super::{Outcome, build::Job};
@@ -17,6 +19,7 @@ pub(crate) fn run(args: BuildArgs) -> Outcome {
     let saves = Saves::watch(&job.model.files());
     let mut saves = job.model.reporter.or_report(saves.map_err(cannot_watch))?;
     let is_outdated = saves.is_outdated();
+    let folder = env::current_dir();
     loop {
         _ = job.run(&is_outdated);
         if let Change::Removed = saves.next() {
@@ -24,6 +27,8 @@ pub(crate) fn run(args: BuildArgs) -> Outcome {
             job.model.reporter.diagnostics(&[Diagnostic { severity: Severity::Warning, ..gone }]);
             while let Change::Removed = saves.next() {}
         }
+        // Saves go by the path, and so must reads, if the working folder itself was replaced.
+        _ = folder.as_ref().map(env::set_current_dir);
         saves.switch_to(&job.model.files());
     }
 }

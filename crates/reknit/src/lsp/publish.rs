@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs,
+    fs::File,
     path::{Path, PathBuf},
 };
 
@@ -44,7 +44,7 @@ impl Server {
         let Some(model) = self.models.get(key) else { return Vec::new() };
         let mut texts = BTreeMap::new();
         let mut range = |path: &Path, line: usize| {
-            let read = || String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+            let read = || File::open(path).and_then(reknit_db::read_text).unwrap_or_default();
             line_range(texts.entry(path.to_owned()).or_insert_with(read), line, self.encoding)
         };
         let mut said = Vec::new();

@@ -1,10 +1,10 @@
 //! The client's requests, each a thin layer over `reknit-ide`.
 
-use std::{collections::HashMap, fs};
+use std::{collections::HashMap, fs::File};
 
 use gen_lsp_types::*;
 use lsp_server::{ErrorCode, ResponseError};
-use reknit_db::{Frame, Observer, Outdated};
+use reknit_db::{Frame, Observer, Outdated, read_text};
 use reknit_ide::{CompletionKind, Destination, Highlight, TextRange, TextSize};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -202,7 +202,8 @@ impl Server {
         let ((ruler, offset), uri) = (self.cursor(&at)?, at.text_document.uri.clone());
         let in_program = |Frame { file, line }: &Frame| {
             let path = self.workspace.locate(file, Key::new(&uri).path())?;
-            let range = line_range(&fs::read_to_string(&path).ok()?, *line as usize, self.encoding);
+            let text = File::open(&path).and_then(read_text).ok()?;
+            let range = line_range(&text, *line as usize, self.encoding);
             Some(Location { uri: uri_of(&path), range })
         };
         let location = ruler.document.definition(offset).and_then(|it| match it {

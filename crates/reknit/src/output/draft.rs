@@ -3,20 +3,17 @@
 use std::{
     fs::{self, File},
     io,
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use tempfile::NamedTempFile;
+
+use super::target;
 
 pub(super) enum Draft {
     /// It is in no folder yet, so it vanishes with the process, however that ends.
     Nameless(File),
     Named(NamedTempFile),
-}
-
-/// Through a symbolic link, it is the target that is replaced.
-fn target(path: &Path) -> io::Result<PathBuf> {
-    path.canonicalize().or_else(|_| std::path::absolute(path))
 }
 
 fn hidden<T>(

@@ -41,6 +41,57 @@ fn a_full_disk() {
 }
 
 #[test]
+fn a_full_disk_under_opt() {
+    let project = Project::with_model(&model(2000));
+    project.write("model.tflite", "the last good one");
+    let limits = "trap '' XFSZ; ulimit -f 10";
+    assert_eq!(Run::of(&mut project.limited(limits, "opt model.mlir -o model.tflite")).status, 1);
+    assert_untouched(&project);
+}
+
+#[test]
+fn a_full_disk_under_standard_output() {
+    let project = project();
+    for arguments in
+        ["explain model.mlir", "diff model.mlir model.mlir", "opt model.mlir", "completions zsh"]
+    {
+        let run = Run::of(&mut project.limited("exec > /dev/full", arguments));
+        assert!(run.status == 1 && run.stderr.contains("no space left"), "{arguments}");
+    }
+}
+
+#[test]
+fn no_output_replaces_an_input_or_another_output() {
+    let project = Project::with_model(&model(1));
+    let options = "weights = 'w'\ncalibration = 'c'\nrecipe = 'r'\ndefinitions = 'd'";
+    project.write("reknit.toml", options);
+    for command in [
+        "build model.mlir -o",
+        "build model.mlir --write-recipe",
+        "explain model.mlir --html",
+        "run model.mlir --inputs i -o",
+    ] {
+        for input in ["model.mlir", "reknit.toml", "w", "c", "r", "d"] {
+            let run = project.run(&format!("{command} ./{input}"));
+            assert!(run.status == 2 && run.stderr.contains("would overwrite"), "{command} {input}");
+        }
+    }
+    for arguments in ["run model.mlir --inputs i -o i", "build model.mlir -o o --write-recipe ./o"]
+    {
+        assert!(project.run(arguments).stderr.contains("would overwrite"), "{arguments}");
+    }
+}
+
+#[test]
+fn an_output_is_written_through_a_link_that_leads_to_no_file_yet() {
+    let project = Project::with_model(&model(1));
+    std::os::unix::fs::symlink("asset", project.path("model.tflite")).unwrap();
+    assert_eq!(project.run("build model.mlir").status, 0);
+    assert!(project.path("model.tflite").is_symlink());
+    assert_eq!(project.read("asset"), crate::project::compiled(&model(1)));
+}
+
+#[test]
 fn a_folder_that_is_read_only() {
     use std::{
         fs,

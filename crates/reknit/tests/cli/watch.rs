@@ -33,7 +33,11 @@ struct Watch {
 
 impl Watch {
     fn spawn(project: Project, input: &'static str) -> Watch {
-        let mut command = project.command(&format!("watch {input} -o out.tflite"));
+        let command = project.command(&format!("watch {input} -o out.tflite"));
+        Watch::of(command, project, input)
+    }
+
+    fn of(mut command: Command, project: Project, input: &'static str) -> Watch {
         let mut child =
             command.arg("--message-format=json").stdout(Stdio::piped()).spawn().unwrap();
         let (sender, lines) = mpsc::channel();
@@ -228,6 +232,34 @@ fn a_folder_is_swapped_for_another() {
     watch.project.write("old/model.mlir", &model(3));
     pause();
     watch.finish();
+}
+
+#[test]
+fn the_working_folder_is_swapped_for_another() {
+    let project = Project::empty();
+    project.write("export/model.mlir", &model(1));
+    let mut command = project.command("watch model.mlir -o ../out.tflite");
+    command.current_dir(project.path("export"));
+    let watch = Watch::of(command, project, "export/model.mlir");
+    watch.expect_built(1);
+    fs::rename(watch.project.path("export"), watch.project.path("old")).unwrap();
+    watch.expect_gone();
+    watch.project.write("draft/model.mlir", &model(2));
+    fs::rename(watch.project.path("draft"), watch.project.path("export")).unwrap();
+    watch.expect_built(2);
+    watch.finish();
+}
+
+#[test]
+fn an_output_that_becomes_an_input_is_left_alone() {
+    let project = Project::with_model(&model(1));
+    let command = project.command("watch model.mlir -o out.tflite --write-recipe r.toml");
+    let watch = Watch::of(command, project, "model.mlir");
+    watch.expect_built(1);
+    watch.project.write("r.toml", "# By hand");
+    watch.save_by_rename("reknit.toml", "recipe = 'r.toml'");
+    watch.expect_failed();
+    assert_eq!(watch.project.read("r.toml"), b"# By hand");
 }
 
 #[test]

@@ -30,6 +30,13 @@ fn completions_and_help_know_the_flags() {
     for shell in ["bash", "zsh", "fish", "powershell"] {
         assert!(project.run(&format!("completions {shell}")).stdout.contains("max-error"));
     }
-    assert!(project.run("watch --help").stdout.contains("reknit watch graph.mlir --weights"));
+    for command in
+        ["build", "watch", "check", "explain", "run", "verify", "diff", "completions", "opt"]
+    {
+        for arguments in [format!("{command} --help"), format!("help {command}")] {
+            let help = project.run(&arguments).stdout;
+            assert!(help.contains(&format!("\n  reknit {command} ")), "{arguments} has no example");
+        }
+    }
     assert_eq!(project.run("--version").stdout, format!("reknit {}\n", env!("CARGO_PKG_VERSION")));
 }

@@ -87,12 +87,13 @@ impl Args {
     }
 }
 
-pub(super) fn help() -> String {
+pub(crate) fn help() -> String {
     let entry = |flag: &str, text: &str| format!("  {flag:<42} {text}\n");
     let mut help = "Run single passes, and print the IR\n\n\
         Usage: reknit opt [PASS]... [IN]\n\n\
-        IN is MLIR text, or standard input by default. Flags take one dash or two.\n\
+        IN is MLIR text or a .tflite file; by default, standard input. Flags take one dash or two.\n\
         A pass takes its options as -pass=\"key=value key=value\".\n\n\
+        Example:\n  reknit opt model.mlir -inline -tfl-legalize-hlo -tfl-optimize\n\n\
         Options:\n"
         .to_owned();
     help += &entry("-o <OUT>", "Writes to a file.");
