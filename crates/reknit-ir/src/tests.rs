@@ -343,6 +343,14 @@ fn a_reduction_must_declare_its_true_shape() {
 }
 
 #[test]
+fn a_bracket_may_be_left_open_within_a_location() {
+    for inside in ["#a<", "#a<é"] {
+        let (_, module) = module(&format!("func.func @f() {{\n  return loc({inside})\n}}"));
+        assert_eq!(module.functions.len(), 1);
+    }
+}
+
+#[test]
 fn calls_are_checked() {
     check_errors(
         "func.func @a() { call @missing() : () -> ()\n return }

@@ -201,10 +201,10 @@ pub(super) fn split(token: Token<'_>) -> (&str, Token<'_>) {
         return (token.text, Token { text: "", start: token.range().end(), ..token });
     };
     let start = token.start + TextSize::new(open as u32 + 1);
-    (
-        &token.text[..open],
-        Token { text: &token.text[open + 1..token.text.len() - 1], start, ..token },
-    )
+    // Within another token, one may be left open.
+    let rest = &token.text[open + 1..];
+    let text = rest.strip_suffix(['>', ')']).unwrap_or(rest);
+    (&token.text[..open], Token { text, start, ..token })
 }
 
 /// The content of a string literal. Text without quotes is given back as it is.
