@@ -137,6 +137,22 @@ fn messages_have_the_fields_that_are_shown() {
 }
 
 #[test]
+fn the_map_quotes_the_code_as_it_is() {
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let sources = [
+        "reknit-ir/src/dialects/tfl/unary.rs",
+        "reknit-passes/src/optimize/arithmetic.rs",
+        "reknit-passes/src/optimize/order.rs",
+    ];
+    let quotes = blocks_of("docs/architecture.md", "rust");
+    assert_eq!(quotes.len(), sources.len());
+    for (quote, source) in quotes.iter().zip(sources) {
+        let code = fs::read_to_string(root().join("crates").join(source)).unwrap();
+        assert!(words(&code).contains(&words(quote)), "{source} has changed:\n{quote}");
+    }
+}
+
+#[test]
 fn links_lead_somewhere() {
     let anchor = |heading: &str| -> String {
         let kept = heading.trim_start_matches('#').trim().chars();
