@@ -29,10 +29,12 @@ pub(crate) fn alike(shapes: &[Dims], whole: &[usize]) -> Option<usize> {
 
 /// An op that works along the last axis of its first operand, on a matrix of those rows.
 pub(crate) fn by_rows(cx: &Cx<'_>, op: &Match<Op>) -> Attempt<Value> {
-    let (shape, whole) = (cx.shape(op.operands[0])?, cx.shape(op.result)?);
+    // A dense layer's rows are as long as those of its filter.
+    let model = cx.shape(*op.operands.get(1).unwrap_or(&op.operands[0]))?;
+    let (whole, &depth) = (cx.shape(op.result)?, model.last().ok_or(NoMatch)?);
     let (&width, rest) = whole.split_last().ok_or(NoMatch)?;
     let rows = count(rest);
-    let input = cx.reshape(op.operands[0], &[rows, count(&shape) / rows])?;
+    let input = cx.reshape(op.operands[0], &[rows, depth])?;
     Ok(cx.build(op.with_operand(0, input), cx.ty(op.result).with_shape(&[rows, width])))
 }
 
@@ -82,10 +84,13 @@ pub(crate) fn concatenate(
     fused_activation_function: Activation,
 ) -> Attempt<Value> {
     let whole = cx.shape(op.result)?;
-    let shape @ [outer, _, inner] =
-        around(&whole, shape::axis(axis.into(), whole.len()).ok_or(NoMatch)?);
-    let part =
-        |&it: &Value| cx.reshape(it, &[outer, count(&cx.shape(it)?) / (outer * inner), inner]);
+    let axis = shape::axis(axis.into(), whole.len()).ok_or(NoMatch)?;
+    let shape @ [outer, _, inner] = around(&whole, axis);
+    let part = |&it: &Value| {
+        // The parts of a `pack` lack the axis.
+        let size = if cx.rank(it)? == whole.len() { cx.shape(it)?[axis] } else { 1 };
+        cx.reshape(it, &[outer, size, inner])
+    };
     let values = op.operands.iter().map(part).collect::<Attempt<_>>()?;
     let new = tfl::Concatenation { values, axis: 1, fused_activation_function };
     Ok(cx.build(new, cx.ty(op.result).with_shape(&shape)))

@@ -110,7 +110,6 @@ fn join_axes(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     let input = *op.operands.first().ok_or(NoMatch)?;
     guard!(cx.rank(input)? > MAX_RANK && is_per_tensor(cx, &op));
     let whole = cx.shape(op.result)?;
-    guard!(count(&whole) > 0);
     let lowered = if let Some(reduction) = op.view::<Reduction>() {
         joining::reduce(cx, &reduction)?
     } else if let Some(it) = op.view::<tfl::Concatenation>() {
