@@ -47,11 +47,10 @@ static CANONICALIZE: PassOption = PassOption {
     summary: "Also merges reshapes, and respells constants.",
 };
 
-static KEEP_INPUT_SCALES: PassOption = PassOption {
-    name: "disable-fuse-mul-and-fc",
-    default: "false",
-    summary: "Keeps a product with a vector out of the weights of the dense layer after it.",
-};
+static KEEP_INPUT_SCALES: PassOption = PassOption::flag(
+    "disable-fuse-mul-and-fc",
+    "Keeps a product with a vector out of the weights of the dense layer after it.",
+);
 
 pub(crate) static OPTIMIZE_BROADCASTS: Pass = Pass {
     name: "tfl-optimize-broadcast-like",

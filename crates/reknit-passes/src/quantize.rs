@@ -36,10 +36,6 @@ static MODE: PassOption = PassOption {
     summary: "`Static`, `Dynamic` or `Strict`, if the model was trained with all its annotations.",
 };
 
-const fn flag(name: &'static str, summary: &'static str) -> PassOption {
-    PassOption { name, default: "false", summary }
-}
-
 /// An option that takes items between commas.
 const fn list(name: &'static str, summary: &'static str) -> PassOption {
     PassOption { name, default: "", summary }

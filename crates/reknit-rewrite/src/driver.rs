@@ -83,7 +83,7 @@ impl<'e, 'a> Driver<'e, 'a> {
     /// One that has no rules, and folds nothing.
     fn new(editor: &'e mut Editor<'a>, env: &'e dyn Env) -> Driver<'e, 'a> {
         Driver {
-            is_listed: vec![false; editor.body().op_count()],
+            is_listed: Vec::new(),
             editor,
             env,
             folding: &[],

@@ -11,6 +11,13 @@ pub struct PassOption {
     pub summary: &'static str,
 }
 
+impl PassOption {
+    /// One that is off unless it is named.
+    pub const fn flag(name: &'static str, summary: &'static str) -> PassOption {
+        PassOption { name, default: "false", summary }
+    }
+}
+
 /// The options that are set for one run of a pass.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Options(Vec<(&'static str, SmolStr)>);

@@ -13,11 +13,8 @@ pub(crate) static FOLD_LARGE_CONSTANTS: Pass = Pass {
     ..Pass::PLAIN
 };
 
-static ELEMENTWISE: PassOption = PassOption {
-    name: "fold-elementwise-ops",
-    default: "false",
-    summary: "Also folds arithmetic on two constants.",
-};
+static ELEMENTWISE: PassOption =
+    PassOption::flag("fold-elementwise-ops", "Also folds arithmetic on two constants.");
 
 static HALF_CASTS: PassOption = PassOption {
     name: "fold-fp16-resource-casts",

@@ -16,11 +16,10 @@ pub(super) const RULES: &[Rule] = rules![
     fold_broadcast_into_matmul,
 ];
 
-pub(super) static TRUST_DYNAMIC: PassOption = PassOption {
-    name: "unsafe-fuse-dynamic-shaped-broadcast",
-    default: "false",
-    summary: "Assumes that an op's other operands already have the dynamic shape of a broadcast.",
-};
+pub(super) static TRUST_DYNAMIC: PassOption = PassOption::flag(
+    "unsafe-fuse-dynamic-shaped-broadcast",
+    "Assumes that an op's other operands already have the dynamic shape of a broadcast.",
+);
 
 /// What `value` repeats, if it is a `broadcast_to` or a `fill`.
 fn repeated(cx: &Cx<'_>, value: Value) -> Attempt<Value> {

@@ -7,7 +7,7 @@ use reknit_rewrite::{Action, Editor, Env, Options, Pass, PassOption, RuleName};
 use super::{
     MODE,
     audit::Audit,
-    custom_setting, flag, is_listed,
+    custom_setting, is_listed,
     kernels::{self, CASTS, VOLATILE},
     list,
     marks::dynamic_source,
@@ -64,17 +64,23 @@ pub(crate) static FUSE_QDQ: Pass = Pass {
     ..Pass::PLAIN
 };
 
-static DYNAMIC: PassOption =
-    flag("enable-dynamic-range-quantization", "Lets ops on floats take quantized weights.");
-static WEIGHT_ONLY: PassOption =
-    flag("enable-weight-only-quantization", "Dequantizes those weights before their ops.");
+static DYNAMIC: PassOption = PassOption::flag(
+    "enable-dynamic-range-quantization",
+    "Lets ops on floats take quantized weights.",
+);
+static WEIGHT_ONLY: PassOption = PassOption::flag(
+    "enable-weight-only-quantization",
+    "Dequantizes those weights before their ops.",
+);
 static CUSTOM_WEIGHT_ONLY: PassOption =
     list("enable-custom-op-weight-only", "The same for each custom op: `A=true,B=false`.");
 static BLOCKED_OPS: PassOption = list("ops-blocklist", "The kinds of op that stay in floats.");
 static BLOCKED_NAMES: PassOption =
     list("locs-blocklist", "The names, in their locations, of ops that stay in floats.");
-static LEGACY: PassOption =
-    flag("legacy-quantize", "Changes nothing: constants are always rounded in one way.");
+static LEGACY: PassOption = PassOption::flag(
+    "legacy-quantize",
+    "Changes nothing: constants are always rounded in one way.",
+);
 
 /// `quantize(op(dequantize(q)…))` → `op(q…)`, and `op(x, dequantize(weights))` → `op(x, weights)`.
 pub(super) const ABSORB: RuleName = RuleName("absorb_annotations");

@@ -6,7 +6,6 @@ use reknit_rewrite::{Action, Editor, Env, Options, Pass, PassOption, RuleName};
 use super::{
     MODE,
     absorb::skip_rounding,
-    flag,
     kernels::{self, CASTS, VOLATILE},
     list,
     propagate::CANCEL,
@@ -78,25 +77,33 @@ pub(crate) static ASSUME_RANGES: Pass = Pass {
 
 static ALLOWLIST: PassOption =
     list("quantize-allowlist", "The functions whose float arguments get the range 0 to 255.");
-static SIGNED: PassOption = flag("quantize-signed", "Makes signed types.");
+static SIGNED: PassOption = PassOption::flag("quantize-signed", "Makes signed types.");
 static BITS: PassOption = PassOption {
     name: "activation-number-of-bits",
     default: "8",
     summary: "The width of activations: 8 or 16.",
 };
-static CALIBRATED: PassOption =
-    flag("post-training-quantize", "Takes the `stats` ops for the ranges of every value.");
-static F32_SCALES: PassOption = flag("legacy-float-scale", "Works scales out in `f32`.");
-static PER_TENSOR: PassOption = flag("disable-per-channel", "Gives each filter one scale.");
-static PER_TENSOR_DENSE: PassOption =
-    flag("disable-per-channel-for-dense-layers", "Gives each dense layer's filter one scale.");
-static KEEPS_INPUTS: PassOption =
-    flag("disable-set-input-nodes-quantization-params", "Assumes no range for any argument.");
+static CALIBRATED: PassOption = PassOption::flag(
+    "post-training-quantize",
+    "Takes the `stats` ops for the ranges of every value.",
+);
+static F32_SCALES: PassOption =
+    PassOption::flag("legacy-float-scale", "Works scales out in `f32`.");
+static PER_TENSOR: PassOption =
+    PassOption::flag("disable-per-channel", "Gives each filter one scale.");
+static PER_TENSOR_DENSE: PassOption = PassOption::flag(
+    "disable-per-channel-for-dense-layers",
+    "Gives each dense layer's filter one scale.",
+);
+static KEEPS_INPUTS: PassOption = PassOption::flag(
+    "disable-set-input-nodes-quantization-params",
+    "Assumes no range for any argument.",
+);
 static DEFAULT_MIN: PassOption =
     PassOption { name: "default-min", default: "-1.0", summary: "The least value of the range." };
 static DEFAULT_MAX: PassOption =
     PassOption { name: "default-max", default: "1.0", summary: "The greatest value of the range." };
-static DEFAULT_SIGNED: PassOption = flag("is-signed", SIGNED.summary);
+static DEFAULT_SIGNED: PassOption = PassOption::flag("is-signed", SIGNED.summary);
 
 /// A float of which nothing is known → `dequantize(quantize(x))`, on the range of an option.
 const ASSUME_RANGE: RuleName = RuleName("assume_range");

@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use super::{
     absorb::ABSORB,
-    flag,
     kernels::{self, CASTS},
 };
 use crate::{
@@ -15,15 +14,18 @@ use crate::{
 };
 
 pub(super) static VERIFIES: PassOption =
-    flag("numeric-verify", "Compares each integer op with a copy in floats.");
-pub(super) static WHOLE_MODEL: PassOption =
-    flag("whole-model-verify", "Feeds those copies from each other, and returns their results.");
+    PassOption::flag("numeric-verify", "Compares each integer op with a copy in floats.");
+pub(super) static WHOLE_MODEL: PassOption = PassOption::flag(
+    "whole-model-verify",
+    "Feeds those copies from each other, and returns their results.",
+);
 pub(super) static TOLERANCE: PassOption = PassOption {
     name: "error-tolerance",
     default: "5.0",
     summary: "How many steps they may differ by.",
 };
-pub(super) static LOGS: PassOption = flag("log-if-failed", "Makes a greater difference an error.");
+pub(super) static LOGS: PassOption =
+    PassOption::flag("log-if-failed", "Makes a greater difference an error.");
 
 pub(super) struct Audit<'a> {
     options: &'a Options,

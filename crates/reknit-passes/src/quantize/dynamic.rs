@@ -5,7 +5,7 @@ use reknit_rewrite::{Action, Editor, Env, Options, Pass, PassOption, RuleName};
 use reknit_tensor::Tensor;
 
 use super::{
-    custom_setting, flag,
+    custom_setting,
     kernels::{self, CASTS},
     list,
 };
@@ -43,7 +43,8 @@ static MIN_ELEMENTS: PassOption = PassOption {
     default: "1024",
     summary: "Smaller weights stay in floats.",
 };
-static FLOAT16: PassOption = flag("enable-float16-quantization", "Stores constants in `f16`.");
+static FLOAT16: PassOption =
+    PassOption::flag("enable-float16-quantization", "Stores constants in `f16`.");
 static CUSTOM_WEIGHTS: PassOption = list(
     "enable-custom-op-quantization",
     "The weights among the operands of custom ops: `A=1-3,B=2`.",

@@ -4,7 +4,7 @@ use reknit_ir::{Body, OpId, Type};
 use reknit_rewrite::{Action, Eagerness, Editor, Env, Pass, PassOption, RuleName};
 
 use super::{
-    custom_setting, flag,
+    custom_setting,
     kernels::{self, CASTS, VOLATILE},
     list,
 };
@@ -53,7 +53,7 @@ pub(crate) static DECOMPOSE_HYBRIDS: Pass = Pass {
 };
 
 static KEEPS_BOUNDARY: PassOption =
-    flag("emit-quant-adaptor-ops", "Leaves inputs and outputs in floats.");
+    PassOption::flag("emit-quant-adaptor-ops", "Leaves inputs and outputs in floats.");
 static PURE_CUSTOM_OPS: PassOption =
     list("enable-no-side-effect", "Which custom ops may go if they are unused: `A=true,B=false`.");
 static IO_TYPES: PassOption = PassOption {

@@ -17,11 +17,10 @@ pub(super) const RULES: &[Rule] = rules![annotate_fake_quant];
 pub(super) const REPLACING: &[Rule] = rules![replace_fake_quant];
 pub(super) const HOISTING: &[Rule] = rules![hoist_move_over_rounding];
 
-pub(super) static USE_BITS: PassOption = PassOption {
-    name: "use-fake-quant-num-bits",
-    default: "false",
-    summary: "Gives a quantized type as many steps as `num_bits` says, and not all that it can store.",
-};
+pub(super) static USE_BITS: PassOption = PassOption::flag(
+    "use-fake-quant-num-bits",
+    "Gives a quantized type as many steps as `num_bits` says, and not all that it can store.",
+);
 
 reknit_ir::families! {
     /// An op whose results lie within the ranges of its operands.

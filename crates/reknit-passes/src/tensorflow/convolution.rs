@@ -13,11 +13,10 @@ pub(super) const STAGED: &[Rule] = rules![prepare_convolution];
 pub(super) const VOLUMES: &[Rule] = rules![legalize_conv_3d, legalize_backprop_input];
 pub(super) const REWRITES: &[Rule] = rules![desugar_xla_convolution, widen_rfft];
 
-pub(super) static ALLOW_HALVES: PassOption = PassOption {
-    name: "allow-bf16-and-f16-type-legalization",
-    default: "false",
-    summary: "Also converts convolutions of 16-bit floats.",
-};
+pub(super) static ALLOW_HALVES: PassOption = PassOption::flag(
+    "allow-bf16-and-f16-type-legalization",
+    "Also converts convolutions of 16-bit floats.",
+);
 
 pub(super) static FORMAT: PassOption = PassOption {
     name: "force-data-format",

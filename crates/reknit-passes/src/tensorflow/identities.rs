@@ -12,7 +12,7 @@ pub(crate) const RULES: &[Rule] = rules![remove_identity, remove_shape_of_fill];
 pub(super) const DROP: RuleName = RuleName("drop_assert");
 
 pub(super) static KEEP_ASSERTS: PassOption =
-    PassOption { name: "preserve-assert-op", default: "false", summary: "Keeps `tf.Assert`." };
+    PassOption::flag("preserve-assert-op", "Keeps `tf.Assert`.");
 
 #[rustfmt::skip]
 const KINDS: &[OpKind] = &[

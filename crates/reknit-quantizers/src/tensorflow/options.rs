@@ -12,26 +12,21 @@ pub(super) static METHOD: PassOption = PassOption {
     default: "ptq",
     summary: "Where the ranges of activations come from: calibration (`ptq`), each run (`drq`), or nowhere (`weight_only`).",
 };
-pub(super) static PER_CHANNEL: PassOption = PassOption {
-    name: "enable-per-channel-quantization",
-    default: "false",
-    summary: "Gives the filter of a convolution a scale for each channel.",
-};
+pub(super) static PER_CHANNEL: PassOption = PassOption::flag(
+    "enable-per-channel-quantization",
+    "Gives the filter of a convolution a scale for each channel.",
+);
 pub(super) static MIN_ELEMENTS: PassOption = PassOption {
     name: "min-num-elements-for-weights",
     default: "0",
     summary: "Smaller weights stay in floats, where only weights are quantized ahead.",
 };
-pub(super) static CALIBRATED: PassOption = PassOption {
-    name: "post-training-quantize",
-    default: "false",
-    summary: "Takes the `stats` ops for the ranges of every value.",
-};
-pub(super) static WEIGHTS_ALONE: PassOption = PassOption {
-    name: "weight-quantization",
-    default: "false",
-    summary: "Lets calls on floats take quantized weights.",
-};
+pub(super) static CALIBRATED: PassOption = PassOption::flag(
+    "post-training-quantize",
+    "Takes the `stats` ops for the ranges of every value.",
+);
+pub(super) static WEIGHTS_ALONE: PassOption =
+    PassOption::flag("weight-quantization", "Lets calls on floats take quantized weights.");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Opset {

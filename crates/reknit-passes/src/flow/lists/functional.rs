@@ -14,21 +14,19 @@ pub(in crate::flow) const LOWER: RuleName = RuleName("lower_list_op");
 
 pub(in crate::flow) static OPTIONS: &[&PassOption] = &[&PASS_THROUGH, &SINGLE_BATCH, &UPDATE_SLICE];
 
-static PASS_THROUGH: PassOption = PassOption {
-    name: "allow-tensorlist-pass-through",
-    default: "false",
-    summary: "Leaves the module as it is if some list cannot be lowered, which is else an error.",
-};
+static PASS_THROUGH: PassOption = PassOption::flag(
+    "allow-tensorlist-pass-through",
+    "Leaves the module as it is if some list cannot be lowered, which is else an error.",
+);
 static SINGLE_BATCH: PassOption = PassOption {
     name: "default-to-single-batch",
     default: "true",
     summary: "Takes the first size of a list's items for 1 if it is not known.",
 };
-static UPDATE_SLICE: PassOption = PassOption {
-    name: "enable-dynamic-update-slice",
-    default: "false",
-    summary: "Writes an item with `XlaDynamicUpdateSlice`, and not with slices around it.",
-};
+static UPDATE_SLICE: PassOption = PassOption::flag(
+    "enable-dynamic-update-slice",
+    "Writes an item with `XlaDynamicUpdateSlice`, and not with slices around it.",
+);
 
 /// The op that cannot be lowered, and why.
 type Fault = (MemberId, OpId, &'static str);
