@@ -211,9 +211,7 @@ impl Exporter<'_, '_> {
             {
                 (None, format!("`@{}` is not defined", call.session_init_function))
             }
-            None if !reknit_tflite::is_tensor(op) && !reknit_tflite::is_operator(op) => {
-                self.why_unconverted(entry, id)
-            }
+            None if !tfl::is_tensor(op) && !tfl::is_operator(op) => self.why_unconverted(entry, id),
             // Any other fault of a constant is also one of its user, which tells more.
             None if op.constant().is_some() => return None,
             _ => (None, reknit_tflite::check_op(entry.body, op, self.envelope()).err()?.0),
@@ -314,10 +312,7 @@ impl Exporter<'_, '_> {
         let text =
             reknit_ir::print_module(module.name.as_deref(), &module.attrs, functions, &resolver);
         let builtins = |Entry { body, .. }: &Entry<'_>| {
-            body.walk(Body::ENTRY)
-                .into_iter()
-                .filter(|&op| reknit_tflite::is_operator(&body[op]))
-                .count()
+            body.walk(Body::ENTRY).into_iter().filter(|&op| tfl::is_operator(&body[op])).count()
         };
         Output::Mlir { text, ops: self.entries.iter().map(builtins).sum() }
     }

@@ -25,7 +25,7 @@ mod tensorflow;
 mod trace;
 mod verify;
 
-pub use reknit_tflite::Target;
+pub use reknit_runtimes::Target;
 
 pub use reknit_ir::{Frame, Printing};
 pub use reknit_quantize::{Method, Precision};

@@ -1,7 +1,7 @@
 //! Which passes a build runs, and how. The modules for targets, input shapes and TensorFlow add theirs.
 
 use reknit_rewrite::{Options, Pass, RuleName};
-use reknit_tflite::Target;
+use reknit_runtimes::Target;
 
 use crate::{InputShape, Quantization};
 

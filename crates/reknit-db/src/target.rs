@@ -2,7 +2,7 @@
 
 use reknit_ir::{Body, DefUse};
 use reknit_passes::{PREFER_GPU, PREFER_MICRO, TARGETS, target_position};
-use reknit_tflite::Target;
+use reknit_runtimes::{Node, Target};
 use rustc_hash::FxHashMap;
 
 use crate::{Diagnostic, Settings, Severity, export::Exporter};
@@ -31,18 +31,16 @@ impl Exporter<'_, '_> {
     /// One for each kind of op, reason and line of the user's program, at the first such op. A
     /// reason that is true of the whole model is given once.
     pub(crate) fn warnings(&self, target: Target) -> Vec<Diagnostic> {
-        if target == Target::Cpu {
-            return Vec::new();
-        }
         let mut groups: Vec<(Diagnostic, usize)> = Vec::new();
         let mut places = FxHashMap::default();
         for entry in self.entries {
             let (body, done) = (entry.body, entry.stage.done(self.db));
             let uses = DefUse::new(body);
             for id in body.walk(Body::ENTRY) {
-                let Some(gap) = target.gap(body, &uses, &body[id]) else { continue };
+                let node = Node::new(body, &uses, &body[id]);
+                let Some(gap) = node.and_then(|node| target.gap(&node)) else { continue };
                 let sources = self.tracer.sources_of_output(&entry.function.symbol, done, id);
-                let message = format!("{target} cannot run `{}`: {}", gap.op, gap.reason);
+                let message = gap.to_string();
                 let warning =
                     Diagnostic { severity: Severity::Warning, ..Diagnostic::error(message) }.at_op(
                         self.skeleton,

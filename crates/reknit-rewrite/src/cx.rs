@@ -56,6 +56,10 @@ impl<'a> Cx<'a> {
         self.body
     }
 
+    pub fn uses(&self) -> &'a DefUse {
+        self.uses
+    }
+
     /// The options of the pass that runs the rule.
     pub fn options(&self) -> &'a Options {
         self.env.options()

@@ -1,4 +1,4 @@
-//! Reads and writes the `.tflite` flatbuffer, and tells which ops LiteRT could not run.
+//! Reads and writes the `.tflite` flatbuffer.
 
 mod archive;
 mod envelope;
@@ -7,14 +7,12 @@ mod read;
 mod regions;
 mod schema;
 mod signature;
-mod targets;
 mod write;
 
 pub use crate::{
     envelope::Envelope,
-    kernels::{check_boundary, check_op, is_operator, is_tensor},
+    kernels::{check_boundary, check_op},
     read::{Model, is_flatbuffer, read},
     signature::Signature,
-    targets::{Gap, Target},
     write::{Entry, File, Values, write},
 };

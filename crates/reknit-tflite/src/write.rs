@@ -20,7 +20,7 @@ use self::{
 };
 pub(crate) use self::{
     file::size_in_file,
-    operator::{INTERMEDIATES, MUTATES, intermediate_names, unsealed},
+    operator::{INTERMEDIATES, MUTATES, intermediate_names},
 };
 use crate::{
     Envelope, Signature,

@@ -279,7 +279,7 @@ impl<'a> Builder<'_, 'a> {
             && !hints.any(|(name, it)| {
                 matches!(it.ty, WireType::List(_)) && op.attrs.get(name).is_some()
             })
-            && !kernels::loses_scales(&self.body, op)
+            && !reknit_runtimes::loses_scales(&self.body, op)
             && reknit_ir::verify_op(&self.body, op).is_ok()
             && reknit_ir::check_fit(&self.body, op).is_ok()
     }

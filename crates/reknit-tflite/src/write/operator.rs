@@ -1,7 +1,5 @@
 //! The `Operator` tables and their options, as each op's row says.
 
-use std::borrow::Cow;
-
 use reknit_ir::{Attr, AttrCodec, Blob, Element, Op, OpId, OpKind, SmolStr, Type, tfl};
 
 use super::{
@@ -25,22 +23,10 @@ pub(crate) fn intermediate_names(kind: OpKind) -> impl Iterator<Item = &'static 
     kind.attrs.iter().map(|attr| attr.name).filter(|name| name.ends_with("_intermediate"))
 }
 
-/// The op that a sealed one holds, or else the op itself.
-pub(crate) fn unsealed(op: &Op) -> Cow<'_, Op> {
-    match op.view::<tfl::Sealed>() {
-        Some(sealed) => Cow::Owned(Op {
-            kind: OpKind::named(&sealed.op),
-            attrs: sealed.attributes,
-            ..op.clone()
-        }),
-        None => Cow::Borrowed(op),
-    }
-}
-
 impl FunctionWriter<'_, '_> {
     /// None for what is no operator: a constant, a variable or a terminator.
     pub(super) fn operator(&mut self, scope: &mut Scope, id: OpId) -> Option<Table> {
-        let (body, op) = (self.body, &*unsealed(&self.body[id]));
+        let (body, op) = (self.body, &*tfl::unsealed(&self.body[id]));
         let builtin = op.kind.builtin?;
         let name =
             self.entry.op_names[id.index()].unwrap_or(op.kind.name.trim_start_matches("tfl."));

@@ -2,10 +2,10 @@
 
 use std::collections::hash_map;
 
-use reknit_ir::{BlockId, Body, Op, OpId, SmolStr, Type, Value};
+use reknit_ir::{BlockId, Body, Op, OpId, SmolStr, Type, Value, tfl};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Boundary, Entry, Writer, fields::Table, unsealed};
+use super::{Boundary, Entry, Writer, fields::Table};
 use crate::{
     envelope::{OpNote, SubgraphNote, TensorNote, computations},
     schema::subgraph,
@@ -69,7 +69,7 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         let (body, envelope) = (self.body, self.writer.envelope);
         for op in body.walk(Body::ENTRY).into_iter().map(|id| &body[id]) {
             op.results.iter().for_each(|it| self.defs[it.index()] = Some(op));
-            let states = unsealed(op).kind.layout.states.iter();
+            let states = tfl::unsealed(op).kind.layout.states.iter();
             self.states.extend(states.filter_map(|&at| op.operands.get(at)));
         }
         let Some(note) = note else { return };

@@ -1,7 +1,9 @@
 //! What a `.tflite` file can hold beyond upstream's dialect. No rule looks into these ops.
 
+use std::borrow::Cow;
+
 use super::*;
-use crate::Attrs;
+use crate::{Attrs, Op};
 
 ops! {
     /// A tensor that starts as zeros, and keeps what its users write to it between inferences.
@@ -80,4 +82,31 @@ string_enum! {
         Philox = 1 "PHILOX",
         ThreeFry = 2 "THREE_FRY",
     }
+}
+
+/// The op that a sealed one holds, or else the op itself.
+pub fn unsealed(op: &Op) -> Cow<'_, Op> {
+    match op.view::<Sealed>() {
+        Some(sealed) => Cow::Owned(Op {
+            kind: OpKind::named(&sealed.op),
+            attrs: sealed.attributes,
+            ..op.clone()
+        }),
+        None => Cow::Borrowed(op),
+    }
+}
+
+/// Whether the op is written as an operator: it is a builtin one, sealed or not.
+pub fn is_operator(op: &Op) -> bool {
+    unsealed(op).kind.builtin.is_some()
+}
+
+/// Whether the op is written as a tensor, and not as an operator.
+pub fn is_tensor(op: &Op) -> bool {
+    is_stored_constant(op) || op.kind == Variable::KIND
+}
+
+/// Whether the op is written as a tensor whose values the file holds, in any encoding.
+pub fn is_stored_constant(op: &Op) -> bool {
+    op.kind.is(Traits::CONSTANT) || op.kind == EncodedConst::KIND
 }

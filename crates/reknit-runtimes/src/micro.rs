@@ -3,7 +3,7 @@
 use reknit_ir::{Type, Types};
 use reknit_tensor::{Result, ensure};
 
-use super::{Node, element};
+use crate::node::{Node, element};
 
 const F32: Types = Types::F32;
 const BOOL: Types = Types::BOOL;
@@ -63,7 +63,7 @@ fn types(name: &str) -> Option<Types> {
     })
 }
 
-pub(super) fn check(node: &Node<'_>) -> Result<()> {
+pub(crate) fn check(node: &Node<'_>) -> Result<()> {
     let (name, deciding) = (node.name(), node.operand(node.op.kind.kernel.operand));
     ensure!(name != "custom", "your program must register a kernel for it");
     let types = types(name);
@@ -149,4 +149,9 @@ pub(super) fn check(node: &Node<'_>) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// What it does wrong with an op that it takes.
+pub(crate) fn misreads(_: &Node<'_>) -> Option<&'static str> {
+    None
 }

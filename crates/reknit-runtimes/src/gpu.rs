@@ -4,7 +4,7 @@
 use reknit_ir::{Type, Types, tfl};
 use reknit_tensor::{Error, Result, ensure, shape};
 
-use super::{Node, element, rank};
+use crate::node::{Node, element, rank};
 
 const MAX_RANK: usize = 4;
 /// It computes a quantized model in floats.
@@ -39,8 +39,8 @@ fn row(name: &str) -> Option<(Types, &'static [usize])> {
     })
 }
 
-pub(super) fn check(node: &Node<'_>) -> Result<()> {
-    let (op, row) = (node.op, row(node.name()));
+pub(crate) fn check(node: &Node<'_>) -> Result<()> {
+    let (op, row) = (&*node.op, row(node.name()));
     ensure!(row.is_some(), "it has no such op");
     let (types, stored) = row.unwrap_or((Types::ALL, &[]));
     ensure!(node.rank() <= MAX_RANK, "it takes at most {MAX_RANK} dimensions");
@@ -63,7 +63,7 @@ pub(super) fn check(node: &Node<'_>) -> Result<()> {
 
 /// What rules out this form of an op that the delegate has.
 fn limit(node: &Node<'_>) -> Option<&'static str> {
-    let (op, input, result) = (node.op, node.operand(0), node.result());
+    let (op, input, result) = (&*node.op, node.operand(0), node.result());
     let is_computed = |at: usize| !node.is_stored(op.operands[at]);
     let count = |ty: &Type| ty.static_shape().map(shape::count);
     let is_smaller = |at: usize| count(node.operand(at)) < count(result);
@@ -112,4 +112,9 @@ fn limit(node: &Node<'_>) -> Option<&'static str> {
         }
         _ => return None,
     })
+}
+
+/// What it does wrong with an op that it takes.
+pub(crate) fn misreads(_: &Node<'_>) -> Option<&'static str> {
+    None
 }

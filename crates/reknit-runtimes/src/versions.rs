@@ -1,0 +1,77 @@
+//! The version of an op, by which a runtime that is too old for it declines the file.
+
+use reknit_ir::{Attr, Body, Op, QuantType, Type, tfl};
+use reknit_tensor::DType;
+
+use crate::{
+    builtin::{broadcasts, deciding_types, is_per_axis},
+    node::rank,
+};
+
+/// The lowest version that has all that a checked op uses.
+pub fn of_op(body: &Body, op: &Op) -> u8 {
+    let by_type = deciding_types(body, op).filter_map(|ty| op.kind.kernel.version(ty));
+    by_type.fold(feature_version(body, op), u8::max)
+}
+
+pub fn feature_version(body: &Body, op: &Op) -> u8 {
+    let operand = |index: usize| op.operands.get(index).map_or(&Type::None, |&it| &body[it]);
+    let is_hybrid =
+        |filter| operand(0).dtype().is_some() && operand(filter).quantization().is_some();
+    let is_int4 = |index| operand(index).storage() == Some(DType::I4);
+    let int = |name| op.attrs.get(name).and_then(Attr::to_int).unwrap_or(0);
+    let depth = |ty: &Type| ty.shape().and_then(|shape| shape.last().copied());
+    let scale =
+        |ty: &Type| ty.quantization().and_then(QuantType::per_tensor).map_or(f64::NAN, |it| it.0);
+    let result = op.results.first().map_or(&Type::None, |&it| &body[it]);
+    let rank = rank(result).max(rank(operand(0)));
+    match op.kind.name {
+        "tfl.conv_2d" | "tfl.depthwise_conv_2d" if is_int4(1) => 7,
+        "tfl.conv_2d" if depth(operand(0)) != depth(operand(1)) => 6,
+        "tfl.conv_2d" if is_hybrid(1) => {
+            if is_per_axis(operand(1)) {
+                5
+            } else {
+                2
+            }
+        }
+        "tfl.depthwise_conv_2d" if is_hybrid(1) => {
+            if is_per_axis(operand(1)) {
+                6
+            } else {
+                4
+            }
+        }
+        "tfl.depthwise_conv_2d" if int("dilation_h_factor").max(int("dilation_w_factor")) > 1 => 2,
+        "tfl.fully_connected" if is_per_axis(operand(1)) => 12,
+        "tfl.fully_connected" if is_int4(1) => 10,
+        "tfl.fully_connected" if is_hybrid(1) && int("asymmetric_quantize_inputs") != 0 => 9,
+        "tfl.fully_connected" if int("keep_num_dims") != 0 => 5,
+        "tfl.fully_connected" if is_hybrid(1) => 3,
+        "tfl.batch_matmul" if is_hybrid(1) && int("asymmetric_quantize_inputs") != 0 => 4,
+        "tfl.transpose_conv" if op.activation() != tfl::Activation::None => 4,
+        "tfl.transpose_conv" if *operand(3) != Type::None => 3,
+        "tfl.resize_bilinear" if int("half_pixel_centers") != 0 => 3,
+        "tfl.resize_nearest_neighbor"
+            if int("half_pixel_centers") != 0 || int("align_corners") != 0 =>
+        {
+            3
+        }
+        "tfl.space_to_batch_nd" | "tfl.batch_to_space_nd" if rank != 4 => 3,
+        "tfl.strided_slice" if int("offset") != 0 => 8,
+        "tfl.strided_slice" if int("ellipsis_mask") != 0 || int("new_axis_mask") != 0 => 6,
+        "tfl.dynamic_update_slice" if operand(2).dtype() == Some(DType::I64) => 2,
+        "tfl.fake_quant" if int("narrow_range") != 0 => 2,
+        "tfl.basic_lstm" => 2,
+        "tfl.mul" if scale(operand(0)) * scale(operand(1)) >= scale(result) => 3,
+        "tfl.div" if rank > 4 && broadcasts(body, op) => 2,
+        "tfl.sub" | "tfl.maximum" | "tfl.minimum" if rank > 4 && broadcasts(body, op) => 3,
+        "tfl.transpose" if rank > 5 => 6,
+        "tfl.transpose" | "tfl.pad" | "tfl.padv2" | "tfl.strided_slice" if rank > 4 => 4,
+        "tfl.slice" if rank > 4 => 5,
+        "tfl.gather" if int("batch_dims") != 0 => 5,
+        "tfl.quantize" if is_per_axis(result) => 3,
+        "tfl.dequantize" if is_per_axis(operand(0)) => 5,
+        _ => 1,
+    }
+}
