@@ -185,6 +185,7 @@ pub(crate) static TIDY: Pass = Pass {
         tidy::RULES,
         split::RULES,
         tidy::RESHAPES,
+        crate::quantize::repair::RULES,
         repair::RULES,
         legalize::ERROR_FUNCTIONS,
         legalize::WIDENING,

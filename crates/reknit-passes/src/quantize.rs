@@ -14,6 +14,7 @@ mod kernels;
 pub(crate) mod marks;
 mod propagate;
 mod recurrent;
+pub(crate) mod repair;
 pub(crate) mod variables;
 
 use reknit_ir::{Op, tfl};

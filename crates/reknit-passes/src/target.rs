@@ -5,6 +5,7 @@ mod forms;
 mod indexing;
 mod integers;
 mod limits;
+mod micro;
 mod rank;
 
 use reknit_rewrite::{Action, Pass};
@@ -35,7 +36,7 @@ pub static PREFER_MICRO: Pass = Pass {
         optimize::MERGE_RESHAPES,
         integers::RULES,
         forms::SHARED,
-        forms::FOR_MICRO,
+        micro::RULES,
     ]),
     ..Pass::PLAIN
 };
