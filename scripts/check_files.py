@@ -359,6 +359,15 @@ def check_appended_files() -> None:
         with zipfile.ZipFile(io.BytesIO(build(source))) as archive:
             assert [archive.read(it) for it in archive.namelist()] == [b"cat\ndog\n", b"a" * 99]
 
+    plain, stamp = described().pack(), b"\0\0signed by the vendor"
+    assert build(plain + bytes(64)) == build(plain)
+    stamped = build(plain + stamp)
+    assert stamped.startswith(build(plain)) and stamped.endswith(stamp)
+    assert build(stamped) == stamped
+    both = build(plain + stamp + apart.getvalue())
+    with zipfile.ZipFile(io.BytesIO(both)) as archive:
+        assert both.startswith(stamped) and archive.read("labels.txt") == b"cat\ndog\n"
+
 
 def check_buffers_after_the_flatbuffer() -> None:
     model = hybrid()

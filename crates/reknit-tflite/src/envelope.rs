@@ -5,7 +5,7 @@ use reknit_syntax::TextRange;
 use reknit_tensor::{Bytes, Digest};
 use rustc_hash::FxHashMap;
 
-use crate::archive::Archive;
+use crate::trailer::Trailer;
 
 /// A model from text has the default one, which is empty.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -13,7 +13,7 @@ pub struct Envelope {
     pub(crate) description: Option<SmolStr>,
     /// Those without a name are from the schema's older list.
     pub(crate) metadata: Vec<(Option<SmolStr>, Bytes)>,
-    pub(crate) archive: Option<Archive>,
+    pub(crate) trailer: Option<Trailer>,
     pub(crate) signatures: Vec<SignatureNote>,
     /// By the name of the function.
     pub(crate) entries: FxHashMap<SmolStr, SubgraphNote>,

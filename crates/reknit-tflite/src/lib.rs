@@ -1,12 +1,12 @@
 //! Reads and writes the `.tflite` flatbuffer.
 
-mod archive;
 mod envelope;
 mod kernels;
 mod read;
 mod regions;
 mod schema;
 mod signature;
+mod trailer;
 mod write;
 
 pub use crate::{

@@ -13,11 +13,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::flat::{Flat, Table, item, within};
 use crate::{
     Envelope,
-    archive::Archive,
     envelope::SignatureNote,
     schema::{
         self, buffer, metadata, model, operator, operator_code, signature, subgraph, tensor_map,
     },
+    trailer::Trailer,
 };
 
 /// How many bytes [`is_flatbuffer`] needs.
@@ -43,8 +43,7 @@ pub fn is_flatbuffer(head: &[u8]) -> bool {
 
 /// The skeleton is a listing with a line for each op, in which the module has its ranges.
 pub fn read(bytes: Bytes) -> Result<(Ingested, Model)> {
-    let envelope = Envelope { archive: Archive::find(&bytes)?, ..Envelope::default() };
-    let flat = Flat::new(bytes);
+    let flat = Flat::new(bytes.clone());
     let root = flat.root()?;
     let version = root.int(model::VERSION, DType::U32)?;
     ensure!(
@@ -69,7 +68,7 @@ pub fn read(bytes: Bytes) -> Result<(Ingested, Model)> {
         listing: String::new(),
         locations: Locations::default(),
         visited: FxHashSet::default(),
-        envelope,
+        envelope: Envelope::default(),
     };
     ensure!(!reader.subgraphs.is_empty(), "it has no subgraph");
     for subgraph in &reader.subgraphs {
@@ -78,6 +77,7 @@ pub fn read(bytes: Bytes) -> Result<(Ingested, Model)> {
     }
     reader.metadata(root)?;
     let functions = reader.functions(root)?;
+    reader.envelope.trailer = Trailer::find(&bytes, flat.end())?;
     let Reader { listing, locations, envelope, payloads, .. } = reader;
     let model = Model { module: Module::new(functions, locations), envelope };
     Ok((Ingested { skeleton: Skeleton::listing(listing), payloads }, model))

@@ -77,7 +77,7 @@ pub fn write(entries: &[Entry<'_>], values: &Values, envelope: &Envelope) -> Fil
     ]);
     let root = builder.table(fields);
     builder.0.finish(root, Some(schema::IDENTIFIER));
-    buffers.finish(builder.0.finished_data().to_vec(), envelope.archive.as_ref(), ops)
+    buffers.finish(builder.0.finished_data().to_vec(), envelope.trailer.as_ref(), ops)
 }
 
 struct Writer<'a> {

@@ -13,6 +13,7 @@ pub(super) struct Flat {
     /// Tables may share their parts, so a small file can stand for a huge one. This bounds the
     /// work and the memory by the size of the file.
     budget: Cell<usize>,
+    end: Cell<usize>,
 }
 
 /// One that is left out reads as a table without fields.
@@ -26,7 +27,13 @@ pub(super) struct Table<'a> {
 
 impl Flat {
     pub(super) fn new(bytes: Bytes) -> Flat {
-        Flat { budget: Cell::new(bytes.len().saturating_mul(8).saturating_add(8 << 20)), bytes }
+        let budget = Cell::new(bytes.len().saturating_mul(8).saturating_add(8 << 20));
+        Flat { bytes, budget, end: Cell::new(0) }
+    }
+
+    /// Where the last part that has been read ends. A flatbuffer does not tell its own size.
+    pub(super) fn end(&self) -> usize {
+        self.end.get()
     }
 
     pub(super) fn root(&self) -> Result<Table<'_>> {
@@ -48,10 +55,12 @@ impl Flat {
     }
 
     fn get(&self, start: usize, size: usize) -> Result<&[u8]> {
-        self.bytes.get(start..).and_then(|rest| rest.get(..size)).ok_or_else(|| {
+        let bytes = self.bytes.get(start..).and_then(|rest| rest.get(..size)).ok_or_else(|| {
             let length = self.bytes.len();
             Error(format!("the file is cut short or damaged: it points past its {length} bytes"))
-        })
+        })?;
+        self.end.set(self.end.get().max(start + size));
+        Ok(bytes)
     }
 
     fn int(&self, at: usize, dtype: DType) -> Result<i64> {
@@ -70,6 +79,9 @@ impl Flat {
         let vtable = self.get(vtable, self.int(vtable, DType::U16)? as usize)?;
         ensure!(vtable.len() >= 4, "the file is damaged: there is no table at byte {start}");
         self.spend(TABLE_COST + vtable.len())?;
+        // The table's own size covers the fields that are never read.
+        let size = usize::from(u16::from_le_bytes([vtable[2], vtable[3]]));
+        self.end.set(self.end.get().max(start + size));
         Ok(Table { flat: self, start, fields: vtable[4..].as_chunks().0 })
     }
 }

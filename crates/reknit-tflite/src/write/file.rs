@@ -4,7 +4,7 @@ use flatbuffers::FlatBufferBuilder;
 use reknit_tensor::{Bytes, DType, Tensor};
 
 use super::fields::{Table, slot};
-use crate::{archive::Archive, schema::buffer};
+use crate::{schema::buffer, trailer::Trailer};
 
 /// Kernels load weights with aligned vector instructions.
 const ALIGNMENT: u64 = 16;
@@ -17,7 +17,7 @@ pub struct File {
     /// Each buffer, after the offset of its first byte.
     buffers: Vec<(u64, Tensor)>,
     /// What follows the buffers.
-    archive: Bytes,
+    trailer: Bytes,
     /// The number of operators in all subgraphs.
     pub ops: usize,
 }
@@ -69,7 +69,7 @@ impl Buffers {
     pub(super) fn finish(
         self,
         mut flatbuffer: Vec<u8>,
-        archive: Option<&Archive>,
+        trailer: Option<&Trailer>,
         ops: usize,
     ) -> File {
         // With a little room after the graph, an edit to it seldom moves the weights in the file.
@@ -93,7 +93,7 @@ impl Buffers {
         File {
             flatbuffer: flatbuffer.into(),
             buffers,
-            archive: archive.map(|it| it.moved_to(end)).unwrap_or_default().into(),
+            trailer: trailer.map(|it| it.moved_to(end)).unwrap_or_default().into(),
             ops,
         }
     }
@@ -102,7 +102,7 @@ impl Buffers {
 impl File {
     pub fn size(&self) -> u64 {
         let last = self.buffers.last().map(|(start, tensor)| start + size(tensor));
-        last.unwrap_or(self.flatbuffer.len() as u64) + self.archive.len() as u64
+        last.unwrap_or(self.flatbuffer.len() as u64) + self.trailer.len() as u64
     }
 
     /// The bytes, in order.
@@ -114,7 +114,7 @@ impl File {
             end = start + size(tensor);
             [prefix.into(), stored(tensor)]
         });
-        [self.flatbuffer.clone()].into_iter().chain(buffers).chain([self.archive.clone()])
+        [self.flatbuffer.clone()].into_iter().chain(buffers).chain([self.trailer.clone()])
     }
 }
 

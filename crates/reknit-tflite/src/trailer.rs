@@ -1,4 +1,5 @@
-//! The zip archive at the end of a file, which holds the labels and vocabularies of its metadata.
+//! What follows the flatbuffer and its buffers: the zip archive that holds the labels and
+//! vocabularies of the metadata, and any other bytes that a tool has appended.
 
 use reknit_tensor::{Bytes, Error, Result};
 
@@ -9,9 +10,10 @@ const ENTRY_SIZE: usize = 46;
 const MEMBER: &[u8] = b"PK\x03\x04";
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Archive {
+pub(crate) struct Trailer {
     bytes: Bytes,
-    /// Where each offset is, and where it points. In a file, they count from the file's start.
+    /// Where each offset of the zip archive is, and where it points. In a file, they count
+    /// from the file's start.
     offsets: Vec<(usize, usize)>,
 }
 
@@ -20,20 +22,36 @@ fn number(bytes: &[u8], at: usize, size: usize) -> Option<usize> {
     Some(digits.iter().rev().fold(0, |number, &digit| number << 8 | usize::from(digit)))
 }
 
-impl Archive {
-    pub(crate) fn find(file: &Bytes) -> Result<Option<Archive>> {
+impl Trailer {
+    /// The trailer of `file`, whose model ends at `model_end`. Zeros alone are only padding.
+    pub(crate) fn find(file: &Bytes, model_end: usize) -> Result<Option<Trailer>> {
+        let offsets = Trailer::zip_offsets(file)?;
+        let archive_start = offsets.iter().map(|&(_, target)| target).min().unwrap_or(file.len());
+        let appended = file.get(model_end..archive_start).unwrap_or(&[]);
+        let is_padding = appended.iter().all(|&byte| byte == 0);
+        let start = if is_padding { archive_start } else { model_end };
+        if start == file.len() {
+            return Ok(None);
+        }
+        let offsets =
+            offsets.into_iter().map(|(at, target)| (at - start, target - start)).collect();
+        Ok(Some(Trailer { bytes: file.slice(start..), offsets }))
+    }
+
+    /// The offsets of the zip archive at the end of `file`. There are none without an archive.
+    fn zip_offsets(file: &Bytes) -> Result<Vec<(usize, usize)>> {
         // Only a comment, of a length that it gives itself, follows the last record.
         let is_end = |&at: &usize| {
             file[at..].starts_with(END)
                 && number(file, at + 20, 2) == Some(file.len() - at - END_SIZE)
         };
         let starts = 0..(file.len() + 1).saturating_sub(END_SIZE);
-        let Some(end) = starts.rev().take(1 << 16).find(is_end) else { return Ok(None) };
+        let Some(end) = starts.rev().take(1 << 16).find(is_end) else { return Ok(Vec::new()) };
         let fault = || Error("the zip archive at its end is damaged, or is a ZIP64 one".to_owned());
-        Archive::ending_at(file, end).map(Some).ok_or_else(fault)
+        Trailer::zip_offsets_before(file, end).ok_or_else(fault)
     }
 
-    fn ending_at(file: &Bytes, end: usize) -> Option<Archive> {
+    fn zip_offsets_before(file: &Bytes, end: usize) -> Option<Vec<(usize, usize)>> {
         let directory = end.checked_sub(number(file, end + 12, 4)?)?;
         // An archive that was made apart and then appended counts from its own start.
         let origin = directory.checked_sub(number(file, end + 16, 4)?)?;
@@ -47,13 +65,10 @@ impl Archive {
             let [name, extra, comment] = [28, 30, 32].map(|field| number(file, at + field, 2));
             at += ENTRY_SIZE + name? + extra? + comment?;
         }
-        let start = offsets.iter().map(|&(_, target)| target).min()?;
-        let offsets =
-            offsets.into_iter().map(|(at, target)| (at - start, target - start)).collect();
-        Some(Archive { bytes: file.slice(start..), offsets })
+        Some(offsets)
     }
 
-    /// The archive as it must be to start at this offset of a file.
+    /// The trailer as it must be to start at this offset of a file.
     pub(crate) fn moved_to(&self, start: u64) -> Vec<u8> {
         let fits = start + self.bytes.len() as u64 <= u32::MAX.into();
         let (origin, mut bytes) = (if fits { start as u32 } else { 0 }, self.bytes.to_vec());
