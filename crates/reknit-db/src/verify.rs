@@ -37,7 +37,8 @@ pub struct Check {
 }
 
 impl Compiler {
-    /// A pass that quantizes may change the outputs by `tolerance`, or without one by any amount.
+    /// A pass that quantizes may change the outputs by `tolerance`. Without one, only the passes of
+    /// post-training quantization may change them by more than tipping does.
     pub fn verify(&self, call: Call<'_>, tolerance: Option<f64>) -> Verification {
         let mut report = Verification::default();
         // The passes that quantize have their directions only once the others have run.
@@ -93,10 +94,16 @@ impl<'db> Verifier<'db> {
                 continue;
             }
             let pass = self.stage(done).pass(db);
-            let allowed = match (pass.is_lossy, is_quantized) {
-                (true, _) => tolerance.unwrap_or(f64::INFINITY),
-                (false, true) => TIPPING,
-                (false, false) => ROUNDING,
+            let is_post_training = done > self.compiler.settings.passes.len();
+            let allowed = if pass.is_lossy && is_post_training {
+                tolerance.unwrap_or(f64::INFINITY)
+            } else if pass.is_lossy {
+                // It only carries out the rounding that the model already has.
+                tolerance.unwrap_or(TIPPING)
+            } else if is_quantized {
+                TIPPING
+            } else {
+                ROUNDING
             };
             let after = self.evaluator(done).run(self.arguments.clone());
             let mut noise = vec![0.0; before.len()];

@@ -105,6 +105,21 @@ fn a_pass_that_quantizes_fails_only_past_the_tolerance() {
     assert_eq!(strict.diagnostics[0].rule.as_deref(), Some("fuse-quantized-layer"));
 }
 
+#[test]
+fn a_pass_that_carries_out_the_rounding_of_a_model_may_not_ruin_it() {
+    static CARELESS_FUSION: Pass = Pass {
+        name: "careless-fusion",
+        action: Action::Rules(&[rules![cancel_square]]),
+        is_lossy: true,
+        ..Pass::PLAIN
+    };
+    let mut settings = Settings::default();
+    settings.passes.push(&CARELESS_FUSION);
+    let report = verify(MODEL, settings.clone(), None);
+    assert_eq!(report.diagnostics[0].rule.as_deref(), Some("cancel-square"));
+    assert_eq!(verify(MODEL, settings, Some(10.0)).diagnostics, []);
+}
+
 fn unary_model(ty: &str, ops: &str) -> String {
     format!("!v = tensor<{ty}>\nfunc.func @main(%x: !v) -> !v {{\n{ops}\nreturn %r : !v\n}}")
 }
