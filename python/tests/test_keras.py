@@ -26,12 +26,27 @@ class Keras(Case):
         stack = [layers.Conv2D(2, 3, strides=8), layers.GlobalMaxPool2D()]
         model, x = keras.Sequential([keras.Input((224, 224, 3)), *stack]), normal(1, 224, 224, 3)
         model.export(self.folder / "saved_model", verbose=False)
-        for numbers in ([0], [0, 1], [0, 2]):
+        for numbers in ([0], [0, 1]):
             names = self.run_examples("docs/tensorflow.md", *numbers, model=model)
             if "text" in names:
                 self.graph.write_text(names["text"])
             reknit.convert(self.graph, self.output)
             self.assert_computes([x], model(x))
+
+    def test_the_manual_keeps_the_scales_of_quantization_aware_training(self):
+        kernel, x = tf.Variable(normal(3, 3, 3, 2) / 8), normal(1, 224, 224, 3)
+        rounded = tf.quantization.fake_quant_with_min_max_args
+
+        def model(image, training=False):
+            weights = rounded(kernel, -1, 1, narrow_range=True)
+            return rounded(tf.nn.conv2d(rounded(image), weights, 8, "VALID"))
+
+        model = tf.autograph.experimental.do_not_convert(model)
+        self.run_examples("docs/tensorflow.md", 0, model=model)
+        text = reknit.convert(self.graph, self.folder / "final.mlir").path.read_text()
+        self.assertRegex(text, r'"tfl.conv_2d".*-> tensor<1x28x28x2x!quant.uniform<i8')
+        reknit.convert(self.graph, self.output)
+        self.assert_computes([x], model(x), tolerance=0.02)
 
     def test_a_loop(self):
         model, x = keras.Sequential([layers.GRU(4), layers.Dense(3)]), normal(1, 5, 2)
