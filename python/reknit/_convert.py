@@ -36,6 +36,7 @@ def convert(
     *,
     params: Any = None,
     weights: StrPath | None = None,
+    partial_weights: bool | None = None,
     quantize: Literal["float16", "weights", "dynamic", "int4", "int8", "int16x8"] | None = None,
     calibration: StrPath | Iterable[Any] | None = None,
     calibration_method: Literal["min-max", "percentile"] | None = None,
@@ -75,6 +76,7 @@ def convert(
         flags = [
             ("output", path),
             ("weights", weights),
+            ("partial-weights", None if partial_weights is None else str(partial_weights).lower()),
             ("quantize", quantize),
             ("calibration", calibration),
             ("calibration-method", calibration_method),

@@ -1,6 +1,7 @@
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from reknit._errors import Error, ExportError
@@ -31,6 +32,8 @@ def export(
     Raises:
         ExportError: The framework cannot trace the model, or is not installed.
     """
+    if not isinstance(weights, bool) and Path(weights).resolve() == Path(path).resolve():
+        raise ExportError("the graph would overwrite the weights: give each a path of its own")
     inputs = example_inputs if isinstance(example_inputs, tuple | list) else (example_inputs,)
     graph = _lower(model, inputs, params, names_weights=weights is not True)
     if weights is not True and not any(it.name for it in graph.constants.values()):

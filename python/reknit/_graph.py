@@ -7,13 +7,14 @@ import binascii
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 from reknit._errors import ExportError
 
 _ENTRY = re.compile(r"^ *func\.func (?:public )?@[^(\n]+\(", re.MULTILINE)
+_MODULE = re.compile(r'^module(?: @(?:"[^"]*"|\S+))?(?= (attributes )?\{)', re.MULTILINE)
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|->|[][(){}<>,]')
 _ARGUMENT = re.compile(r"\s*(%\w+): (tensor<((?:\d+x)*)(\w+)>)")
 _CHUNK = 1 << 20
@@ -37,13 +38,20 @@ class Graph:
     text: str
     constants: Mapping[int, Constant] = field(default_factory=dict)
     """By their positions among the entry's arguments."""
+    other_names: Sequence[str] = ()
+    """Further names that a checkpoint of the model holds, beside those of the constants."""
 
     def write(self, file: BinaryIO, *, with_weights: bool) -> None:
         if not self.constants:
             file.write(self.text.encode())
             return
         entry = _Entry(self)
-        file.write(entry.header.encode())
+        header = entry.header
+        if not with_weights:
+            names = {it.name for it in self.constants.values() if it.name}.union(self.other_names)
+            used = {it.constant.name for it in entry.bound}
+            header = _with_unused_weights(header, sorted(it for it in names if it not in used))
+        file.write(header.encode())
         for it in entry.bound:
             file.write(f"    {it.value} = arith.constant ".encode())
             name = it.constant.name
@@ -97,6 +105,18 @@ class _Entry:
         used = set(re.findall(r"%\w+", self.rest.split("\n  }", 1)[0]))
         bound = (_bound(arguments[at], constant) for at, constant in graph.constants.items())
         self.bound = [it for it in bound if it.value in used]
+
+
+def _with_unused_weights(header: str, names: Sequence[str]) -> str:
+    """Notes on the module what a checkpoint may hold beyond the weights that the graph names."""
+    found = _MODULE.search(header)
+    if not found:
+        raise ExportError("the framework wrote no module")
+    before, after = header[: found.end()], header[found.end() :]
+    note = f"reknit.unused_weights = [{', '.join(map(_quoted, names))}]"
+    if found[1]:
+        return before + after.replace("{", f"{{{note}, ", 1)
+    return f"{before} attributes {{{note}}}{after}"
 
 
 def _arguments(text: str, start: int) -> tuple[list[str], int]:

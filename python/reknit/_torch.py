@@ -30,7 +30,8 @@ def lower(model: Any, inputs: Sequence[Any]) -> Graph:
         for at, spec in enumerate(it.input_spec for it in lowered.input_signature)
         if spec.is_parameter
     }
-    return Graph(lowered.get_text(enable_debug_info=True, large_elements_limit=None), constants)
+    text = lowered.get_text(enable_debug_info=True, large_elements_limit=None)
+    return Graph(text, constants, other_names=list(names))
 
 
 def _saved_names(model: Any) -> dict[str, str]:

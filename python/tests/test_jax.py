@@ -33,6 +33,19 @@ class Jax(Case):
         reknit.convert(self.graph, weights=self.folder / "first.npz")
         self.assert_computes([X], MODEL.apply(FIRST, X))
 
+    def test_a_checkpoint_may_hold_only_what_the_model_had(self):
+        params, saved = {"w0": normal(2), "w1": normal(2)}, self.folder / "w.npz"
+        reknit.export(lambda p, x: x * p["w0"], X, self.graph, params=params, weights=False)
+        np.savez(saved, **params)
+        self.assertEqual(reknit.convert(self.graph, weights=saved).diagnostics, ())
+        np.savez(saved, **params, step=1)
+        with self.assertRaisesRegex(reknit.ConversionError, "does not have: `step`"):
+            reknit.convert(self.graph, weights=saved)
+
+    def test_the_graph_and_its_weights_need_two_paths(self):
+        with self.assertRaisesRegex(reknit.ExportError, "overwrite"):
+            reknit.export(MODEL.apply, X, self.graph, params=FIRST, weights=self.graph)
+
     def test_arguments_as_jax_names_them(self):
         lowered = jax.jit(lambda net, x: MODEL.apply(net, x)).lower(FIRST, X)
         self.graph.write_text(lowered.as_text(debug_info=True))

@@ -42,7 +42,8 @@ class Package(Case):
 
         self.output.unlink()
         self.write(with_weights=False)
-        self.assertNotIn("unused", self.graph.read_text())
+        self.assertIn('reknit.unused_weights = ["unused"]', self.graph.read_text())
+        self.assertNotIn("%unused", self.graph.read_text())
         with (self.folder / "w.safetensors").open("wb") as file:
             GRAPH.write_checkpoint(file)
         reknit.convert(self.graph, self.output, weights=self.folder / "w.safetensors")

@@ -62,6 +62,19 @@ class Torch(Case):
         reknit.convert(self.graph, weights=self.folder / "saved")
         self.assert_computes([ids], second.float()(ids).logits.detach())
 
+    def test_a_checkpoint_may_hold_only_what_the_model_had(self):
+        model, saved = Net(1), self.folder / "saved.safetensors"
+        model.auxiliary = nn.Linear(2, 2).eval()
+        reknit.export(model, X, self.graph, weights=False)
+        save_file(model.state_dict(), saved)
+        self.assertEqual(reknit.convert(self.graph, weights=saved).diagnostics, ())
+        model.tail = nn.Linear(5, 5)
+        save_file(model.state_dict(), saved)
+        with self.assertRaisesRegex(reknit.ConversionError, "does not have: `tail.bias`"):
+            reknit.convert(self.graph, weights=saved)
+        reknit.convert(self.graph, weights=saved, partial_weights=True)
+        self.assert_computes([X], model(X))
+
     def test_training_mode_is_refused(self):
         with self.assertRaisesRegex(reknit.ExportError, "eval"):
             reknit.export(Net(0).train(), X, self.graph)

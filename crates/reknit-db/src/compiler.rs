@@ -13,8 +13,8 @@ use reknit_tensor::Tensor;
 use reknit_tflite::Values;
 
 use crate::{
-    Diagnostic, Format, Observer, Outdated, Output, PassRun, Phase, Quantized, Remark, Settings,
-    Severity,
+    CheckpointScope, Diagnostic, Format, Observer, Outdated, Output, PassRun, Phase, Quantized,
+    Remark, Settings, Severity,
     database::{Database, Db, lock},
     export::{Entry, Exporter},
     plan::Planner,
@@ -79,7 +79,7 @@ pub struct Compiler {
     pub(crate) db: Database,
     pub(crate) file: File,
     pub(crate) measurements: Measurements,
-    pub(crate) requires_checkpoint: bool,
+    pub(crate) checkpoint_scope: CheckpointScope,
     /// What the last run of the passes decided for quantization.
     directed: Mutex<Directed>,
 }
@@ -99,7 +99,7 @@ impl Compiler {
             db,
             file,
             measurements: Measurements::default(),
-            requires_checkpoint: false,
+            checkpoint_scope: CheckpointScope::default(),
             directed: Mutex::default(),
         }
     }
@@ -107,10 +107,7 @@ impl Compiler {
     pub(crate) fn begin_revision(&mut self) {
         self.db.forget_executed();
         self.measurements.age();
-        if self.settings.quantization.is_asked() {
-            // Old directions are dropped only as revisions pass, and a new recipe alone makes none.
-            salsa::Database::synthetic_write(&mut self.db, salsa::Durability::LOW);
-        }
+        self.db.forget_decisions();
         *lock(&self.directed) = Directed::default();
     }
 
@@ -146,6 +143,7 @@ impl Compiler {
             passes_needed = tracer.outcomes().count();
             let exporter = self.exporter(&tracer, &entries);
             let mut warnings = self.source_warnings();
+            warnings.extend(self.check_checkpoint().map_err(Stop::Failed)?);
             let output = exporter.export(format, weights, observer)?;
             warnings.extend(exporter.warnings(self.settings.target));
             Ok((output, warnings))
@@ -245,7 +243,7 @@ impl Compiler {
         let functions = self.sound_entries();
         self.check_input_shapes(self.module())?;
         let message = match self.skeleton().text().trim() {
-            _ if !functions.is_empty() => return self.check_checkpoint().map(|()| functions),
+            _ if !functions.is_empty() => return self.check_checkpoint().map(|_| functions),
             "" => "the input is empty",
             _ => "the input has no public function to convert",
         };
@@ -258,21 +256,23 @@ impl Compiler {
 
     pub(crate) fn stage_of(&self, symbol: &Symbol, done: usize) -> Stage<'_> {
         let Settings { passes, options, disabled_rules, .. } = &self.settings;
-        let pipeline = |passes, floats, directed| {
+        let pipeline = |passes, floats, decision| {
             Pipeline::new(
                 &self.db,
                 passes,
                 options.clone(),
                 disabled_rules.clone(),
                 floats,
-                directed,
+                decision,
                 self.settings.input_shapes.clone(),
             )
         };
-        let floats = pipeline(passes.clone(), None, Directed::default());
+        let floats = pipeline(passes.clone(), None, None);
         let pipeline = match done <= passes.len() {
             true => floats,
-            false => pipeline(self.settings.all_passes(), Some(floats), self.directed()),
+            false => {
+                pipeline(self.settings.all_passes(), Some(floats), self.db.decide(self.directed()))
+            }
         };
         Stage::new(&self.db, self.file, symbol.clone(), pipeline, done)
     }

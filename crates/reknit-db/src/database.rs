@@ -2,18 +2,22 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use salsa::{Database as _, DatabaseKeyIndex, Event, EventKind, plumbing::FromId};
 
-use crate::{queries::Stage, store::Store};
+use crate::{quantize::Directed, queries::Stage, store::Store};
 
 #[salsa::db]
 pub(crate) trait Db: salsa::Database {
     /// Reading it is no dependency, and need not be: it is addressed by content.
     fn store(&self) -> &Store;
+
+    /// Each different way in which the model was to be quantized in this revision.
+    fn decisions(&self) -> MutexGuard<'_, Vec<Directed>>;
 }
 
 #[salsa::db]
 pub(crate) struct Database {
     storage: salsa::Storage<Database>,
     store: Store,
+    decisions: Mutex<Vec<Directed>>,
     /// The queries that salsa says it executed.
     executed: Arc<Mutex<Vec<DatabaseKeyIndex>>>,
 }
@@ -33,6 +37,10 @@ impl Db for Database {
     fn store(&self) -> &Store {
         &self.store
     }
+
+    fn decisions(&self) -> MutexGuard<'_, Vec<Directed>> {
+        lock(&self.decisions)
+    }
 }
 
 impl Default for Database {
@@ -47,12 +55,33 @@ impl Default for Database {
         Database {
             storage: salsa::Storage::new(Some(Box::new(on_event))),
             store: Store::default(),
+            decisions: Mutex::default(),
             executed,
         }
     }
 }
 
 impl Database {
+    /// The index of `directed` among [`Db::decisions`], to which it is added if it is new.
+    pub(crate) fn decide(&self, directed: Directed) -> Option<usize> {
+        if directed == Directed::default() {
+            return None;
+        }
+        let mut decisions = self.decisions();
+        if !decisions.contains(&directed) {
+            decisions.push(directed.clone());
+        }
+        decisions.iter().position(|decision| *decision == directed)
+    }
+
+    /// Frees the indices of [`Db::decisions`] for other directions, which takes a new revision.
+    pub(crate) fn forget_decisions(&mut self) {
+        if !self.decisions().is_empty() {
+            self.synthetic_write(salsa::Durability::LOW);
+            self.decisions().clear();
+        }
+    }
+
     pub(crate) fn forget_executed(&self) {
         lock(&self.executed).clear();
     }

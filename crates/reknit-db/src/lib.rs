@@ -3,6 +3,7 @@
 //! There is one pipeline. A cold build is just the first revision of a [`Compiler`], so a rebuild
 //! gives the same bytes by construction, as long as every query is a pure function of its reads.
 
+mod checkpoint;
 mod compiler;
 mod database;
 mod diagnostic;
@@ -32,6 +33,7 @@ pub use reknit_quantize::{Method, Precision};
 pub use reknit_rewrite::{Schedule, suggestion};
 
 pub use crate::{
+    checkpoint::{Checkpoint, CheckpointScope},
     compiler::{Build, Compiler, Work},
     database::PassRun,
     diagnostic::{Diagnostic, Place, Remark, Severity},
@@ -42,7 +44,7 @@ pub use crate::{
     },
     export::{Format, Output},
     input_shapes::InputShape,
-    load::{Checkpoint, read_range, read_text, refuse_stand_in},
+    load::{read_range, read_text, refuse_stand_in},
     observer::{Observer, Outdated, Phase},
     opt::{Printed, ScheduleRun},
     quantize::{Quantization, Quantized, RecipeFile, Samples},

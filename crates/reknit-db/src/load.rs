@@ -1,4 +1,4 @@
-//! How a model and its checkpoint get into the compiler.
+//! How a model gets into the compiler.
 
 mod foreign;
 
@@ -12,27 +12,17 @@ use std::{
 use encoding_rs_io::DecodeReaderBytes;
 use positioned_io::ReadAt;
 use rayon::prelude::*;
-use reknit_ir::{Catalog, CatalogEntry, SlotData};
 use reknit_syntax::{Encoding, Ingested, Payload, Point};
-use reknit_tensor::{Bytes, Digest, Tensor};
+use reknit_tensor::Bytes;
 use reknit_tflite::{Model, is_flatbuffer};
 use salsa::Setter;
 
-use crate::{Arrays, Compiler, Diagnostic, Observer, Phase, database::Db};
+use crate::{Compiler, Observer, Phase, database::Db};
 
 /// Enough of a file to tell what it is.
 const HEAD: u64 = 512;
 /// So many bytes are worth a thread of their own.
 const SHARE: u64 = 2 << 20;
-
-/// Weights by name, for a model that was exported without them.
-pub struct Checkpoint {
-    /// Its name in messages.
-    pub file: String,
-    pub arrays: Arrays,
-    /// Whether it is meant for this very model, so that it is an error if that takes nothing of it.
-    pub is_required: bool,
-}
 
 enum Kind {
     Flatbuffer,
@@ -158,50 +148,6 @@ impl Compiler {
         if *self.file.payloads(&self.db) != digests {
             self.file.set_payloads(&mut self.db).to(digests);
         }
-    }
-
-    /// Takes the weights that the text names. New values under the same names run no pass.
-    pub fn bind(&mut self, checkpoint: Option<Checkpoint>) {
-        self.requires_checkpoint = checkpoint.as_ref().is_some_and(|it| it.is_required);
-        let (file, mut arrays) =
-            checkpoint.map_or((None, Vec::new()), |it| (Some(it.file), it.arrays));
-        arrays.sort_by(|a, b| a.0.cmp(&b.0));
-        let entry = |(name, tensor): &(String, Tensor)| CatalogEntry {
-            name: name.into(),
-            dtype: tensor.dtype(),
-            shape: tensor.shape().into(),
-        };
-        let catalog = file.map(|it| Arc::new(Catalog::new(it, arrays.iter().map(entry).collect())));
-        // With the name in the digest, weights that are equal for now stay apart in the graph.
-        let payload = |(name, tensor): &(String, Tensor)| Payload {
-            digest: Digest::of(&(name, Digest::of_bytes(tensor.stored_bytes()))),
-            bytes: tensor.stored_bytes().clone(),
-        };
-        let payloads: Vec<_> = arrays.par_iter().map(payload).collect();
-        let digests: Vec<_> = payloads.iter().map(|payload| payload.digest).collect();
-        self.db.store().set_bound(payloads);
-        if *self.file.catalog(&self.db) != catalog {
-            self.file.set_catalog(&mut self.db).to(catalog);
-        }
-        if *self.file.bound(&self.db) != digests {
-            self.file.set_bound(&mut self.db).to(digests);
-        }
-    }
-
-    /// A checkpoint that gives nothing would leave the old weights in without a word.
-    pub(crate) fn check_checkpoint(&self) -> Result<(), Vec<Diagnostic>> {
-        let mut slots = self.module().functions.iter().flat_map(|it| &it.slots);
-        let is_fine =
-            !self.requires_checkpoint || slots.any(|it| matches!(it, SlotData::Bound { .. }));
-        let Some(catalog) = self.file.catalog(&self.db).as_ref().filter(|_| !is_fine) else {
-            return Ok(());
-        };
-        let example = catalog.entries().first().map(|it| format!(", such as `{}`", it.name));
-        Err(vec![Diagnostic::error(format!(
-            "no `dense_resource` and no argument of the model has a name that {} holds{}",
-            catalog.file,
-            example.unwrap_or_default()
-        ))])
     }
 }
 

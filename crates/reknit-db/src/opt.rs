@@ -15,7 +15,6 @@ use crate::{
     Compiler, Diagnostic, Observer, Outdated, PassRun, Remark, Severity,
     database::Db,
     plan::Planner,
-    quantize::Directed,
     queries::{
         Pipeline, Stage, body, run_pass,
         whole::{Round, header, members},
@@ -33,8 +32,7 @@ impl Compiler {
         let db = &self.db;
         let (module, skeleton) = (self.module(), self.skeleton());
         let (passes, options): (Vec<_>, Vec<_>) = schedule.iter().cloned().unzip();
-        let pipeline =
-            Pipeline::new(db, passes, options, Vec::new(), None, Directed::default(), Vec::new());
+        let pipeline = Pipeline::new(db, passes, options, Vec::new(), None, None, Vec::new());
         let (stages, runs, diagnostics) = Default::default();
         let mut run = ScheduleRun { db, module, skeleton, stages, runs, diagnostics };
         for done in 0..=schedule.len() {

@@ -55,7 +55,11 @@ pub(crate) struct Pipeline<'db> {
     /// one, so new directions run none of them again.
     #[returns(copy)]
     floats: Option<Pipeline<'db>>,
-    directed: Directed,
+    /// Which of this revision's [`Db::decisions`] the passes that quantize carry out. Salsa never
+    /// frees a key that was made outside a query, nor its memos, so the key must not hold the
+    /// directions themselves: each new weight gives new ones.
+    #[returns(copy)]
+    decision: Option<usize>,
     input_shapes: Vec<InputShape>,
 }
 
@@ -140,6 +144,15 @@ pub(crate) fn first_stage(symbol: &Symbol) -> usize {
         Symbol::Outlined { stage, .. } => *stage as usize,
         _ => 0,
     }
+}
+
+/// The directions for quantization. They are looked up anew in each revision, and the passes that
+/// read them run again only if they differ.
+#[salsa::tracked]
+fn directed<'db>(db: &'db dyn Db, pipeline: Pipeline<'db>) -> Directed {
+    let Some(decision) = pipeline.decision(db) else { return Directed::default() };
+    db.report_untracked_read();
+    db.decisions()[decision].clone()
 }
 
 #[salsa::tracked(no_eq)]
@@ -266,7 +279,7 @@ pub(crate) fn rerun_pass<'db>(
 fn run_alone<'db>(db: &'db dyn Db, stage: Stage<'db>, max_steps: usize) -> Option<Outcome> {
     let previous = stage.previous(db);
     let (input, uses) = (body(db, previous).as_ref()?, def_use(db, previous).as_ref()?);
-    let directions = stage.pipeline(db).directed(db).of(stage.symbol(db));
+    let directions = directed(db, stage.pipeline(db)).of(stage.symbol(db));
     Some(stage.pass(db).run(input, uses, &PassEnv { db, stage, max_steps, directions }))
 }
 

@@ -1,13 +1,21 @@
 //! What a checkpoint holds, without its values: all that lowering needs to bind a weight by name.
 
 use reknit_tensor::{DType, Dims};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smol_str::SmolStr;
+
+use crate::{Attr, Module, SlotData};
+
+/// The attribute of a module in which `reknit.export` lists the tensors that the model had and its
+/// graph does not use.
+const UNUSED_WEIGHTS: &str = "reknit.unused_weights";
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Catalog {
     /// The checkpoint's name in messages.
     pub file: String,
+    /// Whether it may lack weights of the model, and hold tensors of another.
+    pub is_partial: bool,
     entries: Vec<CatalogEntry>,
     by_name: FxHashMap<SmolStr, usize>,
     /// None where several names have the same path.
@@ -19,6 +27,17 @@ pub struct CatalogEntry {
     pub name: SmolStr,
     pub dtype: DType,
     pub shape: Dims,
+    /// The index of the first entry that is this very tensor: its own, unless it is a tied weight.
+    pub storage: usize,
+}
+
+/// The names in a checkpoint that a graph neither takes nor is known to do without.
+#[derive(Debug, Default)]
+pub struct Surplus<'a> {
+    /// Those that show the checkpoint to be of another model.
+    pub unexpected: Vec<&'a str>,
+    /// Those that the model may well have had, since its graph does not tell.
+    pub doubtful: Vec<&'a str>,
 }
 
 /// The steps of `a.b`, `a/b` or `a['b']`, as each framework spells them.
@@ -30,18 +49,66 @@ fn path(name: &str) -> String {
     steps(name).collect::<Vec<_>>().join(".")
 }
 
+/// The path of the layer that holds a weight. It is empty for a weight at the top.
+fn layer(name: &str) -> String {
+    path(name).rsplit_once('.').map_or(String::new(), |(layer, _)| layer.to_owned())
+}
+
+/// What the weights of repeated layers have in common, as `dense/kernel` and `dense_1/kernel` do.
+fn unnumbered(name: &str) -> String {
+    path(name).replace(|letter: char| letter.is_ascii_digit() || letter == '_', "")
+}
+
 impl Catalog {
-    pub fn new(file: String, entries: Vec<CatalogEntry>) -> Catalog {
+    pub fn new(file: String, is_partial: bool, entries: Vec<CatalogEntry>) -> Catalog {
         let mut by_path = FxHashMap::default();
         for (index, entry) in entries.iter().enumerate() {
             by_path.entry(path(&entry.name)).and_modify(|it| *it = None).or_insert(Some(index));
         }
         let by_name = entries.iter().map(|it| it.name.clone()).zip(0..).collect();
-        Catalog { file, entries, by_name, by_path }
+        Catalog { file, is_partial, entries, by_name, by_path }
     }
 
     pub fn entries(&self) -> &[CatalogEntry] {
         &self.entries
+    }
+
+    /// The entries that `module` was lowered with, each as often as it is used.
+    pub fn taken_by(&self, module: &Module) -> Vec<&CatalogEntry> {
+        let slots = module.functions.iter().flat_map(|function| &function.slots);
+        let entry = |slot: &SlotData| match slot {
+            SlotData::Bound { index, .. } => Some(&self.entries[*index]),
+            _ => None,
+        };
+        slots.filter_map(entry).collect()
+    }
+
+    /// What is left over after `module` was lowered with this catalog.
+    ///
+    /// A graph that lists its unused weights expects no others. For any other graph, only a further
+    /// layer, or a further weight of a layer, is plainly not the model's.
+    pub fn surplus(&self, module: &Module) -> Surplus<'_> {
+        let taken = self.taken_by(module);
+        let mut expected: FxHashSet<usize> = taken.iter().map(|entry| entry.storage).collect();
+        let unused = module.attrs.get(UNUSED_WEIGHTS);
+        if let Some(Attr::Array(names)) = unused {
+            let found = names.iter().filter_map(|name| self.find(name.as_str()?));
+            expected.extend(found.map(|index| self.entries[index].storage));
+        }
+        let left_over = self.entries.iter().filter(|entry| !expected.contains(&entry.storage));
+        let mut names: Vec<&str> = left_over.map(|entry| entry.name.as_str()).collect();
+        if unused.is_some() || names.is_empty() {
+            return Surplus { unexpected: names, doubtful: Vec::new() };
+        }
+        // Every batch norm of PyTorch has this counter, and no inference reads it.
+        names.retain(|name| steps(name).last() != Some("num_batches_tracked"));
+        let kinds: FxHashSet<_> = taken.iter().map(|entry| unnumbered(&entry.name)).collect();
+        let mut layers: FxHashSet<_> = taken.iter().map(|entry| layer(&entry.name)).collect();
+        layers.remove("");
+        let (unexpected, doubtful) = names
+            .into_iter()
+            .partition(|name| kinds.contains(&unnumbered(name)) || layers.contains(&layer(name)));
+        Surplus { unexpected, doubtful }
     }
 
     /// The entry of this name, or else the only one of the same path.

@@ -30,7 +30,7 @@ pub use smol_str::SmolStr;
 pub use crate::{
     attr::{Attr, Attrs, Float, Record},
     body::{BlockId, Body, Op, OpId, Value, Values},
-    catalog::{Catalog, CatalogEntry},
+    catalog::{Catalog, CatalogEntry, Surplus},
     codec::AttrCodec,
     constant::{Constant, Recipe, Slot, Source},
     copy::Copier,

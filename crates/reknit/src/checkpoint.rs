@@ -1,137 +1,153 @@
-//! The weights of `--weights`: a `.safetensors` file, the index of several, or an `.npz`.
+//! The files of `--weights`: a `.safetensors` file, the index of several, or an `.npz`.
+//!
+//! Shards are saved one after another, and nothing in them tells which save they are from. Only
+//! their times can show that a save is half done; `watch` also [counts saves](crate::saves).
+
+mod formats;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
-    io::{self, Read},
+    io,
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
-use rayon::prelude::*;
-use reknit_db::{Arrays, Checkpoint, Diagnostic, read_range, read_text, refuse_stand_in};
-use reknit_tensor::{DType, Tensor};
-use safetensors::{
-    Dtype,
-    tensor::{Metadata, TensorInfo},
-};
+use reknit_db::{Arrays, Diagnostic, read_text};
 
-use crate::{
-    npz::{self, seekable_size},
-    report::unreadable,
-};
+pub(crate) use self::formats::is_whole;
+use crate::report::unreadable;
 
-/// That of the format's own reader.
-const MAX_HEADER: u64 = 100_000_000;
+/// A copy of a folder starts each file within this time after the one before, in any order.
+const COPYING_PAUSE: Duration = Duration::from_secs(1);
+/// A file of up to so many bytes is finished about when it is begun.
+const WRITTEN_AT_ONCE: u64 = 4 << 20;
 
-/// A folder stands for the checkpoint that Hugging Face's libraries save in it, under either name.
-fn resolved(path: &Path) -> Vec<PathBuf> {
-    let names = ["model.safetensors", "model.safetensors.index.json"].map(|it| path.join(it));
-    match names.iter().find(|it| it.exists()) {
-        Some(name) => vec![name.clone()],
-        None if path.is_dir() => names.into(),
-        None => vec![path.to_owned()],
+/// What differs after a file has been written or replaced.
+#[derive(PartialEq, Eq, Clone, Copy)]
+pub(crate) struct Stamp {
+    modified: SystemTime,
+    created: Option<SystemTime>,
+    size: u64,
+}
+
+impl Stamp {
+    /// None if the file is missing.
+    pub(crate) fn of(path: &Path) -> Option<Stamp> {
+        let metadata = path.metadata().ok()?;
+        let (modified, created) = (metadata.modified().ok()?, metadata.created().ok());
+        Some(Stamp { modified, created, size: metadata.len() })
+    }
+
+    /// Whether this file was begun within [`COPYING_PAUSE`] after `earlier` was finished.
+    fn closely_follows(&self, earlier: &Stamp) -> bool {
+        // A file that is rewritten in place keeps its time of creation, which then tells nothing.
+        let begun = match self.created {
+            Some(created) if self.size > WRITTEN_AT_ONCE && created >= earlier.modified => created,
+            _ => self.modified,
+        };
+        begun <= earlier.modified + COPYING_PAUSE
     }
 }
 
-fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
+pub(crate) struct CheckpointFiles {
+    /// The file with the weights, or their index.
+    pub(crate) main: PathBuf,
+    /// For a folder, the other name under which a checkpoint may be saved in it.
+    alternative: Option<PathBuf>,
 }
 
-pub(crate) fn is_safetensors(path: &Path) -> bool {
-    has_extension(path, "safetensors")
-}
-
-/// Every file that [`read`] would open now.
-pub(crate) fn files(path: &Path) -> Vec<PathBuf> {
-    let paths = resolved(path);
-    let shards = has_extension(&paths[0], "json").then(|| shards(&paths[0]).ok()).flatten();
-    paths.into_iter().chain(shards.into_iter().flatten()).collect()
-}
-
-/// It leaves out what is not an array of real numbers.
-pub(crate) fn read(path: &Path, is_required: bool) -> Result<Checkpoint, Vec<Diagnostic>> {
-    let path = resolved(path).remove(0);
-    let files = match has_extension(&path, "json") {
-        true => shards(&path).map_err(|error| unreadable(&path, &error))?,
-        false => vec![path.clone()],
-    };
-    let mut arrays = BTreeMap::new();
-    for file in &files {
-        arrays.extend(read_file(file).map_err(|error| unreadable(file, &error))?);
+impl CheckpointFiles {
+    /// A folder stands for the checkpoint that Hugging Face's libraries saved in it last. They leave
+    /// the file of the other name behind when a model comes to be saved in shards, or in one piece.
+    pub(crate) fn at(path: &Path) -> CheckpointFiles {
+        if !path.is_dir() {
+            return CheckpointFiles { main: path.to_owned(), alternative: None };
+        }
+        let single = path.join("model.safetensors");
+        let index = path.join("model.safetensors.index.json");
+        let modified = |path| Stamp::of(path).map(|stamp| stamp.modified);
+        if modified(&index) > modified(&single) {
+            CheckpointFiles { main: index, alternative: Some(single) }
+        } else {
+            CheckpointFiles { main: single, alternative: Some(index) }
+        }
     }
-    Ok(Checkpoint {
-        file: path.display().to_string(),
-        arrays: arrays.into_iter().collect(),
-        is_required,
-    })
+
+    /// Every file on which it depends what [`CheckpointFiles::read`] gives.
+    pub(crate) fn paths(&self) -> Vec<PathBuf> {
+        let mut paths = vec![self.main.clone()];
+        paths.extend(self.alternative.clone());
+        paths.extend(self.shards());
+        paths
+    }
+
+    /// In the order of their names. There are none without an index that can be read.
+    pub(crate) fn shards(&self) -> Vec<PathBuf> {
+        if self.is_index() { read_index(&self.main).unwrap_or_default() } else { Vec::new() }
+    }
+
+    fn is_index(&self) -> bool {
+        self.main.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+    }
+
+    /// Those of `shards` that a save has not reached yet.
+    ///
+    /// A save writes the index before all shards or after them, so the index of a whole checkpoint
+    /// is not between them in time. That of a copy may be, but then with no pause on either side.
+    pub(crate) fn left_behind<'a>(&self, shards: &'a [PathBuf]) -> Vec<&'a PathBuf> {
+        let stamped = |shard: &'a PathBuf| Some((shard, Stamp::of(shard)?));
+        let shards: Option<Vec<_>> = shards.iter().map(stamped).collect();
+        let (Some(index), Some(shards)) = (Stamp::of(&self.main), shards) else {
+            return Vec::new();
+        };
+        let (newer, older): (Vec<_>, Vec<_>) =
+            shards.into_iter().partition(|(_, stamp)| stamp.modified > index.modified);
+        let is_copy = older.iter().any(|(_, stamp)| index.closely_follows(stamp))
+            && newer.iter().any(|(_, stamp)| stamp.closely_follows(&index));
+        if newer.is_empty() || is_copy {
+            return Vec::new();
+        }
+        older.into_iter().map(|(shard, _)| shard).collect()
+    }
+
+    /// It leaves out what is not an array of real numbers.
+    pub(crate) fn read(&self) -> Result<Arrays, Vec<Diagnostic>> {
+        let fault = |cause: String| unreadable(&self.main, &io::Error::other(cause));
+        let files = if self.is_index() {
+            read_index(&self.main).map_err(|error| unreadable(&self.main, &error))?
+        } else {
+            vec![self.main.clone()]
+        };
+        let stamps = || files.iter().map(|file| Stamp::of(file)).collect::<Vec<_>>();
+        let stamps_before = stamps();
+        if let Some(old) = self.left_behind(&files).first() {
+            return Err(fault(format!(
+                "it is half saved: some shards are newer than the index, and {} is not; if they do belong together, `touch` them all",
+                old.display()
+            )));
+        }
+        let mut arrays = BTreeMap::new();
+        for file in &files {
+            for (name, tensor) in formats::read(file).map_err(|error| unreadable(file, &error))? {
+                if arrays.get(&name).is_some_and(|earlier| *earlier != tensor) {
+                    return Err(fault(format!("its shards hold two different `{name}`")));
+                }
+                arrays.insert(name, tensor);
+            }
+        }
+        if stamps() != stamps_before {
+            return Err(fault("it was saved anew while it was being read".to_owned()));
+        }
+        Ok(arrays.into_iter().collect())
+    }
 }
 
-fn shards(index: &Path) -> io::Result<Vec<PathBuf>> {
+/// The shards that an index names, in the order of their names.
+fn read_index(index: &Path) -> io::Result<Vec<PathBuf>> {
     let json: serde_json::Value = serde_json::from_str(&read_text(File::open(index)?)?)?;
     let map = json["weight_map"].as_object();
     let names: Option<BTreeSet<_>> = map.and_then(|it| it.values().map(|it| it.as_str()).collect());
     let names = names.ok_or_else(|| io::Error::other("it has no `weight_map` of file names"))?;
     Ok(names.into_iter().map(|name| index.with_file_name(name)).collect())
-}
-
-fn read_file(path: &Path) -> io::Result<Arrays> {
-    let cut_short = || io::Error::other("it is cut short, or still being written");
-    let mut file = File::open(path)?;
-    let (size, mut head) = (seekable_size(&file)?, [0; 9]);
-    file.read_exact(&mut head).map_err(|_| cut_short())?;
-    let [length @ .., first] = head;
-    let length = u64::from_le_bytes(length);
-    match (length <= MAX_HEADER, first) {
-        (true, b'{') => {}
-        _ if head.starts_with(b"PK") => return npz::read_numbers(path),
-        _ => {
-            refuse_stand_in(head.chain(file))?;
-            return Err(io::Error::other("it is neither a .safetensors nor an .npz file"));
-        }
-    }
-    let start = 8 + length;
-    if size < start {
-        return Err(cut_short());
-    }
-    let header: Metadata = serde_json::from_slice(&read_range(&file, 8..start)?)
-        .map_err(|error| io::Error::other(format!("its header is damaged: {error}")))?;
-    if size - start < header.data_len() as u64 {
-        return Err(cut_short());
-    }
-    let array = |(name, info, dtype): (String, &TensorInfo, DType)| {
-        let fault = |cause: String| io::Error::other(format!("in `{name}`: {cause}"));
-        let (from, to) = info.data_offsets;
-        let bytes = read_range(&file, start + from as u64..start + to as u64)?;
-        let tensor = Tensor::from_bytes(dtype, &info.shape, bytes).map_err(|it| fault(it.0))?;
-        Ok((name, tensor))
-    };
-    let typed = |(name, info): (String, _)| Some((name, info, dtype(info)?));
-    let listed = header.tensors().into_par_iter().filter_map(typed);
-    let mut arrays: BTreeMap<_, _> = listed.map(array).collect::<io::Result<_>>()?;
-    // Of tied weights one is saved, and the notes lead from the other names to it.
-    for (alias, name) in header.metadata().iter().flatten() {
-        if let Some(tensor) = arrays.get(name).cloned() {
-            arrays.entry(alias.clone()).or_insert(tensor);
-        }
-    }
-    Ok(arrays.into_iter().collect())
-}
-
-fn dtype(info: &TensorInfo) -> Option<DType> {
-    Some(match info.dtype {
-        Dtype::BOOL => DType::Bool,
-        Dtype::I8 => DType::I8,
-        Dtype::I16 => DType::I16,
-        Dtype::I32 => DType::I32,
-        Dtype::I64 => DType::I64,
-        Dtype::U8 => DType::U8,
-        Dtype::U16 => DType::U16,
-        Dtype::U32 => DType::U32,
-        Dtype::U64 => DType::U64,
-        Dtype::F16 => DType::F16,
-        Dtype::BF16 => DType::BF16,
-        Dtype::F32 => DType::F32,
-        Dtype::F64 => DType::F64,
-        _ => return None,
-    })
 }

@@ -1,10 +1,11 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, error::ErrorKind};
+use reknit_db::CheckpointScope;
 
 use crate::{
     commands::opt,
-    config::{Choices, Config},
+    config::{CheckpointChoices, Choices, Config},
     model::Model,
 };
 
@@ -137,9 +138,8 @@ pub(crate) struct RunArgs {
     #[arg(long, value_name = "KEY")]
     pub(crate) entry: Option<String>,
 
-    /// The checkpoint for a model without weights
-    #[arg(long, value_name = "F")]
-    pub(crate) weights: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) checkpoint: CheckpointChoices,
 }
 
 #[derive(Args)]
@@ -156,7 +156,8 @@ pub(crate) struct VerifyArgs {
     #[arg(long, value_name = "KEY")]
     pub(crate) entry: Option<String>,
 
-    /// How much a pass that quantizes may change an output, as a share of its range [default: any]
+    /// How much a pass that quantizes may change an output, as a share of its range
+    /// [default: 0.05 for the model's own quantization, and any for --quantize]
     #[arg(long, value_name = "R", value_parser = share)]
     pub(crate) tolerance: Option<f64>,
 
@@ -174,9 +175,8 @@ pub(crate) struct DiffArgs {
     #[arg(value_name = "B")]
     pub(crate) new: PathBuf,
 
-    /// The checkpoint for a model without weights
-    #[arg(long, value_name = "F")]
-    pub(crate) weights: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) checkpoint: CheckpointChoices,
 }
 
 /// What all commands that compile a model take.
@@ -201,7 +201,11 @@ impl Options {
         self.choices
             .apply(&mut Config::default(), Path::new(""))
             .unwrap_or_else(|it| refuse(command, &it));
-        Model::new(input, self.choices.for_one_model(), self.message_format)
+        Model::new(
+            input,
+            self.choices.clone().meant_for(CheckpointScope::ThisModel),
+            self.message_format,
+        )
     }
 }
 

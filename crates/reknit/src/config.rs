@@ -2,6 +2,7 @@
 //!
 //! The file is read by the parser of the flags, so each flag of [`Choices`] is also a key.
 
+mod checkpoint;
 mod quantization;
 
 use std::{
@@ -16,14 +17,16 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use reknit_db::{
-    Compiler, Definitions, Diagnostic, InputShape, RecipeFile, Samples, Settings, Target, TfOps,
-    read_text, suggestion,
+    Checkpoint, CheckpointScope, Compiler, Definitions, Diagnostic, InputShape, RecipeFile,
+    Samples, Settings, Target, TfOps, read_text, suggestion,
 };
 use toml_edit::{Array, Document, DocumentMut, Item, Value};
 
+pub(crate) use self::checkpoint::CheckpointChoices;
 use self::quantization::QuantizationChoices;
 use crate::{
-    checkpoint, npz, output,
+    checkpoint::CheckpointFiles,
+    npz, output,
     report::{describe, unreadable},
 };
 
@@ -35,13 +38,8 @@ pub(crate) struct Choices {
     #[arg(long, value_name = "NAME")]
     disable_rule: Vec<String>,
 
-    /// Take the weights from a checkpoint: a .safetensors or .npz file, or an index of shards
-    #[arg(long, value_name = "F")]
-    weights: Option<PathBuf>,
-
-    /// Those of a `reknit.toml` may be meant for another model in its folder.
-    #[arg(skip)]
-    requires_weights: bool,
+    #[command(flatten)]
+    checkpoint: CheckpointChoices,
 
     /// Fix the dynamic sizes of an input, as in `input_0=1x224x224x3`; may be repeated
     #[arg(long, value_name = "NAME=SIZES")]
@@ -76,23 +74,23 @@ fn tf_ops(name: String) -> TfOps {
 }
 
 impl Choices {
-    pub(crate) fn of_weights(weights: Option<PathBuf>) -> Choices {
-        Choices { weights, ..Choices::default() }
+    pub(crate) fn of_checkpoint(checkpoint: CheckpointChoices) -> Choices {
+        Choices { checkpoint, ..Choices::default() }
     }
 
-    /// The same, as given for one model.
-    pub(crate) fn for_one_model(&self) -> Choices {
-        Choices { requires_weights: self.weights.is_some(), ..self.clone() }
+    /// These choices as given on a command line, where a checkpoint is meant for `scope`.
+    pub(crate) fn meant_for(mut self, scope: CheckpointScope) -> Choices {
+        self.checkpoint.scope = scope;
+        self
     }
 
     /// What was chosen here wins over what `config` had, or adds to it if it may be repeated.
     /// Paths start from `folder`.
     pub(crate) fn apply(&self, config: &mut Config, folder: &Path) -> Result<(), String> {
         self.quantization.apply(config, folder);
-        config.weights = self.weights.as_ref().map(|it| folder.join(it)).or(config.weights.take());
+        self.checkpoint.apply(config, folder);
         config.definitions =
             self.definitions.as_ref().map(|it| folder.join(it)).or(config.definitions.take());
-        config.requires_weights = self.requires_weights;
         let settings = &mut config.settings;
         settings.sparsifies = self.sparsify.unwrap_or(settings.sparsifies);
         self.input_shape.iter().for_each(|shape| settings.fix_input_shape(shape.clone()));
@@ -110,7 +108,8 @@ pub(crate) struct Config {
     recipe: Option<PathBuf>,
     definitions: Option<PathBuf>,
     weights: Option<PathBuf>,
-    requires_weights: bool,
+    checkpoint_scope: CheckpointScope,
+    has_partial_weights: bool,
 }
 
 pub(crate) fn path_beside(model: &Path) -> PathBuf {
@@ -135,9 +134,13 @@ impl Config {
         if errors.is_empty() { Ok(config) } else { Err(errors) }
     }
 
-    /// Those that [`Config::apply`] reads.
+    pub(crate) fn checkpoint(&self) -> Option<CheckpointFiles> {
+        self.weights.as_deref().map(CheckpointFiles::at)
+    }
+
+    /// The files that [`Config::apply`] reads.
     pub(crate) fn files(&self) -> Vec<PathBuf> {
-        let weights = self.weights.iter().flat_map(|it| checkpoint::files(it));
+        let weights = self.checkpoint().into_iter().flat_map(|checkpoint| checkpoint.paths());
         self.samples
             .iter()
             .chain(&self.recipe)
@@ -149,7 +152,9 @@ impl Config {
 
     /// Reads the files that it names, and hands all to `compiler`; or else nothing.
     pub(crate) fn apply(self, compiler: &mut Compiler) -> Result<(), Vec<Diagnostic>> {
-        let Config { mut settings, samples, recipe, definitions, weights, requires_weights } = self;
+        let (scope, is_partial) = (self.checkpoint_scope, self.has_partial_weights);
+        let checkpoint = self.checkpoint();
+        let Config { mut settings, samples, recipe, definitions, .. } = self;
         let text =
             |path: &Path| File::open(path).and_then(read_text).map_err(|it| unreadable(path, &it));
         if let Some(path) = recipe {
@@ -164,7 +169,11 @@ impl Config {
             settings.quantization.samples =
                 Some(Samples::new(path.display().to_string(), arrays).into());
         }
-        compiler.bind(weights.map(|it| checkpoint::read(&it, requires_weights)).transpose()?);
+        let read_checkpoint = |files: CheckpointFiles| {
+            let file = files.main.display().to_string();
+            files.read().map(|arrays| Checkpoint { file, arrays, scope, is_partial })
+        };
+        compiler.bind(checkpoint.map(read_checkpoint).transpose()?);
         compiler.define(definitions);
         compiler.configure(settings);
         Ok(())

@@ -9,6 +9,7 @@ use std::{
 use reknit_db::{Build, Compiler, Diagnostic, Format, Outdated, Work};
 
 use crate::{
+    checkpoint::CheckpointFiles,
     cli::MessageFormat,
     commands::Outcome,
     config::{self, Choices, Config},
@@ -74,8 +75,16 @@ impl Model {
         &self,
         outputs: impl IntoIterator<Item = &'a PathBuf>,
     ) -> Result<(), String> {
-        let inputs = self.files();
+        let mut inputs = self.files();
+        if self.path.is_none() {
+            inputs.push(output::STANDARD_INPUT.into());
+        }
         outputs.into_iter().try_for_each(|output| output::spare(&inputs, output))
+    }
+
+    /// The checkpoint that a build would read now.
+    pub(crate) fn checkpoint(&self) -> Option<CheckpointFiles> {
+        self.config().ok()?.checkpoint()
     }
 
     fn config(&self) -> Result<Config, Vec<Diagnostic>> {

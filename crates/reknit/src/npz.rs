@@ -100,8 +100,14 @@ fn read_array(mut member: impl Read, room: &mut u64) -> io::Result<Tensor> {
     })?;
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(size)?;
-    if member.take(size as u64).read_to_end(&mut bytes)? < size {
+    if member.by_ref().take(size as u64).read_to_end(&mut bytes)? < size {
         return Err(io::Error::other("the data is cut short"));
+    }
+    // The archive compares a member with its checksum only when it is read to its end.
+    match member.read(&mut [0]) {
+        Ok(0) => {}
+        Ok(_) => return Err(io::Error::other("the data is longer than its shape says")),
+        Err(error) => return Err(io::Error::other(format!("the data is damaged: {error}"))),
     }
     if endianness == Endianness::Big {
         bytes.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);

@@ -16,6 +16,9 @@ pub(crate) use self::rewriter::Rewriter;
 /// Links may form a cycle.
 pub(crate) const MAX_LINKS: usize = 40;
 
+/// A path that leads to the file which the shell has put on standard input, if it is a file.
+pub(crate) const STANDARD_INPUT: &str = "/dev/stdin";
+
 pub(crate) fn replace(
     path: &Path,
     content: impl Fn(&mut dyn Write) -> io::Result<()>,
@@ -29,6 +32,8 @@ pub(crate) fn replace(
     }
     let draft = Draft::beside(path)?;
     write(draft.file())?;
+    // The file may be the user's own text, which no build could make again after a power cut.
+    draft.file().sync_data()?;
     draft.publish(path).map(drop)
 }
 
@@ -56,13 +61,23 @@ fn target(path: &Path) -> io::Result<PathBuf> {
     })
 }
 
+/// Whether two paths lead to one file, which need not exist yet.
 pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
+    // Only the files themselves tell of hard links, mounts and names that differ in their case.
+    // To open a pipe for that would block.
+    if a.is_file()
+        && b.is_file()
+        && let Ok(is_same) = same_file::is_same_file(a, b)
+    {
+        return is_same;
+    }
     a == b || target(a).is_ok_and(|a| target(b).is_ok_and(|b| a == b))
 }
 
 /// Fails if `output` is one of `inputs`.
 pub(crate) fn spare(inputs: &[PathBuf], output: &Path) -> Result<(), String> {
-    match inputs.iter().find(|input| is_same_file(input, output)) {
+    // A terminal may well be both, and nothing is replaced in it.
+    match inputs.iter().find(|input| !is_stream(output) && is_same_file(input, output)) {
         Some(input) => Err(format!("the output would overwrite the input {}", input.display())),
         None => Ok(()),
     }

@@ -4,12 +4,15 @@
 //! over the old one. No event there tells that the path has come to lead to another folder, as
 //! when an exporter removes its folder and makes it anew, so that is looked up between saves.
 
+mod route;
+mod shards;
+
 use std::{
     collections::BTreeMap,
-    io, iter,
+    io,
     path::{Path, PathBuf},
     sync::{Arc, Condvar, Mutex, MutexGuard},
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use notify::{
@@ -17,14 +20,17 @@ use notify::{
     WatcherKind,
     event::{AccessKind, AccessMode, ModifyKind, RenameMode},
 };
-use same_file::Handle;
 
-use crate::{checkpoint::is_safetensors, output::MAX_LINKS};
+use self::{
+    route::{Hop, hops_of, route},
+    shards::Shards,
+};
+use crate::checkpoint::CheckpointFiles;
 
 /// How long the file must be left alone where no event says that a save is over.
 pub(crate) const QUIET: Duration = Duration::from_millis(200);
-/// The same after some shards of a checkpoint, since a model of old and new ones is of no use.
-const BETWEEN_SHARDS: Duration = Duration::from_secs(3);
+/// How long an unfinished save may be quiet before the user is told. It is still waited for.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// What the last event says of the file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,190 +44,235 @@ pub(crate) enum State {
 
 pub(crate) enum Change {
     Saved,
+    /// The model is gone.
     Removed,
+    /// One file was saved while a writer has another open, which the build may no longer read.
+    SavedBesideWriter,
+    /// Nothing has happened for a while, and a writer still has this file open.
+    StillOpen(PathBuf),
+    /// Nothing has happened for a while, and these shards are older than the others.
+    ShardsBehind(Vec<PathBuf>),
 }
 
+/// What the thread of the events shares with that of the builds.
+#[derive(Default)]
 struct Shared {
-    /// Of each file that was touched since the last save was taken, by its index.
-    states: Mutex<BTreeMap<usize, State>>,
+    ledger: Mutex<Ledger>,
     changed: Condvar,
-    /// Those of the route, each with the index of the file that it leads to.
-    paths: Mutex<Vec<(usize, PathBuf)>>,
-    /// The time of each file that a rename was the last to touch.
-    renamed: Mutex<BTreeMap<PathBuf, SystemTime>>,
 }
 
-/// A name in a folder that exists: the file's own, or that of a symbolic link on the way to it.
-#[derive(PartialEq)]
-struct Hop {
-    /// The index of the file.
-    file: usize,
-    path: PathBuf,
-    /// Tells the folder from a later one of the same name.
-    folder: Handle,
-}
-
-impl Hop {
-    fn new(file: usize, path: &Path) -> io::Result<Hop> {
-        let folder = folder_of(path).canonicalize()?;
-        let path = folder.join(path.file_name().unwrap_or_default());
-        Ok(Hop { file, path, folder: Handle::from_path(folder)? })
-    }
-
-    fn through_link(&self) -> Option<Hop> {
-        Hop::new(self.file, &folder_of(&self.path).join(self.path.read_link().ok()?)).ok()
-    }
-
-    fn shares_folder(&self, other: &Hop) -> bool {
-        self.folder == other.folder && folder_of(&self.path) == folder_of(&other.path)
-    }
-}
-
-/// Where each of `paths` leads now, as far as there are folders. The last name need not exist.
-fn route(paths: &[PathBuf]) -> Vec<Hop> {
-    let hops = |(file, path): (usize, &PathBuf)| {
-        iter::successors(Hop::new(file, path).ok(), Hop::through_link).take(MAX_LINKS)
-    };
-    paths.iter().enumerate().flat_map(hops).collect()
+/// What the events have told. A file goes by the absolute form of the path that a build reads.
+#[derive(Default)]
+struct Ledger {
+    /// The path of each hop of the route, and the file that it leads to.
+    hops: Vec<(PathBuf, PathBuf)>,
+    /// The state of each file that was touched since the last save was taken.
+    states: BTreeMap<PathBuf, State>,
+    shards: Shards,
+    /// The time of each hop that a rename was the last to touch.
+    renamed: BTreeMap<PathBuf, SystemTime>,
+    /// Whether a file was saved, made or removed since a change was last reported.
+    has_news: bool,
+    /// When a file was last touched, unless the user has since been told what is waited for.
+    quiet_since: Option<Instant>,
 }
 
 pub(crate) fn watcher_config() -> Config {
     Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE)
 }
 
-fn folder_of(path: &Path) -> &Path {
-    path.parent().unwrap_or(path)
-}
-
 pub(crate) struct Saves {
     /// The model, and then the other files that its build reads.
-    paths: Vec<PathBuf>,
+    files: Vec<PathBuf>,
     route: Vec<Hop>,
     shared: Arc<Shared>,
     watcher: RecommendedWatcher,
 }
 
 impl Saves {
-    pub(crate) fn watch(paths: &[PathBuf]) -> io::Result<Saves> {
-        let shared = Arc::new(Shared {
-            states: Mutex::default(),
-            changed: Condvar::new(),
-            paths: Mutex::default(),
-            renamed: Mutex::default(),
-        });
+    pub(crate) fn watch(
+        files: &[PathBuf],
+        checkpoint: Option<&CheckpointFiles>,
+    ) -> io::Result<Saves> {
+        let shared = Arc::new(Shared::default());
         let listener = shared.clone();
-        let watcher = RecommendedWatcher::new(move |event| listener.note(event), watcher_config())
-            .map_err(io::Error::other)?;
-        let paths: Vec<_> = paths.iter().map(std::path::absolute).collect::<io::Result<_>>()?;
+        let on_event = move |event: notify::Result<Event>| {
+            if event.is_ok_and(|event| listener.ledger().note(&event)) {
+                listener.changed.notify_all();
+            }
+        };
+        let watcher =
+            RecommendedWatcher::new(on_event, watcher_config()).map_err(io::Error::other)?;
+        let files: Vec<_> = files.iter().map(std::path::absolute).collect::<io::Result<_>>()?;
         // A folder that is missing from the start is more likely a typo than one to wait for.
-        Hop::new(0, &paths[0])?;
-        let mut saves = Saves { paths, route: Vec::new(), shared, watcher };
-        saves.follow(route(&saves.paths)).map_err(io::Error::other)?;
+        Hop::new(&files[0], &files[0])?;
+        let mut saves = Saves { files, route: Vec::new(), shared, watcher };
+        saves.follow(route(&saves.files)).map_err(io::Error::other)?;
+        saves.shared.ledger().shards.follow(checkpoint);
         Ok(saves)
     }
 
     /// Watches these files from now on. The first must be the one that it was.
-    pub(crate) fn switch_to(&mut self, paths: &[PathBuf]) {
-        self.paths = paths.iter().filter_map(|path| std::path::absolute(path).ok()).collect();
-        _ = self.follow(route(&self.paths));
+    pub(crate) fn switch_to(&mut self, files: &[PathBuf], checkpoint: Option<&CheckpointFiles>) {
+        self.files = files.iter().filter_map(|file| std::path::absolute(file).ok()).collect();
+        _ = self.follow(route(&self.files));
+        self.shared.ledger().shards.follow(checkpoint);
+    }
+
+    /// Stops waiting for the writer of any file but these. The others are still watched, since the
+    /// list may come from a `reknit.toml` or an index that is itself half written.
+    pub(crate) fn wait_only_for(&mut self, files: &[PathBuf]) {
+        let files: Vec<_> =
+            files.iter().filter_map(|file| std::path::absolute(file).ok()).collect();
+        for (file, state) in &mut self.shared.ledger().states {
+            if !files.contains(file) {
+                *state = State::Stirring;
+            }
+        }
     }
 
     /// Watches the folders of `route`, and no others.
     fn follow(&mut self, route: Vec<Hop>) -> notify::Result<()> {
         let old = std::mem::replace(&mut self.route, route);
-        *lock(&self.shared.paths) =
-            self.route.iter().map(|hop| (hop.file, hop.path.clone())).collect();
+        self.shared.ledger().hops =
+            self.route.iter().map(|hop| (hop.path.clone(), hop.file.clone())).collect();
         let lacks = |route: &[Hop], hop: &Hop| !route.iter().any(|it| it.shares_folder(hop));
         for hop in old.iter().filter(|hop| lacks(&self.route, hop)) {
             // The watch of a removed folder may have ended with it.
-            _ = self.watcher.unwatch(folder_of(&hop.path));
+            _ = self.watcher.unwatch(hop.folder());
         }
+        let mut outcome = Ok(());
         for hop in self.route.iter().filter(|hop| lacks(&old, hop)) {
-            self.watcher.watch(folder_of(&hop.path), RecursiveMode::NonRecursive)?;
+            outcome = outcome.and(self.watcher.watch(hop.folder(), RecursiveMode::NonRecursive));
         }
-        Ok(())
+        // No event will tell when a writer closes a file that is no longer on the route.
+        let mut ledger = self.shared.ledger();
+        ledger.states.retain(|file, _| self.files.contains(file));
+        for file in &self.files {
+            let (before, now) = (hops_of(&old, file), hops_of(&self.route, file));
+            if before != now && ledger.states.contains_key(file) {
+                ledger.states.insert(file.clone(), State::Stirring);
+            }
+            if before.first() != now.first() && ledger.shards.contains(file) {
+                ledger.shards = Shards::default();
+            }
+        }
+        outcome
     }
 
-    /// Whether a file has been touched since [`Saves::next`] last returned.
+    /// Whether a file has been touched since [`Saves::next`] last returned a save.
     pub(crate) fn is_outdated(&self) -> impl Fn() -> bool + Sync + use<> {
         let shared = self.shared.clone();
-        move || !lock(&shared.states).is_empty()
+        move || !shared.ledger().states.is_empty()
     }
 
-    /// Waits until a save is over. Saves that pile up meanwhile count as one.
+    /// Whether some shards of the checkpoint are from a later save than the others.
+    pub(crate) fn awaits_shards(&self) -> bool {
+        !self.shared.ledger().shards.awaited().is_empty()
+    }
+
+    /// Waits until a save is over, or has stalled. Saves that pile up meanwhile count as one.
     pub(crate) fn next(&mut self) -> Change {
         loop {
-            let is_over = self.shared.take_save(&self.paths);
-            let route = route(&self.paths);
+            let is_over = self.shared.settled().take_save(&self.files[0]);
+            let route = route(&self.files);
             if route != self.route {
-                // A writer may be at work in the new place, so that too has to be quiet first.
-                lock(&self.shared.states).insert(0, State::Stirring);
                 // If a folder has gone again meanwhile, the next turn sees that.
                 _ = self.follow(route);
+                // A writer may be at work in the new place, so that too has to be quiet first.
+                self.shared.ledger().states.entry(self.files[0].clone()).or_insert(State::Stirring);
             } else if is_over {
-                return if self.paths[0].exists() { Change::Saved } else { Change::Removed };
+                return if self.files[0].exists() { Change::Saved } else { Change::Removed };
+            } else if std::mem::take(&mut self.shared.ledger().has_news) {
+                return Change::SavedBesideWriter;
+            } else if let Some(stall) = self.shared.ledger().take_stall() {
+                return stall;
             }
         }
     }
 }
 
 impl Shared {
-    /// Waits for a save, or for [`QUIET`] to pass without an event. Tells whether a save is over.
-    fn take_save(&self, paths: &[PathBuf]) -> bool {
-        let (mut states, mut is_quiet) = (lock(&self.states), false);
-        let shards = || (1..paths.len()).filter(|&file| is_safetensors(&paths[file]));
-        let lacks_shards = |states: &BTreeMap<_, _>| {
-            (1..shards().count()).contains(&shards().filter(|it| states.contains_key(it)).count())
-        };
-        let are_saved = |states: &BTreeMap<_, _>| states.values().all(|it| *it == State::Saved);
-        while (states.is_empty() || !are_saved(&states) || lacks_shards(&states)) && !is_quiet {
-            let patience = if lacks_shards(&states) { BETWEEN_SHARDS } else { QUIET };
-            let (guard, wait) =
-                self.changed.wait_timeout(states, patience).unwrap_or_else(|it| it.into_inner());
-            (states, is_quiet) = (guard, wait.timed_out());
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    }
+
+    /// Waits until all touched files are saved, or for [`QUIET`] to pass without an event.
+    fn settled(&self) -> MutexGuard<'_, Ledger> {
+        let mut ledger = self.ledger();
+        while ledger.states.is_empty() || ledger.states.values().any(|&it| it != State::Saved) {
+            let woken = self.changed.wait_timeout(ledger, QUIET);
+            let (guard, wait) = woken.unwrap_or_else(|poisoned| poisoned.into_inner());
+            ledger = guard;
+            if wait.timed_out() {
+                break;
+            }
         }
-        let is_unfinished = |(&file, &state): (&usize, &State)| match state {
+        ledger
+    }
+}
+
+impl Ledger {
+    /// Tells whether a save is over, and if so forgets it.
+    fn take_save(&mut self, model: &Path) -> bool {
+        let is_unfinished = |(file, state): (&PathBuf, &State)| match state {
             State::Open => true,
             // An exporter may create the file long before it has anything to write.
-            State::Stirring => file == 0 && paths[0].metadata().is_ok_and(|it| it.len() == 0),
+            State::Stirring => file == model && model.metadata().is_ok_and(|it| it.len() == 0),
             State::Saved => false,
         };
-        let is_over = !states.is_empty() && !states.iter().any(is_unfinished);
-        if is_over {
-            states.clear();
+        if self.states.is_empty() || self.states.iter().any(is_unfinished) {
+            return false;
         }
-        is_over
+        self.has_news = false;
+        for (file, state) in std::mem::take(&mut self.states) {
+            if state == State::Stirring {
+                self.shards.note_settled(&file);
+            }
+        }
+        true
+    }
+
+    /// What builds have been waiting for since [`PATIENCE`] ran out. It is told only once.
+    fn take_stall(&mut self) -> Option<Change> {
+        self.quiet_since.take_if(|since| since.elapsed() >= PATIENCE)?;
+        if let Some((file, _)) = self.states.iter().find(|(_, state)| **state == State::Open) {
+            return Some(Change::StillOpen(file.clone()));
+        }
+        let awaited: Vec<PathBuf> = self.shards.awaited().iter().cloned().collect();
+        if awaited.is_empty() { None } else { Some(Change::ShardsBehind(awaited)) }
     }
 
     /// Some writers close a file only after renaming it into place, and that is no second save.
-    fn repeats(&self, event: EventKind, path: &Path) -> bool {
+    fn repeats(&mut self, event: EventKind, path: &Path) -> bool {
         let time = path.metadata().and_then(|it| it.modified()).ok();
-        let mut renamed = lock(&self.renamed);
-        let is_as_renamed = time.is_some() && renamed.remove(path) == time;
+        let is_as_renamed = time.is_some() && self.renamed.remove(path) == time;
         if event == EventKind::Modify(ModifyKind::Name(RenameMode::To)) {
-            renamed.extend(time.map(|time| (path.to_owned(), time)));
+            self.renamed.extend(time.map(|time| (path.to_owned(), time)));
         }
         is_as_renamed && matches!(event, EventKind::Access(_))
     }
 
-    fn note(&self, event: notify::Result<Event>) {
-        let Ok(event) = event else { return };
-        let touched: Vec<_> = match state_after(event.kind) {
-            _ if event.need_rescan() => vec![(0, State::Stirring)],
-            Some(state) => {
-                let paths = lock(&self.paths);
-                paths
-                    .iter()
-                    .filter(|it| event.paths.contains(&it.1) && !self.repeats(event.kind, &it.1))
-                    .map(|it| (it.0, state))
-                    .collect()
-            }
-            None => Vec::new(),
-        };
-        if !touched.is_empty() {
-            lock(&self.states).extend(touched);
-            self.changed.notify_all();
+    /// Tells whether the event is about a file of the build.
+    fn note(&mut self, event: &Event) -> bool {
+        if event.need_rescan() {
+            // Events were lost, perhaps that of a closing among them.
+            self.states.extend(self.hops.iter().map(|(_, file)| (file.clone(), State::Stirring)));
+            return true;
         }
+        let Some(state) = state_after(event.kind) else { return false };
+        let mut touched: Vec<_> =
+            self.hops.iter().filter(|(path, _)| event.paths.contains(path)).cloned().collect();
+        touched.retain(|(path, _)| !self.repeats(event.kind, path));
+        for (_, file) in &touched {
+            if state == State::Saved {
+                self.shards.note_saved(file);
+            }
+            self.has_news |= state != State::Open;
+            self.states.insert(file.clone(), state);
+            self.quiet_since = Some(Instant::now());
+        }
+        !touched.is_empty()
     }
 }
 
@@ -236,8 +287,4 @@ pub(crate) fn state_after(event: EventKind) -> Option<State> {
         EventKind::Modify(ModifyKind::Data(_)) if reports_closing => Some(State::Open),
         _ => Some(State::Stirring),
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }

@@ -7,7 +7,7 @@ use reknit_ir::{Attrs, Body, Header, Symbol};
 use reknit_rewrite::{Member, ModuleEditor, Outcome};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{File, PassEnv, Pipeline, Stage, body, def_use, module, run_pass};
+use super::{File, PassEnv, Pipeline, Stage, body, def_use, directed, module, run_pass};
 use crate::database::Db;
 
 /// A module after the first `done` passes of a pipeline.
@@ -106,7 +106,7 @@ pub(super) fn rerun_module_pass<'db>(
 ) -> FxHashMap<Symbol, Outcome> {
     let pipeline = round.pipeline(db);
     let env = |symbol| {
-        let directions = pipeline.directed(db).of(symbol);
+        let directions = directed(db, pipeline).of(symbol);
         PassEnv { db, stage: round.stage(db, symbol), max_steps, directions }
     };
     let envs: Vec<_> = members(db, round.previous(db)).iter().map(env).collect();

@@ -12,6 +12,16 @@ use crate::{
 /// With the wrong checkpoint every name is missing, and a few of them tell all.
 const MAX_MISFITS: usize = 10;
 
+/// How the names start that exporters make up for constants, which no checkpoint holds.
+const MADE_UP_PREFIXES: &[&str] = &[
+    "TENSOR__",
+    "torch_tensor_",
+    "_tensor_constant",
+    "lifted_tensor_",
+    "__auto.constant",
+    "dense_elements",
+];
+
 /// An argument that becomes a constant.
 pub(super) struct Bound<'a> {
     argument: Argument<'a>,
@@ -48,12 +58,20 @@ impl<'a> Lowerer<'a> {
         }))
     }
 
-    /// The error for a resource that has no data.
-    pub(super) fn unbound<T>(&mut self, at: TextRange, name: &str) -> Result<T> {
+    /// The error for a weight that the checkpoint lacks. `way_out` ends the message.
+    pub(super) fn unbound<T>(&mut self, at: TextRange, name: &str, way_out: &str) -> Result<T> {
         self.misfit(at, |catalog| {
             let near = lead("; the nearest names are ", catalog.near(name, |_| true));
-            format!("{} has no `{name}`{near}", catalog.file)
+            format!("{} has no `{name}`{near}{way_out}", catalog.file)
         })
+    }
+
+    /// Fails if the checkpoint should have given this resource, whose data in the text is then old.
+    pub(super) fn allow_data_from_text(&mut self, at: TextRange, name: &str) -> Result<()> {
+        if self.catalog.is_none_or(|catalog| catalog.is_partial) || is_made_up(name) {
+            return Ok(());
+        }
+        self.unbound(at, name, "; `--partial-weights` keeps the data in the text")
     }
 
     fn misfit<T>(&mut self, at: TextRange, why: impl Fn(&Catalog) -> String) -> Result<T> {
@@ -88,18 +106,24 @@ impl<'a> Lowerer<'a> {
                 None => arguments.push((token, ty)),
             }
         }
-        self.warn_of_strays(&names);
+        self.report_strays(&names);
         bound
     }
 
-    /// An argument beside bound ones in the same tree of parameters is likely a weight as well.
-    fn warn_of_strays(&mut self, names: &[(Token<'a>, String, bool)]) {
+    /// An argument beside bound ones in the same tree of parameters is a weight as well.
+    fn report_strays(&mut self, names: &[(Token<'a>, String, bool)]) {
         let Some(catalog) = self.catalog else { return };
         let root = |name| steps(name).next().filter(|_| steps(name).skip(1).any(is_word));
         let roots: Vec<_> = names.iter().filter(|it| it.2).filter_map(|it| root(&it.1)).collect();
         let is_stray = |name| root(name).is_some_and(|root| roots.contains(&root));
         for (token, name, _) in names.iter().filter(|it| !it.2 && is_stray(&it.1)).take(MAX_MISFITS)
         {
+            if !catalog.is_partial {
+                let way_out = "; `--partial-weights` leaves it an input";
+                let outcome = self.unbound::<()>(token.range(), name, way_out);
+                self.report(token.range(), outcome);
+                continue;
+            }
             let message = format!(
                 "{} has no `{name}`, so that stays an input; the nearest names are {}",
                 catalog.file,
@@ -120,6 +144,12 @@ impl<'a> Lowerer<'a> {
         let outcome = self.scope.define(name, values);
         self.report(name.range(), outcome);
     }
+}
+
+/// Whether an exporter named this resource, or a fold did, which puts a hash of 64 bits in the name.
+fn is_made_up(name: &str) -> bool {
+    let is_hash = |part: &str| part.len() == 16 && part.bytes().all(|it| it.is_ascii_hexdigit());
+    MADE_UP_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || name.split('_').any(is_hash)
 }
 
 fn is_word(step: &str) -> bool {

@@ -64,8 +64,9 @@ impl<'a> Lowerer<'a> {
             return bound.map(|constant| deferred.apply(constant));
         }
         let Some(&data) = self.resources.get(key.as_str()) else {
-            return self.unbound(name.range(), &key);
+            return self.unbound(name.range(), &key, "");
         };
+        self.allow_data_from_text(name.range(), &key)?;
         // MLIR itself never looks into a resource, so `opt` bears with one that does not fit.
         let data =
             self.hex(data, RESOURCE_HEADER, dtype, &shape).unwrap_or_else(|Failure(error)| {

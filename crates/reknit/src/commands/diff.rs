@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anstyle::AnsiColor;
-use reknit_db::{Change, Difference, Settings};
+use reknit_db::{Change, CheckpointScope, Diagnostic, Difference, Settings};
 
 use super::{Failed, Outcome};
 use crate::{
@@ -13,10 +13,10 @@ use crate::{
 
 /// Like any other `diff`, it fails if there is a difference.
 pub(crate) fn run(args: DiffArgs) -> Outcome {
+    let choices =
+        Choices::of_checkpoint(args.checkpoint.clone()).meant_for(CheckpointScope::EitherModel);
     let load = |path: &Path| {
-        let mut model =
-            Model::new(path, Choices::of_weights(args.weights.clone()), MessageFormat::Human)
-                .loaded()?;
+        let mut model = Model::new(path, choices.clone(), MessageFormat::Human).loaded()?;
         if model.compiler.is_flatbuffer() {
             model.compiler.settings = Settings { passes: Vec::new(), ..Settings::default() };
         }
@@ -26,6 +26,11 @@ pub(crate) fn run(args: DiffArgs) -> Outcome {
     let [old, new] =
         models.each_ref().map(|model| model.reporter.or_report(model.compiler.snapshot()));
     let differences = old?.diff(&new?);
+    let is_checkpoint_taken = models.iter().any(|model| model.compiler.takes_checkpoint());
+    if let Some(weights) = args.checkpoint.weights.filter(|_| !is_checkpoint_taken) {
+        let message = format!("neither model has a name that {} holds", weights.display());
+        return models[0].reporter.or_report(Err(vec![Diagnostic::error(message)]));
+    }
     let mut text = String::new();
     for differences in differences.chunk_by(|a, b| a.entry == b.entry) {
         text += &format!("{}\n", human::printable(&differences[0].entry));

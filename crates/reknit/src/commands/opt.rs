@@ -7,6 +7,7 @@ use std::{
     fs,
     io::{self, Read, Write},
     panic::{self, AssertUnwindSafe},
+    path::Path,
     process::ExitCode,
 };
 
@@ -57,6 +58,7 @@ fn process(args: &Args, name: &str) -> Result<Vec<Diagnostic>, String> {
         // Empty lines in place of the earlier chunks keep the line numbers those of the file.
         let padded = io::repeat(b'\n').take(lines_before as u64).chain(chunk.as_bytes());
         compiler.load(binary.chain(padded)).map_err(unreadable)?;
+        spare_model(args, &compiler).unwrap_or_else(|message| cli::refuse("opt", &message));
         let run = AssertUnwindSafe(|| compiler.opt(&args.schedule, args.printing, name));
         let Printed { text, remains, diagnostics: mut found } = panic::catch_unwind(run)
             .map_err(|_| "reknit failed on this input, which is a fault in reknit")?;
@@ -82,6 +84,19 @@ fn process(args: &Args, name: &str) -> Result<Vec<Diagnostic>, String> {
         }
         _ => Ok(said),
     }
+}
+
+/// Fails if the printed IR would take the place of a model that it cannot stand for.
+fn spare_model(args: &Args, compiler: &Compiler) -> Result<(), String> {
+    let Some(output) = args.output.as_deref().map(Path::new) else { return Ok(()) };
+    if output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tflite")) {
+        return Err("`opt` writes MLIR text; `reknit build` writes .tflite files".to_owned());
+    }
+    if compiler.is_flatbuffer() || args.printing.elide_above.is_some() {
+        let input = args.input.as_deref().unwrap_or(output::STANDARD_INPUT);
+        return output::spare(&[input.into()], output);
+    }
+    Ok(())
 }
 
 /// The text, cut after each line that is just [`SPLIT`].

@@ -1,6 +1,6 @@
 use std::{path::Path, time::Instant};
 
-use reknit_db::{Arrays, Call};
+use reknit_db::{Arrays, Call, CheckpointScope};
 use reknit_tensor::Tensor;
 
 use super::Outcome;
@@ -13,10 +13,11 @@ use crate::{
 };
 
 pub(crate) fn run(args: RunArgs) -> Outcome {
-    let choices = Choices::of_weights(args.weights).for_one_model();
+    let choices = Choices::of_checkpoint(args.checkpoint).meant_for(CheckpointScope::ThisModel);
     let model = Model::new(&args.input, choices, MessageFormat::Human);
-    let files = [model.files(), vec![args.inputs.clone()]].concat();
-    output::spare(&files, &args.output).unwrap_or_else(|message| refuse("run", &message));
+    let spared = model.spare_inputs([&args.output]);
+    let spared = spared.and(output::spare(std::slice::from_ref(&args.inputs), &args.output));
+    spared.unwrap_or_else(|message| refuse("run", &message));
     let Model { compiler, reporter, .. } = model.loaded()?;
     let inputs = read_inputs(&args.inputs, &reporter)?;
     let start = Instant::now();

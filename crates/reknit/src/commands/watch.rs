@@ -16,19 +16,47 @@ pub(crate) fn run(args: BuildArgs) -> Outcome {
     let cannot_watch =
         |error| vec![Diagnostic::error(format!("cannot watch {input}: {}", describe(&error)))];
     // Each file is watched before it is read, so that no save can fall between the two.
-    let saves = Saves::watch(&job.model.files());
+    let saves = Saves::watch(&job.model.files(), job.model.checkpoint().as_ref());
     let mut saves = job.model.reporter.or_report(saves.map_err(cannot_watch))?;
     let is_outdated = saves.is_outdated();
     let folder = env::current_dir();
+    let mut is_known_to_be_gone = false;
+    _ = job.run(&is_outdated);
     loop {
-        _ = job.run(&is_outdated);
-        if let Change::Removed = saves.next() {
-            let gone = Diagnostic::error(format!("{input} is gone; waiting for it to come back"));
-            job.model.reporter.diagnostics(&[Diagnostic { severity: Severity::Warning, ..gone }]);
-            while let Change::Removed = saves.next() {}
-        }
+        let change = saves.next();
         // Saves go by the path, and so must reads, if the working folder itself was replaced.
         _ = folder.as_ref().map(env::set_current_dir);
-        saves.switch_to(&job.model.files());
+        let message = match change {
+            Change::Saved => {
+                is_known_to_be_gone = false;
+                saves.switch_to(&job.model.files(), job.model.checkpoint().as_ref());
+                if !saves.awaits_shards() {
+                    _ = job.run(&is_outdated);
+                }
+                continue;
+            }
+            Change::SavedBesideWriter => {
+                saves.wait_only_for(&job.model.files());
+                continue;
+            }
+            Change::Removed if is_known_to_be_gone => continue,
+            Change::Removed => {
+                is_known_to_be_gone = true;
+                format!("{input} is gone; waiting for it to come back")
+            }
+            Change::StillOpen(file) => {
+                format!("waiting for the writer of {} to close it", file.display())
+            }
+            Change::ShardsBehind(shards) => {
+                let names = shards.iter().filter_map(|shard| shard.file_name());
+                let names: Vec<_> = names.map(|name| name.to_string_lossy()).collect();
+                format!(
+                    "waiting for the rest of the checkpoint: {}; `touch` a shard that is to stay as it is",
+                    names.join(", ")
+                )
+            }
+        };
+        let warning = Diagnostic { severity: Severity::Warning, ..Diagnostic::error(message) };
+        job.model.reporter.diagnostics(&[warning]);
     }
 }

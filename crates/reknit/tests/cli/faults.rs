@@ -43,10 +43,11 @@ fn a_full_disk() {
 #[test]
 fn a_full_disk_under_opt() {
     let project = Project::with_model(&model(2000));
-    project.write("model.tflite", "the last good one");
+    project.write("out.mlir", "the last good one");
     let limits = "trap '' XFSZ; ulimit -f 10";
-    assert_eq!(Run::of(&mut project.limited(limits, "opt model.mlir -o model.tflite")).status, 1);
-    assert_untouched(&project);
+    assert_eq!(Run::of(&mut project.limited(limits, "opt model.mlir -o out.mlir")).status, 1);
+    assert_eq!(project.read("out.mlir"), b"the last good one");
+    assert_eq!(project.files(), ["model.mlir", "out.mlir"]);
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod lsp;
 mod manual;
 mod messages;
 mod opt;
+mod outputs;
 mod page;
 mod project;
 mod quantize;

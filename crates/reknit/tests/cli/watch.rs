@@ -1,6 +1,8 @@
 //! Each finished save gets one `built`. The tests take every message in order, and end with one
 //! more save, so a message too many shows without any waiting for silence.
 
+mod checkpoints;
+
 use std::{
     fs::{self, File},
     io::{BufRead, BufReader, Write},
@@ -12,10 +14,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use safetensors::Dtype;
 use serde_json::Value;
 
-use crate::project::{APART, Project, WEIGHTS, Weight, baked, compiled, model, safetensors};
+use crate::project::{Project, compiled, model};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -86,9 +87,14 @@ impl Watch {
 
     #[track_caller]
     fn expect_gone(&self) {
+        self.expect_warning("is gone");
+    }
+
+    #[track_caller]
+    fn expect_warning(&self, part: &str) {
         let event = self.next();
         assert_eq!(event["severity"], "warning", "{event}");
-        assert!(event["message"].as_str().unwrap().contains("is gone"), "{event}");
+        assert!(event["message"].as_str().unwrap().contains(part), "{event}");
     }
 
     #[track_caller]
@@ -403,17 +409,6 @@ fn a_file_that_is_closed_after_its_rename_is_one_save() {
 }
 
 #[test]
-fn the_first_checkpoint_in_a_folder_is_in_shards() {
-    let project = Project::with_model(APART);
-    project.write("reknit.toml", "weights = 'saved'");
-    fs::create_dir(project.path("saved")).unwrap();
-    let watch = Watch::spawn(project, "model.mlir");
-    watch.expect_failed();
-    watch.project.write_shards("saved", WEIGHTS);
-    watch.expect_weights(WEIGHTS);
-}
-
-#[test]
 fn an_interrupt_leaves_only_the_output() {
     let mut watch = Watch::start();
     pause();
@@ -421,53 +416,6 @@ fn an_interrupt_leaves_only_the_output() {
     assert!(Command::new("sh").args(["-c", "kill -TERM $0", &id]).status().unwrap().success());
     watch.child.wait().unwrap();
     assert_eq!(watch.project.files(), ["model.mlir", "out.tflite"]);
-}
-
-const TRAINED: &[Weight] =
-    &[("net.fc.weight", &[2, 2], &[4.0, 0.0, 1.0, 1.0]), ("net.fc.bias", &[1, 2], &[2.0, 3.0])];
-
-impl Watch {
-    fn with_weights(project: Project, weights: &str) -> Watch {
-        project.write("model.mlir", APART);
-        project.write("reknit.toml", &format!("weights = '{weights}'"));
-        let watch = Watch::spawn(project, "model.mlir");
-        watch.expect_weights(WEIGHTS);
-        watch
-    }
-
-    #[track_caller]
-    fn expect_weights(&self, weights: &[Weight]) -> Value {
-        let event = self.next();
-        assert_eq!(event["ok"], true, "{event}");
-        assert_eq!(self.project.read("out.tflite"), compiled(&baked(weights)));
-        event
-    }
-}
-
-#[test]
-fn a_new_checkpoint_runs_no_pass_and_half_of_one_changes_nothing() {
-    let project = Project::empty();
-    project.write_bytes("w.safetensors", &safetensors(Dtype::F32, WEIGHTS, &[]));
-    let watch = Watch::with_weights(project, "w.safetensors");
-    let trained = safetensors(Dtype::F32, TRAINED, &[]);
-    watch.project.write_bytes("w.safetensors", &trained[..trained.len() - 8]);
-    watch.expect_failed();
-    assert_eq!(watch.project.read("out.tflite"), compiled(&baked(WEIGHTS)));
-    watch.project.write_bytes("w.safetensors", &trained);
-    assert_eq!(watch.expect_weights(TRAINED)["passes_run"], 0);
-}
-
-#[test]
-fn waits_for_the_other_shards() {
-    let project = Project::empty();
-    project.write_shards(".", WEIGHTS);
-    let watch = Watch::with_weights(project, "model.safetensors.index.json");
-    for (at, weight) in TRAINED.iter().enumerate() {
-        pause();
-        let shard = safetensors(Dtype::F32, &[*weight], &[]);
-        watch.project.write_bytes(&format!("{at}.safetensors"), &shard);
-    }
-    watch.expect_weights(TRAINED);
 }
 
 #[test]
@@ -486,5 +434,38 @@ fn never_writes_into_the_output_and_mends_one_that_was_touched() {
         watch.save_by_rename("model.mlir", &model(2));
         watch.expect_built(2);
     }
+    watch.finish();
+}
+
+/// Watches a model whose recipe is `in/r.toml`, and gives a writer that is halfway through that.
+fn watch_with_an_open_recipe() -> (Watch, File) {
+    let project = Project::with_model(&model(1));
+    project.write("reknit.toml", "recipe = 'in/r.toml'");
+    project.write("in/r.toml", "");
+    let watch = Watch::spawn(project, "model.mlir");
+    assert_eq!(watch.next()["ok"], true);
+    let mut writer = File::create(watch.project.path("in/r.toml")).unwrap();
+    writer.write_all(b"default = ").unwrap();
+    pause();
+    (watch, writer)
+}
+
+#[test]
+fn a_folder_is_swapped_while_a_file_in_it_is_being_written() {
+    let (watch, _writer) = watch_with_an_open_recipe();
+    watch.project.write("new/r.toml", "");
+    fs::rename(watch.project.path("in"), watch.project.path("old")).unwrap();
+    fs::rename(watch.project.path("new"), watch.project.path("in")).unwrap();
+    assert_eq!(watch.next()["ok"], true);
+    watch.save_by_rename("model.mlir", &model(2));
+    assert_eq!(watch.next()["ops"], 2);
+}
+
+#[test]
+fn a_file_that_is_being_written_stops_being_an_input() {
+    let (watch, _writer) = watch_with_an_open_recipe();
+    watch.expect_warning("r.toml to close it");
+    watch.save_by_rename("reknit.toml", "");
+    watch.expect_built(1);
     watch.finish();
 }

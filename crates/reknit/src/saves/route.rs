@@ -1,0 +1,57 @@
+//! The folders in which a change can make a path lead to other bytes.
+
+use std::{
+    io, iter,
+    path::{Path, PathBuf},
+};
+
+use same_file::Handle;
+
+use crate::output::MAX_LINKS;
+
+/// A name in a folder that exists: a file's own, or that of a symbolic link on the way to it.
+#[derive(PartialEq)]
+pub(super) struct Hop {
+    /// The path by which a build reads the file.
+    pub(super) file: PathBuf,
+    pub(super) path: PathBuf,
+    /// Tells the folder from a later one of the same name.
+    folder: Handle,
+}
+
+impl Hop {
+    pub(super) fn new(file: &Path, path: &Path) -> io::Result<Hop> {
+        let folder = folder_of(path).canonicalize()?;
+        let path = folder.join(path.file_name().unwrap_or_default());
+        Ok(Hop { file: file.to_owned(), path, folder: Handle::from_path(folder)? })
+    }
+
+    fn through_link(&self) -> Option<Hop> {
+        Hop::new(&self.file, &self.folder().join(self.path.read_link().ok()?)).ok()
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        folder_of(&self.path)
+    }
+
+    pub(super) fn shares_folder(&self, other: &Hop) -> bool {
+        self.folder == other.folder && self.folder() == other.folder()
+    }
+}
+
+/// Where each of `files` leads now, as far as there are folders. The last name need not exist.
+pub(super) fn route(files: &[PathBuf]) -> Vec<Hop> {
+    let hops = |file: &PathBuf| {
+        iter::successors(Hop::new(file, file).ok(), Hop::through_link).take(MAX_LINKS)
+    };
+    files.iter().flat_map(hops).collect()
+}
+
+/// The part of `route` that belongs to `file`.
+pub(super) fn hops_of<'a>(route: &'a [Hop], file: &Path) -> Vec<&'a Hop> {
+    route.iter().filter(|hop| hop.file == file).collect()
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
