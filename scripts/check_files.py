@@ -369,6 +369,33 @@ def check_appended_files() -> None:
         assert both.startswith(stamped) and archive.read("labels.txt") == b"cat\ndog\n"
 
 
+def check_metadata_passes_through_text() -> None:
+    model, notes = described(), bytes(range(256))
+    model.root.description = 'a "model"'
+    model.root.metadata.append(make("Metadata", name="my notes", buffer=model.buffer(notes)))
+    model.root.metadataBuffer = [model.buffer(b"older")]
+    file = io.BytesIO(model.pack())
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr("labels.txt", "cat\ndog\n", zipfile.ZIP_DEFLATED)
+    for command in ("build", "opt"):
+        with tempfile.TemporaryDirectory() as folder:
+            source, text = Path(folder, "model.tflite"), Path(folder, "model.mlir")
+            source.write_bytes(file.getvalue())
+            words = [sys.argv[1], command, str(source), "-o", str(text)]
+            subprocess.run(words, capture_output=True, check=True)
+            printed = text.read_bytes()
+        output = build(printed)
+        root = schema.ModelT.InitFromPackedBuf(output)
+        named = {it.name: bytes(root.buffers[it.buffer].data) for it in root.metadata}
+        assert (named[b"TFLITE_METADATA"], named[b"my notes"]) == (b"\0\1", notes)
+        assert [bytes(root.buffers[it].data) for it in root.metadataBuffer] == [b"older"]
+        assert root.description == b'a "model"'
+        with zipfile.ZipFile(io.BytesIO(output)) as archive:
+            assert archive.read("labels.txt") == b"cat\ndog\n"
+        refusal = attempt(printed.replace(b"my notes", b"OfflineMemoryAllocation"))
+        assert "add it after the build" in str(refusal), refusal
+
+
 def check_buffers_after_the_flatbuffer() -> None:
     model = hybrid()
     expected, weights = build(model.pack()), model.root.buffers[1].data.tobytes()
@@ -427,6 +454,7 @@ def check_control_flow_from_text() -> None:
 
 def main() -> None:
     check_appended_files()
+    check_metadata_passes_through_text()
     check_buffers_after_the_flatbuffer()
     check_old_reshapes()
     check_refusals()

@@ -5,7 +5,7 @@ use std::{
     sync::LazyLock,
 };
 
-use reknit_ir::{BlockId, Body, Constant, Function, Op, OpId, Traits, stablehlo, tfl, tfr};
+use reknit_ir::{Attrs, BlockId, Body, Constant, Function, Op, OpId, Traits, stablehlo, tfl, tfr};
 use reknit_syntax::Skeleton;
 use reknit_tensor::{Bytes, Digest, Tensor};
 use reknit_tflite::{Envelope, Signature, Values};
@@ -16,7 +16,7 @@ use crate::{
     compiler::Stop,
     database::Db,
     plan::{Plan, Planner},
-    queries::Stage,
+    queries::{File, Stage, module},
     store::Weights,
     trace::Tracer,
 };
@@ -92,7 +92,7 @@ impl Exporter<'_, '_> {
         let values = self.evaluate(weights, observer)?;
         self.check_scales(&values)?;
         Ok(match format {
-            Format::Tflite => Output::Tflite(self.tflite(&values)),
+            Format::Tflite => Output::Tflite(self.tflite(&values)?),
             Format::Mlir => self.mlir(&values),
         })
     }
@@ -283,7 +283,7 @@ impl Exporter<'_, '_> {
         values.map_err(|error| Stop::Failed(vec![Diagnostic::error(error)]))
     }
 
-    fn tflite(&self, values: &Values) -> reknit_tflite::File {
+    fn tflite(&self, values: &Values) -> Result<reknit_tflite::File, Stop> {
         let entries = self.entries.iter().zip(self.signatures()).map(|(entry, signature)| {
             let Entry { function, stage, body } = *entry;
             let source = |op: OpId| {
@@ -300,7 +300,13 @@ impl Exporter<'_, '_> {
                 op_ranges,
             }
         });
-        reknit_tflite::write(&entries.collect::<Vec<_>>(), values, self.envelope())
+        let envelope = match self.entries[0].stage.file(self.db).flatbuffer(self.db) {
+            Some(model) => &model.envelope,
+            None => &Envelope::from_module_attrs(&self.tracer.module.attrs).map_err(|error| {
+                Diagnostic::error(format!("cannot convert the module: {error}"))
+            })?,
+        };
+        Ok(reknit_tflite::write(&entries.collect::<Vec<_>>(), values, envelope))
     }
 
     fn mlir(&self, values: &Values) -> Output {
@@ -309,12 +315,20 @@ impl Exporter<'_, '_> {
             self.entries.iter().map(|it| it.function.header.clone().retyped(it.body)).collect();
         let functions = headers.iter().zip(self.entries.iter().map(|entry| Some(entry.body)));
         let resolver = Evaluated(values);
-        let text =
-            reknit_ir::print_module(module.name.as_deref(), &module.attrs, functions, &resolver);
+        let attrs = printed_attrs(self.db, self.entries[0].stage.file(self.db));
+        let text = reknit_ir::print_module(module.name.as_deref(), &attrs, functions, &resolver);
         let builtins = |Entry { body, .. }: &Entry<'_>| {
             body.walk(Body::ENTRY).into_iter().filter(|&op| tfl::is_operator(&body[op])).count()
         };
         Output::Mlir { text, ops: self.entries.iter().map(builtins).sum() }
+    }
+}
+
+/// The attributes of the module in MLIR output. Those of a `.tflite` file hold its metadata.
+pub(crate) fn printed_attrs(db: &dyn Db, file: File) -> Attrs {
+    match file.flatbuffer(db) {
+        Some(model) => model.envelope.to_module_attrs(),
+        None => module(db, file).attrs.clone(),
     }
 }
 

@@ -14,9 +14,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::{
     Compiler, Diagnostic, Observer, Outdated, PassRun, Remark, Severity,
     database::Db,
+    export::printed_attrs,
     plan::Planner,
     queries::{
-        Pipeline, Stage, body, run_pass,
+        File, Pipeline, Stage, body, run_pass,
         whole::{Round, header, members},
     },
     trace::Tracer,
@@ -34,7 +35,8 @@ impl Compiler {
         let (passes, options): (Vec<_>, Vec<_>) = schedule.iter().cloned().unzip();
         let pipeline = Pipeline::new(db, passes, options, Vec::new(), None, None, Vec::new());
         let (stages, runs, diagnostics) = Default::default();
-        let mut run = ScheduleRun { db, module, skeleton, stages, runs, diagnostics };
+        let mut run =
+            ScheduleRun { db, file: self.file, module, skeleton, stages, runs, diagnostics };
         for done in 0..=schedule.len() {
             run.advance(Round::new(db, self.file, pipeline, done), observer)?;
             if run.diagnostics.iter().any(|it| it.severity == Severity::Error) {
@@ -82,6 +84,7 @@ pub struct Printed {
 
 pub struct ScheduleRun<'db> {
     db: &'db dyn Db,
+    file: File,
     module: &'db Module,
     skeleton: &'db Skeleton,
     /// The functions that the module has now, after the passes so far.
@@ -166,8 +169,8 @@ impl<'db> ScheduleRun<'db> {
         };
         let bodies = self.stages.iter().map(|&stage| body(db, stage).as_deref());
         let functions = headers.iter().zip(bodies);
-        let text =
-            reknit_ir::print_module(module.name.as_deref(), &module.attrs, functions, &resolver);
+        let attrs = printed_attrs(db, self.file);
+        let text = reknit_ir::print_module(module.name.as_deref(), &attrs, functions, &resolver);
         let failures = resolver.failures.into_inner();
         if failures.is_empty() { Ok(text) } else { Err(failures) }
     }

@@ -16,6 +16,8 @@ pub enum Attr {
     Int(i64, DType),
     Float(Float, DType),
     Str(SmolStr),
+    /// A string that is not UTF-8. [`Attr::string`] tells the two apart.
+    Bytes(Arc<[u8]>),
     Type(Type),
     /// A function's type: its arguments, and its results.
     Signature(Arc<[Type]>, Arc<[Type]>),
@@ -47,6 +49,23 @@ pub struct Record {
 pub struct Attrs(Option<Arc<[(SmolStr, Attr)]>>);
 
 impl Attr {
+    /// A string, which in MLIR may hold any bytes.
+    pub fn string(bytes: &[u8]) -> Attr {
+        match std::str::from_utf8(bytes) {
+            Ok(text) => Attr::Str(text.into()),
+            Err(_) => Attr::Bytes(bytes.into()),
+        }
+    }
+
+    /// The content of a string, whether or not it is UTF-8.
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        match self {
+            Attr::Str(text) => Some(text.as_bytes()),
+            Attr::Bytes(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
     pub fn as_str(&self) -> Option<&str> {
         match self {
             Attr::Str(text) => Some(text),

@@ -126,13 +126,23 @@ macro_rules! variant_codecs {
 }
 
 variant_codecs! {
-    SmolStr = Str "a string",
     Type = Type "a type",
     Symbol = Symbol "a function's name",
     Attrs = Dict "a dictionary",
     Constant = Elements "a dense tensor of numbers",
 }
 
+// A string that is not UTF-8, such as a call's `config_proto`, keeps its bytes in the op itself.
+codec!(
+    SmolStr,
+    "a string",
+    |attr| match attr {
+        Attr::Str(text) => Some(text.clone()),
+        Attr::Bytes(bytes) => Some(String::from_utf8_lossy(bytes).into()),
+        _ => None,
+    },
+    Attr::Str,
+);
 codec!(Attr, "an attribute", |attr| Some(attr.clone()), |attr| attr);
 codec!(bool, "bool attribute", |attr| Some(attr.to_int()? != 0), Attr::Bool);
 codec!(i32, "32-bit signless integer attribute", |attr| attr.to_int()?.try_into().ok(), |value| {

@@ -72,7 +72,7 @@ fn append_attr(buffer: &mut Vec<u8>, attr: &Attr) -> Option<Item> {
         Attr::Bool(value) => (Slot::Unsigned(usize::from(*value)), BOOL, None),
         Attr::Int(value, _) => (Slot::Signed(*value), INT, None),
         Attr::Float(value, _) => (Slot::Float(value.0 as f32), FLOAT, None),
-        Attr::Str(text) => append_string(buffer, text.as_bytes())?,
+        Attr::Str(_) | Attr::Bytes(_) => append_string(buffer, attr.as_bytes()?)?,
         Attr::Type(ty) => (Slot::Signed(ty.element()?.code()?.into()), INT, None),
         Attr::Array(items) => {
             let items: Vec<Item> =

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::trailer::Trailer;
 
-/// A model from text has the default one, which is empty.
+/// That of a model from text holds only what [`Envelope::from_module_attrs`] finds.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Envelope {
     pub(crate) description: Option<SmolStr>,

@@ -2,6 +2,7 @@
 
 mod envelope;
 mod kernels;
+mod metadata;
 mod read;
 mod regions;
 mod schema;

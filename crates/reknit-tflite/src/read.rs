@@ -14,6 +14,7 @@ use self::flat::{Flat, Table, item, within};
 use crate::{
     Envelope,
     envelope::SignatureNote,
+    metadata::refuse_indexed,
     schema::{
         self, buffer, metadata, model, operator, operator_code, signature, subgraph, tensor_map,
     },
@@ -22,14 +23,6 @@ use crate::{
 
 /// How many bytes [`is_flatbuffer`] needs.
 const HEAD: usize = 8;
-
-/// Metadata that refers to tensors or ops by their indices, which a build changes.
-const INDEXED_METADATA: &[&str] = &[
-    "OfflineMemoryAllocation",
-    "COMPRESSION_METADATA",
-    "model_control_dependencies",
-    "debug_metadata",
-];
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Model {
@@ -132,11 +125,7 @@ impl Reader<'_> {
         let mut entries = Vec::new();
         for entry in root.tables(model::METADATA)? {
             let name = entry.string(metadata::NAME)?;
-            ensure!(
-                !INDEXED_METADATA.contains(&name.as_str()),
-                "its metadata `{name}` refers to tensors or ops by their numbers, which would change: \
-                 add it after the build"
-            );
+            refuse_indexed(&name)?;
             entries.push((Some(name), entry.index(metadata::BUFFER)?));
         }
         entries

@@ -25,6 +25,7 @@ pub(crate) use self::{
 use crate::{
     Envelope, Signature,
     envelope::SignatureNote,
+    metadata::OWN_DESCRIPTION,
     schema::{self, metadata, model, operator_code, signature, tensor_map},
 };
 
@@ -73,7 +74,10 @@ pub fn write(entries: &[Entry<'_>], values: &Values, envelope: &Envelope) -> Fil
     fields.extend([
         (model::SUBGRAPHS, builder.vector(&subgraphs)),
         (model::BUFFERS, builder.vector(&buffer_tables)),
-        (model::DESCRIPTION, builder.string(envelope.description.as_deref().unwrap_or("reknit"))),
+        (
+            model::DESCRIPTION,
+            builder.string(envelope.description.as_deref().unwrap_or(OWN_DESCRIPTION)),
+        ),
     ]);
     let root = builder.table(fields);
     builder.0.finish(root, Some(schema::IDENTIFIER));

@@ -6,7 +6,7 @@ use smol_str::{SmolStr, format_smolstr};
 
 use super::{
     Cursor, Lowerer, Result,
-    cursor::{split, unquote},
+    cursor::{split, unquote_bytes},
     dense, fail,
     types::is_type,
 };
@@ -49,7 +49,7 @@ impl<'a> Lowerer<'a> {
         match token.kind {
             SyntaxKind::Word if token.text == "unit" => return Ok(Attr::Unit),
             SyntaxKind::Word => return Ok(Attr::Bool(token.text == "true")),
-            SyntaxKind::Str => return Ok(Attr::Str(unquote(token.text))),
+            SyntaxKind::Str => return Ok(Attr::string(&unquote_bytes(token.text))),
             SyntaxKind::Number => return self.number(token, cursor),
             _ => {}
         }

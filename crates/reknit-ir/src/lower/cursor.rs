@@ -1,5 +1,7 @@
 //! Reading the tokens of an op, or the inside of a compound token.
 
+use std::borrow::Cow;
+
 use reknit_syntax::{GreenNodeData, NodeOrToken, SyntaxKind, TextRange, TextSize, Token, tokenize};
 use smol_str::SmolStr;
 
@@ -207,11 +209,16 @@ pub(super) fn split(token: Token<'_>) -> (&str, Token<'_>) {
     (&token.text[..open], Token { text, start, ..token })
 }
 
-/// The content of a string literal. Text without quotes is given back as it is.
+/// The content of a string literal that is a name. Text without quotes is given back as it is.
 pub(super) fn unquote(text: &str) -> SmolStr {
+    String::from_utf8_lossy(&unquote_bytes(text)).into()
+}
+
+/// The content of a string literal, whose escapes may stand for any bytes.
+pub(super) fn unquote_bytes(text: &str) -> Cow<'_, [u8]> {
     let text = text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text);
     if !text.contains('\\') {
-        return text.into();
+        return text.as_bytes().into();
     }
     let (mut bytes, mut rest) = (Vec::with_capacity(text.len()), text.as_bytes());
     while !rest.is_empty() {
@@ -226,5 +233,5 @@ pub(super) fn unquote(text: &str) -> SmolStr {
         bytes.push(byte);
         rest = &rest[length..];
     }
-    String::from_utf8_lossy(&bytes).into()
+    bytes.into()
 }

@@ -82,6 +82,7 @@ impl Printer<'_> {
                 write!(self, "{} : {dtype}", float::spell(value.0, *dtype))
             }
             Attr::Str(text) => self.string(text),
+            Attr::Bytes(bytes) => self.string_of_bytes(bytes),
             Attr::Type(ty) => self.ty(ty),
             Attr::Signature(arguments, results) => self.signature(arguments, results),
             Attr::Symbol(symbol) => self.symbol(&self.resolver.name(symbol)),
@@ -156,8 +157,12 @@ impl Printer<'_> {
     }
 
     pub(super) fn string(&mut self, text: &str) -> fmt::Result {
+        self.string_of_bytes(text.as_bytes())
+    }
+
+    fn string_of_bytes(&mut self, bytes: &[u8]) -> fmt::Result {
         self.write_char('"')?;
-        text.bytes().try_for_each(|byte| match byte {
+        bytes.iter().try_for_each(|&byte| match byte {
             b'\\' => self.write_str("\\\\"),
             b' '..=b'~' if byte != b'"' => self.write_char(byte.into()),
             _ => write!(self, "\\{byte:02X}"),

@@ -62,3 +62,22 @@ fn a_saved_model_is_verified_with_its_variables() {
     assert_eq!(run.status, 0, "{}", run.stderr);
     assert!((run.stdout + &run.stderr).contains("resolve-tf-variables"));
 }
+
+#[test]
+fn a_string_that_is_not_text_keeps_its_bytes() {
+    let project = Project::with_model(
+        r#"!t = tensor<2xf32>
+func.func @main(%x: !t) -> !t {
+  %0 = "tf.PartitionedCall"(%x) <{config_proto = "\0A\82\01", f = @f}> : (!t) -> !t
+  return %0 : !t
+}
+func.func private @f(%x: !t) -> !t {
+  %0 = "tf.ExtractImagePatches"(%x) {padding = "a\FF"} : (!t) -> !t
+  return %0 : !t
+}"#,
+    );
+    assert!(project.run("opt model.mlir").stdout.contains(r#"config_proto = "\0A\82\01""#));
+    for choice in ["custom", "select"] {
+        assert!(built(&project, &format!("--tf-ops {choice}")).contains(&hex(b"\x02a\xFF")));
+    }
+}

@@ -75,8 +75,7 @@ fn attr_value(attr: &Attr) -> Option<Vec<u8>> {
         Attr::Array(items) => {
             bytes(1, &items.iter().map(attr_value).collect::<Option<Vec<_>>>()?.concat())
         }
-        // The text of an attribute that is not UTF-8 has lost bytes.
-        Attr::Str(text) if !text.contains(char::REPLACEMENT_CHARACTER) => bytes(2, text.as_bytes()),
+        Attr::Str(_) | Attr::Bytes(_) => bytes(2, attr.as_bytes()?),
         Attr::Int(value, _) => number(3, *value),
         Attr::Float(value, _) => [&[4 << 3 | 5][..], &(value.0 as f32).to_le_bytes()].concat(),
         Attr::Bool(value) => number(5, (*value).into()),
