@@ -6,6 +6,7 @@ Each line of the input is a JSON list, `[command, argument…]`. Each is answere
 
 import json
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -35,12 +36,22 @@ def encode(array: NDArray[Any]) -> Json:
     return {"dtype": dtype, "shape": array.shape, "hex": array.tobytes().hex()}
 
 
-def run(path: str, entry: int, inputs: list[Json], has_xnnpack: bool) -> list[Json]:
-    """Calls the `entry`-th signature on XNNPACK, or on the builtin kernels alone."""
+def run(path: str, entry: int, inputs: list[Json], mode: str) -> list[Json]:
+    """Calls the `entry`-th signature.
+
+    `mode` is `xnnpack`, `builtin` for those kernels alone, or `preserving` for the same kernels
+    with memory of its own for every tensor.
+    """
     content = Path(path).read_bytes()
-    signature = schema.ModelT.InitFromPackedBuf(content).signatureDefs[entry]
-    kernels = OpResolverType["AUTO" if has_xnnpack else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"]
-    interpreter = Interpreter(model_content=content, experimental_op_resolver_type=kernels)
+    signature = schema.SignatureDefT.InitFromObj(
+        schema.Model.GetRootAs(content).SignatureDefs(entry)
+    )
+    kernels = OpResolverType["AUTO" if mode == "xnnpack" else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"]
+    interpreter = Interpreter(
+        model_content=content,
+        experimental_op_resolver_type=kernels,
+        experimental_preserve_all_tensors=mode == "preserving",
+    )
     runner = interpreter.get_signature_runner(signature.signatureKey.decode())
     pairs = zip(signature.inputs or [], inputs, strict=True)
     outputs = runner(**{it.name.decode(): decode(tensor) for it, tensor in pairs})
@@ -87,6 +98,7 @@ def describe(path: str) -> Json:
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", ".*experimental_preserve_all_tensors")
     commands: dict[str, Callable[..., object]] = {"run": run, "load": load, "describe": describe}
     for line in sys.stdin:
         command, *arguments = json.loads(line)

@@ -17,6 +17,7 @@ usage: cargo xtask TASK
   test        Lint, then run every test that needs no framework
   lint        Check formatting, lints and types
   fuzz        Check many mutants of each rule's cases: fuzz [MUTANTS] [SEED]
+  graphs      Check many graphs that are grown at random: graphs [COUNT] [FIRST-SEED]
   damage      Damage MLIR and .tflite inputs at random: damage [ROUNDS] [SEED]
   frameworks  Test the Python package with PyTorch, JAX and Keras
   bench       Measure beside the peers: bench [speed|memory|scale|inference|quantize|lsp]...
@@ -33,6 +34,7 @@ fn main() -> Result<()> {
         Some("test") => lint(&sh).and_then(|()| test(&sh)),
         Some("lint") => lint(&sh),
         Some("fuzz") => fuzz(&sh),
+        Some("graphs") => graphs(&sh),
         Some("damage") => damage(&sh),
         Some("frameworks") => package::test_frameworks(&sh),
         Some("bench") => bench::run(&sh, std::env::args().skip(2).collect()),
@@ -76,6 +78,14 @@ fn argument(at: usize, default: &str) -> String {
 fn damage(sh: &Shell) -> Result<()> {
     let command = cmd!(sh, "cargo test --locked --workspace --lib --test incremental a_fault");
     Ok(command.env("FUZZ_ROUNDS", argument(2, "50000")).env("FUZZ_SEED", argument(3, "1")).run()?)
+}
+
+fn graphs(sh: &Shell) -> Result<()> {
+    let command =
+        cmd!(sh, "cargo test --locked --workspace --test rules graphs_run -- --nocapture");
+    let command =
+        command.env("FUZZ_GRAPHS", argument(2, "10000")).env("FUZZ_SEED", argument(3, "0"));
+    Ok(command.env("REKNIT_PYTHON", python(sh, "litert")?).run()?)
 }
 
 fn fuzz(sh: &Shell) -> Result<()> {

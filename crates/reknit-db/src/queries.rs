@@ -11,7 +11,7 @@ pub(crate) mod whole;
 use std::sync::Arc;
 
 use reknit_ir::{
-    Body, Catalog, Constant, DefUse, Module, OpId, Slot, SmolStr, Symbol,
+    Body, Catalog, Constant, DefUse, Module, Op, OpId, Slot, SmolStr, Symbol,
     tfr::{Definition, Library},
 };
 use reknit_rewrite::{
@@ -379,8 +379,9 @@ impl Env for PassEnv<'_> {
         inner.map_or_else(|| whole::module_attrs(self.db, self.stage.file(self.db)), |it| &it.attrs)
     }
 
-    fn is_flatbuffer(&self) -> bool {
-        self.stage.file(self.db).flatbuffer(self.db).is_some()
+    fn has_proven_kernel(&self, body: &Body, op: &Op) -> bool {
+        let model = self.stage.file(self.db).flatbuffer(self.db);
+        model.as_ref().is_some_and(|model| model.envelope.has_usage_of(body, op))
     }
 
     fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>> {

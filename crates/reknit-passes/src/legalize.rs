@@ -2,9 +2,12 @@
 //! the plainest way; the passes after it remove the transposes and reshapes that this leaves.
 //!
 //! A rule builds its op in whatever element type and rank it is given. After all other passes,
-//! [`widen`], [`long`] and [`rank`] see to those that the kernel lacks.
+//! [`widen`], [`long`] and [`rank`] see to those that the kernel lacks, and [`hazards`] and
+//! [`infinity`] to the values on which it goes wrong.
 
+mod along_axis;
 mod bits;
+mod bounds;
 mod control;
 mod convolution;
 mod custom;
@@ -13,7 +16,9 @@ pub(crate) mod dynamic;
 mod elementwise;
 pub(crate) mod expr;
 mod gather;
+mod hazards;
 mod idioms;
+mod infinity;
 mod known;
 mod long;
 mod movement;
@@ -33,6 +38,9 @@ mod window;
 use reknit_rewrite::{Action, Pass, Rule};
 
 pub(crate) use self::{
+    along_axis::RULES as HIGH_RANKS_IN_XNNPACK,
+    hazards::{POWERS as POWERS_OF_ZERO, RULES as HAZARDS},
+    infinity::RULES as INFINITIES,
     long::RULES as LONG_INTEGERS,
     movement::strided_slice,
     rank::RULES as HIGH_RANKS,
@@ -118,7 +126,7 @@ pub(crate) static LEGALIZE_CHLO: Pass = Pass {
 
 pub(crate) static COPY_REGION_RESULTS: Pass = Pass {
     name: "copy-region-results",
-    summary: "Copies the results of loops and branches that LiteRT would overwrite or leave unset.",
+    summary: "Copies the results of subgraphs that LiteRT would overwrite or leave unset.",
     action: Action::Custom(control::copy_results),
     steps: &[control::COPY],
     ..Pass::PLAIN

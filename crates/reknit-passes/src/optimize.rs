@@ -92,6 +92,7 @@ pub(crate) static RECOGNIZE_FUNCTIONS: Pass = Pass {
         identities::RULES,
         arithmetic::SCALINGS,
         arithmetic::SQUARES,
+        legalize::POWERS_OF_ZERO,
         activation::CLAMPS,
         activation::RECTIFIERS,
         functions::RULES,
@@ -189,8 +190,11 @@ pub(crate) static TIDY: Pass = Pass {
         repair::RULES,
         legalize::ERROR_FUNCTIONS,
         legalize::WIDENING,
+        legalize::HAZARDS,
+        legalize::INFINITIES,
         legalize::LONG_INTEGERS,
         legalize::HIGH_RANKS,
+        legalize::HIGH_RANKS_IN_XNNPACK,
     ]),
     ..Pass::PLAIN
 };

@@ -2,6 +2,7 @@
 
 use reknit_ir::{Attr, Attrs, Type, Values};
 use reknit_rewrite::{Action, Pass, Replacement};
+use reknit_runtimes::{Node, xnnpack};
 use reknit_tensor::{Sparse, Tensor};
 
 use crate::prelude::*;
@@ -59,6 +60,11 @@ fn store_sparse(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     require!(
         op.kind == tfl::Dequantize::KIND || ty.quantization().is_none(),
         "XNNPACK fails on an integer or hybrid layer with a sparse filter"
+    );
+    let node = Node::new(cx.body(), cx.uses(), &op).ok_or(NoMatch)?;
+    require!(
+        op.kind != tfl::Dequantize::KIND || xnnpack::unpacks_for_every_user(&node),
+        "XNNPACK would leave the filter empty for an op that it does not take"
     );
     let dense = cx.tensor(op.operands[at])?;
     let size = |tensor: &Tensor| tensor.count() * tensor.dtype().size();

@@ -70,9 +70,9 @@ impl<'a> Cx<'a> {
         self.is_verbatim
     }
 
-    /// See [`Env::is_flatbuffer`].
-    pub fn is_flatbuffer(&self) -> bool {
-        self.env.is_flatbuffer()
+    /// See [`Env::has_proven_kernel`].
+    pub fn has_proven_kernel(&self, op: &Op) -> bool {
+        self.env.has_proven_kernel(self.body, op)
     }
 
     /// How an op of the pass's input is to be quantized. One that a rule made has no directive.

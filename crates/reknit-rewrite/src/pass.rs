@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use reknit_ir::{Body, Constant, DefUse, Header, OpId, OpKind, SmolStr, Symbol};
+use reknit_ir::{Body, Constant, DefUse, Header, Op, OpId, OpKind, SmolStr, Symbol};
 use reknit_tensor::{Dims, Tensor};
 
 use crate::{
@@ -74,8 +74,9 @@ pub trait Env {
     /// The attributes of the module that holds the function.
     fn module_attrs(&self) -> &reknit_ir::Attrs;
 
-    /// Whether the model was read from a `.tflite` file, whose ops are known to have kernels.
-    fn is_flatbuffer(&self) -> bool;
+    /// Whether the model was read from a `.tflite` file that has such an op on such types. Some
+    /// kernel then takes it, whether or not the op table knows of that.
+    fn has_proven_kernel(&self, body: &Body, op: &Op) -> bool;
 
     /// The body of a callee: after this same pass, or before it if that is one on the whole module.
     fn callee(&self, symbol: &Symbol) -> Option<Arc<Body>>;

@@ -1,10 +1,13 @@
 //! LiteRT's built-in kernels. Each op's row lists the types and the rank that its kernel takes, and
 //! this file has the limits that a row cannot state.
 
-use reknit_ir::{Body, Op, QuantType, Traits, Type, tfl};
+use reknit_ir::{Body, Op, OpKind, QuantType, Traits, Type, tfl};
 use reknit_tensor::{DType, Result, ensure};
 
-use crate::node::{Node, rank};
+use crate::{
+    Hazard,
+    node::{Node, rank},
+};
 
 /// Checks that LiteRT has a kernel for a builtin op, in this form and on these types.
 pub fn check_kernel(body: &Body, op: &Op) -> Result<()> {
@@ -118,7 +121,42 @@ pub(crate) fn broadcasts(body: &Body, op: &Op) -> bool {
     op.operands.windows(2).any(|pair| body[pair[0]].shape() != body[pair[1]].shape())
 }
 
+/// The types that the kernel reads as this operand, if it holds indices, sizes or axes.
+pub fn index_types(kind: OpKind, operand: usize) -> Option<&'static [DType]> {
+    // The rows leave these open, as upstream's verifier does.
+    let open_rows: [(OpKind, &[usize]); 3] = [
+        (tfl::EmbeddingLookupSparse::KIND, &[0, 1, 2]),
+        (tfl::HashtableLookup::KIND, &[0, 1]),
+        (tfl::ScatterNd::KIND, &[2]),
+    ];
+    if open_rows.iter().any(|(open, operands)| *open == kind && operands.contains(&operand)) {
+        return Some(&[DType::I32]);
+    }
+    kind.operand_index_types(operand)
+}
+
 /// What it does wrong with an op that it takes.
 pub(crate) fn misreads(_: &Node<'_>) -> Option<&'static str> {
     None
+}
+
+/// The values on which the kernel computes the op wrongly, or not at all.
+pub(crate) fn hazards(node: &Node<'_>) -> &'static [Hazard] {
+    let (kind, Some(dtype)) = (node.op.kind, node.result().dtype()) else { return &[] };
+    if kind == tfl::FloorDiv::KIND {
+        // It divides doubles, which cannot trap, but it refuses a zero of any type.
+        return &[Hazard::ZeroDivisor];
+    }
+    if dtype.is_float() {
+        // Without an activation, these kernels still clamp to the range of the finite floats.
+        let clamps = kind.is(Traits::ACTIVATES) && kind != tfl::Concatenation::KIND;
+        return if clamps { &[Hazard::Saturation] } else { &[] };
+    }
+    let divides = kind == tfl::Div::KIND || kind == tfl::FloorMod::KIND;
+    match dtype {
+        DType::I32 | DType::I64 if divides => &[Hazard::ZeroDivisor, Hazard::QuotientOverflow],
+        _ if divides => &[Hazard::ZeroDivisor],
+        _ if kind == tfl::Pow::KIND => &[Hazard::NegativeExponent],
+        _ => &[],
+    }
 }

@@ -7,18 +7,20 @@
 
 mod builtin;
 mod gpu;
+mod hazard;
 mod micro;
 mod node;
 mod target;
 pub mod versions;
-mod xnnpack;
+pub mod xnnpack;
 
 use std::fmt;
 
 use reknit_tensor::Result;
 
 pub use crate::{
-    builtin::{check_kernel, loses_scales},
+    builtin::{check_kernel, index_types, loses_scales},
+    hazard::Hazard,
     node::Node,
     target::{Gap, Target},
 };

@@ -1,6 +1,6 @@
 //! All that a file holds beside its bodies. No pass sees it, and the writer puts it back.
 
-use reknit_ir::{Attrs, Body, OpId, SmolStr, Type};
+use reknit_ir::{Attrs, Body, Op, OpId, SmolStr, Type};
 use reknit_syntax::TextRange;
 use reknit_tensor::{Bytes, Digest};
 use rustc_hash::FxHashMap;
@@ -24,6 +24,13 @@ pub struct Envelope {
     /// The version of each op, by its [`crate::kernels::usage`]. What the file asked of a kernel
     /// may be asked again, whether or not the op table knows of it.
     pub(crate) versions: FxHashMap<Digest, i32>,
+}
+
+impl Envelope {
+    /// Whether the file asked of a kernel all that `op` does.
+    pub fn has_usage_of(&self, body: &Body, op: &Op) -> bool {
+        self.versions.contains_key(&crate::kernels::usage(body, op))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

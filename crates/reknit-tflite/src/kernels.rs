@@ -44,7 +44,7 @@ pub fn check_op(body: &Body, op: &Op, envelope: &Envelope) -> Result<()> {
         return Ok(());
     }
     regions::check(body, op)?;
-    if envelope.versions.contains_key(&usage(body, op)) {
+    if envelope.has_usage_of(body, op) {
         return Ok(());
     }
     reknit_runtimes::check_kernel(body, op)?;

@@ -9,7 +9,7 @@ use crate::{
     case::{Case, Expectation, Runners},
     litert::Model,
     numbers::{self, Random},
-    program::{Program, build, compiler},
+    program::{Program, build, build_for_every_runtime, compiler},
     quantized, rule_names,
 };
 
@@ -89,7 +89,8 @@ fn outputs(case: &Case, ours: &Compiler) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
     // What the analyses found follows as comments, for `prints:`.
     let text = said().fold(text, |text, it| format!("{text}// {it}\n"));
     // What a few passes leave may still need `build` before it can be written.
-    let write = || build(ours, Format::Tflite).or_else(|_| build(&compiler(&text), Format::Tflite));
+    let write =
+        || build_for_every_runtime(ours).or_else(|_| build(&compiler(&text), Format::Tflite));
     let tflite = is_written.then(write).transpose()?;
     Ok((text.into_bytes(), tflite))
 }
@@ -177,10 +178,10 @@ fn check_numbers(
                 .and_then(compare)
                 .map_err(|it| format!("the final IR: {it}"))?;
             if let Some(model) = model {
-                model
-                    .run(entry, &inputs)
-                    .and_then(compare)
-                    .map_err(|it| format!("LiteRT: {it}"))?;
+                let builtin = model.run(entry, &inputs);
+                builtin.and_then(compare).map_err(|it| format!("LiteRT: {it}"))?;
+                let delegated = model.run_delegated(entry, &inputs);
+                delegated.and_then(compare).map_err(|it| format!("XNNPACK: {it}"))?;
             }
         }
     }

@@ -24,17 +24,22 @@ impl Model {
     }
 
     pub(crate) fn run(&self, entry: usize, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        self.run_on(entry, inputs, false)
+        self.run_on(entry, inputs, "builtin")
     }
 
     pub(crate) fn run_delegated(&self, entry: usize, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        self.run_on(entry, inputs, true)
+        self.run_on(entry, inputs, "xnnpack")
     }
 
-    fn run_on(&self, entry: usize, inputs: &[Tensor], has_xnnpack: bool) -> Result<Vec<Tensor>> {
+    /// On the built-in kernels, with memory of its own for every tensor.
+    pub(crate) fn run_preserving(&self, entry: usize, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        self.run_on(entry, inputs, "preserving")
+    }
+
+    fn run_on(&self, entry: usize, inputs: &[Tensor], mode: &str) -> Result<Vec<Tensor>> {
         let encode = |it: &Tensor| json!({"dtype": it.dtype().name(), "shape": it.shape(), "hex": to_hex(it)});
         let inputs: Vec<Json> = inputs.iter().map(encode).collect();
-        ask(json!(["run", self.0.path(), entry, inputs, has_xnnpack])).map(decode)
+        ask(json!(["run", self.0.path(), entry, inputs, mode])).map(decode)
     }
 
     pub(crate) fn describe(&self) -> Json {

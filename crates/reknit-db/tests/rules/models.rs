@@ -32,12 +32,17 @@ fn models_match_their_frameworks() {
         assert!(count <= max_ops, "{name} has {count} ops, not at most {max_ops}: {ops}");
 
         let model = Model::new(&build(&compiler, Format::Tflite).unwrap());
-        let actual = model.run(0, &litert::load(&folder.join("inputs.npz"), "input")).unwrap();
+        let inputs = litert::load(&folder.join("inputs.npz"), "input");
         let expected = litert::load(&folder.join("expected.npz"), "output");
-        assert_eq!(actual.len(), expected.len(), "{name}");
-        for (at, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
-            numbers::compare(actual, expected, share * numbers::range(expected))
-                .unwrap_or_else(|error| panic!("{name}: output {at} {error}"));
+        let runs =
+            [("LiteRT", model.run(0, &inputs)), ("XNNPACK", model.run_delegated(0, &inputs))];
+        for (runtime, actual) in runs {
+            let actual = actual.unwrap_or_else(|error| panic!("{name}, {runtime}: {error}"));
+            assert_eq!(actual.len(), expected.len(), "{name}");
+            for (at, (actual, expected)) in actual.iter().zip(&expected).enumerate() {
+                numbers::compare(actual, expected, share * numbers::range(expected))
+                    .unwrap_or_else(|error| panic!("{name}, {runtime}: output {at} {error}"));
+            }
         }
     }
 }

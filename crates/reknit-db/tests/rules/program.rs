@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reknit_db::{Compiler, Format};
+use reknit_db::{Build, Compiler, Format};
 use reknit_ir::{Body, Constant, Function, Module, SlotData, Source, Symbol};
 use reknit_syntax::{Ingested, Payload};
 use reknit_tensor::Tensor;
@@ -92,7 +92,19 @@ pub(crate) fn compiler(text: &str) -> Compiler {
 
 /// The bytes of the output, or the messages with which it is refused.
 pub(crate) fn build(compiler: &Compiler, format: Format) -> Result<Vec<u8>> {
-    let build = compiler.build(format, &()).unwrap();
+    output_of(compiler.build(format, &()).unwrap())
+}
+
+/// The `.tflite` file, unless it is refused, or has an op that some runtime would misread.
+pub(crate) fn build_for_every_runtime(compiler: &Compiler) -> Result<Vec<u8>> {
+    let build = compiler.build(Format::Tflite, &()).unwrap();
+    match build.diagnostics.iter().find(|it| it.message.contains("would misread")) {
+        Some(warning) => Err(warning.message.clone()),
+        None => output_of(build),
+    }
+}
+
+fn output_of(build: Build) -> Result<Vec<u8>> {
     let messages = build.diagnostics.iter().map(|it| match &it.place {
         Some(place) => format!("line {}: {}", place.position.line, it.message),
         None => it.message.clone(),

@@ -59,7 +59,6 @@ fn below_zero(input: &Tensor, other: &Tensor) -> Result<Tensor> {
 
 /// The remainder that has the sign of the divisor.
 fn floor_mod(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    ensure!(b.dtype().is_float() || b.all(|it| it != 0.0), "an integer is divided by zero");
     let rest = a.binary(BinaryFn::Rem, b)?;
     let signs = rest.unary(UnaryFn::Sign)?.binary(BinaryFn::Mul, &b.unary(UnaryFn::Sign)?)?;
     signs.compare(Comparison::Lt, &scalar(a, 0.0))?.select(&rest.binary(BinaryFn::Add, b)?, &rest)

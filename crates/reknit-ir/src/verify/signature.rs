@@ -4,7 +4,7 @@
 //! stands for all that remain. `T`, `U` and `V` are the lists after the semicolons. `_` is any
 //! type, a `q` means quantized, and a list that starts with `1D` also asks for that rank.
 
-use reknit_tensor::{Result, ensure};
+use reknit_tensor::{DType, Result, ensure};
 
 use super::Checked;
 use crate::{Element, OpKind, Type};
@@ -21,9 +21,26 @@ impl OpKind {
         }))
     }
 
-    /// Whether upstream's runtime takes nothing but `i32` as this operand.
-    pub fn takes_only_i32(self, operand: usize) -> bool {
-        self.type_lists(operand).is_some_and(|[list, _]| split(list).1 == "i32")
+    /// The types that upstream's runtime takes as this operand, if it holds indices, sizes or axes.
+    pub fn operand_index_types(self, at: usize) -> Option<&'static [DType]> {
+        index_types(self.type_lists(at)?[0])
+    }
+
+    /// The types that upstream's runtime gives as this result, if it holds indices or sizes.
+    pub fn result_index_types(self, at: usize) -> Option<&'static [DType]> {
+        index_types(self.type_lists(at)?[1])
+    }
+}
+
+fn index_types(list: &str) -> Option<&'static [DType]> {
+    use DType::{I16, I32, I64};
+    match split(list).1 {
+        "i32" => Some(&[I32]),
+        "i64" => Some(&[I64]),
+        "i16 i32" => Some(&[I16, I32]),
+        "i32 i64" | "i32/64" => Some(&[I32, I64]),
+        "i16 i32 i64" => Some(&[I16, I32, I64]),
+        _ => None,
     }
 }
 

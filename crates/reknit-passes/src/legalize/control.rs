@@ -2,6 +2,7 @@
 
 use reknit_ir::{Attrs, BlockId, Body, IntoOp, OpKind, Type, Values};
 use reknit_rewrite::{Editor, Env, Replacement, RuleName};
+use reknit_runtimes::{Node, xnnpack};
 
 use super::expr::Expr;
 use crate::prelude::*;
@@ -64,8 +65,10 @@ fn branch_from(index: Expr<'_>, first: usize, case: &Op) -> Attempt<Values> {
 pub(super) const COPY: RuleName = RuleName("copy_region_result");
 
 /// LiteRT lets a subgraph's inputs and outputs share memory with those of its op. A loop that swaps
-/// two values would then overwrite one, so such a result needs a tensor of its own.
+/// two values would then overwrite one, so such a result needs a tensor of its own. So does a
+/// constant that XNNPACK unpacks, even among the results of the model.
 pub(super) fn copy_results(editor: &mut Editor<'_>, _: &dyn Env) {
+    copy_unless(editor, Body::ENTRY, is_written);
     if editor.body().block_count() == 1 {
         return;
     }
@@ -74,17 +77,22 @@ pub(super) fn copy_results(editor: &mut Editor<'_>, _: &dyn Env) {
         let is_loop = *kind == tfl::While::KIND;
         if is_loop || *kind == tfl::If::KIND {
             for region in regions.clone().into_iter().skip(is_loop.into()) {
-                copy_shared(editor, region);
+                copy_unless(editor, region, is_own);
             }
         }
     }
 }
 
-fn copy_shared(editor: &mut Editor<'_>, region: BlockId) {
+/// Copies each result of `region` that is not fit to be one as it is.
+fn copy_unless(
+    editor: &mut Editor<'_>,
+    region: BlockId,
+    is_fit: fn(&Editor<'_>, BlockId, usize) -> bool,
+) {
     let Some(old) = editor.body().terminator(region) else { return };
     let mut values = editor.body()[old].operands.clone();
     let copies: Vec<_> = (0..values.len())
-        .filter(|&at| !is_own(editor, region, at))
+        .filter(|&at| !is_fit(editor, region, at))
         .filter_map(|at| Some((at, copier(&editor.body()[values[at]])?)))
         .collect();
     if copies.is_empty() || !editor.allows(COPY) {
@@ -96,7 +104,8 @@ fn copy_shared(editor: &mut Editor<'_>, region: BlockId) {
         let copy = editor.insert(old, Op::new(kind, [values[at]], Attrs::default()), [ty]);
         values[at] = editor.body()[copy].results[0];
     }
-    editor.insert(old, tfl::Yield { values }.into_op(), []);
+    let terminator = editor.body()[old].with_operands(values);
+    editor.insert(old, terminator, []);
     editor.replace(old, &[]);
 }
 
@@ -110,5 +119,13 @@ fn is_own(editor: &Editor<'_>, region: BlockId, at: usize) -> bool {
     let (body, results) = (editor.body(), editor.body().results(region));
     let value = results[at];
     let is_computed = editor.uses().def(value).is_some_and(|it| body.block_of(it) == Some(region));
-    body.arguments(region).get(at) == Some(&value) || is_computed && !results[..at].contains(&value)
+    body.arguments(region).get(at) == Some(&value)
+        || is_computed && !results[..at].contains(&value) && is_written(editor, region, at)
+}
+
+/// Whether every runtime runs the op that gives a result of `region`, if an op gives it.
+fn is_written(editor: &Editor<'_>, region: BlockId, at: usize) -> bool {
+    let (body, uses) = (editor.body(), editor.uses());
+    let node = uses.def(body.results(region)[at]).and_then(|id| Node::new(body, uses, &body[id]));
+    !node.is_some_and(|node| xnnpack::is_left_unwritten(&node))
 }

@@ -114,7 +114,7 @@ pub(super) fn regroup(cx: &Cx<'_>, input: Value, groups: &[(Value, &[usize])]) -
     Ok(cx.build(tfl::Reshape { input, shape }, cx.ty(input).with_shape(&sizes)))
 }
 
-/// The scalar `input` in the shape of `like`.
+/// `input`, broadcast to the shape of `like`.
 pub(crate) fn broadcast_like(cx: &Cx<'_>, input: Value, like: Value) -> Value {
     cx.shape(like).and_then(|shape| cx.broadcast_to(input, &shape)).unwrap_or_else(|_| {
         let element = cx.ty(input).element().cloned().unwrap_or(DType::F32.into());

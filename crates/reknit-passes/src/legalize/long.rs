@@ -27,7 +27,7 @@ reknit_ir::families! {
 
 /// `abs`, `div`, `right_shift` and the like on `i64` → ops that LiteRT has for that type.
 fn emulate_long_op(cx: &Cx<'_>, op: Match<ShortOp>) -> Rewrite {
-    guard!(cx.dtype(op.operands[0])? == DType::I64 && !cx.is_flatbuffer());
+    guard!(cx.dtype(op.operands[0])? == DType::I64 && !cx.has_proven_kernel(&op));
     guard!(op.activation() == Activation::None);
     let [a, b] = [0, op.operands.len() - 1].map(|at| Expr::new(cx, op.operands[at]));
     let result = match op.kind.name {

@@ -6,6 +6,7 @@
 use reknit_ir::{OpKind, Traits};
 
 use super::{
+    dynamic::broadcast_like,
     expr::Expr,
     movement::{Cut, cut},
 };
@@ -23,7 +24,7 @@ reknit_ir::families! {
 
 /// An op of more dimensions than its kernel takes → ops of fewer, between reshapes.
 fn lower_rank(cx: &Cx<'_>, op: Match<RankLimited>) -> Rewrite {
-    guard!(cx.rank(op.result)? > op.kind.kernel.max_rank && !cx.is_flatbuffer());
+    guard!(cx.rank(op.result)? > op.kind.kernel.max_rank && !cx.has_proven_kernel(&op));
     let is = |kinds: &[OpKind]| kinds.contains(&op.kind);
     // Dynamic axes cannot be joined, but the kernel of a plain difference takes more of them.
     if is(&[tfl::SquaredDifference::KIND]) && cx.shape(op.result).is_err() && cx.is_float(op.result)
@@ -31,7 +32,15 @@ fn lower_rank(cx: &Cx<'_>, op: Match<RankLimited>) -> Rewrite {
         let difference = Expr::plain(cx, op.operands[0])? - op.operands[1];
         return replace(cx.build(tfl::Square { x: difference.value }, cx.ty(op.result)));
     }
-    let lowered = if op.kind.is(Traits::BROADCASTS) || is(&[tfl::PRelu::KIND]) {
+    // The slopes of a `prelu` must keep one axis fewer than its input, so its axes cannot be joined.
+    if let Some(tfl::PRelu { input, alpha }) = op.view() {
+        let x = Expr::plain(cx, input)?;
+        return replace((x.max(0.0) + x.min(0.0) * alpha).value);
+    }
+    if op.kind.is(Traits::BROADCASTS) && cx.shape(op.result).is_err() {
+        return replace(without_broadcasting(cx, &op)?);
+    }
+    let lowered = if op.kind.is(Traits::BROADCASTS) {
         elementwise(cx, &op)
     } else if is(&[tfl::BroadcastTo::KIND]) {
         broadcast(cx, op.operands[0], &cx.shape(op.result)?)
@@ -59,13 +68,22 @@ fn elementwise(cx: &Cx<'_>, op: &Match<RankLimited>) -> Attempt<Value> {
     let aligned: Vec<Dims> = shapes.iter().map(|it| shape::with_rank(it, whole.len())).collect();
     let axis = alike(&aligned, &whole);
     let operand = |(&operand, shape): (&Value, &Dims)| match axis {
-        Some(_) if count(shape) == 1 => cx.reshape(operand, &[]),
+        Some(_) if count(shape) == 1 && count(&whole) != 1 => cx.reshape(operand, &[]),
         Some(axis) => cx.reshape(operand, &joined(shape, axis)),
         None => cx.broadcast_to(operand, &whole),
     };
     let operands = op.operands.iter().zip(&aligned).map(operand).collect::<Attempt<Vec<_>>>()?;
     let shape = axis.map_or(whole.clone(), |axis| joined(&whole, axis));
     Ok(cx.build(op.with_operands(operands), cx.ty(op.result).with_shape(&shape)))
+}
+
+/// The same op on operands that all have its dynamic shape, if one of them has that already.
+fn without_broadcasting(cx: &Cx<'_>, op: &Match<RankLimited>) -> Attempt<Value> {
+    let is_whole = |&it: &Value| cx.ty(it).shape() == cx.ty(op.result).shape();
+    let like = op.operands.iter().copied().find(is_whole).ok_or(NoMatch)?;
+    guard!(!op.operands.iter().all(is_whole));
+    let whole = |it: &Value| if is_whole(it) { *it } else { broadcast_like(cx, *it, like) };
+    Ok(cx.build(op.with_operands(op.operands.iter().map(whole)), cx.ty(op.result)))
 }
 
 fn broadcast(cx: &Cx<'_>, input: Value, whole: &[usize]) -> Attempt<Value> {

@@ -210,9 +210,9 @@ fn digamma(x: Expr<'_>) -> Expr<'_> {
     is_left.select(left, right)
 }
 
-/// `is_finite(x)` → `|x| < the largest float`, which is what LiteRT's kernels may make of infinity.
+/// `is_finite(x)` → `|x| < ∞`.
 fn legalize_is_finite(cx: &Cx<'_>, op: Match<hlo::IsFinite>) -> Rewrite {
-    replace(in_f32(cx, op.x)?.abs().lt(f64::from(f32::MAX)).value)
+    replace(in_f32(cx, op.x)?.abs().lt(f64::INFINITY).value)
 }
 
 reknit_ir::families! {
@@ -220,7 +220,7 @@ reknit_ir::families! {
     InfinityTest = |kind| [chlo::IsInf::KIND, chlo::IsPosInf::KIND, chlo::IsNegInf::KIND].contains(&kind);
 }
 
-/// `is_inf(x)` → `|x| ≥ the largest float`, and likewise for one sign.
+/// `is_inf(x)` → `|x| ≥ ∞`, and likewise for one sign.
 fn expand_is_inf(cx: &Cx<'_>, op: Match<InfinityTest>) -> Rewrite {
     let x = in_f32(cx, op.operands[0])?;
     let upward = match op.kind {
@@ -228,7 +228,7 @@ fn expand_is_inf(cx: &Cx<'_>, op: Match<InfinityTest>) -> Rewrite {
         kind if kind == chlo::IsNegInf::KIND => -x,
         _ => x.abs(),
     };
-    replace(upward.ge(f64::from(f32::MAX)).value)
+    replace(upward.ge(f64::INFINITY).value)
 }
 
 /// `next_after(a, b)` → a step in the bits of `a`.

@@ -8,9 +8,6 @@ use crate::{joining, prelude::*, quantize::quantize_bias};
 pub(super) const RULES: &[Rule] = rules![unfuse_activation, add_missing_bias, join_axes];
 pub(super) const BIASES: &[Rule] = rules![add_missing_bias];
 
-/// XNNPACK takes on an op of a higher rank, and then fails.
-pub(super) const MAX_RANK: usize = 6;
-
 /// An activation that the op's kernel would not apply → an op of its own.
 fn unfuse_activation(cx: &Cx<'_>, op: Match<Activatable>) -> Rewrite {
     let function = op.activation().function().ok_or(NoMatch)?;
@@ -39,7 +36,7 @@ fn add_missing_bias(cx: &Cx<'_>, layer: Match<Affine>) -> Rewrite {
 /// alike joined.
 fn join_axes(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     let input = *op.operands.first().ok_or(NoMatch)?;
-    guard!(cx.rank(input)? > MAX_RANK && is_per_tensor(cx, &op));
+    guard!(cx.rank(input)? > reknit_runtimes::xnnpack::MAX_RANK && is_per_tensor(cx, &op));
     let whole = cx.shape(op.result)?;
     let lowered = if let Some(reduction) = op.view::<Reduction>() {
         joining::reduce(cx, &reduction)?

@@ -28,7 +28,7 @@ fn slices_to_split(cx: &Cx<'_>, slice: Match<tfl::Slice>) -> Rewrite {
     let (value, ty) = (slice.input, cx.ty(slice.result));
     guard!(ty.dtype() == Some(DType::F32) && ty.static_shape().is_some());
     let [axis, parts, index] = part(cx, slice.id).or(Err(NoMatch))?;
-    guard!(parts <= MAX_PARTS && cx.rank(value)? <= super::repair::MAX_RANK);
+    guard!(parts <= MAX_PARTS && cx.rank(value)? <= reknit_runtimes::xnnpack::MAX_RANK);
     let is_split =
         |&user: &OpId| cx.op::<tfl::Split>(user).is_ok_and(|split| cx.ty(split.result) == ty);
     let is_sliced = |index| {

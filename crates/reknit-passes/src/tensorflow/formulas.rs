@@ -16,15 +16,13 @@ type Formula = for<'a> fn(&[Expr<'a>]) -> Expr<'a>;
 
 /// From here on, `log(1 + eˣ)` rounds to `x`; later, `eˣ` overflows.
 const LINEAR: f64 = 20.0;
-/// What LiteRT's kernels may make of infinity.
-const LARGEST: f64 = f32::MAX as f64;
 
 #[rustfmt::skip]
 const FORMULAS: &[(OpKind, Formula)] = &[
     (tf::Inv::KIND, |it| 1.0 / it[0]),
     (tf::Reciprocal::KIND, |it| 1.0 / it[0]),
-    (tf::IsFinite::KIND, |it| it[0].cast(DType::F32).abs().lt(LARGEST)),
-    (tf::IsInf::KIND, |it| it[0].cast(DType::F32).abs().ge(LARGEST)),
+    (tf::IsFinite::KIND, |it| it[0].cast(DType::F32).abs().lt(f64::INFINITY)),
+    (tf::IsInf::KIND, |it| it[0].cast(DType::F32).abs().ge(f64::INFINITY)),
     (tf::IsNan::KIND, |it| it[0].ne(it[0])),
     (tf::OnesLike::KIND, |it| it[0].with(dynamic::broadcast_like(it[0].cx(), it[0].with(1.0).value, it[0].value))),
     (tf::Selu::KIND, |it| {

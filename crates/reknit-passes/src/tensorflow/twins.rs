@@ -2,6 +2,7 @@
 
 use reknit_ir::{DYNAMIC, Traits, Type, Values, func};
 use reknit_rewrite::Replacement;
+use reknit_runtimes::index_types;
 use reknit_tensor::Tensor;
 
 use super::build::{builtin, builtins, check, narrowed};
@@ -36,11 +37,10 @@ fn reverse_each_axis(cx: &Cx<'_>, op: Match<tf::ReverseV2>) -> Rewrite {
 /// An op that LiteRT has under another name → that op, with its axes and sizes in 32 bits.
 fn legalize_twin(cx: &Cx<'_>, op: Match<Twinned>) -> Rewrite {
     let twin = tf::twin(&op).ok_or_else(|| blocked!("the builtin op lacks one of its options"))?;
-    // The kernel reads the shape of a scatter in the type of its indices.
-    let is_shape = |at| twin.kind == tfl::ScatterNd::KIND && at == 2;
+    let is_short = |at| index_types(twin.kind, at).is_some_and(|it| !it.contains(&DType::I64));
     let is_image = |at| twin.kind == tfl::ResizeBilinear::KIND && at == 0 && !cx.is_verbatim();
     let operand = |(at, &value): (usize, &Value)| match cx.dtype(op.result) {
-        _ if twin.kind.takes_only_i32(at) || is_shape(at) => narrowed(cx, value),
+        _ if is_short(at) => narrowed(cx, value),
         // TensorFlow interpolates any numbers as floats.
         Ok(dtype) if is_image(at) => cx.cast(value, dtype),
         _ => value,

@@ -1,0 +1,219 @@
+//! What the elements of a tensor can be, as far as the few builtin ops before it tell. NaNs aside,
+//! the answers never leave out a value that can occur.
+
+use reknit_ir::{OpKind, Traits};
+
+use crate::prelude::*;
+
+/// How many ops are followed back. Each may double the work.
+const MAX_DEPTH: usize = 10;
+/// A longer constant is data, and not worth reading.
+const MAX_READ: usize = 1 << 10;
+
+/// The numbers from `low` to `high`, both included.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Bounds {
+    pub(super) low: f64,
+    pub(super) high: f64,
+}
+
+impl Bounds {
+    const NOT_NEGATIVE: Bounds = Bounds::new(0.0, f64::INFINITY);
+
+    pub(super) const fn new(low: f64, high: f64) -> Bounds {
+        Bounds { low, high }
+    }
+
+    pub(super) const fn exactly(number: f64) -> Bounds {
+        Bounds::new(number, number)
+    }
+
+    fn of_type(dtype: DType) -> Bounds {
+        let (low, high) = dtype.range();
+        Bounds::new(low, high)
+    }
+
+    /// The least bounds that hold all of `numbers`. A NaN, as of `0 · ∞`, is passed over.
+    fn around(numbers: impl IntoIterator<Item = f64>) -> Bounds {
+        let empty = Bounds::new(f64::INFINITY, f64::NEG_INFINITY);
+        numbers.into_iter().fold(empty, |all, it| Bounds::new(all.low.min(it), all.high.max(it)))
+    }
+
+    fn union(self, other: Bounds) -> Bounds {
+        Bounds::new(self.low.min(other.low), self.high.max(other.high))
+    }
+
+    fn meets(self, other: Bounds) -> bool {
+        self.low <= other.high && other.low <= self.high
+    }
+
+    /// Whether integers of this type hold every number within the bounds.
+    fn fits(self, dtype: DType) -> bool {
+        let whole = Bounds::of_type(dtype);
+        // An `f64` cannot tell the extremes of the longest integers from their neighbours.
+        if dtype.bits() == 64 {
+            return whole.low < self.low && self.high < whole.high;
+        }
+        whole.low <= self.low && self.high <= whole.high
+    }
+
+    fn clamped(self, (low, high): (f64, f64)) -> Bounds {
+        Bounds::new(self.low.clamp(low, high), self.high.clamp(low, high))
+    }
+
+    /// The results of `function`, which must be monotonic in each operand.
+    fn combined(self, other: Bounds, function: fn(f64, f64) -> f64) -> Option<Bounds> {
+        let corners = [self.low, self.high]
+            .into_iter()
+            .flat_map(|a| [function(a, other.low), function(a, other.high)]);
+        Some(Bounds::around(corners)).filter(|it| it.low <= it.high)
+    }
+}
+
+/// Whether an element of `value` may lie within `range`.
+pub(super) fn may_lie_in(cx: &Cx<'_>, value: Value, range: Bounds) -> bool {
+    if cx.is_plain_constant(value) && range == Bounds::exactly(0.0) {
+        return !cx.holds(value, Property::NonZero);
+    }
+    // The choices of a selection may lie on either side of the range.
+    let mut pending = vec![(value, MAX_DEPTH)];
+    while let Some((value, depth)) = pending.pop() {
+        let sources = |op: Match<Op>| {
+            if is_exact_cast(cx, &op) { Some(op.operands.to_vec()) } else { picked_operands(&op) }
+        };
+        match cx.def::<Op>(value).ok().and_then(sources) {
+            Some(sources) if depth > 0 => pending.extend(sources.iter().map(|&it| (it, depth - 1))),
+            _ if let Some(numbers) = literal_numbers(cx, value) => {
+                if numbers.into_iter().any(|it| Bounds::exactly(it).meets(range)) {
+                    return true;
+                }
+            }
+            _ if bounds(cx, value).meets(range) => return true,
+            _ => {}
+        }
+    }
+    false
+}
+
+/// Whether the op casts integers to a type that holds them as they are.
+fn is_exact_cast(cx: &Cx<'_>, op: &Op) -> bool {
+    let Some(tfl::Cast { input }) = op.view() else { return false };
+    let is_integer = |dtype: &DType| !dtype.is_float() && *dtype != DType::Bool;
+    let target = cx.dtype(op.results[0]).ok().filter(is_integer);
+    !cx.is_float(input) && target.is_some_and(|dtype| bounds(cx, input).fits(dtype))
+}
+
+pub(super) fn bounds(cx: &Cx<'_>, value: Value) -> Bounds {
+    bounds_within(cx, value, MAX_DEPTH)
+}
+
+/// The operands from which the op takes each element of its result, if it only picks among them.
+pub(super) fn picked_operands(op: &Op) -> Option<Vec<Value>> {
+    let is = |kinds: &[OpKind]| kinds.contains(&op.kind);
+    if op.kind.builtin.is_none() || op.activation() != Activation::None {
+        None
+    } else if is(&[tfl::Select::KIND, tfl::SelectV2::KIND]) {
+        Some(op.operands[1..].to_vec())
+    } else if is(&[tfl::Concatenation::KIND, tfl::Pack::KIND]) {
+        Some(op.operands.to_vec())
+    } else if op.kind.is(Traits::MOVES) || is(&[tfl::ExpandDims::KIND, tfl::Squeeze::KIND]) {
+        Some(vec![op.operands[0]])
+    } else {
+        None
+    }
+}
+
+/// The elements of `value`, if it is a short constant that passes can see.
+pub(super) fn literal_numbers(cx: &Cx<'_>, value: Value) -> Option<Vec<f64>> {
+    if let Ok(number) = cx.splat(value) {
+        return Some(vec![number]);
+    }
+    let constant = cx.constant(value).ok().filter(|_| cx.is_plain_constant(value))?;
+    Some(constant.literal().filter(|it| it.count() <= MAX_READ)?.to_floats())
+}
+
+fn bounds_within(cx: &Cx<'_>, value: Value, depth: usize) -> Bounds {
+    let Ok(dtype) = cx.dtype(value) else { return Bounds::of_type(DType::F32) };
+    let whole = Bounds::of_type(dtype);
+    if let Some(numbers) = literal_numbers(cx, value) {
+        return Bounds::around(numbers);
+    }
+    let Some(op) = cx.def::<Op>(value).ok().filter(|op| depth > 0 && op.kind.builtin.is_some())
+    else {
+        return whole;
+    };
+    let computed = bounds_of_op(cx, &op, depth - 1).unwrap_or(whole);
+    let computed = if dtype.is_float() {
+        // Rounding is monotonic, and takes a tiny bound to zero.
+        let round = |it| reknit_tensor::Tensor::splat(dtype, &[], it).to_floats()[0];
+        Bounds::new(round(computed.low), round(computed.high))
+    } else if computed.fits(dtype) || cannot_wrap(&op) {
+        computed
+    } else {
+        whole
+    };
+    let clamp = op.activation().function().and_then(UnaryFn::clamp_range);
+    match clamp {
+        Some(range) => computed.clamped(range),
+        None if op.activation() == Activation::None => computed,
+        None => whole,
+    }
+}
+
+/// Whether each element of the result is one of an operand's.
+fn cannot_wrap(op: &Op) -> bool {
+    [tfl::Maximum::KIND, tfl::Minimum::KIND].contains(&op.kind) || picked_operands(op).is_some()
+}
+
+/// The bounds of the exact result, before any activation.
+fn bounds_of_op(cx: &Cx<'_>, op: &Match<Op>, depth: usize) -> Option<Bounds> {
+    let of = |value: Value| bounds_within(cx, value, depth);
+    let (is, is_float) = (|kinds: &[OpKind]| kinds.contains(&op.kind), cx.is_float(op.result));
+    if let Some(sources) = picked_operands(op) {
+        return sources.into_iter().map(of).reduce(Bounds::union);
+    }
+    if let Some(Unary { function, input, .. }) = op.view() {
+        return match function {
+            UnaryFn::Abs | UnaryFn::Square | UnaryFn::Rsqrt if is_float => {
+                Some(Bounds::NOT_NEGATIVE)
+            }
+            UnaryFn::Logistic => Some(Bounds::new(0.0, 1.0)),
+            UnaryFn::Tanh | UnaryFn::Sin | UnaryFn::Cos => Some(Bounds::new(-1.0, 1.0)),
+            UnaryFn::Exp => Some(of(input)).map(|it| Bounds::new(it.low.exp(), it.high.exp())),
+            UnaryFn::Sqrt => Some(Bounds::new(of(input).low.max(0.0).sqrt(), f64::INFINITY)),
+            UnaryFn::Neg => Some(of(input)).map(|it| Bounds::new(-it.high, -it.low)),
+            _ => function.clamp_range().map(|range| of(input).clamped(range)),
+        };
+    }
+    if let Some(Binary { function, lhs, rhs, .. }) = op.view() {
+        let function: fn(f64, f64) -> f64 = match function {
+            BinaryFn::SquaredDifference if is_float => return Some(Bounds::NOT_NEGATIVE),
+            BinaryFn::Mul if is_float && lhs == rhs => return Some(Bounds::NOT_NEGATIVE),
+            BinaryFn::Add => |a, b| a + b,
+            BinaryFn::Sub => |a, b| a - b,
+            BinaryFn::Mul => |a, b| a * b,
+            BinaryFn::Div if is_float && of(rhs).low > 0.0 => |a, b| a / b,
+            BinaryFn::Max => f64::max,
+            BinaryFn::Min => f64::min,
+            _ => return None,
+        };
+        return of(lhs).combined(of(rhs), function);
+    }
+    if is(&[tfl::FloorMod::KIND]) {
+        let divisor = of(op.operands[1]);
+        return (divisor.low > 0.0).then_some(Bounds::new(0.0, divisor.high));
+    }
+    if is(&[tfl::Cast::KIND]) {
+        // A cast to integers truncates, and one to truth values tests for zero.
+        let keeps_numbers = is_float || !cx.is_float(op.operands[0]);
+        let is_truth = cx.dtype(op.result).is_ok_and(|it| it == DType::Bool);
+        return (keeps_numbers && !is_truth).then(|| of(op.operands[0]));
+    }
+    if is(&[tfl::Mean::KIND, tfl::ReduceMax::KIND, tfl::ReduceMin::KIND]) && is_float {
+        return Some(of(op.operands[0]));
+    }
+    if is(&[tfl::Sum::KIND]) && is_float && of(op.operands[0]).low >= 0.0 {
+        return Some(Bounds::NOT_NEGATIVE);
+    }
+    None
+}

@@ -1,0 +1,167 @@
+//! Ops whose kernels go wrong on a few values, such as a zero divisor. Each is guarded unless
+//! [`bounds`](super::bounds) shows that those values never reach it.
+//!
+//! An operand is made harmless by `maximum` and `minimum`, whose effect `bounds` sees through any
+//! reshapes that other rules put between. So no op is guarded twice, even in a second build.
+
+use reknit_runtimes::{Hazard, Node, xnnpack};
+
+use super::{
+    bounds::{Bounds, bounds, literal_numbers, may_lie_in},
+    expr::Expr,
+};
+use crate::prelude::*;
+
+pub(crate) const RULES: &[Rule] = rules![
+    floor_float_quotient,
+    guard_integer_division,
+    guard_integer_power,
+    divide_by_root,
+    clamp_masked_logits,
+    select_extreme,
+];
+pub(crate) const POWERS: &[Rule] = rules![keep_power_positive];
+
+const ZERO: Bounds = Bounds::exactly(0.0);
+const NEGATIVE_INTEGERS: Bounds = Bounds::new(f64::NEG_INFINITY, -1.0);
+
+reknit_ir::families! {
+    /// A builtin op that divides its first operand by its second.
+    Division = |kind| [tfl::Div::KIND, tfl::FloorDiv::KIND, tfl::FloorMod::KIND].contains(&kind);
+}
+
+pub(super) fn has_hazard(cx: &Cx<'_>, op: &Op, hazard: Hazard) -> bool {
+    Node::new(cx.body(), cx.uses(), op).is_some_and(|node| node.has_hazard(hazard))
+}
+
+/// `floor_div(a, b)` of floats → `floor(a / b)`, if `b` may be zero.
+fn floor_float_quotient(cx: &Cx<'_>, op: Match<tfl::FloorDiv>) -> Rewrite {
+    guard!(cx.is_float(op.result) && has_hazard(cx, &cx.body()[op.id], Hazard::ZeroDivisor));
+    guard!(may_lie_in(cx, op.rhs, ZERO));
+    let fused_activation_function = Activation::None;
+    let quotient = tfl::Div { lhs: op.lhs, rhs: op.rhs, fused_activation_function };
+    replace(cx.unary(UnaryFn::Floor, cx.build(quotient, cx.ty(op.result)))?)
+}
+
+/// A division of integers whose divisor may be 0 or −1 → one by 1 in those places, and a selection.
+///
+/// As in XLA, `a / 0` is −1 and leaves the remainder `a`, and the least integer over −1 is itself.
+fn guard_integer_division(cx: &Cx<'_>, op: Match<Division>) -> Rewrite {
+    let dtype = cx.dtype(op.result)?;
+    guard!(!dtype.is_float());
+    let [a, b] = [0, 1].map(|at| Expr::new(cx, op.operands[at]));
+    let meets_zero = has_hazard(cx, &op, Hazard::ZeroDivisor) && may_lie_in(cx, b.value, ZERO);
+    let overflows = has_hazard(cx, &op, Hazard::QuotientOverflow)
+        && may_lie_in(cx, b.value, Bounds::exactly(-1.0))
+        && may_lie_in(cx, a.value, Bounds::exactly(dtype.range().0));
+    guard!(meets_zero || overflows);
+
+    let may_be_negative = may_lie_in(cx, b.value, NEGATIVE_INTEGERS);
+    let divisor = if may_be_negative { b.lt(-1).select(b.min(-2), b.max(1)) } else { b.max(1) };
+    let mut division = op.with_operand(1, divisor.value);
+    if op.activation() != Activation::None {
+        division = division.with_attr(Activation::ATTR, Activation::None);
+    }
+    let mut result = a.with(cx.build(division, cx.ty(op.result)));
+    let is_remainder = op.kind == tfl::FloorMod::KIND;
+    if may_be_negative && !is_remainder {
+        result = b.eq(-1).select(-result, result);
+    }
+    if meets_zero {
+        result = b.eq(0).select(if is_remainder { a } else { a.with(-1) }, result);
+    }
+    if op.activation() != Activation::None {
+        let (low, high) =
+            op.activation().function().and_then(UnaryFn::clamp_range).ok_or(NoMatch)?;
+        result = result.max(low).min(high.min(dtype.range().1));
+    }
+    replace(result.value)
+}
+
+/// A power of integers whose exponent may be negative → one by its parity there, and a selection.
+fn guard_integer_power(cx: &Cx<'_>, op: Match<tfl::Pow>) -> Rewrite {
+    guard!(has_hazard(cx, &cx.body()[op.id], Hazard::NegativeExponent));
+    guard!(may_lie_in(cx, op.rhs, NEGATIVE_INTEGERS));
+    let (base, exponent) = (Expr::new(cx, op.lhs), Expr::new(cx, op.rhs));
+    let power = base.pow(exponent.max(exponent.floor_mod(2)).max(0));
+    // Only the reciprocals of 1 and −1 are whole.
+    replace((exponent.lt(0) & base.abs().ne(1)).select(base.with(0), power).value)
+}
+
+/// `rsqrt(x)` → `1 / sqrt(x)`, if `x` may be zero.
+fn divide_by_root(cx: &Cx<'_>, op: Match<tfl::Rsqrt>) -> Rewrite {
+    guard!(has_hazard(cx, &cx.body()[op.id], Hazard::ZeroRadicand));
+    guard!(may_be_zero_radicand(cx, op.x));
+    replace((1.0 / Expr::new(cx, op.x).sqrt()).value)
+}
+
+/// `x^−½` → `|rsqrt(x)|`, if `x` may be zero. The power of −0 is ∞, and its reciprocal root −∞.
+fn keep_power_positive(cx: &Cx<'_>, pow: Match<tfl::Pow>) -> Rewrite {
+    guard!(cx.is_splat_of(pow.rhs, -0.5) && cx.ty(pow.lhs) == cx.ty(pow.result));
+    guard!(may_be_zero_radicand(cx, pow.lhs));
+    replace(cx.unary(UnaryFn::Abs, cx.unary(UnaryFn::Rsqrt, pow.lhs)?)?)
+}
+
+/// Whether an element of `value`, of which a root is taken, may be zero.
+fn may_be_zero_radicand(cx: &Cx<'_>, value: Value) -> bool {
+    /// XNNPACK takes every subnormal number for zero.
+    const TINY: Bounds = Bounds::new(0.0, (f32::MIN_POSITIVE / 2.0) as f64);
+    !ends_in_epsilon(cx, value) && may_lie_in(cx, value, TINY)
+}
+
+/// Whether `value` is `v + ε`, as in a norm, perhaps moved since.
+///
+/// That `v` is a variance cannot always be shown, as of `mean(x²) − mean(x)²`. But the sum is zero
+/// only where `v` is `−ε` to the last bit, and its root is a NaN in the source one bit further.
+fn ends_in_epsilon(cx: &Cx<'_>, mut value: Value) -> bool {
+    const EPSILONS: std::ops::RangeInclusive<f64> = f32::MIN_POSITIVE as f64..=0.011;
+    while let Ok(op) = cx.def::<Op>(value) {
+        if let Some(sum) = op.view::<tfl::Add>() {
+            let is_epsilon = |term| {
+                let Bounds { low, high } = bounds(cx, term);
+                EPSILONS.contains(&low) && EPSILONS.contains(&high)
+            };
+            return is_epsilon(sum.rhs) || is_epsilon(sum.lhs);
+        }
+        if !op.kind.is(reknit_ir::Traits::MOVES) {
+            return false;
+        }
+        value = op.operands[0];
+    }
+    false
+}
+
+/// `logistic(x)` → `logistic(clamp(x))`, if a mask such as −10³⁰ reaches `x`.
+fn clamp_masked_logits(cx: &Cx<'_>, op: Match<tfl::Logistic>) -> Rewrite {
+    /// From here on, the function rounds to 0 and to 1.
+    const LIMIT: f64 = 128.0;
+    /// Frameworks put a cast, a product and a sum between a mask and the logits, and few more ops.
+    const MAX_DEPTH: usize = 5;
+    guard!(has_hazard(cx, &cx.body()[op.id], Hazard::HugeOperand));
+    guard!(follows_huge_constant(cx, op.x, MAX_DEPTH));
+    let Bounds { low, high } = bounds(cx, op.x);
+    guard!(low < -LIMIT || LIMIT < high);
+    let clamped = Expr::new(cx, op.x).max(-LIMIT).min(LIMIT);
+    replace(cx.unary(UnaryFn::Logistic, clamped.value)?)
+}
+
+/// Whether a constant that is huge, and yet finite, is among the floats that `value` is computed from.
+fn follows_huge_constant(cx: &Cx<'_>, value: Value, depth: usize) -> bool {
+    const HUGE: std::ops::Range<f64> = 1e20..f64::INFINITY;
+    if let Some(numbers) = literal_numbers(cx, value) {
+        return numbers.iter().any(|number| HUGE.contains(&number.abs()));
+    }
+    let follows =
+        |&operand: &Value| cx.is_float(operand) && follows_huge_constant(cx, operand, depth - 1);
+    depth > 0 && cx.def::<Op>(value).is_ok_and(|op| op.operands.iter().any(follows))
+}
+
+/// `minimum(x · 0, y)` → a comparison and a selection, and likewise whatever else XNNPACK would take
+/// for a clamp.
+fn select_extreme(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
+    let node = Node::new(cx.body(), cx.uses(), &cx.body()[op.id]).ok_or(NoMatch)?;
+    guard!(xnnpack::mistakes_operand_for_constant(&node));
+    let (a, b) = (Expr::plain(cx, op.lhs)?, Expr::new(cx, op.rhs));
+    let is_first = if op.function == BinaryFn::Max { a.gt(b) } else { a.lt(b) };
+    replace(is_first.select(a, b).value)
+}
