@@ -20,7 +20,8 @@ def tensor(shape: str, element: str) -> str:
     return f"tensor<{shape}x{element}>" if re.fullmatch(r"[\d?x]+", shape) else f"tensor<{shape}>"
 
 
-def function(use: list[str], element: str) -> str:
+def function(use: list[str], element: str, stored: dict[str, str] | None = None) -> str:
+    """An operand `NAME=SHAPE` with a name in `stored` is a quantized constant of those values."""
     name, operands, results, attributes = use
     arguments, lines, types = [], [], []
     for at, operand in enumerate(operands.split()):
@@ -28,6 +29,9 @@ def function(use: list[str], element: str) -> str:
         types.append("none" if shape == "none" else tensor(shape, element))
         if shape == "none":
             lines.append(f'%{at} = "tfl.no_value"() {{value}} : () -> none')
+        elif stored and values in stored:
+            constant = f"{{qtype = {types[-1]}, value = {stored[values]}}}"
+            lines.append(f'%{at} = "tfl.pseudo_qconst"() {constant} : () -> {types[-1]}')
         elif values:
             lines.append(f"%{at} = arith.constant dense<{values}> : {types[-1]}")
         else:

@@ -4,13 +4,14 @@
 //! digest of all that lies upstream, and what is decided from that becomes part of the pipeline.
 
 mod measure;
+mod outputs;
 mod samples;
 mod search;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use reknit_ir::{Body, OpId, Symbol, Traits, tfl};
-use reknit_quantize::{Choice, Method, Precision, Recipe};
+use reknit_quantize::{Assembly, Choice, Demands, Method, Precision, Recipe};
 use reknit_rewrite::suggestion;
 use reknit_rewrite::{Directions, Directive};
 use reknit_tensor::{DType, Digest};
@@ -52,7 +53,7 @@ pub struct RecipeFile {
 pub struct Quantized {
     /// How many ops were quantized in each way.
     pub ops: BTreeMap<Precision, usize>,
-    /// The greatest of any output on any sample, as a share of its range there.
+    /// The greatest of any output or part of one on any sample, as a share of its range.
     pub error: Option<f64>,
     pub samples: usize,
     pub ranges_computed: usize,
@@ -165,6 +166,7 @@ struct Subject<'a, 'db> {
     /// The name of each op's layer. They are empty unless something goes by them.
     layers: Vec<String>,
     calibration: Option<Calibration>,
+    demands: Demands,
 }
 
 impl Subject<'_, '_> {
@@ -188,7 +190,9 @@ impl Subject<'_, '_> {
 
     fn direct(&self, precisions: &[Precision], settings: &Quantization) -> Directions {
         let range = |value| self.calibration.as_ref()?.range(value, settings.method);
-        reknit_quantize::direct(self.body, &|op| precisions[op.index()], &range, settings.io)
+        let (precision, no_parts) = (|op: OpId| precisions[op.index()], Assembly::default());
+        let assembly = self.calibration.as_ref().map_or(&no_parts, |known| &known.assembly);
+        reknit_quantize::direct(self.body, &precision, &range, assembly, self.demands)
     }
 }
 
@@ -301,7 +305,7 @@ impl Compiler {
     }
 
     fn subject<'a, 'db>(&self, tracer: &Tracer<'db>, entry: &'a Entry<'db>) -> Subject<'a, 'db> {
-        let Quantization { recipe, max_error, .. } = &self.settings.quantization;
+        let Quantization { recipe, max_error, io, .. } = &self.settings.quantization;
         let layer = |op| {
             let sources = tracer.sources_of_output(
                 &entry.function.symbol,
@@ -313,7 +317,9 @@ impl Compiler {
         let is_named = recipe.is_some() || max_error.is_some();
         let layers =
             (0..entry.body.op_count()).map(|op| if is_named { layer(op) } else { String::new() });
-        Subject { entry, body: entry.body, layers: layers.collect(), calibration: None }
+        let demands =
+            Demands { io: *io, is_for_micro: self.settings.target == crate::Target::Micro };
+        Subject { entry, body: entry.body, layers: layers.collect(), calibration: None, demands }
     }
 }
 

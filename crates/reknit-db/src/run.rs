@@ -226,6 +226,11 @@ impl reknit_eval::Env for Evaluator<'_> {
     }
 
     fn function(&self, symbol: &Symbol) -> Option<Arc<Body>> {
+        // `call_once` goes by the name, even of a private function.
+        let functions = &module(self.db, self.entry.file(self.db)).functions;
+        let is_named = |name: &_| matches!(symbol, Symbol::Named(wanted) if wanted == name);
+        let named = functions.iter().find(|function| is_named(&function.header.name));
+        let symbol = named.map_or(symbol, |function| &function.symbol);
         match &self.exception {
             Some((other, body)) if other == symbol => Some(body.clone()),
             _ => body(self.db, self.entry.at(self.db, symbol, self.entry.done(self.db))).clone(),

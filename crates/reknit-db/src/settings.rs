@@ -52,8 +52,14 @@ impl Settings {
     fn each_pass(&self) -> impl Iterator<Item = &'static Pass> {
         let quantizing =
             reknit_passes::POST_TRAINING.iter().filter(|_| self.quantization.is_asked());
+        // Quantization gives weights a scale for each channel, so Micro's forms follow it too.
+        let quantizing = quantizing.flat_map(|&pass| {
+            let is_followed =
+                self.target == Target::Micro && *pass == reknit_passes::QUANTIZE_BOUNDARY;
+            std::iter::once(pass).chain(is_followed.then_some(&reknit_passes::PREFER_MICRO))
+        });
         let last = self.sparsifies.then_some(&reknit_passes::STORE_SPARSE);
-        self.passes.iter().chain(quantizing).copied().chain(last)
+        self.passes.iter().copied().chain(quantizing).chain(last)
     }
 
     /// The last of so many passes.

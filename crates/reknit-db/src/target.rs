@@ -2,7 +2,7 @@
 
 use reknit_ir::{Body, DefUse};
 use reknit_passes::{PREFER_GPU, PREFER_MICRO, TARGETS, target_position};
-use reknit_runtimes::{Node, Target};
+use reknit_runtimes::{Node, Runtime, Target, micro_loads};
 use rustc_hash::FxHashMap;
 
 use crate::{Diagnostic, Settings, Severity, export::Exporter};
@@ -36,9 +36,15 @@ impl Exporter<'_, '_> {
         for entry in self.entries {
             let (body, done) = (entry.body, entry.stage.done(self.db));
             let uses = DefUse::new(body);
+            let loads_on_micro = std::cell::OnceCell::new();
             for id in body.walk(Body::ENTRY) {
                 let node = Node::new(body, &uses, &body[id]);
                 let Some(gap) = node.and_then(|node| target.gap(&node)) else { continue };
+                let is_moot =
+                    gap.is_misread && gap.runtime == Runtime::Micro && target != Target::Micro;
+                if is_moot && !*loads_on_micro.get_or_init(|| micro_loads(body, &uses)) {
+                    continue;
+                }
                 let sources = self.tracer.sources_of_output(&entry.function.symbol, done, id);
                 let message = gap.to_string();
                 let warning =

@@ -91,7 +91,11 @@ impl Call<'_> {
         let finish = |(mut result, &value): (Tensor, &Value)| {
             let ty = &self.body[value];
             if let Some(affine) = self.affine(ty)?.filter(|_| computes) {
-                result = affine.quantize(&result)?;
+                result = if self.op.kind == reknit_ir::stablehlo::UniformQuantize::KIND {
+                    affine.quantize_to_even(&result)?
+                } else {
+                    affine.quantize(&result)?
+                };
             }
             let declared = ty.shape().filter(|_| self.trusts_sizes);
             ensure!(

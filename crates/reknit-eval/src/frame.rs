@@ -8,6 +8,17 @@ use crate::{Call, Env, State, regions};
 /// A line of text can ask for a tensor that no memory holds.
 const MAX_COUNT: usize = 1 << 30;
 
+/// Where a recurrent layer keeps a state.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum StateTensor {
+    /// The result of a `tfl.variable`.
+    Variable(Value),
+    /// A constant operand, which the file holds as a variable of that op's own.
+    Operand(OpId, usize),
+}
+
+pub(crate) type RecurrentStates = rustc_hash::FxHashMap<StateTensor, Tensor>;
+
 pub(crate) struct Frame<'a> {
     pub(crate) body: &'a Body,
     env: &'a dyn Env,
@@ -17,6 +28,9 @@ pub(crate) struct Frame<'a> {
     last_users: Vec<Option<OpId>>,
     /// The results of `tfl.variable` so far, which their users update in place.
     variables: Vec<Value>,
+    /// The states that earlier calls of the function left, and those that this one has updated.
+    pub(crate) earlier: RecurrentStates,
+    pub(crate) latest: RecurrentStates,
 }
 
 impl<'a> Frame<'a> {
@@ -30,7 +44,16 @@ impl<'a> Frame<'a> {
             body[op].operands.iter().for_each(|value| last_users[value.index()] = None);
         }
         let values = vec![None; body.value_count()];
-        Frame { body, env, state, values, last_users, variables: Vec::new() }
+        Frame {
+            body,
+            env,
+            state,
+            values,
+            last_users,
+            variables: Vec::new(),
+            earlier: RecurrentStates::default(),
+            latest: RecurrentStates::default(),
+        }
     }
 
     pub(crate) fn run(&mut self, block: BlockId, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
@@ -45,6 +68,10 @@ impl<'a> Frame<'a> {
                     continue;
                 }
                 self.variables.push(op.results[0]);
+                if let Some(kept) = self.earlier.get(&StateTensor::Variable(op.results[0])) {
+                    self.values[op.results[0].index()] = Some(kept.clone());
+                    continue;
+                }
             }
             if op.kind.is(Traits::TERMINATOR) {
                 return self.call(op, id).all_operands();
@@ -66,6 +93,11 @@ impl<'a> Frame<'a> {
         let (op, body) = (unsealed.as_ref().or(twin.as_ref()).unwrap_or(op), self.body);
         let (mut call, state) = (self.call(op, id), self.state);
         call.trusts_sizes &= unsealed.is_none();
+        for &at in op.kind.layout.states {
+            if let Some(kept) = self.earlier.get(&StateTensor::Operand(id, at)) {
+                call.operands[at] = Some(kept.clone());
+            }
+        }
         let results = state.tasks.once(|| match regions::kernel(body, op) {
             Some(kernel) => call.all_operands().and_then(|operands| kernel(self, op, operands)),
             None => call.results(),
@@ -82,8 +114,14 @@ impl<'a> Frame<'a> {
             self.values[result.index()] = Some(self.env.observe(body, result, tensor));
         }
         for (&at, tensor) in op.kind.layout.states.iter().zip(results) {
-            if self.variables.contains(&op.operands[at]) {
-                self.values[op.operands[at].index()] = Some(tensor);
+            let operand = op.operands[at];
+            let is_constant =
+                |def: OpId| body[def].results.contains(&operand) && body[def].constant().is_some();
+            if self.variables.contains(&operand) {
+                self.latest.insert(StateTensor::Variable(operand), tensor.clone());
+                self.values[operand.index()] = Some(tensor);
+            } else if body.ops(Body::ENTRY).any(is_constant) {
+                self.latest.insert(StateTensor::Operand(id, at), tensor);
             }
         }
         Ok(())

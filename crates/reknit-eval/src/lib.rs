@@ -27,7 +27,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     call::Call,
-    frame::Frame,
+    frame::{Frame, RecurrentStates},
     tfl::{complex, state::State},
 };
 
@@ -75,9 +75,47 @@ impl Env for Literals {
 /// Quantized arguments and results are given by their stored values, and complex ones as pairs of
 /// floats along one more axis.
 pub fn run(body: &Body, arguments: Vec<Tensor>, env: &dyn Env) -> Result<Vec<Tensor>> {
-    let arguments = complex::convert(body, body.arguments(Body::ENTRY), arguments, complex::pack)?;
-    let results = Frame::new(body, env, &State::default()).run(Body::ENTRY, arguments)?;
-    complex::convert(body, body.results(Body::ENTRY), results, complex::unpack)
+    Session::default().run(body, arguments, env)
+}
+
+/// A loaded model, whose variables and recurrent states last from one call to the next.
+#[derive(Default)]
+pub struct Session {
+    state: State,
+    recurrent: RecurrentStates,
+}
+
+impl Session {
+    /// Runs a function as [`run`] does, but from the state that this session's last call of it left.
+    pub fn run(
+        &mut self,
+        body: &Body,
+        arguments: Vec<Tensor>,
+        env: &dyn Env,
+    ) -> Result<Vec<Tensor>> {
+        let arguments =
+            complex::convert(body, body.arguments(Body::ENTRY), arguments, complex::pack)?;
+        let mut frame = Frame::new(body, env, &self.state);
+        frame.earlier = self.recurrent.clone();
+        let results = frame.run(Body::ENTRY, arguments)?;
+        self.recurrent.extend(frame.latest);
+        complex::convert(body, body.results(Body::ENTRY), results, complex::unpack)
+    }
+}
+
+/// Whether a call of `body` can change what later calls give.
+pub fn has_state(body: &Body) -> bool {
+    let kinds =
+        body.walk(Body::ENTRY).into_iter().map(|id| reknit_ir::tfl::unsealed(&body[id]).kind);
+    kinds
+        .into_iter()
+        .any(|kind| kind == reknit_ir::tfl::AssignVariable::KIND || !kind.layout.states.is_empty())
+}
+
+/// The results of one op of `body` that has no regions, on other `operands` than its own.
+pub fn run_op(body: &Body, op: &Op, operands: Vec<Tensor>, env: &dyn Env) -> Result<Vec<Tensor>> {
+    let operands = operands.into_iter().map(Some).collect();
+    Call { body, op, operands, env, state: &State::default(), trusts_sizes: true }.results()
 }
 
 /// The type of what [`run`] takes or gives for a value of `ty`.

@@ -67,8 +67,6 @@ flags! {
         BROADCASTS = 4,
         /// Its result holds only elements of its first operand, so a splat stays a splat.
         MOVES = 5,
-        /// Its kernel on quantized tensors takes any scale for each operand and for the result.
-        RESCALES = 6,
         /// It is a broadcast: it only repeats its first operand.
         REPEATS = 7,
         /// It does nothing if its result has the type of its first operand.

@@ -26,6 +26,7 @@ use reknit_rewrite::Pass;
 pub use crate::{
     flow::{KEEP_AS_CUSTOM, KEEP_AS_SELECT},
     general::{CANONICALIZE, DEFAULT_PIPELINE, INLINE},
+    post_training::QUANTIZE_BOUNDARY,
     quantize::casts::RULES as CANCEL_CASTS,
     refine::REFINE_SHAPES,
     registry::{PASSES, rule_named},
@@ -53,6 +54,7 @@ pub static BUILD: &[&Pass] = &[
     &quantize::FUSE_INTEGERS,
     &optimize::TIDY,
     &general::CSE,
+    &target::GUARD_MICRO,
     &legalize::COPY_REGION_RESULTS,
 ];
 
@@ -75,6 +77,7 @@ pub static POST_TRAINING: &[&Pass] = &[
     &post_training::QUANTIZE,
     &post_training::QUANTIZE_BOUNDARY,
     &general::CSE,
+    &target::GUARD_MICRO,
     &legalize::COPY_REGION_RESULTS,
 ];
 

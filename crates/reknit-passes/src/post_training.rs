@@ -7,18 +7,21 @@ mod weights;
 use reknit_ir::{Body, IntoOp};
 use reknit_rewrite::{Action, Editor, Env, Pass, RuleName};
 
-use crate::prelude::*;
+use crate::{prelude::*, quantize::repair};
 
 pub(crate) static QUANTIZE: Pass = Pass {
     name: "quantize",
     summary: "Quantizes each op as `--quantize` and the recipe say.",
-    action: Action::Both(report_fault, &[integers::RULES, weights::RULES, integers::JOINING]),
+    action: Action::Both(
+        report_fault,
+        &[integers::RULES, weights::RULES, integers::JOINING, repair::IN_INTEGERS],
+    ),
     is_lossy: true,
     folds: false,
     ..Pass::PLAIN
 };
 
-pub(crate) static QUANTIZE_BOUNDARY: Pass = Pass {
+pub static QUANTIZE_BOUNDARY: Pass = Pass {
     name: "quantize-io",
     summary: "Makes the model's inputs and outputs integers, as `--io-type` says.",
     action: Action::Both(retype_boundary, &[integers::JOINING]),

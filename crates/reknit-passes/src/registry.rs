@@ -102,6 +102,7 @@ pub static PASSES: &[&Pass] = &[
     &crate::STORE_SPARSE,
     &crate::PREFER_GPU,
     &crate::PREFER_MICRO,
+    &crate::target::GUARD_MICRO,
 ];
 
 /// The rule of `passes` that users know as `name`.

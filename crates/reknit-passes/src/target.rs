@@ -6,11 +6,14 @@ mod indexing;
 mod integers;
 mod limits;
 mod micro;
+mod micro_guard;
 mod rank;
 
 use reknit_rewrite::{Action, Pass};
 
 use crate::{general::identities, optimize};
+
+pub(crate) use self::micro::ALWAYS as FOR_MICRO_ALWAYS;
 
 pub static PREFER_GPU: Pass = Pass {
     name: "prefer-gpu-forms",
@@ -38,6 +41,14 @@ pub static PREFER_MICRO: Pass = Pass {
         forms::SHARED,
         micro::RULES,
     ]),
+    ..Pass::PLAIN
+};
+
+pub(crate) static GUARD_MICRO: Pass = Pass {
+    name: "guard-against-micro",
+    summary: "Makes LiteRT Micro decline a model that it would load and misread.",
+    action: Action::Custom(micro_guard::run),
+    steps: &[micro_guard::GUARD],
     ..Pass::PLAIN
 };
 

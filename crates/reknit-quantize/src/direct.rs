@@ -1,16 +1,15 @@
 //! From a precision for each op and a range for each activation, to the types of all tensors.
 
-use reknit_ir::{
-    Body, DefUse, Op, OpId, QuantType, Traits, Type, Value,
-    tfl::{self, Scaling},
-};
-use reknit_rewrite::{Directions, Directive};
+use reknit_ir::{Body, DefUse, Element, Op, OpId, QuantType, Traits, Type, Value, tfl};
+use reknit_rewrite::{Directions, Directive, WeightForm};
+use reknit_runtimes::{IntegerFault, IntegerOp, Scaling, on_integers, scaling};
 use reknit_tensor::DType;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Precision, Range,
+    Assembly, Precision, Range,
     grids::{Grids, per_tensor},
+    parts::carried_floats,
 };
 
 /// Greater values are masks or infinities. A scale that reached them would round all else to zero.
@@ -38,56 +37,65 @@ fn inputs<'a>(body: &'a Body, op: &'a Op) -> impl Iterator<Item = Value> + 'a {
 /// The values whose ranges [`direct`] may ask for, with repeats.
 pub fn calibrated_values(body: &Body) -> impl Iterator<Item = Value> {
     let ops = body.ops(Body::ENTRY).map(|op| &body[op]).filter(|op| !op.kind.is(Traits::CONSTANT));
-    let used = ops.filter(|op| tfl::scaling(tfl::on_integers(op.kind), DType::I8).is_some());
+    let used = ops.filter(|op| scaling(on_integers(op.kind), DType::I8).is_some());
     let ends = body.arguments(Body::ENTRY).iter().chain(body.results(Body::ENTRY));
     used.flat_map(|op| activations(body, op)).chain(ends.copied().filter(|&it| is_float(body, it)))
 }
 
-/// `io` is the type for the function's own arguments and results, if no float is to be left.
+/// What the build asks of the whole model.
+#[derive(Debug, Clone, Copy)]
+pub struct Demands {
+    /// The type of the function's own arguments and results, if no float is to be left.
+    pub io: Option<DType>,
+    /// Whether to leave out the kernels that LiteRT Micro lacks, where floats will do.
+    pub is_for_micro: bool,
+}
+
 pub fn direct(
     body: &Body,
     precision: &dyn Fn(OpId) -> Precision,
     range: &dyn Fn(Value) -> Option<Range>,
-    io: Option<DType>,
+    assembly: &Assembly,
+    demands: Demands,
 ) -> Directions {
+    let io = demands.io;
     let uses = DefUse::new(body);
     let stand_ins = pool_paddings(body, &uses);
     let range = &|value| range(stand_ins.get(&value).copied().unwrap_or(value));
-    let director = Director { body, uses, range };
+    let director = Director { body, uses, range, demands };
     let mut verdicts: Vec<_> = (0..body.op_count())
         .map(|at| director.verdict(OpId::new(at), precision(OpId::new(at))))
         .collect();
     if io.is_none() {
         director.spare_variances(&mut verdicts);
         director.spare_discards(&mut verdicts);
+        director.spare_parts(&mut verdicts, assembly);
         director.spare_moves(&mut verdicts);
     }
-    let grids = director.grids(&verdicts);
+    let mut grids = director.grids(&verdicts);
+    while director.spare_misread(&mut verdicts, &grids) {
+        if io.is_none() {
+            director.spare_moves(&mut verdicts);
+        }
+        grids = director.grids(&verdicts);
+    }
     let directive = |(at, verdict): (usize, &Verdict)| {
         let op = &body[OpId::new(at)];
-        let weights =
-            || precision(OpId::new(at)).weight_form().map_or(Directive::Keep, Directive::Weights);
+        let weights = || match precision(OpId::new(at)).weight_form() {
+            Some(WeightForm::Int8) if demands.is_for_micro => {
+                Directive::Weights(WeightForm::Int8Filters)
+            }
+            Some(form) => Directive::Weights(form),
+            None => Directive::Keep,
+        };
         match verdict {
             Verdict::Ignored => Directive::Keep,
             Verdict::Floats => weights(),
             Verdict::Refused(_) if director.has_filter(op) => weights(),
             Verdict::Refused(reason) => Directive::Refused(reason.clone()),
             &Verdict::Integers(storage, scaling) => {
-                let own: Vec<_> = activations(body, op).collect();
-                let element = |value: &Value| {
-                    let like = if scaling == Scaling::Shared { op.results[0] } else { *value };
-                    own.contains(value).then(|| grids.element(like, storage))
-                };
-                let result = |value: &Value| match scaling {
-                    Scaling::Fixed(scale, zero_point) => {
-                        Some(per_tensor(storage, scale, zero_point))
-                    }
-                    _ => element(value),
-                };
-                Directive::Integer {
-                    operands: op.operands.iter().map(element).collect(),
-                    results: op.results.iter().map(result).collect(),
-                }
+                let (operands, results) = elements(body, op, storage, scaling, &grids);
+                Directive::Integer { operands, results }
             }
         }
     };
@@ -120,6 +128,26 @@ pub fn direct(
     }
 }
 
+/// The quantized element type of each operand and of each result that is an activation.
+fn elements(
+    body: &Body,
+    op: &Op,
+    storage: DType,
+    scaling: Scaling,
+    grids: &Grids<'_>,
+) -> (Vec<Option<Element>>, Vec<Option<Element>>) {
+    let own: Vec<_> = activations(body, op).collect();
+    let element = |value: &Value| {
+        let like = if scaling == Scaling::Shared { op.results[0] } else { *value };
+        own.contains(value).then(|| grids.element(like, storage))
+    };
+    let result = |value: &Value| match scaling {
+        Scaling::Fixed(scale, zero_point) => Some(per_tensor(storage, scale, zero_point)),
+        _ => element(value),
+    };
+    (op.operands.iter().map(element).collect(), op.results.iter().map(result).collect())
+}
+
 /// A maximum pads with minus infinity, for which the least value of its input's range does as well.
 /// This maps each tensor that is padded so to that input.
 fn pool_paddings(body: &Body, uses: &DefUse) -> FxHashMap<Value, Value> {
@@ -150,6 +178,7 @@ struct Director<'a> {
     body: &'a Body,
     uses: DefUse,
     range: &'a dyn Fn(Value) -> Option<Range>,
+    demands: Demands,
 }
 
 impl Director<'_> {
@@ -203,12 +232,19 @@ impl Director<'_> {
                 "the integer kernel would fail wherever a divisor rounds to zero".to_owned()
             );
         }
-        let kind = tfl::on_integers(op.kind);
-        let has_kernel = kind.kernel.version(&Type::Scalar(per_tensor(storage, 1.0, 0))).is_some();
-        let scaling = tfl::scaling(kind, storage).filter(|_| has_kernel);
+        let kind = on_integers(op.kind);
+        let quantized = Type::Scalar(per_tensor(storage, 1.0, 0));
+        let has_kernel = kind.kernel.version(&quantized).is_some();
+        let scaling = scaling(kind, storage).filter(|_| has_kernel);
         let scaling = scaling.ok_or_else(|| {
             format!("LiteRT has no {}-bit kernel for `{}`", storage.bits(), op.kind)
         })?;
+        if self.demands.is_for_micro
+            && self.demands.io.is_none()
+            && !reknit_runtimes::micro_takes_type(kind, &quantized)
+        {
+            return Err(format!("LiteRT Micro has no {}-bit kernel for it", storage.bits()));
+        }
         if op
             .operands
             .iter()
@@ -231,6 +267,62 @@ impl Director<'_> {
             }
         }
         Ok(scaling)
+    }
+
+    /// Leaves in floats the ops that some runtime would misread at these scales. Tells if there were any.
+    fn spare_misread(&self, verdicts: &mut [Verdict], grids: &Grids<'_>) -> bool {
+        let mut found_any = false;
+        for (at, verdict) in verdicts.iter_mut().enumerate() {
+            let &mut Verdict::Integers(storage, scaling) = verdict else { continue };
+            let op = &self.body[OpId::new(at)];
+            let (operands, results) = elements(self.body, op, storage, scaling, grids);
+            let retyped = |(&value, element): (&Value, Option<Element>)| match element {
+                Some(element) => self.body[value].with_element(element),
+                None => self.body[value].clone(),
+            };
+            let operands: Vec<Type> = op.operands.iter().zip(operands).map(retyped).collect();
+            let Some(result) = op.results.iter().zip(results).map(retyped).next() else { continue };
+            let fault =
+                IntegerOp { op, operands: operands.iter().collect(), result: &result }.fault();
+            let fault = match fault {
+                // The pass that quantizes mends these in integers.
+                None | Some(IntegerFault::UnscaledRelu6 | IntegerFault::PowersOfTwo) => continue,
+                Some(fault) => fault,
+            };
+            if self.demands.io.is_none() || !fault.is_bearable_without_floats() {
+                *verdict = Verdict::Refused(fault.misreading().reason.to_owned());
+                found_any = true;
+            }
+        }
+        found_any
+    }
+
+    /// Where an output joins parts of unlike ranges, one scale would leave few steps to the narrow ones.
+    fn spare_parts(&self, verdicts: &mut [Verdict], assembly: &Assembly) {
+        const LEAST_STEPS: f32 = 64.0;
+        let width =
+            |value| (self.range)(value).map_or(0.0, |it| it.high.max(0.0) - it.low.min(0.0));
+        // For each result of the assembly, its range over that of its narrowest part.
+        let mut spreads: FxHashMap<Value, f32> = FxHashMap::default();
+        for &id in &assembly.ops {
+            let op = &self.body[id];
+            let whole = op.results.iter().map(|&result| width(result)).fold(0.0, f32::max);
+            let spread_of = |operand: Value| {
+                let spread = spreads.get(&operand).copied().unwrap_or(1.0);
+                let widens = reknit_runtimes::only_places(op.kind) && width(operand) > 0.0;
+                if widens { spread * (whole / width(operand)).max(1.0) } else { spread }
+            };
+            let spread =
+                carried_floats(self.body, &self.uses, op).map(spread_of).fold(1.0, f32::max);
+            let spread = spread * assembly.groups.get(&id).map_or(1.0, |groups| groups.spread);
+            spreads.extend(op.results.iter().map(|&result| (result, spread)));
+            if let Verdict::Integers(storage, _) = verdicts[id.index()]
+                && spread * LEAST_STEPS > (1u32 << storage.bits()) as f32
+            {
+                let reason = "its result has parts of unlike ranges, which one scale would flatten";
+                verdicts[id.index()] = Verdict::Refused(reason.to_owned());
+            }
+        }
     }
 
     /// Squares span twice as many digits as their roots, and a norm divides by the smallest of them.
@@ -348,16 +440,37 @@ impl Director<'_> {
             match scaling {
                 Scaling::Shared => groups.into_iter().for_each(|it| grids.join(it, result)),
                 Scaling::Fixed(scale, zero_point) => grids.fix(result, Some((scale, zero_point))),
-                // These kernels refuse a result that is far finer than an operand.
-                Scaling::Free
-                    if [tfl::Add::KIND, tfl::Sub::KIND, tfl::HardSwish::KIND]
-                        .contains(&op.kind) =>
-                {
-                    grids.widen(result, &groups, 2.5 / (1 << storage.bits()) as f32)
-                }
                 Scaling::Free => {}
             }
         }
+        self.coarsen_results(verdicts, &mut grids);
         grids
+    }
+
+    /// Kernels fail on a result that is far finer than their operands, so such a result gets a wider
+    /// range than it needs. It may share that with an earlier value, which takes another round.
+    fn coarsen_results(&self, verdicts: &[Verdict], grids: &mut Grids<'_>) {
+        const MAX_ROUNDS: usize = 4;
+        for _ in 0..MAX_ROUNDS {
+            let mut has_grown = false;
+            for id in self.body.ops(Body::ENTRY) {
+                let Verdict::Integers(storage, _) = verdicts[id.index()] else { continue };
+                let op = &self.body[id];
+                let scale = |input| grids.parameters(input, storage).0;
+                let mut scales: Vec<f64> = inputs(self.body, op).map(scale).collect();
+                if op.kind == tfl::Square::KIND {
+                    scales = scales.repeat(2);
+                }
+                let bound =
+                    reknit_runtimes::least_result_scale(on_integers(op.kind), storage, &scales)
+                        .max(reknit_runtimes::least_clamped_scale(op));
+                if bound > 0.0 {
+                    has_grown |= grids.keep_above(op.results[0], storage, bound);
+                }
+            }
+            if !has_grown {
+                return;
+            }
+        }
     }
 }

@@ -21,7 +21,8 @@ struct Group {
     parent: usize,
     low: f32,
     high: f32,
-    least_width: f32,
+    /// What the kernels that give these tensors need, however narrow their range is.
+    least_scale: f64,
     /// The scale and zero point that one member comes with. All take them if they can.
     given: Option<(f64, i64)>,
 }
@@ -29,7 +30,7 @@ struct Group {
 impl Group {
     fn new(parent: usize, range: Option<Range>) -> Group {
         let (low, high) = range.map_or((0.0, 0.0), |it| (it.low.min(0.0), it.high.max(0.0)));
-        Group { parent, low, high, least_width: 0.0, given: None }
+        Group { parent, low, high, least_scale: 0.0, given: None }
     }
 
     fn width(&self) -> f32 {
@@ -40,10 +41,12 @@ impl Group {
         let (least, most) = storage.range();
         let (low, high) = (f64::from(self.low), f64::from(self.high));
         let covers = |&(scale, zero): &(f64, i64)| {
-            scale * (least - 1.0 - zero as f64) <= low && high <= scale * (most + 1.0 - zero as f64)
+            scale >= self.least_scale
+                && scale * (least - 1.0 - zero as f64) <= low
+                && high <= scale * (most + 1.0 - zero as f64)
         };
-        let least_width =
-            f64::from(self.least_width.max(if self.width() == 0.0 { 1.0 } else { MIN_WIDTH }));
+        let least_width = f64::from(if self.width() == 0.0 { 1.0 } else { MIN_WIDTH })
+            .max(self.least_scale * (most - least));
         self.given.filter(covers).unwrap_or_else(|| match storage {
             DType::I16 => (f64::from((high.max(-low).max(least_width / 2.0) / most) as f32), 0),
             _ => {
@@ -59,11 +62,16 @@ impl<'a> Grids<'a> {
         Grids { range, groups: Vec::new(), members: FxHashMap::default() }
     }
 
-    /// Keeps `group` at least `share` as wide as each of `others`.
-    pub(crate) fn widen(&mut self, group: usize, others: &[usize], share: f32) {
-        let widest =
-            others.iter().map(|&it| self.groups[self.root(it)].width()).fold(0.0, f32::max);
-        self.groups[group].least_width = share * widest;
+    /// Keeps the scale of `value` above `bound`. Tells whether it had to grow.
+    pub(crate) fn keep_above(&mut self, value: Value, storage: DType, bound: f64) -> bool {
+        /// Scales are rounded to `f32`, and kernels lose precision near their limits.
+        const MARGIN: f64 = 1.25;
+        let is_too_fine = self.parameters(value, storage).0 < 1.01 * bound;
+        if is_too_fine {
+            let group = self.group(value, storage);
+            self.groups[group].least_scale = MARGIN * bound;
+        }
+        is_too_fine
     }
 
     fn root(&self, mut group: usize) -> usize {
@@ -94,12 +102,12 @@ impl<'a> Grids<'a> {
             parent,
             low: old.low.min(new.low),
             high: old.high.max(new.high),
-            least_width: old.least_width.max(new.least_width),
+            least_scale: old.least_scale.max(new.least_scale),
             given: old.given.or(new.given),
         };
     }
 
-    fn parameters(&self, value: Value, storage: DType) -> (f64, i64) {
+    pub(crate) fn parameters(&self, value: Value, storage: DType) -> (f64, i64) {
         let group = self.members.get(&(value, storage)).map(|&it| self.groups[self.root(it)]);
         group.unwrap_or_else(|| Group::new(0, (self.range)(value))).parameters(storage)
     }

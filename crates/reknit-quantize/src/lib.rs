@@ -7,13 +7,15 @@ mod budget;
 mod direct;
 mod grids;
 mod histogram;
+mod parts;
 mod precision;
 mod recipe;
 
 pub use crate::{
     budget::{Layer, Trials, cheapest_mix},
-    direct::{calibrated_values, direct},
+    direct::{Demands, calibrated_values, direct},
     histogram::{Histogram, Method, Range},
+    parts::{Assembly, GainGroups, Gains},
     precision::Precision,
     recipe::{Choice, Fault, Recipe},
 };

@@ -30,6 +30,8 @@ pub enum WeightForm {
     Half,
     /// 8 bits, which become floats again before they are used.
     Int8,
+    /// 8 bits for filters and tables alone, for a runtime that has no 16-bit floats.
+    Int8Filters,
     /// 8 bits, to which the kernel also rounds its input as it runs.
     Dynamic,
     /// The same with 4 bits, and a scale for each block.

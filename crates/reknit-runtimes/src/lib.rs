@@ -8,8 +8,11 @@
 mod builtin;
 mod gpu;
 mod hazard;
+mod hybrid;
+mod integers;
 mod micro;
 mod node;
+mod scales;
 mod target;
 pub mod versions;
 pub mod xnnpack;
@@ -21,7 +24,14 @@ use reknit_tensor::Result;
 pub use crate::{
     builtin::{check_kernel, index_types, loses_scales},
     hazard::Hazard,
+    hybrid::{MAX_HYBRID_DEPTH, MIN_BLOCKWISE_OUTPUTS, is_blockwise_dense},
+    integers::{IntegerFault, IntegerOp, layer_depth},
+    micro::{MAX_MICRO_JOINED, micro_loads, micro_takes_type},
     node::Node,
+    scales::{
+        Scaling, least_clamped_scale, least_result_scale, on_integers, only_places,
+        product_multipliers, scaling,
+    },
     target::{Gap, Target},
 };
 
@@ -59,8 +69,12 @@ impl Runtime {
 
     /// What the runtime does wrong with the op, if it takes it and then misreads it.
     pub fn misreads(self, node: &Node<'_>) -> Option<Misreading> {
+        let of_integers = node.integer_fault().map(IntegerFault::misreading);
+        if let Some(misreading) = of_integers.filter(|it| it.runtime == self) {
+            return Some(misreading);
+        }
         let reason = match self {
-            Runtime::Builtin => builtin::misreads(node),
+            Runtime::Builtin => builtin::misreads(node).or_else(|| hybrid::misreads(node)),
             Runtime::Xnnpack => xnnpack::misreads(node),
             Runtime::Gpu => gpu::misreads(node),
             Runtime::Micro => micro::misreads(node),

@@ -1,9 +1,16 @@
-//! What LiteRT Micro's reference kernels take. `scripts/check_targets.py` holds this to them.
+//! What LiteRT Micro's reference kernels take, and what they misread. `scripts/check_scales.py`
+//! and `scripts/check_targets.py` hold this to them.
 
-use reknit_ir::{Type, Types};
+use reknit_ir::{Body, DefUse, OpKind, Type, Types, tfl};
 use reknit_tensor::{Result, ensure};
 
-use crate::node::{Node, element};
+use crate::{
+    builtin::is_per_axis,
+    node::{Node, element},
+};
+
+/// The most operands of a concatenation.
+pub const MAX_MICRO_JOINED: usize = 10;
 
 const F32: Types = Types::F32;
 const BOOL: Types = Types::BOOL;
@@ -63,7 +70,40 @@ fn types(name: &str) -> Option<Types> {
     })
 }
 
+/// Whether Micro has a kernel for this kind of op on elements like those of `ty`.
+pub fn micro_takes_type(kind: OpKind, ty: &Type) -> bool {
+    types(kind.name.trim_start_matches("tfl.")).is_some_and(|types| types.holds(ty))
+}
+
+/// Whether Micro takes every op of a function. It has no fallback, so one that it declines keeps it
+/// from misreading any other. An app may register a kernel for a custom op.
+pub fn micro_loads(body: &Body, uses: &DefUse) -> bool {
+    let mut nodes =
+        body.walk(Body::ENTRY).into_iter().filter_map(|id| Node::new(body, uses, &body[id]));
+    nodes.all(|node| node.name() == "custom" || check_op(&node).is_ok())
+}
+
+/// The most dimensions of an op's tensors.
+fn max_rank(name: &str) -> usize {
+    match name {
+        "l2_normalization" | "prelu" | "strided_slice" => 4,
+        "batch_matmul" | "broadcast_to" | "pad" | "padv2" | "slice" | "transpose" => 5,
+        "expand_dims" | "gather" | "gather_nd" | "mirror_pad" | "pack" | "reshape" | "shape"
+        | "split" | "split_v" | "squeeze" | "unpack" => usize::MAX,
+        _ => 6,
+    }
+}
+
 pub(crate) fn check(node: &Node<'_>) -> Result<()> {
+    check_op(node)?;
+    // This depends on the build of Micro, so the model may well load.
+    let input = node.operand(0);
+    let is_empty = |ty: &Type| ty.shape().is_some_and(|sizes| sizes.contains(&0));
+    ensure!(!is_empty(input) && !is_empty(node.result()), "it may fail on an empty tensor");
+    Ok(())
+}
+
+fn check_op(node: &Node<'_>) -> Result<()> {
     let (name, deciding) = (node.name(), node.operand(node.op.kind.kernel.operand));
     ensure!(name != "custom", "your program must register a kernel for it");
     let types = types(name);
@@ -74,6 +114,7 @@ pub(crate) fn check(node: &Node<'_>) -> Result<()> {
         Ok(())
     };
     takes(deciding)?;
+    ensure!(node.rank() <= max_rank(name), "it takes at most {} dimensions", max_rank(name));
     let is_short = |ty: &Type| ty.dtype().is_none_or(|it| it.bits() == 32);
     match name {
         "cast" => takes(node.result())?,
@@ -93,8 +134,27 @@ pub(crate) fn check(node: &Node<'_>) -> Result<()> {
                 "it does not broadcast 16 bits whose scales are all powers of two"
             );
         }
-        "broadcast_to" | "transpose" => {
-            ensure!(node.rank() <= 5, "it takes at most 5 dimensions");
+        "concatenation" => {
+            ensure!(
+                node.op.operands.len() <= MAX_MICRO_JOINED,
+                "it joins at most {MAX_MICRO_JOINED} tensors"
+            );
+        }
+        "quantize" => {
+            let is_unsigned = |ty: &Type| Types::QU8.holds(ty);
+            ensure!(!is_per_axis(node.result()), "it quantizes with only one scale");
+            ensure!(
+                !node.types().any(is_unsigned) || node.types().any(|ty| Types::QI8.holds(ty)),
+                "it converts unsigned values only from and to quantized `i8`"
+            );
+        }
+        "mean" if F32.holds(deciding) => {
+            ensure!(
+                node.operand(1)
+                    .static_shape()
+                    .is_none_or(|sizes| sizes.iter().all(|&axes| axes <= 4)),
+                "it averages over at most 4 axes"
+            );
         }
         "conv_2d"
         | "depthwise_conv_2d"
@@ -104,7 +164,7 @@ pub(crate) fn check(node: &Node<'_>) -> Result<()> {
         | "transpose_conv"
         | "unidirectional_sequence_lstm" => {
             ensure!(
-                !F32.holds(deciding) || node.types().all(|ty| ty.quantization().is_none()),
+                !F32.holds(deciding) || node.types().all(|ty| F32.holds(ty) || I32.holds(ty)),
                 "it has no kernel for floats with quantized weights"
             );
         }
@@ -152,6 +212,15 @@ pub(crate) fn check(node: &Node<'_>) -> Result<()> {
 }
 
 /// What it does wrong with an op that it takes.
-pub(crate) fn misreads(_: &Node<'_>) -> Option<&'static str> {
-    None
+pub(crate) fn misreads(node: &Node<'_>) -> Option<&'static str> {
+    let reason = match node.name() {
+        "dequantize" if is_per_axis(node.operand(0)) => "it reads only the first of the scales",
+        "embedding_lookup" if is_per_axis(node.operand(1)) => "it reads only the first row's scale",
+        "add" if I32.holds(node.result()) && node.op.activation() != tfl::Activation::None => {
+            "it skips the activation of an `i32` sum"
+        }
+        "strided_slice" if node.int("offset") != 0 => "it ignores `offset`",
+        _ => return None,
+    };
+    check_op(node).is_ok().then_some(reason)
 }

@@ -50,6 +50,21 @@ impl Affine {
         Ok(Tensor::from_parts(self.storage, shape, bytes))
     }
 
+    /// Rounds halves to the even stored value, as StableHLO's `uniform_quantize` does.
+    pub fn quantize_to_even(&self, real: &Tensor) -> Result<Tensor> {
+        let (real, (low, high)) = (real.expanded(), self.range);
+        let is_wide = self.storage.bits() > 16;
+        let stored = self.map(real.shape(), &f32::load(&real), |value, scale, zero_point| {
+            let steps = if is_wide {
+                f64::from(value) / scale + zero_point
+            } else {
+                f64::from(value / scale as f32 + zero_point as f32)
+            };
+            steps.max(low as f64).min(high as f64).round_ties_even()
+        });
+        Ok(Tensor::from_floats(self.storage, real.shape(), stored?))
+    }
+
     pub fn dequantize(&self, stored: &Tensor) -> Result<Tensor> {
         let stored = stored.expanded();
         let (shape, bytes) = (stored.shape(), stored.stored_bytes());

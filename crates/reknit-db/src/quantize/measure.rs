@@ -9,13 +9,16 @@ use std::{
 };
 
 use rayon::prelude::*;
-use reknit_ir::{Body, Constant, DefUse, OpId, OpKind, Symbol, Traits, Type, Value, tfl};
-use reknit_quantize::{Histogram, Method, Range, calibrated_values};
+use reknit_ir::{Body, Constant, DefUse, Element, OpId, OpKind, Symbol, Traits, Type, Value, tfl};
+use reknit_quantize::{Assembly, GainGroups, Gains, Histogram, Method, Range, calibrated_values};
 use reknit_rewrite::{Directions, Origin, Outcome};
 use reknit_tensor::{Affine, DType, Digest, Error, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::samples::Bound;
+use super::{
+    outputs::{self, ExactOutput, ExactOutputs},
+    samples::Bound,
+};
 use crate::{
     Compiler, Diagnostic, Observer, Outdated, Phase,
     compiler::Stop,
@@ -62,8 +65,8 @@ pub(super) struct Calibration {
     /// With whether the value is a constant.
     histograms: FxHashMap<Value, (Arc<Histogram>, bool)>,
     pub(super) ranges_computed: usize,
-    /// Of each sample.
-    outputs: Arc<Vec<Vec<Tensor>>>,
+    pub(super) assembly: Assembly,
+    outputs: Arc<ExactOutputs>,
     digest: Digest,
 }
 
@@ -76,12 +79,17 @@ impl Calibration {
 }
 
 /// An entry as some directions would quantize it.
-pub(super) struct Trial(Outcome);
+pub(super) struct Trial {
+    outcome: Outcome,
+    /// The types that `--io-type` gives the arguments and the results, in a later pass.
+    arguments: Vec<Option<Element>>,
+    results: Vec<Option<Element>>,
+}
 
 impl Trial {
     /// The ops of the float model that were replaced, each with the kinds of those in its place.
     pub(super) fn changes(&self) -> impl Iterator<Item = (OpId, Vec<OpKind>)> {
-        let lineage = &self.0.lineage;
+        let lineage = &self.outcome.lineage;
         let kinds =
             |step| lineage.made_by(step).filter_map(|op| Some(lineage.made(op)?.kind)).collect();
         let roots = lineage.steps.iter().map(|step| step.ops[0]).enumerate();
@@ -90,7 +98,7 @@ impl Trial {
 
     /// Each value that stands for one of `float`: that one, and its op if that was replaced.
     fn counterparts(&self, float: &Body) -> FxHashMap<Value, (Value, Option<OpId>)> {
-        let Outcome { body, lineage, .. } = &self.0;
+        let Outcome { body, lineage, .. } = &self.outcome;
         let mut counterparts = FxHashMap::default();
         for id in body.ops(Body::ENTRY) {
             let is_cast = [tfl::Quantize::KIND, tfl::Dequantize::KIND, tfl::EncodedConst::KIND]
@@ -132,7 +140,11 @@ impl<'a> Meter<'a> {
     }
 
     pub(super) fn trial(&self, entry: &Entry<'_>, directions: &Directions) -> Trial {
-        Trial(run_directed(&self.compiler.db, entry.stage, directions))
+        Trial {
+            outcome: run_directed(&self.compiler.db, entry.stage, directions),
+            arguments: directions.arguments.clone(),
+            results: directions.results.clone(),
+        }
     }
 
     pub(super) fn calibrate(
@@ -150,33 +162,61 @@ impl<'a> Meter<'a> {
         let missing: FxHashMap<Value, Mutex<Histogram>> =
             missing.map(|&it| (it, Mutex::default())).collect();
         let ranges_computed = missing.len();
+        let assembly = self.assembly(body, &uses, &digests)?;
         let outputs = match known.get(digest).filter(|_| missing.is_empty()) {
             Some(outputs) => outputs,
             None => {
                 let model = self.loaded(body)?;
-                let outputs =
-                    self.on_each(Phase::Calibration, &samples.arguments, |at, arguments| {
-                        model.run(arguments, &|value, tensor| {
+                let outputs = self.on_each(
+                    Phase::Calibration,
+                    &model,
+                    &samples.arguments,
+                    |at, arguments| {
+                        model.run_exactly(arguments, &assembly, &|value, tensor| {
                             if let Some(all) =
                                 missing.get(&value).filter(|_| at == 0 || constant(value).is_none())
                             {
-                                let histogram = Histogram::of(&tensor);
+                                let histogram = Histogram::of(tensor);
                                 lock(all).merge(&histogram);
                             }
-                            tensor
                         })
-                    })?;
+                    },
+                )?;
                 missing.into_iter().for_each(|(value, it)| {
                     _ = known.put(digests[value.index()], lock(&it).clone())
                 });
-                known.put(digest, outputs)
+                known.put(digest, ExactOutputs::new(outputs))
             }
         };
         let histogram = |value: Value| {
             Some((value, (known.get(digests[value.index()])?, constant(value).is_some())))
         };
         let histograms = wanted.into_iter().filter_map(histogram).collect();
-        Ok(Calibration { samples, histograms, ranges_computed, outputs, digest })
+        Ok(Calibration { samples, histograms, ranges_computed, assembly, outputs, digest })
+    }
+
+    /// Finds the parts of the outputs. `digests` are those of the values of `body`.
+    fn assembly(&self, body: &Body, uses: &DefUse, digests: &[Digest]) -> Result<Assembly, Stop> {
+        let (known, mut groups) = (&self.compiler.measurements, FxHashMap::default());
+        for Gains { op, constant, channel_axis } in Assembly::gains(body, uses) {
+            let key = Digest::of(&("gains", digests[constant.index()], channel_axis));
+            let found = match known.get::<Option<Arc<GainGroups>>>(key) {
+                Some(found) => found,
+                None => {
+                    let stored = uses.def(constant).and_then(|def| body[def].constant());
+                    let stored = stored.expect("gains are constants");
+                    let computed = self.computed([stored].into_iter())?;
+                    let weights = stored.literal().unwrap_or_else(|| &computed[stored]).clone();
+                    let factors = match channel_axis {
+                        Some(axis) => weights.peaks(axis).map_err(|error| cannot_run(&error))?,
+                        None => weights,
+                    };
+                    known.put(key, GainGroups::of(&factors).map(Arc::new))
+                }
+            };
+            groups.extend(Option::clone(&found).map(|found| (op, found)));
+        }
+        Ok(Assembly::of(body, uses, groups))
     }
 
     /// The greatest error of any output, as a share of its range. Past `limit` it may be any such error.
@@ -186,26 +226,24 @@ impl<'a> Meter<'a> {
         float: &Calibration,
         limit: f64,
     ) -> Result<f64, Stop> {
-        let (known, body) = (&self.compiler.measurements, &trial.0.body);
+        let (known, body) = (&self.compiler.measurements, &trial.outcome.body);
         let key = self.error_key(trial, float);
         let cut_key = Digest::of(&(key, limit.to_bits()));
         if let Some(error) = known.get(key).or_else(|| known.get(cut_key)) {
             return Ok(*error);
         }
         let (model, is_past) = (self.loaded(body)?, AtomicBool::new(false));
-        let errors = self.on_each(Phase::Error, &float.samples.arguments, |at, arguments| {
-            if is_past.load(Ordering::Relaxed) {
-                return Ok(0.0);
-            }
-            let outputs = model.run(arguments, &|_, tensor| tensor)?;
-            let error = outputs
-                .iter()
-                .zip(&float.outputs[at])
-                .map(|(it, exact)| it.error_from(exact))
-                .fold(0.0, f64::max);
-            is_past.fetch_or(error > limit, Ordering::Relaxed);
-            Ok(error)
-        })?;
+        let errors =
+            self.on_each(Phase::Error, &model, &float.samples.arguments, |at, arguments| {
+                if is_past.load(Ordering::Relaxed) {
+                    return Ok(0.0);
+                }
+                let arguments = model.rounded(arguments, &trial.arguments)?;
+                let outputs = model.run(&arguments, &|_, tensor| tensor)?;
+                let error = float.outputs.error(at, &model.rounded(&outputs, &trial.results)?);
+                is_past.fetch_or(error > limit, Ordering::Relaxed);
+                Ok(error)
+            })?;
         Ok(*known.put(
             if is_past.into_inner() { cut_key } else { key },
             errors.into_iter().fold(0.0, f64::max),
@@ -217,7 +255,8 @@ impl<'a> Meter<'a> {
     }
 
     fn error_key(&self, trial: &Trial, float: &Calibration) -> Digest {
-        Digest::of(&(self.digests(&trial.0.body, &float.samples).1, float.digest))
+        let (_, model) = self.digests(&trial.outcome.body, &float.samples);
+        Digest::of(&(model, &trial.arguments, &trial.results, float.digest))
     }
 
     /// For each op of `float` that was replaced, how far its new form is off when it is given exact
@@ -228,7 +267,7 @@ impl<'a> Meter<'a> {
         trial: &Trial,
         samples: &Bound,
     ) -> Result<Vec<Option<f64>>, Stop> {
-        let (known, body) = (&self.compiler.measurements, &*trial.0.body);
+        let (known, body) = (&self.compiler.measurements, &*trial.outcome.body);
         let key = Digest::of(&("own", [float, body].map(|it| self.digests(it, samples).1), float));
         if let Some(errors) = known.get::<Vec<Option<f64>>>(key) {
             return Ok(errors.to_vec());
@@ -236,7 +275,7 @@ impl<'a> Meter<'a> {
         let counterparts = trial.counterparts(float);
         let (exact_model, model) = (self.loaded(float)?, self.loaded(body)?);
         let probed = &samples.arguments[..samples.arguments.len().min(MAX_PROBED)];
-        let squares = self.on_each(Phase::Error, probed, |_, arguments| {
+        let squares = self.on_each(Phase::Error, &model, probed, |_, arguments| {
             let (exact, squares) = (Mutex::new(FxHashMap::default()), Mutex::new(Vec::new()));
             exact_model.run(arguments, &|value, tensor| {
                 lock(&exact).insert(value, tensor.clone());
@@ -311,15 +350,11 @@ impl<'a> Meter<'a> {
         (digests, Digest::of(&(results, samples.digest)))
     }
 
-    /// `body` with its constants computed, so that threads can run it.
-    fn loaded<'b>(&'b self, body: &'b Body) -> Result<Model<'b>, Stop> {
+    fn computed<'c>(
+        &self,
+        constants: impl Iterator<Item = &'c Constant>,
+    ) -> Result<FxHashMap<Constant, Tensor>, Stop> {
         let (store, observer) = (self.compiler.db.store(), self.observer);
-        let initializers = self.compiler.module().initializers();
-        let others =
-            self.entries.iter().filter(|it| initializers.contains(&it.function.header.name));
-        let functions: Vec<_> =
-            others.map(|it| (it.function.symbol.clone(), Arc::new(it.body.clone()))).collect();
-        let constants = functions.iter().flat_map(|it| it.1.constants()).chain(body.constants());
         let plans = Planner::new(&self.compiler.db, self.compiler.file).plan_all(constants);
         let failure = store
             .fill(plans.iter().map(|it| &it.1), crate::store::Weights::Keep, observer)
@@ -329,33 +364,54 @@ impl<'a> Meter<'a> {
         failure.map_or(Ok(()), |(_, error)| Err(cannot_run(&error)))?;
         let value = |(constant, plan): &(&Constant, _)| Ok(((*constant).clone(), store.get(plan)?));
         let constants = plans.iter().map(value).collect::<reknit_tensor::Result<_>>();
+        constants.map_err(|error| cannot_run(&error))
+    }
+
+    /// `body` with its constants computed, so that threads can run it.
+    fn loaded<'b>(&'b self, body: &'b Body) -> Result<Model<'b>, Stop> {
+        let initializers = self.compiler.module().initializers();
+        let others =
+            self.entries.iter().filter(|it| initializers.contains(&it.function.header.name));
+        // `call_once` goes by the name, even of a private function.
+        let functions: Vec<_> = others
+            .map(|it| (Symbol::Named(it.function.header.name.clone()), Arc::new(it.body.clone())))
+            .collect();
+        let constants = functions.iter().flat_map(|it| it.1.constants()).chain(body.constants());
+        let constants = self.computed(constants)?;
         let ops = body.walk(Body::ENTRY).into_iter().map(|op| &body[op]);
         let weights =
             ops.filter(|op| op.kind.is(Traits::CONSTANT) || op.kind == tfl::EncodedConst::KIND);
         let weights = weights.flat_map(|op| &op.results).map(|&it| (it, OnceLock::new())).collect();
         Ok(Model {
             body,
-            constants: constants.map_err(|error| cannot_run(&error))?,
+            constants,
             functions,
             weights,
+            session: reknit_eval::has_state(body).then(Mutex::default),
         })
     }
 
+    /// Does `work` on all cores, or on the samples in turn if `model` keeps a state between them.
     fn on_each<T: Send>(
         &self,
         phase: Phase,
+        model: &Model<'_>,
         samples: &[Vec<Tensor>],
         work: impl Fn(usize, &[Tensor]) -> reknit_tensor::Result<T> + Sync,
     ) -> Result<Vec<T>, Stop> {
         let observer = self.observer;
         observer.enter(phase, samples.len() as u64);
-        let results = samples.par_iter().enumerate().map(|(at, arguments)| {
+        let on_one = |(at, arguments): (usize, &Vec<Tensor>)| {
             Outdated::check(observer)?;
             let result = work(at, arguments)
                 .map_err(|error| cannot_run(&Error(format!("on sample {at}, {error}"))));
             observer.advance(1);
             result
-        });
+        };
+        if model.session.is_some() {
+            return samples.iter().enumerate().map(on_one).collect();
+        }
+        let results = samples.par_iter().enumerate().map(on_one);
         // The first failure is the same however the threads ran.
         results.collect::<Vec<_>>().into_iter().collect()
     }
@@ -379,6 +435,8 @@ struct Model<'a> {
     functions: Vec<(Symbol, Arc<Body>)>,
     /// The floats of each constant, once they have been decoded.
     weights: FxHashMap<Value, OnceLock<Tensor>>,
+    /// What lasts from one run to the next, if anything does.
+    session: Option<Mutex<reknit_eval::Session>>,
 }
 
 /// Is handed each value of a model, and gives the tensor that takes its place.
@@ -389,7 +447,54 @@ impl Model<'_> {
         let parameters = self.body.arguments(Body::ENTRY).iter();
         let arguments =
             parameters.zip(arguments).map(|(&value, tensor)| probe(value, tensor.clone()));
-        reknit_eval::run(self.body, arguments.collect(), &Probed(self, probe))
+        let (arguments, env) = (arguments.collect(), Probed(self, probe));
+        match &self.session {
+            Some(session) => lock(session).run(self.body, arguments, &env),
+            None => reknit_eval::run(self.body, arguments, &env),
+        }
+    }
+
+    /// Runs the float model, and finds the parts of its outputs. `observe` is handed each value.
+    fn run_exactly(
+        &self,
+        arguments: &[Tensor],
+        assembly: &Assembly,
+        observe: &dyn Fn(Value, &Tensor),
+    ) -> reknit_tensor::Result<Vec<ExactOutput>> {
+        let ops = assembly.ops.iter().map(|&id| &self.body[id]);
+        let wanted: FxHashSet<Value> =
+            ops.flat_map(|op| op.operands.iter().chain(&op.results)).copied().collect();
+        let seen = std::cell::RefCell::new(FxHashMap::default());
+        let results = self.run(arguments, &|value, tensor| {
+            observe(value, &tensor);
+            if wanted.contains(&value) {
+                seen.borrow_mut().insert(value, tensor.clone());
+            }
+            tensor
+        })?;
+        let env = Probed(self, &|_, tensor| tensor);
+        let labels = outputs::labels(self.body, assembly, &seen.into_inner(), &env)?;
+        Ok(results
+            .into_iter()
+            .zip(labels)
+            .map(|(values, labels)| ExactOutput { values, labels })
+            .collect())
+    }
+
+    /// `tensors` as they are after passing in or out of the model in these types.
+    fn rounded(
+        &self,
+        tensors: &[Tensor],
+        elements: &[Option<Element>],
+    ) -> reknit_tensor::Result<Vec<Tensor>> {
+        let round = |(tensor, element): (&Tensor, &Option<Element>)| match element
+            .clone()
+            .and_then(|element| self.affine(&Type::Scalar(element)))
+        {
+            Some(affine) => affine.dequantize(&affine.quantize(tensor)?),
+            None => Ok(tensor.clone()),
+        };
+        tensors.iter().zip(elements).map(round).collect()
     }
 
     fn affine(&self, ty: &Type) -> Option<Affine> {

@@ -7,13 +7,19 @@ use super::*;
 /// The input of a hybrid layer, rounded as LiteRT's kernel rounds it.
 pub(crate) fn rounded_input(call: &Call<'_>) -> Option<Tensor> {
     let (layer, body) = (call.op.view::<Affine>()?, call.body);
-    let (input, filter) = (call.get(layer.input())?, body[layer.filter()].quantization()?);
+    let (input, filter) = (call.get(layer.input())?, &body[layer.filter()]);
+    // Weights in blocks have a plain type, as their scales lie in their encoding.
+    let is_in_blocks = filter.dtype() == Some(DType::I4);
+    if filter.quantization().is_none() && !is_in_blocks {
+        return None;
+    }
     let (length, is_asymmetric) = match layer.view::<FullyConnected>() {
         _ if body[layer.input()].dtype() != Some(DType::F32) => return None,
-        Some(dense) => {
-            (*call[dense.filter].shape().last()?, dense.asymmetric_quantize_inputs == Some(true))
-        }
-        None => (shape::count(input.shape().get(1..)?), filter.axis.is_some()),
+        Some(dense) => (
+            *call[dense.filter].shape().last()?,
+            is_in_blocks || dense.asymmetric_quantize_inputs == Some(true),
+        ),
+        None => (shape::count(input.shape().get(1..)?), filter.quantization()?.axis.is_some()),
     };
     Some(input.rounded_by_runs(length, !is_asymmetric))
 }

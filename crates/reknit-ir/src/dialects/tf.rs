@@ -89,7 +89,7 @@ impl OpInfo {
         };
         OpInfo {
             twin: Some(twin),
-            traits: row.traits.without(Traits::ACTIVATES.and(Traits::RESCALES)),
+            traits: row.traits.without(Traits::ACTIVATES),
             computes,
             results: row.results,
             fit: twin::fits,

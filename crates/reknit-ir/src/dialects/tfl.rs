@@ -16,10 +16,10 @@ mod layers;
 mod movement;
 mod recurrent;
 mod reductions;
-mod scaling;
 mod shapes;
 mod sources;
 mod unary;
+mod weights;
 
 use reknit_tensor::{BinaryFn, Comparison, UnaryFn};
 use smol_str::SmolStr;
@@ -35,10 +35,10 @@ pub use self::{
     movement::*,
     recurrent::*,
     reductions::*,
-    scaling::*,
     shapes::Window2d,
     sources::*,
     unary::*,
+    weights::*,
 };
 use crate::{
     Attr, Blob, Computes, Field, Hints, OpInfo, OpKind, Traits, Type, Types,
@@ -214,10 +214,6 @@ impl OpInfo {
 
     const fn reduces(self, function: BinaryFn) -> OpInfo {
         self.computes(Computes::Reduce(function)).fits(shapes::reduction)
-    }
-
-    const fn rescales(self) -> OpInfo {
-        self.is(Traits::RESCALES)
     }
 
     const fn activates(self) -> OpInfo {

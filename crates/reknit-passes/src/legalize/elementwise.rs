@@ -148,9 +148,15 @@ fn legalize_clamp(cx: &Cx<'_>, op: Match<hlo::Clamp>) -> Rewrite {
     replace(cx.build(builtin(BinaryFn::Min, raised, high)?, cx.ty(op.result)))
 }
 
-/// `uniform_quantize` → `quantize`.
+/// `uniform_quantize` → `quantize`. That of a constant is folded first, as the two ops round halves
+/// differently.
 fn legalize_quantize(cx: &Cx<'_>, op: Match<hlo::UniformQuantize>) -> Rewrite {
     let qtype = cx.ty(op.result);
+    if !cx.is_verbatim()
+        && let Ok(stored) = cx.fold(&cx.body()[op.id], &qtype, reknit_rewrite::Eagerness::Insistent)
+    {
+        return replace(stored);
+    }
     replace(cx.build(tfl::Quantize { input: op.operand, qtype: qtype.clone() }, qtype))
 }
 

@@ -42,13 +42,22 @@ fn fake_quantized(cx: &Cx<'_>, value: Value) -> Attempt<Match<tfl::Quantize>> {
     Ok(quantize)
 }
 
-/// The constant that `value` is, rounded and clipped if it is fake-quantized.
+/// The quantized constant `q` of `dequantize(q)`, or that which fake quantization amounts to.
+fn quantized_constant(cx: &Cx<'_>, value: Value) -> Attempt<Value> {
+    if let Ok(quantize) = fake_quantized(cx, value) {
+        return cx.fold(&cx.body()[quantize.id], &cx.ty(quantize.result), Eagerness::Insistent);
+    }
+    let input = cx.def::<tfl::Dequantize>(value)?.input;
+    guard!(cx.ty(input).quantization().is_some() && cx.constant(input).is_ok());
+    Ok(input)
+}
+
+/// The constant that `value` is, rounded and clipped if it is quantized.
 fn real_constant(cx: &Cx<'_>, value: Value) -> Attempt<Value> {
     if cx.is_plain_constant(value) {
         return Ok(value);
     }
-    let quantize = fake_quantized(cx, value)?;
-    let input = cx.fold(&cx.body()[quantize.id], &cx.ty(quantize.result), Eagerness::Insistent)?;
+    let input = quantized_constant(cx, value)?;
     cx.fold(&tfl::Dequantize { input }.into_op(), &cx.ty(value), Eagerness::Insistent)
 }
 
@@ -162,7 +171,7 @@ pub(super) fn scaled(
     cx.binary(by, weights, along_axis(cx, c, weights, axis)?)
 }
 
-/// The same for weights that may be fake-quantized. Their steps are then scaled with them.
+/// The same for weights that may be quantized. Their steps are then scaled with them.
 fn scaled_filter(
     cx: &Cx<'_>,
     filter: Value,
@@ -170,8 +179,8 @@ fn scaled_filter(
     c: Value,
     axis: usize,
 ) -> Attempt<Value> {
-    let Ok(quantize) = fake_quantized(cx, filter) else { return scaled(cx, filter, by, c, axis) };
-    let old_ty = cx.ty(quantize.result);
+    let Ok(steps) = quantized_constant(cx, filter) else { return scaled(cx, filter, by, c, axis) };
+    let old_ty = cx.ty(steps);
     let old = old_ty.quantization().ok_or(NoMatch)?;
     let is_uniform = cx.shape(c)?[0] == 1;
     require!(is_uniform || old.axis == Some(axis), "the weights have no scale for each channel");
@@ -181,6 +190,11 @@ fn scaled_filter(
     let factors = cx.cast(if is_uniform { cx.reshape(c, &[])? } else { c }, DType::F64);
     let scales = cx.constant(cx.binary(by, cx.build_constant(old.scales.clone()), factors)?)?;
     let qtype = old_ty.with_element(QuantType { scales, ..old.clone() });
+    let Ok(quantize) = fake_quantized(cx, filter) else {
+        require!(cx.holds(c, Property::Finite), "the constant is not finite");
+        let input = cx.build_constant_as(cx.constant(steps)?, &qtype)?;
+        return Ok(cx.build(tfl::Dequantize { input }, cx.ty(filter)));
+    };
     let input = scaled(cx, quantize.input, by, c, axis)?;
     let new = tfl::Quantize { input, qtype: qtype.clone() }.into_op();
     let stored = |op: &Op, ty| -> Attempt<Value> {
@@ -233,7 +247,10 @@ fn fuse_input_shift(cx: &Cx<'_>, layer: Match<Affine>) -> Rewrite {
         "the zeros of the padding are not shifted"
     );
     require_constant_bias(cx, layer.bias())?;
-    let filter = real_constant(cx, layer.filter()).ok();
+    // LiteRT's converter leaves a layer alone whose weights are stored quantized.
+    let is_float =
+        cx.is_plain_constant(layer.filter()) || fake_quantized(cx, layer.filter()).is_ok();
+    let filter = real_constant(cx, layer.filter()).ok().filter(|_| is_float);
     let filter = filter.filter(|&it| cx.ty(it).dtype() == cx.ty(c).dtype());
     let filter = filter.ok_or_else(|| blocked!("the layer's weights are not a float constant"))?;
     require!(cx.holds(c, Property::Finite), "the constant is not finite");

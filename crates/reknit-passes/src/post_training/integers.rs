@@ -2,9 +2,13 @@
 
 use reknit_ir::{Element, IntoOp, QuantType, Type, Values};
 use reknit_rewrite::{Directive, Eagerness, Replacement};
+use reknit_runtimes::{layer_depth, product_multipliers};
 
 use super::weights::{float_constant, peaks, symmetric};
-use crate::{prelude::*, quantize::accumulator};
+use crate::{
+    prelude::*,
+    quantize::{accumulator, repair::integer_fault},
+};
 
 pub(super) const RULES: &[Rule] = rules![compute_in_integers];
 pub(super) const JOINING: &[Rule] = rules![join_integer_ops];
@@ -23,8 +27,9 @@ fn compute_in_integers(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     let mut operands: Values = op.operands.iter().zip(elements).map(operand).collect();
     if let Some(layer) = tfl::layer_operands(op.kind) {
         let input = cx.ty(operands[layer.input]);
-        (operands[layer.filter], operands[layer.bias]) =
-            weights(cx, &op, layer, input.quantization().ok_or(NoMatch)?)?;
+        let result = Type::Scalar(results[0].clone().ok_or(NoMatch)?);
+        let (input, result) = input.quantization().zip(result.quantization()).ok_or(NoMatch)?;
+        (operands[layer.filter], operands[layer.bias]) = weights(cx, &op, layer, input, result)?;
     }
     let floats: Vec<Type> = op.results.iter().map(|&result| cx.ty(result)).collect();
     let types = floats
@@ -67,14 +72,25 @@ fn weights(
     op: &Op,
     layer: tfl::LayerOperands,
     input: &QuantType,
+    result: &QuantType,
 ) -> Attempt<(Value, Value)> {
     let (filter, bias) = (float_constant(cx, op.operands[layer.filter])?, op.operands[layer.bias]);
     let axis = tfl::channel_axis(op, layer.filter, cx.rank(filter)?).ok_or(NoMatch)?;
-    let peaks = peaks(cx, filter, axis)?;
+    let (input_scale, _) = input.per_tensor().ok_or(NoMatch)?;
+    let (result_scale, _) = result.per_tensor().ok_or(NoMatch)?;
+    // The filter's scales must keep the kernel's multiplier within its limits. A weight that this
+    // clips would take the result across all of its range for two steps of the input.
+    let multipliers = product_multipliers(input.storage, layer_depth(op.kind, &cx.shape(filter)?));
+    let peak_for =
+        |multiplier: f64| cx.scalar(filter, 127.0 * multiplier * result_scale / input_scale);
+    let mut peaks =
+        cx.binary(BinaryFn::Min, peaks(cx, filter, axis)?, peak_for(0.99 * multipliers.end)?)?;
+    if multipliers.start > 0.0 {
+        peaks = cx.binary(BinaryFn::Max, peaks, peak_for(1.01 * multipliers.start)?)?;
+    }
     if cx.is_absent(bias) {
         return Ok((symmetric(cx, filter, axis, peaks)?, bias));
     }
-    let (input_scale, _) = input.per_tensor().ok_or(NoMatch)?;
     let bias = cx.reshape(float_constant(cx, bias)?, &cx.shape(peaks)?)?;
     // Where a channel's weights are all but zero, as after a dead batch norm, their scale must grow
     // for the bias to fit its 32 bits.
@@ -98,5 +114,9 @@ fn join_integer_ops(cx: &Cx<'_>, op: Match<tfl::Quantize>) -> Rewrite {
     let pair = from.zip(to).map(|(from, to)| [from.storage, to.storage]).ok_or(NoMatch)?;
     guard!(pair.iter().all(|it| [DType::I8, DType::U8, DType::I16].contains(it)));
     guard!(!(pair.contains(&DType::U8) && pair.contains(&DType::I16)));
-    replace(cx.build(tfl::Quantize { input, ..op.view.clone() }, op.qtype.clone()))
+    let rescale = tfl::Quantize { input, ..op.view.clone() }.into_op();
+    if let Some(fault) = integer_fault(cx, &rescale, &op.qtype) {
+        return Err(blocked!("{}", fault.misreading().reason));
+    }
+    replace(cx.build(rescale, op.qtype.clone()))
 }

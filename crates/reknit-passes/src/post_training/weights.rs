@@ -2,6 +2,7 @@
 
 use reknit_ir::{Attr, Attrs, IntoOp, QuantType, Values, own};
 use reknit_rewrite::{Directive, Eagerness, Replacement, WeightForm};
+use reknit_runtimes::{MAX_HYBRID_DEPTH, MIN_BLOCKWISE_OUTPUTS, layer_depth};
 use reknit_tensor::Tensor;
 
 use super::integers::quantized;
@@ -69,6 +70,7 @@ fn shrunk(cx: &Cx<'_>, op: &Op, at: usize, form: WeightForm) -> Attempt<Value> {
     let axis = tfl::channel_axis(op, at, cx.rank(operand)?);
     let dequantized = |input| Ok(cx.build(tfl::Dequantize { input }, cx.ty(operand)));
     let Some(axis) = axis.filter(|_| form != WeightForm::Half) else {
+        guard!(form != WeightForm::Int8Filters);
         guard!(cx.is_plain_constant(operand) && cx.dtype(operand)? == DType::F32);
         guard!(axis.is_some() || count(&cx.shape(operand)?) >= MIN_HALVED);
         guard!(!op.kind.layout.states.contains(&at));
@@ -80,15 +82,20 @@ fn shrunk(cx: &Cx<'_>, op: &Op, at: usize, form: WeightForm) -> Attempt<Value> {
         return dequantized(cx.cast(operand, DType::F16));
     };
     let weights = float_constant(cx, operand)?;
-    let has_rows = [tfl::FullyConnected::KIND, tfl::EmbeddingLookup::KIND].contains(&op.kind);
-    let depth = |value| cx.ty(value).shape().and_then(|it| it.last().copied());
+    let shape = cx.shape(weights)?;
+    let channels = |value| cx.ty(value).shape().and_then(|it| it.last().copied());
+    let is_dense = op.kind == tfl::FullyConnected::KIND;
+    let is_table = op.kind == tfl::EmbeddingLookup::KIND;
+    let takes_blocks = is_table || is_dense && shape[0] >= MIN_BLOCKWISE_OUTPUTS;
     // LiteRT's hybrid convolution is wrong for groups.
     let is_plain_convolution = op.kind == tfl::DepthwiseConv2d::KIND
-        || op.kind == tfl::Conv2d::KIND && depth(op.operands[0]) == depth(weights);
+        || op.kind == tfl::Conv2d::KIND && channels(op.operands[0]) == channels(weights);
+    let has_hybrid_kernel =
+        (is_dense || is_plain_convolution) && layer_depth(op.kind, &shape) <= MAX_HYBRID_DEPTH;
     match form {
-        _ if has_rows && let Ok(blocks) = in_blocks(cx, weights, form) => Ok(blocks),
-        _ if op.kind == tfl::EmbeddingLookup::KIND => per_channel(cx, weights, axis),
-        WeightForm::Dynamic | WeightForm::Blocks if has_rows || is_plain_convolution => {
+        _ if takes_blocks && let Ok(blocks) = in_blocks(cx, weights, form) => Ok(blocks),
+        _ if is_table => per_channel(cx, weights, axis),
+        WeightForm::Dynamic | WeightForm::Blocks if has_hybrid_kernel => {
             per_channel(cx, weights, axis)
         }
         _ => dequantized(per_channel(cx, weights, axis)?),
@@ -154,10 +161,13 @@ fn in_blocks(cx: &Cx<'_>, weights: Value, form: WeightForm) -> Attempt<Value> {
     /// The tag of quantization by blocks in the schema.
     const BY_BLOCKS: i64 = 2;
     const LEAST_F16: f64 = 6e-8;
+    const GREATEST_F16: f64 = 65504.0;
     let &[rows, depth] = &cx.shape(weights)?[..] else { return Err(NoMatch) };
     guard!(form == WeightForm::Blocks && depth.is_multiple_of(BLOCK));
     let blocks = cx.reshape(weights, &[rows * depth / BLOCK, BLOCK])?;
-    let scales = cx.cast(scales(cx, peaks(cx, blocks, 0)?, 7, LEAST_F16)?, DType::F16);
+    let scales = scales(cx, peaks(cx, blocks, 0)?, 7, LEAST_F16)?;
+    let scales = cx.binary(BinaryFn::Min, scales, cx.scalar(scales, GREATEST_F16)?)?;
+    let scales = cx.cast(scales, DType::F16);
     let stored = cx.constant(with_scales(cx, blocks, 0, scales, (DType::I4, 7))?)?;
 
     let int = |value| Attr::Int(value, DType::I32);

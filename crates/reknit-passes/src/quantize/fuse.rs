@@ -3,8 +3,10 @@
 
 use reknit_ir::{QuantType, Traits, Type, Values};
 use reknit_rewrite::Eagerness;
+use reknit_runtimes::{Scaling, scaling};
 use reknit_tensor::Tensor;
 
+use super::repair::integer_fault;
 use crate::prelude::*;
 
 pub(super) const RULES: &[Rule] = rules![fuse_quantized_layer, fuse_quantized_op];
@@ -51,7 +53,15 @@ fn fuse_quantized_layer(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite 
     } else {
         quantize_bias(cx, layer.bias(), input_scale, weights)?
     };
-    replace(cx.build(layer.with_operands([input, filter, bias]), cx.ty(quantize.result)))
+    replace(fused(cx, layer.with_operands([input, filter, bias]), cx.ty(quantize.result))?)
+}
+
+/// Builds an op on quantized values, unless some runtime would misread it.
+fn fused(cx: &Cx<'_>, op: Op, result: Type) -> Attempt<Value> {
+    match integer_fault(cx, &op, &result) {
+        Some(fault) => Err(blocked!("{}", fault.misreading().reason)),
+        None => Ok(cx.build(op, result)),
+    }
 }
 
 /// Checks that the kernels take `filter`, whose output channels lie along `axis`.
@@ -122,32 +132,21 @@ pub(crate) fn accumulator(
 fn fuse_quantized_op(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite {
     let op = cx.def::<Op>(quantize.input)?;
     guard!(
-        op.view.view::<Affine>().is_none()
+        tfl::layer_operands(op.kind).is_none()
+            && op.results.len() == 1
             && op.kind != tfl::Dequantize::KIND
             && !op.kind.is(Traits::CONSTANT)
     );
     guard!(op.operands.iter().any(|&operand| cx.def::<tfl::Dequantize>(operand).is_ok()));
-    let output = activation_parameters(&quantize.qtype)?;
-    let keeps_scale = [
-        tfl::AveragePool2d::KIND,
-        tfl::Concatenation::KIND,
-        tfl::Maximum::KIND,
-        tfl::Minimum::KIND,
-    ]
-    .contains(&op.kind);
-    match fixed_output(&op) {
-        Some(fixed) => require!(
-            output == fixed,
-            "the kernel's result always has the scale {} and the zero point {}",
-            fixed.0,
-            fixed.1
-        ),
-        None => require!(
-            keeps_scale || op.kind.is(Traits::RESCALES),
-            "`{}` has no 8-bit kernel that rescales",
-            op.kind
-        ),
-    }
+    activation_parameters(&quantize.qtype)?;
+    // A move takes its operand's scale, which `sink-dequantize` gives it.
+    let rescales = scaling(op.kind, DType::I8)
+        .is_some_and(|scaling| scaling != Scaling::Shared || !op.kind.is(Traits::MOVES));
+    require!(
+        rescales && op.kind.kernel.version(&quantize.qtype).is_some(),
+        "`{}` has no 8-bit kernel that rescales",
+        op.kind
+    );
     require!(cx.has_one_user(op.result), "the result of `{}` is also used as floats", op.kind);
 
     let operand = |&operand: &Value| {
@@ -155,25 +154,9 @@ fn fuse_quantized_op(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite {
             return Ok(operand);
         }
         let input = quantized(cx, operand, "an operand")?;
-        let parameters = activation_parameters(&cx.ty(input))?;
-        require!(
-            !keeps_scale || parameters == output,
-            "the kernel of `{}` cannot change the scale",
-            op.kind
-        );
+        activation_parameters(&cx.ty(input))?;
         Ok(input)
     };
     let operands = op.operands.iter().map(operand).collect::<Attempt<Values>>()?;
-    replace(cx.build(op.with_operands(operands), cx.ty(quantize.result)))
-}
-
-/// The scale and zero point of an op whose kernel knows the range of its result.
-fn fixed_output(op: &Op) -> Option<(f64, i64)> {
-    match op.kind {
-        kind if kind == tfl::Logistic::KIND || kind == tfl::Softmax::KIND => {
-            Some((1.0 / 256.0, -128))
-        }
-        kind if kind == tfl::Tanh::KIND => Some((1.0 / 128.0, 0)),
-        _ => None,
-    }
+    replace(fused(cx, op.with_operands(operands), cx.ty(quantize.result))?)
 }

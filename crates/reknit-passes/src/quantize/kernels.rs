@@ -1,6 +1,7 @@
 //! What upstream's quantizer takes LiteRT's kernels to demand.
 
 use reknit_ir::{Attr, Body, OpKind, tfl::*};
+use reknit_runtimes::{Scaling, scaling};
 
 use super::recurrent;
 use crate::{

@@ -1,5 +1,9 @@
 //! Ops that LiteRT Micro lacks or misreads, spelled with those that it computes rightly.
 
+use reknit_ir::{QuantType, Type};
+use reknit_runtimes::MAX_MICRO_JOINED;
+use reknit_tensor::Tensor;
+
 use super::forms::{repeat_by_broadcasts, require_kernel, with_number};
 use crate::{optimize::is_per_tensor, prelude::*};
 
@@ -10,7 +14,13 @@ pub(super) const RULES: &[Rule] = rules![
     expand_tanh_gelu,
     expand_one_hot,
     expand_reduce_any,
+    drop_empty_parts,
+    split_long_concatenation,
+    scale_weights_separately,
+    scale_rows_separately,
 ];
+/// These cost so little that every build runs them.
+pub(crate) const ALWAYS: &[Rule] = rules![unfuse_integer_sum];
 
 /// `relu_n1_to_1(x)` → `minimum(maximum(x, −1), 1)`.
 fn expand_signed_clamp(cx: &Cx<'_>, op: Match<tfl::ReluN1To1>) -> Rewrite {
@@ -61,4 +71,107 @@ fn expand_reduce_any(cx: &Cx<'_>, op: Match<tfl::ReduceAny>) -> Rewrite {
     let (axes, negated) = (cx.axes(op.axes, op.input)?, cx.unary(UnaryFn::Not, op.input)?);
     let none = cx.reduce(tfl::ReduceAll::KIND, negated, &axes, op.keep_dims)?;
     replace(cx.unary(UnaryFn::Not, none)?)
+}
+
+/// The clamp of an `i32` sum → a `maximum` and a `minimum`, as LiteRT Micro would skip it.
+fn unfuse_integer_sum(cx: &Cx<'_>, op: Match<tfl::Add>) -> Rewrite {
+    guard!(cx.dtype(op.result)? == DType::I32);
+    let (low, high) = match op.fused_activation_function {
+        Activation::Relu => (0.0, None),
+        Activation::Relu6 => (0.0, Some(6.0)),
+        Activation::ReluN1To1 => (-1.0, Some(1.0)),
+        _ => return Err(NoMatch),
+    };
+    let ty = cx.ty(op.result);
+    let plain = tfl::Add { fused_activation_function: Activation::None, ..op.view };
+    let sum = cx.build(plain, ty.clone());
+    let mut clamped = cx.build(tfl::Maximum { lhs: sum, rhs: cx.scalar(sum, low)? }, ty.clone());
+    if let Some(high) = high {
+        clamped = cx.build(tfl::Minimum { lhs: clamped, rhs: cx.scalar(sum, high)? }, ty);
+    }
+    replace(clamped)
+}
+
+/// `concatenation(a, empty, b)` → `concatenation(a, b)`.
+fn drop_empty_parts(cx: &Cx<'_>, op: Match<tfl::Concatenation>) -> Rewrite {
+    let is_filled = |&part: &Value| !cx.sizes(part).is_ok_and(|sizes| sizes.contains(&0));
+    let values: reknit_ir::Values = op.values.iter().copied().filter(is_filled).collect();
+    guard!(!values.is_empty() && values.len() < op.values.len());
+    let is_plain = op.fused_activation_function == Activation::None;
+    match values[..] {
+        [only] if is_plain && cx.ty(only) == cx.ty(op.result) => replace(only),
+        _ => replace(cx.build(tfl::Concatenation { values, ..op.view }, cx.ty(op.result))),
+    }
+}
+
+/// A concatenation of more than ten tensors → one of concatenations of up to ten.
+fn split_long_concatenation(cx: &Cx<'_>, op: Match<tfl::Concatenation>) -> Rewrite {
+    guard!(op.values.len() > MAX_MICRO_JOINED && is_per_tensor(cx, &cx.body()[op.id]));
+    let (ty, mut sizes) = (cx.ty(op.result), cx.shape(op.result)?);
+    let axis = shape::axis(op.axis.into(), sizes.len()).ok_or(NoMatch)?;
+    let mut values = reknit_ir::Values::new();
+    for group in op.values.chunks(MAX_MICRO_JOINED) {
+        sizes[axis] = group.iter().map(|&part| Ok(cx.shape(part)?[axis])).sum::<Attempt<_>>()?;
+        let joined = tfl::Concatenation { values: group.into(), ..op.view };
+        values.push(if let [only] = *group {
+            only
+        } else {
+            cx.build(joined, ty.with_shape(&sizes))
+        });
+    }
+    replace(cx.build(tfl::Concatenation { values, ..op.view }, ty))
+}
+
+/// A constant with a scale for each index along an axis, taken apart.
+struct UnscaledWeights {
+    /// The stored values, with the scale 1.
+    steps: Value,
+    /// A vector of floats.
+    scales: Value,
+    quantization: QuantType,
+    axis: usize,
+}
+
+fn unscaled_weights(cx: &Cx<'_>, weights: Value) -> Attempt<UnscaledWeights> {
+    let ty = cx.ty(weights);
+    let quantization = ty.quantization().ok_or(NoMatch)?.clone();
+    let axis = quantization.axis.ok_or(NoMatch)?;
+    let stored = cx.constant(weights).map_err(|_| blocked!("its input is not a constant"))?;
+    let unit = QuantType {
+        axis: None,
+        scales: Tensor::splat(DType::F64, &[], 1.0).into(),
+        zero_points: Tensor::splat(DType::I64, &[], 0.0).into(),
+        ..quantization.clone()
+    };
+    let steps = cx.build_constant_as(stored, &ty.with_element(unit))?;
+    let scales = cx.cast(cx.build_constant(quantization.scales.clone()), DType::F32);
+    Ok(UnscaledWeights { steps, scales, quantization, axis })
+}
+
+/// `dequantize(w)` with a scale for each channel → `(dequantize(steps) − zero points) · scales`.
+fn scale_weights_separately(cx: &Cx<'_>, op: Match<tfl::Dequantize>) -> Rewrite {
+    let UnscaledWeights { steps, scales, quantization, axis } = unscaled_weights(cx, op.input)?;
+    let sizes = cx.shape(op.result)?;
+    let mut along_axis = Dims::from_elem(1, sizes.len() - axis);
+    along_axis[0] = sizes[axis];
+    let mut floats = cx.build(tfl::Dequantize { input: steps }, cx.ty(op.result));
+    if quantization.zero_points.splat_value() != Some(0.0) {
+        let zero_points = cx.cast(cx.build_constant(quantization.zero_points), DType::F32);
+        floats = cx.binary(BinaryFn::Sub, floats, cx.reshape(zero_points, &along_axis)?)?;
+    }
+    replace(cx.binary(BinaryFn::Mul, floats, cx.reshape(scales, &along_axis)?)?)
+}
+
+/// `embedding_lookup(i, table)` with a scale for each row → `embedding_lookup(i, steps) · scales[i]`.
+fn scale_rows_separately(cx: &Cx<'_>, op: Match<tfl::EmbeddingLookup>) -> Rewrite {
+    let UnscaledWeights { steps, scales, quantization, axis } = unscaled_weights(cx, op.value)?;
+    guard!(axis == 0 && quantization.zero_points.splat_value() == Some(0.0));
+    guard!(cx.is_float(op.result));
+    let mut column = Dims::from_elem(1, cx.rank(op.value)?);
+    column[0] = cx.shape(op.value)?[0];
+    let scales = tfl::EmbeddingLookup { lookup: op.lookup, value: cx.reshape(scales, &column)? };
+    column[0] = cx.shape(op.result)?[0];
+    let scales = cx.build(scales, Type::tensor(&column, DType::F32));
+    let rows = cx.build(tfl::EmbeddingLookup { lookup: op.lookup, value: steps }, cx.ty(op.result));
+    replace(cx.binary(BinaryFn::Mul, rows, scales)?)
 }

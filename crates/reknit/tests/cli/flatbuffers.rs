@@ -25,6 +25,11 @@ fn kernels_take_what_their_rows_say() {
 }
 
 #[test]
+fn integer_kernels_are_right_on_every_runtime() {
+    check_with("check_scales.py");
+}
+
+#[test]
 fn whole_models_are_as_litert_demands() {
     check_with("check_assumptions.py");
 }

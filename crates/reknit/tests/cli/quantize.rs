@@ -180,3 +180,75 @@ fn a_pruned_model_is_smaller_without_its_zeros_and_computes_the_same() {
         assert!(sparse.0 < dense.0 * 2 / 3 && sparse.1 == dense.1, "{mode}");
     }
 }
+
+/// Boxes of hundreds of pixels, and then scores, in one output.
+const DETECTOR: &str = r#"func.func @main(%x: tensor<1x2xf32>) -> tensor<1x4xf32> {
+  %pixels = stablehlo.constant dense<600.0> : tensor<1x2xf32>
+  %0 = stablehlo.multiply %x, %pixels : tensor<1x2xf32>
+  %1 = stablehlo.logistic %x : tensor<1x2xf32>
+  %2 = stablehlo.concatenate %0, %1, dim = 1 : (tensor<1x2xf32>, tensor<1x2xf32>) -> tensor<1x4xf32>
+  return %2 : tensor<1x4xf32>
+}
+"#;
+
+fn error_of(project: &Project, options: &str) -> f64 {
+    build(project, &format!("--calibration samples.npz {options}")).1["error"].as_f64().unwrap()
+}
+
+#[test]
+fn each_part_of_an_output_counts_by_its_own_range() {
+    let project = Project::with_model(DETECTOR);
+    project.write_samples("samples.npz", "input_0", &[8, 1, 2], &ramp(16));
+    assert!(error_of(&project, "--quantize int8") < 0.02);
+    // One scale for the whole output leaves the scores no step.
+    assert!(error_of(&project, "--quantize int8 --io-type int8") > 0.5);
+    let (messages, _) =
+        build(&project, "--max-error 0.05 --io-type int8 --calibration samples.npz");
+    assert!(messages[0].starts_with("no mix keeps the error under 0.05"), "{messages:?}");
+}
+
+#[test]
+fn weights_of_unlike_sizes_make_parts_too() {
+    let scaled = "%c = stablehlo.constant dense<[[600.0, 0.7]]> : !t
+        %0 = stablehlo.logistic %x : !t
+        %y = stablehlo.multiply %0, %c : !t";
+    let layer = "%w = stablehlo.constant dense<[[600.0, 0.7], [-250.0, 0.4]]> : tensor<2x2xf32>
+        %y = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] : (!t, tensor<2x2xf32>) -> !t";
+    for ops in [scaled, layer] {
+        let project = Project::with_model(&format!(
+            "!t = tensor<1x2xf32>\nfunc.func @main(%x: !t) -> !t {{\n{ops}\nreturn %y : !t\n}}"
+        ));
+        project.write_samples("samples.npz", "input_0", &[8, 1, 2], &ramp(16));
+        assert!(error_of(&project, "--quantize int8") < 0.02, "{ops}");
+        assert!(error_of(&project, "--quantize int8 --io-type int8") > 0.3, "{ops}");
+    }
+}
+
+#[test]
+fn a_state_is_calibrated_over_the_samples_in_turn() {
+    let project = Project::with_model(
+        r#"!t = tensor<2xf32>
+        !v = tensor<!tf_type.resource<tensor<2xf32>>>
+        func.func @main(%x: !t) -> !t {
+          "tfl.call_once"() {session_init_function = "start"} : () -> ()
+          %v = "tfl.var_handle"() {container = "", shared_name = "total"} : () -> !v
+          %0 = "tfl.read_variable"(%v) : (!v) -> !t
+          %1 = tfl.add %0, %x {fused_activation_function = "NONE"} : !t
+          "tfl.assign_variable"(%v, %1) : (!v, !t) -> ()
+          return %1 : !t
+        }
+        func.func private @start() {
+          %zero = arith.constant dense<0.0> : !t
+          %v = "tfl.var_handle"() {container = "", shared_name = "total"} : () -> !v
+          "tfl.assign_variable"(%v, %zero) : (!v, !t) -> ()
+          return
+        }"#,
+    );
+    project.write_samples("samples.npz", "input_0", &[10, 2], &[0.0, 2.55].repeat(10));
+    assert!(error_of(&project, "--quantize int8 -o out.mlir") < 0.1);
+    // The total reaches 25.5, in 255 steps.
+    let text = String::from_utf8(project.read("out.mlir")).unwrap();
+    let scales = text.split("!quant.uniform<i8:f32, ").skip(1);
+    let scale = |rest: &str| rest.split([':', '>']).next().unwrap().parse::<f64>().unwrap();
+    assert!((scales.map(scale).fold(0.0, f64::max) - 0.1).abs() < 1e-4, "{text}");
+}

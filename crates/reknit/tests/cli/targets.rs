@@ -62,14 +62,16 @@ fn dynamic_sizes_are_told_once() {
 }
 
 #[test]
-fn micro_does_not_broadcast_a_sum_with_binary_scales() {
-    for (scale, addend, count) in [(0.25, "3", 1), (0.3, "3", 0), (0.25, "2x3", 0)] {
+fn a_misreading_by_micro_is_told_only_if_micro_would_load_the_model() {
+    for (op, count) in [("relu", 1), ("gelu", 0)] {
         let project = Project::with_model(&format!(
-            "!q = !quant.uniform<i16:f32, {scale}>\n!t = tensor<2x3x!q>\n!u = tensor<{addend}x!q>\n\
-             func.func @main(%a: !t, %b: !u) -> !t {{\n\
-             %0 = tfl.add(%a, %b) {{fused_activation_function = \"NONE\"}} : (!t, !u) -> !t\n\
-             return %0 : !t\n}}"
+            "!t = tensor<1x512x!quant.uniform<i8:f32, 0.05>>\n\
+             !p = tensor<1x512x!quant.uniform<i8:f32, 0.00390625:-128>>\n\
+             func.func @main(%x: !t) -> !p {{\n\
+             %0 = \"tfl.{op}\"(%x) : (!t) -> !t\n\
+             %1 = \"tfl.softmax\"(%0) {{beta = 1.0 : f32}} : (!t) -> !p\n\
+             return %1 : !p\n}}"
         ));
-        assert_eq!(warnings(&project, "check model.mlir --target micro").len(), count, "{scale}");
+        assert_eq!(warnings(&project, "check model.mlir").len(), count, "{op}");
     }
 }

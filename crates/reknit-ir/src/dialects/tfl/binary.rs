@@ -5,21 +5,21 @@ use super::*;
 ops! {
     /// `a + b`.
     Add = "tfl.add"(lhs, rhs) { fused_activation_function: Activation => 0 }
-        .binary(BinaryFn::Add, 6).rescales().short_form()
+        .binary(BinaryFn::Add, 6).short_form()
         .activates().builtin(0, 11).hints(POWER_OF_TWO)
         .takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (QI16, 3), (I64, 4)])
         .typed("T -> T; f32 f16 i16 i32 i64 qi8 qui8 qi16")
         .demands(&[Runs("Operands should have valid shapes and element type needs to match", checks::addable)]);
     /// `a − b`.
     Sub = "tfl.sub"(lhs, rhs) { fused_activation_function: Activation => 0 }
-        .binary(BinaryFn::Sub, 5).rescales().short_form()
+        .binary(BinaryFn::Sub, 5).short_form()
         .activates().builtin(41, 28).hints(POWER_OF_TWO)
         .takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (I64, 4), (QI16, 5)])
         .typed("T -> T; f32 f16 i32 i64 qi8 qui8 qi16")
         .demands(&[BINARY, Runs("Operands do not have valid shapes", |op| op.broadcasts_within(6))]);
     /// `a · b`.
     Mul = "tfl.mul"(lhs, rhs) { fused_activation_function: Activation => 0 }
-        .binary(BinaryFn::Mul, 6).rescales().short_form()
+        .binary(BinaryFn::Mul, 6).short_form()
         .activates().builtin(18, 21).takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (QI16, 4), (I64, 5), (U32, 7)])
         .typed("T -> T; f32 f16 i32 ui32 i64 qi8 qui8 qi16 i16 complex32")
         .demands(&[BINARY, Runs("Operands do not have valid shapes", checks::multipliable)]);
@@ -67,7 +67,7 @@ ops! {
         .typed("T -> T; f32 i32").demands(&[BroadcastsWithin(4)]);
     /// `(a − b)²`.
     SquaredDifference = "tfl.squared_difference"(lhs, rhs) .binary(BinaryFn::SquaredDifference, 4)
-        .rescales().short_form().builtin(99, 76).takes(&[(F32.and(I32), 1), (QI8, 2)])
+        .short_form().builtin(99, 76).takes(&[(F32.and(I32), 1), (QI8, 2)])
         .typed("T -> T; f32 i32 qi8").demands(&[BINARY, Like(0, "values and output"), BroadcastsWithin(4)]);
     /// `a = b`.
     Equal = "tfl.equal"(lhs, rhs) .compares(Comparison::Eq).builtin(71, 53).takes(EQUATABLE)

@@ -16,7 +16,7 @@ ops! {
         fused_activation_function: Activation => 3,
         dilation_w_factor: i32 => 4 or 1,
         dilation_h_factor: i32 => 5 or 1,
-    } .rescales().fits(shapes::convolution).activates().builtin(3, 1)
+    } .fits(shapes::convolution).activates().builtin(3, 1)
         .hints(CONV_BIAS).takes(&[(F32.and(QU8), 1), (QI8, 3), (QI16, 4)])
         .typed("T, f32 qi4 qi8 qui8, 1D _ none -> T; f32 qi8 qui8 qi16");
     /// A 2-D convolution of each channel by itself, with a filter `[1, height, width, out]`.
@@ -28,7 +28,7 @@ ops! {
         fused_activation_function: Activation => 4,
         dilation_w_factor: i32 => 5 or 1,
         dilation_h_factor: i32 => 6 or 1,
-    } .rescales().fits(shapes::convolution).activates().builtin(4, 2)
+    } .fits(shapes::convolution).activates().builtin(4, 2)
         .omits_last().takes(&[(F32.and(QU8), 1), (QI8, 3), (QI16, 5)])
         .typed("T, f32 qi4 qi8 qui8, 1D _ none -> T; f32 qi8 qui8 qi16");
     /// A dense layer with a filter `[out, in]`. It reads its input as rows of `in` elements.
@@ -37,7 +37,7 @@ ops! {
         weights_format: WeightsFormat => 1,
         keep_num_dims: bool => 2,
         asymmetric_quantize_inputs: Option<bool> => 3,
-    } .rescales().fits(shapes::fully_connected).activates().builtin(9, 8)
+    } .fits(shapes::fully_connected).activates().builtin(9, 8)
         .hints(DENSE_BIAS).takes(&[(F32.and(QU8), 1), (QI8, 4), (QI16, 7)])
         .typed("T, f32 f16 qi2 qi4 qi8 qui8 qi16, _ -> T; f32 f16 qi8 qui8 qi16 qui16")
         .verify(checks::fully_connected);
@@ -46,7 +46,7 @@ ops! {
         adj_x: bool = false => 0,
         adj_y: bool = false => 1,
         asymmetric_quantize_inputs: Option<bool> => 2,
-    } .rescales().fits(shapes::batch_matmul).builtin(126, 101).max_rank(5).takes(&[(F32, 1), (QI8, 2), (QI16, 3)])
+    } .fits(shapes::batch_matmul).builtin(126, 101).max_rank(5).takes(&[(F32, 1), (QI8, 2), (QI16, 3)])
         .typed("f32 f16 qi8 qi16 i8 -> f32 f16 qi8 qi16 i32")
         .demands(&[Reaches(0, 2), Reaches(1, 2), MATRICES, PRODUCT]).verify(checks::batch_matmul);
     /// The mean of each window, not counting the padding.

@@ -26,7 +26,7 @@ ops! {
     ReduceAny = "tfl.reduce_any"(input, axes) { keep_dims: bool = false => 0 }
         .reduces(BinaryFn::Or).builtin(91, 27).takes(&[(BOOL, 1)]).typed("i1, i32 -> i1");
     /// The mean over some axes.
-    Mean = "tfl.mean"(input, axes) { keep_dims: bool => 0 } .rescales().fits(shapes::reduction)
+    Mean = "tfl.mean"(input, axes) { keep_dims: bool => 0 } .fits(shapes::reduction)
         .builtin(40, 27).takes(NUMBERS).typed("T, i32 -> T; f32 f16 i32 i64 qi8 qui8 ui8 qi16").demands(&[Keeps(0)]);
     /// The index of the first greatest element along an axis.
     ArgMax = "tfl.arg_max"(input, dim) .fits(shapes::reduction).builtin(56, 40).typed_result(0).takes(RANKED)

@@ -13,18 +13,18 @@ ops! {
     Cos = "tfl.cos"(x) .unary(UnaryFn::Cos).builtin(108, 84).takes(FLOAT)
         .typed("T -> T; f32 f16").verify(checks::same_type);
     /// `eˣ`.
-    Exp = "tfl.exp"(x) .unary(UnaryFn::Exp).rescales().builtin(47, 33).takes(&[(F32, 1), (QI8.and(QI16), 2)])
+    Exp = "tfl.exp"(x) .unary(UnaryFn::Exp).builtin(47, 33).takes(&[(F32, 1), (QI8.and(QI16), 2)])
         .typed("T -> T; f32 f16 qi8 qi16").demands(&[Like(0, "values and output")]);
     /// Rounds down.
     Floor = "tfl.floor"(x) .unary(UnaryFn::Floor).builtin(8, 0).takes(FLOAT)
         .typed("f32 -> f32").verify(checks::same_type);
     /// `x · Φ(x)`, exactly or by its approximation with `tanh`.
     Gelu = "tfl.gelu"(x) { approximate: bool = false => 0 }
-        .unary(UnaryFn::Gelu).rescales().builtin(150, 116).takes(&[(F32, 1), (QI8.and(QU8), 2), (QI16, 3)])
+        .unary(UnaryFn::Gelu).builtin(150, 116).takes(&[(F32, 1), (QI8.and(QU8), 2), (QI16, 3)])
         .typed("T -> T; f32 f16 qi8 qui8").demands(&[Keeps(0)]);
     /// `x · relu6(x + 3) / 6`.
     HardSwish = "tfl.hard_swish"(x)
-        .unary(UnaryFn::HardSwish).rescales().builtin(117, 91).takes(&[(F32.and(QI8).and(QU8), 1)])
+        .unary(UnaryFn::HardSwish).builtin(117, 91).takes(&[(F32.and(QI8).and(QU8), 1)])
         .typed("T -> T; f32 qui8 qi8").demands(&[Keeps(0)]);
     /// The natural logarithm.
     Log = "tfl.log"(x) .unary(UnaryFn::Log).builtin(73, 0).takes(FLOAT)
@@ -39,7 +39,7 @@ ops! {
     Neg = "tfl.neg"(x) .unary(UnaryFn::Neg).builtin(59, 42).takes(&[(WIDE, 1)])
         .typed("T -> T; f32 f16 i32 i64").verify(checks::same_type);
     /// `max(x, 0)`.
-    Relu = "tfl.relu"(x) .unary(UnaryFn::Relu).rescales().builtin(19, 0).takes(FLOAT_OR_QUANTIZED)
+    Relu = "tfl.relu"(x) .unary(UnaryFn::Relu).builtin(19, 0).takes(FLOAT_OR_QUANTIZED)
         .typed("T -> T; f32 qui8 qi8 qi16").demands(&[Like(0, "x and y")]);
     /// Clamps to `[0, 1]`.
     Relu0To1 = "tfl.relu_0_to_1"(x) .unary(UnaryFn::Relu0To1).builtin(152, 0).takes(FLOAT)
