@@ -2,8 +2,8 @@
 
 Each op in `fixtures/tflite/scales.txt` is given quantized types with unlike scales. The built-in
 kernels and XNNPACK must compute what reknit writes for it as the evaluator computes the source.
-LiteRT Micro may decline it, unless it is the target and there is no warning. With the repairs turned
-off, each reason for a repair must be borne out by the runtime that it blames.
+LiteRT Micro may decline it, unless it is the target and there is no warning. With the repairs
+turned off, each reason for a repair must be borne out by the runtime that it blames.
 
 Each op is also built from floats with `--quantize`. Its error on each runtime must then be the one
 that the build reports.
@@ -140,13 +140,15 @@ def float_source(use: list[str]) -> bytes:
 
 
 def inputs_of(content: bytes, name: str, bounds: tuple[float, float]) -> list[list[Array]]:
-    """Two calls with values all over their range, which for floats is `bounds`, and one near its top."""
+    """Two calls with values all over their range (`bounds`, for floats), and one near its top."""
     random = np.random.default_rng(1)
 
     def values(details: dict[str, Any], start: float) -> Array:
         dtype, (scale, zero_point) = np.dtype(details["dtype"]), details["quantization"]
         if not scale and dtype.kind != "f":
-            return np.array(random.integers(0, 2 if dtype.kind == "b" else 4, details["shape"]), dtype)
+            return np.array(
+                random.integers(0, 2 if dtype.kind == "b" else 4, details["shape"]), dtype
+            )
         low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if scale else bounds
         if name in POSITIVE_INPUTS:
             low = max(low, zero_point + (high - zero_point) / 8)

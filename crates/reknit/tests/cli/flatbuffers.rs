@@ -30,6 +30,11 @@ fn integer_kernels_are_right_on_every_runtime() {
 }
 
 #[test]
+fn micro_takes_what_its_table_says() {
+    check_with("check_micro.py");
+}
+
+#[test]
 fn whole_models_are_as_litert_demands() {
     check_with("check_assumptions.py");
 }
