@@ -20,7 +20,9 @@ from uses import FIXED_SCALES, MIXED_TYPES, function, read_uses
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 ELEMENTS = ["f32", "i1", "i8", "i16", "i32", "i64", *QUANTIZED]
 # `check_scales.py` gives these their quantized types.
-ONLY_FLOATS = FIXED_SCALES | MIXED_TYPES | {"softmax", "tanh", "logistic"}
+ONLY_FLOATS = (
+    FIXED_SCALES | MIXED_TYPES | {"softmax", "tanh", "logistic", "conv_2d", "depthwise_conv_2d"}
+)
 
 
 def sources() -> Iterator[tuple[str, bytes]]:

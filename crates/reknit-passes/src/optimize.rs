@@ -189,6 +189,7 @@ pub(crate) static TIDY: Pass = Pass {
         crate::quantize::repair::IN_INTEGERS,
         crate::quantize::repair::RULES,
         crate::target::FOR_MICRO_ALWAYS,
+        crate::target::REMOVE_MICRO_GUARD,
         repair::RULES,
         legalize::ERROR_FUNCTIONS,
         legalize::WIDENING,

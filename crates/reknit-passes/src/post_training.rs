@@ -14,7 +14,13 @@ pub(crate) static QUANTIZE: Pass = Pass {
     summary: "Quantizes each op as `--quantize` and the recipe say.",
     action: Action::Both(
         report_fault,
-        &[integers::RULES, weights::RULES, integers::JOINING, repair::IN_INTEGERS],
+        &[
+            crate::target::REMOVE_MICRO_GUARD,
+            integers::RULES,
+            weights::RULES,
+            integers::JOINING,
+            repair::IN_INTEGERS,
+        ],
     ),
     is_lossy: true,
     folds: false,

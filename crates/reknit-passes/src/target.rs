@@ -13,7 +13,9 @@ use reknit_rewrite::{Action, Pass};
 
 use crate::{general::identities, optimize};
 
-pub(crate) use self::micro::ALWAYS as FOR_MICRO_ALWAYS;
+pub(crate) use self::{
+    micro::ALWAYS as FOR_MICRO_ALWAYS, micro_guard::REMOVAL as REMOVE_MICRO_GUARD,
+};
 
 pub static PREFER_GPU: Pass = Pass {
     name: "prefer-gpu-forms",

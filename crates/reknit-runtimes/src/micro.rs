@@ -28,9 +28,10 @@ fn types(name: &str) -> Option<Types> {
     Some(match name {
         "ceil" | "cos" | "exp" | "floor" | "floor_div" | "floor_mod" | "l2_pool_2d" | "log"
         | "neg" | "round" | "sin" | "sqrt" | "square" => F32,
-        "abs" | "add_n" | "cumsum" | "elu" | "hard_swish" | "l2_normalization" | "log_softmax"
-        | "prelu" | "resize_bilinear" | "sum" | "svdf" => QUANTIZED_8,
-        "average_pool_2d"
+        "add_n" | "cumsum" | "elu" | "hard_swish" | "l2_normalization" | "log_softmax"
+        | "prelu" | "resize_bilinear" | "svdf" => QUANTIZED_8,
+        "abs"
+        | "average_pool_2d"
         | "batch_matmul"
         | "conv_2d"
         | "depthwise_conv_2d"
@@ -43,6 +44,7 @@ fn types(name: &str) -> Option<Types> {
         | "relu6"
         | "rsqrt"
         | "softmax"
+        | "sum"
         | "tanh"
         | "transpose_conv"
         | "unidirectional_sequence_lstm" => QUANTIZED,
@@ -188,16 +190,6 @@ fn check_op(node: &Node<'_>) -> Result<()> {
             // It reads them once, before the first run.
             node.check_stored(&[1, 2, 3])
         }
-        "space_to_batch_nd" => {
-            let paddings =
-                node.uses.def(node.op.operands[2]).and_then(|it| node.body[it].constant());
-            ensure!(
-                !Types::I8.holds(deciding)
-                    || paddings.is_some_and(|it| it.splat_value() == Some(0.0)),
-                "it pads `i8` only if that is quantized"
-            );
-            Ok(())
-        }
         "unidirectional_sequence_lstm" => {
             // The peepholes, the projection and the layer norms.
             let mut extras = (9..12).chain(16..18).chain(20..24);
@@ -213,12 +205,17 @@ fn check_op(node: &Node<'_>) -> Result<()> {
 
 /// What it does wrong with an op that it takes.
 pub(crate) fn misreads(node: &Node<'_>) -> Option<&'static str> {
+    let is_zeros = |at: usize| {
+        let constant = node.uses.def(node.op.operands[at]).and_then(|id| node.body[id].constant());
+        constant.is_some_and(|constant| constant.splat_value() == Some(0.0))
+    };
     let reason = match node.name() {
         "dequantize" if is_per_axis(node.operand(0)) => "it reads only the first of the scales",
         "embedding_lookup" if is_per_axis(node.operand(1)) => "it reads only the first row's scale",
         "add" if I32.holds(node.result()) && node.op.activation() != tfl::Activation::None => {
             "it skips the activation of an `i32` sum"
         }
+        "space_to_batch_nd" if !is_zeros(2) => "it pads with whatever was in its memory",
         "strided_slice" if node.int("offset") != 0 => "it ignores `offset`",
         _ => return None,
     };

@@ -20,7 +20,7 @@ pub(super) const RULES: &[Rule] = rules![
     scale_rows_separately,
 ];
 /// These cost so little that every build runs them.
-pub(crate) const ALWAYS: &[Rule] = rules![unfuse_integer_sum];
+pub(crate) const ALWAYS: &[Rule] = rules![unfuse_integer_sum, pad_before_blocks];
 
 /// `relu_n1_to_1(x)` → `minimum(maximum(x, −1), 1)`.
 fn expand_signed_clamp(cx: &Cx<'_>, op: Match<tfl::ReluN1To1>) -> Rewrite {
@@ -90,6 +90,20 @@ fn unfuse_integer_sum(cx: &Cx<'_>, op: Match<tfl::Add>) -> Rewrite {
         clamped = cx.build(tfl::Minimum { lhs: clamped, rhs: cx.scalar(sum, high)? }, ty);
     }
     replace(clamped)
+}
+
+/// `space_to_batch_nd(x, padding)` → `space_to_batch_nd(pad(x))`, as LiteRT Micro pads with garbage.
+fn pad_before_blocks(cx: &Cx<'_>, op: Match<tfl::SpaceToBatchNd>) -> Rewrite {
+    guard!(!cx.is_splat_of(op.paddings, 0.0));
+    guard!(reknit_runtimes::micro_takes_type(tfl::SpaceToBatchNd::KIND, &cx.ty(op.input)));
+    let paddings = cx.ints(op.paddings)?;
+    let none = Edge { low: 0, high: 0, interior: 0 };
+    let spatial = paddings.chunks(2).map(|pair| Edge { low: pair[0], high: pair[1], ..none });
+    let edges: Vec<Edge> = [none].into_iter().chain(spatial).chain([none]).collect();
+    guard!(edges.len() == cx.rank(op.input)?);
+    let input = cx.pad(op.input, &edges, None)?;
+    let paddings = cx.i32s(&cx.shape(op.paddings)?, paddings.iter().map(|_| 0));
+    replace(cx.build(tfl::SpaceToBatchNd { input, paddings, ..op.view }, cx.ty(op.result)))
 }
 
 /// `concatenation(a, empty, b)` → `concatenation(a, b)`.

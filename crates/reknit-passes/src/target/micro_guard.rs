@@ -14,6 +14,17 @@ use crate::prelude::*;
 /// The smallest float result `x` → `x · dequantize(1 in f16)`, which LiteRT Micro declines.
 pub(super) const GUARD: RuleName = RuleName("make_micro_decline");
 
+/// A model that was built before, or is about to be quantized, may no longer need its guard.
+pub(crate) const REMOVAL: &[Rule] = rules![remove_micro_guard];
+
+/// `x · dequantize(1 in f16)` → `x`. A later pass puts it back if LiteRT Micro must still decline.
+fn remove_micro_guard(cx: &Cx<'_>, op: Match<tfl::Mul>) -> Rewrite {
+    let one = cx.def::<tfl::Dequantize>(op.rhs)?.input;
+    guard!(cx.ty(one) == Type::tensor(&[1], DType::F16) && cx.is_splat_of(one, 1.0));
+    guard!(op.fused_activation_function == Activation::None && cx.ty(op.lhs) == cx.ty(op.result));
+    replace(op.lhs)
+}
+
 pub(super) fn run(editor: &mut Editor<'_>, _: &dyn Env) {
     let (body, uses) = (editor.body(), editor.uses());
     let is_misread = |id: &OpId| {
