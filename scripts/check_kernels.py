@@ -3,6 +3,7 @@
 Each op in `fixtures/tflite/kernels.txt` is tried on each element type. What reknit writes must have
 the op's options, run, give the declared results, and come out of a second build unchanged.
 `reknit run` must compute the same from that file, and from the op with every size made dynamic.
+Each op is also tried with 64 bits for the operands that it lists as `i32`: its indices, sizes and axes.
 """
 
 import contextlib
@@ -36,6 +37,11 @@ def with_dynamic_sizes(use: list[str]) -> list[str]:
     """Constants keep their sizes."""
     name, *types, attributes = use
     return [name, *(re.sub(r"(?<!\S)\d[\dx]*(?=$|\s|x)", dynamic, it) for it in types), attributes]
+
+
+def with_long_indices(use: list[str]) -> list[str]:
+    name, operands, *rest = use
+    return [name, re.sub(r"(?<!u)i32\b", "i64", operands), *rest]
 
 
 def dynamic(sizes: re.Match[str]) -> str:
@@ -131,6 +137,10 @@ def main() -> None:
         for element, model in models:
             label = f"{use[0]} on {element}"
             faults += [] if passes_in_child(model, use, element, label) else [label]
+        long, label = with_long_indices(use), f"{use[0]} with 64-bit indices"
+        widened = build(function(long, "f32").encode()) if long != use else None
+        if widened and not passes_in_child(widened, long, "f32", label):
+            faults.append(label)
     sys.exit("\n".join(faults) or None)
 
 

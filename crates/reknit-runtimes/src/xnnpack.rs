@@ -111,6 +111,16 @@ enum Assumption {
 }
 
 fn assumed_constant(node: &Node<'_>, value: Value, depth: usize) -> Option<Assumption> {
+    const FOLLOWED: [OpKind; 8] = [
+        tfl::Elu::KIND,
+        tfl::ExpandDims::KIND,
+        tfl::LeakyRelu::KIND,
+        tfl::Mean::KIND,
+        tfl::PRelu::KIND,
+        tfl::Quantize::KIND,
+        tfl::ResizeBilinear::KIND,
+        tfl::Squeeze::KIND,
+    ];
     let op = definition(node, value).filter(|_| depth > 0)?;
     if let Some(constant) = op.constant() {
         let stored =
@@ -142,9 +152,12 @@ fn assumed_constant(node: &Node<'_>, value: Value, depth: usize) -> Option<Assum
         }
         _ if op.kind == tfl::Dequantize::KIND => return of(0),
         _ if op.kind == tfl::Split::KIND => return of(1),
-        _ if op.kind == tfl::Concatenation::KIND => false,
-        // It follows the values through most other ops.
-        _ => is_delegated(&node.body[*op.operands.first()?]) && of(0).is_some(),
+        _ => {
+            let is_followed = op.kind.is(Traits::MOVES)
+                || FOLLOWED.contains(&op.kind)
+                || matches!(op.kind.computes, Some(Computes::Unary(_) | Computes::Reduce(_)));
+            is_followed && of(0).is_some()
+        }
     };
     is_assumed.then_some(Assumption::ZeroOrOne)
 }

@@ -23,7 +23,7 @@ use self::{
     allowance::Expected,
     graph::Graph,
     grower::grow,
-    judge::{Fault, Flags, Verdict, judge},
+    judge::{Fault, Flags, Verdict, final_ir, judge},
     shrink::shrink,
 };
 use crate::{fuzz::setting, program::Program, workspace};
@@ -73,7 +73,7 @@ fn graphs_run_as_they_are_evaluated() {
     assert!(count < 100 || right * 10 > builds * 8, "too few graphs are judged");
 }
 
-/// Shrinks the graph and saves it, and says where.
+/// Shrinks the graph, prints it, and saves it beside its final IR. Gives the path.
 fn report(graph: Graph, flags: Flags, seed: u64, fault: Fault) -> String {
     let fault_of = |graph: &Graph| match judge(graph, flags, seed) {
         Verdict::Faulty(other) if other.check == fault.check => Some(other.message),
@@ -85,7 +85,10 @@ fn report(graph: Graph, flags: Flags, seed: u64, fault: Fault) -> String {
     let summary = format!("Seed {seed}, {flags}. {}: {message}", fault.check);
     let path = workspace().join(format!("target/graph-{seed}.mlir"));
     std::fs::write(&path, format!("// {summary}\n{small}")).unwrap();
-    println!("{}\n    {summary}", path.display());
+    if let Some(built) = final_ir(&small, flags, seed) {
+        std::fs::write(path.with_extension("built.mlir"), built).unwrap();
+    }
+    println!("{summary}\n{small}");
     path.display().to_string()
 }
 

@@ -12,6 +12,11 @@ impl Random {
         Random(seed.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15))
     }
 
+    /// For many seeds in a row. With `new`, their draws at each position would rise in even steps.
+    pub(crate) fn scrambled(seed: u64) -> Random {
+        Random::new(Random::new(seed).next().to_bits())
+    }
+
     /// In `[0, 1)`, from Knuth's linear congruential generator.
     fn next(&mut self) -> f64 {
         self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);

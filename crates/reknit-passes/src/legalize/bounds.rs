@@ -7,8 +7,6 @@ use crate::prelude::*;
 
 /// How many ops are followed back. Each may double the work.
 const MAX_DEPTH: usize = 10;
-/// A longer constant is data, and not worth reading.
-const MAX_READ: usize = 1 << 10;
 
 /// The numbers from `low` to `high`, both included.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -83,7 +81,7 @@ pub(super) fn may_lie_in(cx: &Cx<'_>, value: Value, range: Bounds) -> bool {
         };
         match cx.def::<Op>(value).ok().and_then(sources) {
             Some(sources) if depth > 0 => pending.extend(sources.iter().map(|&it| (it, depth - 1))),
-            _ if let Some(numbers) = literal_numbers(cx, value) => {
+            _ if let Some(numbers) = known_numbers(cx, value) => {
                 if numbers.into_iter().any(|it| Bounds::exactly(it).meets(range)) {
                     return true;
                 }
@@ -123,19 +121,21 @@ pub(super) fn picked_operands(op: &Op) -> Option<Vec<Value>> {
     }
 }
 
-/// The elements of `value`, if it is a short constant that passes can see.
-pub(super) fn literal_numbers(cx: &Cx<'_>, value: Value) -> Option<Vec<f64>> {
+/// The elements of `value`, if it is a constant but for the weights of a layer. Reading those would
+/// run the pass again whenever they change.
+pub(super) fn known_numbers(cx: &Cx<'_>, value: Value) -> Option<Vec<f64>> {
     if let Ok(number) = cx.splat(value) {
         return Some(vec![number]);
     }
     let constant = cx.constant(value).ok().filter(|_| cx.is_plain_constant(value))?;
-    Some(constant.literal().filter(|it| it.count() <= MAX_READ)?.to_floats())
+    let is_weight = cx.is_float(value) && constant.literal().is_none();
+    if is_weight { None } else { Some(cx.tensor(value).ok()?.to_floats()) }
 }
 
 fn bounds_within(cx: &Cx<'_>, value: Value, depth: usize) -> Bounds {
     let Ok(dtype) = cx.dtype(value) else { return Bounds::of_type(DType::F32) };
     let whole = Bounds::of_type(dtype);
-    if let Some(numbers) = literal_numbers(cx, value) {
+    if let Some(numbers) = known_numbers(cx, value) {
         return Bounds::around(numbers);
     }
     let Some(op) = cx.def::<Op>(value).ok().filter(|op| depth > 0 && op.kind.builtin.is_some())

@@ -7,7 +7,7 @@
 use reknit_runtimes::{Hazard, Node, xnnpack};
 
 use super::{
-    bounds::{Bounds, bounds, literal_numbers, may_lie_in},
+    bounds::{Bounds, bounds, known_numbers, may_lie_in},
     expr::Expr,
 };
 use crate::prelude::*;
@@ -148,7 +148,7 @@ fn clamp_masked_logits(cx: &Cx<'_>, op: Match<tfl::Logistic>) -> Rewrite {
 /// Whether a constant that is huge, and yet finite, is among the floats that `value` is computed from.
 fn follows_huge_constant(cx: &Cx<'_>, value: Value, depth: usize) -> bool {
     const HUGE: std::ops::Range<f64> = 1e20..f64::INFINITY;
-    if let Some(numbers) = literal_numbers(cx, value) {
+    if let Some(numbers) = known_numbers(cx, value) {
         return numbers.iter().any(|number| HUGE.contains(&number.abs()));
     }
     let follows =
@@ -161,7 +161,11 @@ fn follows_huge_constant(cx: &Cx<'_>, value: Value, depth: usize) -> bool {
 fn select_extreme(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
     let node = Node::new(cx.body(), cx.uses(), &cx.body()[op.id]).ok_or(NoMatch)?;
     guard!(xnnpack::mistakes_operand_for_constant(&node));
-    let (a, b) = (Expr::plain(cx, op.lhs)?, Expr::new(cx, op.rhs));
+    let [a, b] = [op.lhs, op.rhs].map(|it| Expr::new(cx, cx.real_values(it, DType::F32)));
     let is_first = if op.function == BinaryFn::Max { a.gt(b) } else { a.lt(b) };
-    replace(is_first.select(a, b).value)
+    let (input, qtype) = (is_first.select(a, b).value, cx.ty(op.result));
+    if qtype.quantization().is_none() {
+        return replace(input);
+    }
+    replace(cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype))
 }

@@ -9,7 +9,7 @@
 use std::{cell::RefCell, sync::Arc};
 
 use reknit_eval::Env;
-use reknit_ir::{Body, Constant, Op, Symbol, Traits, Value};
+use reknit_ir::{Body, Constant, Op, OpId, QuantType, Symbol, Traits, Value, tfl};
 use reknit_tensor::{DType, Tensor};
 
 use crate::{Result, numbers::Random, program::Program};
@@ -28,6 +28,8 @@ const MAX_TRIALS: u64 = 48;
 /// A graph with larger floats is about to overflow, and is not judged.
 const MAX_MAGNITUDE: f64 = 3e4;
 
+/// Smaller results of a kernel lose digits to the subnormal numbers on its way.
+const NEAR_UNDERFLOW: f64 = 1e-30;
 /// Floats that stand for −∞ in a mask.
 const MASKS: std::ops::Range<f64> = -1.1e30..-0.9e30;
 
@@ -94,7 +96,8 @@ impl<'a> Expected<'a> {
             let (actual, numbers) = (actual.to_floats(), expected.to_floats());
             let share = if expected.dtype().is_float() { SINGLE_NOISE } else { 0.0 };
             for (at, distance) in distances.into_iter().enumerate() {
-                let allowance = MARGIN * self.spreads[output][at].max(share * numbers[at].abs());
+                let rounding = share * (numbers[at].abs() + NEAR_UNDERFLOW);
+                let allowance = MARGIN * self.spreads[output][at].max(rounding);
                 if distance > allowance {
                     let (got, wanted) = (actual[at], numbers[at]);
                     return Some(format!(
@@ -109,7 +112,7 @@ impl<'a> Expected<'a> {
     /// Every other trial shakes each value the other way, so that a tie tips to both sides.
     fn run_trial(&mut self) -> Result<()> {
         let direction = if self.trials.is_multiple_of(2) { 1.0 } else { -1.0 };
-        let shaker = Shaker { random: RefCell::new(Random::new(self.trials / 2)), direction };
+        let shaker = Shaker { random: RefCell::new(Random::scrambled(self.trials / 2)), direction };
         let shake = |it: &Tensor| shaker.shake_floats(it, SINGLE_NOISE, 0.0);
         let inputs: Vec<Tensor> = self.inputs.iter().map(shake).collect();
         let observer =
@@ -186,13 +189,26 @@ impl Shaker {
             return if is_folded { self.shake_floats(&result, SINGLE_NOISE, 0.0) } else { result };
         }
         if let Some(quantization) = body[value].quantization() {
-            let steps = if result.dtype().bits() > 8 { SHORT_STEPS } else { 1.0 };
+            let steps = match (result.dtype().bits(), name, result.shape()) {
+                (..=8, ..) => 1.0,
+                // Its table ends at e⁻¹⁰, which each unlikely class takes from the likely ones.
+                (_, "softmax", &[.., classes]) => SHORT_STEPS + classes as f64,
+                _ => SHORT_STEPS,
+            };
             let (low, high) = (quantization.range.0 as f64, quantization.range.1 as f64);
             let shake = |x: f64| (x + (self.draw() * (steps + 0.49)).round()).clamp(low, high);
             let stored = result.to_floats().into_iter().map(shake).collect();
             return Tensor::from_floats(result.dtype(), result.shape(), stored);
         }
-        if name != "dequantize" && op.operands.iter().any(|&it| is_quantized(it)) {
+        // The kernel scales the stored value and the zero point each by itself.
+        if name == "dequantize" {
+            let grid = body[op.operands[0]].quantization().and_then(QuantType::per_tensor);
+            let offset = grid.map_or(0.0, |(scale, zero_point)| scale * zero_point.abs() as f64);
+            return self.shake_floats(&result, SINGLE_NOISE, offset);
+        }
+        // The scales of 4-bit weights in blocks are no part of their type.
+        let is_hybrid = |&it: &Value| is_quantized(it) || body[it].dtype() == Some(DType::I4);
+        if op.operands.iter().any(is_hybrid) {
             let largest = result.to_floats().into_iter().fold(0.0, |most, it| it.abs().max(most));
             return self.shake_floats(&result, HYBRID_NOISE, largest);
         }
@@ -236,6 +252,14 @@ impl Env for Observer<'_> {
             if result.dtype().is_float()
                 && !result.all(is_moderate)
                 && !definition().kind.is(Traits::CONSTANT)
+            {
+                self.is_tame.replace(false);
+            }
+            // The kernel casts to an integer before it clamps, which is not defined for infinity.
+            let quantizes =
+                |id: OpId| body[id].kind == tfl::Quantize::KIND && body[id].operands[0] == value;
+            if !result.all(|x| x < f64::INFINITY)
+                && body.walk(Body::ENTRY).into_iter().any(quantizes)
             {
                 self.is_tame.replace(false);
             }

@@ -13,9 +13,10 @@ pub(super) const STEPS: &[(Step, usize)] = &[(repeat, 2), (branch, 2)];
 /// What a region gives for a result like `x`: mostly what a step makes of `x`, and else `x` itself,
 /// another value or a constant.
 fn region_result(grower: &mut Grower, x: &Value) -> Value {
-    match grower.below(6) {
+    match grower.below(7) {
         0 => x.clone(),
         1 => grower.partner(x),
+        2 if x.is_static() => grower.stored(&x.shape, x.dtype),
         _ => {
             let y = grower.step(x);
             grower.fitted(&y, x)

@@ -153,6 +153,9 @@ fn builtin_binary(grower: &mut Grower, x: &Value) -> Option<Value> {
     if x.is_float() && other.rank() + 1 == x.rank() && other.is_static() {
         return Some(grower.op("tfl.prelu", &[x, &other], "", &x.shape, x.dtype));
     }
+    if other.shape == x.shape && grower.one_in(8) {
+        return Some(grower.op("tfl.add_n", &[x, &other, x], "", &x.shape, x.dtype));
+    }
     let name = grower.choose(&["add", "sub", "mul", "maximum", "minimum", "squared_difference"]);
     let activates = ["add", "sub", "mul"].contains(&name);
     let attributes = if activates { grower.activation() } else { String::new() };
@@ -194,8 +197,10 @@ fn bits(grower: &mut Grower, x: &Value) -> Option<Value> {
     }
     let other = grower.partner(x);
     if x.dtype == DType::I32 && grower.one_in(3) {
+        // The kernel computes in doubles, and so does not wrap around.
+        let base = grower.with_number("remainder", x, 100.0);
         let exponent = grower.with_number("minimum", &other, 3.0);
-        return Some(grower.op("tfl.pow", &[x, &exponent], "", &x.shape, x.dtype));
+        return Some(grower.op("tfl.pow", &[&base, &exponent], "", &x.shape, x.dtype));
     }
     let name = grower.choose(&["shift_left", "shift_right_arithmetic", "shift_right_logical"]);
     Some(grower.hlo(name, &[x, &other]))

@@ -77,7 +77,7 @@ impl Graph {
     /// Seeded inputs. Those of an argument stay the same when others come and go.
     pub(super) fn inputs(&self, seed: u64) -> Vec<Tensor> {
         let input = |argument: &Value| {
-            let mut random = Random::new(seed.wrapping_mul(10_007) + argument.id as u64);
+            let mut random = Random::scrambled(seed.wrapping_mul(10_007) + argument.id as u64);
             let bound = if argument.is_float() { 2.0 } else { 5.0 };
             random.tensor(&argument.ty(), (-bound, bound))
         };

@@ -44,7 +44,7 @@ pub(super) struct Grower {
 }
 
 pub(super) fn grow(seed: u64) -> Graph {
-    let random = Random::new(seed);
+    let random = Random::scrambled(seed);
     let mut grower = Grower {
         random,
         graph: Graph::default(),
@@ -187,7 +187,7 @@ impl Grower {
             5 | 6 if self.graph.arguments.len() < MAX_ARGUMENTS => self.argument(&x.shape, x.dtype),
             _ => {
                 let (shape, axes) = self.broadcast_source(x);
-                let constant = self.weights(&shape, x.dtype);
+                let constant = self.stored(&shape, x.dtype);
                 self.broadcast(&constant, &axes, &x.shape)
             }
         }
@@ -351,9 +351,18 @@ impl Grower {
         self.constant(&elements, shape, dtype)
     }
 
+    /// Weights that are at times stored as halves, as in a file that was quantized before.
+    pub(super) fn stored(&mut self, shape: &[usize], dtype: DType) -> Value {
+        if dtype != DType::F32 || !self.one_in(6) {
+            return self.weights(shape, dtype);
+        }
+        let halves = self.weights(shape, DType::F16);
+        self.op("tfl.dequantize", &[&halves], "", shape, dtype)
+    }
+
     /// The weights of a layer.
     pub(super) fn filter(&mut self, shape: &[usize], dtype: DType) -> Value {
-        let weights = self.weights(shape, dtype);
+        let weights = self.stored(shape, dtype);
         if self.annotates { self.rounded(&weights, "i8<-127:127>:f32, 0.0078125") } else { weights }
     }
 

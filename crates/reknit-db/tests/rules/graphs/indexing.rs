@@ -131,6 +131,8 @@ fn top_k(grower: &mut Grower, x: &Value) -> Option<Value> {
     if length == DYNAMIC || x.dtype == DType::Bool {
         return None;
     }
+    // The source orders −0 below 0, where the file need not keep the sign of a zero.
+    let x = &grower.with_number("add", x, 0.0);
     let count = grower.between(1, length);
     let shape = [leading, &[count]].concat();
     let results = [x.dtype, DType::I32].map(|dtype| grower.new_value(&shape, dtype)).to_vec();

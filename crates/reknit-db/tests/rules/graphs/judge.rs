@@ -18,21 +18,28 @@ pub(super) struct Flags {
     pub(super) target: Target,
     pub(super) precision: Precision,
     pub(super) sparsifies: bool,
+    /// Whether the input is not the text, but the file that the default flags make of it.
+    pub(super) reads_file: bool,
 }
 
 impl Flags {
-    pub(super) const DEFAULT: Flags =
-        Flags { target: Target::Cpu, precision: Precision::Float, sparsifies: false };
+    pub(super) const DEFAULT: Flags = Flags {
+        target: Target::Cpu,
+        precision: Precision::Float,
+        sparsifies: false,
+        reads_file: false,
+    };
 
-    /// Every target with every precision, but for the default, and every precision with `--sparsify`.
+    /// Every precision with every target and with `--sparsify`, on both inputs, but for the default.
     pub(super) fn others() -> Vec<Flags> {
         let mut others = Vec::new();
         for precision in Precision::ALL {
             for name in Target::NAMES {
-                others.push(Flags { target: name.parse().unwrap(), precision, sparsifies: false });
+                others.push(Flags { target: name.parse().unwrap(), precision, ..Flags::DEFAULT });
             }
             others.push(Flags { precision, sparsifies: true, ..Flags::DEFAULT });
         }
+        others.extend(others.clone().into_iter().map(|flags| Flags { reads_file: true, ..flags }));
         others.retain(|&flags| flags != Flags::DEFAULT);
         others
     }
@@ -42,7 +49,8 @@ impl fmt::Display for Flags {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let target = format!("{:?}", self.target).to_lowercase();
         let sparsify = if self.sparsifies { " --sparsify" } else { "" };
-        write!(f, "--target {target} --quantize {}{sparsify}", self.precision.name())
+        let input = if self.reads_file { ", on the default build's file" } else { "" };
+        write!(f, "--target {target} --quantize {}{sparsify}{input}", self.precision.name())
     }
 }
 
@@ -77,15 +85,10 @@ fn run_checks(graph: &Graph, flags: Flags, seed: u64) -> Result<Verdict, Fault> 
     let Some(exact) = Expected::new(&source, &inputs).map_err(failed("the source"))? else {
         return Ok(Verdict::Unspecified);
     };
-    let mut compiler = compiler_for(text.as_bytes(), flags.target)?;
-    compiler.settings.sparsifies = flags.sparsifies;
-    if flags.precision != Precision::Float {
-        if inputs.is_empty() {
-            return Ok(Verdict::Unspecified);
-        }
-        let samples = [inputs.clone()];
-        compiler.settings.quantization = calibrated(flags.precision, None, &samples);
+    if flags.precision != Precision::Float && inputs.is_empty() {
+        return Ok(Verdict::Unspecified);
     }
+    let compiler = first_compiler(graph, flags, seed)?;
     let file = match build_for_every_runtime(&compiler) {
         Ok(file) => file,
         Err(message) if is_own_fault(&message) => return Err(failed("the build")(message)),
@@ -112,6 +115,26 @@ fn run_checks(graph: &Graph, flags: Flags, seed: u64) -> Result<Verdict, Fault> 
         check_file(&again, &inputs, &mut expected, checks)?;
     }
     Ok(Verdict::Right)
+}
+
+/// What reknit makes of the graph, in MLIR.
+pub(super) fn final_ir(graph: &Graph, flags: Flags, seed: u64) -> Option<Vec<u8>> {
+    build(&first_compiler(graph, flags, seed).ok()?, Format::Mlir).ok()
+}
+
+/// A quantized build is calibrated on the inputs that it is checked on.
+fn first_compiler(graph: &Graph, flags: Flags, seed: u64) -> Result<Compiler, Fault> {
+    let mut model = graph.to_string().into_bytes();
+    if flags.reads_file {
+        let default = compiler_for(&model, Target::Cpu)?;
+        model = build(&default, Format::Tflite).map_err(failed("the default build"))?;
+    }
+    let mut compiler = compiler_for(&model, flags.target)?;
+    compiler.settings.sparsifies = flags.sparsifies;
+    if flags.precision != Precision::Float {
+        compiler.settings.quantization = calibrated(flags.precision, None, &[graph.inputs(seed)]);
+    }
+    Ok(compiler)
 }
 
 fn compiler_for(model: &[u8], target: Target) -> Result<Compiler, Fault> {

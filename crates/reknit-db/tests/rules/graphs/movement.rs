@@ -17,7 +17,7 @@ pub(super) const STEPS: &[(Step, usize)] = &[
     (concatenate, 5),
     (pad, 3),
     (reverse, 1),
-    (builtin_movement, 3),
+    (builtin_movement, 5),
     (builtin_blocks, 2),
 ];
 
@@ -165,14 +165,14 @@ fn reverse(grower: &mut Grower, x: &Value) -> Option<Value> {
 
 /// The builtin ops that StableHLO has no one op for.
 fn builtin_movement(grower: &mut Grower, x: &Value) -> Option<Value> {
-    if ![DType::F32, DType::I32].contains(&x.dtype) || x.rank() > 4 {
+    if ![DType::F32, DType::I32].contains(&x.dtype) {
         return None;
     }
     let (axis, mut shape) = (grower.static_axis(x)?, x.shape.clone());
     let along = |value: i64, others: i64| {
         (0..x.rank()).map(move |it| if it == axis { value } else { others })
     };
-    Some(match grower.below(7) {
+    Some(match grower.below(8) {
         0 => {
             let multiples = grower.integers(&Vec::from_iter(along(2, 1)), &[x.rank()]);
             shape[axis] *= 2;
@@ -207,6 +207,14 @@ fn builtin_movement(grower: &mut Grower, x: &Value) -> Option<Value> {
         5 if shape[axis] == 1 => {
             shape.remove(axis);
             grower.op("tfl.squeeze", &[x], &format!("squeeze_dims = [{axis}]"), &shape, x.dtype)
+        }
+        6 if shape[axis].is_multiple_of(2) => {
+            shape[axis] /= 2;
+            let at = grower.integers(&[axis as i64], &[]);
+            let halves = (0..2).map(|_| grower.new_value(&shape, x.dtype)).collect();
+            let halves =
+                grower.op_with_results("tfl.split", &[&at, x], "{num_splits = 2 : i32}", halves);
+            grower.choose(&halves)
         }
         _ => {
             // As Python's `x[…, start:end]` is written, with either bound counted from the back.
