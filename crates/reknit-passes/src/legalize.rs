@@ -27,6 +27,7 @@ mod rank;
 mod reduce;
 mod region;
 mod scatter;
+mod shortcuts;
 mod sliding;
 mod sort;
 mod special;
@@ -39,11 +40,12 @@ use reknit_rewrite::{Action, Pass, Rule};
 
 pub(crate) use self::{
     along_axis::RULES as HIGH_RANKS_IN_XNNPACK,
-    hazards::{POWERS as POWERS_OF_ZERO, RULES as HAZARDS},
+    hazards::{POWERS as POWERS_OF_ZERO, RULES as HAZARDS, STEPS as MASKED_STEPS},
     infinity::RULES as INFINITIES,
     long::RULES as LONG_INTEGERS,
     movement::strided_slice,
     rank::RULES as HIGH_RANKS,
+    shortcuts::RULES as XNNPACK_SHORTCUTS,
     special::{ERROR_FUNCTIONS, log1p},
     widen::RULES as WIDENING,
 };
@@ -121,6 +123,14 @@ pub(crate) static LEGALIZE_CHLO: Pass = Pass {
     name: "tfl-legalize-chlo",
     summary: "Replaces GELU's formula and `top_k` by builtin ops, and leaves the rest.",
     action: Action::Rules(&[custom::ERF, optimize::FUNCTIONS, sort::TOP_K]),
+    ..Pass::PLAIN
+};
+
+pub(crate) static GUARD_QUANTIZED: Pass = Pass {
+    name: "guard-quantized-ops",
+    summary: "Does for the ops that `--quantize` made what `tidy` did for the others.",
+    action: Action::Rules(&[MASKED_STEPS, XNNPACK_SHORTCUTS, HIGH_RANKS]),
+    folds: false,
     ..Pass::PLAIN
 };
 

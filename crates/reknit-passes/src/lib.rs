@@ -76,6 +76,7 @@ pub static TENSORFLOW: &[(&[&Pass], &Pass)] = &[(
 pub static POST_TRAINING: &[&Pass] = &[
     &post_training::QUANTIZE,
     &post_training::QUANTIZE_BOUNDARY,
+    &legalize::GUARD_QUANTIZED,
     &general::CSE,
     &target::GUARD_MICRO,
     &legalize::COPY_REGION_RESULTS,

@@ -194,6 +194,8 @@ pub(crate) static TIDY: Pass = Pass {
         legalize::ERROR_FUNCTIONS,
         legalize::WIDENING,
         legalize::HAZARDS,
+        legalize::MASKED_STEPS,
+        legalize::XNNPACK_SHORTCUTS,
         legalize::INFINITIES,
         legalize::LONG_INTEGERS,
         legalize::HIGH_RANKS,

@@ -61,6 +61,7 @@ pub static PASSES: &[&Pass] = &[
     &uniform::LEGALIZE_QUANTIZED,
     &legalize::CONVERT_HLO,
     &legalize::COPY_REGION_RESULTS,
+    &legalize::GUARD_QUANTIZED,
     &legalize::LEGALIZE_CHLO,
     &legalize::LEGALIZE_HLO,
     &optimize::FOLD_RESHAPES,

@@ -142,6 +142,9 @@ pub(crate) fn misreads(_: &Node<'_>) -> Option<&'static str> {
 
 /// The values on which the kernel computes the op wrongly, or not at all.
 pub(crate) fn hazards(node: &Node<'_>) -> &'static [Hazard] {
+    if node.op.kind == tfl::Quantize::KIND && node.operand(0).dtype() == Some(DType::F32) {
+        return &[Hazard::WrappingSteps];
+    }
     let (kind, Some(dtype)) = (node.op.kind, node.result().dtype()) else { return &[] };
     if kind == tfl::FloorDiv::KIND {
         // It divides doubles, which cannot trap, but it refuses a zero of any type.

@@ -17,6 +17,8 @@ pub enum Hazard {
     ZeroRadicand,
     /// A finite operand beyond 10²⁶ gives a NaN.
     HugeOperand,
+    /// A value that is 2³¹ steps from zero may wrap around to the other end of the range.
+    WrappingSteps,
     /// An infinite result becomes the largest float.
     Saturation,
 }

@@ -30,6 +30,7 @@ pub enum IntegerFault {
     FineResult,
     CoarseInput,
     CoarseTable,
+    CoarsePositions,
     ManyClasses,
     PowersOfTwo,
     CoarseComparison,
@@ -50,6 +51,7 @@ impl IntegerFault {
             FineResult => (Builtin, "its result is too much finer than its operands"),
             CoarseInput => (Micro, "its input's steps are too coarse for its kernel"),
             CoarseTable => (Builtin, "its 16-bit kernel's table is too coarse for these values"),
+            CoarsePositions => (Builtin, "its kernel rounds the ratio of the sizes, and so drifts"),
             ManyClasses => (Micro, "its 8-bit kernel fails where 512 classes are about as likely"),
             PowersOfTwo => {
                 (Builtin, "scales that are powers of two pick a kernel that only shifts")
@@ -65,7 +67,7 @@ impl IntegerFault {
     /// other runtimes, or for most inputs.
     pub fn is_bearable_without_floats(self) -> bool {
         use IntegerFault::*;
-        matches!(self, CoarseInput | CoarseTable | ManyClasses)
+        matches!(self, CoarseInput | CoarseTable | CoarsePositions | ManyClasses)
     }
 }
 
@@ -132,7 +134,9 @@ impl IntegerOp<'_> {
                 && self.quantized_types().all(|ty| ty.element() == input.element());
             return if is_placed_alike { None } else { Some(IntegerFault::SeveralScales) };
         }
-        self.scale_fault(input, storage).or_else(|| self.sum_fault(input, storage))
+        self.scale_fault(input, storage)
+            .or_else(|| self.sum_fault(input, storage))
+            .or_else(|| self.resize_fault(input, storage))
     }
 
     fn is_any(&self, kinds: &[OpKind]) -> bool {
@@ -263,6 +267,22 @@ impl IntegerOp<'_> {
             && self.op.attrs.get("pot_scale_int16").and_then(Attr::to_int) != Some(0)
             && self.quantized_types().filter_map(scale).all(is_power_of_two)
             && self.operands.iter().any(|&ty| ty != self.result)
+    }
+
+    /// The bilinear kernel steps through its input in whole 1024ths of a pixel.
+    fn resize_fault(&self, input: &Type, storage: DType) -> Option<IntegerFault> {
+        let resize = self.op.view::<tfl::ResizeBilinear>()?;
+        let most_pixels = if storage == DType::I16 { 1.0 / 256.0 } else { 1.0 / 32.0 };
+        let drifts = |(&from, &to): (&usize, &usize)| {
+            if [from, to].contains(&shape::DYNAMIC) || from == 0 || to < 2 {
+                return false;
+            }
+            let corner = usize::from(resize.align_corners);
+            let step = 1024.0 * (from - corner) as f64 / (to - corner) as f64;
+            (step.round() - step).abs() * (to - 1) as f64 / 1024.0 > most_pixels
+        };
+        let sizes = input.shape()?.iter().zip(self.result.shape()?);
+        if sizes.skip(1).take(2).any(drifts) { Some(IntegerFault::CoarsePositions) } else { None }
     }
 
     fn sum_fault(&self, input: &Type, storage: DType) -> Option<IntegerFault> {

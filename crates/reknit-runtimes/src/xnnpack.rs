@@ -37,7 +37,23 @@ pub(crate) fn misreads(node: &Node<'_>) -> Option<&'static str> {
     if mistakes_operand_for_constant(node) {
         return Some("it takes a computed operand for one number, and loses its shape");
     }
+    if drops_axes_of_constant(node) {
+        return Some("it makes a table of the op, whose result lacks the axes of the constant");
+    }
     None
+}
+
+/// Whether the op combines quantized values with one number that has more axes than they have.
+pub fn drops_axes_of_constant(node: &Node<'_>) -> bool {
+    let &[lhs, rhs] = &node.op.operands[..] else { return false };
+    let is_dropped = |number: Value, other: Value| {
+        node.body[number].static_shape().is_some_and(|it| it.iter().all(|&size| size == 1))
+            && rank(&node.body[number]) > rank(&node.body[other])
+            && node.is_stored(number)
+    };
+    matches!(node.op.kind.computes, Some(Computes::Binary(_)))
+        && node.result().quantization().is_some_and(|it| it.storage.bits() == 8)
+        && (is_dropped(lhs, rhs) || is_dropped(rhs, lhs))
 }
 
 fn definition<'a>(node: &Node<'a>, value: Value) -> Option<&'a Op> {

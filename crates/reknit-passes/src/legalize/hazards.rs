@@ -4,13 +4,16 @@
 //! An operand is made harmless by `maximum` and `minimum`, whose effect `bounds` sees through any
 //! reshapes that other rules put between. So no op is guarded twice, even in a second build.
 
-use reknit_runtimes::{Hazard, Node, xnnpack};
+use std::ops::RangeInclusive;
+
+use reknit_ir::Computes;
+use reknit_runtimes::{Hazard, Node};
 
 use super::{
-    bounds::{Bounds, bounds, known_numbers, may_lie_in},
+    bounds::{Bounds, bounds, known_numbers, may_lie_in, picked_operands},
     expr::Expr,
 };
-use crate::prelude::*;
+use crate::{prelude::*, quantize::repair::clamped_to_range};
 
 pub(crate) const RULES: &[Rule] = rules![
     floor_float_quotient,
@@ -18,10 +21,12 @@ pub(crate) const RULES: &[Rule] = rules![
     guard_integer_power,
     divide_by_root,
     clamp_masked_logits,
-    select_extreme,
 ];
+pub(crate) const STEPS: &[Rule] = rules![clamp_masked_steps];
 pub(crate) const POWERS: &[Rule] = rules![keep_power_positive];
 
+/// Frameworks put a cast, a product and a sum between a mask and its use, and few more ops.
+const MASK_DEPTH: usize = 5;
 const ZERO: Bounds = Bounds::exactly(0.0);
 const NEGATIVE_INTEGERS: Bounds = Bounds::new(f64::NEG_INFINITY, -1.0);
 
@@ -114,7 +119,7 @@ fn may_be_zero_radicand(cx: &Cx<'_>, value: Value) -> bool {
 /// That `v` is a variance cannot always be shown, as of `mean(x²) − mean(x)²`. But the sum is zero
 /// only where `v` is `−ε` to the last bit, and its root is a NaN in the source one bit further.
 fn ends_in_epsilon(cx: &Cx<'_>, mut value: Value) -> bool {
-    const EPSILONS: std::ops::RangeInclusive<f64> = f32::MIN_POSITIVE as f64..=0.011;
+    const EPSILONS: RangeInclusive<f64> = f32::MIN_POSITIVE as f64..=0.011;
     while let Ok(op) = cx.def::<Op>(value) {
         if let Some(sum) = op.view::<tfl::Add>() {
             let is_epsilon = |term| {
@@ -135,37 +140,42 @@ fn ends_in_epsilon(cx: &Cx<'_>, mut value: Value) -> bool {
 fn clamp_masked_logits(cx: &Cx<'_>, op: Match<tfl::Logistic>) -> Rewrite {
     /// From here on, the function rounds to 0 and to 1.
     const LIMIT: f64 = 128.0;
-    /// Frameworks put a cast, a product and a sum between a mask and the logits, and few more ops.
-    const MAX_DEPTH: usize = 5;
+    const HUGE: RangeInclusive<f64> = 1e20..=f32::MAX as f64;
     guard!(has_hazard(cx, &cx.body()[op.id], Hazard::HugeOperand));
-    guard!(follows_huge_constant(cx, op.x, MAX_DEPTH));
+    guard!(follows_mask(cx, op.x, &HUGE, MASK_DEPTH));
     let Bounds { low, high } = bounds(cx, op.x);
     guard!(low < -LIMIT || LIMIT < high);
     let clamped = Expr::new(cx, op.x).max(-LIMIT).min(LIMIT);
     replace(cx.unary(UnaryFn::Logistic, clamped.value)?)
 }
 
-/// Whether a constant that is huge, and yet finite, is among the floats that `value` is computed from.
-fn follows_huge_constant(cx: &Cx<'_>, value: Value, depth: usize) -> bool {
-    const HUGE: std::ops::Range<f64> = 1e20..f64::INFINITY;
-    if let Some(numbers) = known_numbers(cx, value) {
-        return numbers.iter().any(|number| HUGE.contains(&number.abs()));
-    }
-    let follows =
-        |&operand: &Value| cx.is_float(operand) && follows_huge_constant(cx, operand, depth - 1);
-    depth > 0 && cx.def::<Op>(value).is_ok_and(|op| op.operands.iter().any(follows))
+/// `quantize(x)` → `quantize(clamp(x))`, if a mask such as −10⁹ reaches `x`.
+fn clamp_masked_steps(cx: &Cx<'_>, op: Match<tfl::Quantize>) -> Rewrite {
+    guard!(has_hazard(cx, &cx.body()[op.id], Hazard::WrappingSteps));
+    let qtype = cx.ty(op.result);
+    let (scale, _) = qtype.quantization().and_then(|it| it.per_tensor()).ok_or(NoMatch)?;
+    let limit = scale * f64::from(1 << 28);
+    guard!(follows_mask(cx, op.input, &(limit..=f64::INFINITY), MASK_DEPTH));
+    let Bounds { low, high } = bounds(cx, op.input);
+    guard!(low < -limit || limit < high);
+    let input = clamped_to_range(cx, op.input, &qtype)?;
+    replace(cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype))
 }
 
-/// `minimum(x · 0, y)` → a comparison and a selection, and likewise whatever else XNNPACK would take
-/// for a clamp.
-fn select_extreme(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
-    let node = Node::new(cx.body(), cx.uses(), &cx.body()[op.id]).ok_or(NoMatch)?;
-    guard!(xnnpack::mistakes_operand_for_constant(&node));
-    let [a, b] = [op.lhs, op.rhs].map(|it| Expr::new(cx, cx.real_values(it, DType::F32)));
-    let is_first = if op.function == BinaryFn::Max { a.gt(b) } else { a.lt(b) };
-    let (input, qtype) = (is_first.select(a, b).value, cx.ty(op.result));
-    if qtype.quantization().is_none() {
-        return replace(input);
+/// Whether a constant of such a magnitude is among the floats that `value` is computed from.
+fn follows_mask(cx: &Cx<'_>, value: Value, magnitudes: &RangeInclusive<f64>, depth: usize) -> bool {
+    if let Some(numbers) = known_numbers(cx, value) {
+        return numbers.iter().any(|number| magnitudes.contains(&number.abs()));
     }
-    replace(cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype))
+    let Some(op) = cx.def::<Op>(value).ok().filter(|_| depth > 0) else { return false };
+    let is_passed_on = match op.kind.computes {
+        Some(Computes::Binary(function)) => function != BinaryFn::Div,
+        Some(Computes::Reduce(_) | Computes::Unary(UnaryFn::Neg | UnaryFn::Abs)) => true,
+        _ => {
+            [tfl::Cast::KIND, tfl::PadV2::KIND].contains(&op.kind) || picked_operands(&op).is_some()
+        }
+    };
+    let follows =
+        |&operand: &Value| cx.is_float(operand) && follows_mask(cx, operand, magnitudes, depth - 1);
+    is_passed_on && op.operands.iter().any(follows)
 }

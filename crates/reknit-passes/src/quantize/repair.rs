@@ -105,7 +105,7 @@ fn compute_in_floats(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
 }
 
 /// `quantize` wraps around on values that are 2³¹ steps from zero, so those must not reach it.
-fn clamped_to_range(cx: &Cx<'_>, floats: Value, qtype: &Type) -> Attempt<Value> {
+pub(crate) fn clamped_to_range(cx: &Cx<'_>, floats: Value, qtype: &Type) -> Attempt<Value> {
     let quantization = qtype.quantization().ok_or(NoMatch)?;
     let (scale, _) = quantization.per_tensor().ok_or(NoMatch)?;
     let bound = scale * f64::from(1 << 16);

@@ -9,7 +9,7 @@
 use std::{cell::RefCell, sync::Arc};
 
 use reknit_eval::Env;
-use reknit_ir::{Body, Constant, Op, OpId, QuantType, Symbol, Traits, Value, tfl};
+use reknit_ir::{Body, Constant, Op, QuantType, Symbol, Traits, Value, tfl};
 use reknit_tensor::{DType, Tensor};
 
 use crate::{Result, numbers::Random, program::Program};
@@ -113,8 +113,12 @@ impl<'a> Expected<'a> {
     fn run_trial(&mut self) -> Result<()> {
         let direction = if self.trials.is_multiple_of(2) { 1.0 } else { -1.0 };
         let shaker = Shaker { random: RefCell::new(Random::scrambled(self.trials / 2)), direction };
-        let shake = |it: &Tensor| shaker.shake_floats(it, SINGLE_NOISE, 0.0);
-        let inputs: Vec<Tensor> = self.inputs.iter().map(shake).collect();
+        let body = main_body(self.program);
+        let shake = |(input, &argument): (&Tensor, &Value)| {
+            shaker.shake_for_users(body, argument, shaker.shake_floats(input, SINGLE_NOISE, 0.0))
+        };
+        let inputs: Vec<Tensor> =
+            self.inputs.iter().zip(body.arguments(Body::ENTRY)).map(shake).collect();
         let observer =
             Observer { program: self.program, shaker: Some(shaker), is_tame: RefCell::new(true) };
         for ((shaken, output), spreads) in
@@ -141,6 +145,25 @@ fn distances(a: &Tensor, b: &Tensor) -> Vec<f64> {
     }
     let distance = |(a, b): (f64, f64)| if a.is_nan() { f64::INFINITY } else { (a - b).abs() };
     a.to_floats().into_iter().zip(b.to_floats()).map(distance).collect()
+}
+
+fn main_body(program: &Program) -> &Body {
+    program.entries()[0].body.as_ref().expect("an entry has a body")
+}
+
+fn users(body: &Body, value: Value) -> impl Iterator<Item = &Op> {
+    let ops = body.walk(Body::ENTRY).into_iter().map(|id| &body[id]);
+    ops.filter(move |op| op.operands.contains(&value))
+}
+
+/// Whether the op is a layer on floats with quantized weights.
+fn is_hybrid(body: &Body, op: &Op) -> bool {
+    // The scales of 4-bit weights in blocks are no part of their type.
+    let is_quantized =
+        |&it: &Value| body[it].quantization().is_some() || body[it].dtype() == Some(DType::I4);
+    (tfl::layer_operands(op.kind).is_some() || op.kind == tfl::BatchMatmul::KIND)
+        && body[op.results[0]].dtype() == Some(DType::F32)
+        && op.operands.iter().any(is_quantized)
 }
 
 struct Shaker {
@@ -172,6 +195,17 @@ impl Shaker {
         )
     }
 
+    fn shake_as_bytes(&self, tensor: &Tensor) -> Tensor {
+        let largest = tensor.to_floats().into_iter().fold(0.0, |most, it| it.abs().max(most));
+        self.shake_floats(tensor, HYBRID_NOISE, largest)
+    }
+
+    /// Each runtime rounds the input of a hybrid layer in its own way.
+    fn shake_for_users(&self, body: &Body, value: Value, tensor: Tensor) -> Tensor {
+        let is_rounded = users(body, value).any(|op| is_hybrid(body, op));
+        if is_rounded { self.shake_as_bytes(&tensor) } else { tensor }
+    }
+
     fn shake_result(&self, body: &Body, op: &Op, value: Value, result: Tensor) -> Tensor {
         let name = op.kind.name.split_once('.').map_or("", |(_, name)| name);
         let is_quantized = |value: Value| body[value].quantization().is_some();
@@ -193,6 +227,8 @@ impl Shaker {
                 (..=8, ..) => 1.0,
                 // Its table ends at e⁻¹⁰, which each unlikely class takes from the likely ones.
                 (_, "softmax", &[.., classes]) => SHORT_STEPS + classes as f64,
+                // It rounds each position to a thousandth of a pixel.
+                (_, "resize_bilinear", _) => 16.0 * SHORT_STEPS,
                 _ => SHORT_STEPS,
             };
             let (low, high) = (quantization.range.0 as f64, quantization.range.1 as f64);
@@ -206,11 +242,8 @@ impl Shaker {
             let offset = grid.map_or(0.0, |(scale, zero_point)| scale * zero_point.abs() as f64);
             return self.shake_floats(&result, SINGLE_NOISE, offset);
         }
-        // The scales of 4-bit weights in blocks are no part of their type.
-        let is_hybrid = |&it: &Value| is_quantized(it) || body[it].dtype() == Some(DType::I4);
-        if op.operands.iter().any(is_hybrid) {
-            let largest = result.to_floats().into_iter().fold(0.0, |most, it| it.abs().max(most));
-            return self.shake_floats(&result, HYBRID_NOISE, largest);
+        if is_hybrid(body, op) {
+            return self.shake_as_bytes(&result);
         }
         self.shake_floats(&result, SINGLE_NOISE, f64::from(ABSOLUTE_OPS.contains(&name)))
     }
@@ -225,8 +258,7 @@ struct Observer<'a> {
 
 impl Observer<'_> {
     fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        let body = self.program.entries()[0].body.as_ref().expect("an entry has a body");
-        reknit_eval::run(body, inputs.to_vec(), self)
+        reknit_eval::run(main_body(self.program), inputs.to_vec(), self)
             .map_err(|error| format!("cannot evaluate {error}"))
     }
 }
@@ -256,15 +288,12 @@ impl Env for Observer<'_> {
                 self.is_tame.replace(false);
             }
             // The kernel casts to an integer before it clamps, which is not defined for infinity.
-            let quantizes =
-                |id: OpId| body[id].kind == tfl::Quantize::KIND && body[id].operands[0] == value;
-            if !result.all(|x| x < f64::INFINITY)
-                && body.walk(Body::ENTRY).into_iter().any(quantizes)
-            {
+            let is_quantized = || users(body, value).any(|op| op.kind == tfl::Quantize::KIND);
+            if !result.all(f64::is_finite) && is_quantized() {
                 self.is_tame.replace(false);
             }
             return result;
         };
-        shaker.shake_result(body, definition(), value, result)
+        shaker.shake_for_users(body, value, shaker.shake_result(body, definition(), value, result))
     }
 }

@@ -57,7 +57,7 @@ fn pole(grower: &mut Grower, x: &Value) -> Option<Value> {
 
 /// Some elements become −∞ or nearly so, before a function that takes that to zero.
 fn mask(grower: &mut Grower, x: &Value) -> Option<Value> {
-    if x.dtype != DType::F32 || grower.annotates {
+    if x.dtype != DType::F32 {
         return None;
     }
     let (is_masked, fill) = (condition(grower, x), grower.choose(&[f64::NEG_INFINITY, -1e30]));
@@ -69,9 +69,10 @@ fn mask(grower: &mut Grower, x: &Value) -> Option<Value> {
         let addend = grower.hlo("select", &[&is_masked, &fill, &zero]);
         grower.hlo("add", &[x, &addend])
     };
-    let result = match grower.below(3) {
+    let result = match grower.below(4) {
         0 => grower.hlo("logistic", &[&masked]),
         1 => grower.with_number("maximum", &masked, -3.0),
+        2 => grower.annotated(&masked),
         _ => {
             let shares = softmax(grower, &masked)?;
             grower.with_number("maximum", &shares, -3.0)

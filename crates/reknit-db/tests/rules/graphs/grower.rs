@@ -362,8 +362,11 @@ impl Grower {
 
     /// The weights of a layer.
     pub(super) fn filter(&mut self, shape: &[usize], dtype: DType) -> Value {
-        let weights = self.stored(shape, dtype);
-        if self.annotates { self.rounded(&weights, "i8<-127:127>:f32, 0.0078125") } else { weights }
+        if !self.annotates {
+            return self.stored(shape, dtype);
+        }
+        let weights = self.weights(shape, dtype);
+        self.rounded(&weights, "i8<-127:127>:f32, 0.0078125")
     }
 
     /// `x`, rounded to one of a few unlike grids.
