@@ -289,23 +289,28 @@ impl IntegerOp<'_> {
         let sizes = input.shape()?;
         let known = |size: &usize| if *size == shape::DYNAMIC { 1 } else { *size };
         let most_values = if storage == DType::I16 { 1 << 16 } else { 1 << 23 };
+        // The farthest that a value can lie from zero.
+        let reach =
+            |ty: &Type| Some(scale(ty)? * if storage == DType::I16 { 32768.0 } else { 255.0 });
         let is_too_long = if let Some(product) = self.op.view::<tfl::BatchMatmul>() {
-            let depth = sizes.iter().rev().nth(usize::from(product.adj_x))?;
-            return self.multiplier_fault(
-                input,
-                self.operands.get(1)?.quantization()?,
-                known(depth),
-            );
+            let depth = known(sizes.iter().rev().nth(usize::from(product.adj_x))?);
+            let other = *self.operands.get(1)?;
+            if let Some(fault) = self.multiplier_fault(input, other.quantization()?, depth) {
+                return Some(fault);
+            }
+            self.wraps_around(depth as f64 * reach(input)? * reach(other)?)
         } else if let Some(pool) = self.op.view::<tfl::AveragePool2d>() {
             i64::from(pool.filter_height) * i64::from(pool.filter_width) >= most_values as i64
         } else if self.is_any(&[tfl::Mean::KIND, tfl::Sum::KIND]) {
             let kept = self.result.shape()?;
             let count = |sizes: &[usize]| sizes.iter().map(known).fold(1, usize::saturating_mul);
             let unknown =
-                |sizes: &[usize]| sizes.iter().filter(|&&it| it == shape::DYNAMIC).count();
+                |sizes: &[usize]| sizes.iter().filter(|&&size| size == shape::DYNAMIC).count();
+            let terms = count(sizes) / count(kept).max(1);
             // An image of a dynamic size may well have 65,536 pixels.
-            count(sizes) / count(kept).max(1) > most_values
+            terms > most_values
                 || storage == DType::I16 && unknown(sizes) > unknown(kept)
+                || self.op.kind == tfl::Sum::KIND && self.wraps_around(terms as f64 * reach(input)?)
         } else if self.op.kind == tfl::Softmax::KIND {
             return softmax_fault(storage, known(sizes.last()?));
         } else if self.op.kind == tfl::LogSoftmax::KIND {
@@ -316,5 +321,10 @@ impl IntegerOp<'_> {
                 && known(sizes.last()?) > scales::MAX_8_BIT_DEPTH
         };
         if is_too_long { Some(IntegerFault::LongSum) } else { None }
+    }
+
+    /// Whether a result of this size would pass 32 bits before the kernel clamps it.
+    fn wraps_around(&self, magnitude: f64) -> bool {
+        scale(self.result).is_some_and(|scale| magnitude / scale >= f64::from(i32::MAX))
     }
 }
