@@ -3,7 +3,7 @@
 Each op in `fixtures/tflite/kernels.txt` is tried on each element type. What reknit writes must have
 the op's options, run, give the declared results, and come out of a second build unchanged.
 `reknit run` must compute the same from that file, and from the op with every size made dynamic.
-Each op is also tried with 64 bits for the operands that it lists as `i32`: its indices, sizes and axes.
+Each op is also tried with 64 bits for its indices, sizes and axes.
 """
 
 import contextlib
@@ -87,10 +87,10 @@ def accepted_run(content: bytes) -> tuple[list[Array], list[Array]]:
 def check_model(content: bytes, use: list[str], element: str) -> None:
     attributes = use[3]
     graph = schema.ModelT.InitFromPackedBuf(content).subgraphs[0]
+    # A type that the kernel lacks puts casts and clamps around the op, whose options are empty.
+    tables = [vars(it.builtinOptions) for it in graph.operators if it.builtinOptions]
+    options = {k.lower(): v for k, v in next(filter(None, tables), {}).items()}
     for name, value in re.findall(r"(\w+) = (true|false|-?[\d.]+)", attributes):
-        # A type that the kernel lacks puts casts around the op, and those have no options.
-        table = next(it.builtinOptions for it in graph.operators if it.builtinOptions)
-        options = {k.lower(): v for k, v in vars(table).items()}
         written = options[name.replace("_", "")]
         assert written == float({"true": 1, "false": 0}.get(value, value)), f"`{name}` is {written}"
     inputs, outputs = accepted_run(content)
