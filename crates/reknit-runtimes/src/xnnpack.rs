@@ -127,15 +127,19 @@ enum Assumption {
 }
 
 fn assumed_constant(node: &Node<'_>, value: Value, depth: usize) -> Option<Assumption> {
-    const FOLLOWED: [OpKind; 8] = [
+    const FOLLOWED: [OpKind; 12] = [
         tfl::Elu::KIND,
         tfl::ExpandDims::KIND,
         tfl::LeakyRelu::KIND,
         tfl::Mean::KIND,
         tfl::PRelu::KIND,
         tfl::Quantize::KIND,
+        tfl::Reshape::KIND,
         tfl::ResizeBilinear::KIND,
+        tfl::Slice::KIND,
         tfl::Squeeze::KIND,
+        tfl::StridedSlice::KIND,
+        tfl::Transpose::KIND,
     ];
     let op = definition(node, value).filter(|_| depth > 0)?;
     if let Some(constant) = op.constant() {
@@ -153,7 +157,7 @@ fn assumed_constant(node: &Node<'_>, value: Value, depth: usize) -> Option<Assum
     let may_be_zero = |assumption| assumption == Some(Assumption::ZeroOrOne);
     let is_assumed = match op.kind.computes {
         Some(Computes::Binary(BinaryFn::Sub | BinaryFn::Div))
-            if op.operands[0] == op.operands[1] =>
+            if are_alike(node, [op.operands[0], op.operands[1]], depth) =>
         {
             true
         }
@@ -169,13 +173,30 @@ fn assumed_constant(node: &Node<'_>, value: Value, depth: usize) -> Option<Assum
         _ if op.kind == tfl::Dequantize::KIND => return of(0),
         _ if op.kind == tfl::Split::KIND => return of(1),
         _ => {
-            let is_followed = op.kind.is(Traits::MOVES)
-                || FOLLOWED.contains(&op.kind)
+            let is_followed = FOLLOWED.contains(&op.kind)
                 || matches!(op.kind.computes, Some(Computes::Unary(_) | Computes::Reduce(_)));
             is_followed && of(0).is_some()
         }
     };
     is_assumed.then_some(Assumption::ZeroOrOne)
+}
+
+/// Whether the values are one, or will be once equal ops are merged.
+fn are_alike(node: &Node<'_>, [a, b]: [Value; 2], depth: usize) -> bool {
+    if a == b {
+        return true;
+    }
+    let (Some(first), Some(second)) = (definition(node, a), definition(node, b)) else {
+        return false;
+    };
+    let is_repeated = first.kind == second.kind
+        && first.kind.is(Traits::PURE)
+        && first.attrs == second.attrs
+        && first.operands.len() == second.operands.len()
+        && first.results.len() == 1
+        && node.body[a] == node.body[b];
+    let mut pairs = first.operands.iter().zip(&second.operands);
+    depth > 0 && is_repeated && pairs.all(|(&a, &b)| are_alike(node, [a, b], depth - 1))
 }
 
 /// The values on which it computes the op wrongly.

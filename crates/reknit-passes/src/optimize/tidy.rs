@@ -63,6 +63,9 @@ fn drop_leading_reshape(cx: &Cx<'_>, op: Match<Broadcasting>) -> Rewrite {
     guard!(op.operands.iter().any(|&it| cx.def::<tfl::Reshape>(it).is_ok()));
     let shape = cx.shape(op.result)?;
     guard!(shape.len() <= op.kind.kernel.max_rank);
+    // XNNPACK would make a table of the op, and lose the axes that only the number has.
+    let is_number = |&it: &Value| cx.constant(it).is_ok_and(|it| it.count() == 1);
+    guard!(cx.ty(op.result).quantization().is_none() || !op.operands.iter().any(is_number));
     let without = |at: usize| {
         let reshape = cx.def::<tfl::Reshape>(op.operands[at])?;
         let wide = cx.shape(reshape.result)?;

@@ -65,12 +65,14 @@ fn smallest_float_result(editor: &Editor<'_>) -> Option<(OpId, Value)> {
         body.ops(Body::ENTRY).filter(|&id| tfl::is_operator(&body[id]) && !is_weight(&body[id]));
     let sized = |id: OpId| {
         let value = *body[id].results.first()?;
-        let sizes = body[value].shape().filter(|sizes| (1..=4).contains(&sizes.len()))?;
+        let ranks = 1..=tfl::Mul::KIND.kernel.max_rank;
+        let sizes = body[value].shape().filter(|sizes| ranks.contains(&sizes.len()))?;
         if body[value].dtype() != Some(DType::F32) || uses.users(value).is_empty() {
             return None;
         }
         let size = sizes.iter().fold(1, |all: usize, &size| all.saturating_mul(size));
-        Some((size, body.next(id)?, value))
+        // The GPU and old releases broadcast only four axes.
+        Some(((sizes.len() > 4, size), body.next(id)?, value))
     };
     let (_, anchor, value) = computing.filter_map(sized).min_by_key(|&(size, ..)| size)?;
     Some((anchor, value))
