@@ -98,7 +98,7 @@ pub(crate) fn build(compiler: &Compiler, format: Format) -> Result<Vec<u8>> {
 /// The `.tflite` file, unless it is refused, or has an op that some runtime would misread.
 pub(crate) fn build_for_every_runtime(compiler: &Compiler) -> Result<Vec<u8>> {
     let build = compiler.build(Format::Tflite, &()).unwrap();
-    match build.diagnostics.iter().find(|it| it.message.contains("would misread")) {
+    match build.diagnostics.iter().find(|it| it.message.contains("would misread `")) {
         Some(warning) => Err(warning.message.clone()),
         None => output_of(build),
     }

@@ -145,7 +145,7 @@ fn compiler_for(model: &[u8], target: Target) -> Result<Compiler, Fault> {
 }
 
 fn is_own_fault(message: &str) -> bool {
-    ["a fault in reknit", "would misread"].iter().any(|it| message.contains(it))
+    ["a fault in reknit", "would misread `"].iter().any(|it| message.contains(it))
 }
 
 fn check_file(
