@@ -80,7 +80,9 @@ fn may_be_saturated(cx: &Cx<'_>, value: Value, depth: usize) -> bool {
     let Some(op) = cx.def::<Op>(value).ok().filter(|op| depth > 0 && op.regions.is_empty()) else {
         return true;
     };
-    has_hazard(cx, &op, Hazard::Saturation)
+    // A later pass may spell a power as products and a quotient.
+    op.kind == tfl::Pow::KIND
+        || has_hazard(cx, &op, Hazard::Saturation)
         || float_operands(cx, &op).any(|it| may_be_saturated(cx, it, depth - 1))
 }
 
