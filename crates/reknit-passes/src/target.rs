@@ -42,6 +42,8 @@ pub static PREFER_MICRO: Pass = Pass {
         integers::RULES,
         forms::SHARED,
         micro::RULES,
+        crate::legalize::XNNPACK_SHORTCUTS,
+        crate::legalize::HIGH_RANKS,
     ]),
     ..Pass::PLAIN
 };

@@ -114,7 +114,9 @@ pub(super) fn picked_operands(op: &Op) -> Option<Vec<Value>> {
         Some(op.operands[1..].to_vec())
     } else if is(&[tfl::Concatenation::KIND, tfl::Pack::KIND]) {
         Some(op.operands.to_vec())
-    } else if op.kind.is(Traits::MOVES) || is(&[tfl::ExpandDims::KIND, tfl::Squeeze::KIND]) {
+    } else if op.kind.is(Traits::MOVES)
+        || is(&[tfl::BroadcastTo::KIND, tfl::ExpandDims::KIND, tfl::Squeeze::KIND, tfl::Tile::KIND])
+    {
         Some(vec![op.operands[0]])
     } else {
         None

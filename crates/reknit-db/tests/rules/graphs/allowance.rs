@@ -30,6 +30,8 @@ const MAX_MAGNITUDE: f64 = 3e4;
 
 /// Smaller results of a kernel lose digits to the subnormal numbers on its way.
 const NEAR_UNDERFLOW: f64 = 1e-30;
+/// What the shaking may leave of terms that cancel.
+const CANCELLED: f64 = 1e-4;
 /// Floats that stand for −∞ in a mask.
 const MASKS: std::ops::Range<f64> = -1.1e30..-0.9e30;
 
@@ -112,7 +114,11 @@ impl<'a> Expected<'a> {
     /// Every other trial shakes each value the other way, so that a tie tips to both sides.
     fn run_trial(&mut self) -> Result<()> {
         let direction = if self.trials.is_multiple_of(2) { 1.0 } else { -1.0 };
-        let shaker = Shaker { random: RefCell::new(Random::scrambled(self.trials / 2)), direction };
+        // XNNPACK takes every subnormal number for zero, and terms that nearly cancel may do so wholly.
+        let is_last = self.trials + 1 == MAX_TRIALS;
+        let least = if is_last { CANCELLED } else { f32::MIN_POSITIVE.into() };
+        let shaker =
+            Shaker { random: RefCell::new(Random::scrambled(self.trials / 2)), direction, least };
         let body = main_body(self.program);
         let shake = |(input, &argument): (&Tensor, &Value)| {
             shaker.shake_for_users(body, argument, shaker.shake_floats(input, SINGLE_NOISE, 0.0))
@@ -169,6 +175,8 @@ fn is_hybrid(body: &Body, op: &Op) -> bool {
 struct Shaker {
     random: RefCell<Random>,
     direction: f64,
+    /// Smaller floats become zero.
+    least: f64,
 }
 
 impl Shaker {
@@ -184,8 +192,7 @@ impl Shaker {
         }
         let share = if tensor.dtype() == DType::F32 { share } else { HALF_NOISE };
         let shake = |x: f64| {
-            // XNNPACK takes every subnormal number for zero.
-            let x = if (x as f32).is_subnormal() { 0.0 } else { x };
+            let x = if x.abs() < self.least { 0.0 } else { x };
             if x.is_finite() { x + self.draw() * share * (x.abs() + least_size) } else { x }
         };
         Tensor::from_floats(
