@@ -6,7 +6,7 @@ use reknit_runtimes::{IntegerFault, IntegerOp, Node};
 use reknit_tensor::Tensor;
 
 use super::accumulator;
-use crate::prelude::*;
+use crate::{legalize::expr::Expr, prelude::*};
 
 /// These turn no integer op into floats, so they also suit a model that is to have none.
 pub(crate) const IN_INTEGERS: &[Rule] =
@@ -109,8 +109,7 @@ pub(crate) fn clamped_to_range(cx: &Cx<'_>, floats: Value, qtype: &Type) -> Atte
     let quantization = qtype.quantization().ok_or(NoMatch)?;
     let (scale, _) = quantization.per_tensor().ok_or(NoMatch)?;
     let bound = scale * f64::from(1 << 16);
-    let raised = cx.binary(BinaryFn::Max, floats, cx.scalar(floats, -bound)?)?;
-    cx.binary(BinaryFn::Min, raised, cx.scalar(floats, bound)?)
+    Ok(Expr::new(cx, floats).max(-bound).min(bound).value)
 }
 
 /// The activation of a dense layer with weights in blocks → an op of its own.
