@@ -73,6 +73,10 @@ pub(super) fn may_lie_in(cx: &Cx<'_>, value: Value, range: Bounds) -> bool {
     if cx.is_plain_constant(value) && range == Bounds::exactly(0.0) {
         return !cx.holds(value, Property::NonZero);
     }
+    let meets = |value: Value| match known_numbers(cx, value) {
+        Some(numbers) => numbers.into_iter().any(|it| Bounds::exactly(it).meets(range)),
+        None => bounds(cx, value).meets(range),
+    };
     // The choices of a selection may lie on either side of the range.
     let mut pending = vec![(value, MAX_DEPTH)];
     while let Some((value, depth)) = pending.pop() {
@@ -81,12 +85,7 @@ pub(super) fn may_lie_in(cx: &Cx<'_>, value: Value, range: Bounds) -> bool {
         };
         match cx.def::<Op>(value).ok().and_then(sources) {
             Some(sources) if depth > 0 => pending.extend(sources.iter().map(|&it| (it, depth - 1))),
-            _ if let Some(numbers) = known_numbers(cx, value) => {
-                if numbers.into_iter().any(|it| Bounds::exactly(it).meets(range)) {
-                    return true;
-                }
-            }
-            _ if bounds(cx, value).meets(range) => return true,
+            _ if meets(value) => return true,
             _ => {}
         }
     }
