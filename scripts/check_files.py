@@ -120,7 +120,7 @@ def blocks() -> Model:
     scales = model.tensor([4, 1], np.array([0.5, 2, 1, 3], np.float16).tobytes(), type=Type.FLOAT16)
     details = make("BlockwiseQuantization", scales=scales, zeroPoints=-1, blockSize=32)
     quantization = make("QuantizationParameters", detailsType=2, details=details)
-    return dense(bytes(range(0, 256, 4)), 12, model, type=Type.INT4, quantization=quantization)
+    return dense(bytes(range(0, 256, 4)), 14, model, type=Type.INT4, quantization=quantization)
 
 
 def sparse() -> Model:
@@ -271,6 +271,7 @@ def described() -> Model:
 def meaning(content: bytes) -> object:
     """All that a file says, with what each index stands for in its place."""
     root = schema.ModelT.InitFromPackedBuf(content)
+    root.metadata = [it for it in root.metadata or [] if it.name != b"min_runtime_version"]
 
     def plain(it: Any, graph: Any, key: str = "") -> object:
         if it is None or isinstance(it, (list, np.ndarray)):

@@ -117,7 +117,9 @@ def passes_in_child(content: bytes, use: list[str], element: str, label: str) ->
 def build(source: bytes) -> bytes | None:
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "out.tflite")
-        command = [sys.argv[1], "build", "-", "-o", str(output)]
+        # That rule would clear the flags of a product, which the sweep looks for.
+        options = ["-o", str(output), "--disable-rule", "spell-out-adjoints"]
+        command = [sys.argv[1], "build", "-", *options]
         done = subprocess.run(command, input=source, capture_output=True, check=False)
         assert done.returncode in (0, 1) and b"fault in reknit" not in done.stderr, source
         return None if done.returncode else output.read_bytes()

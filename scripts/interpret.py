@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from accelerator import accelerate
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.typing import NDArray
@@ -58,6 +59,12 @@ def run(path: str, entry: int, inputs: list[Json], mode: str) -> list[Json]:
     return [encode(outputs[it.name.decode()]) for it in signature.outputs]
 
 
+def run_on_gpu(path: str, inputs: list[Json], like: list[Json]) -> Json:
+    """Calls the first signature on the accelerator, and tells what that left to the CPU."""
+    outputs, declined = accelerate(path, list(map(decode, inputs)), list(map(decode, like)))
+    return {"outputs": list(map(encode, outputs)), "declined": declined}
+
+
 def load(path: str, prefix: str) -> list[Json]:
     """The arrays `prefix_0`, `prefix_1`… of an `.npz` file."""
     with np.load(path) as arrays:
@@ -72,7 +79,7 @@ def describe(path: str) -> Json:
 
     def tensor(it: Any) -> Json:
         described = {"buffer": it.buffer}
-        if it.quantization:
+        if it.quantization and it.quantization.scale is not None:
             described["scales"] = it.quantization.scale.tolist()
             described["zero_points"] = it.quantization.zeroPoint.tolist()
             described["axis"] = it.quantization.quantizedDimension
@@ -92,14 +99,23 @@ def describe(path: str) -> Json:
         "tensors": [
             {it.name.decode(): tensor(it) for it in graph.tensors} for graph in model.subgraphs
         ],
-        "versions": {op_names[it.builtinCode]: it.version for it in model.operatorCodes},
+        "versions": {
+            op_names[it.builtinCode]: it.version
+            for it in sorted(model.operatorCodes, key=lambda code: code.version)
+        },
+        "metadata": {
+            it.name.decode(): bytes(model.buffers[it.buffer].data).decode("latin-1")
+            for it in model.metadata or []
+        },
         "offsets": [it.data.ctypes.data - start for it in model.buffers if it.data is not None],
     }
 
 
 def main() -> None:
     warnings.filterwarnings("ignore", ".*experimental_preserve_all_tensors")
-    commands: dict[str, Callable[..., object]] = {"run": run, "load": load, "describe": describe}
+    commands: dict[str, Callable[..., object]] = {
+        command.__name__: command for command in (run, run_on_gpu, load, describe)
+    }
     for line in sys.stdin:
         command, *arguments = json.loads(line)
         try:

@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use xshell::{Shell, cmd};
 
-use crate::tools::{node_packages, program, python};
+use crate::tools::{library, node_packages, program, python};
 
 const USAGE: &str = "\
 usage: cargo xtask TASK
@@ -59,7 +59,9 @@ fn lint(sh: &Shell) -> Result<()> {
 fn test(sh: &Shell) -> Result<()> {
     let python = python(sh, "litert")?;
     program(sh, "nvim", "neovim")?;
+    // Chromium also brings the software driver on which the GPU accelerator runs.
     program(sh, "chromium", "chromium")?;
+    library(sh, "libvulkan.so.1", "libvulkan1")?;
     cmd!(sh, "cargo test --locked --workspace").env("REKNIT_PYTHON", &python).run()?;
     package::test(sh, &python, "test_package")?;
     vscode(sh)

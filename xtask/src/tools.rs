@@ -10,12 +10,24 @@ pub(crate) fn program(sh: &Shell, name: &str, package: &str) -> Result<()> {
     if cmd!(sh, "{name} --version").quiet().output().is_ok() {
         return Ok(());
     }
+    install_package(sh, package)
+        .with_context(|| format!("this needs `{name}`: please install {package}"))
+}
+
+/// Makes sure of a shared library in the same way, on a system that lists them.
+pub(crate) fn library(sh: &Shell, name: &str, package: &str) -> Result<()> {
+    if cmd!(sh, "/sbin/ldconfig -p").quiet().read().is_ok_and(|known| !known.contains(name)) {
+        install_package(sh, package)
+            .with_context(|| format!("this needs {name}: please install {package}"))?;
+    }
+    Ok(())
+}
+
+fn install_package(sh: &Shell, package: &str) -> Result<()> {
     let is_root = cmd!(sh, "id -u").read().is_ok_and(|id| id == "0");
     let runner = if is_root { "env" } else { "sudo" };
-    cmd!(sh, "{runner} apt-get update -qq")
-        .run()
-        .and_then(|()| cmd!(sh, "{runner} apt-get install -y -qq {package}").run())
-        .with_context(|| format!("this needs `{name}`: please install {package}"))
+    cmd!(sh, "{runner} apt-get update -qq").run()?;
+    Ok(cmd!(sh, "{runner} apt-get install -y -qq {package}").run()?)
 }
 
 /// Enters a folder of JavaScript, whose packages are installed again only when they change.

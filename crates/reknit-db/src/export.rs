@@ -8,7 +8,7 @@ use std::{
 use reknit_ir::{Attrs, BlockId, Body, Constant, Function, Op, OpId, Traits, stablehlo, tfl, tfr};
 use reknit_syntax::Skeleton;
 use reknit_tensor::{Bytes, Digest, Tensor};
-use reknit_tflite::{Envelope, Signature, Values};
+use reknit_tflite::{Envelope, LeastRuntime, Signature, Values};
 use rustc_hash::FxHashSet;
 
 use crate::{
@@ -40,6 +40,13 @@ impl Output {
         match self {
             Output::Tflite(file) => file.ops,
             Output::Mlir { ops, .. } => *ops,
+        }
+    }
+
+    pub fn least_runtime(&self) -> Option<LeastRuntime> {
+        match self {
+            Output::Tflite(file) => file.least_runtime,
+            Output::Mlir { .. } => None,
         }
     }
 

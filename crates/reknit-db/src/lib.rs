@@ -27,6 +27,7 @@ mod trace;
 mod verify;
 
 pub use reknit_runtimes::Target;
+pub use reknit_tflite::LeastRuntime;
 
 pub use reknit_ir::{Frame, Printing};
 pub use reknit_quantize::{Method, Precision};

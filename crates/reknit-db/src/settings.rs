@@ -1,7 +1,7 @@
 //! Which passes a build runs, and how. The modules for targets, input shapes and TensorFlow add theirs.
 
 use reknit_rewrite::{Options, Pass, RuleName};
-use reknit_runtimes::Target;
+use reknit_runtimes::{Runtime, Target};
 
 use crate::{InputShape, Quantization};
 
@@ -58,8 +58,11 @@ impl Settings {
                 self.target == Target::Micro && *pass == reknit_passes::QUANTIZE_BOUNDARY;
             std::iter::once(pass).chain(is_followed.then_some(&reknit_passes::PREFER_MICRO))
         });
-        let last = self.sparsifies.then_some(&reknit_passes::STORE_SPARSE);
-        self.passes.iter().copied().chain(quantizing).chain(last)
+        let sparsifying = reknit_passes::SPARSIFYING.iter().copied().filter(|_| self.sparsifies);
+        let is_needed = |pass: &&Pass| {
+            **pass != reknit_passes::AVOID_GPU_MISREADINGS || self.target.may_run_on(Runtime::Gpu)
+        };
+        self.passes.iter().copied().chain(quantizing.chain(sparsifying).filter(is_needed))
     }
 
     /// The last of so many passes.

@@ -1,7 +1,7 @@
 //! `--target`: its pass, and a warning for each op that is still beyond it afterwards.
 
 use reknit_ir::{Body, DefUse};
-use reknit_passes::{PREFER_GPU, PREFER_MICRO, TARGETS, target_position};
+use reknit_passes::{TARGETS, passes_for};
 use reknit_runtimes::{Node, Runtime, Target, micro_loads};
 use rustc_hash::FxHashMap;
 
@@ -12,18 +12,16 @@ impl Settings {
     pub fn aim_at(&mut self, target: Target) {
         self.target = target;
         self.options.resize(self.passes.len(), Default::default());
-        if let Some(at) = self.passes.iter().position(|pass| TARGETS.contains(pass)) {
+        while let Some(at) = self.passes.iter().position(|pass| TARGETS.contains(pass)) {
             self.passes.remove(at);
             self.options.remove(at);
         }
-        let pass = match target {
-            Target::Cpu => return,
-            Target::Gpu => &PREFER_GPU,
-            Target::Micro => &PREFER_MICRO,
-        };
-        let at = target_position(&self.passes);
-        self.passes.insert(at, pass);
-        self.options.insert(at, Default::default());
+        for (group, previous) in passes_for(target) {
+            let at = self.passes.iter().position(|&pass| pass == previous);
+            let at = at.map_or(self.passes.len(), |at| at + 1);
+            self.options.splice(at..at, group.iter().map(|_| Default::default()));
+            self.passes.splice(at..at, group);
+        }
     }
 }
 
@@ -39,12 +37,11 @@ impl Exporter<'_, '_> {
             let loads_on_micro = std::cell::OnceCell::new();
             for id in body.walk(Body::ENTRY) {
                 let node = Node::new(body, &uses, &body[id]);
-                let Some(gap) = node.and_then(|node| target.gap(&node)) else { continue };
-                let is_moot =
-                    gap.is_misread && gap.runtime == Runtime::Micro && target != Target::Micro;
-                if is_moot && !*loads_on_micro.get_or_init(|| micro_loads(body, &uses)) {
-                    continue;
-                }
+                let loads = |runtime| {
+                    runtime != Runtime::Micro
+                        || *loads_on_micro.get_or_init(|| micro_loads(body, &uses))
+                };
+                let Some(gap) = node.and_then(|node| target.gap(&node, loads)) else { continue };
                 let sources = self.tracer.sources_of_output(&entry.function.symbol, done, id);
                 let message = gap.to_string();
                 let warning =

@@ -79,8 +79,21 @@ fn append_attr(buffer: &mut Vec<u8>, attr: &Attr) -> Option<Item> {
                 items.iter().map(|it| append_attr(buffer, it)).collect::<Option<_>>()?;
             append_items(buffer, VECTOR, &[], &items)?
         }
+        Attr::Dict(attrs) => append_map(buffer, attrs)?,
         _ => return None,
     })
+}
+
+fn append_map(buffer: &mut Vec<u8>, attrs: &Attrs) -> Option<Item> {
+    let count = attrs.iter().len();
+    let (mut keys, mut values) = (vec![Slot::Unsigned(count)], Vec::new());
+    for (key, attr) in attrs.iter() {
+        keys.push(Slot::Offset(append_text(buffer, key.as_bytes())));
+        values.push(append_attr(buffer, attr)?);
+    }
+    let key_width = append(buffer, &keys)?;
+    let header = [Slot::Offset(buffer.len() - count * key_width), Slot::Unsigned(key_width)];
+    append_items(buffer, MAP, &header, &values)
 }
 
 /// Appends a vector, or with a `header` the values of a map.
@@ -98,17 +111,10 @@ fn finish(mut buffer: Vec<u8>, (root, kind, width): Item) -> Option<Vec<u8>> {
     Some(buffer)
 }
 
-/// None if an attribute is not a scalar, a string, a type or a list of those.
+/// None if an attribute is not a scalar, a string, a type, or a list or a dictionary of those.
 pub(crate) fn map(attrs: &Attrs) -> Option<Vec<u8>> {
-    let (mut buffer, count) = (Vec::new(), attrs.iter().len());
-    let (mut keys, mut values) = (vec![Slot::Unsigned(count)], Vec::new());
-    for (key, attr) in attrs.iter() {
-        keys.push(Slot::Offset(append_text(&mut buffer, key.as_bytes())));
-        values.push(append_attr(&mut buffer, attr)?);
-    }
-    let key_width = append(&mut buffer, &keys)?;
-    let header = [Slot::Offset(buffer.len() - count * key_width), Slot::Unsigned(key_width)];
-    let root = append_items(&mut buffer, MAP, &header, &values)?;
+    let mut buffer = Vec::new();
+    let root = append_map(&mut buffer, attrs)?;
     finish(buffer, root)
 }
 

@@ -40,6 +40,7 @@ use reknit_rewrite::{Action, Pass, Rule};
 
 pub(crate) use self::{
     along_axis::RULES as HIGH_RANKS_IN_XNNPACK,
+    bounds::{RULES as NEEDLESS_CLAMPS, picked_operands},
     hazards::{POWERS as POWERS_OF_ZERO, RULES as HAZARDS, STEPS as MASKED_STEPS},
     infinity::RULES as INFINITIES,
     long::RULES as LONG_INTEGERS,

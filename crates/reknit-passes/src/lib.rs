@@ -3,6 +3,7 @@
 //! A rewrite may change how floats are rounded, but never the function.
 
 mod adapt;
+mod finish;
 mod flexbuffer;
 mod flow;
 mod general;
@@ -24,6 +25,7 @@ mod uniform;
 use reknit_rewrite::Pass;
 
 pub use crate::{
+    finish::AVOID_GPU_MISREADINGS,
     flow::{KEEP_AS_CUSTOM, KEEP_AS_SELECT},
     general::{CANONICALIZE, DEFAULT_PIPELINE, INLINE},
     post_training::QUANTIZE_BOUNDARY,
@@ -31,7 +33,7 @@ pub use crate::{
     refine::REFINE_SHAPES,
     registry::{PASSES, rule_named},
     sparse::STORE_SPARSE,
-    target::{PREFER_GPU, PREFER_MICRO, TARGETS, target_position},
+    target::{PREFER_GPU, PREFER_MICRO, TARGETS, passes_for},
     tensorflow::build as tf_build,
 };
 
@@ -53,9 +55,11 @@ pub static BUILD: &[&Pass] = &[
     &optimize::FUSE_LAYERS,
     &quantize::FUSE_INTEGERS,
     &optimize::TIDY,
+    &finish::AVOID_GPU_MISREADINGS,
     &general::CSE,
     &target::GUARD_MICRO,
     &legalize::COPY_REGION_RESULTS,
+    &finish::COPY_OVERWRITTEN,
 ];
 
 /// The passes that join those for a model of TensorFlow: each group goes before a pass of `BUILD`.
@@ -77,10 +81,16 @@ pub static POST_TRAINING: &[&Pass] = &[
     &post_training::QUANTIZE,
     &post_training::QUANTIZE_BOUNDARY,
     &legalize::GUARD_QUANTIZED,
+    &finish::AVOID_GPU_MISREADINGS,
     &general::CSE,
     &target::GUARD_MICRO,
     &legalize::COPY_REGION_RESULTS,
+    &finish::COPY_OVERWRITTEN,
 ];
+
+/// What comes last under `--sparsify`. A GPU takes a sparse filter for a computed one.
+pub static SPARSIFYING: &[&Pass] =
+    &[&sparse::STORE_SPARSE, &finish::AVOID_GPU_MISREADINGS, &finish::COPY_OVERWRITTEN];
 
 /// The first passes of `build`, which only read what the exporter meant. A model is evaluated
 /// after them.

@@ -184,6 +184,7 @@ pub(crate) static TIDY: Pass = Pass {
         identities::RULES,
         reshape::MERGING,
         tidy::RULES,
+        legalize::NEEDLESS_CLAMPS,
         split::RULES,
         tidy::RESHAPES,
         crate::quantize::repair::IN_INTEGERS,

@@ -1,6 +1,7 @@
 //! What `--target` adds to a build: exact rewrites of the ops that the target lacks into ones that
 //! it has. They run after the passes that would undo them.
 
+mod composites;
 mod forms;
 mod indexing;
 mod integers;
@@ -11,7 +12,17 @@ mod rank;
 
 use reknit_rewrite::{Action, Pass};
 
-use crate::{general::identities, optimize};
+use reknit_runtimes::Target;
+
+use crate::{finish, general, general::identities, optimize};
+
+pub(crate) static KEEP_GPU_COMPOSITES: Pass = Pass {
+    name: "keep-gpu-composites",
+    summary: "Under `--target gpu`, keeps the norms and the attention that the accelerator has kernels for.",
+    action: Action::Custom(composites::run),
+    steps: &[composites::KEEP],
+    ..Pass::PLAIN
+};
 
 pub(crate) use self::{
     micro::ALWAYS as FOR_MICRO_ALWAYS, micro_guard::REMOVAL as REMOVE_MICRO_GUARD,
@@ -56,10 +67,19 @@ pub(crate) static GUARD_MICRO: Pass = Pass {
     ..Pass::PLAIN
 };
 
-/// Each target's own pass.
-pub static TARGETS: &[&Pass] = &[&PREFER_GPU, &PREFER_MICRO];
+/// The passes that not every target has.
+pub static TARGETS: &[&Pass] =
+    &[&KEEP_GPU_COMPOSITES, &PREFER_GPU, &PREFER_MICRO, &finish::AVOID_GPU_MISREADINGS];
 
-/// Where among the passes of a build a target's own goes.
-pub fn target_position(passes: &[&Pass]) -> usize {
-    passes.iter().rposition(|&pass| *pass == optimize::TIDY).map_or(passes.len(), |at| at + 1)
+/// Which of those a target has: each group goes after a pass of `BUILD`.
+pub fn passes_for(target: Target) -> Vec<(Vec<&'static Pass>, &'static Pass)> {
+    let avoid = &finish::AVOID_GPU_MISREADINGS;
+    match target {
+        Target::Cpu => vec![(vec![avoid], &optimize::TIDY)],
+        Target::Gpu => vec![
+            (vec![&KEEP_GPU_COMPOSITES], &general::CANONICALIZE),
+            (vec![&PREFER_GPU, avoid], &optimize::TIDY),
+        ],
+        Target::Micro => vec![(vec![&PREFER_MICRO], &optimize::TIDY)],
+    }
 }

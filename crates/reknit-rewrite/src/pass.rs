@@ -19,6 +19,7 @@ pub enum Property {
     FitsI4,
     /// Greater than −128.
     AboveI8Min,
+    AboveMinusInfinity,
     /// Within the range of an `f16`, or no finite number at all.
     FitsF16,
 }
@@ -27,6 +28,7 @@ impl Property {
     pub fn holds(self, tensor: &Tensor) -> bool {
         match self {
             Property::Finite => tensor.all(f64::is_finite),
+            Property::AboveMinusInfinity => tensor.all(|value| value != f64::NEG_INFINITY),
             Property::NonZero => tensor.all(|value| value != 0.0),
             Property::FitsI32 => tensor.all(|value| value.abs() <= i32::MAX.into()),
             Property::FitsI4 => tensor.all(|value| (-8.0..=7.0).contains(&value)),

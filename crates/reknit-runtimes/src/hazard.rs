@@ -3,7 +3,7 @@
 //! No type tells whether an op will meet them, so export cannot warn of these. Rules guard the op
 //! unless they can show that the values never reach it.
 
-use crate::{Node, builtin, xnnpack};
+use crate::{Node, builtin, gpu, xnnpack};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Hazard {
@@ -21,11 +21,15 @@ pub enum Hazard {
     WrappingSteps,
     /// An infinite result becomes the largest float.
     Saturation,
+    /// A row that starts with −∞ becomes NaN.
+    LeadingMinusInfinity,
 }
 
 impl Node<'_> {
     /// Whether some runtime has this hazard for the op.
     pub fn has_hazard(&self, hazard: Hazard) -> bool {
-        builtin::hazards(self).contains(&hazard) || xnnpack::hazards(self).contains(&hazard)
+        [builtin::hazards, xnnpack::hazards, gpu::accelerator::hazards]
+            .iter()
+            .any(|hazards| hazards(self).contains(&hazard))
     }
 }

@@ -5,6 +5,7 @@
 //! an op takes it and gives wrong numbers, fails or crashes, so no build may leave such an op.
 //! Rules and the quantizer ask this table what to avoid, and export asks it what is left.
 
+mod arena;
 mod builtin;
 mod gpu;
 mod hazard;
@@ -12,6 +13,7 @@ mod hybrid;
 mod integers;
 mod micro;
 mod node;
+mod releases;
 mod scales;
 mod target;
 pub mod versions;
@@ -23,11 +25,13 @@ use reknit_tensor::Result;
 
 pub use crate::{
     builtin::{check_kernel, index_types, loses_scales},
+    gpu::composite::GpuComposite,
     hazard::Hazard,
     hybrid::{MAX_HYBRID_DEPTH, MIN_BLOCKWISE_OUTPUTS, is_blockwise_dense},
     integers::{IntegerFault, IntegerOp, layer_depth},
     micro::{MAX_MICRO_JOINED, micro_loads, micro_takes_type},
     node::Node,
+    releases::Release,
     scales::{
         Scaling, least_clamped_scale, least_result_scale, on_integers, only_places,
         product_multipliers, scaling,
@@ -42,7 +46,10 @@ pub enum Runtime {
     Builtin,
     /// The delegate that LiteRT applies on the CPU unless an app turns it off.
     Xnnpack,
+    /// The accelerator of LiteRT's `CompiledModel`.
     Gpu,
+    /// The GPU delegate of the `Interpreter`, which apps used before that accelerator.
+    OlderGpu,
     Micro,
 }
 
@@ -54,15 +61,16 @@ pub struct Misreading {
 }
 
 impl Runtime {
-    pub const ALL: [Runtime; 4] =
-        [Runtime::Builtin, Runtime::Xnnpack, Runtime::Gpu, Runtime::Micro];
+    pub const ALL: [Runtime; 5] =
+        [Runtime::Builtin, Runtime::Xnnpack, Runtime::Gpu, Runtime::OlderGpu, Runtime::Micro];
 
     /// Checks that the runtime takes the op. The error says why it declines.
     pub fn takes(self, node: &Node<'_>) -> Result<()> {
         match self {
             // What XNNPACK declines runs on the built-in kernels.
             Runtime::Builtin | Runtime::Xnnpack => check_kernel(node.body, &node.op),
-            Runtime::Gpu => gpu::check(node),
+            Runtime::Gpu => gpu::accelerator::check(node),
+            Runtime::OlderGpu => gpu::delegate::check(node),
             Runtime::Micro => micro::check(node),
         }
     }
@@ -74,9 +82,12 @@ impl Runtime {
             return Some(misreading);
         }
         let reason = match self {
-            Runtime::Builtin => builtin::misreads(node).or_else(|| hybrid::misreads(node)),
+            Runtime::Builtin => builtin::misreads(node)
+                .or_else(|| hybrid::misreads(node))
+                .or_else(|| arena::misreads(node)),
             Runtime::Xnnpack => xnnpack::misreads(node),
-            Runtime::Gpu => gpu::misreads(node),
+            Runtime::Gpu => gpu::accelerator::misreads(node),
+            Runtime::OlderGpu => gpu::delegate::misreads(node),
             Runtime::Micro => micro::misreads(node),
         };
         Some(Misreading { runtime: self, reason: reason? })
@@ -95,7 +106,8 @@ impl fmt::Display for Runtime {
         f.write_str(match self {
             Runtime::Builtin => "LiteRT",
             Runtime::Xnnpack => "XNNPACK",
-            Runtime::Gpu => "the GPU delegate",
+            Runtime::Gpu => "the GPU accelerator",
+            Runtime::OlderGpu => "the older GPU delegate",
             Runtime::Micro => "LiteRT Micro",
         })
     }

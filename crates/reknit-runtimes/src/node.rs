@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use reknit_ir::{Attr, Body, DefUse, Op, Type, Value, tfl};
+use reknit_ir::{Attr, Body, Constant, DefUse, Op, Type, Value, tfl};
 use reknit_tensor::{Result, ensure};
 
 /// A builtin op, with the graph that tells its types and which of its operands are constants.
@@ -10,6 +10,8 @@ pub struct Node<'a> {
     pub(crate) body: &'a Body,
     pub(crate) uses: &'a DefUse,
     pub(crate) op: Cow<'a, Op>,
+    /// Whether the op has the operands and shapes that its row demands. A sealed one may not.
+    pub(crate) is_well_formed: bool,
 }
 
 impl<'a> Node<'a> {
@@ -17,7 +19,9 @@ impl<'a> Node<'a> {
     pub fn new(body: &'a Body, uses: &'a DefUse, op: &'a Op) -> Option<Node<'a>> {
         let op = tfl::unsealed(op);
         op.kind.builtin?;
-        Some(Node { body, uses, op })
+        let is_sealed = matches!(op, Cow::Owned(_));
+        let is_well_formed = !is_sealed || reknit_ir::verify_op(body, &op).is_ok();
+        Some(Node { body, uses, op, is_well_formed })
     }
 
     pub(crate) fn name(&self) -> &'static str {
@@ -43,6 +47,16 @@ impl<'a> Node<'a> {
 
     pub(crate) fn int(&self, name: &str) -> i64 {
         self.op.attrs.get(name).and_then(Attr::to_int).unwrap_or(0)
+    }
+
+    /// The sizes of an operand, which may be dynamic; none if it is absent or has no rank.
+    pub(crate) fn sizes(&self, at: usize) -> &[usize] {
+        self.operand(at).shape().unwrap_or(&[])
+    }
+
+    /// The constant that an operand is.
+    pub(crate) fn constant(&self, at: usize) -> Option<&'a Constant> {
+        self.body[self.uses.def(*self.op.operands.get(at)?)?].constant()
     }
 
     /// Whether the file holds `value`, perhaps in a narrower type.

@@ -28,32 +28,40 @@ pub struct Gap {
 impl Target {
     pub const NAMES: [&str; 3] = ["cpu", "gpu", "micro"];
 
-    pub fn runtime(self) -> Runtime {
+    /// The runtimes that should take every op, beyond the built-in kernels.
+    fn runtimes(self) -> &'static [Runtime] {
         match self {
-            Target::Cpu => Runtime::Builtin,
-            Target::Gpu => Runtime::Gpu,
-            Target::Micro => Runtime::Micro,
+            Target::Cpu => &[],
+            Target::Gpu => &[Runtime::Gpu, Runtime::OlderGpu],
+            Target::Micro => &[Runtime::Micro],
         }
     }
 
+    /// Whether an app may pick this runtime for the file. A microcontroller has no GPU.
+    pub fn may_run_on(self, runtime: Runtime) -> bool {
+        self != Target::Micro || ![Runtime::Gpu, Runtime::OlderGpu].contains(&runtime)
+    }
+
     /// What a user who builds for this target must be told of an op that the built-in kernels take.
-    pub fn gap(self, node: &Node<'_>) -> Option<Gap> {
+    /// `loads` tells whether a runtime would load the model at all, and is asked only if it matters.
+    pub fn gap(self, node: &Node<'_>, loads: impl Fn(Runtime) -> bool) -> Option<Gap> {
         let op = node.op.kind;
-        if let Some(Misreading { runtime, reason }) = node.misreading() {
+        let runtimes = Runtime::ALL.into_iter().filter(|&runtime| self.may_run_on(runtime));
+        let mut misreadings = runtimes.filter_map(|runtime| runtime.misreads(node));
+        let matters = |it: &Misreading| self.runtimes().contains(&it.runtime) || loads(it.runtime);
+        if let Some(Misreading { runtime, reason }) = misreadings.find(matters) {
             let reason = reason.to_owned();
             return Some(Gap { op, runtime, is_misread: true, reason, is_pervasive: false });
         }
-        if self == Target::Cpu {
-            return None;
-        }
-        let runtime = self.runtime();
-        let is_dynamic = node.types().any(|ty| ty.static_shape().is_none());
-        let (reason, is_pervasive) = match runtime.takes(node) {
-            Err(error) => (error.0, false),
-            Ok(()) if is_dynamic => ("it takes no dynamic sizes".to_owned(), true),
-            Ok(()) => return None,
-        };
-        Some(Gap { op, runtime, is_misread: false, reason, is_pervasive })
+        self.runtimes().iter().find_map(|&runtime| {
+            let is_dynamic = node.types().any(|ty| ty.static_shape().is_none());
+            let (reason, is_pervasive) = match runtime.takes(node) {
+                Err(error) => (error.0, false),
+                Ok(()) if is_dynamic => ("it takes no dynamic sizes".to_owned(), true),
+                Ok(()) => return None,
+            };
+            Some(Gap { op, runtime, is_misread: false, reason, is_pervasive })
+        })
     }
 }
 

@@ -4,16 +4,37 @@ use reknit_ir::{Attr, Body, Op, QuantType, Type, tfl};
 use reknit_tensor::DType;
 
 use crate::{
+    Node,
     builtin::{broadcasts, deciding_types, is_per_axis},
+    gpu,
     node::rank,
 };
 
-/// The lowest version that has all that a checked op uses.
-pub fn of_op(body: &Body, op: &Op) -> u8 {
-    let by_type = deciding_types(body, op).filter_map(|ty| op.kind.kernel.version(ty));
-    by_type.fold(feature_version(body, op), u8::max)
+impl Node<'_> {
+    /// The version to write: the lowest that has all that the op uses, and that no runtime misreads.
+    pub fn version(&self) -> u8 {
+        let (body, op) = (self.body, &*self.op);
+        let by_type = deciding_types(body, op).filter_map(|ty| op.kind.kernel.version(ty));
+        by_type.fold(feature_version(body, op), u8::max).max(self.least_safe_version())
+    }
+
+    /// Below this version, some runtime would take the op and misread it.
+    pub fn least_safe_version(&self) -> u8 {
+        // No version stands for weights in blocks, so they take the first that came after them.
+        match self.name() {
+            "fully_connected" if self.has_weights_in_blocks() => 14,
+            "embedding_lookup" if self.has_weights_in_blocks() => 5,
+            _ => gpu::repelling_version(self).unwrap_or(1),
+        }
+    }
+
+    /// Weights in blocks have a plain type, as their scales lie beside them.
+    pub(crate) fn has_weights_in_blocks(&self) -> bool {
+        self.operand(1).dtype() == Some(DType::I4)
+    }
 }
 
+/// The lowest version that has what the op uses beyond the type that picks its kernel.
 pub fn feature_version(body: &Body, op: &Op) -> u8 {
     let operand = |index: usize| op.operands.get(index).map_or(&Type::None, |&it| &body[it]);
     let is_hybrid =
@@ -43,11 +64,13 @@ pub fn feature_version(body: &Body, op: &Op) -> u8 {
             }
         }
         "tfl.depthwise_conv_2d" if int("dilation_h_factor").max(int("dilation_w_factor")) > 1 => 2,
-        "tfl.fully_connected" if is_per_axis(operand(1)) => 12,
+        "tfl.fully_connected" if is_int4(1) && result.storage() == Some(DType::I16) => 13,
+        "tfl.fully_connected" if is_hybrid(1) && is_per_axis(operand(1)) => 12,
         "tfl.fully_connected" if is_int4(1) => 10,
         "tfl.fully_connected" if is_hybrid(1) && int("asymmetric_quantize_inputs") != 0 => 9,
         "tfl.fully_connected" if int("keep_num_dims") != 0 => 5,
         "tfl.fully_connected" if is_hybrid(1) => 3,
+        "tfl.embedding_lookup" if is_int4(1) || is_per_axis(operand(1)) => 4,
         "tfl.batch_matmul" if is_hybrid(1) && int("asymmetric_quantize_inputs") != 0 => 4,
         "tfl.transpose_conv" if op.activation() != tfl::Activation::None => 4,
         "tfl.transpose_conv" if *operand(3) != Type::None => 3,

@@ -1,7 +1,7 @@
 //! Whether an op can be written to a file, and with which version.
 
-use reknit_ir::{AttrCodec, Blob, Body, Element, Op, Traits, Type, tfl};
-use reknit_runtimes::versions;
+use reknit_ir::{AttrCodec, Blob, Body, DefUse, Element, Op, Traits, Type, tfl};
+use reknit_runtimes::{Node, versions};
 use reknit_tensor::{Digest, Result, ensure, shape};
 
 use crate::{Envelope, regions};
@@ -82,8 +82,12 @@ pub(crate) fn usage(body: &Body, op: &Op) -> Digest {
     Digest::of(&(op.kind.name, custom_code, classes, versions::feature_version(body, op)))
 }
 
-/// The version that a checked op had in its file, or else the lowest that has all that it uses.
-pub(crate) fn version(body: &Body, op: &Op, envelope: &Envelope) -> i32 {
+/// The version that a checked op had in its file, if that is safe, or else the lowest that will do.
+pub(crate) fn version(body: &Body, uses: &DefUse, op: &Op, envelope: &Envelope) -> i32 {
+    let node = Node::new(body, uses, op).expect("only builtin ops are written as operators");
     let read = (!envelope.versions.is_empty()).then(|| envelope.versions.get(&usage(body, op)));
-    read.flatten().copied().unwrap_or_else(|| versions::of_op(body, op).into())
+    match read.flatten() {
+        Some(&version) => version.max(node.least_safe_version().into()),
+        None => node.version().into(),
+    }
 }

@@ -7,9 +7,10 @@ mod subgraph;
 mod tensor;
 
 use flatbuffers::FlatBufferBuilder;
-use reknit_ir::{Body, Constant, SmolStr};
+use reknit_ir::{Body, Constant, OpKind, SmolStr};
+use reknit_runtimes::Release;
 use reknit_syntax::TextRange;
-use reknit_tensor::{DType, Digest, Tensor};
+use reknit_tensor::{Bytes, DType, Digest, Tensor};
 use rustc_hash::FxHashMap;
 
 pub use self::file::File;
@@ -41,6 +42,19 @@ pub struct Entry<'a> {
     pub op_ranges: Vec<Option<TextRange>>,
 }
 
+/// The oldest runtime that can load a file.
+#[derive(Debug, Clone, Copy)]
+pub struct LeastRuntime {
+    pub release: Release,
+    /// The first op that needs it, and that op's version.
+    pub op: OpKind,
+    pub version: i32,
+}
+
+/// The metadata that holds [`LeastRuntime::release`] as text, filled up with zeros.
+const MIN_RUNTIME_VERSION: &str = "min_runtime_version";
+const MIN_RUNTIME_VERSION_BYTES: usize = 16;
+
 /// The values of every constant, scale and zero point. Each has the digest of how it was made.
 pub type Values = FxHashMap<Constant, (Digest, Tensor)>;
 
@@ -67,7 +81,8 @@ pub fn write(entries: &[Entry<'_>], values: &Values, envelope: &Envelope) -> Fil
         (model::SIGNATURES, writer.signatures(&boundaries)),
         (model::OPERATOR_CODES, writer.codes()),
     ];
-    fields.extend(writer.metadata());
+    let least_runtime = writer.least_runtime();
+    fields.extend(writer.metadata(least_runtime));
     let Writer { mut builder, subgraphs, buffers, ops, .. } = writer;
     let subgraphs: Vec<Table> = subgraphs.into_iter().flatten().collect();
     let (buffers, buffer_tables) = Buffers::build(&mut builder.0, buffers);
@@ -81,7 +96,12 @@ pub fn write(entries: &[Entry<'_>], values: &Values, envelope: &Envelope) -> Fil
     ]);
     let root = builder.table(fields);
     builder.0.finish(root, Some(schema::IDENTIFIER));
-    buffers.finish(builder.0.finished_data().to_vec(), envelope.trailer.as_ref(), ops)
+    buffers.finish(
+        builder.0.finished_data().to_vec(),
+        envelope.trailer.as_ref(),
+        ops,
+        least_runtime,
+    )
 }
 
 struct Writer<'a> {
@@ -98,8 +118,10 @@ struct Writer<'a> {
     ops: usize,
 }
 
-/// An op in use, with the highest version that any use of it needs.
+/// A version of an op that is in use.
+#[derive(PartialEq)]
 struct Code {
+    op: OpKind,
     number: i32,
     custom: Option<SmolStr>,
     version: i32,
@@ -169,9 +191,31 @@ impl Writer<'_> {
         self.builder.vector(&pairs)
     }
 
-    fn metadata(&mut self) -> impl Iterator<Item = (u16, Field)> + use<> {
+    /// None if the release of no op is known, as in a file of custom ops.
+    fn least_runtime(&self) -> Option<LeastRuntime> {
+        let needs = self.codes.iter().rev().filter_map(|&Code { op, version, .. }| {
+            Some(LeastRuntime { release: Release::first_with(op, version)?, op, version })
+        });
+        needs.max_by_key(|need| need.release)
+    }
+
+    /// The metadata of the file that was read, with the least runtime brought up to date.
+    fn metadata(
+        &mut self,
+        least_runtime: Option<LeastRuntime>,
+    ) -> impl Iterator<Item = (u16, Field)> + use<> {
+        let mut entries = self.envelope.metadata.clone();
+        if let Some(LeastRuntime { release, .. }) = least_runtime {
+            let text = format!("{:\0<MIN_RUNTIME_VERSION_BYTES$}", release.to_string());
+            let entry = (Some(MIN_RUNTIME_VERSION.into()), Bytes::from(text));
+            match entries.iter_mut().find(|(name, _)| name.as_deref() == Some(MIN_RUNTIME_VERSION))
+            {
+                Some(outdated) => *outdated = entry,
+                None => entries.insert(entries.partition_point(|(name, _)| name.is_some()), entry),
+            }
+        }
         let (mut named, mut unnamed) = (Vec::new(), Vec::new());
-        for (name, bytes) in &self.envelope.metadata {
+        for (name, bytes) in &entries {
             self.buffers.extend(Tensor::from_bytes(DType::U8, &[bytes.len()], bytes.clone()));
             let buffer = self.buffers.len() as i32;
             match name.as_ref().map(|it| self.builder.string(it)) {

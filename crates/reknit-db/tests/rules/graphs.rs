@@ -33,7 +33,7 @@ const MAX_FAULTS: usize = 20;
 
 #[test]
 fn graphs_run_as_they_are_evaluated() {
-    let (count, first) = (setting("FUZZ_GRAPHS", 40), setting("FUZZ_SEED", 10));
+    let (count, first) = (setting("FUZZ_GRAPHS", 300), setting("FUZZ_SEED", 0));
     let other_flags = Flags::others();
     let (mut builds, mut right, mut faults) = (0, 0, Vec::new());
     let mut refusals: BTreeMap<String, Vec<u64>> = BTreeMap::new();

@@ -37,9 +37,19 @@ impl Model {
     }
 
     fn run_on(&self, entry: usize, inputs: &[Tensor], mode: &str) -> Result<Vec<Tensor>> {
-        let encode = |it: &Tensor| json!({"dtype": it.dtype().name(), "shape": it.shape(), "hex": to_hex(it)});
-        let inputs: Vec<Json> = inputs.iter().map(encode).collect();
-        ask(json!(["run", self.0.path(), entry, inputs, mode])).map(decode)
+        ask(json!(["run", self.0.path(), entry, encode(inputs), mode])).map(decode)
+    }
+
+    /// Runs on the GPU accelerator, and also gives its words for the ops that it left to the CPU.
+    pub(crate) fn run_on_gpu(
+        &self,
+        inputs: &[Tensor],
+        like: &[Tensor],
+    ) -> Result<(Vec<Tensor>, Option<String>)> {
+        let mut answer = ask(json!(["run_on_gpu", self.0.path(), encode(inputs), encode(like)]))?;
+        let declined =
+            answer["declined"].as_str().filter(|words| !words.is_empty()).map(Into::into);
+        Ok((decode(answer["outputs"].take()), declined))
     }
 
     pub(crate) fn describe(&self) -> Json {
@@ -50,6 +60,12 @@ impl Model {
 /// The arrays `prefix_0`, `prefix_1`… of an `.npz` file.
 pub(crate) fn load(path: &Path, prefix: &str) -> Vec<Tensor> {
     decode(ask(json!(["load", path, prefix])).unwrap())
+}
+
+fn encode(tensors: &[Tensor]) -> Json {
+    let encode =
+        |it: &Tensor| json!({"dtype": it.dtype().name(), "shape": it.shape(), "hex": to_hex(it)});
+    tensors.iter().map(encode).collect()
 }
 
 fn decode(tensors: Json) -> Vec<Tensor> {

@@ -4,6 +4,7 @@
 mod case;
 mod check;
 mod fuzz;
+mod gpu;
 mod graphs;
 mod litert;
 mod models;

@@ -1,13 +1,17 @@
 //! What the flatbuffer says, read back by LiteRT's schema.
 
-use reknit_db::Format;
+use reknit_db::{Format, Precision};
+use reknit_ir::Type;
+use reknit_tensor::DType;
 use serde_json::{Value as Json, json};
 
 use crate::{
     case::Case,
     check::check,
     litert::Model,
+    numbers::Random,
     program::{build, compiler},
+    quantized::calibrated,
 };
 
 /// Checks the numbers of a model, as for any case, and describes its file.
@@ -124,17 +128,41 @@ fn quantization_and_op_versions_are_written() {
 fn equal_weights_share_one_aligned_buffer() {
     let entry = |name: &str, weights: &str| {
         format!(
-            "func.func @{name}(%x: !3) -> !3 {{
-              %w = stablehlo.constant dense<{weights}> : !3
-              %0 = stablehlo.add %x, %w : !3
-              return %0 : !3
+            "func.func @{name}(%x: !1x3) -> !1x3 {{
+              %w = stablehlo.constant dense<{weights}> : !1x3
+              %0 = stablehlo.add %x, %w : !1x3
+              return %0 : !1x3
             }}\n"
         )
     };
-    let (same, other) = ("[1.5, 2.5, 3.5]", "[1.5, 2.5, 4.5]");
+    let (same, other) = ("[[1.5, 2.5, 3.5]]", "[[1.5, 2.5, 4.5]]");
     let file = written(&[entry("a", same), entry("b", other), entry("c", same)].concat());
     let buffers = [0, 1, 2].map(|graph| file["tensors"][graph]["add/rhs"]["buffer"].clone());
     assert_eq!(json!(buffers), json!([1, 2, 1]));
     let offsets: Vec<u64> = serde_json::from_value(file["offsets"].clone()).unwrap();
-    assert_eq!(offsets.iter().map(|offset| offset % 16).collect::<Vec<_>>(), [0, 0]);
+    assert_eq!(offsets.iter().map(|offset| offset % 16).collect::<Vec<_>>(), [0, 0, 0]);
+}
+
+#[test]
+fn each_precision_needs_the_oldest_runtime_that_computes_it_rightly() {
+    let text = crate::shorthand::expand(
+        r#"func.func @main(%x: !2x32) -> !2x4 {
+          %w = stablehlo.constant dense<random> : !32x4
+          %0 = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] : (!2x32, !32x4) -> !2x4
+          return %0 : !2x4
+        }"#,
+    );
+    let samples = [vec![Random::new(0).tensor(&Type::tensor(&[2, 32], DType::F32), (-1.0, 1.0))]];
+    for (precision, version, release) in [
+        (Precision::Int8, 5, "2.0.0"),
+        (Precision::Int16x8, 7, "2.3.0"),
+        (Precision::Dynamic, 12, "2.17.0"),
+        (Precision::Int4, 14, "2.21.0"),
+    ] {
+        let mut compiler = compiler(&text);
+        compiler.settings.quantization = calibrated(precision, None, &samples);
+        let file = Model::new(&build(&compiler, Format::Tflite).unwrap()).describe();
+        assert_eq!(file["versions"]["FULLY_CONNECTED"], version, "{precision:?}");
+        assert_eq!(file["metadata"]["min_runtime_version"], format!("{release:\0<16}"));
+    }
 }

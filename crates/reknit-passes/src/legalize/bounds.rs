@@ -1,9 +1,11 @@
 //! What the elements of a tensor can be, as far as the few builtin ops before it tell. NaNs aside,
 //! the answers never leave out a value that can occur.
 
-use reknit_ir::{OpKind, Traits};
+use reknit_ir::{Body, OpKind, Traits};
 
 use crate::prelude::*;
+
+pub(crate) const RULES: &[Rule] = rules![drop_needless_clamp];
 
 /// How many ops are followed back. Each may double the work.
 const MAX_DEPTH: usize = 10;
@@ -68,6 +70,17 @@ impl Bounds {
     }
 }
 
+/// `maximum(i, c)` → `i` for an integer that is never less, such as a loop's counter, and likewise
+/// `minimum`.
+fn drop_needless_clamp(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
+    guard!(op.kind.builtin.is_some() && matches!(op.function, BinaryFn::Max | BinaryFn::Min));
+    let (index, limit) = cx.with_splat(&op)?;
+    guard!(cx.dtype(index)? == DType::I32 && cx.ty(index) == cx.ty(op.result));
+    let Bounds { low, high } = bounds(cx, index);
+    guard!(if op.function == BinaryFn::Max { limit <= low } else { high <= limit });
+    replace(index)
+}
+
 /// Whether an element of `value` may lie within `range`.
 pub(super) fn may_lie_in(cx: &Cx<'_>, value: Value, range: Bounds) -> bool {
     if cx.is_plain_constant(value) && range == Bounds::exactly(0.0) {
@@ -105,7 +118,7 @@ pub(super) fn bounds(cx: &Cx<'_>, value: Value) -> Bounds {
 }
 
 /// The operands from which the op takes each element of its result, if it only picks among them.
-pub(super) fn picked_operands(op: &Op) -> Option<Vec<Value>> {
+pub(crate) fn picked_operands(op: &Op) -> Option<Vec<Value>> {
     let is = |kinds: &[OpKind]| kinds.contains(&op.kind);
     if op.kind.builtin.is_none() || op.activation() != Activation::None {
         None
@@ -139,10 +152,10 @@ fn bounds_within(cx: &Cx<'_>, value: Value, depth: usize) -> Bounds {
     if let Some(numbers) = known_numbers(cx, value) {
         return Bounds::around(numbers);
     }
-    let Some(op) = cx.def::<Op>(value).ok().filter(|op| depth > 0 && op.kind.builtin.is_some())
-    else {
+    let Ok(op) = cx.def::<Op>(value) else { return counter_bounds(cx, value).unwrap_or(whole) };
+    if depth == 0 || op.kind.builtin.is_none() {
         return whole;
-    };
+    }
     let computed = bounds_of_op(cx, &op, depth - 1).unwrap_or(whole);
     let computed = if dtype.is_float() {
         // Rounding is monotonic, and takes a tiny bound to zero.
@@ -159,6 +172,24 @@ fn bounds_within(cx: &Cx<'_>, value: Value, depth: usize) -> Bounds {
         None if op.activation() == Activation::None => computed,
         None => whole,
     }
+}
+
+/// The bounds of an argument of a loop's body that counts up by one, from a constant to a constant.
+fn counter_bounds(cx: &Cx<'_>, value: Value) -> Attempt<Bounds> {
+    let body = cx.body();
+    guard!(body.block_count() > 1 && cx.dtype(value)? == DType::I32 && cx.rank(value)? == 0);
+    let position_in =
+        |op: &Op| body.arguments(*op.regions.get(1)?).iter().position(|&it| it == value);
+    let loops = body.walk(Body::ENTRY).into_iter().map(|id| &body[id]);
+    let mut loops = loops.filter(|op| op.kind == tfl::While::KIND);
+    let (the_loop, at) = loops.find_map(|op| Some((op, position_in(op)?))).ok_or(NoMatch)?;
+    let (condition, step) = (the_loop.regions[0], the_loop.regions[1]);
+    let test = cx.def::<tfl::Less>(body.results(condition)[0])?;
+    let next = cx.binary_of(body.results(step)[at], BinaryFn::Add)?;
+    guard!(test.lhs == body.arguments(condition)[at] && cx.with_splat(&next)? == (value, 1.0));
+    let (first, end) = (cx.splat(the_loop.operands[at])?, cx.splat(test.rhs)?);
+    guard!(first < end);
+    Ok(Bounds::new(first, end - 1.0))
 }
 
 /// Whether each element of the result is one of an operand's.

@@ -66,7 +66,8 @@ fn lower_composite_to_custom_op(cx: &Cx<'_>, op: Match<hlo::Composite>) -> Rewri
             attrs = attrs.with(name, Attr::Int(number as i64, DType::I64));
         }
     }
-    let is_flat = attrs.iter().all(|it| !matches!(it.1, Attr::Array(_) | Attr::Type(_)));
+    let is_flat =
+        attrs.iter().all(|it| !matches!(it.1, Attr::Array(_) | Attr::Dict(_) | Attr::Type(_)));
     let options =
         flexbuffer::map(&attrs).filter(|_| is_flat).and_then(|bytes| Blob(bytes).encode());
     let custom_option = options

@@ -9,7 +9,8 @@ use reknit_tensor::Tensor;
 use super::repair::integer_fault;
 use crate::prelude::*;
 
-pub(super) const RULES: &[Rule] = rules![fuse_quantized_layer, fuse_quantized_op];
+pub(super) const RULES: &[Rule] =
+    rules![fuse_quantized_layer, fuse_quantized_op, fuse_rescaling_pool];
 
 /// The scale and the zero point of a value that an 8-bit kernel can take or give.
 pub(crate) fn activation_parameters(ty: &Type) -> Attempt<(f64, i64)> {
@@ -159,4 +160,46 @@ fn fuse_quantized_op(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite {
     };
     let operands = op.operands.iter().map(operand).collect::<Attempt<Values>>()?;
     replace(fused(cx, op.with_operands(operands), cx.ty(quantize.result))?)
+}
+
+/// A small `average_pool_2d` that changes the scale, which its kernel cannot → `depthwise_conv_2d`.
+fn fuse_rescaling_pool(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite {
+    /// The filter holds a byte for each channel and each element of the window.
+    const MAX_WINDOW: usize = 16;
+    let pool = cx.def::<tfl::AveragePool2d>(quantize.input)?;
+    let input = cx.def::<tfl::Dequantize>(pool.input)?.input;
+    guard!(cx.has_one_user(pool.result) && cx.ty(input).element() != quantize.qtype.element());
+    activation_parameters(&quantize.qtype)?;
+    let (input_scale, _) = activation_parameters(&cx.ty(input))?;
+    let (height, width) = (pool.filter_height as usize, pool.filter_width as usize);
+    require!(pool.padding == tfl::Padding::Valid, "a convolution would count the padding in");
+    require!(height * width <= MAX_WINDOW, "the filter would be too large");
+    let channels = *cx.sizes(input)?.last().filter(|&&it| it != shape::DYNAMIC).ok_or(NoMatch)?;
+
+    let (shape, weight) = ([1, height, width, channels], f64::from(i8::MAX));
+    let weights = QuantType {
+        storage: DType::I8,
+        expressed: DType::F32,
+        range: (-127, 127),
+        axis: None,
+        scales: Tensor::splat(DType::F64, &[], 1.0 / weight / (height * width) as f64).into(),
+        zero_points: Tensor::splat(DType::I64, &[], 0.0).into(),
+    };
+    let zeros = cx.build_constant(Tensor::splat(DType::F32, &[channels], 0.0));
+    let layer = tfl::DepthwiseConv2d {
+        input,
+        bias: quantize_bias(cx, zeros, input_scale, &weights)?,
+        filter: cx.build_constant_as(
+            Tensor::splat(DType::I8, &shape, weight),
+            &Type::tensor(&shape, weights),
+        )?,
+        padding: pool.padding,
+        stride_w: pool.stride_w,
+        stride_h: pool.stride_h,
+        depth_multiplier: 1,
+        fused_activation_function: pool.fused_activation_function,
+        dilation_w_factor: 1,
+        dilation_h_factor: 1,
+    };
+    replace(fused(cx, reknit_ir::IntoOp::into_op(layer), cx.ty(quantize.result))?)
 }

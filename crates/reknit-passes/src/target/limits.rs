@@ -11,6 +11,7 @@ pub(super) const RULES: &[Rule] = rules![
     expand_ceil,
     expand_add_n,
     take_beta_out_of_softmax,
+    crop_transposed_convolution,
 ];
 
 reknit_ir::families! {
@@ -94,4 +95,22 @@ fn take_beta_out_of_softmax(cx: &Cx<'_>, op: Match<tfl::Softmax>) -> Rewrite {
     guard!(op.beta != 1.0 && cx.is_float(op.input));
     let input = cx.binary(BinaryFn::Mul, op.input, cx.scalar(op.input, op.beta.into())?)?;
     replace(cx.build(tfl::Softmax { input, beta: 1.0 }, cx.ty(op.result)))
+}
+
+/// A `transpose_conv` whose padding the GPU would misplace → one without padding, and a `slice`.
+fn crop_transposed_convolution(cx: &Cx<'_>, op: Match<tfl::TransposeConv>) -> Rewrite {
+    guard!(
+        crate::finish::node(cx, op.id)?.gpu_flaw().is_some() && op.padding == tfl::Padding::Same
+    );
+    let (input, filter, wanted) =
+        (cx.shape(op.input)?, cx.shape(op.weights)?, cx.shape(op.result)?);
+    let (mut whole, mut starts) = (wanted.clone(), Dims::from_elem(0, wanted.len()));
+    for (axis, stride) in [(1, op.stride_h), (2, op.stride_w)] {
+        whole[axis] = input[axis].saturating_sub(1) * stride as usize + filter[axis];
+        require!(whole[axis] >= wanted[axis], "the filter is smaller than its stride");
+        starts[axis] = (whole[axis] - wanted[axis]) / 2;
+    }
+    let output_shape = cx.dims(&whole);
+    let unpadded = tfl::TransposeConv { output_shape, padding: tfl::Padding::Valid, ..op.view };
+    replace(cx.slice(cx.build(unpadded, cx.ty(op.result).with_shape(&whole)), &starts, &wanted)?)
 }

@@ -183,6 +183,8 @@ impl<'a> Builder<'_, 'a> {
             attrs = attrs.with(MUTATES, Attr::Elements(mutates.into()));
         }
         let (inputs, outputs) = (table.ints(operator::INPUTS)?, table.ints(operator::OUTPUTS)?);
+        let is_listed = |&tensor: &i32| tensor == ABSENT || (tensor as usize) < scope.tensors.len();
+        ensure!(inputs.iter().all(is_listed), "`{kind}` takes a tensor that the subgraph lacks");
         let mut op = Op::new(kind, self.operands(scope, kind, table, &inputs, place)?, attrs);
         let mut note = OpNote { results: scope.notes(&outputs)?, regions: Vec::new() };
         if let Some(result) = note.results.first().filter(|_| kind == tfl::Quantize::KIND) {

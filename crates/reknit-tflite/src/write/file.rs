@@ -3,7 +3,10 @@
 use flatbuffers::FlatBufferBuilder;
 use reknit_tensor::{Bytes, DType, Tensor};
 
-use super::fields::{Table, slot};
+use super::{
+    LeastRuntime,
+    fields::{Table, slot},
+};
 use crate::{schema::buffer, trailer::Trailer};
 
 /// Kernels load weights with aligned vector instructions.
@@ -20,6 +23,7 @@ pub struct File {
     trailer: Bytes,
     /// The number of operators in all subgraphs.
     pub ops: usize,
+    pub least_runtime: Option<LeastRuntime>,
 }
 
 /// The `Buffer` tables, whose places in the file are filled in once the flatbuffer's size is known.
@@ -71,6 +75,7 @@ impl Buffers {
         mut flatbuffer: Vec<u8>,
         trailer: Option<&Trailer>,
         ops: usize,
+        least_runtime: Option<LeastRuntime>,
     ) -> File {
         // With a little room after the graph, an edit to it seldom moves the weights in the file.
         let data: u64 = self.tensors.iter().map(size).sum();
@@ -95,6 +100,7 @@ impl Buffers {
             buffers,
             trailer: trailer.map(|it| it.moved_to(end)).unwrap_or_default().into(),
             ops,
+            least_runtime,
         }
     }
 }

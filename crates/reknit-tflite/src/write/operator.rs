@@ -133,19 +133,16 @@ impl FunctionWriter<'_, '_> {
         fields
     }
 
-    /// The op's index among the operator codes.
+    /// The op's index among the operator codes. Each version has a code of its own, as a delegate
+    /// that declines a version declines all the ops with that code.
     fn code(&mut self, op: &Op, number: i32) -> i32 {
         let custom: Option<SmolStr> = op.view::<tfl::Custom>().map(|it| it.custom_code);
-        let codes = &mut self.writer.codes;
-        let index = codes
-            .iter()
-            .position(|it| it.number == number && it.custom == custom)
-            .unwrap_or_else(|| {
-                codes.push(Code { number, custom, version: 1 });
-                codes.len() - 1
-            });
-        codes[index].version =
-            codes[index].version.max(kernels::version(self.body, op, self.writer.envelope));
+        let version = kernels::version(self.body, &self.uses, op, self.writer.envelope);
+        let (code, codes) = (Code { op: op.kind, number, custom, version }, &mut self.writer.codes);
+        let index = codes.iter().position(|known| *known == code).unwrap_or_else(|| {
+            codes.push(code);
+            codes.len() - 1
+        });
         index as i32
     }
 }

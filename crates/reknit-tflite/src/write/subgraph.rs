@@ -2,7 +2,7 @@
 
 use std::collections::hash_map;
 
-use reknit_ir::{BlockId, Body, Op, OpId, SmolStr, Type, Value, tfl};
+use reknit_ir::{BlockId, Body, DefUse, Op, OpId, SmolStr, Type, Value, tfl};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Boundary, Entry, Writer, fields::Table};
@@ -15,6 +15,7 @@ pub(super) struct FunctionWriter<'w, 'a> {
     pub(super) writer: &'w mut Writer<'a>,
     pub(super) entry: &'a Entry<'a>,
     pub(super) body: &'a Body,
+    pub(super) uses: DefUse,
     /// The op that gives each value.
     pub(super) defs: Vec<Option<&'a Op>>,
     /// What the file that was read said of each value, and of each op.
@@ -45,6 +46,7 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
             writer,
             entry,
             body,
+            uses: DefUse::new(body),
             defs: vec![None; body.value_count()],
             notes: vec![None; body.value_count()],
             op_notes: FxHashMap::default(),

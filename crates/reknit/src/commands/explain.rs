@@ -5,7 +5,8 @@ use std::{
 
 use anstyle::Style;
 use reknit_db::{
-    Diagnostic, Explanation, Format, LayerError, OutputOp, Remark, Severity, Subject, Survey,
+    Diagnostic, Explanation, Format, LayerError, LeastRuntime, Output, OutputOp, Remark, Severity,
+    Subject, Survey,
 };
 use reknit_ide::wording::{self, grouped, times};
 use serde_json::json;
@@ -58,8 +59,12 @@ pub(crate) fn run(args: ExplainArgs) -> Outcome {
     }
     // Only a summary needs the size, and with it the weights.
     let build = place.is_none().then(|| model.compiler.build(Format::Tflite, &()).ok()).flatten();
-    let bytes = build.as_ref().and_then(|build| Some(build.output.as_ref()?.size()));
-    let totals = Totals { bytes, peak_memory: survey.peak_memory() };
+    let output = build.as_ref().and_then(|build| build.output.as_ref());
+    let totals = Totals {
+        bytes: output.map(Output::size),
+        least_runtime: output.and_then(Output::least_runtime),
+        peak_memory: survey.peak_memory(),
+    };
     report::print(&match (reporter.format, place) {
         (MessageFormat::Json, _) => events(&reporter.input, &explanation, totals, &survey),
         (MessageFormat::Human, Some(place)) => story(&place, &explanation),
@@ -71,6 +76,7 @@ pub(crate) fn run(args: ExplainArgs) -> Outcome {
             .quantized
             .iter()
             .map(wording::quantized)
+            .chain(totals.least_runtime.map(least_runtime))
             .chain(diagnostics.iter().map(note))
             .collect();
         let page = reknit_report::page(
@@ -93,6 +99,7 @@ pub(crate) fn run(args: ExplainArgs) -> Outcome {
 struct Totals {
     /// Of the output, if there can be one.
     bytes: Option<u64>,
+    least_runtime: Option<LeastRuntime>,
     peak_memory: u64,
 }
 
@@ -128,7 +135,7 @@ fn multiply_adds(explanation: &Explanation) -> u64 {
     ops(explanation).fold(0, |total, op| total.saturating_add(op.multiply_adds))
 }
 
-fn headline(explanation: &Explanation, Totals { bytes, peak_memory }: Totals) -> String {
+fn headline(explanation: &Explanation, Totals { bytes, peak_memory, .. }: Totals) -> String {
     format!(
         "{} → {}, {}, {} multiply-adds, {} of activations at the peak",
         explanation.written.len(),
@@ -139,9 +146,14 @@ fn headline(explanation: &Explanation, Totals { bytes, peak_memory }: Totals) ->
     )
 }
 
+fn least_runtime(LeastRuntime { release, op, version }: LeastRuntime) -> String {
+    format!("needs runtime {release} or later, for version {version} of `{op}`")
+}
+
 fn summary(input: &str, explanation: &Explanation, totals: Totals, survey: &Survey<'_>) -> String {
     let headline = headline(explanation, totals);
     let mut text = format!("{HEADING}{}{HEADING:#}: {headline}\n", human::printable(input));
+    text.extend(totals.least_runtime.map(|it| format!("  {}\n", least_runtime(it))));
     text.extend(survey.quantized.iter().map(human::quantized));
     text +=
         &section("before", [by_count(explanation.written.iter().map(|(kind, _)| kind.as_str()))]);
@@ -196,6 +208,7 @@ fn events(input: &str, explanation: &Explanation, totals: Totals, survey: &Surve
         "became": ops(explanation).map(op).collect::<Vec<_>>(),
         "multiply_adds": multiply_adds(explanation),
         "bytes": totals.bytes,
+        "min_runtime_version": totals.least_runtime.map(|it| it.release.to_string()),
         "peak_memory": totals.peak_memory,
         "quantization": survey.quantized.as_ref().map(json::quantized),
         "layer_errors": survey.layer_errors().iter().map(json::layer_error).collect::<Vec<_>>(),

@@ -47,7 +47,7 @@ fn shows_the_graph_and_keeps_names_as_text() {
         report(text('#details h2, #blocked td'));
         report(`${document.images.length} images, ${text('.edge').length} arrows`);";
     expect![[r#"
-        3 → 3 ops, 992 bytes, 4 multiply-adds, 24 bytes of activations at the peak
+        3 → 3 ops, 1.1 kB, 4 multiply-adds, 24 bytes of activations at the peak
         input input_0,fully_connected,relu,add,output output_0
         </script><img src=x onerror=alert(1)>{data} | tensor<1x2xf32> | input input_0  | 16 B | 4  | 5 | venv/site-packages/lib.py:1
         net.py:2 | legalize-dot-general, matmul-to-dense

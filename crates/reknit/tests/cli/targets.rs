@@ -2,12 +2,12 @@
 
 use crate::project::Project;
 
-/// The delegate lacks the broadcast, which can be rewritten, and `round`, which cannot.
+/// The older GPU delegate lacks the broadcast, which can be rewritten, and `round`, which cannot.
 const MODEL: &str = r#"func.func @main(%x: tensor<3xf32>) -> tensor<2x3xf32> {
   %0 = stablehlo.round_nearest_even %x : tensor<3xf32> loc("net.py":7:1)
   %1 = stablehlo.sine %0 : tensor<3xf32>
   %2 = stablehlo.round_nearest_even %1 : tensor<3xf32> loc("net.py":7:1)
-  %3 = stablehlo.power %2, %x : tensor<3xf32>
+  %3 = stablehlo.multiply %2, %x : tensor<3xf32>
   %4 = stablehlo.broadcast_in_dim %3, dims = [1] : (tensor<3xf32>) -> tensor<2x3xf32>
   return %4 : tensor<2x3xf32>
 }
@@ -27,7 +27,7 @@ fn every_command_warns_once_for_a_line_and_succeeds() {
         let [warning] = &found[..] else { panic!("{command}: {found:?}") };
         assert_eq!(
             warning["message"],
-            "the GPU delegate cannot run `tfl.round`: it has no such op (and 1 more like it)"
+            "the older GPU delegate cannot run `tfl.round`: it has no such op (and 1 more like it)"
         );
         assert_eq!([&warning["line"], &warning["origin"][0]["line"]], [2, 7]);
     }
@@ -39,7 +39,7 @@ fn a_flag_takes_the_place_of_the_file_s_target() {
     project.write("reknit.toml", "disable-rule = \"expand-one-hot\"\ntarget = \"gpu\"\n");
     for (flag, op, count) in [
         ("", "tile", 1),
-        (" --target micro", "broadcast_to", 1),
+        (" --target micro", "broadcast_to", 0),
         (" --target cpu", "broadcast_to", 0),
     ] {
         assert_eq!(warnings(&project, &format!("build model.mlir -o out.mlir{flag}")).len(), count);

@@ -15,7 +15,7 @@ ops! {
         .demands(&[Like(0, "params and output")]);
     /// Takes the rows of a table at the given indices.
     EmbeddingLookup = "tfl.embedding_lookup"(lookup, value) .builtin(7, 0).typed_by(1)
-        .takes(&[(F32, 1), (QI8.and(Types::I4), 4)])
+        .takes(&[(F32.and(QI8), 1), (Types::I4, 4)])
         .typed("i32, f32 i8 ui8 qi8 qui8 qi4 qi2 -> f32 i8 ui8").demands(&[Ranked(&[0], 1), MinRank(1, 2)]);
     /// Combines the rows of a table at sparse indices, with weights.
     EmbeddingLookupSparse = "tfl.embedding_lookup_sparse"(ids, indices, dense_shape, weights, value) { combiner: Combiner => 0 }

@@ -20,7 +20,7 @@ ops! {
         .typed("f32 -> f32").verify(checks::same_type);
     /// `x · Φ(x)`, exactly or by its approximation with `tanh`.
     Gelu = "tfl.gelu"(x) { approximate: bool = false => 0 }
-        .unary(UnaryFn::Gelu).builtin(150, 116).takes(&[(F32, 1), (QI8.and(QU8), 2), (QI16, 3)])
+        .unary(UnaryFn::Gelu).builtin(150, 116).takes(&[(F32, 1), (QI8.and(QU8).and(QI16), 2)])
         .typed("T -> T; f32 f16 qi8 qui8").demands(&[Keeps(0)]);
     /// `x · relu6(x + 3) / 6`.
     HardSwish = "tfl.hard_swish"(x)
