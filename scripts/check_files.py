@@ -145,12 +145,12 @@ def sparse_blocks() -> Model:
 
 def halves() -> Model:
     model = Model()
-    x = model.input([3])
-    weights = model.tensor([3], np.array([1, 2, 3], np.float16).tobytes(), type=Type.FLOAT16)
+    x = model.input([1, 3])
+    weights = model.tensor([1, 3], np.array([1, 2, 3], np.float16).tobytes(), type=Type.FLOAT16)
     weights = model.op(
-        Op.DEQUANTIZE, [weights], model.tensor([3]), make("DequantizeOptions"), version=3
+        Op.DEQUANTIZE, [weights], model.tensor([1, 3]), make("DequantizeOptions"), version=3
     )
-    model.op(Op.ADD, [x, weights], model.tensor([3]), make("AddOptions"))
+    model.op(Op.ADD, [x, weights], model.tensor([1, 3]), make("AddOptions"))
     return model
 
 
