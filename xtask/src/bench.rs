@@ -12,14 +12,14 @@ pub(crate) fn run(sh: &Shell, mut names: Vec<String>) -> Result<()> {
     program(sh, "time", "time")?;
     cmd!(sh, "cargo build --release --locked").run()?;
     let (reknit, python) = ("target/release/reknit", framework(sh, "torch")?);
-    cmd!(sh, "{python} bench/models.py target/models").env("PYTHONPATH", "python").run()?;
+    cmd!(sh, "{python} xtask/bench/models.py target/models").env("PYTHONPATH", "python").run()?;
     let all = sh.read_dir("target/models")?;
     let named = |prefix: &str| {
         let has_it = |name: &std::ffi::OsStr| name.to_string_lossy().starts_with(prefix);
         all.iter().filter(|it| it.file_name().is_some_and(has_it)).collect::<Vec<_>>()
     };
     for name in names {
-        let script = cmd!(sh, "{python} bench/{name}.py {reknit}");
+        let script = cmd!(sh, "{python} xtask/bench/{name}.py {reknit}");
         let lacks_reference = all.iter().any(|it| !it.join("reference.tflite").exists());
         let script = match name.as_str() {
             "inference" | "quantize" if lacks_reference => {

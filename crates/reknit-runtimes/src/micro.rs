@@ -1,5 +1,5 @@
-//! What LiteRT Micro's reference kernels take, and what they misread. `scripts/check_scales.py`
-//! and `scripts/check_micro.py` hold this to them.
+//! What LiteRT Micro's reference kernels take, and what they misread. `xtask/scripts/check_scales.py`
+//! and `xtask/scripts/check_micro.py` hold this to them.
 
 use reknit_ir::{Body, DefUse, OpKind, Type, Types, tfl};
 use reknit_tensor::{Result, ensure};

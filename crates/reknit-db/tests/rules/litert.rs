@@ -102,7 +102,7 @@ fn start() -> Child {
     let python = std::env::var_os("REKNIT_PYTHON")
         .map_or_else(|| workspace().join("target/litert/bin/python"), Into::into);
     Command::new(&python)
-        .arg(workspace().join("scripts/interpret.py"))
+        .arg(workspace().join("xtask/scripts/interpret.py"))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()

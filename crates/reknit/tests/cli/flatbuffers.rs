@@ -9,7 +9,7 @@ fn check_with(script: &str) {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap();
     let python = std::env::var_os("REKNIT_PYTHON")
         .map_or_else(|| workspace.join("target/litert/bin/python"), Into::into);
-    let script = workspace.join("scripts").join(script);
+    let script = workspace.join("xtask/scripts").join(script);
     let run = Run::of(Command::new(python).arg(script).arg(env!("CARGO_BIN_EXE_reknit")));
     assert_eq!(run.status, 0, "{}{}", run.stdout, run.stderr);
 }

@@ -47,7 +47,9 @@ fn project() -> Project {
 }
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let docs = fs::read_dir(root().join("docs")).unwrap().map(|it| it.unwrap().path());
+    let folders =
+        ["docs", "docs/upstream"].map(|folder| fs::read_dir(root().join(folder)).unwrap());
+    let docs = folders.into_iter().flatten().map(|it| it.unwrap().path());
     let paths = docs.chain(["README.md", "fixtures/README.md"].map(|it| root().join(it)));
     let paths = paths.filter(|it| it.extension().is_some_and(|it| it == "md"));
     paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()

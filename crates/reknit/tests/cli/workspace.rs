@@ -13,9 +13,14 @@ fn a_crate_depends_only_on_those_above_it_in_the_map() {
     let map = fs::read_to_string(root().join("docs/architecture.md")).unwrap();
     let rows = map.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
     let order: Vec<_> = rows.filter(|name| name.starts_with("reknit")).collect();
-    for folder in fs::read_dir(root().join("crates")).unwrap().map(Result::unwrap) {
+    let folders = ["crates", "crates/upstream"].map(|it| fs::read_dir(root().join(it)).unwrap());
+    let folders = folders.into_iter().flatten().map(Result::unwrap);
+    let last_of_build = order.iter().position(|name| *name == "reknit-db").unwrap();
+    for folder in folders.filter(|folder| folder.file_name() != "upstream") {
         let name = folder.file_name().into_string().unwrap();
         let at = order.iter().position(|it| *it == name).expect("the map lists every crate");
+        let is_upstream = folder.path().parent().unwrap().ends_with("upstream");
+        assert!(!is_upstream || at > last_of_build, "`build` may come to need {name}");
         let manifest = fs::read_to_string(folder.path().join("Cargo.toml")).unwrap();
         let manifest: toml_edit::DocumentMut = manifest.parse().unwrap();
         for (used, _) in manifest["dependencies"].as_table().unwrap() {

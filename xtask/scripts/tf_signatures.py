@@ -1,6 +1,6 @@
 """Lists how the type attributes of TensorFlow's ops follow from their operands and results.
 
-    python scripts/tf_signatures.py > crates/reknit-passes/src/flow/custom/signatures.txt
+    python xtask/scripts/tf_signatures.py > crates/reknit-passes/src/flow/custom/signatures.txt
 
 Needs TensorFlow. It leaves out the ops that make no sense in a model for LiteRT.
 """
@@ -53,7 +53,7 @@ def main() -> None:
             sides = [[spelt(it) for it in side] for side in (op.input_arg, op.output_arg)]
             groups[" ".join([*sides[0], "->", *sides[1]])].append(name)
     print(
-        f"# Made by scripts/tf_signatures.py from the op registry of TensorFlow {tf.__version__}."
+        f"# Made by xtask/scripts/tf_signatures.py from the op registry of TensorFlow {tf.__version__}."
     )
     print("# `T` sets a type, `N*T` a count and a type, `*T` a list of types, and `-` nothing.")
     for signature, names in sorted(groups.items()):

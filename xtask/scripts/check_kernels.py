@@ -22,7 +22,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from evaluator import Array, check_evaluator
 from uses import FIXED_SCALES, MIXED_TYPES, function, read_uses
 
-USES = Path(__file__).parents[1] / "fixtures/tflite/kernels.txt"
+USES = Path(__file__).parents[2] / "fixtures/tflite/kernels.txt"
 PLAIN = ["f32", "f16", "f64", "i1", "i8", "i16", "i32", "i64", "ui8", "ui16", "ui32"]
 QUANTIZED = [f"!quant.uniform<{it}:f32, 0.0078125>" for it in ("i8", "u8", "i16")]
 ELEMENTS = [*PLAIN, *QUANTIZED, "complex<f32>"]

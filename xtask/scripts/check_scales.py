@@ -27,7 +27,7 @@ from evaluator import Array, evaluate
 from runtimes import DECLINES, MICRO, RUNTIMES, Built, build, run
 from uses import function, read_uses
 
-USES = Path(__file__).parents[1] / "fixtures/tflite/scales.txt"
+USES = Path(__file__).parents[2] / "fixtures/tflite/scales.txt"
 REPAIRS = ["rescale-relu6", "widen-accumulator", "rescale-operands", "compute-in-floats"]
 # Half the ranges of the first operand, of the others and of the result.
 RANGES = {

@@ -16,7 +16,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 Op, Type = schema.BuiltinOperator, schema.TensorType
 
-MODELS = Path(__file__).parents[1] / "fixtures/models"
+MODELS = Path(__file__).parents[2] / "fixtures/models"
 MODES = ["float16", "weights", "dynamic", "int4", "int8", "int16x8"]
 LAYERS = {Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED}
 MOVERS = {Op.RESHAPE, Op.TRANSPOSE, Op.PAD, Op.SLICE, Op.STRIDED_SLICE, Op.GATHER, Op.MAX_POOL_2D}

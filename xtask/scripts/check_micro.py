@@ -17,7 +17,7 @@ from check_kernels import QUANTIZED, SEEDS, seeded
 from runtimes import BUILTIN, HAS_MICRO, MICRO, build, run
 from uses import FIXED_SCALES, MIXED_TYPES, function, read_uses
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 ELEMENTS = ["f32", "i1", "i8", "i16", "i32", "i64", *QUANTIZED]
 # `check_scales.py` gives these their quantized types.
 ONLY_FLOATS = (

@@ -437,7 +437,7 @@ def check_refusals() -> None:
 
 
 def check_control_flow_from_text() -> None:
-    text = Path(__file__).parents[1] / "fixtures/tflite/control.mlir"
+    text = Path(__file__).parents[2] / "fixtures/tflite/control.mlir"
     runner = interpreter(build(text.read_bytes())).get_signature_runner()
     weights, total = np.array([0.5, 0.25]), np.array([1.0, 2.0])
     for batch, rounds, flag in [(1, 4, True), (3, 5, False), (2, 0, True)]:
