@@ -1,7 +1,8 @@
 //! Errors and remarks, placed both in the model and in the program that exported it.
 
-use std::{hash::Hash, path::PathBuf};
+use std::hash::Hash;
 
+use camino::Utf8PathBuf;
 use reknit_db::{Diagnostic, Firing, Observer, Outdated, Remark, Schedule, Severity, Survey};
 use reknit_ir::Frame;
 use reknit_syntax::TextRange;
@@ -51,7 +52,7 @@ impl Default for Verbosity {
 /// A line of a file in the workspace.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourceLine {
-    pub path: PathBuf,
+    pub path: Utf8PathBuf,
     /// As the model names it.
     pub frame: Frame,
 }
@@ -102,7 +103,7 @@ impl Document {
     pub fn notes(
         &self,
         verbosity: Verbosity,
-        locate: &dyn Fn(&str) -> Option<PathBuf>,
+        locate: &dyn Fn(&str) -> Option<Utf8PathBuf>,
         observer: &dyn Observer,
     ) -> Result<Notes, Outdated> {
         let (findings, survey) = match &self.schedule {

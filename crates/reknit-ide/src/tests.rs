@@ -1,7 +1,5 @@
 //! In a fixture, `$0` is the cursor.
 
-use std::path::PathBuf;
-
 use expect_test::{Expect, expect};
 
 use super::*;
@@ -67,7 +65,7 @@ fn completions(fixture: &str) -> Vec<String> {
 
 fn check_notes(text: &str, verbosity: Verbosity, expected: Expect) {
     let (document, _) = open(text);
-    let locate = |file: &str| (file == "net.py").then(|| PathBuf::from(file));
+    let locate = |file: &str| (file == "net.py").then(|| file.into());
     let Notes { in_model, in_program } = document.notes(verbosity, &locate, &()).unwrap();
     fn shown<P>(place: String, Note { level, rule, message, .. }: &Note<P>) -> String {
         format!("{place} {level:?} {}: {message}\n", rule.as_deref().unwrap_or("-"))

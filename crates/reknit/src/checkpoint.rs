@@ -9,10 +9,10 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
     io,
-    path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
+use camino::{Utf8Path, Utf8PathBuf};
 use reknit_db::{Arrays, Diagnostic, read_text};
 
 pub(crate) use self::formats::is_whole;
@@ -33,7 +33,7 @@ pub(crate) struct Stamp {
 
 impl Stamp {
     /// None if the file is missing.
-    pub(crate) fn of(path: &Path) -> Option<Stamp> {
+    pub(crate) fn of(path: &Utf8Path) -> Option<Stamp> {
         let metadata = path.metadata().ok()?;
         let (modified, created) = (metadata.modified().ok()?, metadata.created().ok());
         Some(Stamp { modified, created, size: metadata.len() })
@@ -52,15 +52,15 @@ impl Stamp {
 
 pub(crate) struct CheckpointFiles {
     /// The file with the weights, or their index.
-    pub(crate) main: PathBuf,
+    pub(crate) main: Utf8PathBuf,
     /// For a folder, the other name under which a checkpoint may be saved in it.
-    alternative: Option<PathBuf>,
+    alternative: Option<Utf8PathBuf>,
 }
 
 impl CheckpointFiles {
     /// A folder stands for the checkpoint that Hugging Face's libraries saved in it last. They leave
     /// the file of the other name behind when a model comes to be saved in shards, or in one piece.
-    pub(crate) fn at(path: &Path) -> CheckpointFiles {
+    pub(crate) fn at(path: &Utf8Path) -> CheckpointFiles {
         if !path.is_dir() {
             return CheckpointFiles { main: path.to_owned(), alternative: None };
         }
@@ -75,7 +75,7 @@ impl CheckpointFiles {
     }
 
     /// Every file on which it depends what [`CheckpointFiles::read`] gives.
-    pub(crate) fn paths(&self) -> Vec<PathBuf> {
+    pub(crate) fn paths(&self) -> Vec<Utf8PathBuf> {
         let mut paths = vec![self.main.clone()];
         paths.extend(self.alternative.clone());
         paths.extend(self.shards());
@@ -83,7 +83,7 @@ impl CheckpointFiles {
     }
 
     /// In the order of their names. There are none without an index that can be read.
-    pub(crate) fn shards(&self) -> Vec<PathBuf> {
+    pub(crate) fn shards(&self) -> Vec<Utf8PathBuf> {
         if self.is_index() { read_index(&self.main).unwrap_or_default() } else { Vec::new() }
     }
 
@@ -95,8 +95,8 @@ impl CheckpointFiles {
     ///
     /// A save writes the index before all shards or after them, so the index of a whole checkpoint
     /// is not between them in time. That of a copy may be, but then with no pause on either side.
-    pub(crate) fn left_behind<'a>(&self, shards: &'a [PathBuf]) -> Vec<&'a PathBuf> {
-        let stamped = |shard: &'a PathBuf| Some((shard, Stamp::of(shard)?));
+    pub(crate) fn left_behind<'a>(&self, shards: &'a [Utf8PathBuf]) -> Vec<&'a Utf8PathBuf> {
+        let stamped = |shard: &'a Utf8PathBuf| Some((shard, Stamp::of(shard)?));
         let shards: Option<Vec<_>> = shards.iter().map(stamped).collect();
         let (Some(index), Some(shards)) = (Stamp::of(&self.main), shards) else {
             return Vec::new();
@@ -123,8 +123,7 @@ impl CheckpointFiles {
         let stamps_before = stamps();
         if let Some(old) = self.left_behind(&files).first() {
             return Err(fault(format!(
-                "it is half saved: some shards are newer than the index, and {} is not; if they do belong together, `touch` them all",
-                old.display()
+                "it is half saved: some shards are newer than the index, and {old} is not; if they do belong together, `touch` them all"
             )));
         }
         let mut arrays = BTreeMap::new();
@@ -144,7 +143,7 @@ impl CheckpointFiles {
 }
 
 /// The shards that an index names, in the order of their names.
-fn read_index(index: &Path) -> io::Result<Vec<PathBuf>> {
+fn read_index(index: &Utf8Path) -> io::Result<Vec<Utf8PathBuf>> {
     let json: serde_json::Value = serde_json::from_str(&read_text(File::open(index)?)?)?;
     let map = json["weight_map"].as_object();
     let names: Option<BTreeSet<_>> = map.and_then(|it| it.values().map(|it| it.as_str()).collect());

@@ -1,6 +1,9 @@
-use std::path::{Path, PathBuf};
-
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, error::ErrorKind};
+use camino::{Utf8Path, Utf8PathBuf};
+use clap::{
+    Args, CommandFactory, Parser, Subcommand, ValueEnum,
+    builder::{PathBufValueParser, TypedValueParser},
+    error::ErrorKind,
+};
 use reknit_db::CheckpointScope;
 
 use crate::{
@@ -77,16 +80,16 @@ pub(crate) enum Command {
 #[derive(Args)]
 pub(crate) struct BuildArgs {
     /// The model; `-` for standard input
-    #[arg(value_name = "IN")]
-    pub(crate) input: PathBuf,
+    #[arg(value_name = "IN", value_parser = utf8_path())]
+    pub(crate) input: Utf8PathBuf,
 
     /// Where to write it: a .tflite file, or a .mlir file for the final IR [default: IN as .tflite]
-    #[arg(short, long, value_name = "OUT")]
-    pub(crate) output: Option<PathBuf>,
+    #[arg(short, long, value_name = "OUT", value_parser = utf8_path())]
+    pub(crate) output: Option<Utf8PathBuf>,
 
     /// Write the precision of each layer, as --max-error found it, to a file for --recipe
-    #[arg(long, value_name = "F.toml", help_heading = "Quantization")]
-    pub(crate) write_recipe: Option<PathBuf>,
+    #[arg(long, value_name = "F.toml", help_heading = "Quantization", value_parser = utf8_path())]
+    pub(crate) write_recipe: Option<Utf8PathBuf>,
 
     #[command(flatten)]
     pub(crate) options: Options,
@@ -95,8 +98,8 @@ pub(crate) struct BuildArgs {
 #[derive(Args)]
 pub(crate) struct CheckArgs {
     /// The model; `-` for standard input
-    #[arg(value_name = "IN")]
-    pub(crate) input: PathBuf,
+    #[arg(value_name = "IN", value_parser = utf8_path())]
+    pub(crate) input: Utf8PathBuf,
 
     #[command(flatten)]
     pub(crate) options: Options,
@@ -105,16 +108,16 @@ pub(crate) struct CheckArgs {
 #[derive(Args)]
 pub(crate) struct ExplainArgs {
     /// The model, and perhaps a line of it
-    #[arg(value_name = "IN[:LINE]")]
-    pub(crate) input: PathBuf,
+    #[arg(value_name = "IN[:LINE]", value_parser = utf8_path())]
+    pub(crate) input: Utf8PathBuf,
 
     /// A line of the program that the model was exported from, such as net.py:85
     #[arg(long, value_name = "FILE:LINE")]
     pub(crate) source: Option<String>,
 
     /// Also write a page with the output's graph, to open in a browser [default: IN as .html]
-    #[arg(long, value_name = "PAGE", conflicts_with = "source")]
-    pub(crate) html: Option<Option<PathBuf>>,
+    #[arg(long, value_name = "PAGE", conflicts_with = "source", value_parser = utf8_path())]
+    pub(crate) html: Option<Option<Utf8PathBuf>>,
 
     #[command(flatten)]
     pub(crate) options: Options,
@@ -123,16 +126,16 @@ pub(crate) struct ExplainArgs {
 #[derive(Args)]
 pub(crate) struct RunArgs {
     /// The model; `-` for standard input
-    #[arg(value_name = "IN")]
-    pub(crate) input: PathBuf,
+    #[arg(value_name = "IN", value_parser = utf8_path())]
+    pub(crate) input: Utf8PathBuf,
 
     /// The inputs, under the signature's names or as input_0, input_1, …
-    #[arg(long, value_name = "F.npz")]
-    pub(crate) inputs: PathBuf,
+    #[arg(long, value_name = "F.npz", value_parser = utf8_path())]
+    pub(crate) inputs: Utf8PathBuf,
 
     /// Where to write output_0, output_1, …
-    #[arg(short, long, value_name = "F.npz")]
-    pub(crate) output: PathBuf,
+    #[arg(short, long, value_name = "F.npz", value_parser = utf8_path())]
+    pub(crate) output: Utf8PathBuf,
 
     /// The signature to evaluate [default: the first]
     #[arg(long, value_name = "KEY")]
@@ -145,12 +148,12 @@ pub(crate) struct RunArgs {
 #[derive(Args)]
 pub(crate) struct VerifyArgs {
     /// The model; `-` for standard input
-    #[arg(value_name = "IN")]
-    pub(crate) input: PathBuf,
+    #[arg(value_name = "IN", value_parser = utf8_path())]
+    pub(crate) input: Utf8PathBuf,
 
     /// The inputs [default: seeded random values]
-    #[arg(long, value_name = "F.npz")]
-    pub(crate) inputs: Option<PathBuf>,
+    #[arg(long, value_name = "F.npz", value_parser = utf8_path())]
+    pub(crate) inputs: Option<Utf8PathBuf>,
 
     /// The signature to check [default: the first with --inputs, else all]
     #[arg(long, value_name = "KEY")]
@@ -168,12 +171,12 @@ pub(crate) struct VerifyArgs {
 #[derive(Args)]
 pub(crate) struct DiffArgs {
     /// A model. MLIR is compiled first; a .tflite file is taken as it is
-    #[arg(value_name = "A")]
-    pub(crate) old: PathBuf,
+    #[arg(value_name = "A", value_parser = utf8_path())]
+    pub(crate) old: Utf8PathBuf,
 
     /// The model to compare it with
-    #[arg(value_name = "B")]
-    pub(crate) new: PathBuf,
+    #[arg(value_name = "B", value_parser = utf8_path())]
+    pub(crate) new: Utf8PathBuf,
 
     #[command(flatten)]
     pub(crate) checkpoint: CheckpointChoices,
@@ -197,9 +200,9 @@ pub(crate) enum MessageFormat {
 }
 
 impl Options {
-    pub(crate) fn model(&self, input: &Path, command: &str) -> Model {
+    pub(crate) fn model(&self, input: &Utf8Path, command: &str) -> Model {
         self.choices
-            .apply(&mut Config::default(), Path::new(""))
+            .apply(&mut Config::default(), Utf8Path::new(""))
             .unwrap_or_else(|it| refuse(command, &it));
         Model::new(
             input,
@@ -207,6 +210,13 @@ impl Options {
             self.message_format,
         )
     }
+}
+
+/// Parses a path on the command line. Messages and JSON name files as text, so it must be UTF-8.
+pub(crate) fn utf8_path() -> impl TypedValueParser<Value = Utf8PathBuf> {
+    PathBufValueParser::new().try_map(|path| {
+        Utf8PathBuf::from_path_buf(path).or(Err("the path is not UTF-8; rename it"))
+    })
 }
 
 pub(crate) fn share(text: &str) -> Result<f64, &'static str> {

@@ -5,13 +5,9 @@
 mod checkpoint;
 mod quantization;
 
-use std::{
-    fs::File,
-    io,
-    ops::Range,
-    path::{Path, PathBuf},
-};
+use std::{fs::File, io, ops::Range};
 
+use camino::{Utf8Path, Utf8PathBuf};
 use clap::{
     Args, Command, FromArgMatches,
     builder::{PossibleValuesParser, TypedValueParser},
@@ -26,6 +22,7 @@ pub(crate) use self::checkpoint::CheckpointChoices;
 use self::quantization::QuantizationChoices;
 use crate::{
     checkpoint::CheckpointFiles,
+    cli::utf8_path,
     npz, output,
     report::{describe, unreadable},
 };
@@ -54,8 +51,8 @@ pub(crate) struct Choices {
     tf_ops: Option<TfOps>,
 
     /// Compose ops that reknit lacks of others, as the `tfr.func`s in this file say
-    #[arg(long, value_name = "F.mlir")]
-    definitions: Option<PathBuf>,
+    #[arg(long, value_name = "F.mlir", value_parser = utf8_path())]
+    definitions: Option<Utf8PathBuf>,
 
     /// Store the filters of a pruned model without their zeros
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -86,7 +83,7 @@ impl Choices {
 
     /// What was chosen here wins over what `config` had, or adds to it if it may be repeated.
     /// Paths start from `folder`.
-    pub(crate) fn apply(&self, config: &mut Config, folder: &Path) -> Result<(), String> {
+    pub(crate) fn apply(&self, config: &mut Config, folder: &Utf8Path) -> Result<(), String> {
         self.quantization.apply(config, folder);
         self.checkpoint.apply(config, folder);
         config.definitions =
@@ -104,23 +101,23 @@ impl Choices {
 #[derive(Default)]
 pub(crate) struct Config {
     settings: Settings,
-    samples: Option<PathBuf>,
-    recipe: Option<PathBuf>,
-    definitions: Option<PathBuf>,
-    weights: Option<PathBuf>,
+    samples: Option<Utf8PathBuf>,
+    recipe: Option<Utf8PathBuf>,
+    definitions: Option<Utf8PathBuf>,
+    weights: Option<Utf8PathBuf>,
     checkpoint_scope: CheckpointScope,
     has_partial_weights: bool,
 }
 
-pub(crate) fn path_beside(model: &Path) -> PathBuf {
+pub(crate) fn path_beside(model: &Utf8Path) -> Utf8PathBuf {
     model.with_file_name(FILE_NAME)
 }
 
 impl Config {
     /// What the file beside `model` asks for, or the defaults if there is none.
-    pub(crate) fn beside(model: &Path) -> Result<Config, Vec<Diagnostic>> {
+    pub(crate) fn beside(model: &Utf8Path) -> Result<Config, Vec<Diagnostic>> {
         let path = path_beside(model);
-        let (name, folder) = (path.display().to_string(), path.parent().unwrap_or(&path));
+        let (name, folder) = (path.to_string(), path.parent().unwrap_or(&path));
         let text = read(&path).map_err(|error| unreadable(&path, &error))?;
         let error = |(span, message): Fault| Diagnostic::error(message).in_file(&name, &text, span);
         let document = Document::parse(&*text)
@@ -139,7 +136,7 @@ impl Config {
     }
 
     /// The files that [`Config::apply`] reads.
-    pub(crate) fn files(&self) -> Vec<PathBuf> {
+    pub(crate) fn files(&self) -> Vec<Utf8PathBuf> {
         let weights = self.checkpoint().into_iter().flat_map(|checkpoint| checkpoint.paths());
         self.samples
             .iter()
@@ -155,22 +152,21 @@ impl Config {
         let (scope, is_partial) = (self.checkpoint_scope, self.has_partial_weights);
         let checkpoint = self.checkpoint();
         let Config { mut settings, samples, recipe, definitions, .. } = self;
-        let text =
-            |path: &Path| File::open(path).and_then(read_text).map_err(|it| unreadable(path, &it));
+        let text = |path: &Utf8Path| {
+            File::open(path).and_then(read_text).map_err(|it| unreadable(path, &it))
+        };
         if let Some(path) = recipe {
             settings.quantization.recipe =
-                Some(RecipeFile::parse(path.display().to_string(), text(&path)?)?.into());
+                Some(RecipeFile::parse(path.to_string(), text(&path)?)?.into());
         }
-        let definitions = definitions
-            .map(|it| Definitions::parse(&it.display().to_string(), &text(&it)?))
-            .transpose()?;
+        let definitions =
+            definitions.map(|it| Definitions::parse(it.as_str(), &text(&it)?)).transpose()?;
         if let Some(path) = samples {
             let arrays = npz::read(&path).map_err(|error| unreadable(&path, &error))?;
-            settings.quantization.samples =
-                Some(Samples::new(path.display().to_string(), arrays).into());
+            settings.quantization.samples = Some(Samples::new(path.to_string(), arrays).into());
         }
         let read_checkpoint = |files: CheckpointFiles| {
-            let file = files.main.display().to_string();
+            let file = files.main.to_string();
             files.read().map(|arrays| Checkpoint { file, arrays, scope, is_partial })
         };
         compiler.bind(checkpoint.map(read_checkpoint).transpose()?);
@@ -180,7 +176,7 @@ impl Config {
     }
 }
 
-fn read(path: &Path) -> io::Result<String> {
+fn read(path: &Utf8Path) -> io::Result<String> {
     match File::open(path).and_then(read_text) {
         Err(error)
             if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
@@ -243,10 +239,10 @@ fn why(arg: &clap::Arg, error: &clap::Error) -> String {
 }
 
 /// Adds `rule` to the file beside `model`, and keeps all else in it as it was written.
-pub(crate) fn disable_rule(model: &Path, rule: &str) -> Result<(), String> {
+pub(crate) fn disable_rule(model: &Utf8Path, rule: &str) -> Result<(), String> {
     Settings::default().disable_rule(rule)?;
     let path = path_beside(model);
-    let cannot = |cause: String| format!("cannot change {}: {cause}", path.display());
+    let cannot = |cause: String| format!("cannot change {path}: {cause}");
     let text = read(&path).map_err(|error| cannot(describe(&error)))?;
     let mut document = text.parse::<DocumentMut>().map_err(|it| cannot(it.message().to_owned()))?;
     let key = if document.contains_key("disable_rule") { "disable_rule" } else { "disable-rule" };

@@ -17,11 +17,11 @@ mod workspace;
 use std::{
     collections::BTreeMap,
     panic::{self, AssertUnwindSafe},
-    path::PathBuf,
     sync::Arc,
     time::Instant,
 };
 
+use camino::Utf8PathBuf;
 use gen_lsp_types::{MessageType, Notification, ShowMessageNotification, ShowMessageParams};
 use lsp_server::{Connection, ErrorCode, Message};
 use reknit_db::{Diagnostic, Settings};
@@ -97,7 +97,7 @@ fn serve(connection: Connection, configure: Configure) -> Result<(), String> {
     server.main_loop()
 }
 
-fn roots(params: &Value) -> Vec<PathBuf> {
+fn roots(params: &Value) -> Vec<Utf8PathBuf> {
     let folders = params["workspaceFolders"].as_array().into_iter().flatten().map(|it| &it["uri"]);
     let uris = folders.chain([&params["rootUri"]]).filter_map(Value::as_str);
     uris.filter_map(places::path_of).collect()

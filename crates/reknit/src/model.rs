@@ -1,11 +1,8 @@
 //! A model's file, the compiler that holds it, and the channel for what is said about it.
 
-use std::{
-    fs::File,
-    io,
-    path::{Path, PathBuf},
-};
+use std::{fs::File, io};
 
+use camino::{Utf8Path, Utf8PathBuf};
 use reknit_db::{Build, Compiler, Diagnostic, Format, Outdated, Work};
 
 use crate::{
@@ -20,7 +17,7 @@ use crate::{
 
 pub(crate) struct Model {
     /// None for standard input.
-    pub(crate) path: Option<PathBuf>,
+    pub(crate) path: Option<Utf8PathBuf>,
     /// Those of the command line.
     choices: Choices,
     /// Then it is built again, and written before the error of its quantization is measured.
@@ -30,9 +27,9 @@ pub(crate) struct Model {
 }
 
 impl Model {
-    pub(crate) fn new(input: &Path, choices: Choices, format: MessageFormat) -> Model {
-        let path = Some(input.to_owned()).filter(|path| path != Path::new("-"));
-        let name = path.as_ref().map_or("<stdin>".to_owned(), |path| path.display().to_string());
+    pub(crate) fn new(input: &Utf8Path, choices: Choices, format: MessageFormat) -> Model {
+        let path = Some(input.to_owned()).filter(|path| path != "-");
+        let name = path.as_ref().map_or("<stdin>".to_owned(), |path| path.to_string());
         Model {
             path,
             choices,
@@ -65,7 +62,7 @@ impl Model {
     }
 
     /// Every file that a build would read now, the model first.
-    pub(crate) fn files(&self) -> Vec<PathBuf> {
+    pub(crate) fn files(&self) -> Vec<Utf8PathBuf> {
         let own = self.path.iter().flat_map(|path| [path.clone(), config::path_beside(path)]);
         own.chain(self.config().map(|config| config.files()).unwrap_or_default()).collect()
     }
@@ -73,7 +70,7 @@ impl Model {
     /// Fails if one of `outputs` is a file that a build would read now.
     pub(crate) fn spare_inputs<'a>(
         &self,
-        outputs: impl IntoIterator<Item = &'a PathBuf>,
+        outputs: impl IntoIterator<Item = &'a Utf8PathBuf>,
     ) -> Result<(), String> {
         let mut inputs = self.files();
         if self.path.is_none() {
@@ -89,7 +86,9 @@ impl Model {
 
     fn config(&self) -> Result<Config, Vec<Diagnostic>> {
         let mut config = self.path.as_deref().map_or(Ok(Config::default()), Config::beside)?;
-        self.choices.apply(&mut config, Path::new("")).map_err(|it| vec![Diagnostic::error(it)])?;
+        self.choices
+            .apply(&mut config, Utf8Path::new(""))
+            .map_err(|it| vec![Diagnostic::error(it)])?;
         Ok(config)
     }
 
@@ -106,7 +105,7 @@ impl Model {
     }
 }
 
-fn folder_instead(path: &Path) -> &'static str {
+fn folder_instead(path: &Utf8Path) -> &'static str {
     match path.join("saved_model.pb").exists() {
         true => "it is a SavedModel; load it, and write it as MLIR with `reknit.export` in Python",
         false => "it is a folder, and not an MLIR or .tflite file",

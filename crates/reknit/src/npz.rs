@@ -3,9 +3,9 @@
 use std::{
     fs::File,
     io::{self, BufReader, Read, Write},
-    path::Path,
 };
 
+use camino::Utf8Path;
 use npyz::{Endianness, NpyHeader, Order};
 use reknit_db::{Arrays, refuse_stand_in};
 use reknit_tensor::{DType, Dims, Tensor};
@@ -35,12 +35,12 @@ fn widened(dtype: DType) -> DType {
     }
 }
 
-pub(crate) fn read(path: &Path) -> io::Result<Arrays> {
+pub(crate) fn read(path: &Utf8Path) -> io::Result<Arrays> {
     read_each(path)?.into_iter().collect()
 }
 
 /// The same without the members that hold other things than numbers.
-pub(crate) fn read_numbers(path: &Path) -> io::Result<Arrays> {
+pub(crate) fn read_numbers(path: &Utf8Path) -> io::Result<Arrays> {
     let is_other = |error: &io::Error| error.kind() == io::ErrorKind::Unsupported;
     read_each(path)?.into_iter().filter(|it| !it.as_ref().is_err_and(is_other)).collect()
 }
@@ -54,7 +54,7 @@ pub(crate) fn seekable_size(file: &File) -> io::Result<u64> {
     }
 }
 
-fn read_each(path: &Path) -> io::Result<Vec<io::Result<(String, Tensor)>>> {
+fn read_each(path: &Utf8Path) -> io::Result<Vec<io::Result<(String, Tensor)>>> {
     let file = File::open(path)?;
     let mut room = SPARE_ROOM + MAX_EXPANSION * seekable_size(&file)?;
     refuse_stand_in(&file)?;

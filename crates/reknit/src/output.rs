@@ -7,8 +7,10 @@ use std::{
     fs::{self, File},
     io::{self, BufWriter, Write},
     iter,
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
+
+use camino::{Utf8Path, Utf8PathBuf};
 
 use self::draft::Draft;
 pub(crate) use self::rewriter::Rewriter;
@@ -20,7 +22,7 @@ pub(crate) const MAX_LINKS: usize = 40;
 pub(crate) const STANDARD_INPUT: &str = "/dev/stdin";
 
 pub(crate) fn replace(
-    path: &Path,
+    path: &Utf8Path,
     content: impl Fn(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
     let write = |file: &File| {
@@ -38,7 +40,7 @@ pub(crate) fn replace(
 }
 
 /// A device or a pipe must be written to, not replaced.
-fn is_stream(path: &Path) -> bool {
+fn is_stream(path: &Utf8Path) -> bool {
     fs::metadata(path).is_ok_and(|it| !it.is_file())
 }
 
@@ -47,7 +49,8 @@ fn buffered(file: &File) -> BufWriter<&File> {
 }
 
 /// The file that `path` leads to, through any symbolic links. It need not exist yet.
-fn target(path: &Path) -> io::Result<PathBuf> {
+/// It is never shown, so the folders on the way to it may have names that are not UTF-8.
+fn target(path: &Utf8Path) -> io::Result<PathBuf> {
     path.canonicalize().or_else(|_| {
         let follow = |link: &PathBuf| Some(link.with_file_name(link.read_link().ok()?));
         let links = iter::successors(Some(std::path::absolute(path)?), follow).take(MAX_LINKS);
@@ -62,7 +65,7 @@ fn target(path: &Path) -> io::Result<PathBuf> {
 }
 
 /// Whether two paths lead to one file, which need not exist yet.
-pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
+pub(crate) fn is_same_file(a: &Utf8Path, b: &Utf8Path) -> bool {
     // Only the files themselves tell of hard links, mounts and names that differ in their case.
     // To open a pipe for that would block.
     if a.is_file()
@@ -75,10 +78,10 @@ pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
 }
 
 /// Fails if `output` is one of `inputs`.
-pub(crate) fn spare(inputs: &[PathBuf], output: &Path) -> Result<(), String> {
+pub(crate) fn spare(inputs: &[Utf8PathBuf], output: &Utf8Path) -> Result<(), String> {
     // A terminal may well be both, and nothing is replaced in it.
     match inputs.iter().find(|input| !is_stream(output) && is_same_file(input, output)) {
-        Some(input) => Err(format!("the output would overwrite the input {}", input.display())),
+        Some(input) => Err(format!("the output would overwrite the input {input}")),
         None => Ok(()),
     }
 }

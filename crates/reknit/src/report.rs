@@ -5,10 +5,10 @@ pub(crate) mod json;
 
 use std::{
     io::{self, IsTerminal, Write},
-    path::Path,
     time::Duration,
 };
 
+use camino::Utf8Path;
 use reknit_db::{Build, Diagnostic, Quantized};
 use reknit_ide::wording;
 
@@ -31,7 +31,7 @@ impl Reporter {
     pub(crate) fn built(
         &self,
         build: &Build,
-        output: &Path,
+        output: &Utf8Path,
         time: Duration,
         is_watching: bool,
     ) -> io::Result<()> {
@@ -96,13 +96,13 @@ pub(crate) fn print(text: &str) -> Outcome {
     }
 }
 
-pub(crate) fn cannot(verb: &str, path: &Path, error: &io::Error) -> Diagnostic {
-    Diagnostic::error(format!("cannot {verb} {}: {}", path.display(), describe(error)))
+pub(crate) fn cannot(verb: &str, path: &Utf8Path, error: &io::Error) -> Diagnostic {
+    Diagnostic::error(format!("cannot {verb} {path}: {}", describe(error)))
 }
 
 /// The same for an input other than the model.
-pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Vec<Diagnostic> {
-    vec![Diagnostic { file: Some(path.display().to_string()), ..cannot("read", path, error) }]
+pub(crate) fn unreadable(path: &Utf8Path, error: &io::Error) -> Vec<Diagnostic> {
+    vec![Diagnostic { file: Some(path.to_string()), ..cannot("read", path, error) }]
 }
 
 /// An I/O error without its number.

@@ -15,6 +15,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use camino::{Utf8Path, Utf8PathBuf};
 use notify::{
     Config, Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher,
     WatcherKind,
@@ -49,9 +50,9 @@ pub(crate) enum Change {
     /// One file was saved while a writer has another open, which the build may no longer read.
     SavedBesideWriter,
     /// Nothing has happened for a while, and a writer still has this file open.
-    StillOpen(PathBuf),
+    StillOpen(Utf8PathBuf),
     /// Nothing has happened for a while, and these shards are older than the others.
-    ShardsBehind(Vec<PathBuf>),
+    ShardsBehind(Vec<Utf8PathBuf>),
 }
 
 /// What the thread of the events shares with that of the builds.
@@ -65,9 +66,9 @@ struct Shared {
 #[derive(Default)]
 struct Ledger {
     /// The path of each hop of the route, and the file that it leads to.
-    hops: Vec<(PathBuf, PathBuf)>,
+    hops: Vec<(PathBuf, Utf8PathBuf)>,
     /// The state of each file that was touched since the last save was taken.
-    states: BTreeMap<PathBuf, State>,
+    states: BTreeMap<Utf8PathBuf, State>,
     shards: Shards,
     /// The time of each hop that a rename was the last to touch.
     renamed: BTreeMap<PathBuf, SystemTime>,
@@ -83,7 +84,7 @@ pub(crate) fn watcher_config() -> Config {
 
 pub(crate) struct Saves {
     /// The model, and then the other files that its build reads.
-    files: Vec<PathBuf>,
+    files: Vec<Utf8PathBuf>,
     route: Vec<Hop>,
     shared: Arc<Shared>,
     watcher: RecommendedWatcher,
@@ -91,7 +92,7 @@ pub(crate) struct Saves {
 
 impl Saves {
     pub(crate) fn watch(
-        files: &[PathBuf],
+        files: &[Utf8PathBuf],
         checkpoint: Option<&CheckpointFiles>,
     ) -> io::Result<Saves> {
         let shared = Arc::new(Shared::default());
@@ -103,9 +104,9 @@ impl Saves {
         };
         let watcher =
             RecommendedWatcher::new(on_event, watcher_config()).map_err(io::Error::other)?;
-        let files: Vec<_> = files.iter().map(std::path::absolute).collect::<io::Result<_>>()?;
+        let files: Vec<_> = files.iter().map(camino::absolute_utf8).collect::<io::Result<_>>()?;
         // A folder that is missing from the start is more likely a typo than one to wait for.
-        Hop::new(&files[0], &files[0])?;
+        Hop::new(&files[0], files[0].as_std_path())?;
         let mut saves = Saves { files, route: Vec::new(), shared, watcher };
         saves.follow(route(&saves.files)).map_err(io::Error::other)?;
         saves.shared.ledger().shards.follow(checkpoint);
@@ -113,17 +114,21 @@ impl Saves {
     }
 
     /// Watches these files from now on. The first must be the one that it was.
-    pub(crate) fn switch_to(&mut self, files: &[PathBuf], checkpoint: Option<&CheckpointFiles>) {
-        self.files = files.iter().filter_map(|file| std::path::absolute(file).ok()).collect();
+    pub(crate) fn switch_to(
+        &mut self,
+        files: &[Utf8PathBuf],
+        checkpoint: Option<&CheckpointFiles>,
+    ) {
+        self.files = files.iter().filter_map(|file| camino::absolute_utf8(file).ok()).collect();
         _ = self.follow(route(&self.files));
         self.shared.ledger().shards.follow(checkpoint);
     }
 
     /// Stops waiting for the writer of any file but these. The others are still watched, since the
     /// list may come from a `reknit.toml` or an index that is itself half written.
-    pub(crate) fn wait_only_for(&mut self, files: &[PathBuf]) {
+    pub(crate) fn wait_only_for(&mut self, files: &[Utf8PathBuf]) {
         let files: Vec<_> =
-            files.iter().filter_map(|file| std::path::absolute(file).ok()).collect();
+            files.iter().filter_map(|file| camino::absolute_utf8(file).ok()).collect();
         for (file, state) in &mut self.shared.ledger().states {
             if !files.contains(file) {
                 *state = State::Stirring;
@@ -214,8 +219,8 @@ impl Shared {
 
 impl Ledger {
     /// Tells whether a save is over, and if so forgets it.
-    fn take_save(&mut self, model: &Path) -> bool {
-        let is_unfinished = |(file, state): (&PathBuf, &State)| match state {
+    fn take_save(&mut self, model: &Utf8Path) -> bool {
+        let is_unfinished = |(file, state): (&Utf8PathBuf, &State)| match state {
             State::Open => true,
             // An exporter may create the file long before it has anything to write.
             State::Stirring => file == model && model.metadata().is_ok_and(|it| it.len() == 0),
@@ -239,7 +244,7 @@ impl Ledger {
         if let Some((file, _)) = self.states.iter().find(|(_, state)| **state == State::Open) {
             return Some(Change::StillOpen(file.clone()));
         }
-        let awaited: Vec<PathBuf> = self.shards.awaited().iter().cloned().collect();
+        let awaited: Vec<Utf8PathBuf> = self.shards.awaited().iter().cloned().collect();
         if awaited.is_empty() { None } else { Some(Change::ShardsBehind(awaited)) }
     }
 

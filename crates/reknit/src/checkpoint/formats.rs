@@ -4,9 +4,9 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::{self, Read},
-    path::Path,
 };
 
+use camino::Utf8Path;
 use rayon::prelude::*;
 use reknit_db::{Arrays, read_range, refuse_stand_in};
 use reknit_tensor::{DType, Tensor};
@@ -31,11 +31,11 @@ enum Format {
 }
 
 /// Whether a file of a checkpoint is there, and as long as its header says.
-pub(crate) fn is_whole(path: &Path) -> bool {
+pub(crate) fn is_whole(path: &Utf8Path) -> bool {
     path.is_file() && open(path).is_ok()
 }
 
-fn open(path: &Path) -> io::Result<Format> {
+fn open(path: &Utf8Path) -> io::Result<Format> {
     let cut_short = || io::Error::other("it is cut short, or still being written");
     let mut file = File::open(path)?;
     let (size, mut head) = (seekable_size(&file)?, [0; 9]);
@@ -63,7 +63,7 @@ fn open(path: &Path) -> io::Result<Format> {
 }
 
 /// It leaves out what is not an array of real numbers.
-pub(super) fn read(path: &Path) -> io::Result<Arrays> {
+pub(super) fn read(path: &Utf8Path) -> io::Result<Arrays> {
     let Format::Safetensors { file, header, start } = open(path)? else {
         return npz::read_numbers(path);
     };

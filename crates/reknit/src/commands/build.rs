@@ -1,10 +1,8 @@
 //! A model, from its file to its output and its messages. `build` does it once, `watch` often.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Instant,
-};
+use std::time::Instant;
 
+use camino::Utf8PathBuf;
 use reknit_db::{Diagnostic, Format, Observer, Outdated};
 
 use super::{Failed, Outcome};
@@ -27,7 +25,7 @@ pub(crate) fn run(args: BuildArgs) -> Outcome {
 pub(crate) struct Job {
     pub(crate) model: Model,
     output: Rewriter,
-    recipe: Option<PathBuf>,
+    recipe: Option<Utf8PathBuf>,
 }
 
 impl Job {
@@ -39,7 +37,7 @@ impl Job {
         let output = match (&model.path, args.output) {
             (None, _) if is_watching => Err("standard input cannot be watched"),
             (None, None) => Err("`-o <OUT>` is required when the model comes from standard input"),
-            (_, Some(output)) if output == Path::new("-") => Err("the output must be a file"),
+            (_, Some(output)) if output == "-" => Err("the output must be a file"),
             (_, Some(output)) => Ok(output),
             (Some(input), None) => Some(input.with_extension("tflite"))
                 .filter(|output| !output::is_same_file(input, output))

@@ -1,6 +1,5 @@
-use std::path::Path;
-
 use anstyle::AnsiColor;
+use camino::Utf8Path;
 use reknit_db::{Change, CheckpointScope, Diagnostic, Difference, Settings};
 
 use super::{Failed, Outcome};
@@ -15,7 +14,7 @@ use crate::{
 pub(crate) fn run(args: DiffArgs) -> Outcome {
     let choices =
         Choices::of_checkpoint(args.checkpoint.clone()).meant_for(CheckpointScope::EitherModel);
-    let load = |path: &Path| {
+    let load = |path: &Utf8Path| {
         let mut model = Model::new(path, choices.clone(), MessageFormat::Human).loaded()?;
         if model.compiler.is_flatbuffer() {
             model.compiler.settings = Settings { passes: Vec::new(), ..Settings::default() };
@@ -28,7 +27,7 @@ pub(crate) fn run(args: DiffArgs) -> Outcome {
     let differences = old?.diff(&new?);
     let is_checkpoint_taken = models.iter().any(|model| model.compiler.takes_checkpoint());
     if let Some(weights) = args.checkpoint.weights.filter(|_| !is_checkpoint_taken) {
-        let message = format!("neither model has a name that {} holds", weights.display());
+        let message = format!("neither model has a name that {weights} holds");
         return models[0].reporter.or_report(Err(vec![Diagnostic::error(message)]));
     }
     let mut text = String::new();

@@ -1,9 +1,7 @@
-use std::{
-    cmp::Reverse,
-    path::{Path, PathBuf},
-};
+use std::cmp::Reverse;
 
 use anstyle::Style;
+use camino::{Utf8Path, Utf8PathBuf};
 use reknit_db::{
     Diagnostic, Explanation, Format, LayerError, LeastRuntime, Output, OutputOp, Remark, Severity,
     Subject, Survey,
@@ -30,10 +28,10 @@ pub(crate) fn run(args: ExplainArgs) -> Outcome {
     if input.extension().is_some_and(|extension| extension == "py") {
         refuse("explain", "name the model too: `reknit explain model.mlir --source FILE:LINE`");
     }
-    let subject = match (line, args.source.as_deref().map(Path::new).map(split_line)) {
+    let subject = match (line, args.source.as_deref().map(Utf8Path::new).map(split_line)) {
         (None, None) => None,
         (Some(line), None) => Some((None, line)),
-        (None, Some((file, Some(line)))) => Some((Some(file.display().to_string()), line)),
+        (None, Some((file, Some(line)))) => Some((Some(file.to_string()), line)),
         (None, Some((_, None))) => refuse("explain", "`--source` takes `FILE:LINE`"),
         (Some(_), Some(_)) => refuse("explain", "give a line of the model or `--source`, not both"),
     };
@@ -88,7 +86,7 @@ pub(crate) fn run(args: ExplainArgs) -> Outcome {
         match output::replace(&path, |file| file.write_all(page.as_bytes())) {
             Err(error) => diagnostics.push(cannot("write", &path, &error)),
             Ok(_) if reporter.format == MessageFormat::Json => {}
-            Ok(_) => _ = reporter.send(&human::success("wrote", &path.display().to_string())),
+            Ok(_) => _ = reporter.send(&human::success("wrote", path.as_str())),
         }
     }
     reporter.diagnostics(&diagnostics);
@@ -103,12 +101,10 @@ struct Totals {
     peak_memory: u64,
 }
 
-fn page_path(given: Option<PathBuf>, input: &Path, is_of_a_line: bool) -> PathBuf {
+fn page_path(given: Option<Utf8PathBuf>, input: &Utf8Path, is_of_a_line: bool) -> Utf8PathBuf {
     match given.unwrap_or_else(|| input.with_extension("html")) {
         _ if is_of_a_line => refuse("explain", "`--html` shows the whole model, not a line"),
-        path if path.file_stem() == Some("-".as_ref()) => {
-            refuse("explain", "`--html` needs a file")
-        }
+        path if path.file_stem() == Some("-") => refuse("explain", "`--html` needs a file"),
         path => path,
     }
 }
@@ -119,8 +115,8 @@ fn note(diagnostic: &Diagnostic) -> String {
 }
 
 /// Splits `FILE:LINE`, unless that is itself the name of a file.
-fn split_line(path: &Path) -> (PathBuf, Option<u32>) {
-    let split = path.to_str().and_then(|text| text.rsplit_once(':')).filter(|_| !path.exists());
+fn split_line(path: &Utf8Path) -> (Utf8PathBuf, Option<u32>) {
+    let split = path.as_str().rsplit_once(':').filter(|_| !path.exists());
     match split.and_then(|(file, line)| Some((file, line.parse().ok()?))) {
         Some((file, line)) => (file.into(), Some(line)),
         None => (path.to_owned(), None),

@@ -7,10 +7,10 @@ use std::{
     fs,
     io::{self, Read, Write},
     panic::{self, AssertUnwindSafe},
-    path::Path,
     process::ExitCode,
 };
 
+use camino::Utf8Path;
 use reknit_db::{Compiler, Diagnostic, Printed, Severity, read_text};
 
 pub(crate) use self::args::{Args, help};
@@ -88,7 +88,7 @@ fn process(args: &Args, name: &str) -> Result<Vec<Diagnostic>, String> {
 
 /// Fails if the printed IR would take the place of a model that it cannot stand for.
 fn spare_model(args: &Args, compiler: &Compiler) -> Result<(), String> {
-    let Some(output) = args.output.as_deref().map(Path::new) else { return Ok(()) };
+    let Some(output) = args.output.as_deref().map(Utf8Path::new) else { return Ok(()) };
     if output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tflite")) {
         return Err("`opt` writes MLIR text; `reknit build` writes .tflite files".to_owned());
     }

@@ -1,5 +1,6 @@
-use std::{path::Path, time::Instant};
+use std::time::Instant;
 
+use camino::Utf8Path;
 use reknit_db::{Arrays, Call, CheckpointScope};
 use reknit_tensor::Tensor;
 
@@ -34,6 +35,6 @@ pub(crate) fn run(args: RunArgs) -> Outcome {
     Ok(())
 }
 
-pub(super) fn read_inputs(path: &Path, reporter: &Reporter) -> Outcome<Arrays> {
+pub(super) fn read_inputs(path: &Utf8Path, reporter: &Reporter) -> Outcome<Arrays> {
     reporter.or_report(npz::read(path).map_err(|error| vec![cannot("read", path, &error)]))
 }

@@ -45,11 +45,10 @@ pub(crate) fn run(args: BuildArgs) -> Outcome {
                 format!("{input} is gone; waiting for it to come back")
             }
             Change::StillOpen(file) => {
-                format!("waiting for the writer of {} to close it", file.display())
+                format!("waiting for the writer of {file} to close it")
             }
             Change::ShardsBehind(shards) => {
-                let names = shards.iter().filter_map(|shard| shard.file_name());
-                let names: Vec<_> = names.map(|name| name.to_string_lossy()).collect();
+                let names: Vec<_> = shards.iter().filter_map(|shard| shard.file_name()).collect();
                 format!(
                     "waiting for the rest of the checkpoint: {}; `touch` a shard that is to stay as it is",
                     names.join(", ")

@@ -1,5 +1,4 @@
-use std::path::{Path, PathBuf};
-
+use camino::{Utf8Path, Utf8PathBuf};
 use clap::{
     Args,
     builder::{PossibleValuesParser, TypedValueParser},
@@ -9,6 +8,7 @@ use reknit_tensor::DType;
 
 use super::Config;
 use crate::cli::share;
+use crate::cli::utf8_path;
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Quantization")]
@@ -18,16 +18,16 @@ pub(super) struct QuantizationChoices {
     quantize: Option<Precision>,
 
     /// Samples of the inputs: input_N[i] is the i-th whole value of input N
-    #[arg(long, value_name = "F.npz")]
-    calibration: Option<PathBuf>,
+    #[arg(long, value_name = "F.npz", value_parser = utf8_path())]
+    calibration: Option<Utf8PathBuf>,
 
     /// How a tensor's range follows from the samples; percentile leaves out outliers [default: min-max]
     #[arg(long, value_name = "METHOD", value_parser = one_of([("min-max", Method::MinMax), ("percentile", Method::Percentile)]))]
     calibration_method: Option<Method>,
 
     /// A precision for some layers or kinds of op
-    #[arg(long, value_name = "F.toml")]
-    recipe: Option<PathBuf>,
+    #[arg(long, value_name = "F.toml", value_parser = utf8_path())]
+    recipe: Option<Utf8PathBuf>,
 
     /// Keep just enough layers at a higher precision for the error on the samples to stay under
     /// this share of the output's range
@@ -40,7 +40,7 @@ pub(super) struct QuantizationChoices {
 }
 
 impl QuantizationChoices {
-    pub(super) fn apply(&self, config: &mut Config, folder: &Path) {
+    pub(super) fn apply(&self, config: &mut Config, folder: &Utf8Path) {
         let (settings, path) = (&mut config.settings.quantization, |it| folder.join(it));
         settings.precision = self.quantize.or(settings.precision);
         settings.method = self.calibration_method.unwrap_or(settings.method);

@@ -1,12 +1,8 @@
 //! Code actions, and the commands behind them. The server carries them out, so every editor has them.
 
-use std::{
-    collections::BTreeSet,
-    fs, io,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{collections::BTreeSet, fs, io, time::Duration};
 
+use camino::{Utf8Path, Utf8PathBuf};
 use gen_lsp_types::{
     Code, CodeAction, CodeActionKind, CodeActionParams, Command, ExecuteCommandParams,
     ShowDocumentParams, ShowDocumentRequest, TextDocumentPositionParams, Uri,
@@ -114,7 +110,7 @@ impl Server {
         .map_err(Unanswered::Failed)
     }
 
-    fn model_path(&self, uri: &Uri) -> Option<&Path> {
+    fn model_path(&self, uri: &Uri) -> Option<&Utf8Path> {
         self.models.get_key_value(&Key::new(uri))?.0.path()
     }
 
@@ -146,7 +142,7 @@ impl Server {
         name: &str,
         detail: &str,
         text: &str,
-    ) -> Result<Option<PathBuf>, String> {
+    ) -> Result<Option<Utf8PathBuf>, String> {
         if !self.is_able("/window/showDocument/support") {
             return Ok(None);
         }
@@ -164,16 +160,17 @@ impl Server {
         Ok(Some(path))
     }
 
-    fn save_stage(&mut self, name: &str, text: &str) -> io::Result<PathBuf> {
+    fn save_stage(&mut self, name: &str, text: &str) -> io::Result<Utf8PathBuf> {
         let folder = match self.stage_folder.take() {
             Some(folder) => folder,
             None => tempfile::Builder::new().prefix(".reknit-stages-").tempdir()?,
         };
         let path = self.stage_folder.insert(folder).path().join(name);
+        let path = Utf8PathBuf::try_from(path).map_err(|error| error.into_io_error())?;
         fs::write(&path, text).map(|()| path)
     }
 
-    pub(super) fn is_stage_file(&self, path: &Path) -> bool {
+    pub(super) fn is_stage_file(&self, path: &Utf8Path) -> bool {
         self.stage_folder.as_ref().is_some_and(|folder| path.starts_with(folder.path()))
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::VecDeque,
-    path::PathBuf,
     sync::{
         Mutex, MutexGuard,
         mpsc::{self, Receiver, Sender},
@@ -10,12 +9,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use camino::Utf8PathBuf;
 use lsp_server::{Connection, Message, RequestId};
 
 pub(super) enum Event {
     Message(Message),
     /// A file or folder changed, and is likely to be whole after this long.
-    File(PathBuf, Duration),
+    File(Utf8PathBuf, Duration),
     Disconnected,
 }
 

@@ -2,10 +2,10 @@
 
 use std::{
     fs::File,
-    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
+use camino::{Utf8Path, Utf8PathBuf};
 use gen_lsp_types::Uri;
 use reknit_db::{Diagnostic, Observer, Outdated, Settings};
 use reknit_ide::{Document, Encoding, Level, Note, Notes, TextRange};
@@ -40,13 +40,13 @@ pub(super) struct Model {
     task: Option<(Task, Instant)>,
     changed: Instant,
     /// Its `reknit.toml`, and the files which that names.
-    files: Vec<PathBuf>,
+    files: Vec<Utf8PathBuf>,
     /// What is wrong with those. It has the last good settings meanwhile.
     pub(super) config_errors: Vec<Diagnostic>,
     /// Whether the editor shows any error of syntax or of the verifier in it.
     shows_errors: bool,
     /// What it has to say of other files.
-    pub(super) elsewhere: Vec<(PathBuf, gen_lsp_types::Diagnostic)>,
+    pub(super) elsewhere: Vec<(Utf8PathBuf, gen_lsp_types::Diagnostic)>,
 }
 
 /// Each is followed by those after it that apply.
@@ -140,19 +140,19 @@ impl Server {
         Ruler { document: &model.document, encoding: self.encoding }
     }
 
-    pub(super) fn add_root(&mut self, root: PathBuf) {
+    pub(super) fn add_root(&mut self, root: Utf8PathBuf) {
         if !self.workspace.roots.contains(&root) {
             self.workspace.roots.push(root.clone());
             self.explore(&root, Duration::ZERO);
         }
     }
 
-    fn explore(&mut self, folder: &Path, delay: Duration) {
+    fn explore(&mut self, folder: &Utf8Path, delay: Duration) {
         let found = self.workspace.explore(folder);
         found.iter().take(MAX_FOUND).rev().for_each(|path| self.file_changed(path, delay));
     }
 
-    pub(super) fn file_changed(&mut self, path: &Path, delay: Duration) {
+    pub(super) fn file_changed(&mut self, path: &Utf8Path, delay: Duration) {
         let is_ours = self.workspace.roots.is_empty() || self.workspace.holds(path);
         if path.is_dir() {
             if is_ours && workspace::is_own_folder(path) {
@@ -297,7 +297,7 @@ impl Server {
     }
 }
 
-fn configure(model: &mut Model, path: &Path, configure: super::Configure) {
+fn configure(model: &mut Model, path: &Utf8Path, configure: super::Configure) {
     let config = Config::beside(path);
     model.files =
         config.iter().flat_map(Config::files).chain([config::path_beside(path)]).collect();

@@ -1,8 +1,9 @@
 //! The passes of `opt` in the place of a build's: those that the user names, or else those of the
 //! file's `// RUN:` line. That line is only read, and nothing in it is run.
 
-use std::{fs, io, path::PathBuf, slice, time::Duration};
+use std::{fs, io, slice, time::Duration};
 
+use camino::Utf8PathBuf;
 use gen_lsp_types::Uri;
 use reknit_db::{Printed, Printing, Settings, Severity};
 use reknit_ide::{Document, Level, Note, TextRange, TextSize};
@@ -24,7 +25,7 @@ pub(super) struct Pipeline {
     /// What is wrong with the `RUN` line.
     pub(super) fault: Option<Note<TextRange>>,
     /// The file that shows the result, which follows each edit.
-    shown: Option<PathBuf>,
+    shown: Option<Utf8PathBuf>,
 }
 
 impl Pipeline {
@@ -122,9 +123,9 @@ impl Server {
         }
         let text = model.pipeline.result(&model.document)?;
         // Two models may have one name, and each needs a file of its own.
-        let name = key.path().and_then(|it| it.file_stem()).unwrap_or("model".as_ref());
+        let name = key.path().and_then(|it| it.file_stem()).unwrap_or("model");
         let number = self.requests_sent + 1;
-        let shown = self.show(&name.to_string_lossy(), &format!("{number}.opt"), &text)?;
+        let shown = self.show(name, &format!("{number}.opt"), &text)?;
         self.models.entry(key).and_modify(|model| model.pipeline.shown = shown);
         Ok(json!(text))
     }

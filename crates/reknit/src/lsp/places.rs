@@ -1,7 +1,6 @@
 //! Files and places in them, as the protocol spells them.
 
-use std::path::{Path, PathBuf};
-
+use camino::{Utf8Path, Utf8PathBuf};
 use gen_lsp_types::{Position, Range, Uri};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use reknit_ide::{Document, Encoding, Point, TextRange, TextSize};
@@ -9,7 +8,7 @@ use reknit_ide::{Document, Encoding, Point, TextRange, TextSize};
 /// What a document is known by. Editors differ in how they escape the URI of a file.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Key {
-    File(PathBuf),
+    File(Utf8PathBuf),
     Other(String),
 }
 
@@ -18,12 +17,12 @@ impl Key {
         path_of(&uri.0).map_or_else(|| Key::Other(uri.0.clone()), Key::File)
     }
 
-    pub(super) fn path(&self) -> Option<&Path> {
+    pub(super) fn path(&self) -> Option<&Utf8Path> {
         if let Key::File(path) = self { Some(path) } else { None }
     }
 }
 
-pub(super) fn path_of(uri: &str) -> Option<PathBuf> {
+pub(super) fn path_of(uri: &str) -> Option<Utf8PathBuf> {
     let path = uri.strip_prefix("file://").or_else(|| uri.strip_prefix("file:"))?;
     let path =
         percent_decode_str(path.strip_prefix("localhost").unwrap_or(path)).decode_utf8().ok()?;
@@ -36,10 +35,10 @@ pub(super) fn path_of(uri: &str) -> Option<PathBuf> {
     })
 }
 
-pub(super) fn uri_of(path: &Path) -> Uri {
+pub(super) fn uri_of(path: &Utf8Path) -> Uri {
     const ESCAPED: &AsciiSet =
         &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
-    let path = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+    let path = path.as_str().replace(std::path::MAIN_SEPARATOR, "/");
     let root = if path.starts_with('/') { "" } else { "/" };
     Uri(format!("file://{root}{}", utf8_percent_encode(&path, ESCAPED)))
 }

@@ -3,9 +3,9 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
-    path::{Path, PathBuf},
 };
 
+use camino::{Utf8Path, Utf8PathBuf};
 use gen_lsp_types::{
     Code, Diagnostic, DiagnosticRelatedInformation, DiagnosticSeverity, Location, Message,
     PublishDiagnosticsNotification, PublishDiagnosticsParams, Range, Uri,
@@ -40,10 +40,10 @@ impl Server {
         &self,
         key: &Key,
         notes: Vec<Note<SourceLine>>,
-    ) -> Vec<(PathBuf, Diagnostic)> {
+    ) -> Vec<(Utf8PathBuf, Diagnostic)> {
         let Some(model) = self.models.get(key) else { return Vec::new() };
         let mut texts = BTreeMap::new();
-        let mut range = |path: &Path, line: usize| {
+        let mut range = |path: &Utf8Path, line: usize| {
             let read = || File::open(path).and_then(reknit_db::read_text).unwrap_or_default();
             line_range(texts.entry(path.to_owned()).or_insert_with(read), line, self.encoding)
         };
@@ -56,7 +56,7 @@ impl Server {
         }
         for error in &model.config_errors {
             // Only text has lines to show an error on.
-            let file = error.place.as_ref().and(error.file.as_ref()).map(PathBuf::from);
+            let file = error.place.as_ref().and(error.file.as_ref()).map(Utf8PathBuf::from);
             let Some(path) = file.or_else(|| key.path().map(config::path_beside)) else { continue };
             let range = range(&path, error.place.as_ref().map_or(1, |it| it.position.line));
             let message = error.message.clone();
@@ -67,7 +67,7 @@ impl Server {
         said
     }
 
-    pub(super) fn publish_elsewhere(&mut self, key: &Key, said: Vec<(PathBuf, Diagnostic)>) {
+    pub(super) fn publish_elsewhere(&mut self, key: &Key, said: Vec<(Utf8PathBuf, Diagnostic)>) {
         let Some(model) = self.models.get_mut(key) else { return };
         let old = std::mem::replace(&mut model.elsewhere, said);
         let paths: BTreeSet<_> =
@@ -76,7 +76,7 @@ impl Server {
     }
 
     /// Gathers what all models say of a file. Two exports of one program say much the same.
-    pub(super) fn publish_file(&self, path: &Path) {
+    pub(super) fn publish_file(&self, path: &Utf8Path) {
         let said =
             self.models.values().flat_map(|model| &model.elsewhere).filter(|it| it.0 == path);
         let distinct = grouped(said.map(|it| &it.1), |it| (it.range, &it.code, &it.message));

@@ -1,7 +1,8 @@
 //! The client's notifications: its documents, folders and settings.
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
+use camino::Utf8Path;
 use gen_lsp_types::{
     DidChangeTextDocumentParams, DidChangeWatchedFilesParams, DidChangeWorkspaceFoldersParams,
     DidCloseTextDocumentParams, DidOpenTextDocumentParams, LanguageKind,
@@ -49,7 +50,8 @@ impl Server {
         let TextDocumentItem { uri, language_id, version, text } = params.text_document;
         let key = Key::new(&uri);
         key.path().into_iter().for_each(|path| self.adopt_folder_of(path));
-        let has_extension = |it| key.path().and_then(Path::extension).is_some_and(|own| own == it);
+        let has_extension =
+            |it| key.path().and_then(Utf8Path::extension).is_some_and(|own| own == it);
         if language_id == LanguageKind::Python || ["py", "toml"].into_iter().any(has_extension) {
             self.other_files.insert(key.clone(), (uri, version));
             key.path().into_iter().for_each(|path| self.publish_file(path));
@@ -61,7 +63,7 @@ impl Server {
     }
 
     /// A file that is opened from anywhere else still has its `reknit.toml` and its exports beside it.
-    fn adopt_folder_of(&mut self, path: &Path) {
+    fn adopt_folder_of(&mut self, path: &Utf8Path) {
         let is_stray = !self.workspace.holds(path) && !self.is_stage_file(path);
         path.parent().filter(|_| is_stray).into_iter().for_each(|it| self.workspace.watch(it));
     }

@@ -2,14 +2,9 @@
 //!
 //! The server watches by itself, since editors leave out ignored files, as exports mostly are.
 
-use std::{
-    collections::VecDeque,
-    fs,
-    path::{Component, Path, PathBuf},
-    sync::mpsc::Sender,
-    time::Duration,
-};
+use std::{collections::VecDeque, sync::mpsc::Sender, time::Duration};
 
+use camino::{Utf8Path, Utf8PathBuf};
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 
 use super::inbox::Event;
@@ -22,12 +17,12 @@ const LIBRARIES: &[&str] = &["site-packages", "dist-packages", "node_modules"];
 const READ: &[&str] = &["toml", "npz", "safetensors", "json"];
 
 pub(super) struct Workspace {
-    pub(super) roots: Vec<PathBuf>,
+    pub(super) roots: Vec<Utf8PathBuf>,
     /// None if the system has no watch to spare.
     watcher: Option<RecommendedWatcher>,
 }
 
-pub(super) fn is_model(path: &Path) -> bool {
+pub(super) fn is_model(path: &Utf8Path) -> bool {
     path.extension().is_some_and(|it| it.eq_ignore_ascii_case("mlir"))
 }
 
@@ -40,31 +35,32 @@ impl Workspace {
                 Some(saves::State::Stirring) => saves::QUIET,
                 _ => return,
             };
-            let is_read =
-                |it: &Path| it.extension().is_some_and(|it| READ.iter().any(|known| it == *known));
-            let matters = |it: &PathBuf| is_model(it) || is_read(it) || !it.is_file();
-            event
-                .paths
-                .into_iter()
-                .filter(matters)
-                .for_each(|it| _ = events.send(Event::File(it, delay)));
+            let is_read = |it: &Utf8Path| it.extension().is_some_and(|it| READ.contains(&it));
+            let matters = |it: &Utf8PathBuf| is_model(it) || is_read(it) || !it.is_file();
+            // No URI of the protocol names a path that is not UTF-8.
+            let paths = event.paths.into_iter().filter_map(|it| Utf8PathBuf::try_from(it).ok());
+            for path in paths.filter(matters) {
+                _ = events.send(Event::File(path, delay));
+            }
         };
         let watcher = RecommendedWatcher::new(forward, saves::watcher_config()).ok();
         Workspace { roots: Vec::new(), watcher }
     }
 
-    pub(super) fn watch(&mut self, folder: &Path) {
-        self.watcher.iter_mut().for_each(|it| _ = it.watch(folder, RecursiveMode::NonRecursive));
+    pub(super) fn watch(&mut self, folder: &Utf8Path) {
+        self.watcher
+            .iter_mut()
+            .for_each(|it| _ = it.watch(folder.as_std_path(), RecursiveMode::NonRecursive));
     }
 
     /// Watches `folder` and the user's own folders within it. Gives their models, the newest first.
-    pub(super) fn explore(&mut self, folder: &Path) -> Vec<PathBuf> {
+    pub(super) fn explore(&mut self, folder: &Utf8Path) -> Vec<Utf8PathBuf> {
         let (mut pending, mut models) = (VecDeque::from([folder.to_owned()]), Vec::new());
         for _ in 0..MAX_FOLDERS {
             let Some(folder) = pending.pop_front() else { break };
             self.watch(&folder);
-            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-                match entry.path() {
+            for entry in folder.read_dir_utf8().into_iter().flatten().flatten() {
+                match entry.path().to_owned() {
                     path if entry.file_type().is_ok_and(|it| it.is_dir()) => {
                         pending.extend(is_own_folder(&path).then_some(path))
                     }
@@ -78,34 +74,36 @@ impl Workspace {
         models
     }
 
-    pub(super) fn holds(&self, path: &Path) -> bool {
+    pub(super) fn holds(&self, path: &Utf8Path) -> bool {
         self.roots.iter().any(|root| path.starts_with(root))
     }
 
     /// The file that a `loc` in `model` names, if it is one of the user's own.
-    pub(super) fn locate(&self, file: &str, model: Option<&Path>) -> Option<PathBuf> {
-        let beside = model.and_then(Path::parent);
+    pub(super) fn locate(&self, file: &str, model: Option<&Utf8Path>) -> Option<Utf8PathBuf> {
+        let beside = model.and_then(Utf8Path::parent);
         let roots = || {
-            self.roots.iter().map(PathBuf::as_path).chain(beside.filter(|_| self.roots.is_empty()))
+            self.roots
+                .iter()
+                .map(Utf8PathBuf::as_path)
+                .chain(beside.filter(|_| self.roots.is_empty()))
         };
         let bases = beside.into_iter().chain(roots());
         let real =
-            bases.map(|base| base.join(file)).find(|it| it.is_file())?.canonicalize().ok()?;
+            bases.map(|base| base.join(file)).find(|it| it.is_file())?.canonicalize_utf8().ok()?;
         // The editor knows the file by the root as it spelt that, links and all.
         roots().find_map(|root| {
             let within = real.strip_prefix(root.canonicalize().ok()?).ok()?;
-            let is_library =
-                |it: Component<'_>| LIBRARIES.iter().any(|name| it.as_os_str() == *name);
-            (!within.components().any(is_library) && !is_model(within)).then(|| root.join(within))
+            let is_in_library = within.iter().any(|name| LIBRARIES.contains(&name));
+            (!is_in_library && !is_model(within)).then(|| root.join(within))
         })
     }
 }
 
 /// Not a hidden folder, a library, a virtual environment or a cache.
-pub(super) fn is_own_folder(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
+pub(super) fn is_own_folder(path: &Utf8Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
     !name.starts_with(['.'])
         && name != "__pycache__"
-        && !LIBRARIES.contains(&&*name)
+        && !LIBRARIES.contains(&name)
         && ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"].iter().all(|sign| !path.join(sign).exists())
 }

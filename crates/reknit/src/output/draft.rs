@@ -6,6 +6,7 @@ use std::{
     path::Path,
 };
 
+use camino::Utf8Path;
 use tempfile::NamedTempFile;
 
 use super::target;
@@ -24,13 +25,13 @@ fn hidden<T>(
 }
 
 impl Draft {
-    pub(super) fn beside(path: &Path) -> io::Result<Draft> {
+    pub(super) fn beside(path: &Utf8Path) -> io::Result<Draft> {
         let create = |draft: &Path| File::options().write(true).create_new(true).open(draft);
         Draft::nameless(path).map_or_else(|| hidden(&target(path)?, create).map(Draft::Named), Ok)
     }
 
     /// None where the system has no such files.
-    pub(super) fn nameless(path: &Path) -> Option<Draft> {
+    pub(super) fn nameless(path: &Utf8Path) -> Option<Draft> {
         system::create_nameless(target(path).ok()?.parent()?).map(Draft::Nameless)
     }
 
@@ -49,7 +50,7 @@ impl Draft {
 
     /// Gives the file that was replaced, still open. Freeing a large file takes the system a while,
     /// and this lets the caller choose when.
-    pub(super) fn publish(self, path: &Path) -> io::Result<Option<File>> {
+    pub(super) fn publish(self, path: &Utf8Path) -> io::Result<Option<File>> {
         let path = target(path)?;
         if let Ok(old) = fs::metadata(&path) {
             self.file().set_permissions(old.permissions())?;

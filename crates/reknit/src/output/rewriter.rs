@@ -6,10 +6,10 @@
 use std::{
     fs::{self, File, Metadata},
     io::{self, Seek, SeekFrom, Write},
-    path::PathBuf,
     time::SystemTime,
 };
 
+use camino::Utf8PathBuf;
 use reknit_db::Output;
 use reknit_tensor::Bytes;
 use same_file::Handle;
@@ -21,7 +21,7 @@ use crate::progress::Progress;
 type Pieces = Vec<(u64, Bytes)>;
 
 pub(crate) struct Rewriter {
-    pub(crate) path: PathBuf,
+    pub(crate) path: Utf8PathBuf,
     /// What is in place, as long as the file is still the one with this stamp.
     last: Option<(Pieces, Stamp)>,
     /// A copy of that.
@@ -34,7 +34,7 @@ pub(crate) struct Rewriter {
 struct Stamp(Handle, u64, SystemTime);
 
 impl Rewriter {
-    pub(crate) fn new(path: PathBuf) -> Rewriter {
+    pub(crate) fn new(path: Utf8PathBuf) -> Rewriter {
         Rewriter { path, last: None, spare: None, replaced: None }
     }
 

@@ -1,11 +1,11 @@
 use std::{
     io::{self, IsTerminal},
-    path::Path,
     time::Duration,
 };
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
+use camino::Utf8Path;
 use reknit_db::{Build, Diagnostic, Output, Place, Quantized, Severity, Work};
 use reknit_ide::wording::{self, counted, size};
 
@@ -19,16 +19,17 @@ const QUIET: Style = Style::new().dimmed();
 
 pub(super) fn built(
     input: &str,
-    output: &Path,
+    output: &Utf8Path,
     build: &Build,
     time: Duration,
     is_watching: bool,
 ) -> String {
     let diagnostics = diagnostics(input, &build.diagnostics);
-    let name = output.display();
     let status = match &build.output {
-        Some(it) => success("built", &format!("{name} {}", totals(it, &build.diagnostics, time))),
-        None if output.is_file() => failure(&build.diagnostics, &format!("; {name} is unchanged")),
+        Some(it) => success("built", &format!("{output} {}", totals(it, &build.diagnostics, time))),
+        None if output.is_file() => {
+            failure(&build.diagnostics, &format!("; {output} is unchanged"))
+        }
         None => failure(&build.diagnostics, ""),
     };
     let status = status + &build.quantized.as_ref().map(quantized).unwrap_or_default();

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use camino::{Utf8Path, Utf8PathBuf};
 use same_file::Handle;
 
 use crate::output::MAX_LINKS;
@@ -13,14 +14,15 @@ use crate::output::MAX_LINKS;
 #[derive(PartialEq)]
 pub(super) struct Hop {
     /// The path by which a build reads the file.
-    pub(super) file: PathBuf,
+    pub(super) file: Utf8PathBuf,
+    /// The name in the folder that the links lead to, as the events spell it.
     pub(super) path: PathBuf,
     /// Tells the folder from a later one of the same name.
     folder: Handle,
 }
 
 impl Hop {
-    pub(super) fn new(file: &Path, path: &Path) -> io::Result<Hop> {
+    pub(super) fn new(file: &Utf8Path, path: &Path) -> io::Result<Hop> {
         let folder = folder_of(path).canonicalize()?;
         let path = folder.join(path.file_name().unwrap_or_default());
         Ok(Hop { file: file.to_owned(), path, folder: Handle::from_path(folder)? })
@@ -40,15 +42,15 @@ impl Hop {
 }
 
 /// Where each of `files` leads now, as far as there are folders. The last name need not exist.
-pub(super) fn route(files: &[PathBuf]) -> Vec<Hop> {
-    let hops = |file: &PathBuf| {
-        iter::successors(Hop::new(file, file).ok(), Hop::through_link).take(MAX_LINKS)
+pub(super) fn route(files: &[Utf8PathBuf]) -> Vec<Hop> {
+    let hops = |file: &Utf8PathBuf| {
+        iter::successors(Hop::new(file, file.as_std_path()).ok(), Hop::through_link).take(MAX_LINKS)
     };
     files.iter().flat_map(hops).collect()
 }
 
 /// The part of `route` that belongs to `file`.
-pub(super) fn hops_of<'a>(route: &'a [Hop], file: &Path) -> Vec<&'a Hop> {
+pub(super) fn hops_of<'a>(route: &'a [Hop], file: &Utf8Path) -> Vec<&'a Hop> {
     route.iter().filter(|hop| hop.file == file).collect()
 }
 

@@ -132,3 +132,16 @@ fn the_number_of_threads_changes_no_byte() {
         assert!(one == two && one == seven);
     }
 }
+
+#[test]
+#[cfg(unix)]
+fn a_path_that_is_not_utf8_is_refused() {
+    use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+
+    let project = Project::with_model(&model(1));
+    let latin1 = OsStr::from_bytes(b"mod\xe8le.tflite");
+    let run = Run::of(project.command("build model.mlir -o").arg(latin1));
+    assert_eq!(run.status, 2);
+    assert!(run.stderr.contains("the path is not UTF-8"), "{}", run.stderr);
+    assert_eq!(project.files(), ["model.mlir"]);
+}
