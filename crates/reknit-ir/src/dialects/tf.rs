@@ -13,6 +13,7 @@ mod indexing;
 mod layers;
 mod lists;
 mod movement;
+pub mod proto;
 mod reductions;
 mod resources;
 mod shape;
@@ -41,7 +42,6 @@ pub use self::{
     tpu::*,
     twin::{checked_twin, twin},
     window::{Window, channel_axis},
-    xla::message_fields,
 };
 use crate::{Attr, Computes, OpInfo, OpKind, Traits, codec::codec, table::ops, tfl, verify};
 

@@ -2,66 +2,45 @@
 
 use reknit_tensor::{ConvDims, Dims, GatherDims, shape};
 
-use super::{XlaConvV2, XlaGather};
+use super::{
+    XlaConvV2, XlaGather,
+    proto::{Message, XlaConvolutionDimensions, XlaGatherDimensions},
+};
 
-/// The numbers in each field of a message. Axes are small, so every varint is one byte.
-pub fn message_fields(message: &str) -> Option<[Dims; 16]> {
-    let mut fields: [Dims; 16] = Default::default();
-    let mut bytes = message.is_ascii().then(|| message.bytes().map(usize::from))?;
-    while let Some(key) = bytes.next() {
-        let count = match key % 8 {
-            0 => 1,
-            2 => bytes.next()?,
-            _ => return None,
-        };
-        for _ in 0..count {
-            fields[key / 8].push(bytes.next()?);
-        }
-    }
-    Some(fields)
-}
-
-/// A field that is zero is left out.
-fn single(field: &[usize]) -> usize {
-    field.last().copied().unwrap_or(0)
+fn axes(numbers: &[u32]) -> Dims {
+    numbers.iter().map(|&axis| axis as usize).collect()
 }
 
 impl XlaConvV2 {
     /// The layouts for operands of this rank.
     pub fn dims(&self, rank: usize) -> Option<ConvDims> {
-        let fields = message_fields(&self.dimension_numbers)?;
-        let layout = |[first, spatial, last]: [usize; 3]| {
-            let [first, last] = [first, last].map(|at| [single(&fields[at])]);
-            Some(shape::concat(&[&first, &fields[spatial], &last]))
-                .filter(|it| shape::is_permutation(it, rank))
+        let dims = XlaConvolutionDimensions::decode(self.dimension_numbers.as_bytes()).ok()?;
+        let layout = |first: u32, spatial: &[u32], last: u32| {
+            Some(axes(&[&[first], spatial, &[last]].concat()))
+                .filter(|layout| shape::is_permutation(layout, rank))
         };
         Some(ConvDims {
-            input: layout([7, 11, 8])?,
-            kernel: layout([4, 6, 3])?,
-            output: layout([9, 12, 10])?,
+            input: layout(dims.input_batch, &dims.input_spatial, dims.input_feature)?,
+            kernel: layout(
+                dims.kernel_output_feature,
+                &dims.kernel_spatial,
+                dims.kernel_input_feature,
+            )?,
+            output: layout(dims.output_batch, &dims.output_spatial, dims.output_feature)?,
         })
     }
 }
 
 impl XlaGather {
     pub fn dims(&self) -> Option<GatherDims> {
-        let [
-            _,
-            offset_dims,
-            collapsed_slice_dims,
-            start_index_map,
-            index_vector_dim,
-            batching,
-            paired,
-            ..,
-        ] = message_fields(&self.dimension_numbers)?;
+        let dims = XlaGatherDimensions::decode(self.dimension_numbers.as_bytes()).ok()?;
         Some(GatherDims {
-            offset_dims,
-            collapsed_slice_dims,
-            start_index_map,
-            index_vector_dim: single(&index_vector_dim),
-            operand_batching_dims: batching,
-            start_indices_batching_dims: paired,
+            offset_dims: axes(&dims.offset_dims),
+            collapsed_slice_dims: axes(&dims.collapsed_slice_dims),
+            start_index_map: axes(&dims.start_index_map),
+            index_vector_dim: dims.index_vector_dim as usize,
+            operand_batching_dims: axes(&dims.operand_batching_dims),
+            start_indices_batching_dims: axes(&dims.start_indices_batching_dims),
         })
     }
 }

@@ -1,6 +1,9 @@
 //! The options of a Select TF op: a `NodeDef`, the protocol buffer of one node of a graph.
 
-use reknit_ir::{Attr, Attrs, Body, Element, SmolStr, Type};
+use reknit_ir::{
+    Attr, Attrs, Body, Element, SmolStr, Type,
+    tf::proto::{self, Message},
+};
 
 use crate::{flexbuffer, prelude::*};
 
@@ -36,14 +39,14 @@ pub(super) fn options(body: &Body, op: &Op, name: &str, attrs: &Attrs) -> Result
     for (key, attr) in derived {
         all.extend(all.iter().all(|it| it.0 != key).then(|| (key.into(), attr)));
     }
-    let mut node = [bytes(1, name.as_bytes()), bytes(2, name.as_bytes())].concat();
-    node.extend(operands.iter().flat_map(|_| bytes(3, &[])));
+    let inputs = vec![String::new(); operands.len()];
+    let mut node = proto::NodeDef { name: name.into(), op: name.into(), inputs, attrs: Vec::new() };
     for (key, attr) in all {
         let value = attr_value(&attr)
             .ok_or_else(|| format!("reknit cannot write the attribute `{key}`"))?;
-        node.extend(bytes(5, &[bytes(1, key.as_bytes()), bytes(2, &value)].concat()));
+        node.attrs.push(proto::AttrEntry { key: key.into(), value });
     }
-    flexbuffer::strings(&[name.as_bytes(), &node])
+    flexbuffer::strings(&[name.as_bytes(), &node.encode_to_vec()])
         .ok_or_else(|| "its attributes are too long".to_owned())
 }
 
@@ -69,45 +72,34 @@ fn derive(side: &'static str, mut types: &[Type]) -> Option<Vec<(&'static str, A
     types.is_empty().then_some(attrs)
 }
 
-/// An `AttrValue`. Its list has the same fields as it has itself.
-fn attr_value(attr: &Attr) -> Option<Vec<u8>> {
-    Some(match attr {
-        Attr::Array(items) => {
-            bytes(1, &items.iter().map(attr_value).collect::<Option<Vec<_>>>()?.concat())
-        }
-        Attr::Str(_) | Attr::Bytes(_) => bytes(2, attr.as_bytes()?),
-        Attr::Int(value, _) => number(3, *value),
-        Attr::Float(value, _) => [&[4 << 3 | 5][..], &(value.0 as f32).to_le_bytes()].concat(),
-        Attr::Bool(value) => number(5, (*value).into()),
-        Attr::Type(ty) => number(6, data_type(ty.element()?)?),
-        _ => bytes(7, &tensor_shape(reknit_ir::AttrCodec::decode(attr)?)),
-    })
+fn attr_value(attr: &Attr) -> Option<proto::AttrValue> {
+    let Attr::Array(items) = attr else { return attr_items(std::slice::from_ref(attr)) };
+    Some(proto::AttrValue { list: Some(Box::new(attr_items(items)?)), ..Default::default() })
 }
 
-fn data_type(element: &Element) -> Option<i64> {
+fn attr_items(items: &[Attr]) -> Option<proto::AttrValue> {
+    let mut all = proto::AttrValue::default();
+    for item in items {
+        match item {
+            Attr::Array(_) => return None,
+            Attr::Str(_) | Attr::Bytes(_) => all.strings.push(item.as_bytes()?.to_vec()),
+            Attr::Int(value, _) => all.ints.push(*value),
+            Attr::Float(value, _) => all.floats.push(value.0 as f32),
+            Attr::Bool(value) => all.bools.push(*value),
+            Attr::Type(ty) => all.data_types.push(data_type(ty.element()?)?),
+            _ => all.shapes.push(tensor_shape(reknit_ir::AttrCodec::decode(item)?)),
+        }
+    }
+    Some(all)
+}
+
+fn data_type(element: &Element) -> Option<i32> {
     let is_it =
         |name: &&str| *name == element.stored_name() && !matches!(element, Element::Quantized(_));
-    Some(DATA_TYPES.iter().position(is_it)? as i64 + 1)
+    Some(DATA_TYPES.iter().position(is_it)? as i32 + 1)
 }
 
-fn tensor_shape(tf::PartialShape(sizes): tf::PartialShape) -> Vec<u8> {
-    let size = |&size: &usize| bytes(2, &number(1, size as i64));
-    sizes.map_or_else(|| number(3, 1), |it| it.iter().flat_map(size).collect())
-}
-
-fn varint(value: u64) -> impl Iterator<Item = u8> {
-    let rests = std::iter::successors(Some(value), |it| Some(it >> 7).filter(|&it| it > 0));
-    rests.map(|it| (it & 0x7f) as u8 | u8::from(it > 0x7f) << 7)
-}
-
-fn number(field: u8, value: i64) -> Vec<u8> {
-    [field << 3].into_iter().chain(varint(value as u64)).collect()
-}
-
-fn bytes(field: u8, content: &[u8]) -> Vec<u8> {
-    [field << 3 | 2]
-        .into_iter()
-        .chain(varint(content.len() as u64))
-        .chain(content.iter().copied())
-        .collect()
+fn tensor_shape(tf::PartialShape(sizes): tf::PartialShape) -> proto::TensorShape {
+    let axes = sizes.iter().flatten().map(|&size| proto::Axis { size: Some(size as i64) });
+    proto::TensorShape { axes: axes.collect(), unknown_rank: sizes.is_none() }
 }

@@ -1,6 +1,9 @@
 //! Reads a constant list: hex digits of a protocol buffer's text, which quotes a binary one.
 
-use reknit_ir::Attr;
+use reknit_ir::{
+    Attr,
+    tf::proto::{self, Message},
+};
 use reknit_tensor::{DType, Dims, Tensor};
 
 /// The items of a `#tf_type<tensor_proto : "0x…">`.
@@ -12,13 +15,14 @@ pub(super) fn items(attr: &Attr, dtype: DType) -> Option<Vec<Tensor>> {
         String::from_utf8((0..digits.len()).step_by(2).map(byte).collect::<Option<_>>()?).ok()?;
     let content = unescaped(text.split_once("tensor_content: \"")?.1.as_bytes())?;
     let mut variant = &content[..];
-    varint(&mut variant)?;
-    let fields = fields(variant)?;
-    fields.iter().any(|it| *it == (1, &b"tensorflow::TensorList"[..])).then_some(())?;
-    let tensors: Vec<Tensor> =
-        numbered(&fields, 3).map(|it| tensor(it, dtype)).collect::<Option<_>>()?;
+    // The length of the tensor's one element comes first.
+    proto::decode_length_delimiter(&mut variant).ok()?;
+    let list = proto::VariantTensorData::decode(variant).ok()?;
     // The metadata starts with the number of unwritten items, which are not among the tensors.
-    (varint(&mut numbered(&fields, 2).next()?)? == 0).then_some(tensors)
+    if list.type_name != "tensorflow::TensorList" || list.metadata.first() != Some(&0) {
+        return None;
+    }
+    list.tensors.into_iter().map(|item| tensor(item, dtype)).collect()
 }
 
 /// The bytes of a C string, up to its closing quote.
@@ -42,53 +46,21 @@ fn unescaped(mut text: &[u8]) -> Option<Vec<u8>> {
     }
 }
 
-fn varint(bytes: &mut &[u8]) -> Option<u64> {
-    let digits = bytes.split_off(..=bytes.iter().take(10).position(|byte| byte & 0x80 == 0)?)?;
-    Some(digits.iter().rfold(0, |all, byte| all << 7 | u64::from(byte & 0x7f)))
-}
-
-/// The number and the bytes of each field of a message.
-fn fields(mut message: &[u8]) -> Option<Vec<(u64, &[u8])>> {
-    let mut fields = Vec::new();
-    while !message.is_empty() {
-        let tag = varint(&mut message)?;
-        let length = match tag & 7 {
-            0 => message.iter().position(|byte| byte & 0x80 == 0)? + 1,
-            1 => 8,
-            2 => varint(&mut message)?.try_into().ok()?,
-            5 => 4,
-            _ => return None,
-        };
-        fields.push((tag >> 3, message.split_off(..length)?));
-    }
-    Some(fields)
-}
-
-fn numbered<'a>(fields: &[(u64, &'a [u8])], number: u64) -> impl Iterator<Item = &'a [u8]> {
-    fields.iter().filter(move |it| it.0 == number).map(|it| it.1)
-}
-
-/// A `TensorProto` with its bytes, or with a list of all its numbers or just one.
-fn tensor(message: &[u8], dtype: DType) -> Option<Tensor> {
-    let own = fields(message)?;
-    let size = |axis| {
-        let size = numbered(&fields(axis)?, 1).next().map_or(Some(0), |mut it| varint(&mut it))?;
-        Some(i32::try_from(size).ok()? as usize)
-    };
-    let axes = numbered(&own, 2).next().map_or(Some(Vec::new()), fields)?;
-    let shape: Dims = numbered(&axes, 2).map(size).collect::<Option<_>>()?;
+fn tensor(message: proto::Tensor, dtype: DType) -> Option<Tensor> {
+    let size = |axis: &proto::Axis| Some(i32::try_from(axis.size()).ok()? as usize);
+    let shape: Dims = message.shape.axes.iter().map(size).collect::<Option<_>>()?;
     shape.iter().try_fold(1u32, |all, &one| all.checked_mul(one as u32))?;
-    // Those of `tensor_content`, `float_val` and `double_val` are stored as they are in memory.
-    if let Some(bytes) = (4..=6).find_map(|number| numbered(&own, number).next()) {
-        return Tensor::from_bytes(dtype, &shape, bytes.to_vec().into()).ok();
+    let mut bytes = message.content;
+    bytes.extend(message.floats.into_iter().flat_map(f32::to_le_bytes));
+    bytes.extend(message.doubles.into_iter().flat_map(f64::to_le_bytes));
+    if !bytes.is_empty() {
+        return Tensor::from_bytes(dtype, &shape, bytes.into()).ok();
     }
-    let (mut listed, mut values) =
-        ([7, 10, 11].into_iter().find_map(|it| numbered(&own, it).next())?, Vec::new());
-    while !listed.is_empty() {
-        values.push(i128::from(varint(&mut listed)? as i64));
+    let values = [message.ints, message.int64s, message.bools].concat();
+    if dtype.is_float() || ![1, reknit_tensor::shape::count(&shape)].contains(&values.len()) {
+        return None;
     }
-    let is_whole = [1, reknit_tensor::shape::count(&shape)].contains(&values.len());
-    (is_whole && !dtype.is_float()).then(|| Tensor::from_ints(dtype, &shape, values))
+    Some(Tensor::from_ints(dtype, &shape, values.into_iter().map(i128::from).collect()))
 }
 
 #[cfg(test)]

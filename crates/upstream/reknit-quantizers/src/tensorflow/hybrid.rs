@@ -1,6 +1,9 @@
 //! TensorFlow's `UniformQuantized…Hybrid` ops, and the `qint8` constants that they take.
 
-use reknit_ir::{Attr, Body, DYNAMIC, Element, IntoOp, SmolStr, Type, spelt};
+use reknit_ir::{
+    Attr, Body, DYNAMIC, Element, IntoOp, SmolStr, Type, spelt,
+    tf::proto::{self, Message},
+};
 use reknit_passes::prelude::*;
 use reknit_tensor::Tensor;
 
@@ -68,7 +71,7 @@ pub(super) fn layer(
         rhs_dilation: list(window.axes.iter().map(|it| it.dilation as i64).collect()),
         batch_group_count: 1,
         feature_group_count: groups as i64,
-        dimension_numbers: Some(dimension_numbers(rank as u8)),
+        dimension_numbers: Some(dimension_numbers(rank as u32)),
         rhs_quantization_axis,
         rhs_quantization_min_val,
         rhs_quantization_max_val,
@@ -77,20 +80,15 @@ pub(super) fn layer(
 }
 
 /// The layouts of images with their channels last and of TensorFlow's filters, as a protocol buffer.
-fn dimension_numbers(rank: u8) -> SmolStr {
-    let number = |field: u8, axis: u8| vec![field << 3, axis];
-    let spatial = |field: u8, first: u8| {
-        [field << 3 | 2, rank - 2].into_iter().chain(first..first + rank - 2).collect()
+fn dimension_numbers(rank: u32) -> SmolStr {
+    let dimensions = proto::QuantizedConvolutionDimensions {
+        input_feature: rank - 1,
+        input_spatial: (1..rank - 1).collect(),
+        kernel_input_feature: rank - 2,
+        kernel_output_feature: rank - 1,
+        kernel_spatial: (0..rank - 2).collect(),
+        output_feature: rank - 1,
+        output_spatial: (1..rank - 1).collect(),
     };
-    // The fields of the batch axes are zero, and so left out.
-    let fields: [Vec<u8>; 7] = [
-        number(2, rank - 1),
-        spatial(3, 1),
-        number(4, rank - 2),
-        number(5, rank - 1),
-        spatial(6, 0),
-        number(8, rank - 1),
-        spatial(9, 1),
-    ];
-    fields.concat().into_iter().map(char::from).collect()
+    dimensions.encode_to_vec().into_iter().map(char::from).collect()
 }

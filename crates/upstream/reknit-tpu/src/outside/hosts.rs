@@ -1,6 +1,10 @@
 //! Which host serves a cluster, and by what number it knows the cluster's device.
 
-use reknit_ir::{Attr, Attrs, Body, Op, OpId, SmolStr, tf, tf_device};
+use reknit_ir::{
+    Attr, Attrs, Body, Op, OpId, SmolStr,
+    tf::proto::{Message, Topology},
+    tf_device,
+};
 
 use crate::{
     fault::{Fault, Result},
@@ -144,10 +148,12 @@ fn tpu_host(cluster: &Op, devices: &[Device<'_>], core: usize) -> Result<SmolStr
 
 /// The assignment gives each core's place in the mesh, and the topology those of each task's TPUs.
 fn task_of(cluster: &Op, topology: &str, core: usize) -> Option<usize> {
-    let [_, mesh, _, per_task, places, ..] = tf::message_fields(topology)?;
+    let topology = Topology::decode(topology.as_bytes()).ok()?;
     let assignment = cluster.attrs.get("device_assignment")?.to_ints()?;
-    let rank = Some(mesh.len()).filter(|&it| it > 0)?;
+    let rank = Some(topology.mesh_shape.len()).filter(|&it| it > 0)?;
     let wanted = assignment.chunks_exact(rank).nth(core)?;
-    let is_wanted = |place: &[usize]| place.iter().map(|&it| it as i64).eq(wanted.iter().copied());
-    places.chunks_exact(rank).position(is_wanted)?.checked_div(*per_task.last()?)
+    let is_wanted =
+        |place: &[u32]| place.iter().map(|&it| i64::from(it)).eq(wanted.iter().copied());
+    let device = topology.device_coordinates.chunks_exact(rank).position(is_wanted)?;
+    device.checked_div(topology.devices_per_task as usize)
 }
