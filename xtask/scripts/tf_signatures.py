@@ -1,6 +1,6 @@
 """Lists how the type attributes of TensorFlow's ops follow from their operands and results.
 
-    python xtask/scripts/tf_signatures.py > crates/reknit-passes/src/flow/custom/signatures.txt
+    python xtask/scripts/tf_signatures.py > crates/reknit-passes/src/import/tensorflow/flow/custom/signatures.txt
 
 Needs TensorFlow. It leaves out the ops that make no sense in a model for LiteRT.
 """

@@ -1,7 +1,7 @@
 //! Sizes that the user gives for a model's inputs, and the arguments that they belong to.
 
 use reknit_ir::{Function, Header, Module, are_compatible};
-use reknit_passes::REFINE_SHAPES;
+use reknit_passes::shapes::REFINE_SHAPES;
 use reknit_tensor::{Dims, shape};
 use reknit_tflite::Signature;
 

@@ -291,7 +291,7 @@ pub(crate) fn run_directed<'db>(
 ) -> Outcome {
     let (input, uses) = (body(db, stage).clone().unwrap_or_default(), def_use(db, stage).clone());
     let env = PassEnv { db, stage, max_steps: usize::MAX, directions: Some(directions) };
-    reknit_passes::POST_TRAINING[0].run(
+    reknit_quantize::POST_TRAINING[0].run(
         &input,
         &uses.unwrap_or_else(|| Arc::new(DefUse::new(&input))),
         &env,

@@ -51,16 +51,17 @@ impl Settings {
 
     fn each_pass(&self) -> impl Iterator<Item = &'static Pass> {
         let quantizing =
-            reknit_passes::POST_TRAINING.iter().filter(|_| self.quantization.is_asked());
+            reknit_quantize::POST_TRAINING.iter().filter(|_| self.quantization.is_asked());
         // Quantization gives weights a scale for each channel, so Micro's forms follow it too.
         let quantizing = quantizing.flat_map(|&pass| {
             let is_followed =
-                self.target == Target::Micro && *pass == reknit_passes::QUANTIZE_BOUNDARY;
-            std::iter::once(pass).chain(is_followed.then_some(&reknit_passes::PREFER_MICRO))
+                self.target == Target::Micro && *pass == reknit_quantize::passes::QUANTIZE_BOUNDARY;
+            std::iter::once(pass).chain(is_followed.then_some(&reknit_passes::target::PREFER_MICRO))
         });
         let sparsifying = reknit_passes::SPARSIFYING.iter().copied().filter(|_| self.sparsifies);
         let is_needed = |pass: &&Pass| {
-            **pass != reknit_passes::AVOID_GPU_MISREADINGS || self.target.may_run_on(Runtime::Gpu)
+            **pass != reknit_passes::finish::AVOID_GPU_MISREADINGS
+                || self.target.may_run_on(Runtime::Gpu)
         };
         self.passes.iter().copied().chain(quantizing.chain(sparsifying).filter(is_needed))
     }
@@ -73,8 +74,8 @@ impl Settings {
     pub fn disable_rule(&mut self, name: &str) -> Result<(), String> {
         // The target, the quantization and the model may be chosen later.
         let mut passes =
-            [&self.passes, reknit_passes::TARGETS, reknit_passes::POST_TRAINING].concat();
-        passes.push(&reknit_passes::STORE_SPARSE);
+            [&self.passes, reknit_passes::TARGETS, reknit_quantize::POST_TRAINING].concat();
+        passes.push(&reknit_passes::finish::STORE_SPARSE);
         passes.extend(reknit_passes::TENSORFLOW.iter().flat_map(|(group, _)| *group));
         self.disabled_rules.push(reknit_passes::rule_named(&passes, name)?);
         Ok(())

@@ -4,7 +4,10 @@
 use std::sync::Arc;
 
 use reknit_ir::tfr::Library;
-use reknit_passes::{BUILD, KEEP_AS_CUSTOM, KEEP_AS_SELECT, TENSORFLOW};
+use reknit_passes::{
+    BUILD, TENSORFLOW,
+    import::tensorflow::flow::{KEEP_AS_CUSTOM, KEEP_AS_SELECT},
+};
 use reknit_rewrite::Pass;
 use reknit_syntax::{Skeleton, SourceError};
 use reknit_tfr::APPLY_DEFINITIONS;

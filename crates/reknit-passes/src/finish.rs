@@ -6,21 +6,24 @@
 mod gpu;
 mod in_place;
 mod masks;
+mod micro_guard;
 mod raise;
+mod region_results;
+pub mod sparse;
 
 use reknit_rewrite::{Action, Pass};
-use reknit_runtimes::Node;
 
-use crate::{optimize, prelude::*};
+use self::sparse::store_sparse;
+use crate::{optimize::reshape, prelude::*};
 
 pub static AVOID_GPU_MISREADINGS: Pass = Pass {
     name: "avoid-gpu-misreadings",
     summary: "Gives each op that a GPU would misread a form that it reads rightly, or else declines.",
-    action: Action::Rules(&[optimize::MERGE_RESHAPES, masks::RULES, gpu::RULES]),
+    action: Action::Rules(&[reshape::MERGING, masks::RULES, gpu::RULES]),
     ..Pass::PLAIN
 };
 
-pub(crate) static COPY_OVERWRITTEN: Pass = Pass {
+pub static COPY_OVERWRITTEN: Pass = Pass {
     name: "copy-overwritten-operands",
     summary: "Copies each tensor that LiteRT would overwrite while an op has yet to read it.",
     action: Action::Rules(&[in_place::RULES]),
@@ -28,8 +31,26 @@ pub(crate) static COPY_OVERWRITTEN: Pass = Pass {
     ..Pass::PLAIN
 };
 
-/// The op as the table of runtimes sees it.
-pub(crate) fn node<'a>(cx: &Cx<'a>, id: reknit_ir::OpId) -> Attempt<Node<'a>> {
-    guard!(cx.body()[id].kind.builtin.is_some());
-    Node::new(cx.body(), cx.uses(), &cx.body()[id]).ok_or(NoMatch)
-}
+pub static GUARD_MICRO: Pass = Pass {
+    name: "guard-against-micro",
+    summary: "Makes LiteRT Micro decline a model that it would load and misread.",
+    action: Action::Custom(micro_guard::run),
+    steps: &[micro_guard::GUARD],
+    ..Pass::PLAIN
+};
+
+pub static COPY_REGION_RESULTS: Pass = Pass {
+    name: "copy-region-results",
+    summary: "Copies the results of subgraphs that LiteRT would overwrite or leave unset.",
+    action: Action::Custom(region_results::copy_results),
+    steps: &[region_results::COPY],
+    ..Pass::PLAIN
+};
+
+pub static STORE_SPARSE: Pass = Pass {
+    name: "store-sparse",
+    summary: "Stores a filter without its zeros where that makes the file smaller.",
+    action: Action::Rules(&[rules![store_sparse]]),
+    folds: false,
+    ..Pass::PLAIN
+};

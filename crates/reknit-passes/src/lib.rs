@@ -1,111 +1,155 @@
-//! The rules and passes, a folder for each subject. Nothing here knows of salsa or of files.
+//! The passes that `build` runs, and their rules. Nothing here knows of salsa or of files.
 //!
+//! The folders are declared in the order of the pipeline, and each uses only those before it.
 //! A rewrite may change how floats are rounded, but never the function.
 
-mod adapt;
-mod finish;
-mod flexbuffer;
-mod flow;
-mod general;
-mod joining;
-mod legalize;
-mod optimize;
-mod post_training;
-mod prepare;
-pub mod propagation;
-mod quantize;
-mod refine;
-mod registry;
-mod sparse;
-mod stablehlo;
-mod target;
-mod tensorflow;
-mod uniform;
+pub mod shared;
 
-use reknit_rewrite::Pass;
+pub mod cleanup;
 
-pub use crate::{
-    finish::AVOID_GPU_MISREADINGS,
-    flow::{KEEP_AS_CUSTOM, KEEP_AS_SELECT},
-    general::{CANONICALIZE, DEFAULT_PIPELINE, INLINE},
-    post_training::QUANTIZE_BOUNDARY,
-    quantize::casts::RULES as CANCEL_CASTS,
-    refine::REFINE_SHAPES,
-    registry::{PASSES, rule_named},
-    sparse::STORE_SPARSE,
-    target::{PREFER_GPU, PREFER_MICRO, TARGETS, passes_for},
-    tensorflow::build as tf_build,
-};
+pub mod shapes;
+
+pub mod import;
+
+pub mod optimize;
+
+pub mod kernels;
+
+pub mod target;
+
+pub mod finish;
+
+use reknit_rewrite::{Pass, RuleName, suggestion};
+use reknit_runtimes::Target;
 
 /// The passes of `build`, in order. Up to `inline` they also run on every callee.
 pub static BUILD: &[&Pass] = &[
-    &prepare::BUILD_COMPOSITES,
-    &prepare::LOWER_COMPOSITES,
-    &general::CANONICALIZE,
-    &general::INLINE,
-    &prepare::PREPARE,
-    &legalize::CONVERT_HLO,
+    &import::composites::BUILD_COMPOSITES,
+    &import::composites::LOWER_COMPOSITES,
+    &cleanup::CANONICALIZE,
+    &cleanup::INLINE,
+    &import::prepare::PREPARE,
+    &import::stablehlo::CONVERT_HLO,
     &optimize::OPTIMIZE_BROADCASTS,
     &optimize::OPTIMIZE_MATMULS,
-    &general::CSE,
+    &cleanup::CSE,
     &optimize::FOLD_RESHAPES,
     &optimize::RECOGNIZE_FUNCTIONS,
     &optimize::FOLD_TRANSPOSES,
     &optimize::OPTIMIZE,
     &optimize::FUSE_LAYERS,
-    &quantize::FUSE_INTEGERS,
-    &optimize::TIDY,
+    &optimize::FUSE_INTEGERS,
+    &kernels::TIDY,
     &finish::AVOID_GPU_MISREADINGS,
-    &general::CSE,
-    &target::GUARD_MICRO,
-    &legalize::COPY_REGION_RESULTS,
+    &cleanup::CSE,
+    &finish::GUARD_MICRO,
+    &finish::COPY_REGION_RESULTS,
     &finish::COPY_OVERWRITTEN,
 ];
 
 /// The passes that join those for a model of TensorFlow: each group goes before a pass of `BUILD`.
 pub static TENSORFLOW: &[(&[&Pass], &Pass)] = &[(
     &[
-        &flow::BREAK_ISLANDS,
-        &flow::CONVERT_CONTROL_FLOW,
-        &flow::FORWARD_VALUES,
-        &flow::RESOLVE_VARIABLES,
-        &flow::STACK_LISTS,
-        &flow::SIMPLIFY_CONTROL_FLOW,
-        &tensorflow::CONVERT,
+        &import::tensorflow::flow::BREAK_ISLANDS,
+        &import::tensorflow::flow::CONVERT_CONTROL_FLOW,
+        &import::tensorflow::flow::FORWARD_VALUES,
+        &import::tensorflow::flow::RESOLVE_VARIABLES,
+        &import::tensorflow::flow::STACK_LISTS,
+        &import::tensorflow::flow::SIMPLIFY_CONTROL_FLOW,
+        &import::tensorflow::CONVERT,
     ],
-    &prepare::PREPARE,
+    &import::prepare::PREPARE,
 )];
-
-/// What follows those under `--quantize`.
-pub static POST_TRAINING: &[&Pass] = &[
-    &post_training::QUANTIZE,
-    &post_training::QUANTIZE_BOUNDARY,
-    &legalize::GUARD_QUANTIZED,
-    &finish::AVOID_GPU_MISREADINGS,
-    &general::CSE,
-    &target::GUARD_MICRO,
-    &legalize::COPY_REGION_RESULTS,
-    &finish::COPY_OVERWRITTEN,
-];
 
 /// What comes last under `--sparsify`. A GPU takes a sparse filter for a computed one.
 pub static SPARSIFYING: &[&Pass] =
-    &[&sparse::STORE_SPARSE, &finish::AVOID_GPU_MISREADINGS, &finish::COPY_OVERWRITTEN];
+    &[&finish::STORE_SPARSE, &finish::AVOID_GPU_MISREADINGS, &finish::COPY_OVERWRITTEN];
 
 /// The first passes of `build`, which only read what the exporter meant. A model is evaluated
 /// after them.
-pub static READING: &[&Pass] = &[&prepare::BUILD_COMPOSITES];
+pub static READING: &[&Pass] = &[&import::composites::BUILD_COMPOSITES];
 
 /// The passes whose blocked rules tell why an op did not become a builtin one.
 pub static CONVERSIONS: &[&Pass] = &[
-    &KEEP_AS_CUSTOM,
-    &KEEP_AS_SELECT,
-    &flow::STACK_LISTS,
-    &flow::SIMPLIFY_CONTROL_FLOW,
-    &tensorflow::CONVERT,
-    &prepare::PREPARE,
-    &legalize::CONVERT_HLO,
+    &import::tensorflow::flow::KEEP_AS_CUSTOM,
+    &import::tensorflow::flow::KEEP_AS_SELECT,
+    &import::tensorflow::flow::STACK_LISTS,
+    &import::tensorflow::flow::SIMPLIFY_CONTROL_FLOW,
+    &import::tensorflow::CONVERT,
+    &import::prepare::PREPARE,
+    &import::stablehlo::CONVERT_HLO,
 ];
+
+/// The passes that not every target has.
+pub static TARGETS: &[&Pass] = &[
+    &target::KEEP_GPU_COMPOSITES,
+    &target::PREFER_GPU,
+    &target::PREFER_MICRO,
+    &finish::AVOID_GPU_MISREADINGS,
+];
+
+/// Which of those a target has: each group goes after a pass of `BUILD`.
+pub fn passes_for(target: Target) -> Vec<(Vec<&'static Pass>, &'static Pass)> {
+    let avoid = &finish::AVOID_GPU_MISREADINGS;
+    match target {
+        Target::Cpu => vec![(vec![avoid], &kernels::TIDY)],
+        Target::Gpu => vec![
+            (vec![&target::KEEP_GPU_COMPOSITES], &cleanup::CANONICALIZE),
+            (vec![&target::PREFER_GPU, avoid], &kernels::TIDY),
+        ],
+        Target::Micro => vec![(vec![&target::PREFER_MICRO], &kernels::TIDY)],
+    }
+}
+
+/// Every pass of this crate.
+pub static PASSES: &[&Pass] = &[
+    &cleanup::CANONICALIZE,
+    &cleanup::CSE,
+    &cleanup::INLINE,
+    &finish::AVOID_GPU_MISREADINGS,
+    &finish::COPY_OVERWRITTEN,
+    &finish::GUARD_MICRO,
+    &finish::COPY_REGION_RESULTS,
+    &finish::STORE_SPARSE,
+    &import::composites::BUILD_COMPOSITES,
+    &import::composites::LOWER_COMPOSITES,
+    &import::prepare::PREPARE,
+    &import::stablehlo::CONVERT_HLO,
+    &import::tensorflow::CONVERT,
+    &import::tensorflow::flow::BREAK_ISLANDS,
+    &import::tensorflow::flow::CONVERT_CONTROL_FLOW,
+    &import::tensorflow::flow::FORWARD_VALUES,
+    &import::tensorflow::flow::RESOLVE_VARIABLES,
+    &import::tensorflow::flow::STACK_LISTS,
+    &import::tensorflow::flow::SIMPLIFY_CONTROL_FLOW,
+    &import::tensorflow::flow::KEEP_AS_CUSTOM,
+    &import::tensorflow::flow::KEEP_AS_SELECT,
+    &kernels::TIDY,
+    &kernels::GUARD_QUANTIZED,
+    &optimize::OPTIMIZE_BROADCASTS,
+    &optimize::OPTIMIZE_MATMULS,
+    &optimize::FOLD_RESHAPES,
+    &optimize::RECOGNIZE_FUNCTIONS,
+    &optimize::FOLD_TRANSPOSES,
+    &optimize::OPTIMIZE,
+    &optimize::FUSE_LAYERS,
+    &optimize::FUSE_INTEGERS,
+    &shapes::REFINE_SHAPES,
+    &target::KEEP_GPU_COMPOSITES,
+    &target::PREFER_GPU,
+    &target::PREFER_MICRO,
+];
+/// The rule of `passes` that users know as `name`.
+pub fn rule_named(passes: &[&Pass], name: &str) -> Result<RuleName, String> {
+    let rules: Vec<_> =
+        passes.iter().flat_map(|it| it.rule_names()).map(|it| (it.to_string(), it)).collect();
+    rules.iter().find(|(known, _)| known == name).map(|&(_, rule)| rule).ok_or_else(|| {
+        format!(
+            "there is no rule `{name}`{}",
+            suggestion(name, rules.iter().map(|it| it.0.as_str()))
+        )
+    })
+}
 
 /// What rules are written with.
 pub mod prelude {

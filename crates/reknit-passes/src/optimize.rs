@@ -4,39 +4,31 @@ mod activation;
 mod affine;
 mod algebra;
 mod arithmetic;
+pub(crate) mod bias;
 mod broadcast;
 mod cut;
 mod dense;
 mod erfc;
-mod functions;
+pub mod functions;
 mod indexing;
+mod integers;
 mod layout;
 mod logic;
 mod matmul;
 mod movement;
 mod normalization;
-mod order;
 mod products;
-mod rank;
+pub mod quantize_casts;
 mod reduction;
-mod repair;
-mod reshape;
-mod split;
-mod tidy;
-mod transpose;
+pub mod reshape;
+pub(crate) mod tidy;
+pub mod transpose;
 mod views;
 mod weights;
 
 use reknit_rewrite::{Action, Pass, PassOption};
 
-pub(crate) use self::{
-    functions::RULES as FUNCTIONS,
-    order::REORDER_OPS,
-    rank::REDUCE_RANKS,
-    reshape::{MERGING as MERGE_RESHAPES, is_per_tensor, rebuild},
-    transpose::{MERGING as MERGE_TRANSPOSES, PUSH_TRANSPOSES},
-};
-use crate::{general::identities, legalize};
+use crate::cleanup::identities;
 
 /// Delegates and the fast kernels broadcast up to this rank.
 const FAST_RANK: usize = 4;
@@ -52,7 +44,7 @@ static KEEP_INPUT_SCALES: PassOption = PassOption::flag(
     "Keeps a product with a vector out of the weights of the dense layer after it.",
 );
 
-pub(crate) static OPTIMIZE_BROADCASTS: Pass = Pass {
+pub static OPTIMIZE_BROADCASTS: Pass = Pass {
     name: "tfl-optimize-broadcast-like",
     summary: "Lets ops broadcast their operands by themselves.",
     action: Action::Rules(&[
@@ -65,14 +57,14 @@ pub(crate) static OPTIMIZE_BROADCASTS: Pass = Pass {
     ..Pass::PLAIN
 };
 
-pub(crate) static OPTIMIZE_MATMULS: Pass = Pass {
+pub static OPTIMIZE_MATMULS: Pass = Pass {
     name: "tfl-optimize-batch-matmul",
     summary: "Makes dense layers of products with weights, and folds transposes into the rest.",
     action: Action::Rules(&[transpose::MERGING, matmul::RULES, matmul::SPECIAL_PRODUCTS]),
     ..Pass::PLAIN
 };
 
-pub(crate) static FOLD_RESHAPES: Pass = Pass {
+pub static FOLD_RESHAPES: Pass = Pass {
     name: "fold-reshapes",
     summary: "Moves reshapes down until they meet and merge.",
     action: Action::Rules(&[
@@ -85,14 +77,14 @@ pub(crate) static FOLD_RESHAPES: Pass = Pass {
     ..Pass::PLAIN
 };
 
-pub(crate) static RECOGNIZE_FUNCTIONS: Pass = Pass {
+pub static RECOGNIZE_FUNCTIONS: Pass = Pass {
     name: "recognize-functions",
     summary: "Replaces the arithmetic that spells a builtin function by that function.",
     action: Action::Rules(&[
         identities::RULES,
         arithmetic::SCALINGS,
         arithmetic::SQUARES,
-        legalize::POWERS_OF_ZERO,
+        arithmetic::POWERS,
         activation::CLAMPS,
         activation::RECTIFIERS,
         functions::RULES,
@@ -102,7 +94,7 @@ pub(crate) static RECOGNIZE_FUNCTIONS: Pass = Pass {
     ..Pass::PLAIN
 };
 
-pub(crate) static FOLD_TRANSPOSES: Pass = Pass {
+pub static FOLD_TRANSPOSES: Pass = Pass {
     name: "fold-transposes",
     summary: "Moves transposes down until they meet and cancel.",
     action: Action::Both(
@@ -119,7 +111,7 @@ pub(crate) static FOLD_TRANSPOSES: Pass = Pass {
     ..Pass::PLAIN
 };
 
-pub(crate) static OPTIMIZE: Pass = Pass {
+pub static OPTIMIZE: Pass = Pass {
     name: "tfl-optimize",
     summary: "Fuses ops into those beside them, and replaces ops by simpler ones.",
     action: Action::Rules(&[
@@ -152,7 +144,7 @@ pub(crate) static OPTIMIZE: Pass = Pass {
     ..Pass::PLAIN
 };
 
-pub(crate) static FUSE_LAYERS: Pass = Pass {
+pub static FUSE_LAYERS: Pass = Pass {
     name: "fuse-layers",
     summary: "Moves reshapes out of the way, and fuses what then meets a layer.",
     steps: &[layout::ASSIGN],
@@ -160,7 +152,7 @@ pub(crate) static FUSE_LAYERS: Pass = Pass {
         layout::run,
         &[
             identities::RULES,
-            repair::BIASES,
+            bias::BIASES,
             affine::RULES,
             normalization::VARIANCES,
             weights::RULES,
@@ -177,30 +169,10 @@ pub(crate) static FUSE_LAYERS: Pass = Pass {
     ..Pass::PLAIN
 };
 
-pub(crate) static TIDY: Pass = Pass {
-    name: "tidy",
-    summary: "Removes what was left in place for other passes, and forms that the kernels refuse.",
-    action: Action::Rules(&[
-        identities::RULES,
-        reshape::MERGING,
-        tidy::RULES,
-        legalize::NEEDLESS_CLAMPS,
-        split::RULES,
-        tidy::RESHAPES,
-        crate::quantize::repair::IN_INTEGERS,
-        crate::quantize::repair::RULES,
-        crate::target::FOR_MICRO_ALWAYS,
-        crate::target::REMOVE_MICRO_GUARD,
-        repair::RULES,
-        legalize::ERROR_FUNCTIONS,
-        legalize::WIDENING,
-        legalize::HAZARDS,
-        legalize::MASKED_STEPS,
-        legalize::XNNPACK_SHORTCUTS,
-        legalize::INFINITIES,
-        legalize::LONG_INTEGERS,
-        legalize::HIGH_RANKS,
-        legalize::HIGH_RANKS_IN_XNNPACK,
-    ]),
+pub static FUSE_INTEGERS: Pass = Pass {
+    name: "fuse-integers",
+    summary: "Makes an integer op of each op whose inputs, weights and result are all quantized.",
+    action: Action::Rules(&[transpose::MERGING, quantize_casts::RULES, integers::RULES]),
+    is_lossy: true,
     ..Pass::PLAIN
 };

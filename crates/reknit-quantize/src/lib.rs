@@ -1,15 +1,21 @@
-//! Decides how a trained model is to be quantized. Nothing here runs a model or changes one.
+//! `--quantize`: decides how a trained model is to be quantized, and carries that out. Nothing here
+//! runs a model.
 //!
 //! A [`Recipe`] gives each op a [`Precision`], or [`cheapest_mix`] finds one. From those, and from
-//! the [`Histogram`] of each activation, [`direct`] works out the directions for the `quantize` pass.
+//! the [`Histogram`] of each activation, [`direct`] works out the directions that the
+//! [`passes`] follow.
 
 mod budget;
 mod direct;
 mod grids;
 mod histogram;
 mod parts;
+pub mod passes;
 mod precision;
 mod recipe;
+
+use reknit_passes::{cleanup, finish, kernels};
+use reknit_rewrite::Pass;
 
 pub use crate::{
     budget::{Layer, Trials, cheapest_mix},
@@ -19,3 +25,17 @@ pub use crate::{
     precision::Precision,
     recipe::{Choice, Fault, Recipe},
 };
+
+pub static PASSES: &[&Pass] = &[&passes::QUANTIZE, &passes::QUANTIZE_BOUNDARY];
+
+/// What follows the passes of `build` under `--quantize`.
+pub static POST_TRAINING: &[&Pass] = &[
+    &passes::QUANTIZE,
+    &passes::QUANTIZE_BOUNDARY,
+    &kernels::GUARD_QUANTIZED,
+    &finish::AVOID_GPU_MISREADINGS,
+    &cleanup::CSE,
+    &finish::GUARD_MICRO,
+    &finish::COPY_REGION_RESULTS,
+    &finish::COPY_OVERWRITTEN,
+];

@@ -30,7 +30,7 @@ fn settings(recipe: &str) -> Quantization {
 }
 
 fn quantizing_passes() -> Vec<&'static str> {
-    reknit_passes::POST_TRAINING.iter().map(|pass| pass.name).collect()
+    reknit_quantize::POST_TRAINING.iter().map(|pass| pass.name).collect()
 }
 
 /// The ranges and the constants that were computed, and the passes that ran.

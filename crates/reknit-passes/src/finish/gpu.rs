@@ -4,11 +4,11 @@
 use reknit_ir::{DYNAMIC, OpId, Traits};
 use reknit_runtimes::Runtime;
 
-use super::{
-    node,
-    raise::{is_single_constant, raise},
+use super::raise::{is_single_constant, raise};
+use crate::{
+    prelude::*,
+    shared::{joining::around, ops::node},
 };
-use crate::{joining::around, prelude::*};
 
 pub(super) const RULES: &[Rule] = rules![
     keep_rows_of_dense,

@@ -2,8 +2,10 @@
 
 use reknit_ir::{DYNAMIC, OpKind};
 
-use super::node;
-use crate::{legalize::dynamic::shape_of, prelude::*};
+use crate::{
+    prelude::*,
+    shared::{dynamic::shape_of, ops::node},
+};
 
 pub(super) const RULES: &[Rule] = rules![copy_overwritten_operand];
 

@@ -4,8 +4,11 @@
 use reknit_ir::{Computes, OpId};
 use reknit_runtimes::Hazard;
 
-use super::{gpu::IMAGE_RANK, node, raise::raise};
-use crate::{legalize::picked_operands, prelude::*};
+use super::{gpu::IMAGE_RANK, raise::raise};
+use crate::{
+    prelude::*,
+    shared::{bounds::picked_operands, ops::node},
+};
 
 pub(super) const RULES: &[Rule] = rules![clamp_mask_of_softmax];
 

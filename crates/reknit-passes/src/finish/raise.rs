@@ -4,7 +4,10 @@
 use reknit_ir::{AttrCodec, Traits, Type, Values};
 
 use super::gpu::{AlongAxis, IMAGE_RANK};
-use crate::{legalize::dynamic::broadcast_like, optimize::is_per_tensor, prelude::*};
+use crate::{
+    prelude::*,
+    shared::{dynamic::broadcast_like, ops::is_per_tensor},
+};
 
 /// The value of `op`, computed by an op whose highest rank is `rank`.
 pub(super) fn raise(cx: &Cx<'_>, op: &Match<Op>, rank: usize) -> Attempt<Value> {

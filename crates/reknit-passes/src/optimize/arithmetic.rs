@@ -2,10 +2,11 @@
 
 use reknit_ir::OpKind;
 
-use super::{FAST_RANK, algebra::is_close};
-use crate::prelude::*;
+use super::{FAST_RANK, activation, algebra::is_close};
+use crate::{prelude::*, shared::bounds::may_be_zero_radicand};
 
 pub(super) const COMMUTING: &[Rule] = rules![move_constant_right];
+pub(super) const POWERS: &[Rule] = rules![keep_power_positive];
 pub(super) const SCALINGS: &[Rule] = rules![recognize_mean, merge_scalings];
 pub(super) const SQUARES: &[Rule] = rules![recognize_square, recognize_squared_difference];
 pub(super) const SIMPLIFYING: &[Rule] = rules![
@@ -46,7 +47,7 @@ fn merge_scalings(cx: &Cx<'_>, outer: Match<Binary>) -> Rewrite {
     let (scaled, outer_factor, outer_divisor) = scaling(cx, &outer)?;
     let inner = cx.def::<Binary>(scaled)?;
     let (x, factor, divisor) = scaling(cx, &inner)?;
-    super::activation::require_fusable(cx, &cx.body()[inner.id], scaled)?;
+    activation::require_fusable(cx, &cx.body()[inner.id], scaled)?;
     let factor = cx.scalar(x, factor * outer_factor / (divisor * outer_divisor))?;
     require!(
         cx.splat(factor).is_ok_and(|it| (it as f32).is_normal()),
@@ -196,4 +197,11 @@ fn divide_by_multiplying(cx: &Cx<'_>, div: Match<tfl::Div>) -> Rewrite {
     );
     let fused_activation_function = div.fused_activation_function;
     replace(cx.build(tfl::Mul { lhs: div.lhs, rhs, fused_activation_function }, cx.ty(div.result)))
+}
+
+/// `x^−½` → `|rsqrt(x)|`, if `x` may be zero. The power of −0 is ∞, and its reciprocal root −∞.
+fn keep_power_positive(cx: &Cx<'_>, pow: Match<tfl::Pow>) -> Rewrite {
+    guard!(cx.is_splat_of(pow.rhs, -0.5) && cx.ty(pow.lhs) == cx.ty(pow.result));
+    guard!(may_be_zero_radicand(cx, pow.lhs));
+    replace(cx.unary(UnaryFn::Abs, cx.unary(UnaryFn::Rsqrt, pow.lhs)?)?)
 }

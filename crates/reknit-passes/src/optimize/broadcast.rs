@@ -3,8 +3,7 @@
 use reknit_ir::{IntoOp, Traits, Values};
 use reknit_rewrite::PassOption;
 
-use super::reshape::is_per_tensor;
-use crate::prelude::*;
+use crate::{prelude::*, shared::ops::is_per_tensor};
 
 pub(super) const RULES: &[Rule] = rules![
     sink_broadcast,

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::prelude::*;
 
-pub(crate) const RULES: &[Rule] = rules![recognize_logistic, recognize_hard_swish, recognize_gelu];
+pub const RULES: &[Rule] = rules![recognize_logistic, recognize_hard_swish, recognize_gelu];
 pub(super) const SHARED: &[Rule] = rules![recognize_shared_gelu];
 
 /// Matches `1 + y`, and gives `y`.

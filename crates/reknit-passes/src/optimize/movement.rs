@@ -4,10 +4,12 @@ use reknit_ir::{DYNAMIC, OpKind};
 
 use super::{
     FAST_RANK,
-    reshape::{is_per_tensor, rebuild},
     views::{Layer, Squeezing},
 };
-use crate::prelude::*;
+use crate::{
+    prelude::*,
+    shared::ops::{is_per_tensor, rebuild},
+};
 
 pub(super) const RULES: &[Rule] = rules![
     sink_transpose_past_squeeze,

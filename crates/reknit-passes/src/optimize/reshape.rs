@@ -3,9 +3,12 @@
 use reknit_ir::{Traits, Values};
 
 use super::{CANONICALIZE, FAST_RANK};
-use crate::prelude::*;
+use crate::{
+    prelude::*,
+    shared::ops::{is_per_tensor, rebuild},
+};
 
-pub(crate) const MERGING: &[Rule] = rules![merge_reshapes];
+pub const MERGING: &[Rule] = rules![merge_reshapes];
 pub(super) const SINKING: &[Rule] = rules![
     sink_reshape,
     sink_reshape_past_dense,
@@ -83,21 +86,6 @@ fn sink_reshape_past_arithmetic(cx: &Cx<'_>, op: Match<Broadcasting>) -> Rewrite
         });
     }
     sink_reshape(cx, cx.op(op.id)?)
-}
-
-/// Whether no operand or result of `op` has a scale for each index along some axis.
-pub(crate) fn is_per_tensor(cx: &Cx<'_>, op: &Op) -> bool {
-    let has_axis = |&value: &Value| cx.ty(value).quantization().is_some_and(|it| it.axis.is_some());
-    !op.operands.iter().chain(&op.results).any(has_axis)
-}
-
-/// The elementwise `op` on other operands, with a result of another shape.
-pub(crate) fn rebuild(cx: &Cx<'_>, op: &Op, operands: Values, shape: &[usize]) -> Value {
-    let (ty, new) = (cx.ty(op.results[0]).with_shape(shape), op.with_operands(operands));
-    cx.build(
-        if op.kind == tfl::Quantize::KIND { new.with_attr("qtype", ty.clone()) } else { new },
-        ty,
-    )
 }
 
 /// The dense layer on `input`, if it can give its result in the shape `wanted` by itself. It can

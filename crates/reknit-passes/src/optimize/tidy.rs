@@ -3,13 +3,16 @@
 use reknit_ir::{OpId, Traits};
 use reknit_rewrite::{Eagerness, Replacement};
 
-use super::reshape::{is_per_tensor, rebuild};
-use crate::prelude::*;
+use crate::{
+    cleanup::canonical,
+    prelude::*,
+    shared::ops::{is_per_tensor, rebuild},
+};
 
-pub(super) const RULES: &[Rule] = rules![remove_repeated_operand, fold_constant_broadcast];
+pub(crate) const RULES: &[Rule] = rules![remove_repeated_operand, fold_constant_broadcast];
 pub(super) const CONSTANTS: &[Rule] = rules![respell_constant];
 pub(super) const SHAPES: &[Rule] = rules![reveal_constant_shape];
-pub(super) const RESHAPES: &[Rule] = rules![fold_reshape_into_reduction, drop_leading_reshape];
+pub(crate) const RESHAPES: &[Rule] = rules![fold_reshape_into_reduction, drop_leading_reshape];
 
 /// A `broadcast_to` of a constant that no op could absorb → a constant.
 fn fold_constant_broadcast(cx: &Cx<'_>, op: Match<tfl::BroadcastTo>) -> Rewrite {
@@ -19,7 +22,7 @@ fn fold_constant_broadcast(cx: &Cx<'_>, op: Match<tfl::BroadcastTo>) -> Rewrite 
 /// `tfl.pseudo_const` → `arith.constant`, so that equal constants merge.
 fn respell_constant(cx: &Cx<'_>, op: Match<tfl::Const>) -> Rewrite {
     guard!(cx.options().flag(&super::CANONICALIZE));
-    crate::general::canonical::respell_constant(cx, op)
+    canonical::respell_constant(cx, op)
 }
 
 /// `op(c)` → the same, with a type that tells the constant's shape. Keras leaves some untold.

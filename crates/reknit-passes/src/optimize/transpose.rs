@@ -2,15 +2,14 @@
 //! No rule here leaves more transposes than it found.
 
 use reknit_ir::{OpId, Traits, Values};
-use reknit_rewrite::{Action, Pass};
 
-use super::{
-    FAST_RANK,
-    reshape::{is_per_tensor, rebuild},
+use super::FAST_RANK;
+use crate::{
+    prelude::*,
+    shared::ops::{is_per_tensor, rebuild},
 };
-use crate::prelude::*;
 
-pub(crate) const MERGING: &[Rule] = rules![merge_transposes];
+pub(super) const MERGING: &[Rule] = rules![merge_transposes];
 pub(super) const AS_RESHAPES: &[Rule] = rules![transpose_to_reshape];
 pub(super) const SINKING: &[Rule] = rules![
     sink_transpose,
@@ -20,13 +19,6 @@ pub(super) const SINKING: &[Rule] = rules![
     sink_transpose_past_reduction,
     sink_transpose_past_reshape,
 ];
-
-pub(crate) static PUSH_TRANSPOSES: Pass = Pass {
-    name: "tfl-push-transpose-through-ewise",
-    summary: "Moves transposes below the arithmetic on them.",
-    action: Action::Rules(&[rules![push_transpose]]),
-    ..Pass::PLAIN
-};
 
 /// `transpose(transpose(x))` → `transpose(x)`, or `x`.
 fn merge_transposes(cx: &Cx<'_>, outer: Match<tfl::Transpose>) -> Rewrite {
@@ -104,21 +96,10 @@ fn shape_before(cx: &Cx<'_>, result: Value, permutation: &[usize]) -> Attempt<Di
 
 /// `op(transpose(x), y)` → `transpose(op(x, y))`, for an elementwise `op` and a `y` that is
 /// transposed too, or constant, or a vector.
-fn sink_transpose(cx: &Cx<'_>, op: Match<Elementwise>) -> Rewrite {
+pub fn sink_transpose(cx: &Cx<'_>, op: Match<Elementwise>) -> Rewrite {
     let (permutation, operands) = untransposed_operands(cx, op.id)?;
     let result = rebuild(cx, &op, operands, &shape_before(cx, op.result, &permutation)?);
     replace(cx.transpose(result, &permutation)?)
-}
-
-/// The same for an op that broadcasts, unless the transpose would then move more elements.
-fn push_transpose(cx: &Cx<'_>, op: Match<Broadcasting>) -> Rewrite {
-    let transposes = || op.operands.iter().filter(|&&it| cx.def::<tfl::Transpose>(it).is_ok());
-    guard!(transposes().next().is_some());
-    require!(
-        transposes().any(|&it| cx.ty(it).shape() == cx.ty(op.result).shape()),
-        "the result is larger than what is transposed"
-    );
-    sink_transpose(cx, cx.op(op.id)?)
 }
 
 /// `concatenation(transpose(x)…)` → `transpose(concatenation(x…))`.

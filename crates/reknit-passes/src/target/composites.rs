@@ -11,7 +11,7 @@ use reknit_runtimes::GpuComposite;
 use reknit_tensor::Tensor;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{flexbuffer, prelude::*};
+use crate::{prelude::*, shared::flexbuffer};
 
 /// A `composite` that the GPU accelerator computes rightly → `stablehlo_composite`.
 pub(super) const KEEP: RuleName = RuleName("keep_gpu_composite");

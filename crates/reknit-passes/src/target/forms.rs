@@ -3,7 +3,7 @@
 use reknit_ir::OpKind;
 
 use super::rank::MAX_RANK;
-use crate::{optimize::is_per_tensor, prelude::*};
+use crate::{prelude::*, shared::ops::is_per_tensor};
 
 pub(super) const SHARED: &[Rule] = rules![expand_unit_clamp];
 pub(super) const FOR_GPU: &[Rule] =

@@ -1,8 +1,10 @@
 //! The only lookup that the GPU delegate has is a `gather` by a vector of indices.
 
 use super::rank::MAX_RANK;
-use crate::joining::around;
-use crate::{optimize::is_per_tensor, prelude::*};
+use crate::{
+    prelude::*,
+    shared::{joining::around, ops::is_per_tensor},
+};
 
 pub(super) const RULES: &[Rule] = rules![
     gather_nd_to_gather,

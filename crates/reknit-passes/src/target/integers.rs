@@ -3,6 +3,7 @@
 
 use reknit_ir::{Computes, OpKind, Traits, Type, Values};
 
+use super::rank;
 use crate::prelude::*;
 
 pub(super) const RULES: &[Rule] = rules![narrow_positions, narrow_integers];
@@ -116,7 +117,7 @@ fn narrow_positions(cx: &Cx<'_>, op: Match<Position>) -> Rewrite {
 fn narrow_integers(cx: &Cx<'_>, op: Match<AnyWidth>) -> Rewrite {
     guard!(op.results.len() == 1 && op.operands.iter().any(|&it| is_long(cx, it)));
     // `join_axes` would move the cast back before such a reshape.
-    guard!(op.kind != tfl::Reshape::KIND || cx.rank(op.result)? <= super::rank::MAX_RANK);
+    guard!(op.kind != tfl::Reshape::KIND || cx.rank(op.result)? <= rank::MAX_RANK);
     let deciding = *op.operands.get(op.kind.kernel.operand).ok_or(NoMatch)?;
     let has_kernel = op.kind.kernel.version(&Type::Scalar(DType::I32.into())).is_some();
     guard!(has_kernel || !is_long(cx, deciding));

@@ -2,7 +2,11 @@
 
 use reknit_ir::Values;
 
-use crate::{optimize::is_per_tensor, prelude::*};
+use super::rank;
+use crate::{
+    prelude::*,
+    shared::ops::{self, is_per_tensor},
+};
 
 pub(super) const RULES: &[Rule] = rules![
     raise_to_three_axes,
@@ -49,7 +53,7 @@ fn raise_to_three_axes(cx: &Cx<'_>, op: Match<Cropping>) -> Rewrite {
 /// that are both smaller than their product.
 fn spell_out_broadcast(cx: &Cx<'_>, op: Match<Broadcasting>) -> Rewrite {
     let whole = cx.shape(op.result)?;
-    guard!(count(&whole) > 0 && whole.len() <= super::rank::MAX_RANK);
+    guard!(count(&whole) > 0 && whole.len() <= rank::MAX_RANK);
     let is_constant = |it: Value| cx.constant(it).is_ok();
     let at = if op.kind == tfl::SelectV2::KIND {
         guard!(cx.is_float(op.result));
@@ -99,9 +103,7 @@ fn take_beta_out_of_softmax(cx: &Cx<'_>, op: Match<tfl::Softmax>) -> Rewrite {
 
 /// A `transpose_conv` whose padding the GPU would misplace → one without padding, and a `slice`.
 fn crop_transposed_convolution(cx: &Cx<'_>, op: Match<tfl::TransposeConv>) -> Rewrite {
-    guard!(
-        crate::finish::node(cx, op.id)?.gpu_flaw().is_some() && op.padding == tfl::Padding::Same
-    );
+    guard!(ops::node(cx, op.id)?.gpu_flaw().is_some() && op.padding == tfl::Padding::Same);
     let (input, filter, wanted) =
         (cx.shape(op.input)?, cx.shape(op.weights)?, cx.shape(op.result)?);
     let (mut whole, mut starts) = (wanted.clone(), Dims::from_elem(0, wanted.len()));

@@ -5,7 +5,10 @@ use reknit_runtimes::MAX_MICRO_JOINED;
 use reknit_tensor::Tensor;
 
 use super::forms::{repeat_by_broadcasts, require_kernel, with_number};
-use crate::{optimize::is_per_tensor, prelude::*};
+use crate::{
+    prelude::*,
+    shared::{joining, ops::is_per_tensor},
+};
 
 pub(super) const RULES: &[Rule] = rules![
     tile_to_broadcasts,
@@ -19,8 +22,6 @@ pub(super) const RULES: &[Rule] = rules![
     scale_weights_separately,
     scale_rows_separately,
 ];
-/// These cost so little that every build runs them.
-pub(crate) const ALWAYS: &[Rule] = rules![unfuse_integer_sum, pad_before_blocks];
 
 /// `relu_n1_to_1(x)` → `minimum(maximum(x, −1), 1)`.
 fn expand_signed_clamp(cx: &Cx<'_>, op: Match<tfl::ReluN1To1>) -> Rewrite {
@@ -57,7 +58,7 @@ fn expand_one_hot(cx: &Cx<'_>, op: Match<tfl::OneHot>) -> Rewrite {
     guard!(cx.dtype(op.indices)? == DType::I32 && count(&whole) > 0);
     require_kernel(cx, tfl::SelectV2::KIND, op.on_value)?;
     let axis = shape::axis(op.axis.into(), whole.len()).ok_or(NoMatch)?;
-    let shape @ [outer, depth, inner] = crate::joining::around(&whole, axis);
+    let shape @ [outer, depth, inner] = joining::around(&whole, axis);
     let lhs = cx.reshape(op.indices, &[outer, 1, inner])?;
     let equal = tfl::Equal { lhs, rhs: cx.i32s(&[depth, 1], 0..depth as i64) };
     let ty = cx.ty(op.result).with_shape(&shape);
@@ -71,39 +72,6 @@ fn expand_reduce_any(cx: &Cx<'_>, op: Match<tfl::ReduceAny>) -> Rewrite {
     let (axes, negated) = (cx.axes(op.axes, op.input)?, cx.unary(UnaryFn::Not, op.input)?);
     let none = cx.reduce(tfl::ReduceAll::KIND, negated, &axes, op.keep_dims)?;
     replace(cx.unary(UnaryFn::Not, none)?)
-}
-
-/// The clamp of an `i32` sum → a `maximum` and a `minimum`, as LiteRT Micro would skip it.
-fn unfuse_integer_sum(cx: &Cx<'_>, op: Match<tfl::Add>) -> Rewrite {
-    guard!(cx.dtype(op.result)? == DType::I32);
-    let (low, high) = match op.fused_activation_function {
-        Activation::Relu => (0.0, None),
-        Activation::Relu6 => (0.0, Some(6.0)),
-        Activation::ReluN1To1 => (-1.0, Some(1.0)),
-        _ => return Err(NoMatch),
-    };
-    let ty = cx.ty(op.result);
-    let plain = tfl::Add { fused_activation_function: Activation::None, ..op.view };
-    let sum = cx.build(plain, ty.clone());
-    let mut clamped = cx.build(tfl::Maximum { lhs: sum, rhs: cx.scalar(sum, low)? }, ty.clone());
-    if let Some(high) = high {
-        clamped = cx.build(tfl::Minimum { lhs: clamped, rhs: cx.scalar(sum, high)? }, ty);
-    }
-    replace(clamped)
-}
-
-/// `space_to_batch_nd(x, padding)` → `space_to_batch_nd(pad(x))`, as LiteRT Micro pads with garbage.
-fn pad_before_blocks(cx: &Cx<'_>, op: Match<tfl::SpaceToBatchNd>) -> Rewrite {
-    guard!(!cx.is_splat_of(op.paddings, 0.0));
-    guard!(reknit_runtimes::micro_takes_type(tfl::SpaceToBatchNd::KIND, &cx.ty(op.input)));
-    let paddings = cx.ints(op.paddings)?;
-    let none = Edge { low: 0, high: 0, interior: 0 };
-    let spatial = paddings.chunks(2).map(|pair| Edge { low: pair[0], high: pair[1], ..none });
-    let edges: Vec<Edge> = [none].into_iter().chain(spatial).chain([none]).collect();
-    guard!(edges.len() == cx.rank(op.input)?);
-    let input = cx.pad(op.input, &edges, None)?;
-    let paddings = cx.i32s(&cx.shape(op.paddings)?, paddings.iter().map(|_| 0));
-    replace(cx.build(tfl::SpaceToBatchNd { input, paddings, ..op.view }, cx.ty(op.result)))
 }
 
 /// `concatenation(a, empty, b)` → `concatenation(a, b)`.

@@ -4,10 +4,13 @@
 use reknit_ir::{OpKind, Traits, Values};
 use reknit_rewrite::Replacement;
 
+use super::forms;
 use crate::{
-    joining::{alike, around, by_rows, concatenate, joined, reduce, transpose},
-    optimize::{is_per_tensor, rebuild},
     prelude::*,
+    shared::{
+        joining::{alike, around, by_rows, concatenate, joined, reduce, transpose},
+        ops::{is_per_tensor, rebuild},
+    },
 };
 
 pub(super) const RULES: &[Rule] = rules![join_axes, split_to_slices];
@@ -67,7 +70,7 @@ fn join_axes(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
         in_shape(op.with_operands([cx.reshape(input, &shape)?, axis]), &result)
     } else if is(&[tfl::BroadcastTo::KIND, tfl::Tile::KIND]) {
         let input = cx.reshape(input, &shape::with_rank(&cx.shape(input)?, whole.len()))?;
-        super::forms::repeat_by_broadcasts(cx, input, &whole)?
+        forms::repeat_by_broadcasts(cx, input, &whole)?
     } else if is(&[tfl::Slice::KIND]) {
         let starts = cx.ints(op.operands[1])?;
         guard!(starts.len() == whole.len() && starts.iter().all(|&it| it >= 0));

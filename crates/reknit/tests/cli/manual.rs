@@ -144,7 +144,7 @@ fn the_map_quotes_the_code_as_it_is() {
     let sources = [
         "reknit-ir/src/dialects/tfl/unary.rs",
         "reknit-passes/src/optimize/arithmetic.rs",
-        "reknit-passes/src/optimize/order.rs",
+        "upstream/reknit-litert/src/optimize/order.rs",
     ];
     let quotes = blocks_of("docs/architecture.md", "rust");
     assert_eq!(quotes.len(), sources.len());

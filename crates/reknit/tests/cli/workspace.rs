@@ -1,6 +1,9 @@
 //! The map of the crates, and what a shell is told of the commands.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use crate::project::Project;
 
@@ -25,6 +28,44 @@ fn a_crate_depends_only_on_those_above_it_in_the_map() {
         let manifest: toml_edit::DocumentMut = manifest.parse().unwrap();
         for (used, _) in manifest["dependencies"].as_table().unwrap() {
             assert!(!order[at..].contains(&used), "{name} uses {used}");
+        }
+    }
+}
+
+/// The text of the file `path.rs`, and of all Rust files in the folder `path`.
+fn sources_of_module(path: &Path) -> Vec<(PathBuf, String)> {
+    let file = path.with_extension("rs");
+    let mut sources = vec![(file.clone(), fs::read_to_string(file).unwrap())];
+    if path.is_dir() {
+        for child in fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()) {
+            if child.extension().is_some_and(|extension| extension == "rs") {
+                sources.extend(sources_of_module(&child.with_extension("")));
+            }
+        }
+    }
+    sources
+}
+
+#[test]
+fn a_folder_of_passes_uses_only_those_before_it() {
+    let sources = root().join("crates/reknit-passes/src");
+    let library = fs::read_to_string(sources.join("lib.rs")).unwrap();
+    let declared = library.lines().filter_map(|line| line.strip_prefix("pub mod "));
+    let order: Vec<_> = declared.filter_map(|rest| rest.strip_suffix(';')).collect();
+    assert_eq!([order[0], order[order.len() - 1]], ["shared", "finish"]);
+    for (at, folder) in order.iter().enumerate() {
+        for (path, text) in sources_of_module(&sources.join(folder)) {
+            let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+            let code: String = code.collect();
+            for rest in code.split("crate::").skip(1) {
+                // A group of imports runs to its semicolon, and any other path has just one root.
+                let length = if rest.starts_with('{') { usize::MAX } else { 1 };
+                let paths = rest.split(';').next().unwrap();
+                let words = paths.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+                for word in words.take(length) {
+                    assert!(!order[at + 1..].contains(&word), "{} uses {word}", path.display());
+                }
+            }
         }
     }
 }

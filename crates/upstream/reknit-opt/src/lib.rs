@@ -1,4 +1,4 @@
-//! Every pass that `opt` and the editor can run. `build` knows only those of `reknit_passes`.
+//! Every pass that `opt` and the editor can run.
 
 mod pipeline;
 
@@ -9,6 +9,8 @@ pub use crate::pipeline::{parse_pass, parse_pipeline};
 pub fn passes() -> impl Iterator<Item = &'static Pass> {
     let lists = [
         reknit_passes::PASSES,
+        reknit_quantize::PASSES,
+        reknit_litert::PASSES,
         reknit_analysis::PASSES,
         reknit_containers::PASSES,
         reknit_tfr::PASSES,

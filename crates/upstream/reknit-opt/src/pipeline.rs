@@ -1,6 +1,6 @@
 //! Pipelines, as upstream's tools spell them.
 
-use reknit_passes::{CANONICALIZE, DEFAULT_PIPELINE, INLINE};
+use reknit_passes::cleanup::{CANONICALIZE, DEFAULT_PIPELINE, INLINE};
 use reknit_rewrite::{Options, Pass, Schedule, suggestion};
 
 use crate::passes;

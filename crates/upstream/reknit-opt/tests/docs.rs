@@ -47,9 +47,11 @@ fn cell(text: &str) -> String {
 #[test]
 fn rules_are_listed() {
     let mut comments = BTreeMap::new();
-    let crates = ["passes", "rewrite", "analysis", "containers", "tfr", "quantizers", "tpu"];
-    for name in crates {
-        read_comments(Path::new(&format!("../reknit-{name}/src")), &mut comments);
+    let of_build =
+        ["passes", "rewrite", "tfr", "quantize"].map(|name| format!("../../reknit-{name}"));
+    let of_upstream = ["litert", "analysis", "containers", "quantizers", "tpu"];
+    for folder in of_build.into_iter().chain(of_upstream.map(|name| format!("../reknit-{name}"))) {
+        read_comments(&Path::new(&folder).join("src"), &mut comments);
     }
     let names = |passes: &[&Pass]| {
         passes.iter().map(|pass| format!("`{}`", pass.name)).collect::<Vec<_>>().join(", ")

@@ -1,10 +1,8 @@
 //! Ops take in the annotations around them, and so come to work on quantized values.
 
 use reknit_ir::{Body, OpId};
-use reknit_passes::{
-    prelude::*,
-    propagation::{Absorption, Grid, is_float, is_quantized},
-};
+use reknit_litert::propagation::{Absorption, Grid, is_float, is_quantized};
+use reknit_passes::prelude::*;
 use reknit_rewrite::{Editor, RuleName};
 use rustc_hash::FxHashSet;
 

@@ -4,12 +4,10 @@ use reknit_ir::{
     Attr, Body, OpId,
     quant::{TfDequantizeCast, TfQuantizeCast},
 };
-use reknit_passes::{
-    prelude::*,
-    propagation::{
-        Casts, Demands, Format, MAKE_SIGNED, PROPAGATE, Propagation, Sharing, is_float, statistics,
-    },
+use reknit_litert::propagation::{
+    Casts, Demands, Format, MAKE_SIGNED, PROPAGATE, Propagation, Sharing, is_float, statistics,
 };
+use reknit_passes::prelude::*;
 use reknit_rewrite::{Editor, Env, RuleName};
 use rustc_hash::FxHashMap;
 

@@ -7,7 +7,7 @@ mod offsets;
 mod scales;
 mod spots;
 
-use reknit_passes::CANCEL_CASTS;
+use reknit_passes::cleanup::casts::RULES as CANCEL_CASTS;
 use reknit_rewrite::{Action, Pass};
 
 use crate::{absorption, annotation, lifting};

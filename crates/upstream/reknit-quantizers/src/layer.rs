@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use reknit_ir::{Body, DefUse, OpId, OpKind, Symbol, Traits, chlo, quant};
-use reknit_passes::{
-    prelude::*,
-    propagation::{Bias, Demands, Filter},
-};
+use reknit_litert::propagation::{Bias, Demands, Filter};
+use reknit_passes::prelude::*;
 use reknit_rewrite::Env;
 
 #[rustfmt::skip]

@@ -1,4 +1,4 @@
-//! TensorFlow's quantizers for StableHLO and for its own ops, on `reknit_passes::propagation`.
+//! TensorFlow's quantizers for StableHLO and for its own ops, on `reknit_litert::propagation`.
 //!
 //! Both take the same three steps. They lift each layer, with its bias and activation, into a
 //! function ([`lifting`]); annotate the values around its call ([`annotation`]); and let the call take

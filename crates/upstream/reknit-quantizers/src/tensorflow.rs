@@ -15,7 +15,8 @@ mod spots;
 mod storage;
 mod tidy;
 
-use reknit_passes::{CANCEL_CASTS, propagation::PROPAGATE};
+use reknit_litert::propagation::PROPAGATE;
+use reknit_passes::cleanup::casts::RULES as CANCEL_CASTS;
 use reknit_rewrite::{Action, Pass};
 
 use self::options::{CALIBRATED, METHOD, MIN_ELEMENTS, OPSET, PER_CHANNEL, WEIGHTS_ALONE};

@@ -1,7 +1,8 @@
 //! Replaces the annotated calls of lifted functions by calls of quantized ones.
 
 use reknit_ir::{Body, Header, IntoOp, OpId, Type, func};
-use reknit_passes::{prelude::*, propagation::Absorption};
+use reknit_litert::propagation::Absorption;
+use reknit_passes::prelude::*;
 use reknit_rewrite::{Editor, Env};
 
 use super::{

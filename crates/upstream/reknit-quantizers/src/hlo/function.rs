@@ -2,10 +2,8 @@
 //! it, and else on the floats that they stand for.
 
 use reknit_ir::{Body, DefUse, Header, OpId, Type, Values, foreign::ShapeOf};
-use reknit_passes::{
-    prelude::*,
-    propagation::{Format, Grid, is_float, is_quantized},
-};
+use reknit_litert::propagation::{Format, Grid, is_float, is_quantized};
+use reknit_passes::prelude::*;
 use reknit_rewrite::Outlined;
 
 use super::{scales::channel_axis, spots::Rectifier};

@@ -1,7 +1,7 @@
 //! The sums after a layer on integers: the terms for its zero points, and its bias.
 
 use reknit_ir::{Attrs, OpKind, chlo};
-use reknit_passes::{prelude::*, tf_build::joint_type};
+use reknit_passes::{prelude::*, shared::expr::joint_type};
 
 pub(super) const RULES: &[Rule] = rules![combine_offsets];
 

@@ -1,7 +1,8 @@
 //! What StableHLO's ops and the calls of lifted functions demand of scales.
 
 use reknit_ir::{Attr, Body, OpKind, func};
-use reknit_passes::{prelude::*, propagation::Demands};
+use reknit_litert::propagation::Demands;
+use reknit_passes::prelude::*;
 use reknit_rewrite::{Editor, Env, PassOption};
 
 use super::method::{self, Method};

@@ -4,7 +4,8 @@ use reknit_ir::{
     Attr, AttrCodec, Attrs, Body, DefUse, IntoOp, OpId, SmolStr, Symbol, Type, Values,
     foreign::ShapeOf,
 };
-use reknit_passes::{prelude::*, propagation::is_float};
+use reknit_litert::propagation::is_float;
+use reknit_passes::prelude::*;
 use reknit_rewrite::{Editor, Options};
 
 use crate::lifting::{COMPOSITE, FROM_XLA, Lifter, Spot, producer, spot_name};

@@ -1,7 +1,7 @@
 //! All steps after lifting, in one: each marked call becomes one of a quantized function.
 
 use reknit_ir::{Attr, Body, Header, IntoOp, OpId, Type, quant};
-use reknit_passes::{CANCEL_CASTS, prelude::*};
+use reknit_passes::{cleanup::casts::RULES as CANCEL_CASTS, prelude::*};
 use reknit_rewrite::{Action, Editor, MemberId, ModuleEditor, Pass, RuleName};
 use reknit_tensor::Tensor;
 

@@ -2,8 +2,8 @@
 
 use reknit_ir::{DYNAMIC, are_compatible};
 use reknit_passes::{
+    import::tensorflow::build::{list, transpose},
     prelude::*,
-    tf_build::{list, transpose},
 };
 
 use super::options::{Opset, opset};

@@ -2,10 +2,8 @@
 //! of the lifted one it takes a scale and a zero point for each that is quantized, and for the result.
 
 use reknit_ir::{Attr, Attrs, Body, Header, OpId, OpKind, Type, Values};
-use reknit_passes::{
-    prelude::*,
-    propagation::{Format, Grid},
-};
+use reknit_litert::propagation::{Format, Grid};
+use reknit_passes::prelude::*;
 use reknit_rewrite::Outlined;
 use reknit_tensor::Tensor;
 

@@ -4,10 +4,10 @@ use reknit_ir::{
     DYNAMIC, OpKind,
     quant::{TfDequantizeCast, TfQuantizeCast},
 };
+use reknit_litert::propagation::Grid;
 use reknit_passes::{
+    import::tensorflow::build::{apply, list},
     prelude::*,
-    propagation::Grid,
-    tf_build::{apply, list},
 };
 
 pub(super) const RULES: &[Rule] = rules![make_bias_add, merge_into_bias_add, scale_tf_filter];

@@ -1,10 +1,8 @@
 //! What TensorFlow's ops and the calls of lifted functions demand of scales.
 
 use reknit_ir::{Body, OpId, OpKind, func};
-use reknit_passes::{
-    prelude::*,
-    propagation::{Format, Grid, PROPAGATE, after, floats},
-};
+use reknit_litert::propagation::{Format, Grid, PROPAGATE, after, floats};
+use reknit_passes::prelude::*;
 use reknit_rewrite::{Editor, Env};
 use reknit_tensor::Tensor;
 

@@ -4,10 +4,8 @@ use reknit_ir::{
     Body, OpId, Type,
     quant::{Cast, Direction},
 };
-use reknit_passes::{
-    prelude::*,
-    propagation::{Grid, floats, is_quantized},
-};
+use reknit_litert::propagation::{Grid, floats, is_quantized};
+use reknit_passes::prelude::*;
 use reknit_rewrite::{Editor, Env, MemberId, Miss, RuleName};
 
 use super::{

@@ -2,8 +2,8 @@
 
 use reknit_ir::{OpKind, Traits, Values, check_fit, func};
 use reknit_passes::{
+    import::tensorflow::build::{along_channels, apply, constant},
     prelude::*,
-    tf_build::{along_channels, apply, constant},
 };
 use reknit_rewrite::Replacement;
 use reknit_tensor::Tensor;

@@ -1,0 +1,296 @@
+//! Writing at indices that are themselves data. A window that sticks out is skipped as a whole.
+
+use reknit_ir::{Attrs, BlockId, DYNAMIC, Values};
+use reknit_rewrite::Replacement;
+use reknit_tensor::{GatherDims, Tensor};
+
+use super::{
+    control, elementwise,
+    gather::{self, list},
+    region::{self, each},
+};
+use crate::{
+    prelude::*,
+    shared::{dynamic, expr::Expr},
+};
+
+pub const RULES: &[Rule] = rules![legalize_scatter];
+
+/// `scatter` → `dynamic_update_slice`, `scatter_nd`, a reduction by segments, or else a loop.
+fn legalize_scatter(cx: &Cx<'_>, op: Match<hlo::Scatter>) -> Rewrite {
+    let (inputs, rest) = op.operands.split_at(op.operands.len() / 2);
+    let scattering = Scattering {
+        inputs,
+        indices: rest[0],
+        updates: &rest[1..],
+        dims: &op.scatter_dimension_numbers.0,
+        region: cx.body()[op.id].regions[0],
+        are_unique: op.unique_indices == Some(true),
+    };
+    Ok(Replacement(scattering.build(cx)?))
+}
+
+pub(super) struct Scattering<'a> {
+    pub(super) inputs: &'a [Value],
+    pub(super) indices: Value,
+    pub(super) updates: &'a [Value],
+    pub(super) dims: &'a GatherDims,
+    pub(super) region: BlockId,
+    /// Whether no two updates go to one element.
+    pub(super) are_unique: bool,
+}
+
+impl Scattering<'_> {
+    pub(super) fn build(&self, cx: &Cx<'_>) -> Attempt<Values> {
+        let (dims, bounds, shape) =
+            (self.dims, cx.sizes(self.inputs[0])?, cx.sizes(self.updates[0])?);
+        if shape.contains(&0) || bounds.contains(&0) {
+            return Ok(self.inputs.into());
+        }
+        let mut window = Dims::from_elem(1, bounds.len());
+        for (axis, &offset) in dims.kept_axes(bounds.len()).into_iter().zip(&dims.offset_dims) {
+            window[axis] = *shape.get(offset).ok_or(NoMatch)?;
+        }
+        dims.result_shape(&bounds, &cx.sizes(self.indices)?, &window)?;
+        let by_window = shape::invert(&dims.result_order(shape.len()));
+        let updates = each(self.updates, |it| cx.transpose(it, &by_window))?;
+        let vectors = gather::index_vectors(cx, self.indices, dims)?;
+        let batch_axes = dims.batch_axes(cx.rank(self.indices)?);
+        let vectors = gather::with_batching(vectors, dims, &batch_axes)?;
+        let indexed = concat(&[&dims.operand_batching_dims, &dims.start_index_map]);
+        require!(!indexed.is_empty(), "it has no index");
+
+        if count(&pick(&cx.sizes(self.indices)?, &batch_axes)) == 1 {
+            let start = gather::on_all_axes(
+                cx,
+                cx.reshape(vectors.value, &[indexed.len()])?,
+                &indexed,
+                bounds.len(),
+            )?;
+            return self.update_once(
+                cx,
+                self.inputs,
+                &each(&updates, |it| dynamic::reshape(cx, it, &window))?,
+                start,
+            );
+        }
+        require!(
+            !bounds.contains(&DYNAMIC) && !shape.contains(&DYNAMIC),
+            "it has many windows, and dynamic sizes"
+        );
+
+        // The axes that each window covers wholly make a row, and the others number the rows.
+        let is_whole = |axis: &usize| !indexed.contains(axis) && window[*axis] == bounds[*axis];
+        let (inner, outer): (Dims, Dims) = (0..bounds.len()).partition(is_whole);
+        let (order, windows) = (concat(&[&outer, &inner]), count(&shape) / count(&window));
+        let as_rows = |value, order: &[usize]| {
+            let width = count(&pick(&bounds, &inner));
+            cx.reshape(cx.transpose(value, order)?, &[count(&cx.shape(value)?) / width, width])
+        };
+        let update_order: Dims = [0].into_iter().chain(order.iter().map(|axis| axis + 1)).collect();
+        let rows = self.update_rows(
+            cx,
+            &each(self.inputs, |it| as_rows(it, &order))?,
+            &each(&updates, |it| {
+                as_rows(cx.reshape(it, &concat(&[&[windows], &window]))?, &update_order)
+            })?,
+            row_numbers(
+                vectors.with(cx.reshape(vectors.value, &[windows, indexed.len()])?),
+                &indexed,
+                &outer,
+                &bounds,
+                &window,
+            )?,
+        )?;
+        each(&rows, |it| {
+            cx.transpose(cx.reshape(it, &pick(&bounds, &order))?, &shape::invert(&order))
+        })
+    }
+
+    /// Combines one window of `updates` into `inputs`, at the vector `start`.
+    fn update_once(
+        &self,
+        cx: &Cx<'_>,
+        inputs: &[Value],
+        updates: &[Value],
+        start: Value,
+    ) -> Attempt<Values> {
+        let start = Expr::new(cx, start);
+        let [bounds, size] =
+            [inputs[0], updates[0]].map(|it| start.with(dynamic::shape_of(cx, it)));
+        let begin = start.max(0).min((bounds - size).cast(start.dtype()));
+        let is_inside =
+            start.with(cx.reduce(tfl::ReduceAll::KIND, begin.eq(start).value, &[0], false)?);
+        let (begin, window) = (begin.cast(DType::I32).value, cx.sizes(updates[0])?);
+        let old = each(inputs, |input| {
+            Ok(cx.build(
+                tfl::Slice { input, begin, size: size.value },
+                cx.ty(input).with_shape(&window),
+            ))
+        })?;
+        let new = region::combine(cx, self.region, &old, updates)?;
+        let write = |at: usize| {
+            let update = match cx.is_splat_of(is_inside.value, 1.0) {
+                true => new[at],
+                false => is_inside.select(start.with(new[at]), old[at]).value,
+            };
+            cx.build(
+                tfl::DynamicUpdateSlice { operand: inputs[at], update, start_indices: begin },
+                cx.ty(inputs[at]),
+            )
+        };
+        Ok((0..inputs.len()).map(write).collect())
+    }
+
+    /// Combines each row of `updates` into the row of `inputs` that `numbers` names, if not negative.
+    fn update_rows(
+        &self,
+        cx: &Cx<'_>,
+        inputs: &[Value],
+        updates: &[Value],
+        numbers: Expr<'_>,
+    ) -> Attempt<Values> {
+        let (shape, length) = (cx.shape(inputs[0])?, cx.shape(updates[0])?[0]);
+        let by_segments = |kind, values: Value, shape: &[usize]| {
+            let op = Op::new(
+                kind,
+                [values, numbers.value, cx.i32s(&[], [shape[0] as i64])],
+                Attrs::default(),
+            );
+            cx.build(op, cx.ty(values).with_shape(shape))
+        };
+        let dtype = cx.ty(inputs[0]).dtype();
+        let function = hlo::reducer(cx.body(), self.region)
+            .filter(|_| dtype.is_some_and(|it| it != DType::Bool));
+        let has_segments = !matches!(dtype, Some(DType::I64 | DType::U32));
+        let total = match function {
+            Some(BinaryFn::Add) => {
+                // The kernel takes no index out of range, so those go to a spare row.
+                let spare = concat(&[&[shape[0] + 1], &shape[1..]]);
+                let indices = cx.reshape(
+                    numbers.lt(0).select(numbers.with(shape[0] as i64), numbers).value,
+                    &[length, 1],
+                )?;
+                let sum = tfl::ScatterNd { indices, updates: updates[0], shape: cx.dims(&spare) };
+                Some(cx.slice(
+                    cx.build(sum, cx.ty(inputs[0]).with_shape(&spare)),
+                    &[0, 0],
+                    &shape,
+                )?)
+            }
+            Some(BinaryFn::Mul) if has_segments => {
+                Some(by_segments(tfl::UnsortedSegmentProd::KIND, updates[0], &shape))
+            }
+            // A row with no update gets the extreme of the kernel's type, which a cast would wrap.
+            Some(function @ (BinaryFn::Max | BinaryFn::Min))
+                if dtype.is_some_and(|it| it.is_float() || it == DType::I32) =>
+            {
+                let kind = if function == BinaryFn::Max {
+                    tfl::UnsortedSegmentMax::KIND
+                } else {
+                    tfl::UnsortedSegmentMin::KIND
+                };
+                Some(by_segments(kind, updates[0], &shape))
+            }
+            _ => None,
+        };
+        if let Some((function, total)) = function.zip(total) {
+            return Ok([cx.build(elementwise::builtin(function, inputs[0], total)?, cx.ty(total))]
+                [..]
+                .into());
+        }
+        let (arguments, results) =
+            (cx.body().arguments(self.region), cx.body().results(self.region));
+        if !self.are_unique && arguments.get(results.len()..) != Some(results) {
+            return self.update_in_turn(cx, inputs, updates, numbers.value);
+        }
+        // Only the last update of each row counts.
+        let turns = cx.build_constant(Tensor::iota(DType::I32, &[length], 0)?);
+        let last = numbers.with(by_segments(tfl::UnsortedSegmentMax::KIND, turns, &shape[..1]));
+        let indices = last.max(0).value;
+        let latest = each(updates, |params| {
+            Ok(cx.build(
+                tfl::Gather { params, indices, axis: 0, batch_dims: 0 },
+                cx.ty(params).with_shape(&shape),
+            ))
+        })?;
+        let is_updated = last.with(cx.reshape(last.ge(0).value, &[shape[0], 1])?);
+        let new = region::combine(cx, self.region, inputs, &latest)?;
+        Ok(new
+            .iter()
+            .zip(inputs)
+            .map(|(&new, &old)| is_updated.select(last.with(new), old).value)
+            .collect())
+    }
+
+    /// The same with a loop over the rows, for any function.
+    fn update_in_turn(
+        &self,
+        cx: &Cx<'_>,
+        inputs: &[Value],
+        updates: &[Value],
+        numbers: Value,
+    ) -> Attempt<Values> {
+        let length = cx.shape(numbers)?[0];
+        let starts = cx.pad(
+            cx.reshape(numbers, &[length, 1])?,
+            &[Edge::default(), Edge { high: 1, ..Edge::default() }],
+            None,
+        )?;
+        let input: Values =
+            [cx.i32s(&[1], [0])].into_iter().chain(inputs.iter().copied()).collect();
+        let types: Vec<_> = input.iter().map(|&it| cx.ty(it)).collect();
+        let condition = cx.build_region(&types, |carried| {
+            Ok([cx.reshape(Expr::new(cx, carried[0]).lt(length as i64).value, &[])?][..].into())
+        })?;
+        let step = cx.build_region(&types, |carried| {
+            let row = |params| {
+                let ty = cx.ty(params).with_shape(&[1, cx.shape(params)?[1]]);
+                Ok(cx
+                    .build(tfl::Gather { params, indices: carried[0], axis: 0, batch_dims: 0 }, ty))
+            };
+            let mut next = self.update_once(
+                cx,
+                &carried[1..],
+                &each(updates, row)?,
+                cx.reshape(row(starts)?, &[2])?,
+            )?;
+            next.insert(0, (Expr::new(cx, carried[0]) + 1).value);
+            Ok(next)
+        })?;
+        let repeat = tfl::While { input: input.clone(), is_stateless: false };
+        Ok(control::with_regions(cx, repeat, [condition, step], &input)[1..].into())
+    }
+}
+
+/// The number of each row that each window covers, among the rows that `outer` numbers, or −1 if
+/// the window sticks out.
+fn row_numbers<'a>(
+    vectors: Expr<'a>,
+    indexed: &[usize],
+    outer: &[usize],
+    bounds: &[usize],
+    window: &[usize],
+) -> Attempt<Expr<'a>> {
+    let (cx, strides) = (vectors.cx(), shape::strides(&pick(bounds, outer)));
+    let across = |kind, it: Expr<'a>| match indexed.len() {
+        1 => Ok(it),
+        _ => cx.reduce(kind, it.value, &[1], true).map(|value| it.with(value)),
+    };
+    let last =
+        list(vectors, &[indexed.len()], indexed.iter().map(|&axis| bounds[axis] - window[axis]));
+    let is_inside = across(tfl::ReduceAll::KIND, vectors.ge(0) & vectors.le(last))?;
+    let vectors = vectors.cast(DType::I32);
+    let stride = |axis: &usize| strides[outer.iter().position(|it| it == axis).unwrap_or(0)];
+    let first = across(
+        tfl::Sum::KIND,
+        vectors * list(vectors, &[indexed.len()], indexed.iter().map(stride)),
+    )?;
+    let offsets = gather::offsets(&pick(window, outer));
+    let within = offsets
+        .chunks(outer.len())
+        .map(|index| index.iter().zip(&strides).map(|(a, b)| a * b).sum());
+    let numbers =
+        is_inside.select(first + list(vectors, &[count(&pick(window, outer))], within), -1);
+    Ok(numbers.with(cx.reshape(numbers.value, &[count(&cx.shape(numbers.value)?)])?))
+}

@@ -1,0 +1,129 @@
+//! Builders of TensorFlow's ops, and of builtin ones that may turn out not to be valid.
+
+use reknit_ir::{
+    Attr, Attrs, Body, Constant, IntoOp, OpKind, Type, Values, verify_for_runtime, verify_op,
+};
+use reknit_rewrite::PassOption;
+use reknit_tensor::Tensor;
+
+use crate::{prelude::*, shared::expr::joint_type};
+
+pub static CHECK_KERNELS: PassOption = PassOption {
+    name: "run-tfl-runtime-verification",
+    default: "true",
+    summary: "Keeps an op if `tfl-runtime-verify` would refuse its replacement.",
+};
+
+pub fn constant(cx: &Cx<'_>, value: impl Into<Constant>) -> Value {
+    let value = value.into();
+    let ty = value.ty();
+    cx.build(tf::Const { value: Attr::Elements(value) }, ty)
+}
+
+pub fn ints(cx: &Cx<'_>, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Value {
+    constant(cx, Tensor::from_ints(DType::I32, shape, values.into_iter().map(i128::from).collect()))
+}
+
+/// A list of sizes or axes, in which a dynamic size is −1.
+pub fn list(cx: &Cx<'_>, values: &[usize]) -> Value {
+    ints(cx, &[values.len()], values.iter().map(|&it| it as i64))
+}
+
+/// An op without attributes, whose operands broadcast.
+pub fn apply(cx: &Cx<'_>, kind: OpKind, operands: &[Value]) -> Value {
+    cx.build(Op::new(kind, operands.iter().copied(), Attrs::default()), joint_type(cx, operands))
+}
+
+pub fn transpose(cx: &Cx<'_>, input: Value, permutation: &[usize]) -> Value {
+    if shape::is_identity(permutation) {
+        return input;
+    }
+    let ty = cx.ty(input);
+    let sizes =
+        ty.shape().filter(|it| it.len() == permutation.len()).map(|it| pick(it, permutation));
+    let ty = sizes.map_or_else(|| unranked(&ty), |it| ty.with_shape(&it));
+    cx.build(tf::Transpose { input, perm: list(cx, permutation) }, ty)
+}
+
+pub fn unranked(ty: &Type) -> Type {
+    let element = ty.element().cloned().unwrap_or(DType::F32.into());
+    Type::Tensor(reknit_ir::TensorType { shape: None, element }.into())
+}
+
+/// A vector as a tensor that broadcasts along the channels of the first operand of `op`.
+pub fn along_channels(cx: &Cx<'_>, op: &Op, vector: Value) -> Attempt<Value> {
+    // At any rank above 2, the channels are either second or last.
+    if tf::channel_axis(op, 3) == 2 {
+        return Ok(vector);
+    }
+    let after = cx.sizes(op.operands[0])?.len().saturating_sub(2);
+    let sizes = concat(&[&cx.sizes(vector)?, &vec![1; after]]);
+    Ok(cx.build(
+        tf::Reshape { input: vector, shape: list(cx, &sizes) },
+        cx.ty(vector).with_shape(&sizes),
+    ))
+}
+
+/// `input` with the type `ty`, which tells more or less of the same shape.
+pub fn retyped(cx: &Cx<'_>, input: Value, ty: Type) -> Attempt<Value> {
+    match (cx.constant(input), ty.static_shape()) {
+        _ if cx.ty(input) == ty => Ok(input),
+        (Ok(constant), _) => cx.build_constant_as(constant, &ty),
+        (_, Some(sizes)) => builtin(cx, tfl::Reshape { input, shape: cx.dims(sizes) }, ty),
+        _ => builtin(cx, tfl::Cast { input }, ty),
+    }
+}
+
+/// Sizes, axes or indices in 32 bits. A constant beyond those stands for the end of an axis.
+pub(super) fn narrowed(cx: &Cx<'_>, value: Value) -> Value {
+    let literal = cx.constant(value).ok().filter(|it| it.literal().is_some());
+    match (cx.dtype(value), literal.and_then(|it| Some((it.to_ints()?, it)))) {
+        (Ok(DType::I64), Some((ints, constant))) => {
+            cx.i32s(constant.shape(), ints.into_iter().map(clamped))
+        }
+        (Ok(DType::I64), None) => cx.cast(value, DType::I32),
+        _ => value,
+    }
+}
+
+pub(super) fn clamped(bound: i64) -> i64 {
+    bound.clamp(i32::MIN.into(), i32::MAX.into())
+}
+
+/// Builds a builtin op with one result, if it passes [`check`].
+pub fn builtin(cx: &Cx<'_>, op: impl IntoOp, ty: Type) -> Attempt<Value> {
+    Ok(builtins(cx, op.into_op(), &[ty])?[0])
+}
+
+/// The same for any number of results.
+pub(super) fn builtins(cx: &Cx<'_>, op: Op, results: &[Type]) -> Attempt<Values> {
+    check(cx, &op, results)?;
+    Ok(match results {
+        [ty] => Values::from_elem(cx.build(op, ty.clone()), 1),
+        _ => cx.build_all(op, results.iter().cloned()),
+    })
+}
+
+/// Blocks the rule unless `op` is valid. LiteRT's converter also leaves alone what its list of the
+/// kernels lacks; `build` goes on, and later widens types and joins axes.
+pub(super) fn check(cx: &Cx<'_>, op: &Op, results: &[Type]) -> Attempt<()> {
+    let mut alone = Body::default();
+    let block = alone.add_block([]);
+    let operand = |&value: &Value| {
+        let source = match cx.constant(value) {
+            Ok(constant) => tfl::Const { value: Attr::Elements(constant) }.into_op(),
+            Err(_) => tfl::Variable { encoding: None }.into_op(),
+        };
+        let id = alone.append(block, source, [cx.ty(value)]);
+        alone[id].results[0]
+    };
+    let copy = op.with_operands(op.operands.iter().map(operand).collect::<Values>());
+    let copy = alone.append(block, copy, results.iter().cloned());
+    let mut outcome = verify_op(&alone, &alone[copy]);
+    if cx.is_verbatim() && cx.options().flag(&CHECK_KERNELS) {
+        outcome = outcome.and_then(|()| verify_for_runtime(&alone, &alone[copy]));
+    } else if !cx.is_verbatim() {
+        outcome = outcome.and_then(|()| reknit_ir::check_fit(&alone, &alone[copy]));
+    }
+    outcome.map_err(|error| blocked!("'{}' op {error}", op.kind))
+}

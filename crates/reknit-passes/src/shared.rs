@@ -1,0 +1,10 @@
+//! What the passes of several folders are written with. Nothing here is a pass.
+
+pub(crate) mod bounds;
+pub(crate) mod dynamic;
+pub mod expr;
+pub mod flexbuffer;
+pub(crate) mod joining;
+pub mod ops;
+pub mod quantized;
+pub mod slices;

@@ -1,0 +1,42 @@
+//! Convolutions, where LiteRT's converter asks more of them than `build` does.
+
+use reknit_ir::DYNAMIC;
+use reknit_passes::{
+    import::tensorflow::{
+        build,
+        convolution::{Planar, planar},
+        dilation::recognize_dilation,
+    },
+    prelude::*,
+};
+use reknit_rewrite::PassOption;
+
+pub(super) const STAGED: &[Rule] = rules![prepare_convolution];
+
+pub(super) static ALLOW_HALVES: PassOption = PassOption::flag(
+    "allow-bf16-and-f16-type-legalization",
+    "Also converts convolutions of 16-bit floats.",
+);
+
+/// The same for `f32`, with an `EXPLICIT` padding as TensorFlow's `Pad`.
+fn prepare_convolution(cx: &Cx<'_>, op: Match<Planar>) -> Rewrite {
+    let is_half = matches!(cx.dtype(op.result)?, DType::F16 | DType::BF16);
+    require!(
+        cx.dtype(op.result)? == DType::F32 || is_half && cx.options().flag(&ALLOW_HALVES),
+        "it does not convolve 32-bit floats"
+    );
+    let pad = |input, edges: &[Edge]| {
+        let padding = build::ints(cx, &[4, 2], edges.iter().flat_map(|it| [it.low, it.high]));
+        Ok(cx.build(tf::Pad { input, padding }, build::unranked(&cx.ty(input))))
+    };
+    replace(cx.build(planar(cx, &op, pad)?, cx.ty(op.result)))
+}
+
+pub(super) const DILATIONS: &[Rule] = rules![recognize_static_dilation];
+
+/// The same where the batch and the channels are static, as LiteRT's converter asks.
+fn recognize_static_dilation(cx: &Cx<'_>, last: Match<tf::BatchToSpaceNd>) -> Rewrite {
+    let sizes = cx.sizes(last.result)?;
+    guard!(sizes.first() != Some(&DYNAMIC) && sizes.last() != Some(&DYNAMIC));
+    recognize_dilation(cx, last)
+}
