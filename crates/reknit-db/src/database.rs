@@ -1,11 +1,13 @@
+//! The database itself, with what lies beside salsa: the store, and the log of what really ran.
+
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use salsa::{Database as _, DatabaseKeyIndex, Event, EventKind, plumbing::FromId};
 
-use crate::{quantize::Directed, queries::Stage, store::Store};
+use crate::{Directed, Stage, Store, source::Inputs};
 
 #[salsa::db]
-pub(crate) trait Db: salsa::Database {
+pub trait Db: salsa::Database {
     /// Reading it is no dependency, and need not be: it is addressed by content.
     fn store(&self) -> &Store;
 
@@ -14,7 +16,7 @@ pub(crate) trait Db: salsa::Database {
 }
 
 #[salsa::db]
-pub(crate) struct Database {
+pub struct Database {
     storage: salsa::Storage<Database>,
     store: Store,
     decisions: Mutex<Vec<Directed>>,
@@ -52,42 +54,42 @@ impl Default for Database {
                 lock(&log).push(database_key);
             }
         };
-        Database {
+        let db = Database {
             storage: salsa::Storage::new(Some(Box::new(on_event))),
             store: Store::default(),
             decisions: Mutex::default(),
             executed,
-        }
+        };
+        Inputs::create(&db);
+        db
     }
 }
 
 impl Database {
     /// The index of `directed` among [`Db::decisions`], to which it is added if it is new.
-    pub(crate) fn decide(&self, directed: Directed) -> Option<usize> {
-        if directed == Directed::default() {
-            return None;
-        }
+    pub fn decide(&self, directed: Directed) -> usize {
         let mut decisions = self.decisions();
-        if !decisions.contains(&directed) {
-            decisions.push(directed.clone());
-        }
-        decisions.iter().position(|decision| *decision == directed)
+        decisions.iter().position(|known| *known == directed).unwrap_or_else(|| {
+            decisions.push(directed);
+            decisions.len() - 1
+        })
     }
 
     /// Frees the indices of [`Db::decisions`] for other directions, which takes a new revision.
-    pub(crate) fn forget_decisions(&mut self) {
+    pub(crate) fn begin_revision(&mut self) {
+        self.forget_executed();
         if !self.decisions().is_empty() {
             self.synthetic_write(salsa::Durability::LOW);
             self.decisions().clear();
         }
     }
 
-    pub(crate) fn forget_executed(&self) {
+    pub fn forget_executed(&self) {
         lock(&self.executed).clear();
     }
 
     /// The passes that have run since [`Database::forget_executed`].
-    pub(crate) fn passes_run(&self) -> Vec<PassRun> {
+    pub fn passes_run(&self) -> Vec<PassRun> {
         let executed = lock(&self.executed).clone();
         let is_pass = |key: &DatabaseKeyIndex| {
             self.ingredient_debug_name(key.ingredient_index()) == "run_pass"
@@ -104,6 +106,6 @@ impl Database {
     }
 }
 
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }

@@ -1,56 +1,27 @@
-//! The salsa database: inputs, queries and the constant store.
+//! The salsa database: the model as inputs, a query for each pass on each function, and the store of
+//! weights beside them. No other crate knows salsa, and this one knows no particular pass.
 //!
-//! There is one pipeline. A cold build is just the first revision of a [`Compiler`], so a rebuild
+//! There is one pipeline. A cold build is just the first revision of a [`Database`], so a rebuild
 //! gives the same bytes by construction, as long as every query is a pure function of its reads.
 
-mod checkpoint;
-mod compiler;
 mod database;
-mod diagnostic;
-mod diff;
-mod explain;
-mod export;
-mod input_shapes;
-mod load;
 mod observer;
-mod opt;
+mod pipeline;
 mod plan;
-mod quantize;
+mod provenance;
 mod queries;
-mod run;
-mod settings;
-mod stages;
+mod source;
 mod store;
-mod target;
-mod tensorflow;
-mod trace;
-mod verify;
-
-pub use reknit_runtimes::Target;
-pub use reknit_tflite::LeastRuntime;
-
-pub use reknit_ir::{Frame, Printing};
-pub use reknit_quantize::{Method, Precision};
-pub use reknit_rewrite::{Schedule, suggestion};
+mod whole;
 
 pub use crate::{
-    checkpoint::{Checkpoint, CheckpointScope},
-    compiler::{Build, Compiler, Work},
-    database::PassRun,
-    diagnostic::{Diagnostic, Place, Remark, Severity},
-    diff::{Change, Difference, Snapshot},
-    explain::{
-        Explanation, Firing, Graph, GraphNode, LayerError, OutputOp, Role, Subject, Survey,
-        tensor_ops,
-    },
-    export::{Format, Output},
-    input_shapes::InputShape,
-    load::{read_range, read_text, refuse_stand_in},
+    database::{Database, Db, PassRun},
     observer::{Observer, Outdated, Phase},
-    opt::{Printed, ScheduleRun},
-    quantize::{Quantization, Quantized, RecipeFile, Samples},
-    run::{Arrays, Call},
-    settings::Settings,
-    tensorflow::{Definitions, TfOps},
-    verify::{Check, Verification},
+    pipeline::{Directed, Pipeline, Stage, Step, first_stage},
+    plan::{Plan, Planner},
+    provenance::Provenance,
+    queries::{body, rerun_pass, run_directed, run_pass},
+    source::{Program, Source},
+    store::{Store, Weights},
+    whole::{header, members},
 };

@@ -7,16 +7,19 @@ use reknit_tensor::{DType, Digest, Dims, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    database::Db,
-    queries::{File, Func, slots},
+    Db,
+    queries::{Func, slots},
 };
 
 /// Plans with equal digests give equal tensors, in any revision.
 #[derive(Debug, Clone)]
-pub(crate) struct Plan(Arc<(Digest, Work)>);
+pub struct Plan {
+    digest: Digest,
+    derivation: Arc<Derivation>,
+}
 
 #[derive(Debug)]
-pub(crate) enum Work {
+pub(crate) enum Derivation {
     Ready(Tensor),
     Payload {
         digest: Digest,
@@ -30,6 +33,10 @@ pub(crate) enum Work {
 }
 
 impl Plan {
+    fn new(digest: Digest, derivation: Derivation) -> Plan {
+        Plan { digest, derivation: Arc::new(derivation) }
+    }
+
     pub(crate) fn of_slot(slot: &SlotData, payloads: &[Digest], bound: &[Digest]) -> Option<Plan> {
         let (digest, skip, dtype, shape) = match slot {
             SlotData::Elided => return None,
@@ -39,20 +46,20 @@ impl Plan {
             }
             SlotData::Bound { index, dtype, shape } => (bound[*index], 0, dtype, shape),
         };
-        let work = Work::Payload { digest, skip, dtype: *dtype, shape: shape.clone() };
-        Some(Plan(Arc::new((Digest::of(&(digest, skip, dtype, shape)), work))))
+        let derivation = Derivation::Payload { digest, skip, dtype: *dtype, shape: shape.clone() };
+        Some(Plan::new(Digest::of(&(digest, skip, dtype, shape)), derivation))
     }
 
     fn ready(tensor: &Tensor) -> Plan {
-        Plan(Arc::new((Digest::of(tensor), Work::Ready(tensor.clone()))))
+        Plan::new(Digest::of(tensor), Derivation::Ready(tensor.clone()))
     }
 
-    pub(crate) fn digest(&self) -> Digest {
-        self.0.0
+    pub fn digest(&self) -> Digest {
+        self.digest
     }
 
-    pub(crate) fn work(&self) -> &Work {
-        &self.0.1
+    pub(crate) fn derivation(&self) -> &Derivation {
+        &self.derivation
     }
 
     /// The digests of the payloads that it is made from.
@@ -60,9 +67,11 @@ impl Plan {
         let (mut pending, mut seen, mut found) =
             (vec![self], FxHashSet::default(), FxHashSet::default());
         while let Some(plan) = pending.pop() {
-            match plan.work() {
-                Work::Payload { digest, .. } => _ = found.insert(*digest),
-                Work::Recipe(_, operands) if seen.insert(plan.digest()) => pending.extend(operands),
+            match plan.derivation() {
+                Derivation::Payload { digest, .. } => _ = found.insert(*digest),
+                Derivation::Recipe(_, operands) if seen.insert(plan.digest()) => {
+                    pending.extend(operands)
+                }
                 _ => {}
             }
         }
@@ -78,20 +87,19 @@ impl PartialEq for Plan {
 
 impl Eq for Plan {}
 
-pub(crate) struct Planner<'db> {
+pub struct Planner<'db> {
     db: &'db dyn Db,
-    file: File,
     /// Recipes share their operands, so without this a walk could take exponential time.
     planned: FxHashMap<Constant, Plan>,
 }
 
 impl<'db> Planner<'db> {
-    pub(crate) fn new(db: &'db dyn Db, file: File) -> Planner<'db> {
-        Planner { db, file, planned: FxHashMap::default() }
+    pub fn new(db: &'db dyn Db) -> Planner<'db> {
+        Planner { db, planned: FxHashMap::default() }
     }
 
     /// The largest come first, so that no core is left with one at the end.
-    pub(crate) fn plan_all<'c>(
+    pub fn plan_all<'c>(
         &mut self,
         constants: impl Iterator<Item = &'c Constant>,
     ) -> Vec<(&'c Constant, Plan)> {
@@ -101,11 +109,11 @@ impl<'db> Planner<'db> {
     }
 
     /// None if a weight was elided, or if a slot no longer exists while salsa checks an old query.
-    pub(crate) fn plan(&mut self, constant: &Constant) -> Option<Plan> {
+    pub fn plan(&mut self, constant: &Constant) -> Option<Plan> {
         let recipe = match constant.source() {
             Source::Literal(tensor) => return Some(Plan::ready(tensor)),
             Source::Slot(slot) => {
-                let owner = Func::new(self.db, self.file, slot.owner.clone());
+                let owner = Func::new(self.db, slot.owner.clone());
                 return slots(self.db, owner).get(slot.index as usize)?.clone();
             }
             Source::Recipe(recipe) => recipe,
@@ -121,7 +129,7 @@ impl<'db> Planner<'db> {
             .collect::<Option<_>>()?;
         let digest =
             Digest::of(&(&recipe.body, operands.iter().map(Plan::digest).collect::<Vec<_>>()));
-        let plan = Plan(Arc::new((digest, Work::Recipe(constant.clone(), operands))));
+        let plan = Plan::new(digest, Derivation::Recipe(constant.clone(), operands));
         self.planned.insert(constant.clone(), plan.clone());
         Some(plan)
     }

@@ -12,7 +12,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::{
     Observer, Phase,
-    plan::{Plan, Work},
+    plan::{Derivation, Plan},
 };
 
 /// A step within a recipe that shrinks its operand by this factor is kept until the next sweep, as
@@ -21,30 +21,31 @@ const SUMMARY: usize = 8;
 
 /// What becomes of a weight once all that is made of it is computed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Weights {
+pub enum Weights {
     Keep,
-    Spend,
+    /// Frees it, so that the last build of a process never holds the model twice.
+    Release,
 }
 
 #[derive(Default)]
-pub(crate) struct Store {
-    /// Those of the current text.
+pub struct Store {
+    /// The weights of the current source.
     payloads: DashMap<Digest, Bytes, FxBuildHasher>,
-    /// Their digests, by those of their heads.
+    /// The digest of each of those, by the digest of its first bytes.
     heads: DashMap<Digest, Digest, FxBuildHasher>,
-    /// Those of the current checkpoint.
+    /// The weights of the current checkpoint.
     bound: DashMap<Digest, Bytes, FxBuildHasher>,
-    /// Only the ends of chains: what the last good output holds.
+    /// The recipes that the last good output holds, without the steps that led to them.
     evaluated: DashMap<Digest, Tensor, FxBuildHasher>,
     computed: AtomicUsize,
 }
 
 impl Store {
-    pub(crate) fn payload(&self, digest: Digest) -> Option<Bytes> {
+    pub fn payload(&self, digest: Digest) -> Option<Bytes> {
         self.payloads.get(&digest).or_else(|| self.bound.get(&digest)).map(|bytes| bytes.clone())
     }
 
-    pub(crate) fn payload_with_head(&self, head: Digest) -> Option<Payload> {
+    pub fn payload_with_head(&self, head: Digest) -> Option<Payload> {
         let digest = *self.heads.get(&head)?;
         Some(Payload { digest, bytes: self.payload(digest)? })
     }
@@ -64,26 +65,32 @@ impl Store {
     }
 
     /// Computes each recipe among `plans` that it lacks, on all cores. Gives those that fail.
-    pub(crate) fn fill<'p>(
+    pub fn fill<'p>(
         &self,
         plans: impl Iterator<Item = &'p Plan>,
         weights: Weights,
         observer: &dyn Observer,
     ) -> Vec<(&'p Plan, Error)> {
+        let _span = tracing::info_span!("constants").entered();
         let mut plans: Vec<&Plan> = plans.collect();
         plans.dedup();
-        let spent =
-            |it: &Plan| (weights == Weights::Spend).then(|| it.payloads()).into_iter().flatten();
+        let released = |plan: &Plan| {
+            if weights == Weights::Release { plan.payloads() } else { FxHashSet::default() }
+        };
         let readers = DashMap::<Digest, usize, FxBuildHasher>::default();
-        plans.iter().flat_map(|it| spent(it)).for_each(|it| *readers.entry(it).or_default() += 1);
+        plans
+            .iter()
+            .flat_map(|it| released(it))
+            .for_each(|it| *readers.entry(it).or_default() += 1);
         let lacks = |plan: &&Plan| {
-            matches!(plan.work(), Work::Recipe(..)) && !self.evaluated.contains_key(&plan.digest())
+            matches!(plan.derivation(), Derivation::Recipe(..))
+                && !self.evaluated.contains_key(&plan.digest())
         };
         let missing: Vec<&Plan> = plans.into_iter().filter(lacks).collect();
         observer.enter(Phase::Constants, missing.len() as u64);
         let failure = |plan| {
             let failure = self.get(plan).err();
-            for digest in spent(plan) {
+            for digest in released(plan) {
                 if *readers.entry(digest).and_modify(|it| *it -= 1).or_default() == 0 {
                     self.payloads.remove(&digest);
                     self.bound.remove(&digest);
@@ -101,20 +108,20 @@ impl Store {
     }
 
     /// Computes a constant, and keeps it until a sweep drops it.
-    pub(crate) fn get(&self, plan: &Plan) -> Result<Tensor> {
+    pub fn get(&self, plan: &Plan) -> Result<Tensor> {
         if let Some(tensor) = self.evaluated.get(&plan.digest()) {
             return Ok(tensor.clone());
         }
         let tensor = self.compute(plan)?;
-        if let Work::Recipe(..) = plan.work() {
+        if let Derivation::Recipe(..) = plan.derivation() {
             self.evaluated.insert(plan.digest(), tensor.clone());
         }
         Ok(tensor)
     }
 
     /// Computes a constant without keeping it.
-    pub(crate) fn compute(&self, plan: &Plan) -> Result<Tensor> {
-        if let Work::Recipe(..) = plan.work() {
+    pub fn compute(&self, plan: &Plan) -> Result<Tensor> {
+        if let Derivation::Recipe(..) = plan.derivation() {
             self.computed.fetch_add(1, Ordering::Relaxed);
         }
         self.compute_with(plan, &mut FxHashMap::default())
@@ -123,16 +130,20 @@ impl Store {
     fn compute_with(&self, plan: &Plan, done: &mut FxHashMap<Digest, Tensor>) -> Result<Tensor> {
         let lost =
             || Error("a weight is no longer in memory, which is a fault in reknit".to_owned());
-        match plan.work() {
-            Work::Ready(tensor) => Ok(tensor.clone()),
-            Work::Payload { digest, skip, dtype, shape } => Tensor::from_bytes(
+        match plan.derivation() {
+            Derivation::Ready(tensor) => Ok(tensor.clone()),
+            Derivation::Payload { digest, skip, dtype, shape } => Tensor::from_bytes(
                 *dtype,
                 shape,
                 self.payload(*digest).ok_or_else(lost)?.slice(skip..),
             ),
-            Work::Recipe(..) if let Some(tensor) = done.get(&plan.digest()) => Ok(tensor.clone()),
-            Work::Recipe(..) if let Some(it) = self.evaluated.get(&plan.digest()) => Ok(it.clone()),
-            Work::Recipe(constant, operands) => {
+            Derivation::Recipe(..) if let Some(tensor) = done.get(&plan.digest()) => {
+                Ok(tensor.clone())
+            }
+            Derivation::Recipe(..) if let Some(it) = self.evaluated.get(&plan.digest()) => {
+                Ok(it.clone())
+            }
+            Derivation::Recipe(constant, operands) => {
                 let Source::Recipe(recipe) = constant.source() else { return Err(lost()) };
                 let mut tensors: Vec<_> =
                     operands.iter().map(|it| self.compute_with(it, done)).collect::<Result<_>>()?;
@@ -154,12 +165,12 @@ impl Store {
         }
     }
 
-    pub(crate) fn sweep(&self, live: &FxHashSet<Digest>) {
+    pub fn sweep(&self, live: &FxHashSet<Digest>) {
         self.evaluated.retain(|digest, _| live.contains(digest));
     }
 
     /// The number of recipes computed since the last call.
-    pub(crate) fn take_computed(&self) -> usize {
+    pub fn take_computed(&self) -> usize {
         self.computed.swap(0, Ordering::Relaxed)
     }
 }

@@ -6,7 +6,7 @@ use std::{
     path::PathBuf,
 };
 
-use reknit_db::{Definitions, Format};
+use reknit_compiler::{Definitions, Format};
 use reknit_syntax::{Token, tokenize};
 use reknit_tensor::Digest;
 

@@ -1,6 +1,6 @@
 //! What each op became, in a few words beside its name.
 
-use reknit_db::{Observer, Outdated};
+use reknit_compiler::{Observer, Outdated};
 use reknit_ir::Traits;
 use reknit_syntax::{TextRange, TextSize};
 
@@ -19,7 +19,7 @@ impl Document {
         let mut hints = Vec::new();
         for function in &self.compiler.module().functions {
             let Some(body) = &function.body else { continue };
-            for op in reknit_db::tensor_ops(body) {
+            for op in reknit_compiler::tensor_ops(body) {
                 let (name, kind) = (function.ops[op.index()].range, body[op].kind);
                 let is_filler = kind.is(Traits::CONSTANT) || kind.is(Traits::TERMINATOR);
                 if is_filler || !range.contains_inclusive(name.end()) {

@@ -1,6 +1,6 @@
 //! What an op does and what became of it; what a value is.
 
-use reknit_db::{Explanation, Observer, Outdated, Subject};
+use reknit_compiler::{Explanation, Observer, Outdated, Subject};
 use reknit_ir::{Constant, Frame, Function, OpId, OpKind, QuantType, Type, Value};
 use reknit_syntax::{SyntaxKind, SyntaxNode, TextRange, TextSize};
 use reknit_tensor::Statistics;

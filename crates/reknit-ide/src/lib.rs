@@ -18,7 +18,7 @@ pub mod wording;
 
 use std::{cell::OnceCell, io, ops::Range};
 
-use reknit_db::{Compiler, Schedule, Settings};
+use reknit_compiler::{Compiler, PassList, Settings};
 use reknit_syntax::SyntaxNode;
 pub use reknit_syntax::{Encoding, Point, TextRange, TextSize};
 
@@ -35,7 +35,7 @@ pub use crate::{
 pub struct Document {
     compiler: Compiler,
     /// The passes of `opt` that the notes are about, in the place of those of a build.
-    pub schedule: Option<Schedule>,
+    pub schedule: Option<PassList>,
     names: OnceCell<Names>,
 }
 

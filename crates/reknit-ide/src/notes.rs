@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use camino::Utf8PathBuf;
-use reknit_db::{Diagnostic, Firing, Observer, Outdated, Remark, Schedule, Severity, Survey};
+use reknit_compiler::{Diagnostic, Firing, Observer, Outdated, PassList, Remark, Severity, Survey};
 use reknit_ir::Frame;
 use reknit_syntax::TextRange;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -171,7 +171,7 @@ impl Document {
     /// Whoever names the passes wants to see all that they do, and not only their fusions.
     fn of_schedule(
         &self,
-        schedule: &Schedule,
+        schedule: &PassList,
         verbosity: Verbosity,
         observer: &dyn Observer,
     ) -> Result<Vec<Finding>, Outdated> {

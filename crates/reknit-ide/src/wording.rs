@@ -2,7 +2,7 @@
 
 use std::{collections::hash_map::Entry, hash::Hash};
 
-use reknit_db::{OutputOp, Quantized};
+use reknit_compiler::{OutputOp, Quantized};
 use rustc_hash::FxHashMap;
 
 pub fn counted(count: usize, one: &str, many: &str) -> String {

@@ -14,7 +14,6 @@ pub mod passes;
 mod precision;
 mod recipe;
 
-use reknit_passes::{cleanup, finish, kernels};
 use reknit_rewrite::Pass;
 
 pub use crate::{
@@ -27,15 +26,3 @@ pub use crate::{
 };
 
 pub static PASSES: &[&Pass] = &[&passes::QUANTIZE, &passes::QUANTIZE_BOUNDARY];
-
-/// What follows the passes of `build` under `--quantize`.
-pub static POST_TRAINING: &[&Pass] = &[
-    &passes::QUANTIZE,
-    &passes::QUANTIZE_BOUNDARY,
-    &kernels::GUARD_QUANTIZED,
-    &finish::AVOID_GPU_MISREADINGS,
-    &cleanup::CSE,
-    &finish::GUARD_MICRO,
-    &finish::COPY_REGION_RESULTS,
-    &finish::COPY_OVERWRITTEN,
-];

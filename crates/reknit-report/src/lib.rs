@@ -4,7 +4,7 @@
 
 mod layout;
 
-use reknit_db::{Graph, GraphNode, Remark, Role};
+use reknit_compiler::{Graph, GraphNode, Remark, Role};
 use reknit_ide::wording;
 use serde_json::{Value, json};
 

@@ -117,7 +117,7 @@ pub struct Pass {
 }
 
 /// Passes in order, each with its options.
-pub type Schedule = Vec<(&'static Pass, Options)>;
+pub type PassList = Vec<(&'static Pass, Options)>;
 
 pub enum Action {
     /// Applies the rules until none fires, folding constants and dropping dead ops on the way.

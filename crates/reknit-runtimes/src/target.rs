@@ -7,8 +7,9 @@ use reknit_ir::OpKind;
 use crate::{Misreading, Node, Runtime};
 
 /// Where the user wants all of the model to run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Target {
+    #[default]
     Cpu,
     Gpu,
     Micro,

@@ -13,7 +13,7 @@ use std::{
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
-use reknit_db::{Arrays, Diagnostic, read_text};
+use reknit_compiler::{Arrays, Diagnostic, read_text};
 
 pub(crate) use self::formats::is_whole;
 use crate::report::unreadable;

@@ -4,7 +4,7 @@ use clap::{
     builder::{PathBufValueParser, TypedValueParser},
     error::ErrorKind,
 };
-use reknit_db::CheckpointScope;
+use reknit_compiler::CheckpointScope;
 
 use crate::{
     commands::opt,
@@ -90,6 +90,10 @@ pub(crate) struct BuildArgs {
     /// Write the precision of each layer, as --max-error found it, to a file for --recipe
     #[arg(long, value_name = "F.toml", help_heading = "Quantization", value_parser = utf8_path())]
     pub(crate) write_recipe: Option<Utf8PathBuf>,
+
+    /// Tell how long each stage and each pass took
+    #[arg(long)]
+    pub(crate) timings: bool,
 
     #[command(flatten)]
     pub(crate) options: Options,

@@ -12,7 +12,7 @@ use clap::{
     Args, Command, FromArgMatches,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use reknit_db::{
+use reknit_compiler::{
     Checkpoint, CheckpointScope, Compiler, Definitions, Diagnostic, InputShape, RecipeFile,
     Samples, Settings, Target, TfOps, read_text, suggestion,
 };
@@ -91,8 +91,8 @@ impl Choices {
         let settings = &mut config.settings;
         settings.sparsifies = self.sparsify.unwrap_or(settings.sparsifies);
         self.input_shape.iter().for_each(|shape| settings.fix_input_shape(shape.clone()));
-        self.target.into_iter().for_each(|target| settings.aim_at(target));
-        self.tf_ops.into_iter().for_each(|choice| settings.write_tf_ops(choice));
+        settings.target = self.target.unwrap_or(settings.target);
+        settings.tf_ops = self.tf_ops.unwrap_or(settings.tf_ops);
         self.disable_rule.iter().try_for_each(|name| settings.disable_rule(name))
     }
 }
@@ -171,7 +171,7 @@ impl Config {
         };
         compiler.bind(checkpoint.map(read_checkpoint).transpose()?);
         compiler.define(definitions);
-        compiler.configure(settings);
+        compiler.settings = settings;
         Ok(())
     }
 }

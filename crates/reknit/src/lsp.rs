@@ -24,7 +24,7 @@ use std::{
 use camino::Utf8PathBuf;
 use gen_lsp_types::{MessageType, Notification, ShowMessageNotification, ShowMessageParams};
 use lsp_server::{Connection, ErrorCode, Message};
-use reknit_db::{Diagnostic, Settings};
+use reknit_compiler::{Diagnostic, Settings};
 use reknit_ide::{Encoding, Verbosity};
 use serde_json::{Value, json};
 

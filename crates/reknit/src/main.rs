@@ -11,6 +11,7 @@ mod output;
 mod progress;
 mod report;
 mod saves;
+mod timings;
 
 use std::process::ExitCode;
 

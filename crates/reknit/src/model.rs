@@ -3,7 +3,7 @@
 use std::{fs::File, io};
 
 use camino::{Utf8Path, Utf8PathBuf};
-use reknit_db::{Build, Compiler, Diagnostic, Format, Outdated, Work};
+use reknit_compiler::{Build, Compiler, Diagnostic, Format, Outdated, Work};
 
 use crate::{
     checkpoint::CheckpointFiles,

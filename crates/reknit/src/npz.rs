@@ -7,7 +7,7 @@ use std::{
 
 use camino::Utf8Path;
 use npyz::{Endianness, NpyHeader, Order};
-use reknit_db::{Arrays, refuse_stand_in};
+use reknit_compiler::{Arrays, refuse_stand_in};
 use reknit_tensor::{DType, Dims, Tensor};
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use reknit_db::{Observer, Phase};
+use reknit_compiler::{Observer, Phase};
 
 /// A build that is done sooner shows no bar.
 const PATIENCE: Duration = Duration::from_millis(300);

@@ -9,9 +9,10 @@ use std::{
 };
 
 use camino::Utf8Path;
-use reknit_db::{Build, Diagnostic, Quantized};
+use reknit_compiler::{Build, Diagnostic, Quantized};
 use reknit_ide::wording;
 
+use crate::timings::Timing;
 use crate::{
     cli::MessageFormat,
     commands::{Failed, Outcome},
@@ -50,6 +51,24 @@ impl Reporter {
             }
             MessageFormat::Json => self.render(&quantized.warnings) + &json::measured(quantized),
         });
+    }
+
+    /// Reports where the time of a build went. There are no rows unless `--timings` was given.
+    pub(crate) fn timings(&self, rows: &[Timing]) {
+        let line = |Timing { name, runs, time }: &Timing| match self.format {
+            MessageFormat::Human => {
+                let times = if *runs > 1 { format!(" ({runs} times)") } else { String::new() };
+                format!("  {:>9.2} ms  {name}{times}\n", time.as_secs_f64() * 1e3)
+            }
+            MessageFormat::Json => {
+                let ms = time.as_secs_f64() * 1e3;
+                format!(
+                    "{}\n",
+                    serde_json::json!({"event": "timing", "name": name, "runs": runs, "ms": ms})
+                )
+            }
+        };
+        _ = self.send(&rows.iter().map(line).collect::<String>());
     }
 
     /// Reports what belongs to no build.

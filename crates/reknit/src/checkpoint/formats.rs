@@ -8,7 +8,7 @@ use std::{
 
 use camino::Utf8Path;
 use rayon::prelude::*;
-use reknit_db::{Arrays, read_range, refuse_stand_in};
+use reknit_compiler::{Arrays, read_range, refuse_stand_in};
 use reknit_tensor::{DType, Tensor};
 use safetensors::{
     Dtype,

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use camino::Utf8PathBuf;
-use reknit_db::{Diagnostic, Format, Observer, Outdated};
+use reknit_compiler::{Diagnostic, Format, Observer, Outdated};
 
 use super::{Failed, Outcome};
 use crate::{
@@ -12,6 +12,7 @@ use crate::{
     output::{self, Rewriter},
     progress::Progress,
     report::cannot,
+    timings,
 };
 
 pub(crate) fn run(args: BuildArgs) -> Outcome {
@@ -32,6 +33,9 @@ impl Job {
     /// Fills in the defaults, or exits as for any other wrong command line.
     pub(crate) fn new(args: BuildArgs, is_watching: bool) -> Job {
         let command = if is_watching { "watch" } else { "build" };
+        if args.timings {
+            timings::start();
+        }
         let mut model = args.options.model(&args.input, command);
         model.is_watched = is_watching;
         let output = match (&model.path, args.output) {
@@ -71,7 +75,9 @@ impl Job {
             build.output = None;
             build.diagnostics.push(Diagnostic::error(message));
         }
-        let written = build.output.as_ref().map(|output| self.output.write(output, &progress));
+        let write =
+            |output| tracing::info_span!("write").in_scope(|| self.output.write(output, &progress));
+        let written = build.output.as_ref().map(write);
         if progress.is_outdated() && !matches!(written, Some(Ok(_))) {
             return Err(Outdated);
         }
@@ -93,6 +99,7 @@ impl Job {
             start.elapsed(),
             self.model.is_watched,
         );
+        self.model.reporter.timings(&timings::take());
         // With its reader gone, a watcher would run on for nobody.
         if sent.is_err() && self.model.is_watched {
             std::process::exit(1);

@@ -1,6 +1,6 @@
 use std::time::Instant;
 
-use reknit_db::{Format, Output};
+use reknit_compiler::{Format, Output};
 use serde_json::json;
 
 use super::{Failed, Outcome};

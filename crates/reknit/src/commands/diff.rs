@@ -1,6 +1,6 @@
 use anstyle::AnsiColor;
 use camino::Utf8Path;
-use reknit_db::{Change, CheckpointScope, Diagnostic, Difference, Settings};
+use reknit_compiler::{Change, CheckpointScope, Diagnostic, Difference, Settings};
 
 use super::{Failed, Outcome};
 use crate::{
@@ -17,7 +17,8 @@ pub(crate) fn run(args: DiffArgs) -> Outcome {
     let load = |path: &Utf8Path| {
         let mut model = Model::new(path, choices.clone(), MessageFormat::Human).loaded()?;
         if model.compiler.is_flatbuffer() {
-            model.compiler.settings = Settings { passes: Vec::new(), ..Settings::default() };
+            model.compiler.settings =
+                Settings { custom_passes: Some(Vec::new()), ..Settings::default() };
         }
         Ok(model)
     };

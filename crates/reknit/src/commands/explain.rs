@@ -2,7 +2,7 @@ use std::cmp::Reverse;
 
 use anstyle::Style;
 use camino::{Utf8Path, Utf8PathBuf};
-use reknit_db::{
+use reknit_compiler::{
     Diagnostic, Explanation, Format, LayerError, LeastRuntime, Output, OutputOp, Remark, Severity,
     Subject, Survey,
 };

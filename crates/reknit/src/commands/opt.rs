@@ -11,7 +11,7 @@ use std::{
 };
 
 use camino::Utf8Path;
-use reknit_db::{Compiler, Diagnostic, Printed, Severity, read_text};
+use reknit_compiler::{Compiler, Diagnostic, Printed, Severity, read_text};
 
 pub(crate) use self::args::{Args, help};
 use crate::{

@@ -1,7 +1,7 @@
 use std::time::Instant;
 
 use camino::Utf8Path;
-use reknit_db::{Arrays, Call, CheckpointScope};
+use reknit_compiler::{Arrays, Call, CheckpointScope};
 use reknit_tensor::Tensor;
 
 use super::Outcome;

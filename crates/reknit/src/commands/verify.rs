@@ -1,4 +1,4 @@
-use reknit_db::{Call, Check};
+use reknit_compiler::{Call, Check};
 use serde_json::json;
 
 use super::{Failed, Outcome, run::read_inputs};
@@ -14,7 +14,7 @@ pub(crate) fn run(args: VerifyArgs) -> Outcome {
     let report = model
         .compiler
         .verify(Call { entry: args.entry.as_deref(), inputs: inputs.as_ref() }, args.tolerance);
-    let is_ok = report.diagnostics.iter().all(|it| it.severity != reknit_db::Severity::Error);
+    let is_ok = report.diagnostics.iter().all(|it| it.severity != reknit_compiler::Severity::Error);
     if reporter.format == MessageFormat::Json {
         reporter.diagnostics(&report.diagnostics);
         let check = |it: &Check| json!({"entry": it.entry, "pass": it.pass, "error": it.error, "quantizes": it.quantizes});

@@ -1,6 +1,6 @@
 use std::env;
 
-use reknit_db::{Diagnostic, Severity};
+use reknit_compiler::{Diagnostic, Severity};
 
 use super::{Outcome, build::Job};
 use crate::{

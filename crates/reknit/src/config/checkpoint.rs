@@ -1,6 +1,6 @@
 use camino::{Utf8Path, Utf8PathBuf};
 use clap::Args;
-use reknit_db::CheckpointScope;
+use reknit_compiler::CheckpointScope;
 
 use super::Config;
 use crate::cli::utf8_path;

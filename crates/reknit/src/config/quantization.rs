@@ -3,7 +3,7 @@ use clap::{
     Args,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use reknit_db::{Method, Precision};
+use reknit_compiler::{Method, Precision};
 use reknit_tensor::DType;
 
 use super::Config;

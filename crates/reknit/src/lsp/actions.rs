@@ -7,7 +7,8 @@ use gen_lsp_types::{
     Code, CodeAction, CodeActionKind, CodeActionParams, Command, ExecuteCommandParams,
     ShowDocumentParams, ShowDocumentRequest, TextDocumentPositionParams, Uri,
 };
-use reknit_db::Observer;
+use reknit_compiler::Observer;
+use reknit_compiler::PrintedStage;
 use serde_json::{Value, json};
 
 use super::{
@@ -127,12 +128,10 @@ impl Server {
             self.open_model(&uri).map_err(|_| format!("{uri} is not open"))?.document.compiler();
         let function = compiler.module().functions.iter().find(|it| it.header.name == name);
         let function = function.ok_or_else(|| format!("there is no function `@{name}`"))?;
-        let done = done.min(compiler.settings.all_passes().len());
-        let text = compiler
-            .print_stage(function, done)
-            .ok_or_else(|| format!("`@{name}` has an error, or no body"))?;
-        let pass = compiler.settings.all_passes()[..done].last().map_or("written", |it| it.name);
-        self.show(&name, &format!("{done}.{pass}"), &text)?;
+        let stage = compiler.print_stage(function, done);
+        let PrintedStage { title, text } =
+            stage.ok_or_else(|| format!("`@{name}` has an error, or no body"))?;
+        self.show(&name, &title, &text)?;
         Ok(json!(text))
     }
 

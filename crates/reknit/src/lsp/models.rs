@@ -7,7 +7,7 @@ use std::{
 
 use camino::{Utf8Path, Utf8PathBuf};
 use gen_lsp_types::Uri;
-use reknit_db::{Diagnostic, Observer, Outdated, Settings};
+use reknit_compiler::{Diagnostic, Observer, Outdated, Settings};
 use reknit_ide::{Document, Encoding, Level, Note, Notes, TextRange};
 
 use super::{
@@ -304,7 +304,7 @@ fn configure(model: &mut Model, path: &Utf8Path, configure: super::Configure) {
     let compiler = model.document.compiler_mut();
     let outcome = config.and_then(|config| config.apply(compiler));
     if outcome.is_ok() {
-        compiler.configure(configure(compiler.settings.clone()));
+        compiler.settings = configure(compiler.settings.clone());
     }
     model.config_errors = outcome.err().unwrap_or_default();
 }

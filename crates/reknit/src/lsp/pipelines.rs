@@ -5,7 +5,7 @@ use std::{fs, io, slice, time::Duration};
 
 use camino::Utf8PathBuf;
 use gen_lsp_types::Uri;
-use reknit_db::{Printed, Printing, Settings, Severity};
+use reknit_compiler::{Printed, Printing, Settings, Severity};
 use reknit_ide::{Document, Level, Note, TextRange, TextSize};
 use serde_json::{Value, json};
 

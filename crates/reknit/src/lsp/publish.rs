@@ -44,7 +44,7 @@ impl Server {
         let Some(model) = self.models.get(key) else { return Vec::new() };
         let mut texts = BTreeMap::new();
         let mut range = |path: &Utf8Path, line: usize| {
-            let read = || File::open(path).and_then(reknit_db::read_text).unwrap_or_default();
+            let read = || File::open(path).and_then(reknit_compiler::read_text).unwrap_or_default();
             line_range(texts.entry(path.to_owned()).or_insert_with(read), line, self.encoding)
         };
         let mut said = Vec::new();

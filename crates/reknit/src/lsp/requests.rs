@@ -4,7 +4,7 @@ use std::{collections::HashMap, fs::File};
 
 use gen_lsp_types::*;
 use lsp_server::{ErrorCode, ResponseError};
-use reknit_db::{Frame, Observer, Outdated, read_text};
+use reknit_compiler::{Frame, Observer, Outdated, read_text};
 use reknit_ide::{CompletionKind, Destination, Highlight, TextRange, TextSize};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};

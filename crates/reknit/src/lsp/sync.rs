@@ -9,7 +9,7 @@ use gen_lsp_types::{
     TextDocumentContentChangeEvent as Change, TextDocumentItem,
 };
 use lsp_server::Notification;
-use reknit_db::suggestion;
+use reknit_compiler::suggestion;
 use reknit_ide::{Remarks, Verbosity};
 use serde::de::DeserializeOwned;
 use serde_json::Value;

@@ -49,7 +49,10 @@ impl Client {
 fn outlives_a_panic_in_a_query() {
     static PANICS: Pass =
         Pass { action: Action::Custom(|_, _| panic!("on purpose")), ..Pass::PLAIN };
-    let client = Client::start(|_| Settings { passes: vec![&PANICS], ..Settings::default() });
+    let client = Client::start(|_| Settings {
+        custom_passes: Some(vec![(&PANICS, Default::default())]),
+        ..Settings::default()
+    });
     assert_eq!(
         client.receive()["params"]["diagnostics"][0]["message"],
         Diagnostic::own_fault().message
@@ -65,7 +68,10 @@ fn drops_a_request_that_is_cancelled_while_it_waits() {
     static MEETING: Barrier = Barrier::new(2);
     static WAITS: Pass =
         Pass { action: Action::Custom(|_, _| _ = (MEETING.wait(), MEETING.wait())), ..Pass::PLAIN };
-    let client = Client::start(|_| Settings { passes: vec![&WAITS], ..Settings::default() });
+    let client = Client::start(|_| Settings {
+        custom_passes: Some(vec![(&WAITS, Default::default())]),
+        ..Settings::default()
+    });
     MEETING.wait();
     client.hover(1, 7);
     client.notify("$/cancelRequest", json!({"id": 1}));

@@ -10,7 +10,7 @@ use std::{
 };
 
 use camino::Utf8PathBuf;
-use reknit_db::Output;
+use reknit_compiler::Output;
 use reknit_tensor::Bytes;
 use same_file::Handle;
 

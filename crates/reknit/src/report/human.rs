@@ -6,7 +6,7 @@ use std::{
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
 use camino::Utf8Path;
-use reknit_db::{Build, Diagnostic, Output, Place, Quantized, Severity, Work};
+use reknit_compiler::{Build, Diagnostic, Output, Place, Quantized, Severity, Work};
 use reknit_ide::wording::{self, counted, size};
 
 /// More errors than this scroll the first ones away; the JSON messages have them all.

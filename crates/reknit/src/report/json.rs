@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reknit_db::{Build, Diagnostic, Frame, LayerError, Output, Quantized, Remark};
+use reknit_compiler::{Build, Diagnostic, Frame, LayerError, Output, Quantized, Remark};
 use serde_json::{Value, json};
 
 pub(super) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {

@@ -126,9 +126,9 @@ fn a_cut_at_any_byte_is_named() {
         %0 = \"tfl.tanh\"(%x) : (tensor<2xf32>) -> tensor<2xf32> loc(#a)\n    \
         return %0 : tensor<2xf32>\n  }\n}\n#a = loc(\"a\")";
     for end in "module {".len()..text.len() {
-        let mut compiler = reknit_db::Compiler::default();
+        let mut compiler = reknit_compiler::Compiler::default();
         compiler.load_text(&text[..end]).unwrap();
-        let said = compiler.build(reknit_db::Format::Tflite, &()).unwrap().diagnostics;
+        let said = compiler.build(reknit_compiler::Format::Tflite, &()).unwrap().diagnostics;
         assert!(
             said.iter().any(|it| it.message.contains("cut short")),
             "{}\n{said:?}",

@@ -18,7 +18,7 @@ fn a_crate_depends_only_on_those_above_it_in_the_map() {
     let order: Vec<_> = rows.filter(|name| name.starts_with("reknit")).collect();
     let folders = ["crates", "crates/upstream"].map(|it| fs::read_dir(root().join(it)).unwrap());
     let folders = folders.into_iter().flatten().map(Result::unwrap);
-    let last_of_build = order.iter().position(|name| *name == "reknit-db").unwrap();
+    let last_of_build = order.iter().position(|name| *name == "reknit-compiler").unwrap();
     for folder in folders.filter(|folder| folder.file_name() != "upstream") {
         let name = folder.file_name().into_string().unwrap();
         let at = order.iter().position(|it| *it == name).expect("the map lists every crate");

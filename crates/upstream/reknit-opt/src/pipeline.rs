@@ -1,12 +1,12 @@
 //! Pipelines, as upstream's tools spell them.
 
 use reknit_passes::cleanup::{CANONICALIZE, DEFAULT_PIPELINE, INLINE};
-use reknit_rewrite::{Options, Pass, Schedule, suggestion};
+use reknit_rewrite::{Options, Pass, PassList, suggestion};
 
 use crate::passes;
 
 /// The pass `name`, with options such as `key=value flag`, and the passes that it brings along.
-pub fn parse_pass(name: &str, settings: &str) -> Result<Schedule, String> {
+pub fn parse_pass(name: &str, settings: &str) -> Result<PassList, String> {
     let Some(pass) = passes().find(|pass| pass.name == name) else {
         let hint = suggestion(name, passes().map(|pass| pass.name));
         return Err(format!("there is no pass `{name}`{hint}"));
@@ -17,14 +17,14 @@ pub fn parse_pass(name: &str, settings: &str) -> Result<Schedule, String> {
     }
     let around = match *pass == INLINE {
         true => parse_pipeline(options.text(&DEFAULT_PIPELINE))?,
-        false => Schedule::new(),
+        false => PassList::new(),
     };
     Ok([around.clone(), vec![(pass, options)], around].concat())
 }
 
 /// The passes of `builtin.module(func.func(a, b{key=value}), c)`.
-pub fn parse_pipeline(text: &str) -> Result<Schedule, String> {
-    let mut schedule = Schedule::new();
+pub fn parse_pipeline(text: &str) -> Result<PassList, String> {
+    let mut schedule = PassList::new();
     for item in split(text, |c| c == ',')? {
         let (name, rest) = item.split_at(item.find(['(', '{']).unwrap_or(item.len()));
         let inside = |open, close| rest.strip_prefix(open)?.strip_suffix(close);

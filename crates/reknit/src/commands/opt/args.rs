@@ -1,6 +1,6 @@
 //! The arguments of `opt`. Any pass is a flag, with one dash or two, which clap cannot express.
 
-use reknit_db::{Printing, Schedule, suggestion};
+use reknit_compiler::{PassList, Printing, suggestion};
 use reknit_opt::{parse_pass, parse_pipeline, passes};
 
 #[derive(Default)]
@@ -9,7 +9,7 @@ pub(crate) struct Args {
     pub(crate) input: Option<String>,
     /// None for standard output.
     pub(super) output: Option<String>,
-    pub(crate) schedule: Schedule,
+    pub(crate) schedule: PassList,
     pub(crate) printing: Printing,
     pub(crate) splits_input: bool,
     pub(crate) verifies_diagnostics: bool,

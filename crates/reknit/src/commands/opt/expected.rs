@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
-use reknit_db::{Diagnostic, Severity};
+use reknit_compiler::{Diagnostic, Severity};
 
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| {
     let pattern =

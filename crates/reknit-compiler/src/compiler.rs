@@ -1,0 +1,335 @@
+//! One build: from a stream of text to an output, reusing all that earlier builds can give.
+
+use std::panic::{self, AssertUnwindSafe};
+
+use reknit_db::{Database, Db, Pipeline, Planner, Provenance, Stage, Step, Weights, body};
+use reknit_ir::{Constant, Function, Module};
+use reknit_rewrite::{Options, Pass};
+use reknit_syntax::{Parse, Skeleton, SourceError};
+use reknit_tensor::Tensor;
+use reknit_tflite::Values;
+
+use crate::{
+    CheckpointScope, Diagnostic, Format, Observer, Outdated, Output, PassRun, Phase, Quantized,
+    Remark, Settings, Severity,
+    export::{Entry, Exporter},
+    quantize::Measurements,
+    schedule::{self, schedule},
+};
+
+#[derive(Debug)]
+pub struct Build {
+    /// None if there is an error among the diagnostics.
+    pub output: Option<Output>,
+    pub diagnostics: Vec<Diagnostic>,
+    pub work: Work,
+    pub quantized: Option<Quantized>,
+}
+
+#[derive(Debug, Default)]
+pub struct Work {
+    pub passes_run: Vec<PassRun>,
+    pub passes_reused: usize,
+    pub constants_evaluated: usize,
+}
+
+pub(crate) enum Stop {
+    Failed(Vec<Diagnostic>),
+    Outdated,
+}
+
+impl Stop {
+    pub(crate) fn into_diagnostics(self) -> Vec<Diagnostic> {
+        if let Stop::Failed(diagnostics) = self { diagnostics } else { Vec::new() }
+    }
+}
+
+impl From<Diagnostic> for Stop {
+    fn from(error: Diagnostic) -> Stop {
+        Stop::Failed(vec![error])
+    }
+}
+
+impl From<Outdated> for Stop {
+    fn from(_: Outdated) -> Stop {
+        Stop::Outdated
+    }
+}
+
+/// The entries of a model, after all passes.
+pub(crate) struct Run<'db> {
+    pub(crate) entries: Vec<Entry<'db>>,
+    /// The entries before quantization.
+    pub(crate) floats: Vec<Entry<'db>>,
+    pub(crate) quantized: Option<Quantized>,
+    /// Why they are still floats, though quantization was asked for.
+    pub(crate) faults: Vec<Diagnostic>,
+}
+
+/// Compiles one model, again and again.
+#[derive(Default)]
+pub struct Compiler {
+    pub settings: Settings,
+    pub(crate) db: Database,
+    pub(crate) measurements: Measurements,
+    pub(crate) checkpoint_scope: CheckpointScope,
+}
+
+impl Compiler {
+    pub fn new(settings: Settings) -> Compiler {
+        Compiler { settings, ..Compiler::default() }
+    }
+
+    /// Whether the loaded input is a `.tflite` file.
+    pub fn is_flatbuffer(&self) -> bool {
+        self.db.envelope().is_some()
+    }
+
+    pub fn build(&self, format: Format, observer: &dyn Observer) -> Result<Build, Outdated> {
+        self.build_with(Weights::Keep, format, observer)
+    }
+
+    /// Builds for the last time. It lets go of each weight as soon as all
+    /// that is made of it is there, so that it never holds the model twice.
+    pub fn build_last(&self, format: Format, observer: &dyn Observer) -> Result<Build, Outdated> {
+        self.build_with(Weights::Release, format, observer)
+    }
+
+    fn build_with(
+        &self,
+        weights: Weights,
+        format: Format,
+        observer: &dyn Observer,
+    ) -> Result<Build, Outdated> {
+        self.db.forget_executed();
+        self.db.store().take_computed();
+        let (mut passes_needed, mut quantized) = (0, None);
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+            let run = self.run_passes(observer)?;
+            let entries = run.entries;
+            quantized = run.quantized;
+            let provenance = self.provenance(&entries)?;
+            passes_needed = provenance.outcomes().count();
+            let exporter = self.exporter(&provenance, &entries);
+            let mut warnings = self.source_warnings();
+            warnings.extend(self.check_checkpoint().map_err(Stop::Failed)?);
+            let output = exporter.export(format, weights, observer)?;
+            warnings.extend(exporter.warnings(self.settings.target));
+            Ok((output, warnings))
+        }));
+        let (output, diagnostics) = match outcome {
+            Ok(Ok((output, mut warnings))) => {
+                warnings.extend(quantized.iter().flat_map(|it| it.warnings.clone()));
+                (Some(output), warnings)
+            }
+            Ok(Err(Stop::Failed(diagnostics))) => (None, diagnostics),
+            Ok(Err(Stop::Outdated)) => return Err(Outdated),
+            Err(_) => (None, vec![Diagnostic::own_fault()]),
+        };
+        let passes_run = self.db.passes_run();
+        let passes_reused = passes_needed.saturating_sub(passes_run.len());
+        let work = Work {
+            passes_run,
+            passes_reused,
+            constants_evaluated: self.db.store().take_computed(),
+        };
+        Ok(Build { quantized: quantized.filter(|_| output.is_some()), output, diagnostics, work })
+    }
+
+    /// Every rule that fired or stayed blocked, pass by pass.
+    pub fn remarks(&self) -> Vec<Remark> {
+        let Ok(provenance) = self.run_passes(&()).and_then(|run| self.provenance(&run.entries))
+        else {
+            return Vec::new();
+        };
+        Remark::all(&provenance, self.skeleton())
+    }
+
+    pub fn skeleton(&self) -> &Skeleton {
+        self.db.listing()
+    }
+
+    pub fn syntax(&self) -> &Parse {
+        self.db.syntax()
+    }
+
+    pub fn module(&self) -> &Module {
+        self.db.module()
+    }
+
+    /// The values of a constant, unless they were elided.
+    pub fn values(&self, constant: &Constant) -> Option<Tensor> {
+        self.db.store().compute(&Planner::new(&self.db).plan(constant)?).ok()
+    }
+
+    /// Every error of syntax and of the verifier. To find them, no pass runs.
+    pub fn source_errors(&self) -> Vec<Diagnostic> {
+        let placed =
+            |it: &SourceError| Diagnostic::error(&it.message).at(self.skeleton(), it.range);
+        self.module().errors.iter().map(placed).collect()
+    }
+
+    fn source_warnings(&self) -> Vec<Diagnostic> {
+        let placed = |it: &SourceError| Diagnostic {
+            severity: Severity::Warning,
+            ..Diagnostic::error(&it.message).at(self.skeleton(), it.range)
+        };
+        self.module().warnings.iter().map(placed).collect()
+    }
+
+    /// The public functions that have no error in them, `@main` first.
+    pub(crate) fn sound_entries(&self) -> Vec<&Function> {
+        let module = self.module();
+        let is_entry = |it: &&Function| module.exports(it) && it.body.is_some();
+        let mut functions: Vec<&Function> = module.functions.iter().filter(is_entry).collect();
+        functions.sort_by_key(|it| it.header.name != "main");
+        functions
+    }
+
+    /// The public functions of a model that has no errors. There is at least one.
+    pub(crate) fn entry_functions(&self) -> Result<Vec<&Function>, Vec<Diagnostic>> {
+        if !self.module().errors.is_empty() {
+            return Err(self.source_errors());
+        }
+        let functions = self.sound_entries();
+        self.check_input_shapes(self.module())?;
+        let message = match self.skeleton().text().trim() {
+            _ if !functions.is_empty() => return self.check_checkpoint().map(|_| functions),
+            "" => "the input is empty",
+            _ => "the input has no public function to convert",
+        };
+        Err(vec![Diagnostic::error(message)])
+    }
+
+    /// The dialects that decide which passes run.
+    fn dialects(&self) -> Vec<&'static str> {
+        let written = self.db.dialects().iter().copied().filter(|&dialect| dialect != "tfr");
+        written.chain(self.db.has_library().then_some("tfr")).collect()
+    }
+
+    /// The pipeline of all passes before calibration.
+    pub(crate) fn converting(&self) -> Pipeline<'_> {
+        let passes = self.settings.custom_passes.clone().unwrap_or_else(|| {
+            let passes = schedule(&self.settings, &self.dialects()).converting.into_iter();
+            passes.map(|pass| (pass, Options::default())).collect()
+        });
+        // To merge equal weights is to fold.
+        let start = Pipeline::start(&self.db, passes.iter().any(|(pass, _)| pass.folds));
+        let steps = passes.into_iter().map(|(pass, options)| Step { options, ..self.step(pass) });
+        steps.fold(start, |pipeline, step| pipeline.then(&self.db, step))
+    }
+
+    /// The start of that pipeline, after which the model is still as it was written.
+    pub(crate) fn reading(&self) -> Pipeline<'_> {
+        let (converting, reading) = (self.converting(), schedule::reading(&self.dialects()));
+        let passes = converting.passes(&self.db);
+        let length = passes.iter().take_while(|pass| reading.contains(pass)).count();
+        converting.prefix(&self.db, length)
+    }
+
+    /// A step holds only the settings that its pass heeds, so that the others leave it alone.
+    pub(crate) fn step(&self, pass: &'static Pass) -> Step {
+        let mut step = Step::new(pass, Options::default());
+        let is_own = |rule: &_| pass.rule_names().any(|own| own == *rule);
+        step.disabled = self.settings.disabled_rules.iter().copied().filter(is_own).collect();
+        if *pass == reknit_passes::shapes::REFINE_SHAPES {
+            step.input_shapes = self.fixed_arguments();
+        }
+        step
+    }
+
+    pub(crate) fn run_passes(&self, observer: &dyn Observer) -> Result<Run<'_>, Stop> {
+        let run = self.run_passes_on(&self.entry_functions().map_err(Stop::Failed)?, observer)?;
+        if run.faults.is_empty() {
+            return Ok(run);
+        }
+        // A model that cannot be converted can seldom be calibrated, and that says less.
+        let errors = self.exporter(&self.provenance(&run.entries)?, &run.entries).errors();
+        Err(Stop::Failed(if errors.is_empty() { run.faults } else { errors }))
+    }
+
+    pub(crate) fn run_passes_on<'db>(
+        &'db self,
+        functions: &[&'db Function],
+        observer: &dyn Observer,
+    ) -> Result<Run<'db>, Outdated> {
+        let converting = self.converting();
+        let floats = self.advance(functions, converting, 0, observer)?;
+        let (mut quantized, mut faults, mut decision) = (None, Vec::new(), None);
+        if self.settings.quantization.is_asked() {
+            match self.quantize(&floats, observer) {
+                Ok((directed, report)) => {
+                    (decision, quantized) = (Some(self.db.decide(directed)), Some(report));
+                }
+                Err(Stop::Failed(errors)) => faults = errors,
+                Err(Stop::Outdated) => return Err(Outdated),
+            }
+        }
+        let shrinking = schedule(&self.settings, &self.dialects()).shrinking.into_iter();
+        let whole = shrinking.fold(converting, |pipeline, pass| {
+            pipeline.then(&self.db, Step { decision, ..self.step(pass) })
+        });
+        let entries = self.advance(functions, whole, converting.length(&self.db), observer)?;
+        Ok(Run { entries, floats, quantized, faults })
+    }
+
+    /// Runs `pipeline` past its first `skipped` passes, on `functions` and then on the initializers
+    /// that they call.
+    fn advance<'db>(
+        &'db self,
+        functions: &[&'db Function],
+        pipeline: Pipeline<'db>,
+        skipped: usize,
+        observer: &dyn Observer,
+    ) -> Result<Vec<Entry<'db>>, Outdated> {
+        let (db, passes) = (&self.db, skipped..pipeline.length(&self.db));
+        observer.enter(Phase::Passes, (functions.len() * passes.len()) as u64);
+        let (mut entries, mut functions) = (Vec::new(), functions.to_vec());
+        for at in 0.. {
+            let Some(&function) = functions.get(at) else { break };
+            // Asking for the last stage would do, but could be neither followed nor called off.
+            for index in passes.clone() {
+                Outdated::check(observer)?;
+                body(db, pipeline.prefix(db, index + 1).stage(db, &function.symbol));
+                observer.advance(1);
+            }
+            let stage = pipeline.stage(db, &function.symbol);
+            let Some(body) = body(&self.db, stage).as_deref() else { continue };
+            entries.push(Entry { function, stage, body });
+            for name in body.called_once() {
+                let is_new = functions.iter().all(|it| it.header.name != name);
+                functions.extend(
+                    self.module().functions.iter().find(|it| is_new && it.header.name == name),
+                );
+            }
+        }
+        Ok(entries)
+    }
+
+    pub(crate) fn finished_entries(&self) -> Result<Vec<Entry<'_>>, Vec<Diagnostic>> {
+        self.run_passes(&()).map(|run| run.entries).map_err(Stop::into_diagnostics)
+    }
+
+    pub(crate) fn constant_values(&self, entries: &[Entry<'_>]) -> Result<Values, Vec<Diagnostic>> {
+        let values = self.provenance(entries).and_then(|provenance| {
+            self.exporter(&provenance, entries).evaluate(Weights::Keep, &())
+        });
+        values.map_err(Stop::into_diagnostics)
+    }
+
+    pub(crate) fn provenance<'db>(
+        &'db self,
+        entries: &[Entry<'db>],
+    ) -> Result<Provenance<'db>, Stop> {
+        let ends: Vec<Stage<'db>> = entries.iter().map(|entry| entry.stage).collect();
+        Provenance::new(&self.db, &ends).ok_or(Stop::Failed(Vec::new()))
+    }
+
+    pub(crate) fn exporter<'a, 'db>(
+        &'db self,
+        provenance: &'a Provenance<'db>,
+        entries: &'a [Entry<'db>],
+    ) -> Exporter<'a, 'db> {
+        Exporter { db: &self.db, skeleton: self.skeleton(), provenance, entries }
+    }
+}

@@ -1,0 +1,115 @@
+//! Sizes that the user gives for a model's inputs, and the arguments that they belong to.
+
+use reknit_ir::{Function, Header, Module, Symbol, are_compatible};
+use reknit_tensor::{Dims, shape};
+use reknit_tflite::Signature;
+
+use crate::{Compiler, Diagnostic, Settings, run::listed};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct InputShape {
+    name: String,
+    sizes: Dims,
+}
+
+impl std::str::FromStr for InputShape {
+    type Err = String;
+
+    /// Reads `NAME=1x224x224x3`.
+    fn from_str(text: &str) -> Result<InputShape, String> {
+        const FORM: &str = "expected a name and sizes, as in `input_0=1x224x224x3`";
+        let (name, sizes) = text.rsplit_once('=').filter(|it| !it.0.is_empty()).ok_or(FORM)?;
+        let size = |text: &str| match text.parse::<i32>() {
+            Ok(size @ 1..) => Ok(size as usize),
+            _ => Err(format!("`{text}` is not a size from 1 to {}", i32::MAX)),
+        };
+        let sizes: Dims =
+            sizes.split('x').filter(|_| !sizes.is_empty()).map(size).collect::<Result<_, _>>()?;
+        match i32::try_from(shape::count(&sizes)) {
+            Ok(_) => Ok(InputShape { name: name.to_owned(), sizes }),
+            Err(_) => Err(format!("no tensor of LiteRT has more than {} elements", i32::MAX)),
+        }
+    }
+}
+
+impl InputShape {
+    /// Keras names inputs from `input_1` on, so a name of the signature goes before a number.
+    fn position(&self, header: &Header) -> Option<usize> {
+        let names = Signature::new(header, true).inputs;
+        let numbered = || (0..names.len()).find(|at| self.name == format!("input_{at}"));
+        names.iter().position(|name| *name == self.name).or_else(numbered)
+    }
+}
+
+impl Settings {
+    /// A later shape for the same input takes the place of an earlier one.
+    pub fn fix_input_shape(&mut self, shape: InputShape) {
+        self.input_shapes.retain(|it| it.name != shape.name);
+        self.input_shapes.push(shape);
+    }
+}
+
+/// The positions of the arguments that `shapes` name, each with its sizes.
+fn of_arguments(shapes: &[InputShape], header: &Header) -> Vec<(usize, Dims)> {
+    let placed = |it: &InputShape| Some((it.position(header)?, it.sizes.clone()));
+    let fits = |(at, sizes): &(usize, Dims)| {
+        let ty = &header.arguments[*at].0;
+        are_compatible(ty, &ty.with_shape(sizes))
+    };
+    shapes.iter().filter(|_| header.is_public()).filter_map(placed).filter(fits).collect()
+}
+
+impl Compiler {
+    /// Each argument that a given shape is for, by its function and its position.
+    pub(crate) fn fixed_arguments(&self) -> Vec<(Symbol, usize, Dims)> {
+        let mut fixed = Vec::new();
+        for Function { symbol, header, .. } in &self.module().functions {
+            let shapes = of_arguments(&self.settings.input_shapes, header);
+            fixed.extend(shapes.into_iter().map(|(at, sizes)| (symbol.clone(), at, sizes)));
+        }
+        fixed
+    }
+
+    /// The header of an entry, with the shapes that were given for its inputs.
+    pub(crate) fn fixed_header(&self, function: &Function) -> Header {
+        let mut header = function.header.clone();
+        for (at, sizes) in of_arguments(&self.settings.input_shapes, &function.header) {
+            header.arguments[at].0 = header.arguments[at].0.with_shape(&sizes);
+        }
+        header
+    }
+
+    /// Checks that each shape is for an input of some entry, and fits all the inputs of its name.
+    pub(crate) fn check_input_shapes(&self, module: &Module) -> Result<(), Vec<Diagnostic>> {
+        let entries = || module.functions.iter().filter(|it| module.exports(it));
+        let mut errors = Vec::new();
+        for shape in &self.settings.input_shapes {
+            let (name, sizes) = (&shape.name, &shape.sizes);
+            let inputs = || entries().filter_map(|it| Some((it, shape.position(&it.header)?)));
+            if inputs().next().is_none() {
+                let names = entries().flat_map(|it| Signature::new(&it.header, true).inputs);
+                let known = listed(names.collect::<Vec<_>>().iter());
+                errors.push(Diagnostic::error(format!(
+                    "cannot fix the shape of `{name}`: the model has no such input, but {known}"
+                )));
+            }
+            for (function, at) in inputs() {
+                let ty = &function.header.arguments[at].0;
+                let Some(own) = ty.shape().filter(|own| !shape::admits(own, sizes)) else {
+                    continue;
+                };
+                let differs =
+                    |&axis: &usize| !shape::admits(&own[axis..=axis], &sizes[axis..=axis]);
+                let why = match (0..own.len()).filter(|_| own.len() == sizes.len()).find(differs) {
+                    Some(axis) => {
+                        format!("the size {} along axis {axis}, not {}", own[axis], sizes[axis])
+                    }
+                    None => format!("{} axes, not {}", own.len(), sizes.len()),
+                };
+                let message = format!("cannot fix the shape of `{name}`: a `{ty}` has {why}");
+                errors.push(Diagnostic::error(message).at(self.skeleton(), function.range));
+            }
+        }
+        if errors.is_empty() { Ok(()) } else { Err(errors) }
+    }
+}

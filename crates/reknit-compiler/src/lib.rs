@@ -1,0 +1,50 @@
+//! The application above the database: it loads a model, schedules its passes, calibrates and exports
+//! it, and explains, runs, verifies and compares it. It reports in data, and prints nothing.
+
+mod checkpoint;
+mod compiler;
+mod definitions;
+mod diagnostic;
+mod diff;
+mod explain;
+mod export;
+mod frontend;
+mod input_shapes;
+mod load;
+mod opt;
+mod quantize;
+mod run;
+mod schedule;
+mod settings;
+mod stages;
+mod verify;
+mod warnings;
+
+pub use reknit_db::{Observer, Outdated, PassRun, Phase};
+pub use reknit_ir::{Frame, Printing};
+pub use reknit_quantize::{Method, Precision};
+pub use reknit_rewrite::{PassList, suggestion};
+pub use reknit_runtimes::Target;
+pub use reknit_tflite::LeastRuntime;
+
+pub use crate::{
+    checkpoint::{Checkpoint, CheckpointScope},
+    compiler::{Build, Compiler, Work},
+    definitions::Definitions,
+    diagnostic::{Diagnostic, Place, Remark, Severity},
+    diff::{Change, Difference, Snapshot},
+    explain::{
+        Explanation, Firing, Graph, GraphNode, LayerError, OutputOp, Role, Subject, Survey,
+        tensor_ops,
+    },
+    export::{Format, Output},
+    input_shapes::InputShape,
+    load::{read_range, read_text, refuse_stand_in},
+    opt::{Printed, ScheduleRun},
+    quantize::{Quantization, Quantized, RecipeFile, Samples},
+    run::{Arrays, Call},
+    schedule::{Schedule, schedule},
+    settings::{Settings, TfOps},
+    stages::PrintedStage,
+    verify::{Check, Verification},
+};

@@ -1,0 +1,541 @@
+//! Runs a model on samples, unless what that would tell is already known.
+
+use std::{
+    any::Any,
+    sync::{
+        Arc, Mutex, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use rayon::prelude::*;
+use reknit_db::{Db, Planner, run_directed};
+use reknit_ir::{Body, Constant, DefUse, Element, OpId, OpKind, Symbol, Traits, Type, Value, tfl};
+use reknit_quantize::{Assembly, GainGroups, Gains, Histogram, Method, Range, calibrated_values};
+use reknit_rewrite::{Directions, Origin, Outcome};
+use reknit_tensor::{Affine, DType, Digest, Error, Tensor};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{
+    outputs::{self, ExactOutput, ExactOutputs},
+    samples::Bound,
+};
+use crate::{Compiler, Diagnostic, Observer, Outdated, Phase, compiler::Stop, export::Entry};
+
+/// A layer's own error varies little between samples, and each one takes two runs.
+const MAX_PROBED: usize = 4;
+
+/// By the digest of all that each hangs on. What two revisions in a row did not need is dropped.
+#[derive(Default)]
+pub(crate) struct Measurements(Mutex<Generations>);
+
+type Generations = [FxHashMap<Digest, Arc<dyn Any + Send + Sync>>; 3];
+
+impl Measurements {
+    pub(crate) fn age(&self) {
+        let generations = &mut *lock(&self.0);
+        // A revision that measured nothing, as a broken one, is no reason to forget.
+        if !generations[0].is_empty() {
+            generations.rotate_right(1);
+            generations[0].clear();
+        }
+    }
+
+    fn get<T: Any + Send + Sync>(&self, key: Digest) -> Option<Arc<T>> {
+        let generations = &mut *lock(&self.0);
+        let known = generations.iter().find_map(|it| it.get(&key))?.clone();
+        generations[0].insert(key, known.clone());
+        known.downcast().ok()
+    }
+
+    fn put<T: Any + Send + Sync>(&self, key: Digest, value: T) -> Arc<T> {
+        let value = Arc::new(value);
+        lock(&self.0)[0].insert(key, value.clone());
+        value
+    }
+}
+
+/// What the float model does on the samples.
+pub(super) struct Calibration {
+    pub(super) samples: Bound,
+    /// With whether the value is a constant.
+    histograms: FxHashMap<Value, (Arc<Histogram>, bool)>,
+    pub(super) ranges_computed: usize,
+    pub(super) assembly: Assembly,
+    outputs: Arc<ExactOutputs>,
+    digest: Digest,
+}
+
+impl Calibration {
+    pub(super) fn range(&self, value: Value, method: Method) -> Option<Range> {
+        // Each of a constant's values is there for a reason, so none is an outlier.
+        let (histogram, is_constant) = self.histograms.get(&value)?;
+        Some(histogram.range(if *is_constant { Method::MinMax } else { method }))
+    }
+}
+
+/// An entry as some directions would quantize it.
+pub(super) struct Trial {
+    outcome: Outcome,
+    /// The types that `--io-type` gives the arguments and the results, in a later pass.
+    arguments: Vec<Option<Element>>,
+    results: Vec<Option<Element>>,
+}
+
+impl Trial {
+    /// The ops of the float model that were replaced, each with the kinds of those in its place.
+    pub(super) fn changes(&self) -> impl Iterator<Item = (OpId, Vec<OpKind>)> {
+        let lineage = &self.outcome.lineage;
+        let kinds =
+            |step| lineage.made_by(step).filter_map(|op| Some(lineage.made(op)?.kind)).collect();
+        let roots = lineage.steps.iter().map(|step| step.ops[0]).enumerate();
+        roots.filter(|&(_, op)| lineage.made(op).is_none()).map(move |(step, op)| (op, kinds(step)))
+    }
+
+    /// Each value that stands for one of `float`: that one, and its op if that was replaced.
+    fn counterparts(&self, float: &Body) -> FxHashMap<Value, (Value, Option<OpId>)> {
+        let Outcome { body, lineage, .. } = &self.outcome;
+        let mut counterparts = FxHashMap::default();
+        for id in body.ops(Body::ENTRY) {
+            let is_cast = [tfl::Quantize::KIND, tfl::Dequantize::KIND, tfl::EncodedConst::KIND]
+                .contains(&body[id].kind);
+            let (old, is_changed) = match lineage.origin(lineage.id_of_output(id)) {
+                _ if is_cast || body[id].kind.is(Traits::CONSTANT) => continue,
+                Origin::Made(old) if lineage.made(old).is_none() => (old, true),
+                Origin::Input => (lineage.id_of_output(id), false),
+                _ => continue,
+            };
+            let pairs = body[id].results.iter().zip(&float[old].results);
+            let alike = pairs.filter(|&(&new, &old)| {
+                let holds_reals =
+                    body[new].quantization().is_some() || body[new].dtype() == Some(DType::F32);
+                holds_reals
+                    && float[old].dtype() == Some(DType::F32)
+                    && body[new].shape() == float[old].shape()
+            });
+            counterparts
+                .extend(alike.map(|(&new, &value)| (new, (value, is_changed.then_some(old)))));
+        }
+        counterparts
+    }
+}
+
+pub(super) struct Meter<'a> {
+    compiler: &'a Compiler,
+    entries: &'a [Entry<'a>],
+    observer: &'a dyn Observer,
+}
+
+impl<'a> Meter<'a> {
+    pub(super) fn new(
+        compiler: &'a Compiler,
+        entries: &'a [Entry<'a>],
+        observer: &'a dyn Observer,
+    ) -> Meter<'a> {
+        Meter { compiler, entries, observer }
+    }
+
+    pub(super) fn trial(&self, entry: &Entry<'_>, directions: &Directions) -> Trial {
+        let db = &self.compiler.db;
+        let quantizing = entry
+            .stage
+            .pipeline(db)
+            .then(db, self.compiler.step(&reknit_quantize::passes::QUANTIZE));
+        let outcome = run_directed(db, quantizing.stage(db, &entry.function.symbol), directions);
+        Trial {
+            outcome: outcome.expect("an entry has a body"),
+            arguments: directions.arguments.clone(),
+            results: directions.results.clone(),
+        }
+    }
+
+    pub(super) fn calibrate(
+        &self,
+        body: &Body,
+        samples: Bound,
+        needs_ranges: bool,
+    ) -> Result<Calibration, Stop> {
+        let (known, uses) = (&self.compiler.measurements, DefUse::new(body));
+        let (digests, digest) = self.digests(body, &samples);
+        let constant = |value| uses.def(value).and_then(|op| body[op].constant());
+        let wanted: FxHashSet<Value> = calibrated_values(body).filter(|_| needs_ranges).collect();
+        let missing =
+            wanted.iter().filter(|it| known.get::<Histogram>(digests[it.index()]).is_none());
+        let missing: FxHashMap<Value, Mutex<Histogram>> =
+            missing.map(|&it| (it, Mutex::default())).collect();
+        let ranges_computed = missing.len();
+        let assembly = self.assembly(body, &uses, &digests)?;
+        let outputs = match known.get(digest).filter(|_| missing.is_empty()) {
+            Some(outputs) => outputs,
+            None => {
+                let model = self.loaded(body)?;
+                let outputs = self.on_each(
+                    Phase::Calibration,
+                    &model,
+                    &samples.arguments,
+                    |at, arguments| {
+                        model.run_exactly(arguments, &assembly, &|value, tensor| {
+                            if let Some(all) =
+                                missing.get(&value).filter(|_| at == 0 || constant(value).is_none())
+                            {
+                                let histogram = Histogram::of(tensor);
+                                lock(all).merge(&histogram);
+                            }
+                        })
+                    },
+                )?;
+                missing.into_iter().for_each(|(value, it)| {
+                    _ = known.put(digests[value.index()], lock(&it).clone())
+                });
+                known.put(digest, ExactOutputs::new(outputs))
+            }
+        };
+        let histogram = |value: Value| {
+            Some((value, (known.get(digests[value.index()])?, constant(value).is_some())))
+        };
+        let histograms = wanted.into_iter().filter_map(histogram).collect();
+        Ok(Calibration { samples, histograms, ranges_computed, assembly, outputs, digest })
+    }
+
+    /// Finds the parts of the outputs. `digests` are those of the values of `body`.
+    fn assembly(&self, body: &Body, uses: &DefUse, digests: &[Digest]) -> Result<Assembly, Stop> {
+        let (known, mut groups) = (&self.compiler.measurements, FxHashMap::default());
+        for Gains { op, constant, channel_axis } in Assembly::gains(body, uses) {
+            let key = Digest::of(&("gains", digests[constant.index()], channel_axis));
+            let found = match known.get::<Option<Arc<GainGroups>>>(key) {
+                Some(found) => found,
+                None => {
+                    let stored = uses.def(constant).and_then(|def| body[def].constant());
+                    let stored = stored.expect("gains are constants");
+                    let computed = self.computed([stored].into_iter())?;
+                    let weights = stored.literal().unwrap_or_else(|| &computed[stored]).clone();
+                    let factors = match channel_axis {
+                        Some(axis) => weights.peaks(axis).map_err(|error| cannot_run(&error))?,
+                        None => weights,
+                    };
+                    known.put(key, GainGroups::of(&factors).map(Arc::new))
+                }
+            };
+            groups.extend(Option::clone(&found).map(|found| (op, found)));
+        }
+        Ok(Assembly::of(body, uses, groups))
+    }
+
+    /// The greatest error of any output, as a share of its range. Past `limit` it may be any such error.
+    pub(super) fn output_error(
+        &self,
+        trial: &Trial,
+        float: &Calibration,
+        limit: f64,
+    ) -> Result<f64, Stop> {
+        let (known, body) = (&self.compiler.measurements, &trial.outcome.body);
+        let key = self.error_key(trial, float);
+        let cut_key = Digest::of(&(key, limit.to_bits()));
+        if let Some(error) = known.get(key).or_else(|| known.get(cut_key)) {
+            return Ok(*error);
+        }
+        let (model, is_past) = (self.loaded(body)?, AtomicBool::new(false));
+        let errors =
+            self.on_each(Phase::Error, &model, &float.samples.arguments, |at, arguments| {
+                if is_past.load(Ordering::Relaxed) {
+                    return Ok(0.0);
+                }
+                let arguments = model.rounded(arguments, &trial.arguments)?;
+                let outputs = model.run(&arguments, &|_, tensor| tensor)?;
+                let error = float.outputs.error(at, &model.rounded(&outputs, &trial.results)?);
+                is_past.fetch_or(error > limit, Ordering::Relaxed);
+                Ok(error)
+            })?;
+        Ok(*known.put(
+            if is_past.into_inner() { cut_key } else { key },
+            errors.into_iter().fold(0.0, f64::max),
+        ))
+    }
+
+    pub(super) fn known_error(&self, trial: &Trial, float: &Calibration) -> Option<f64> {
+        self.compiler.measurements.get(self.error_key(trial, float)).as_deref().copied()
+    }
+
+    fn error_key(&self, trial: &Trial, float: &Calibration) -> Digest {
+        let (_, model) = self.digests(&trial.outcome.body, &float.samples);
+        Digest::of(&(model, &trial.arguments, &trial.results, float.digest))
+    }
+
+    /// For each op of `float` that was replaced, how far its new form is off when it is given exact
+    /// inputs: the root mean square of the difference, as a share of that of the exact result.
+    pub(super) fn own_errors(
+        &self,
+        float: &Body,
+        trial: &Trial,
+        samples: &Bound,
+    ) -> Result<Vec<Option<f64>>, Stop> {
+        let (known, body) = (&self.compiler.measurements, &*trial.outcome.body);
+        let key = Digest::of(&("own", [float, body].map(|it| self.digests(it, samples).1), float));
+        if let Some(errors) = known.get::<Vec<Option<f64>>>(key) {
+            return Ok(errors.to_vec());
+        }
+        let counterparts = trial.counterparts(float);
+        let (exact_model, model) = (self.loaded(float)?, self.loaded(body)?);
+        let probed = &samples.arguments[..samples.arguments.len().min(MAX_PROBED)];
+        let squares = self.on_each(Phase::Error, &model, probed, |_, arguments| {
+            let (exact, squares) = (Mutex::new(FxHashMap::default()), Mutex::new(Vec::new()));
+            exact_model.run(arguments, &|value, tensor| {
+                lock(&exact).insert(value, tensor.clone());
+                tensor
+            })?;
+            model.run(arguments, &|value, tensor| {
+                let counterpart = counterparts
+                    .get(&value)
+                    .and_then(|(old, op)| Some((lock(&exact).remove(old)?, op)));
+                let Some((exact, op)) = counterpart.filter(|it| it.0.shape() == tensor.shape())
+                else {
+                    return tensor;
+                };
+                let affine = model.affine(&body[value]);
+                let real = affine.as_ref().map_or(Ok(tensor.clone()), |it| it.dequantize(&tensor));
+                lock(&squares).extend(
+                    op.zip(real.ok()).map(|(op, real)| (op, sums_of_squares(&real, &exact))),
+                );
+                affine.map_or(Ok(exact.clone()), |it| it.quantize(&exact)).unwrap_or(tensor)
+            })?;
+            Ok(std::mem::take(&mut *lock(&squares)))
+        })?;
+        let mut sums = vec![None; float.op_count()];
+        for (op, [noise, signal]) in squares.into_iter().flatten() {
+            let [all_noise, all_signal] = sums[op.index()].unwrap_or([0.0; 2]);
+            sums[op.index()] = Some([all_noise + noise, all_signal + signal]);
+        }
+        let error =
+            |[noise, signal]: [f64; 2]| Some((noise / signal).sqrt()).filter(|it| it.is_finite());
+        Ok(known.put(key, sums.into_iter().map(|it| error(it?)).collect::<Vec<_>>()).to_vec())
+    }
+
+    /// The digest of all that lies upstream of each value, and one for the results together.
+    fn digests(&self, body: &Body, samples: &Bound) -> (Vec<Digest>, Digest) {
+        let mut planner = Planner::new(&self.compiler.db);
+        let mut content = |constant: &Constant| planner.plan(constant).map(|plan| plan.digest());
+        let mut digests = vec![samples.digest; body.value_count()];
+        for (at, argument) in body.arguments(Body::ENTRY).iter().enumerate() {
+            digests[argument.index()] = Digest::of(&(samples.digest, at));
+        }
+        let mut whole = None;
+        for op in body.ops(Body::ENTRY).map(|op| &body[op]) {
+            let operands: Vec<_> = op.operands.iter().map(|it| digests[it.index()]).collect();
+            let own = match op.constant() {
+                Some(constant) => Digest::of(&content(constant)),
+                None if op.regions.is_empty()
+                    && (op.is_pure() || op.kind == tfl::EncodedConst::KIND) =>
+                {
+                    Digest::of(&(op.kind, &op.attrs, operands))
+                }
+                None if op.kind.is(Traits::TERMINATOR) => continue,
+                // What a loop or a variable gives may hang on anything in the model.
+                None => {
+                    let all = || self.entries.iter().map(|it| it.body).chain([body]);
+                    let whole = *whole.get_or_insert_with(|| {
+                        let contents: Vec<_> =
+                            all().flat_map(Body::constants).map(&mut content).collect();
+                        Digest::of(&(all().collect::<Vec<_>>(), contents, samples.digest))
+                    });
+                    Digest::of(&(whole, &op.results))
+                }
+            };
+            for (at, &result) in op.results.iter().enumerate() {
+                let scales = body[result]
+                    .quantization()
+                    .map(|it| [&it.scales, &it.zero_points].map(&mut content));
+                digests[result.index()] = Digest::of(&(own, at, &body[result], scales));
+            }
+        }
+        let results: Vec<_> =
+            body.results(Body::ENTRY).iter().map(|it| digests[it.index()]).collect();
+        (digests, Digest::of(&(results, samples.digest)))
+    }
+
+    fn computed<'c>(
+        &self,
+        constants: impl Iterator<Item = &'c Constant>,
+    ) -> Result<FxHashMap<Constant, Tensor>, Stop> {
+        let (store, observer) = (self.compiler.db.store(), self.observer);
+        let plans = Planner::new(&self.compiler.db).plan_all(constants);
+        let failure = store
+            .fill(plans.iter().map(|it| &it.1), reknit_db::Weights::Keep, observer)
+            .into_iter()
+            .next();
+        Outdated::check(observer)?;
+        failure.map_or(Ok(()), |(_, error)| Err(cannot_run(&error)))?;
+        let value = |(constant, plan): &(&Constant, _)| Ok(((*constant).clone(), store.get(plan)?));
+        let constants = plans.iter().map(value).collect::<reknit_tensor::Result<_>>();
+        constants.map_err(|error| cannot_run(&error))
+    }
+
+    /// `body` with its constants computed, so that threads can run it.
+    fn loaded<'b>(&'b self, body: &'b Body) -> Result<Model<'b>, Stop> {
+        let initializers = self.compiler.module().initializers();
+        let others =
+            self.entries.iter().filter(|it| initializers.contains(&it.function.header.name));
+        // `call_once` goes by the name, even of a private function.
+        let functions: Vec<_> = others
+            .map(|it| (Symbol::Named(it.function.header.name.clone()), Arc::new(it.body.clone())))
+            .collect();
+        let constants = functions.iter().flat_map(|it| it.1.constants()).chain(body.constants());
+        let constants = self.computed(constants)?;
+        let ops = body.walk(Body::ENTRY).into_iter().map(|op| &body[op]);
+        let weights =
+            ops.filter(|op| op.kind.is(Traits::CONSTANT) || op.kind == tfl::EncodedConst::KIND);
+        let weights = weights.flat_map(|op| &op.results).map(|&it| (it, OnceLock::new())).collect();
+        Ok(Model {
+            body,
+            constants,
+            functions,
+            weights,
+            session: reknit_eval::has_state(body).then(Mutex::default),
+        })
+    }
+
+    /// Does `work` on all cores, or on the samples in turn if `model` keeps a state between them.
+    fn on_each<T: Send>(
+        &self,
+        phase: Phase,
+        model: &Model<'_>,
+        samples: &[Vec<Tensor>],
+        work: impl Fn(usize, &[Tensor]) -> reknit_tensor::Result<T> + Sync,
+    ) -> Result<Vec<T>, Stop> {
+        let observer = self.observer;
+        observer.enter(phase, samples.len() as u64);
+        let on_one = |(at, arguments): (usize, &Vec<Tensor>)| {
+            Outdated::check(observer)?;
+            let result = work(at, arguments)
+                .map_err(|error| cannot_run(&Error(format!("on sample {at}, {error}"))));
+            observer.advance(1);
+            result
+        };
+        if model.session.is_some() {
+            return samples.iter().enumerate().map(on_one).collect();
+        }
+        let results = samples.par_iter().enumerate().map(on_one);
+        // The first failure is the same however the threads ran.
+        results.collect::<Vec<_>>().into_iter().collect()
+    }
+}
+
+fn cannot_run(error: &Error) -> Stop {
+    Diagnostic::error(format!("cannot calibrate: {error}")).into()
+}
+
+/// Of the difference from `exact`, and of `exact` itself.
+fn sums_of_squares(tensor: &Tensor, exact: &Tensor) -> [f64; 2] {
+    let [tensor, exact] = [tensor, exact].map(Tensor::expanded);
+    let [values, exact] = [&tensor, &exact].map(Tensor::stored_f32s);
+    let pairs = values.iter().zip(exact.iter()).map(|(&a, &b)| (f64::from(a), f64::from(b)));
+    pairs.fold([0.0; 2], |[noise, signal], (a, b)| [noise + (a - b) * (a - b), signal + b * b])
+}
+
+struct Model<'a> {
+    body: &'a Body,
+    constants: FxHashMap<Constant, Tensor>,
+    functions: Vec<(Symbol, Arc<Body>)>,
+    /// The floats of each constant, once they have been decoded.
+    weights: FxHashMap<Value, OnceLock<Tensor>>,
+    /// What lasts from one run to the next, if anything does.
+    session: Option<Mutex<reknit_eval::Session>>,
+}
+
+/// Is handed each value of a model, and gives the tensor that takes its place.
+type Probe<'a> = &'a dyn Fn(Value, Tensor) -> Tensor;
+
+impl Model<'_> {
+    fn run(&self, arguments: &[Tensor], probe: Probe<'_>) -> reknit_tensor::Result<Vec<Tensor>> {
+        let parameters = self.body.arguments(Body::ENTRY).iter();
+        let arguments =
+            parameters.zip(arguments).map(|(&value, tensor)| probe(value, tensor.clone()));
+        let (arguments, env) = (arguments.collect(), Probed(self, probe));
+        match &self.session {
+            Some(session) => lock(session).run(self.body, arguments, &env),
+            None => reknit_eval::run(self.body, arguments, &env),
+        }
+    }
+
+    /// Runs the float model, and finds the parts of its outputs. `observe` is handed each value.
+    fn run_exactly(
+        &self,
+        arguments: &[Tensor],
+        assembly: &Assembly,
+        observe: &dyn Fn(Value, &Tensor),
+    ) -> reknit_tensor::Result<Vec<ExactOutput>> {
+        let ops = assembly.ops.iter().map(|&id| &self.body[id]);
+        let wanted: FxHashSet<Value> =
+            ops.flat_map(|op| op.operands.iter().chain(&op.results)).copied().collect();
+        let seen = std::cell::RefCell::new(FxHashMap::default());
+        let results = self.run(arguments, &|value, tensor| {
+            observe(value, &tensor);
+            if wanted.contains(&value) {
+                seen.borrow_mut().insert(value, tensor.clone());
+            }
+            tensor
+        })?;
+        let env = Probed(self, &|_, tensor| tensor);
+        let labels = outputs::labels(self.body, assembly, &seen.into_inner(), &env)?;
+        Ok(results
+            .into_iter()
+            .zip(labels)
+            .map(|(values, labels)| ExactOutput { values, labels })
+            .collect())
+    }
+
+    /// `tensors` as they are after passing in or out of the model in these types.
+    fn rounded(
+        &self,
+        tensors: &[Tensor],
+        elements: &[Option<Element>],
+    ) -> reknit_tensor::Result<Vec<Tensor>> {
+        let round = |(tensor, element): (&Tensor, &Option<Element>)| match element
+            .clone()
+            .and_then(|element| self.affine(&Type::Scalar(element)))
+        {
+            Some(affine) => affine.dequantize(&affine.quantize(tensor)?),
+            None => Ok(tensor.clone()),
+        };
+        tensors.iter().zip(elements).map(round).collect()
+    }
+
+    fn affine(&self, ty: &Type) -> Option<Affine> {
+        reknit_eval::affine(ty, &Probed(self, &|_, tensor| tensor)).ok()?
+    }
+}
+
+struct Probed<'a>(&'a Model<'a>, Probe<'a>);
+
+impl reknit_eval::Env for Probed<'_> {
+    fn constant(&self, constant: &Constant) -> reknit_tensor::Result<Tensor> {
+        let tensor = constant.literal().or_else(|| self.0.constants.get(constant));
+        tensor.cloned().ok_or_else(|| Error("a weight is missing".to_owned()))
+    }
+
+    fn function(&self, symbol: &Symbol) -> Option<Arc<Body>> {
+        self.0.functions.iter().find(|it| it.0 == *symbol).map(|it| it.1.clone())
+    }
+
+    fn decoded(
+        &self,
+        body: &Body,
+        value: Value,
+        decode: &dyn Fn() -> reknit_tensor::Result<Tensor>,
+    ) -> reknit_tensor::Result<Tensor> {
+        let Some(kept) = self.0.weights.get(&value).filter(|_| std::ptr::eq(body, self.0.body))
+        else {
+            return decode();
+        };
+        // To wait for another thread here could be to wait for one's own stolen task.
+        kept.get().cloned().map_or_else(|| decode().inspect(|it| _ = kept.set(it.clone())), Ok)
+    }
+
+    fn observe(&self, body: &Body, value: Value, result: Tensor) -> Tensor {
+        if std::ptr::eq(body, self.0.body) { self.1(value, result) } else { result }
+    }
+}
+
+/// A panic is reported as a fault, and the compiler goes on, so a poisoned lock is still used.
+fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

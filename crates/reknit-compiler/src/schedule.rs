@@ -1,0 +1,158 @@
+//! All that a build runs, in order, as one function of the settings and of the model's dialects.
+//!
+//! The passes up to `inline` also run on every callee. No other code adds a pass to a build, so what
+//! is not here does not run.
+
+use reknit_passes::{
+    cleanup, finish,
+    import::{
+        composites, prepare, stablehlo,
+        tensorflow::{self, flow},
+    },
+    kernels, optimize, shapes, target,
+};
+use reknit_rewrite::Pass;
+use reknit_runtimes::{Runtime, Target};
+
+use crate::{Settings, TfOps};
+
+/// The passes of a build. Calibration lies between the two lists.
+pub struct Schedule {
+    /// From the model as it was read to builtin ops, in the precisions that it was written in.
+    pub converting: Vec<&'static Pass>,
+    /// What `--quantize` and `--sparsify` add.
+    pub shrinking: Vec<&'static Pass>,
+}
+
+/// `dialects` are those of the model's ops, with `tfr` if the user has defined ops of their own.
+pub fn schedule(settings: &Settings, dialects: &[&str]) -> Schedule {
+    let converting = [reading(dialects), importing(settings, dialects), optimizing(settings)];
+    let mut converting = converting.concat();
+    converting.extend(finishing(settings.target));
+    converting.extend(match settings.tf_ops {
+        TfOps::Refuse => None,
+        TfOps::Custom => Some(&flow::KEEP_AS_CUSTOM),
+        TfOps::Select => Some(&flow::KEEP_AS_SELECT),
+    });
+    Schedule { converting, shrinking: shrinking(settings) }
+}
+
+/// The passes that only work out what the exporter meant. The model is evaluated after them.
+pub(crate) fn reading(dialects: &[&str]) -> Vec<&'static Pass> {
+    let mut list = Vec::new();
+    if dialects.contains(&"tfr") {
+        list.push(&reknit_tfr::APPLY_DEFINITIONS);
+    }
+    list.push(&composites::BUILD_COMPOSITES);
+    list
+}
+
+/// From the dialects of the frontends to builtin ops.
+fn importing(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
+    let mut list = vec![&composites::LOWER_COMPOSITES, &cleanup::CANONICALIZE];
+    if settings.target == Target::Gpu {
+        list.push(&target::KEEP_GPU_COMPOSITES);
+    }
+    list.push(&cleanup::INLINE);
+    if !settings.input_shapes.is_empty() {
+        list.push(&shapes::REFINE_SHAPES);
+    }
+    if ["tf", "tf_executor", "tfr"].iter().any(|dialect| dialects.contains(dialect)) {
+        list.extend([
+            &flow::BREAK_ISLANDS,
+            &flow::CONVERT_CONTROL_FLOW,
+            &flow::FORWARD_VALUES,
+            &flow::RESOLVE_VARIABLES,
+            &flow::STACK_LISTS,
+            &flow::SIMPLIFY_CONTROL_FLOW,
+            &tensorflow::CONVERT,
+        ]);
+    }
+    list.extend([&prepare::PREPARE, &stablehlo::CONVERT_HLO]);
+    list
+}
+
+/// From builtin ops to fewer and faster ones, and then to those that the target has.
+fn optimizing(settings: &Settings) -> Vec<&'static Pass> {
+    let mut list = vec![
+        &optimize::OPTIMIZE_BROADCASTS,
+        &optimize::OPTIMIZE_MATMULS,
+        &cleanup::CSE,
+        &optimize::FOLD_RESHAPES,
+        &optimize::RECOGNIZE_FUNCTIONS,
+        &optimize::FOLD_TRANSPOSES,
+        &optimize::OPTIMIZE,
+        &optimize::FUSE_LAYERS,
+        &optimize::FUSE_INTEGERS,
+        &kernels::TIDY,
+    ];
+    list.extend(match settings.target {
+        Target::Cpu => None,
+        Target::Gpu => Some(&target::PREFER_GPU),
+        Target::Micro => Some(&target::PREFER_MICRO),
+    });
+    list
+}
+
+/// Leaves no op that a runtime would misread.
+fn finishing(target: Target) -> Vec<&'static Pass> {
+    let mut list = Vec::new();
+    if target.may_run_on(Runtime::Gpu) {
+        list.push(&finish::AVOID_GPU_MISREADINGS);
+    }
+    list.extend([
+        &cleanup::CSE,
+        &finish::GUARD_MICRO,
+        &finish::COPY_REGION_RESULTS,
+        &finish::COPY_OVERWRITTEN,
+    ]);
+    list
+}
+
+fn shrinking(settings: &Settings) -> Vec<&'static Pass> {
+    let mut list = Vec::new();
+    if settings.quantization.is_asked() {
+        list.extend([
+            &reknit_quantize::passes::QUANTIZE,
+            &reknit_quantize::passes::QUANTIZE_BOUNDARY,
+        ]);
+        // Quantization gives weights a scale for each channel, so Micro's forms follow it too.
+        if settings.target == Target::Micro {
+            list.push(&target::PREFER_MICRO);
+        }
+        list.push(&kernels::GUARD_QUANTIZED);
+        list.extend(finishing(settings.target));
+    }
+    if settings.sparsifies {
+        list.push(&finish::STORE_SPARSE);
+        // A GPU takes a sparse filter for a computed one.
+        if settings.target.may_run_on(Runtime::Gpu) {
+            list.extend([&finish::AVOID_GPU_MISREADINGS, &finish::COPY_OVERWRITTEN]);
+        }
+    }
+    list
+}
+
+/// The passes whose blocked rules tell why an op did not become a builtin one.
+pub(crate) static CONVERSIONS: &[&Pass] = &[
+    &flow::KEEP_AS_CUSTOM,
+    &flow::KEEP_AS_SELECT,
+    &flow::STACK_LISTS,
+    &flow::SIMPLIFY_CONTROL_FLOW,
+    &tensorflow::CONVERT,
+    &prepare::PREPARE,
+    &stablehlo::CONVERT_HLO,
+];
+
+/// Every pass that some build runs.
+pub(crate) fn every_pass() -> Vec<&'static Pass> {
+    let mut settings = Settings { sparsifies: true, ..Settings::default() };
+    settings.quantization.max_error = Some(0.0);
+    let mut list = vec![&shapes::REFINE_SHAPES, &flow::KEEP_AS_CUSTOM, &flow::KEEP_AS_SELECT];
+    for target in [Target::Gpu, Target::Micro] {
+        settings.target = target;
+        let Schedule { converting, shrinking } = schedule(&settings, &["tfr"]);
+        list.extend(converting.into_iter().chain(shrinking));
+    }
+    list
+}

@@ -1,0 +1,19 @@
+//! After an edit only the dependent work runs, and the result is that of a cold build.
+
+mod any_edits;
+mod flatbuffers;
+mod functions;
+mod model;
+mod names;
+mod quantization;
+mod schedules;
+mod session;
+mod tensorflow;
+mod tensorflow_weights;
+mod undo;
+mod weights;
+
+/// How many passes a build runs on an entry, if nothing more is asked of it.
+fn plain_passes() -> usize {
+    reknit_compiler::schedule(&Default::default(), &[]).converting.len()
+}

@@ -1,0 +1,131 @@
+//! Every case and model, quantized: LiteRT must run the file, with and without XNNPACK, and give what
+//! the evaluator does. The errors that reknit reports rest on that.
+
+use std::sync::Arc;
+
+use reknit_compiler::{Format, Precision, Quantization, Samples};
+use reknit_tensor::{DType, Tensor, shape};
+
+use crate::{
+    Result,
+    case::{Case, Runners},
+    check::ROUNDS,
+    fixtures,
+    litert::{self, Model},
+    numbers::{self, Random},
+    program::{Program, build, compiler},
+};
+
+/// The inputs of each round of a check.
+pub(crate) fn rounds(case: &Case, source: &Program) -> Vec<Vec<Tensor>> {
+    let types = source.entries()[0].header.argument_types();
+    let inputs =
+        |mut random: Random| types.iter().map(|ty| random.tensor(ty, case.inputs)).collect();
+    (1..=ROUNDS).map(Random::new).map(inputs).collect()
+}
+
+pub(crate) fn calibrated(
+    precision: Precision,
+    io: Option<DType>,
+    samples: &[Vec<Tensor>],
+) -> Quantization {
+    let stacked = |at: usize| {
+        let each = |sample: &Vec<Tensor>| {
+            sample[at].reshape(&shape::concat(&[&[1], sample[at].shape()])).unwrap()
+        };
+        (
+            format!("input_{at}"),
+            Tensor::concat(&samples.iter().map(each).collect::<Vec<_>>(), 0).unwrap(),
+        )
+    };
+    let samples = Samples::new("samples".to_owned(), (0..samples[0].len()).map(stacked).collect());
+    Quantization {
+        precision: Some(precision),
+        samples: Some(Arc::new(samples)),
+        io,
+        ..Quantization::default()
+    }
+}
+
+/// `share` is how far the two may be apart, as a share of an output's range.
+fn check(text: &str, precision: Precision, samples: &[Vec<Tensor>], share: f64) -> Result<()> {
+    let mut compiler = compiler(text);
+    compiler.settings.quantization = calibrated(precision, None, samples);
+    let printed = Program::parse(&build(&compiler, Format::Mlir)?)?;
+    let (model, inputs) = (Model::new(&build(&compiler, Format::Tflite)?), &samples[0]);
+    let all: Vec<_> = samples.iter().map(|it| printed.run(0, it)).collect::<Result<_>>()?;
+    for (kernels, outputs) in
+        [("builtin", model.run(0, inputs)), ("XNNPACK", model.run_delegated(0, inputs))]
+    {
+        let compare = |(at, actual): (usize, &Tensor)| {
+            let range = all.iter().map(|it| numbers::range(&it[at])).fold(1e-3, f64::max);
+            // A comparison or an index may go either way on the last step.
+            numbers::compare(
+                actual,
+                &all[0][at],
+                if actual.dtype().is_float() { share * range } else { f64::MAX },
+            )
+        };
+        let outcome = outputs.and_then(|it| it.iter().enumerate().try_for_each(compare));
+        outcome.map_err(|error| {
+            format!("{}, {kernels}: {error} (ops: {})", precision.name(), printed.ops())
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn cases_run_as_they_are_evaluated() {
+    use Precision::*;
+    let filter = std::env::var("CASE").ok();
+    let is_plain =
+        |it: &Case| it.error.is_none() && it.runners == Runners::Both && it.quantization.is_none();
+    let cases = Case::all()
+        .into_iter()
+        .filter(|it| is_plain(it) && filter.as_ref().is_none_or(|part| it.name.contains(part)));
+    let mut failures = Vec::new();
+    for case in cases {
+        let source = Program::parse(case.text.as_bytes()).unwrap();
+        let samples = rounds(&case, &source);
+        let is_tame = |it: &Vec<Tensor>| {
+            source.run(0, it).is_ok_and(|it| it.iter().all(|it| it.all(|x| x.abs() < 1e4)))
+        };
+        let are_empty = samples[0].iter().any(|it| it.count() == 0);
+        let runs = |floats: Vec<u8>| {
+            let (delegated, exact) = (
+                Model::new(&floats).run_delegated(0, &samples[0]),
+                source.run(0, &samples[0]).unwrap(),
+            );
+            delegated.is_ok_and(|it| {
+                it.iter().zip(&exact).all(|(it, exact)| it.error_from(exact) < 1e-3)
+            })
+        };
+        if source.entries().len() > 1
+            || are_empty
+            || !samples.iter().all(is_tame)
+            || !build(&compiler(&case.text), Format::Tflite).is_ok_and(runs)
+        {
+            continue;
+        }
+        // To keep the test short, each case has one mode unless it is asked for by name.
+        let modes = [Int8, Int16x8, Dynamic, Int8, Int16x8, Float16];
+        let own = modes[case.title().bytes().map(usize::from).sum::<usize>() % modes.len()];
+        for precision in Precision::ALL.into_iter().filter(|it| *it == own || filter.is_some()) {
+            let failure = check(&case.text, precision, &samples, 0.04).err();
+            failures.extend(failure.map(|error| format!("{}\n    {error}", case.name)));
+        }
+    }
+    assert!(failures.is_empty(), "{} cases fail:\n{}", failures.len(), failures.join("\n"));
+}
+
+#[test]
+fn models_run_as_they_are_evaluated() {
+    for folder in fixtures("models") {
+        let text = std::fs::read_to_string(folder.join("model.mlir")).unwrap();
+        let samples = [litert::load(&folder.join("inputs.npz"), "input")];
+        for precision in Precision::ALL {
+            check(&text, precision, &samples, 0.08)
+                .unwrap_or_else(|error| panic!("{folder:?}: {error}"));
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! From an op at any stage back to the user's text, through the lineage of each pass.
+
+use reknit_ir::{Function, Module, OpId, OpSource, Symbol};
+use reknit_rewrite::{Lineage, Origin, Outcome, Pass};
+use reknit_syntax::Skeleton;
+use rustc_hash::FxHashMap;
+
+use crate::{Db, Pipeline, Stage, first_stage, run_pass, source::module};
+
+/// What each pass did to one function, by the number of passes done.
+type History<'db> = Vec<Option<&'db Outcome>>;
+
+/// Everything that went into some stages: their earlier stages, and those of what they inlined.
+pub struct Provenance<'db> {
+    db: &'db dyn Db,
+    pub module: &'db Module,
+    /// The longest pipeline among the stages, of which the others are prefixes.
+    pipeline: Pipeline<'db>,
+    /// In the order in which they were reached.
+    histories: Vec<(Symbol, History<'db>)>,
+    by_symbol: FxHashMap<Symbol, usize>,
+}
+
+impl<'db> Provenance<'db> {
+    pub fn new(db: &'db dyn Db, ends: &[Stage<'db>]) -> Option<Provenance<'db>> {
+        let pipeline = ends.iter().map(|end| end.pipeline(db)).max_by_key(|it| it.length(db))?;
+        let module = module(db);
+        let mut provenance = Provenance {
+            db,
+            module,
+            pipeline,
+            histories: Vec::new(),
+            by_symbol: FxHashMap::default(),
+        };
+        let mut pending: Vec<_> =
+            ends.iter().rev().map(|end| (end.symbol(db), end.passes_done(db))).collect();
+        while let Some((symbol, last)) = pending.pop() {
+            // The function that it was made of may have left the module.
+            if let Symbol::Outlined { parent, stage, .. } = symbol {
+                pending.push((parent, *stage as usize));
+            }
+            let index = *provenance.by_symbol.entry(symbol.clone()).or_insert_with(|| {
+                provenance.histories.push((symbol.clone(), vec![None; first_stage(symbol) + 1]));
+                provenance.histories.len() - 1
+            });
+            let history = &mut provenance.histories[index].1;
+            for passes_done in history.len()..=last {
+                let outcome =
+                    run_pass(db, pipeline.prefix(db, passes_done).stage(db, symbol)).as_ref();
+                let steps = outcome.iter().flat_map(|outcome| &outcome.lineage.steps);
+                pending.extend(steps.filter_map(|step| Some((step.callee.as_ref()?, passes_done))));
+                history.push(outcome);
+            }
+        }
+        Some(provenance)
+    }
+
+    /// Every run of a pass: its function, the number of passes done with it, and what it did.
+    pub fn outcomes(&self) -> impl Iterator<Item = (&Symbol, usize, &'db Outcome)> {
+        self.histories.iter().flat_map(|(symbol, history)| {
+            history
+                .iter()
+                .enumerate()
+                .filter_map(move |(passes_done, outcome)| Some((symbol, passes_done, (*outcome)?)))
+        })
+    }
+
+    fn history(&self, symbol: &Symbol) -> &[Option<&'db Outcome>] {
+        self.by_symbol.get(symbol).map_or(&[], |&index| &self.histories[index].1)
+    }
+
+    /// The ids that an op of the output of so many passes had during each pass that left it as it
+    /// was, latest first.
+    pub fn unchanged(
+        &self,
+        symbol: &Symbol,
+        passes_done: usize,
+        op: OpId,
+    ) -> Vec<(usize, &'db Lineage, OpId)> {
+        let (mut op, mut trail) = (op, Vec::new());
+        for (passes_done, outcome) in
+            self.history(symbol).iter().enumerate().take(passes_done + 1).rev()
+        {
+            let Some(Outcome { lineage, .. }) = outcome else { break };
+            op = lineage.id_of_output(op);
+            trail.push((passes_done, lineage, op));
+            if !matches!(lineage.origin(op), Origin::Input) {
+                break;
+            }
+        }
+        trail
+    }
+
+    /// The op in the text that an op of the output of so many passes stands for, and after it
+    /// the calls through which it was inlined, innermost first.
+    pub fn sources_of_output(
+        &self,
+        symbol: &Symbol,
+        passes_done: usize,
+        op: OpId,
+    ) -> Vec<OpSource> {
+        let outcome = self.history(symbol).get(passes_done).copied().flatten();
+        self.sources(symbol, passes_done, outcome.map_or(op, |it| it.lineage.id_of_output(op)))
+    }
+
+    /// The pass that is the last of so many.
+    pub fn pass(&self, passes_done: usize) -> &'static Pass {
+        self.pipeline.prefix(self.db, passes_done).last_step(self.db).pass
+    }
+
+    /// The outermost call carries the layer's name, since a callee is shared by many layers.
+    pub fn layer_name(&self, sources: &[OpSource]) -> Option<&'db str> {
+        sources.iter().rev().find_map(|it| self.module.locations.name(it.location))
+    }
+
+    /// The name that users know the layer by, or else its line. It leaves out the Python modules of
+    /// classes, which PyTorch spells out at each level.
+    pub fn layer(&self, skeleton: &Skeleton, sources: &[OpSource]) -> String {
+        let short = |level| match str::rsplit_once(level, '.') {
+            Some((_, class)) if class.starts_with(char::is_uppercase) => class,
+            _ => level,
+        };
+        let name = self
+            .layer_name(sources)
+            .map(|it| it.split('/').map(short).collect::<Vec<_>>().join("/"));
+        let line = |it: &OpSource| format!("line {}", skeleton.position(it.range.start()).line);
+        name.or_else(|| sources.last().map(line)).unwrap_or_default()
+    }
+
+    /// The sources of an op, or else the name of its function in the text.
+    pub fn sources_at(
+        &self,
+        symbol: &Symbol,
+        passes_done: usize,
+        op: Option<OpId>,
+    ) -> Vec<OpSource> {
+        let name = |it: &Function| OpSource { range: it.range, location: Default::default() };
+        match (op, symbol) {
+            (Some(op), _) => self.sources(symbol, passes_done, op),
+            (None, Symbol::Outlined { parent, .. }) => self.sources_at(parent, passes_done, None),
+            (None, _) => self.module.function(symbol).map(name).into_iter().collect(),
+        }
+    }
+
+    /// The sources of an op by its id while the last of those passes ran.
+    pub fn sources(&self, symbol: &Symbol, mut passes_done: usize, mut op: OpId) -> Vec<OpSource> {
+        let (history, mut sources) = (self.history(symbol), Vec::new());
+        while let Some(Some(outcome)) = history.get(passes_done) {
+            match outcome.lineage.origin(op) {
+                Origin::Input => {
+                    passes_done -= 1;
+                    op =
+                        history[passes_done].map_or(op, |earlier| earlier.lineage.id_of_output(op));
+                }
+                Origin::Made(replaced) => op = replaced,
+                Origin::Inlined(step, original) => {
+                    sources.extend(
+                        step.callee.iter().flat_map(|callee| {
+                            self.sources_of_output(callee, passes_done, original)
+                        }),
+                    );
+                    op = step.ops[0];
+                }
+            }
+        }
+        match self.module.function(symbol) {
+            Some(Function { ops, .. }) => sources.push(ops[op.index()]),
+            None => {
+                let outlined = self
+                    .pipeline
+                    .prefix(self.db, passes_done)
+                    .stage(self.db, symbol)
+                    .outlined(self.db);
+                sources.extend(outlined.into_iter().flat_map(|(parent, outlined)| {
+                    self.sources(
+                        parent.symbol(self.db),
+                        passes_done,
+                        outlined.originals[op.index()],
+                    )
+                }));
+            }
+        }
+        sources
+    }
+}
