@@ -2,7 +2,7 @@
 
 use reknit_compiler::{Call, Compiler, Settings, Verification};
 use reknit_ir::{interfaces::Binary, tfl};
-use reknit_rewrite::{Action, Cx, Match, Pass, Rewrite, guard, replace, rules};
+use reknit_rewrite::{Action, Builder, Cx, Match, Pass, Rewrite, guard, replace, rules};
 use reknit_tensor::{BinaryFn, UnaryFn};
 
 /// `x + x` → `x · 2`, which is right.

@@ -63,8 +63,8 @@ pub static PASSES: &[&Pass] = &[
 pub mod prelude {
     pub use reknit_ir::{Op, Value, interfaces::*, stablehlo as hlo, tf, tfl, tfl::Activation};
     pub use reknit_rewrite::{
-        Attempt, Cx, Match, Miss::NoMatch, Property, Rewrite, Rule, blocked, guard, replace,
-        require, rules,
+        Attempt, Builder, Cx, Match, Miss::NoMatch, Property, Rewrite, Rule, TfBuilder, blocked,
+        guard, replace, require, rules,
     };
     pub use reknit_tensor::{
         BinaryFn, DType, Dims, Edge, UnaryFn, dims,

@@ -38,11 +38,7 @@ pub(crate) fn run(editor: &mut Editor<'_>, env: &dyn Env) {
     };
     // From the last, so that no new op uses a value that has been replaced.
     for (id, op) in fixed.into_iter().rev() {
-        if editor.allows(FIX) {
-            editor.begin(FIX, [id]);
-            let new = editor.insert(id, op, editor.body().types(&editor.body()[id].results));
-            editor.replace(id, &editor.body()[new].results.clone());
-        }
+        editor.try_replace_op(FIX, id, op);
     }
 }
 

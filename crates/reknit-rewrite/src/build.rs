@@ -1,7 +1,17 @@
-//! Builders of common `tfl` ops, which infer the result's type and leave out what does nothing.
+//! The one way to build ops, wherever they go.
+//!
+//! A [`Builder`] is a place for new ops: the draft of a rule ([`Cx`](crate::Cx)), a place in a body
+//! that is being edited ([`Cursor`]), or the end of a new function ([`FunctionDraft`]). A place only
+//! tells of its values and takes ops. All else is written once, on the trait, so that a helper that
+//! takes an `&impl Builder` serves rules and passes alike. The methods that build common `tfl` ops
+//! infer the result's type, and leave out what does nothing.
+
+mod cursor;
+mod function;
+mod tensorflow;
 
 use reknit_ir::{
-    Attr, Attrs, Computes, IntoOp, Op, OpKind, QuantType, Type, Value,
+    Attr, Attrs, Computes, Constant, IntoOp, Op, OpKind, QuantType, Type, Value, Values, func,
     interfaces::Binary,
     tfl::{self, Activation},
 };
@@ -10,7 +20,8 @@ use reknit_tensor::{
     shape::{self, pick},
 };
 
-use crate::{Attempt, Cx, blocked, require};
+pub use self::{cursor::Cursor, function::FunctionDraft, tensorflow::TfBuilder};
+use crate::{Attempt, Miss, blocked, cx::constant_op, require};
 
 fn builtin(computes: Computes) -> Attempt<OpKind> {
     tfl::computing(computes).ok_or_else(|| blocked!("LiteRT has no op that computes this function"))
@@ -30,9 +41,67 @@ fn rearranged(
     Ok(Type::tensor(shape, QuantType { axis: Some(axis), ..old.clone() }))
 }
 
-impl Cx<'_> {
+pub trait Builder {
+    fn ty(&self, value: Value) -> Type;
+
+    /// The constant that `value` is; for a quantized one, its stored values.
+    fn constant(&self, value: Value) -> Attempt<Constant>;
+
+    /// Builds an op with results of these types.
+    fn build_all(&self, op: impl IntoOp, types: impl IntoIterator<Item = Type>) -> Values;
+
+    /// See [`crate::Pass::is_verbatim`].
+    fn is_verbatim(&self) -> bool {
+        false
+    }
+
+    /// The shape of `value`, in which sizes may be dynamic.
+    fn sizes(&self, value: Value) -> Attempt<Dims> {
+        let ty = self.ty(value);
+        ty.shape().map(Dims::from).ok_or_else(|| blocked!("the rank of `{ty}` is not known"))
+    }
+
+    /// The element type, which is not a quantized one.
+    fn dtype(&self, value: Value) -> Attempt<DType> {
+        self.ty(value).dtype().ok_or(Miss::NoMatch)
+    }
+
+    fn shape(&self, value: Value) -> Attempt<Dims> {
+        let ty = self.ty(value);
+        ty.static_shape()
+            .map(Dims::from)
+            .ok_or_else(|| blocked!("the shape of `{ty}` is not static"))
+    }
+
+    /// The one number that every element of `value` is.
+    fn splat(&self, value: Value) -> Attempt<f64> {
+        let number = self.constant(value)?.splat_value().ok_or(Miss::NoMatch)?;
+        self.dtype(value).map(|_| number)
+    }
+
+    /// Builds an op with one result.
+    fn build(&self, op: impl IntoOp, ty: Type) -> Value {
+        self.build_all(op, [ty])[0]
+    }
+
+    /// Builds an op with one result and no attributes.
+    fn build_plain(&self, kind: OpKind, operands: &[Value], ty: Type) -> Value {
+        self.build(Op::new(kind, operands.iter().copied(), Attrs::default()), ty)
+    }
+
+    /// Builds an op without results, which a rule cannot do.
+    fn build_effect(&self, op: impl IntoOp) {
+        self.build_all(op, []);
+    }
+
+    fn build_constant(&self, constant: impl Into<Constant>) -> Value {
+        let constant = constant.into();
+        let ty = constant.ty();
+        self.build(constant_op(func::Constant::KIND, constant, &ty), ty)
+    }
+
     /// An `i32` constant of this shape.
-    pub fn i32s(&self, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Value {
+    fn i32s(&self, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Value {
         self.build_constant(Tensor::from_ints(
             DType::I32,
             shape,
@@ -41,34 +110,34 @@ impl Cx<'_> {
     }
 
     /// A list of sizes or axes, as an operand.
-    pub fn dims(&self, dims: &[usize]) -> Value {
+    fn dims(&self, dims: &[usize]) -> Value {
         self.i32s(&[dims.len()], dims.iter().map(|&it| it as i64))
     }
 
     /// Sizes for a kernel that also takes them in 64 bits, as LiteRT's converter writes them.
-    pub fn extents(&self, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Value {
-        let dtype = if self.is_verbatim { DType::I64 } else { DType::I32 };
+    fn extents(&self, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Value {
+        let dtype = if self.is_verbatim() { DType::I64 } else { DType::I32 };
         let values = values.into_iter().map(i128::from).collect();
         self.build_constant(Tensor::from_ints(dtype, shape, values))
     }
 
     /// A scalar of the element type of `like`.
-    pub fn scalar(&self, like: Value, value: f64) -> Attempt<Value> {
+    fn scalar(&self, like: Value, value: f64) -> Attempt<Value> {
         Ok(self.build_constant(Tensor::splat(self.dtype(like)?, &[], value)))
     }
 
     /// The constant `value` as a `tfl.pseudo_const`. Tools that read the output of LiteRT's
     /// converter expect that spelling from some of its rewrites.
-    pub fn pseudo_const(&self, value: Value) -> Attempt<Value> {
+    fn pseudo_const(&self, value: Value) -> Attempt<Value> {
         Ok(self.build(tfl::Const { value: Attr::Elements(self.constant(value)?) }, self.ty(value)))
     }
 
     /// Stands for an operand that is left out.
-    pub fn absent(&self) -> Value {
+    fn absent(&self) -> Value {
         self.build(tfl::NoValue { value: Attr::Unit }, Type::None)
     }
 
-    pub fn cast(&self, input: Value, dtype: DType) -> Value {
+    fn cast(&self, input: Value, dtype: DType) -> Value {
         let ty = self.ty(input);
         if ty.dtype() == Some(dtype) {
             input
@@ -79,7 +148,7 @@ impl Cx<'_> {
 
     /// `input` with the scale and zero point of `like`, for the kernels that pick among stored
     /// values and never look at a scale.
-    pub fn requantize(&self, input: Value, like: Value) -> Value {
+    fn requantize(&self, input: Value, like: Value) -> Value {
         let (ty, wanted) = (self.ty(input), self.ty(like));
         match (ty.quantization(), wanted.quantization()) {
             (Some(old), Some(new)) if old != new && old.axis.or(new.axis).is_none() => {
@@ -91,14 +160,14 @@ impl Cx<'_> {
     }
 
     /// The numbers that `input` stands for, quantized or not, as a plain `dtype`.
-    pub fn real_values(&self, input: Value, dtype: DType) -> Value {
+    fn real_values(&self, input: Value, dtype: DType) -> Value {
         let ty = self.ty(input);
         let dequantized =
             |it: &QuantType| self.build(tfl::Dequantize { input }, ty.with_element(it.expressed));
         self.cast(ty.quantization().map_or(input, dequantized), dtype)
     }
 
-    pub fn unary(&self, function: UnaryFn, x: Value) -> Attempt<Value> {
+    fn unary(&self, function: UnaryFn, x: Value) -> Attempt<Value> {
         let op = match function {
             UnaryFn::Gelu | UnaryFn::GeluTanh => {
                 tfl::Gelu { x, approximate: function == UnaryFn::GeluTanh }.into_op()
@@ -108,14 +177,14 @@ impl Cx<'_> {
         Ok(self.build(op, self.ty(x)))
     }
 
-    pub fn binary(&self, function: BinaryFn, lhs: Value, rhs: Value) -> Attempt<Value> {
+    fn binary(&self, function: BinaryFn, lhs: Value, rhs: Value) -> Attempt<Value> {
         let kind = builtin(Computes::Binary(function))?;
         let ty = self.ty(lhs).with_shape(&self.broadcast_shape(&[lhs, rhs])?);
         Ok(self.build(Binary { kind, function, lhs, rhs, activation: Activation::None }, ty))
     }
 
     /// The shape to which all of `values` broadcast.
-    pub fn broadcast_shape(&self, values: &[Value]) -> Attempt<Dims> {
+    fn broadcast_shape(&self, values: &[Value]) -> Attempt<Dims> {
         values.iter().try_fold(Dims::new(), |all, &value| {
             shape::broadcast(&all, &self.shape(value)?)
                 .ok_or_else(|| blocked!("the shapes do not broadcast"))
@@ -123,7 +192,7 @@ impl Cx<'_> {
     }
 
     /// A reduction of this kind, such as `tfl.sum` or `tfl.mean`.
-    pub fn reduce(
+    fn reduce(
         &self,
         kind: OpKind,
         input: Value,
@@ -138,7 +207,7 @@ impl Cx<'_> {
         Ok(self.build(op.with_attr("keep_dims", keep_dims), ty))
     }
 
-    pub fn reshape(&self, input: Value, shape: &[usize]) -> Attempt<Value> {
+    fn reshape(&self, input: Value, shape: &[usize]) -> Attempt<Value> {
         let old = self.shape(input)?;
         if *old == *shape {
             return Ok(input);
@@ -156,7 +225,7 @@ impl Cx<'_> {
     }
 
     /// Axis `i` of the result is axis `permutation[i]` of `input`.
-    pub fn transpose(&self, input: Value, permutation: &[usize]) -> Attempt<Value> {
+    fn transpose(&self, input: Value, permutation: &[usize]) -> Attempt<Value> {
         if shape::is_identity(permutation) {
             return Ok(input);
         }
@@ -168,7 +237,7 @@ impl Cx<'_> {
         Ok(self.build(tfl::Transpose { input, perm: self.dims(permutation) }, ty))
     }
 
-    pub fn broadcast_to(&self, input: Value, shape: &[usize]) -> Attempt<Value> {
+    fn broadcast_to(&self, input: Value, shape: &[usize]) -> Attempt<Value> {
         if shape::count(&self.shape(input)?) == shape::count(shape) && shape::count(shape) > 0 {
             return self.reshape(input, shape);
         }
@@ -178,7 +247,7 @@ impl Cx<'_> {
     }
 
     /// A dynamic size stands for the rest of its axis.
-    pub fn slice(&self, input: Value, starts: &[usize], sizes: &[usize]) -> Attempt<Value> {
+    fn slice(&self, input: Value, starts: &[usize], sizes: &[usize]) -> Attempt<Value> {
         if *self.sizes(input)? == *sizes && starts.iter().all(|&start| start == 0) {
             return Ok(input);
         }
@@ -187,7 +256,7 @@ impl Cx<'_> {
     }
 
     /// LiteRT's kernel reverses only neighbouring axes, so this goes one by one.
-    pub fn reverse(&self, input: Value, axes: &[usize]) -> Value {
+    fn reverse(&self, input: Value, axes: &[usize]) -> Value {
         let reverse = |input, &axis| {
             self.build(tfl::ReverseV2 { input, axis: self.dims(&[axis]) }, self.ty(input))
         };
@@ -195,7 +264,7 @@ impl Cx<'_> {
     }
 
     /// Pads as StableHLO does, with the scalar `fill` or else with zeros.
-    pub fn pad(&self, mut input: Value, edges: &[Edge], fill: Option<Value>) -> Attempt<Value> {
+    fn pad(&self, mut input: Value, edges: &[Edge], fill: Option<Value>) -> Attempt<Value> {
         for (axis, edge) in edges.iter().enumerate().filter(|(_, edge)| edge.interior > 0) {
             input = self.spread(input, axis, edge.interior, fill)?;
         }

@@ -6,9 +6,8 @@ use reknit_ir::{
     Attr, BlockId, Body, Constant, DefUse, IntoOp, Op, OpId, OpKind, OpView, Type, Value, Values,
     are_compatible, func, stablehlo, tf, tfl,
 };
-use reknit_tensor::Dims;
 
-use crate::{Attempt, Directive, Eagerness, Env, Miss, Options, blocked, fold, guard};
+use crate::{Attempt, Builder, Directive, Eagerness, Env, Miss, Options, fold, guard};
 
 /// An op of the body, seen as a `V`.
 #[derive(Debug, Clone)]
@@ -65,11 +64,6 @@ impl<'a> Cx<'a> {
         self.env.options()
     }
 
-    /// See [`crate::Pass::is_verbatim`].
-    pub fn is_verbatim(&self) -> bool {
-        self.is_verbatim
-    }
-
     /// See [`Env::has_proven_kernel`].
     pub fn has_proven_kernel(&self, op: &Op) -> bool {
         self.env.has_proven_kernel(self.body, op)
@@ -117,29 +111,6 @@ impl<'a> Cx<'a> {
         self.env.name(symbol)
     }
 
-    pub fn ty(&self, value: Value) -> Type {
-        match value.index().checked_sub(self.body.value_count()) {
-            Some(built) => self.draft.borrow().ops[built].1.clone(),
-            None => self.body[value].clone(),
-        }
-    }
-
-    pub fn shape(&self, value: Value) -> Attempt<Dims> {
-        let ty = self.ty(value);
-        ty.static_shape()
-            .map(Dims::from)
-            .ok_or_else(|| blocked!("the shape of `{ty}` is not static"))
-    }
-
-    /// The constant that `value` is; for a quantized one, its stored values.
-    pub fn constant(&self, value: Value) -> Attempt<Constant> {
-        let constant = match value.index().checked_sub(self.body.value_count()) {
-            Some(built) => self.draft.borrow().ops[built].0.constant().cloned(),
-            None => self.uses.def(value).and_then(|op| self.body[op].constant().cloned()),
-        };
-        constant.ok_or(Miss::NoMatch)
-    }
-
     /// Whether `value` is a result of `op`, or a copy of the constant `op` that would merge with it.
     pub(crate) fn is_result_of(&self, value: Value, op: &Op) -> bool {
         let Some(built) = value.index().checked_sub(self.body.value_count()) else {
@@ -157,16 +128,7 @@ impl<'a> Cx<'a> {
         results.len() == values.len() && results.iter().zip(values).all(fits)
     }
 
-    /// Builds an op with one result, or the constant that it folds to.
-    pub fn build(&self, op: impl IntoOp, ty: Type) -> Value {
-        let op = op.into_op();
-        if self.is_verbatim {
-            return self.add(op, ty);
-        }
-        self.fold(&op, &ty, Eagerness::Usual).unwrap_or_else(|_| self.add(op, ty))
-    }
-
-    /// Builds a region, for an op that [`Cx::build_all`] builds later. That op may also take over
+    /// Builds a region, for an op that [`Builder::build_all`] builds later. That op may also take over
     /// regions of the matched op. If it is a builtin one, they then end in `tfl.yield`.
     pub fn build_region(
         &self,
@@ -184,28 +146,10 @@ impl<'a> Cx<'a> {
         Ok(BlockId::new(self.body.block_count() + draft.blocks.len() - 1))
     }
 
-    /// Builds an op with several results.
-    pub fn build_all(&self, op: impl IntoOp, types: impl IntoIterator<Item = Type>) -> Values {
-        let (op, first) = (op.into_op(), self.draft.borrow().ops.len());
-        let mut results = Values::new();
-        for ty in types {
-            let entry = results.first().map_or(op.clone(), |&it| op.with_operands([it]));
-            results.push(self.add(entry, ty));
-        }
-        self.draft.borrow_mut().ops[first].0.results = results.clone();
-        results
-    }
-
     /// The constant that `op` computes, which is a lazy recipe unless it is small.
     pub fn fold(&self, op: &Op, ty: &Type, eagerness: Eagerness) -> Attempt<Value> {
         let constant = fold::fold(self, op, ty, eagerness)?;
         Ok(self.add(constant_op(op.kind, constant, ty), ty.clone()))
-    }
-
-    pub fn build_constant(&self, constant: impl Into<Constant>) -> Value {
-        let constant = constant.into();
-        let ty = constant.ty();
-        self.add(constant_op(func::Constant::KIND, constant, &ty), ty)
     }
 
     /// A constant of the type `ty`, which may leave sizes dynamic.
@@ -232,8 +176,49 @@ impl<'a> Cx<'a> {
     }
 }
 
+impl Builder for Cx<'_> {
+    fn is_verbatim(&self) -> bool {
+        self.is_verbatim
+    }
+
+    fn ty(&self, value: Value) -> Type {
+        match value.index().checked_sub(self.body.value_count()) {
+            Some(built) => self.draft.borrow().ops[built].1.clone(),
+            None => self.body[value].clone(),
+        }
+    }
+
+    fn constant(&self, value: Value) -> Attempt<Constant> {
+        let constant = match value.index().checked_sub(self.body.value_count()) {
+            Some(built) => self.draft.borrow().ops[built].0.constant().cloned(),
+            None => self.uses.def(value).and_then(|op| self.body[op].constant().cloned()),
+        };
+        constant.ok_or(Miss::NoMatch)
+    }
+
+    /// Builds an op with one result, or the constant that it folds to.
+    fn build(&self, op: impl IntoOp, ty: Type) -> Value {
+        let op = op.into_op();
+        if self.is_verbatim || op.constant().is_some() {
+            return self.add(op, ty);
+        }
+        self.fold(&op, &ty, Eagerness::Usual).unwrap_or_else(|_| self.add(op, ty))
+    }
+
+    fn build_all(&self, op: impl IntoOp, types: impl IntoIterator<Item = Type>) -> Values {
+        let (op, first) = (op.into_op(), self.draft.borrow().ops.len());
+        let mut results = Values::new();
+        for ty in types {
+            let entry = results.first().map_or(op.clone(), |&it| op.with_operands([it]));
+            results.push(self.add(entry, ty));
+        }
+        self.draft.borrow_mut().ops[first].0.results = results.clone();
+        results
+    }
+}
+
 /// A constant op of the dialect that suits the op that was folded.
-fn constant_op(folded: OpKind, value: Constant, ty: &Type) -> Op {
+pub(crate) fn constant_op(folded: OpKind, value: Constant, ty: &Type) -> Op {
     let (is_plain, value) = (func::can_hold(&value, ty), Attr::Elements(value));
     if ty.quantization().is_some() {
         tfl::QConst { qtype: ty.clone(), value }.into_op()

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::{
-    Blocked, Cx, Eagerness, Editor, Env, Match, Miss, Pass, Replacement, Rewrite, Rule, RuleName,
-    cx::Draft, guard, replace, rules,
+    Blocked, Builder, Cx, Eagerness, Editor, Env, Match, Miss, Pass, Replacement, Rewrite, Rule,
+    RuleName, cx::Draft, guard, replace, rules,
 };
 
 /// Rules that undo each other would never stop; sound ones need a few steps for each op.

@@ -3,7 +3,8 @@
 use std::{borrow::Cow, sync::Arc};
 
 use reknit_ir::{
-    BlockId, Body, Copier, DefUse, IntoOp, Op, OpId, Symbol, Type, Value, Values, tfl,
+    BlockId, Body, Constant, Copier, DefUse, IntoOp, Op, OpId, OpKind, Symbol, Type, Value, Values,
+    tfl,
 };
 
 use crate::{Limits, Lineage, Made, Outcome, Outlined, RuleName, Step};
@@ -50,6 +51,18 @@ impl<'a> Editor<'a> {
 
     pub fn uses(&self) -> &DefUse {
         &self.uses
+    }
+
+    /// The constant that `value` is.
+    pub fn constant(&self, value: Value) -> Option<&Constant> {
+        self.body[self.uses.def(value)?].constant()
+    }
+
+    /// The ops of these kinds, each after those in its regions.
+    pub fn ops_of(&self, kinds: &[OpKind]) -> Vec<OpId> {
+        let mut ops = self.body.walk(Body::ENTRY);
+        ops.retain(|&id| kinds.contains(&self.body[id].kind));
+        ops
     }
 
     pub fn has_changed(&self) -> bool {
@@ -152,12 +165,6 @@ impl<'a> Editor<'a> {
         self.body.to_mut().set_type(value, ty);
     }
 
-    /// Inserts an op with one result before `anchor`, and gives that result.
-    pub fn insert_value(&mut self, anchor: OpId, op: Op, ty: Type) -> Value {
-        let id = self.insert(anchor, op, [ty]);
-        self.body[id].results[0]
-    }
-
     /// Inserts a copy of `op` before it, unless its regions use values from outside them.
     pub fn duplicate(&mut self, op: OpId) -> Option<OpId> {
         let mut copy = self.body[op].clone();
@@ -207,6 +214,14 @@ impl<'a> Editor<'a> {
         let block = body.block_of(anchor).unwrap_or(Body::ENTRY);
         body.unlink(op);
         body.link(op, block, Some(anchor));
+    }
+
+    /// Moves the ops of `region` before `anchor`, and gives the region's results.
+    pub fn spill(&mut self, region: BlockId, anchor: OpId) -> Values {
+        let mut ops: Vec<OpId> = self.body.ops(region).collect();
+        ops.pop();
+        ops.into_iter().for_each(|op| self.move_before(op, anchor));
+        self.body.results(region).into()
     }
 
     /// Replaces `call` by a copy of `callee`'s ops.

@@ -6,7 +6,7 @@ use reknit_ir::{
 };
 use reknit_tensor::{BinaryFn, DType, Dims, dims, shape};
 
-use crate::{Attempt, Cx, Miss, guard};
+use crate::{Attempt, Builder, Cx, Miss, guard};
 
 /// Literals up to this many elements are computed at once, so that rules can read the result.
 const MAX_EAGER: usize = 1 << 10;

@@ -19,6 +19,7 @@ mod probe;
 mod rule;
 
 pub use crate::{
+    build::{Builder, Cursor, FunctionDraft, TfBuilder},
     cx::{Cx, Match},
     directions::{Directions, Directive, WeightForm},
     editor::Editor,

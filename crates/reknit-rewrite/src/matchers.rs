@@ -7,7 +7,7 @@ use reknit_ir::{
 };
 use reknit_tensor::{BinaryFn, DType, Dims, Tensor, UnaryFn, shape};
 
-use crate::{Attempt, Cx, Match, Miss, Property, guard, require};
+use crate::{Attempt, Builder, Cx, Match, Miss, Property, guard, require};
 
 /// Longer lists of integers are data, on which no rule should depend.
 const MAX_INTS: usize = 128;
@@ -15,17 +15,6 @@ const MAX_INTS: usize = 128;
 impl Cx<'_> {
     pub fn rank(&self, value: Value) -> Attempt<usize> {
         self.ty(value).shape().map(<[_]>::len).ok_or(Miss::NoMatch)
-    }
-
-    /// The shape of `value`, in which sizes may be dynamic.
-    pub fn sizes(&self, value: Value) -> Attempt<Dims> {
-        let ty = self.ty(value);
-        ty.shape().map(Dims::from).ok_or_else(|| crate::blocked!("the rank of `{ty}` is not known"))
-    }
-
-    /// The element type, which is not a quantized one.
-    pub fn dtype(&self, value: Value) -> Attempt<DType> {
-        self.ty(value).dtype().ok_or(Miss::NoMatch)
     }
 
     pub fn is_float(&self, value: Value) -> bool {
@@ -50,12 +39,6 @@ impl Cx<'_> {
     /// Whether `value` is a constant, and not a quantized one.
     pub fn is_plain_constant(&self, value: Value) -> bool {
         self.constant(value).is_ok() && self.dtype(value).is_ok()
-    }
-
-    /// The one number that every element of `value` is.
-    pub fn splat(&self, value: Value) -> Attempt<f64> {
-        let number = self.constant(value)?.splat_value().ok_or(Miss::NoMatch)?;
-        self.dtype(value).map(|_| number)
     }
 
     pub fn is_splat_of(&self, value: Value, number: f64) -> bool {

@@ -1,8 +1,8 @@
 //! Definitions compute on stored values, so a function that only casts its quantized arguments and
 //! results can take and give those.
 
-use reknit_ir::{Body, IntoOp, OpId, Type, Value, tfr};
-use reknit_rewrite::{Editor, Env, RuleName};
+use reknit_ir::{Body, OpId, Type, Value, tfr};
+use reknit_rewrite::{Builder, Editor, Env, RuleName};
 
 use crate::facts::Facts;
 
@@ -46,7 +46,7 @@ pub(crate) fn run(editor: &mut Editor<'_>, env: &dyn Env) {
     for (at, cast, ty) in results {
         let Some(old) = editor.uses().def(editor.body()[end].operands[at]) else { continue };
         if editor.try_begin(EXPOSE, [old]) {
-            let new = editor.insert_value(end, cast.into_op(), ty);
+            let new = editor.before(end).build(cast, ty);
             editor.set_operand(end, at, new);
             editor.erase_if_dead(old);
         }

@@ -4,7 +4,7 @@ use reknit_ir::{
     Attr, Attrs, Body, IntoOp, Op, OpId, SmolStr, Symbol, Traits, Type, Value, Values, arith,
     tfr::{self, Definition, Parameter, Sort},
 };
-use reknit_rewrite::RuleName;
+use reknit_rewrite::{Builder, RuleName};
 
 use crate::{
     calls::{self, Argument},
@@ -37,11 +37,12 @@ impl Walk<'_, '_> {
 
         let (mut arguments, mut operands) = (Values::new(), op.operands.iter());
         for (parameter, length) in definition.parameters().zip(inputs) {
-            let cast = |&input: &Value| self.build(id, tfr::Cast { input }, tfr::TENSOR);
+            let cast =
+                |&input: &Value| self.editor.before(id).build(tfr::Cast { input }, tfr::TENSOR);
             let items: Values = operands.by_ref().take(length).map(cast).collect();
             arguments.push(match Sort::of(parameter.ty) {
                 Sort::Tensor => items[0],
-                Sort::List => self.build(id, tfr::BuildList { items }, tfr::LIST),
+                Sort::List => self.editor.before(id).build(tfr::BuildList { items }, tfr::LIST),
                 _ => {
                     let attr = self.attribute(&op, &attrs, &parameter).ok_or_else(|| {
                         format!(
@@ -65,7 +66,7 @@ impl Walk<'_, '_> {
             }
             for at in (0..length as i64).filter_map(|it| arith::integer_attr(it, &arith::INDEX)) {
                 let (index, ty) = constant_op(at, &arith::INDEX);
-                let index = self.build(id, index, ty);
+                let index = self.editor.before(id).build(index, ty);
                 let element = tfr::GetElement { list: result, index }.into_op();
                 let element = self.editor.insert(id, element, [tfr::TENSOR]);
                 self.result_lists.insert(element, (name.clone(), length));
@@ -73,7 +74,7 @@ impl Walk<'_, '_> {
             }
         }
         let types = self.editor.body().types(&op.results);
-        let cast = |(input, ty)| self.build(id, tfr::Cast { input }, ty);
+        let cast = |(input, ty)| self.editor.before(id).build(tfr::Cast { input }, ty);
         let results: Values = tensors.into_iter().zip(types).map(cast).collect();
         self.editor.replace(id, &results);
         Ok(())
@@ -131,7 +132,7 @@ impl Walk<'_, '_> {
 
     fn constant(&mut self, anchor: OpId, attr: &Attr, parameter: &Parameter<'_>) -> Step<Value> {
         let (op, ty) = constant_op(calls::fitted(attr, parameter)?, parameter.ty);
-        Ok(self.build(anchor, op, ty))
+        Ok(self.editor.before(anchor).build(op, ty))
     }
 
     pub(crate) fn inline(&mut self, id: OpId) -> Step {

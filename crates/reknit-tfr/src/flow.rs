@@ -1,7 +1,7 @@
 //! Branches and loops, whose conditions and bounds follow from attributes and shapes.
 
 use reknit_ir::{OpId, Values, arith, func, scf};
-use reknit_rewrite::RuleName;
+use reknit_rewrite::{Builder, RuleName};
 
 use crate::{
     facts::Facts,
@@ -52,7 +52,8 @@ impl Walk<'_, '_> {
         self.begin(UNROLL, id)?;
         let counts = (lower..upper).step_by(step as usize);
         for value in counts.filter_map(|it| arith::integer_attr(it, &counter)) {
-            carried.insert(0, self.build(id, func::Constant { value }, counter.clone()));
+            carried
+                .insert(0, self.editor.before(id).build(func::Constant { value }, counter.clone()));
             carried = self.splice((None, region), &carried, id);
         }
         self.editor.replace(id, &carried);

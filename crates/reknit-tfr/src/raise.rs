@@ -1,11 +1,11 @@
 //! From a `tfr.call` to the op of TensorFlow that its signature describes.
 
 use reknit_ir::{
-    Attr, Attrs, Element, IntoOp, Op, OpId, OpKind, SmolStr, Type, Value, Values, check_fit, tf,
+    Attr, Attrs, Element, Op, OpId, OpKind, SmolStr, Type, Value, Values, check_fit, tf,
     tfr::{self, Definition, Sort},
     verify_op,
 };
-use reknit_rewrite::RuleName;
+use reknit_rewrite::{Builder, RuleName};
 use reknit_tensor::DType;
 use rustc_hash::FxHashMap;
 
@@ -63,10 +63,10 @@ impl Walk<'_, '_> {
         for (ty, group) in self.editor.body().types(&call.results).into_iter().zip(groups) {
             let is_list = Sort::of(&ty) == Sort::List;
             let item = if is_list { tfr::TENSOR } else { ty.clone() };
-            let cast = |input| self.build(id, tfr::Cast { input }, item.clone());
+            let cast = |input| self.editor.before(id).build(tfr::Cast { input }, item.clone());
             let items: Values = results.by_ref().take(group.len()).map(cast).collect();
             values.push(if is_list {
-                self.build(id, tfr::BuildList { items }, ty)
+                self.editor.before(id).build(tfr::BuildList { items }, ty)
             } else {
                 items[0]
             });
@@ -118,7 +118,7 @@ impl Walk<'_, '_> {
         let ty = self.editor.body()[x].with_element(element);
         match self.editor.body()[x] == ty {
             true => x,
-            false => self.build(anchor, tf::Cast { x, Truncate: false }.into_op(), ty),
+            false => self.editor.before(anchor).build(tf::Cast { x, Truncate: false }, ty),
         }
     }
 

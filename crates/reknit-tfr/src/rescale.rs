@@ -1,7 +1,7 @@
 //! `tfr.quant_rescale`, which is short for some calls.
 
 use reknit_ir::{Attr, OpId, Symbol, Type, Value, arith, func, tfr};
-use reknit_rewrite::RuleName;
+use reknit_rewrite::{Builder, RuleName};
 use reknit_tensor::DType;
 
 use crate::{
@@ -20,19 +20,18 @@ impl Walk<'_, '_> {
         let after_zp = after_zp
             .ok_or_else(|| Halt::Blocked(EXPAND, "the zero point is not a constant".to_owned()))?;
         self.begin(EXPAND, id)?;
-        let zp = self.build(after_zp, tfr::ConstantTensor { value: zp }, tfr::TENSOR);
-        let truncates = self.build(id, func::Constant { value: Attr::Bool(false) }, arith::BOOL);
+        let zp = self.editor.before(after_zp).build(tfr::ConstantTensor { value: zp }, tfr::TENSOR);
+        let truncates =
+            self.editor.before(id).build(func::Constant { value: Attr::Bool(false) }, arith::BOOL);
         let [floats, integers] = [DType::F32, DType::I32].map(|dtype| {
-            self.build(
-                id,
-                tfr::Constant { value: Attr::Type(Type::Scalar(dtype.into())) },
-                tfr::ATTR,
-            )
+            self.editor
+                .before(id)
+                .build(tfr::Constant { value: Attr::Type(Type::Scalar(dtype.into())) }, tfr::ATTR)
         });
         let mut call = |callee: &str, arguments: &[Value]| {
             let call =
                 tfr::Call { callee: Symbol::Named(callee.into()), arguments: arguments.into() };
-            self.build(id, call, tfr::TENSOR)
+            self.editor.before(id).build(call, tfr::TENSOR)
         };
         let input = call("tf__cast", &[input, floats, truncates]);
         let scaled = call("tf__mul", &[input, scale]);

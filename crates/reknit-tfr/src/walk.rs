@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use reknit_ir::{
-    Body, IntoOp, OpId, OpKind, SmolStr, Type, Value, scf,
+    Body, OpId, OpKind, SmolStr, scf,
     tfr::{self, Definition},
 };
 use reknit_rewrite::{Blocked, Editor, Env, RuleName};
@@ -245,10 +245,5 @@ impl Walk<'_, '_> {
         let built_in =
             || (self.goal == Goal::Apply).then(|| library::BUILT_IN.get(&name))?.cloned();
         self.env.definition(&name).or_else(built_in)
-    }
-
-    /// Inserts an op with one result before `anchor`.
-    pub(crate) fn build(&mut self, anchor: OpId, op: impl IntoOp, ty: Type) -> Value {
-        self.editor.insert_value(anchor, op.into_op(), ty)
     }
 }

@@ -4,7 +4,7 @@
 //! every other runtime, so only `--target micro` gets that. But Micro loads a model whole or not at
 //! all, and so one small op that it lacks turns a wrong result into a refusal.
 
-use reknit_ir::{Attr, Body, IntoOp, OpId, Type, func};
+use reknit_ir::{Body, OpId, Type};
 use reknit_rewrite::{Editor, Env, RuleName};
 use reknit_runtimes::{Node, Runtime, micro_loads};
 use reknit_tensor::Tensor;
@@ -28,13 +28,11 @@ pub(super) fn run(editor: &mut Editor<'_>, _: &dyn Env) {
         return;
     }
     let users = editor.operand_uses(value);
-    let one = Attr::Elements(Tensor::splat(DType::F16, &[1], 1.0).into());
-    let one = func::Constant { value: one }.into_op();
-    let input = editor.insert_value(anchor, one, Type::tensor(&[1], DType::F16));
-    let dequantize = tfl::Dequantize { input }.into_op();
-    let rhs = editor.insert_value(anchor, dequantize, Type::tensor(&[1], DType::F32));
+    let cursor = editor.before(anchor);
+    let input = cursor.build_constant(Tensor::splat(DType::F16, &[1], 1.0));
+    let rhs = cursor.build(tfl::Dequantize { input }, Type::tensor(&[1], DType::F32));
     let mul = tfl::Mul { lhs: value, rhs, fused_activation_function: Activation::None };
-    let product = editor.insert_value(anchor, mul.into_op(), editor.body()[value].clone());
+    let product = cursor.build(mul, cursor.ty(value));
     for (user, at) in users {
         editor.set_operand(user, at, product);
     }

@@ -1,6 +1,6 @@
 //! Results of regions that LiteRT would overwrite or leave unset.
 
-use reknit_ir::{Attrs, BlockId, Body, OpKind, Type};
+use reknit_ir::{BlockId, Body, OpKind, Type};
 use reknit_rewrite::{Editor, Env, RuleName};
 use reknit_runtimes::{Node, xnnpack};
 
@@ -45,13 +45,10 @@ fn copy_unless(
     }
     editor.begin(COPY, [old]);
     for (at, kind) in copies {
-        let ty = editor.body()[values[at]].clone();
-        let copy = editor.insert(old, Op::new(kind, [values[at]], Attrs::default()), [ty]);
-        values[at] = editor.body()[copy].results[0];
+        let cursor = editor.before(old);
+        values[at] = cursor.build_plain(kind, &[values[at]], cursor.ty(values[at]));
     }
-    let terminator = editor.body()[old].with_operands(values);
-    editor.insert(old, terminator, []);
-    editor.replace(old, &[]);
+    editor.replace_op(old, editor.body()[old].with_operands(values));
 }
 
 /// An op that copies a tensor of any shape, and needs no other operand.

@@ -3,9 +3,8 @@
 //! Each op of a group either stays as it is, or works on its tensors permuted in one way. A tensor
 //! that is wanted in both layouts costs a transpose, so the best choice is a minimum cut.
 
-use reknit_ir::{Attr, Body, IntoOp, OpId, Traits, Values, func};
+use reknit_ir::{Body, Constant, IntoOp, OpId, Traits, Values};
 use reknit_rewrite::{Editor, Env, RuleName};
-use reknit_tensor::Tensor;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cut::{self, Net};
@@ -40,14 +39,10 @@ pub(super) fn run(editor: &mut Editor<'_>, _: &dyn Env) {
     }
 }
 
-fn ints(editor: &Editor<'_>, value: Value) -> Option<Vec<i64>> {
-    editor.body()[editor.uses().def(value)?].constant()?.to_ints()
-}
-
 fn permutation(editor: &Editor<'_>, id: OpId) -> Option<Dims> {
     let transpose: tfl::Transpose = editor.body()[id].view()?;
     let rank = editor.body()[transpose.input].static_shape()?.len();
-    shape::axes(&ints(editor, transpose.perm)?, rank).filter(|it| it.len() == rank)
+    shape::axes(&editor.constant(transpose.perm)?.to_ints()?, rank).filter(|it| it.len() == rank)
 }
 
 /// The operands that `op` computes on. Those after them are sizes or axes.
@@ -60,7 +55,7 @@ fn tensors(op: &Op) -> &[Value] {
 fn is_flexible(editor: &Editor<'_>, id: OpId) -> bool {
     let (body, op) = (editor.body(), &editor.body()[id]);
     let &[result] = &op.results[..] else { return false };
-    let is_listed = |&list: &Value| ints(editor, list).is_some();
+    let is_listed = |&list: &Value| editor.constant(list).and_then(Constant::to_ints).is_some();
     let suits = match op.kind {
         kind if kind == tfl::PRelu::KIND || kind.builtin.is_none() => false,
         kind if kind.is(Traits::BROADCASTS) || kind == tfl::Concatenation::KIND => true,
@@ -168,7 +163,7 @@ fn permute(editor: &mut Editor<'_>, id: OpId, order: &[usize]) -> Option<()> {
         _ => 1..2,
     };
     let permuted = |at: usize| {
-        let old = ints(editor, op.operands[at])?;
+        let old = editor.constant(op.operands[at])?.to_ints()?;
         if op.view::<Reduction>().is_some() {
             return old.into_iter().map(moved).collect();
         }
@@ -182,61 +177,33 @@ fn permute(editor: &mut Editor<'_>, id: OpId, order: &[usize]) -> Option<()> {
         Some(it) => tfl::Concatenation { axis: moved(it.axis.into())? as i32, ..it }.into_op(),
         None => op.with_operands(op.operands.clone()),
     };
-    editor.allows(ASSIGN).then(|| editor.begin(ASSIGN, [id]))?;
-
-    let mut before = Before { editor, anchor: id };
-    let operands: Values = tensors(&op).iter().map(|&it| before.transpose(it, order)).collect();
+    let cursor = editor.try_begin_at(ASSIGN, id)?;
+    let operands: Values = tensors(&op).iter().map(|&it| transposed(&cursor, it, order)).collect();
     new.operands[..operands.len()].copy_from_slice(&operands);
     for (at, list) in lists {
-        let shape = Dims::from(before.editor.body()[op.operands[at]].shape().unwrap_or_default());
-        new.operands[at] = before.ints(&shape, list);
+        let old = cursor.ty(op.operands[at]);
+        new.operands[at] = cursor.i32s(old.shape().expect("a constant has a shape"), list);
     }
-    let result = before.insert(new, ty.with_shape(&pick(ty.shape().unwrap_or_default(), order)));
-    let result = before.transpose(result, &inverse);
+    let result = cursor.build(new, ty.with_shape(&pick(ty.shape().unwrap_or_default(), order)));
+    let result = transposed(&cursor, result, &inverse);
     editor.replace(id, &[result]);
     Some(())
 }
 
-/// Inserts ops before another.
-struct Before<'e, 'a> {
-    editor: &'e mut Editor<'a>,
-    anchor: OpId,
-}
-
-impl Before<'_, '_> {
-    fn insert(&mut self, op: impl IntoOp, ty: reknit_ir::Type) -> Value {
-        let id = self.editor.insert(self.anchor, op.into_op(), [ty]);
-        self.editor.body()[id].results[0]
+/// Leaves a scalar as it is, and gives any other operand the axes that broadcasting adds.
+fn transposed(builder: &impl Builder, input: Value, order: &[usize]) -> Value {
+    let ty = builder.ty(input);
+    let own = ty.shape().unwrap_or_default();
+    let sizes = shape::with_rank(own, order.len());
+    let reshaped = |to: &[usize]| {
+        builder.build(tfl::Reshape { input, shape: builder.dims(to) }, ty.with_shape(to))
+    };
+    if own.is_empty() {
+        return input;
+    } else if shape::keeps_order(&sizes, order) {
+        return reshaped(&pick(&sizes, order));
     }
-
-    fn ints(&mut self, shape: &[usize], values: Vec<i64>) -> Value {
-        let tensor =
-            Tensor::from_ints(DType::I32, shape, values.into_iter().map(i128::from).collect());
-        let constant = reknit_ir::Constant::from(tensor);
-        self.insert(func::Constant { value: Attr::Elements(constant.clone()) }, constant.ty())
-    }
-
-    fn dims(&mut self, dims: &[usize]) -> Value {
-        self.ints(&[dims.len()], dims.iter().map(|&it| it as i64).collect())
-    }
-
-    fn reshape(&mut self, input: Value, sizes: &[usize]) -> Value {
-        let (shape, ty) = (self.dims(sizes), self.editor.body()[input].with_shape(sizes));
-        self.insert(tfl::Reshape { input, shape }, ty)
-    }
-
-    /// Leaves a scalar as it is, and gives any other operand the axes that broadcasting adds.
-    fn transpose(&mut self, input: Value, order: &[usize]) -> Value {
-        let ty = self.editor.body()[input].clone();
-        let own = ty.shape().unwrap_or_default();
-        let sizes = shape::with_rank(own, order.len());
-        if own.is_empty() {
-            return input;
-        } else if shape::keeps_order(&sizes, order) {
-            return self.reshape(input, &pick(&sizes, order));
-        }
-        let input = if *sizes == *own { input } else { self.reshape(input, &sizes) };
-        let perm = self.dims(order);
-        self.insert(tfl::Transpose { input, perm }, ty.with_shape(&pick(&sizes, order)))
-    }
+    let input = if *sizes == *own { input } else { reshaped(&sizes) };
+    let perm = builder.dims(order);
+    builder.build(tfl::Transpose { input, perm }, ty.with_shape(&pick(&sizes, order)))
 }

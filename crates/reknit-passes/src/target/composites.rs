@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use reknit_ir::{Attrs, Blob, Body, Constant, IntoOp, OpId, Symbol, Type, Values, func};
+use reknit_ir::{Attrs, Blob, Body, Constant, IntoOp, OpId, Symbol, Type, func};
 use reknit_rewrite::{Editor, Env, RuleName};
 use reknit_runtimes::GpuComposite;
 use reknit_tensor::Tensor;
@@ -103,9 +103,7 @@ fn check_constants(
     composite: &hlo::Composite,
     kernel: GpuComposite,
 ) -> Result<GpuComposite, &'static str> {
-    let is_constant = |&operand: &Value| {
-        editor.uses().def(operand).is_some_and(|def| editor.body()[def].constant().is_some())
-    };
+    let is_constant = |&operand: &Value| editor.constant(operand).is_some();
     if let GpuComposite::Attention { .. } = kernel {
         if composite.inputs.get(3).is_some_and(|&mask| !depends_on_argument(editor, mask)) {
             return Err("the accelerator would misplace a constant mask");
@@ -132,12 +130,9 @@ fn depends_on_argument(editor: &Editor<'_>, value: Value) -> bool {
 fn keep(editor: &mut Editor<'_>, id: OpId, composite: hlo::Composite, kernel: GpuComposite) {
     let arguments: Vec<Type> = editor.body().types(&composite.inputs).into_iter().collect();
     let ty = arguments[0].clone();
-    let region = editor.add_block(arguments);
-    let arguments = Values::from(editor.body().arguments(region));
-    let call = func::Call { arguments, callee: composite.decomposition };
-    let call = editor.append(region, call.into_op(), vec![ty.clone()]);
-    let values = editor.body()[call].results.clone();
-    editor.append(region, tfl::Yield { values }.into_op(), Vec::new());
+    let region = editor.build_region(arguments, |cursor, arguments| {
+        cursor.build_all(func::Call { arguments, callee: composite.decomposition }, [ty.clone()])
+    });
 
     let attributes = kernel.attributes(ty.shape().map_or(0, <[_]>::len));
     let attributes = flexbuffer::map(&attributes).expect("a kernel's attributes are numbers");
@@ -148,8 +143,7 @@ fn keep(editor: &mut Editor<'_>, id: OpId, composite: hlo::Composite, kernel: Gp
         version: composite.version.unwrap_or(0),
     };
     let kept = Op { regions: [region][..].into(), ..kept.into_op() };
-    let result = editor.insert_value(id, kept, ty);
-    editor.replace(id, &[result]);
+    editor.replace_op_as(id, kept, vec![ty]);
 }
 
 /// Lets a decomposition call its functions. One that holds weights cannot be run.

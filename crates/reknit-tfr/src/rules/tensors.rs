@@ -1,7 +1,7 @@
 //! The ways between ordinary tensors and those of TFR.
 
 use reknit_ir::{
-    Attr, AttrCodec, Constant, are_compatible,
+    AttrCodec, Constant, are_compatible,
     tfr::{self, Sort},
 };
 use reknit_passes::prelude::*;
@@ -17,8 +17,7 @@ pub(super) fn keyed(cx: &Cx<'_>, input: Value, like: Value) -> Value {
 
 /// A `tf.Const` in the type of `like`.
 pub(super) fn constant(cx: &Cx<'_>, value: Constant, like: Value) -> Value {
-    let ty = value.ty();
-    keyed(cx, cx.build(tf::Const { value: Attr::Elements(value) }, ty), like)
+    keyed(cx, cx.tf_constant(value), like)
 }
 
 /// `constant_tensor(c)` → a `tf.Const`.

@@ -75,10 +75,7 @@ pub(crate) fn widen(
     let mut op = editor.body()[old].clone();
     op.operands.extend_from_slice(more);
     op.attrs = op.attrs.with_symbols(|it| renamed.get(it).cloned());
-    let new = editor.insert(old, op, results);
-    editor.hand_over_regions(old, new);
-    editor.replace(old, &editor.body()[new].results.clone());
-    new
+    editor.replace_op_as(old, op, results)
 }
 
 /// A version of each callee for each `Key`, which tells the containers among its arguments.

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     ahead::Lookahead,
-    buffer::Builder,
+    buffer::BufferBuilder,
     functions::{self, Fault, Versions},
 };
 
@@ -54,8 +54,8 @@ fn decompose(module: &mut ModuleEditor<'_>) {
             decomposer.ops(root, Body::ENTRY, &mut Lists::default(), false)?;
         }
         decomposer.stacks.into_iter().try_for_each(|(member, id)| {
-            let builder = Builder::new(&mut module[member].editor, STEP, id);
-            let buffer = builder.editor.body()[id].operands[0];
+            let buffer = module[member].body()[id].operands[0];
+            let builder = BufferBuilder::new(&mut module[member].editor, STEP, id);
             builder.finish(&[buffer]).map_err(|message| Fault(member, id, message))
         })
     });
@@ -94,7 +94,8 @@ impl Decomposer<'_, '_> {
             } else if takes_list || tf::is_list_op(op.kind) {
                 let editor = &mut self.module[member].editor;
                 let item = self.ahead.item_type(editor, &op);
-                ops::replace(Builder::new(editor, STEP, id), &op, item, lists).map_err(fault)?;
+                ops::replace(BufferBuilder::new(editor, STEP, id), &op, item, lists)
+                    .map_err(fault)?;
             } else {
                 op.regions.iter().try_for_each(|&it| self.ops(member, it, lists, false))?;
             }

@@ -1,12 +1,10 @@
 //! Lifts *spots*, the runs of ops that are quantized as one, into functions of their own.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::collections::VecDeque;
 
-use reknit_ir::{
-    Attr, Attrs, Body, Copier, Header, IntoOp, OpId, SmolStr, Symbol, Traits, Type, Values, func,
-};
+use reknit_ir::{Attr, Attrs, Body, Header, OpId, SmolStr, Symbol, Traits, Type, Values};
 use reknit_passes::prelude::*;
-use reknit_rewrite::{Editor, MemberId, ModuleEditor, Options, Outlined, RuleName};
+use reknit_rewrite::{Editor, FunctionDraft, MemberId, ModuleEditor, Options, Outlined, RuleName};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A layer, with its bias and its activation → a call of a new function that holds them.
@@ -83,25 +81,20 @@ impl Spot {
     }
 
     fn function(&self, body: &Body, header: Header) -> Option<Outlined> {
-        let (mut function, mut copier) = (Body::default(), Copier::new(body));
-        let block = function.add_block(body.types(&self.arguments));
-        copier.bind(&self.arguments, function.arguments(block));
+        let (mut function, mut copier) = FunctionDraft::taking(body, &self.arguments, self.root());
         for &op in &self.ops {
-            let copy = copier.copy_op(op, &mut function)?;
-            function.link(copy, block, None);
+            let copy = function.copy(&mut copier, op)?;
             // A layer that takes one value twice still gets two arguments, each with its own scale.
             if self.arguments.starts_with(&body[op].operands) {
-                let arguments = function.arguments(block)[..body[op].operands.len()].to_vec();
-                function.operands_mut(copy).copy_from_slice(&arguments);
+                let arguments = function.arguments()[..body[op].operands.len()].to_vec();
+                function.body().operands_mut(copy).copy_from_slice(&arguments);
             }
             if let Some((_, attrs)) = self.relabelled.as_ref().filter(|it| it.0 == op) {
-                function.set_attrs(copy, attrs.clone());
+                function.body().set_attrs(copy, attrs.clone());
             }
         }
         let values = Values::from_elem(copier.get(body[self.root()].results[0])?, 1);
-        function.append(block, func::Return { values }.into_op(), []);
-        let originals = [copier.originals, vec![self.root()]].concat();
-        Some(Outlined { header, body: Arc::new(function), originals })
+        Some(function.finish(header, values))
     }
 
     fn replace(self, editor: &mut Editor<'_>, mut call: Op, ty: Type) {
@@ -114,8 +107,7 @@ impl Spot {
         if objection.is_none() {
             call = call.with_attr(TRAIT, SmolStr::new_static(QUANTIZABLE));
         }
-        let call = editor.insert(root, call, [ty]);
-        editor.replace(root, &editor.body()[call].results.clone());
+        let call = editor.replace_op_as(root, call, vec![ty]);
         for op in self.ops.into_iter().rev() {
             editor.erase_if_dead(op);
         }

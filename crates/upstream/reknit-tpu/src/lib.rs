@@ -1,6 +1,5 @@
 //! TensorFlow's passes that divide a program between a TPU and its host.
 
-mod draft;
 mod embedding;
 mod fault;
 mod outside;

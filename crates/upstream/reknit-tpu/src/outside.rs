@@ -17,13 +17,10 @@ mod shards;
 mod sides;
 
 use reknit_ir::{BlockId, Body, IntoOp, Op, OpId, SmolStr, Type, Values, tf_device};
-use reknit_rewrite::{Editor, Env, RuleName};
+use reknit_rewrite::{Builder, Editor, Env, RuleName};
 
 use self::{channels::Channels, shards::Shards, sides::Sides};
-use crate::{
-    draft::{Before, End, Place},
-    fault::Result,
-};
+use crate::fault::Result;
 
 /// A cluster with marked ops → those on the host, in parallel with the rest of the cluster.
 pub(crate) const EXTRACT: RuleName = RuleName("extract_outside_compilation");
@@ -78,7 +75,7 @@ fn extract(editor: &mut Editor<'_>, env: &dyn Env, cluster: OpId, sides: Sides) 
     let placement = hosts::Placement::of(editor.body(), cluster, env.module_attrs(), sides.maps)?;
     let (region, host) = (editor.body()[cluster].regions[0], editor.add_block([]));
     let end = editor.append(host, tf_device::Return { values: Values::new() }.into_op(), vec![]);
-    let channels = Channels::open(&mut Before(editor, end), &placement);
+    let channels = Channels::open(&editor.before(end), &placement);
     let shards = sides.maps.then(|| Shards::new(placement.hosts.len()));
 
     let mut extraction = Extraction { editor, env, sides, channels, shards };
@@ -109,7 +106,7 @@ fn run_in_parallel(
             let ending = editor.body().terminator(block);
             ending.into_iter().for_each(|it| editor.erase(it));
             let values = positions.iter().map(|&at| given[at]).collect();
-            End(editor, block).add(tf_device::Return { values }, Vec::new());
+            editor.at_end(block).build_effect(tf_device::Return { values });
             positions.iter().map(|&at| editor.body()[old.results[at]].clone()).collect::<Vec<_>>()
         });
 
@@ -124,7 +121,7 @@ fn run_in_parallel(
     regions.push(region);
 
     let both = Op { regions: regions.into(), ..tf_device::ParallelExecute {}.into_op() };
-    let results = Before(editor, cluster).add(both, [host_types, device_types].concat());
+    let results = editor.before(cluster).build_all(both, [host_types, device_types].concat());
     for (at, result) in of_host.into_iter().chain(of_device).zip(results) {
         editor.replace_uses(old.results[at], result);
     }
@@ -136,6 +133,6 @@ fn wrapped(editor: &mut Editor<'_>, op: Op, types: Vec<Type>) -> (BlockId, OpId)
     let block = editor.add_block([]);
     let id = editor.append(block, op, types);
     let values = editor.body()[id].results.clone();
-    End(editor, block).add(tf_device::Return { values }, Vec::new());
+    editor.at_end(block).build_effect(tf_device::Return { values });
     (block, id)
 }

@@ -7,10 +7,9 @@ mod device;
 mod plan;
 
 use reknit_ir::{Body, OpId, Type, Value, tf, tf_device};
-use reknit_rewrite::{Editor, MemberId, ModuleEditor, RuleName};
+use reknit_rewrite::{Builder, Editor, MemberId, ModuleEditor, RuleName};
 
 use self::plan::Plan;
-use crate::draft::{Before, Place};
 
 /// `conv(x, w, stride b)` → `conv(space_to_depth(x), w′, stride 1)`, and so for the gradient of `w`.
 pub(crate) const DEEPEN: RuleName = RuleName("move_space_to_depth");
@@ -72,7 +71,7 @@ fn form_blocks(editor: &mut Editor<'_>, (call, at): (OpId, usize), block: usize,
         let next = editor.uses().def(input).and_then(|op| editor.body().next(op));
         let op =
             tf::SpaceToDepth { input, block_size: block as i64, data_format: Some("NHWC".into()) };
-        let blocks = Before(editor, next.unwrap_or(user)).one(op, ty.clone());
+        let blocks = editor.before(next.unwrap_or(user)).build(op, ty.clone());
         editor.set_operand(user, at, blocks);
     }
 }

@@ -1,12 +1,8 @@
 //! litert-torch marks the inputs and outputs of an op that it would like to keep whole with
 //! `mark_tensor` calls, which give back their operand. The calls of one op share an id.
 
-use std::sync::Arc;
-
-use reknit_ir::{
-    Attr, Attrs, Body, Copier, Float, IntoOp, Op, OpId, SmolStr, Value, Values, func, stablehlo,
-};
-use reknit_rewrite::{Editor, Env, Outlined, RuleName};
+use reknit_ir::{Attr, Attrs, Body, Float, IntoOp, OpId, SmolStr, Value, Values, func, stablehlo};
+use reknit_rewrite::{Editor, Env, FunctionDraft, RuleName};
 use reknit_tensor::DType;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value as Json;
@@ -121,8 +117,15 @@ fn outline(
     ops.retain(is_beside);
     ops.sort_by_key(|op| *places.get(op).unwrap_or(op));
 
-    let (function, mut originals) = extract(body, &ops, &arguments, &results)?;
-    originals.push(anchor);
+    let (mut function, mut copier) = FunctionDraft::taking(body, &arguments, anchor);
+    for &op in &ops {
+        if is_mark(body, op) {
+            copier.bind(&body[op].results, &[copier.get(body[op].operands[0])?]);
+        } else {
+            function.copy(&mut copier, op)?;
+        }
+    }
+    let returned = results.iter().map(|&result| copier.get(result)).collect::<Option<_>>()?;
     let composite = stablehlo::Composite {
         inputs: operands(&inputs),
         name: group.name.clone(),
@@ -131,11 +134,8 @@ fn outline(
         version: None,
     };
     let types = body.types(&results);
-    editor.outlined.push(Outlined {
-        header: reknit_ir::Header::private(format!("{}.impl", group.name)),
-        body: Arc::new(function),
-        originals,
-    });
+    let header = reknit_ir::Header::private(format!("{}.impl", group.name));
+    editor.outlined.push(function.finish(header, returned));
     editor.begin(OUTLINE, outputs.iter().chain(&ops).copied());
     let composite = editor.insert(anchor, composite.into_op(), types);
     places.insert(composite, anchor);
@@ -162,28 +162,4 @@ fn ops_between(editor: &Editor<'_>, arguments: &[Value], results: &[Value]) -> O
         pending.extend(with_nested.flat_map(|op| &editor.body()[op].operands));
     }
     Some(ops)
-}
-
-/// A function of copies of `ops`, and the original of each. Fails if they use an unmarked input.
-fn extract(
-    body: &Body,
-    ops: &[OpId],
-    arguments: &[Value],
-    results: &[Value],
-) -> Option<(Body, Vec<OpId>)> {
-    let (mut function, mut copier) = (Body::default(), Copier::new(body));
-    let block = function.add_block(body.types(arguments));
-    copier.bind(arguments, function.arguments(block));
-    for &op in ops {
-        if is_mark(body, op) {
-            copier.bind(&body[op].results, &[copier.get(body[op].operands[0])?]);
-        } else {
-            let copy = copier.copy_op(op, &mut function)?;
-            function.link(copy, block, None);
-        }
-    }
-    let values = results.iter().map(|&result| copier.get(result)).collect::<Option<_>>()?;
-    let terminator: Op = func::Return { values }.into_op();
-    function.append(block, terminator, []);
-    Some((function, copier.originals))
 }

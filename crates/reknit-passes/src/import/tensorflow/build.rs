@@ -1,10 +1,7 @@
 //! Builders of TensorFlow's ops, and of builtin ones that may turn out not to be valid.
 
-use reknit_ir::{
-    Attr, Attrs, Body, Constant, IntoOp, OpKind, Type, Values, verify_for_runtime, verify_op,
-};
+use reknit_ir::{Attr, Body, IntoOp, OpKind, Type, Values, verify_for_runtime, verify_op};
 use reknit_rewrite::PassOption;
-use reknit_tensor::Tensor;
 
 use crate::{prelude::*, shared::expr::joint_type};
 
@@ -14,24 +11,9 @@ pub static CHECK_KERNELS: PassOption = PassOption {
     summary: "Keeps an op if `tfl-runtime-verify` would refuse its replacement.",
 };
 
-pub fn constant(cx: &Cx<'_>, value: impl Into<Constant>) -> Value {
-    let value = value.into();
-    let ty = value.ty();
-    cx.build(tf::Const { value: Attr::Elements(value) }, ty)
-}
-
-pub fn ints(cx: &Cx<'_>, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Value {
-    constant(cx, Tensor::from_ints(DType::I32, shape, values.into_iter().map(i128::from).collect()))
-}
-
-/// A list of sizes or axes, in which a dynamic size is −1.
-pub fn list(cx: &Cx<'_>, values: &[usize]) -> Value {
-    ints(cx, &[values.len()], values.iter().map(|&it| it as i64))
-}
-
 /// An op without attributes, whose operands broadcast.
 pub fn apply(cx: &Cx<'_>, kind: OpKind, operands: &[Value]) -> Value {
-    cx.build(Op::new(kind, operands.iter().copied(), Attrs::default()), joint_type(cx, operands))
+    cx.build_plain(kind, operands, joint_type(cx, operands))
 }
 
 pub fn transpose(cx: &Cx<'_>, input: Value, permutation: &[usize]) -> Value {
@@ -42,7 +24,7 @@ pub fn transpose(cx: &Cx<'_>, input: Value, permutation: &[usize]) -> Value {
     let sizes =
         ty.shape().filter(|it| it.len() == permutation.len()).map(|it| pick(it, permutation));
     let ty = sizes.map_or_else(|| unranked(&ty), |it| ty.with_shape(&it));
-    cx.build(tf::Transpose { input, perm: list(cx, permutation) }, ty)
+    cx.build(tf::Transpose { input, perm: cx.tf_dims(permutation) }, ty)
 }
 
 pub fn unranked(ty: &Type) -> Type {
@@ -58,10 +40,7 @@ pub fn along_channels(cx: &Cx<'_>, op: &Op, vector: Value) -> Attempt<Value> {
     }
     let after = cx.sizes(op.operands[0])?.len().saturating_sub(2);
     let sizes = concat(&[&cx.sizes(vector)?, &vec![1; after]]);
-    Ok(cx.build(
-        tf::Reshape { input: vector, shape: list(cx, &sizes) },
-        cx.ty(vector).with_shape(&sizes),
-    ))
+    Ok(cx.tf_reshape(vector, &sizes))
 }
 
 /// `input` with the type `ty`, which tells more or less of the same shape.

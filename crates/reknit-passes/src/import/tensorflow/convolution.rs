@@ -4,7 +4,7 @@ use reknit_ir::{Attr, DYNAMIC, IntoOp, SmolStr, Type};
 use reknit_rewrite::PassOption;
 use reknit_tensor::{Tensor, WindowAxis};
 
-use super::build::{self, builtin, narrowed, retyped, transpose};
+use super::build::{builtin, narrowed, retyped, transpose};
 use crate::prelude::*;
 
 pub const LAYOUTS: &[Rule] = rules![move_channels_last];
@@ -88,12 +88,12 @@ pub fn planar(cx: &Cx<'_>, op: &Op, pad: impl Fn(Value, &[Edge]) -> Attempt<Valu
     );
     let input = explicit_edges(&window).map_or(Ok(input), |edges| pad(input, &edges))?;
     let channels = if is_depthwise { taps[2] * taps[3] } else { taps[3] };
-    let bias = build::constant(cx, Tensor::splat(cx.dtype(filter)?, &[channels], 0.0));
+    let bias = cx.tf_constant(Tensor::splat(cx.dtype(filter)?, &[channels], 0.0));
     let [stride_h, stride_w, dilation_h_factor, dilation_w_factor] =
         [rows.stride, columns.stride, rows.dilation, columns.dilation].map(|it| it as i32);
     let filter = if is_depthwise {
         let joined = [1, taps[0], taps[1], channels];
-        let reshape = tf::Reshape { input: filter, shape: build::list(cx, &joined) };
+        let reshape = tf::Reshape { input: filter, shape: cx.tf_dims(&joined) };
         cx.build(reshape, cx.ty(filter).with_shape(&joined))
     } else {
         transpose(cx, filter, &[3, 0, 1, 2])
@@ -250,7 +250,7 @@ fn widen_rfft(cx: &Cx<'_>, op: Match<tf::Rfft>) -> Rewrite {
     let input =
         cx.build(tf::ExpandDims { input: op.input, dim: cx.i32s(&[], [-2]) }, with_row(op.input)?);
     let lengths = tf::ConcatV2 {
-        input: build::list(cx, &[1]),
+        input: cx.tf_dims(&[1]),
         rest: [op.fft_length, cx.i32s(&[], [0])][..].into(),
     };
     let fft_length = cx.build(lengths, Type::tensor(&[2], DType::I32));

@@ -3,7 +3,6 @@
 //! Every loop and branch is first brought into the entry as a region, so that all that follows works
 //! on one body.
 
-pub mod build;
 mod counters;
 pub mod custom;
 mod executor;

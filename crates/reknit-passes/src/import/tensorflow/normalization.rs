@@ -4,7 +4,7 @@ use reknit_ir::{AttrCodec, DYNAMIC, OpKind, Values};
 use reknit_rewrite::Replacement;
 use reknit_tensor::Tensor;
 
-use super::build::{self, along_channels, apply, retyped};
+use super::build::{along_channels, apply, retyped};
 use crate::prelude::*;
 
 pub const RULES: &[Rule] = rules![expand_tf_batch_norm];
@@ -49,7 +49,7 @@ fn expand_tf_batch_norm(cx: &Cx<'_>, op: Match<BatchNorm>) -> Rewrite {
     );
     let spread = |vector| along_channels(cx, &op, vector);
     if is_training {
-        let axes = build::list(cx, &shape::other_axes(sizes.len(), &[axis]));
+        let axes = cx.tf_dims(&shape::other_axes(sizes.len(), &[axis]));
         let average = |input| {
             cx.build(tf::Mean { input, axes, keep_dims: false }, cx.ty(x).with_shape(&[channels]))
         };
@@ -58,7 +58,7 @@ fn expand_tf_batch_norm(cx: &Cx<'_>, op: Match<BatchNorm>) -> Rewrite {
     }
 
     let product = |a, b| apply(cx, tf::Mul::KIND, &[a, b]);
-    let epsilon = build::constant(cx, Tensor::splat(cx.dtype(x)?, &[], epsilon.into()));
+    let epsilon = cx.tf_constant(Tensor::splat(cx.dtype(x)?, &[], epsilon.into()));
     let inverse = apply(cx, tf::Rsqrt::KIND, &[apply(cx, tf::Add::KIND, &[variance, epsilon])]);
     let factor = match flag("scale_after_normalization") {
         None => product(scale, inverse),

@@ -3,7 +3,7 @@
 use reknit_ir::DYNAMIC;
 use reknit_tensor::Tensor;
 
-use super::build::{self, clamped};
+use super::build::clamped;
 use crate::{prelude::*, shared::dynamic};
 
 pub const RULES: &[Rule] = rules![expand_slice_masks, xla_gather_to_slice, expand_roll];
@@ -101,7 +101,7 @@ fn xla_gather_to_slice(cx: &Cx<'_>, op: Match<tf::XlaGather>) -> Rewrite {
     }
     let list = |entry: &dyn Fn(usize) -> i64| {
         let values = (0..whole.len()).map(|at| entry(at).into()).collect();
-        build::constant(cx, Tensor::from_ints(DType::I64, &[whole.len()], values))
+        cx.tf_constant(Tensor::from_ints(DType::I64, &[whole.len()], values))
     };
     let slice = tf::StridedSlice {
         input: op.operand,

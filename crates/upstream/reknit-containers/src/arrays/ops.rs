@@ -1,12 +1,12 @@
 //! What each op on an array does with its variable.
 
-use reknit_ir::{HandleKind, Op, OpId, SmolStr, Type, Value, tf};
-use reknit_rewrite::Editor;
+use reknit_ir::{Attrs, HandleKind, Op, OpId, SmolStr, Type, Value, tf};
+use reknit_rewrite::{Builder, Editor, TfBuilder};
 use reknit_tensor::{DType, Tensor};
 
 use super::{Array, STEP, Scope};
 use crate::{
-    buffer::{Builder, agree, buffer_type, ints, joined_type},
+    buffer::{BufferBuilder, agree, buffer_type, joined_type},
     functions,
 };
 
@@ -22,14 +22,14 @@ pub(super) fn replace(
         if dynamic_size {
             return Err("dynamic max size is not supported: a buffer cannot grow".into());
         }
-        let ty = buffer_type(editor, size, &item.ok_or("unknown element shape")?)?;
+        let ty = buffer_type(editor.constant(size), &item.ok_or("unknown element shape")?)?;
         let home = editor.body().block_of(id);
-        let mut b = Builder::new(editor, STEP, id);
-        let results = [variable(&mut b, &ty), b.constant(Tensor::splat(DType::F32, &[], 0.0))];
+        let b = BufferBuilder::new(editor, STEP, id);
+        let results = [variable(&b, &ty), b.tf_constant(Tensor::splat(DType::F32, &[], 0.0))];
         scope.arrays.insert(results[0], Array { home, ..Array::default() });
         return b.finish(&results);
     } else if functions::is_identity(&op) {
-        return Builder::new(editor, STEP, id).finish(&op.operands);
+        return BufferBuilder::new(editor, STEP, id).finish(&op.operands);
     } else if !tf::is_array_op(op.kind) {
         return Err(format!(
             "`{}` takes a tensor array, and cannot take its variable instead",
@@ -42,10 +42,10 @@ pub(super) fn replace(
         .accumulates;
     if let Some(tf::TensorArrayGradV3 { handle, flow_in, source }) = op.view() {
         let gradient = gradient(editor, handle, &source, scope)?;
-        return Builder::new(editor, STEP, id).finish(&[gradient, flow_in]);
+        return BufferBuilder::new(editor, STEP, id).finish(&[gradient, flow_in]);
     }
-    let mut b = Builder::new(editor, STEP, id);
-    let results = access(&mut b, &op, accumulates)?;
+    let b = BufferBuilder::new(editor, STEP, id);
+    let results = access(&b, &op, accumulates)?;
     b.finish(&results)
 }
 
@@ -64,63 +64,68 @@ pub(super) fn gradient(
     let outermost = scope.path.iter().find(|&&it| editor.body().block_of(it) == *home);
     let &outermost =
         outermost.ok_or("this gradient cannot be traced to the op that makes its array")?;
-    let mut b = Builder::new(editor, STEP, outermost);
+    let b = BufferBuilder::new(editor, STEP, outermost);
     let ty = held(&b, of);
-    let gradient = variable(&mut b, &ty);
+    let gradient = variable(&b, &ty);
     scope.arrays.insert(gradient, Array { accumulates: true, home: *home, ..Array::default() });
     scope.arrays.entry(of).or_default().gradients.insert(source.clone(), gradient);
     Ok(gradient)
 }
 
-fn variable(b: &mut Builder<'_, '_>, buffer: &Type) -> Value {
+fn variable(b: &BufferBuilder<'_, '_>, buffer: &Type) -> Value {
     let zeros = b.zeros(buffer);
     let ty = Type::tensor(&[], HandleKind::Resource.holding(vec![buffer.clone()]));
-    let variable = b.build(tf::MlirLocalVarOp::KIND, &[], ty);
-    b.effect(tf::AssignVariableOp::KIND, &[variable, zeros]);
+    let variable = b.build_plain(tf::MlirLocalVarOp::KIND, &[], ty);
+    assign(b, variable, zeros);
     variable
 }
 
+fn assign(b: &BufferBuilder<'_, '_>, variable: Value, value: Value) {
+    b.build_effect(Op::new(tf::AssignVariableOp::KIND, [variable, value], Attrs::default()));
+}
+
 /// The type of a variable's buffer.
-fn held(b: &Builder<'_, '_>, variable: Value) -> Type {
+fn held(b: &BufferBuilder<'_, '_>, variable: Value) -> Type {
     b.ty(variable).subtype().cloned().unwrap_or(Type::None)
 }
 
-fn access(b: &mut Builder<'_, '_>, op: &Op, accumulates: bool) -> Result<Vec<Value>, String> {
+fn access(b: &BufferBuilder<'_, '_>, op: &Op, accumulates: bool) -> Result<Vec<Value>, String> {
     let (variable, ty) = (op.operands[0], held(b, op.operands[0]));
     let sizes = ty.shape().unwrap_or_default();
-    let load = |b: &mut Builder<'_, '_>| b.build(tf::ReadVariableOp::KIND, &[variable], ty.clone());
+    let load = || b.build_plain(tf::ReadVariableOp::KIND, &[variable], ty.clone());
     // An item is written once, and zero until then. So where it saves ops, to write is to add.
     let (written, flow) = if let Some(it) = op.view::<tf::TensorArrayWriteV3>() {
-        let (buffer, index) = (load(b), b.reshape(it.index, &[1]));
+        let (buffer, index) = (load(), b.tf_reshape(it.index, &[1]));
         let old = accumulates.then(|| b.row(buffer, index));
         let new = b.as_row(buffer, it.value)?;
         let row = old.map_or(new, |old| b.sum(new, old));
         (b.with_row(buffer, index, row), it.flow_in)
     } else if let Some(it) = op.view::<tf::TensorArrayScatterV3>() {
-        let buffer = load(b);
+        let buffer = load();
         (b.add_rows([buffer, it.indices, it.value])?, it.flow_in)
     } else if let Some(it) = op.view::<tf::TensorArraySplitV3>() {
         let joined = joined_type(&ty)?;
-        if ints(b.editor, it.lengths).is_some_and(|it| it != vec![sizes[1] as i64; sizes[0]]) {
+        let lengths = b.constant(it.lengths).ok().and_then(|it| it.to_ints());
+        if lengths.is_some_and(|it| it != vec![sizes[1] as i64; sizes[0]]) {
             return Err(format!("the buffer needs {} pieces of the length {}", sizes[0], sizes[1]));
         }
         agree(&b.ty(it.value), &joined)?;
-        let (rows, buffer) = (b.reshape(it.value, sizes), load(b));
+        let (rows, buffer) = (b.tf_reshape(it.value, sizes), load());
         (b.sum(buffer, rows), it.flow_in)
     } else {
         return Ok(if let Some(it) = op.view::<tf::TensorArrayReadV3>() {
-            let (buffer, index) = (load(b), b.reshape(it.index, &[1]));
+            let (buffer, index) = (load(), b.tf_reshape(it.index, &[1]));
             vec![b.item(buffer, index)]
         } else if let Some(it) = op.view::<tf::TensorArrayGatherV3>() {
-            let buffer = load(b);
+            let buffer = load();
             vec![b.gather(buffer, it.indices)?]
         } else if op.kind == tf::TensorArrayConcatV3::KIND {
-            let buffer = load(b);
+            let buffer = load();
             b.joined(buffer)?
         } else {
-            Vec::from_iter((op.kind == tf::TensorArraySizeV3::KIND).then(|| b.scalar(sizes[0])))
+            Vec::from_iter((op.kind == tf::TensorArraySizeV3::KIND).then(|| b.i32_scalar(sizes[0])))
         });
     };
-    b.effect(tf::AssignVariableOp::KIND, &[variable, written]);
+    assign(b, variable, written);
     Ok(vec![flow])
 }

@@ -1,31 +1,32 @@
 //! What each op on a list does with its buffer and its length.
 
 use reknit_ir::{HandleKind, Op, Type, Value, tf};
+use reknit_rewrite::{Builder, Editor, TfBuilder};
 use reknit_tensor::DType;
 
 use super::{List, Lists, length_type};
 use crate::{
-    buffer::{Builder, buffer_type},
+    buffer::{BufferBuilder, buffer_type},
     functions,
 };
 
 /// `item` is the type of the items of the blank list that the op makes, if it makes one.
 pub(super) fn replace(
-    mut b: Builder<'_, '_>,
+    mut b: BufferBuilder<'_, '_>,
     op: &Op,
     item: Option<Type>,
     lists: &mut Lists,
 ) -> Result<(), String> {
-    let (results, list) = match made(&mut b, op, item)? {
+    let (results, list) = match made(&b, op, item)? {
         Some((buffer, list)) => (vec![buffer], Some(list)),
         None if functions::is_identity(op) => (op.operands.to_vec(), None),
         None => {
             let found = op.operands.iter().find_map(|it| Some((*it, *lists.get(it)?)));
             let found = found.filter(|it| it.0 == op.operands[0] || !tf::is_list_op(op.kind));
-            let (buffer, list) = found.ok_or_else(|| unknown(&b, op))?;
-            match changed(&mut b, op, buffer, list, lists)? {
+            let (buffer, list) = found.ok_or_else(|| unknown(b.cursor.editor(), op))?;
+            match changed(&b, op, buffer, list, lists)? {
                 Some((results, list)) => (results, Some(list)),
-                None => (read(&mut b, op, buffer, list)?, None),
+                None => (read(&b, op, buffer, list)?, None),
             }
         }
     };
@@ -33,9 +34,9 @@ pub(super) fn replace(
     b.finish(&results)
 }
 
-fn unknown(b: &Builder<'_, '_>, op: &Op) -> String {
-    let cause = match b.editor.uses().def(op.operands[0]) {
-        Some(maker) => format!("`{}` gives no buffer", b.editor.body()[maker].kind),
+fn unknown(editor: &Editor<'_>, op: &Op) -> String {
+    let cause = match editor.uses().def(op.operands[0]) {
+        Some(maker) => format!("`{}` gives no buffer", editor.body()[maker].kind),
         None => "it is an argument, whose capacity nothing tells".to_owned(),
     };
     format!("found {} on unknown tensor list: {cause}", op.kind)
@@ -43,24 +44,24 @@ fn unknown(b: &Builder<'_, '_>, op: &Op) -> String {
 
 /// The buffer of an op that makes a list.
 fn made(
-    b: &mut Builder<'_, '_>,
+    b: &BufferBuilder<'_, '_>,
     op: &Op,
     item: Option<Type>,
 ) -> Result<Option<(Value, List)>, String> {
-    let blank = |b: &mut Builder<'_, '_>, count| {
+    let blank = |count| {
         let item = item.ok_or("unknown tensor list element shape")?;
-        Ok::<_, String>(b.zeros(&buffer_type(b.editor, count, &item)?))
+        Ok::<_, String>(b.zeros(&buffer_type(b.constant(count).ok().as_ref(), &item)?))
     };
     let (buffer, length, is_full) = if let Some(it) = op.view::<tf::EmptyTensorList>() {
-        (blank(b, it.max_num_elements)?, b.vector(&[0]), false)
+        (blank(it.max_num_elements)?, b.tf_dims(&[0]), false)
     } else if let Some(it) = op.view::<tf::TensorListReserve>() {
-        (blank(b, it.num_elements)?, b.reshape(it.num_elements, &[1]), true)
+        (blank(it.num_elements)?, b.tf_reshape(it.num_elements, &[1]), true)
     } else if let Some(tf::TensorListFromTensor { tensor, .. }) = op.view() {
         let ty = b.ty(tensor);
         let Some(&[count, ..]) = ty.static_shape() else {
             return Err("TensorListFromTensorOp input has unknown shape, or is a scalar".into());
         };
-        (b.build(tf::Identity::KIND, &[tensor], ty), b.vector(&[count]), true)
+        (b.build_plain(tf::Identity::KIND, &[tensor], ty), b.tf_dims(&[count]), true)
     } else {
         return Ok(None);
     };
@@ -69,35 +70,35 @@ fn made(
 
 /// The results of an op whose first one is a new list.
 fn changed(
-    b: &mut Builder<'_, '_>,
+    b: &BufferBuilder<'_, '_>,
     op: &Op,
     buffer: Value,
     mut list: List,
     lists: &Lists,
 ) -> Result<Option<(Vec<Value>, List)>, String> {
-    let mut step = |b: &mut Builder<'_, '_>, kind, verb| {
+    let mut step = |kind, verb| {
         if list.is_full {
             return Err(format!("cannot {verb} on a fixed-size tensor list"));
         }
-        let one = b.vector(&[1]);
-        list.length = b.build(kind, &[list.length, one], length_type());
+        let one = b.tf_dims(&[1]);
+        list.length = b.build_plain(kind, &[list.length, one], length_type());
         Ok(list.length)
     };
     let results = if let Some(tf::TensorListPushBack { tensor, .. }) = op.view() {
         let row = b.as_row(buffer, tensor)?;
         let longer = b.with_row(buffer, lists[&buffer].length, row);
-        step(b, tf::AddV2::KIND, "push")?;
+        step(tf::AddV2::KIND, "push")?;
         vec![longer]
     } else if op.kind == tf::TensorListPopBack::KIND {
         // Each list needs a buffer value of its own, by which its length is found.
-        let shorter = b.build(tf::Identity::KIND, &[buffer], b.ty(buffer));
-        let last = step(b, tf::Sub::KIND, "pop")?;
+        let shorter = b.build_plain(tf::Identity::KIND, &[buffer], b.ty(buffer));
+        let last = step(tf::Sub::KIND, "pop")?;
         vec![shorter, b.item(shorter, last)]
     } else if let Some(it) = op.view::<tf::TensorListSetItem>() {
         if it.resize_if_index_out_of_bounds {
             return Err("a buffer cannot grow, as `resize_if_index_out_of_bounds` asks".into());
         }
-        let (index, row) = (b.reshape(it.index, &[1]), b.as_row(buffer, it.item)?);
+        let (index, row) = (b.tf_reshape(it.index, &[1]), b.as_row(buffer, it.item)?);
         vec![b.with_row(buffer, index, row)]
     } else if let Some(it) = op.view::<tf::TensorListScatterIntoExistingList>() {
         if !list.is_full {
@@ -108,7 +109,7 @@ fn changed(
         if !op.operands.iter().all(|it| lists.contains_key(it) && b.ty(*it) == b.ty(buffer)) {
             return Err("the tensor lists that are added here are not all of one shape".into());
         }
-        vec![b.build(op.kind, &op.operands, b.ty(buffer))]
+        vec![b.build_plain(op.kind, &op.operands, b.ty(buffer))]
     } else {
         return Ok(None);
     };
@@ -119,17 +120,23 @@ fn changed(
 }
 
 /// The results of an op that only looks at a list.
-fn read(b: &mut Builder<'_, '_>, op: &Op, buffer: Value, list: List) -> Result<Vec<Value>, String> {
-    let sizes = b.shape(buffer);
+fn read(
+    b: &BufferBuilder<'_, '_>,
+    op: &Op,
+    buffer: Value,
+    list: List,
+) -> Result<Vec<Value>, String> {
+    let sizes = b.shape_of(buffer);
     let result = if let Some(tf::TensorListGetItem { index, .. }) = op.view() {
-        let index = b.reshape(index, &[1]);
+        let index = b.tf_reshape(index, &[1]);
         b.item(buffer, index)
     } else if let Some(tf::TensorListGather { indices, .. }) = op.view() {
         b.gather(buffer, indices)?
     } else if op.kind == tf::TensorListLength::KIND {
-        if list.is_full { b.scalar(sizes[0]) } else { b.reshape(list.length, &[]) }
+        if list.is_full { b.i32_scalar(sizes[0]) } else { b.tf_reshape(list.length, &[]) }
     } else if op.kind == tf::TensorListElementShape::KIND {
-        b.sizes(b.ty(op.results[0]).dtype().unwrap_or(DType::I32), &sizes[1..])
+        let dtype = b.ty(op.results[0]).dtype().unwrap_or(DType::I32);
+        b.tf_sizes(dtype, &[sizes.len() - 1], &sizes[1..])
     } else if op.kind == tf::TensorListStack::KIND {
         b.prefix(buffer, list.length)
     } else if op.kind == tf::TensorListConcatV2::KIND && list.is_full {

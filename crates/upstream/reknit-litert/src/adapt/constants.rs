@@ -6,8 +6,6 @@ use reknit_rewrite::{Action, Editor, Env, Pass, RuleName};
 use reknit_tensor::Tensor;
 use rustc_hash::FxHashSet;
 
-use super::{insert, insert_constant, swap};
-
 pub(crate) static UNFOLD_SPLATS: Pass = Pass {
     name: "unfold-large-splat-constant",
     summary: "Fills large constants of one value at run time, to keep them out of the file.",
@@ -48,11 +46,11 @@ fn unfold_splats(editor: &mut Editor<'_>, _: &dyn Env) {
             continue;
         };
         editor.begin(UNFOLD, [id]);
+        let cursor = editor.before(id);
         let sizes = splat.shape().iter().map(|&size| size as i128).collect();
-        let dims =
-            insert_constant(editor, id, Tensor::from_ints(DType::I64, &[splat.rank()], sizes));
-        let input = insert_constant(editor, id, scalar);
-        let fill = insert(editor, id, tfl::Fill { dims, input }, ty);
+        let dims = cursor.build_constant(Tensor::from_ints(DType::I64, &[splat.rank()], sizes));
+        let input = cursor.build_constant(scalar);
+        let fill = cursor.build(tfl::Fill { dims, input }, ty);
         editor.replace(id, &[fill]);
     }
 }
@@ -75,7 +73,7 @@ fn split_states(editor: &mut Editor<'_>, _: &dyn Env) {
                 None => editor.fail(id, "a shared state is not a constant".to_owned()),
             }
         }
-        swap(editor, SPLIT, id, op);
+        editor.try_replace_op(SPLIT, id, op);
     }
 }
 
@@ -87,5 +85,6 @@ fn copy_constant(editor: &mut Editor<'_>, anchor: OpId, value: Value) -> Option<
     } else if !op.kind.is(Traits::CONSTANT) {
         return None;
     }
-    Some(insert(editor, anchor, op, editor.body()[value].clone()))
+    let cursor = editor.before(anchor);
+    Some(cursor.build(op, cursor.ty(value)))
 }

@@ -1,8 +1,6 @@
 use reknit_ir::{Body, cost};
 use reknit_rewrite::{Action, Editor, Env, Pass, RuleName};
 
-use super::swap;
-
 pub(crate) static COUNT_ARITHMETIC: Pass = Pass {
     name: "tfl-get-arithmetic-count",
     summary: "Notes on each op how many operations it takes, or −1 if its shapes are dynamic.",
@@ -22,6 +20,6 @@ fn note_counts(editor: &mut Editor<'_>, _: &dyn Env) {
             cost::Operations::Dynamic => -1,
             cost::Operations::Known(count) => i64::try_from(count).unwrap_or(i64::MAX),
         };
-        swap(editor, NOTE, id, op.with_attr("_arithmetic_count", count));
+        editor.try_replace_op(NOTE, id, op.with_attr("_arithmetic_count", count));
     }
 }

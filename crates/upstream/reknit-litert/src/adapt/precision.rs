@@ -5,8 +5,6 @@ use reknit_passes::prelude::*;
 use reknit_rewrite::{Action, Editor, Env, Pass, RuleName};
 use reknit_tensor::Tensor;
 
-use super::swap;
-
 pub(crate) static WIDEN_BF16: Pass = Pass {
     name: "tfl-cast-bf16-ops-to-f32",
     summary: "Computes in `f32` what was computed in `bf16`.",
@@ -110,7 +108,9 @@ fn narrow_x64(editor: &mut Editor<'_>, env: &dyn Env) {
             editor.uses().def(value).into_iter().for_each(|id| editor.begin(NARROW, [id]));
         }
     }
-    constants.into_iter().for_each(|(id, op)| swap(editor, NARROW, id, op));
+    for (id, op) in constants {
+        editor.try_replace_op(NARROW, id, op);
+    }
 }
 
 fn values(env: &dyn Env, constant: &Constant) -> Option<Tensor> {
@@ -136,7 +136,7 @@ fn clamp_infinities(editor: &mut Editor<'_>, env: &dyn Env) {
             }
             _ => continue,
         };
-        swap(editor, CLAMP, id, op.with_attr("value", value));
+        editor.try_replace_op(CLAMP, id, op.with_attr("value", value));
     }
 }
 

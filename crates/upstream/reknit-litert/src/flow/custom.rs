@@ -1,13 +1,7 @@
 //! The ops in TensorFlow's dialect that are not TensorFlow's own.
 
 use reknit_ir::{Body, IntoOp, OpKind};
-use reknit_passes::{
-    import::tensorflow::flow::{
-        build::{Builder, ops_of},
-        custom::select,
-    },
-    prelude::*,
-};
+use reknit_passes::{import::tensorflow::flow::custom::select, prelude::*};
 use reknit_rewrite::{Editor, Env, PassOption, RuleName};
 
 /// A `tf` op that is not TensorFlow's own → a `custom_tf` that holds it.
@@ -21,7 +15,7 @@ pub(super) static TARGETS: PassOption = PassOption {
 
 pub(super) fn raise(editor: &mut Editor<'_>, env: &dyn Env) {
     let targets: Vec<&str> = env.options().text(&TARGETS).split(',').collect();
-    let wrappers = ops_of(editor, &[tfl::CustomTf::KIND]);
+    let wrappers = editor.ops_of(&[tfl::CustomTf::KIND]);
     let wrapped: Vec<_> = wrappers.into_iter().flat_map(|it| editor.nested_ops(it)).collect();
     for id in editor.body().walk(Body::ENTRY) {
         let op = editor.body()[id].clone();
@@ -30,11 +24,14 @@ pub(super) fn raise(editor: &mut Editor<'_>, env: &dyn Env) {
             continue;
         }
         let [arguments, results] = [&op.operands, &op.results].map(|it| editor.body().types(it));
-        let Some(mut builder) = Builder::step(editor, RAISE, id) else { continue };
-        let region =
-            builder.region(arguments, |builder, own| builder.all(op.with_operands(own), results));
+        if !editor.try_begin(RAISE, [id]) {
+            continue;
+        }
+        let region = editor.build_region(arguments, |builder, own| {
+            builder.build_all(op.with_operands(own), results)
+        });
         let wrapper = tfl::CustomTf { input: op.operands.clone() }.into_op();
-        builder.replace(
+        editor.replace_op(
             id,
             Op { regions: [region][..].into(), attrs: op.attrs.flattened(), ..wrapper },
         );

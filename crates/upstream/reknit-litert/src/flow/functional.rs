@@ -2,9 +2,8 @@
 
 use reknit_ir::{Body, Traits, func, tf};
 use reknit_passes::{
-    import::tensorflow::flow::{
-        build::{Builder, ops_of},
-        functional::{CONVERT, builtin_loop, callees, calling, is_stateless, known_branch},
+    import::tensorflow::flow::functional::{
+        CONVERT, builtin_loop, callees, calling, is_stateless, known_branch,
     },
     prelude::*,
 };
@@ -16,15 +15,15 @@ pub(super) const FOLD: RuleName = RuleName("fold_functional_branch");
 /// As upstream does, this leaves the condition as it is, and makes the functions private.
 pub(super) fn legalize_while(module: &mut ModuleEditor<'_>) {
     for member in module.ids() {
-        for id in ops_of(&module[member].editor, &[tf::While::KIND]) {
+        for id in module[member].editor.ops_of(&[tf::While::KIND]) {
             let op = module[member].body()[id].clone();
             let Some(callees) = callees(&op, module[member].env) else { continue };
-            let Some(mut builder) = Builder::step(&mut module[member].editor, CONVERT, id) else {
+            let editor = &mut module[member].editor;
+            if !editor.try_begin(CONVERT, [id]) {
                 continue;
-            };
-            let regions =
-                callees.iter().map(|it| calling(&mut builder, &it.0, &it.1, None)).collect();
-            builder.replace(id, Op { regions, ..builtin_loop(&op) });
+            }
+            let regions = callees.iter().map(|it| calling(editor, &it.0, &it.1, None)).collect();
+            editor.replace_op(id, Op { regions, ..builtin_loop(&op) });
             for (symbol, _) in callees {
                 if let Some(callee) = module.find(&symbol) {
                     module[callee].header.visibility = Some("private".into());
@@ -35,7 +34,7 @@ pub(super) fn legalize_while(module: &mut ModuleEditor<'_>) {
 }
 
 pub(super) fn optimize(editor: &mut Editor<'_>, env: &dyn Env) {
-    for id in ops_of(editor, &[tf::If::KIND, tf::Case::KIND]) {
+    for id in editor.ops_of(&[tf::If::KIND, tf::Case::KIND]) {
         let op = editor.body()[id].clone();
         let Some(callees) = callees(&op, env).filter(|_| editor.allows(FOLD)) else { continue };
         let is_inert = |body: &Body| {
@@ -50,7 +49,7 @@ pub(super) fn optimize(editor: &mut Editor<'_>, env: &dyn Env) {
         } else if let Some(taken) = known_branch(editor, id, callees.len()) {
             let (symbol, callee) = &callees[taken];
             let call = func::Call { arguments: op.operands[1..].into(), callee: symbol.clone() };
-            if let Some(call) = Builder::step(editor, FOLD, id).map(|mut it| it.replace(id, call)) {
+            if let Some(call) = editor.try_replace_op(FOLD, id, call) {
                 editor.inline(FOLD, call, symbol.clone(), callee);
             }
         }

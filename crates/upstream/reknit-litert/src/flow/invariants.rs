@@ -1,13 +1,13 @@
 //! The ops that give the same in each turn of a loop.
 
-use reknit_passes::{import::tensorflow::flow::build::ops_of, prelude::*};
+use reknit_passes::prelude::*;
 use reknit_rewrite::{Editor, Env, RuleName};
 
 /// An op in a loop whose operands come from outside → the same before the loop.
 pub(super) const HOIST: RuleName = RuleName("hoist_invariant_op");
 
 pub(super) fn hoist(editor: &mut Editor<'_>, _: &dyn Env) {
-    for id in ops_of(editor, &[tfl::While::KIND]) {
+    for id in editor.ops_of(&[tfl::While::KIND]) {
         let step = editor.body()[id].regions[1];
         for inner in editor.body().ops(step).collect::<Vec<_>>() {
             let (body, op) = (editor.body(), &editor.body()[inner]);

@@ -1,15 +1,8 @@
 //! Regions as functions, which is how upstream's writer wants them. Ours writes regions as they are.
 
-use std::sync::Arc;
-
-use reknit_ir::{
-    BlockId, Body, Copier, Header, IntoOp, OpId, OpKind, Symbol, Traits, Types, Values, func,
-};
-use reknit_passes::{
-    import::tensorflow::flow::build::{Builder, named, ops_of},
-    prelude::*,
-};
-use reknit_rewrite::{Editor, MemberId, ModuleEditor, Outlined, RuleName};
+use reknit_ir::{BlockId, Body, Header, OpId, OpKind, Symbol, Traits, Types, Values, func};
+use reknit_passes::prelude::*;
+use reknit_rewrite::{Editor, FunctionDraft, MemberId, ModuleEditor, RuleName};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The regions of a `while` or an `if` → calls of new functions.
@@ -29,7 +22,7 @@ type Outliner = fn(&mut ModuleEditor<'_>, MemberId, OpId, &str) -> Option<()>;
 fn outline_all(module: &mut ModuleEditor<'_>, kind: OpKind, outline: Outliner) {
     let mut counts = FxHashMap::default();
     for member in module.ids() {
-        for id in ops_of(&module[member].editor, &[kind]) {
+        for id in module[member].editor.ops_of(&[kind]) {
             let stem = module[member].env.op_name(id).unwrap_or(kind.name.into());
             let count = counts.entry(stem.clone()).or_insert(0);
             let name = if *count == 0 { stem.to_string() } else { format!("{stem}{count}") };
@@ -66,19 +59,14 @@ pub(super) fn function_of(
     (captured, constants): (&[Value], &[OpId]),
 ) -> Option<Symbol> {
     let body = module[member].body();
-    let (mut function, mut copier) = (Body::default(), Copier::new(body));
-    let parameters = [body.arguments(region), captured].concat();
-    let block = function.add_block(body.types(&parameters));
-    copier.bind(&parameters, function.arguments(block));
-    let terminator = body.terminator(region)?;
+    let (parameters, terminator) =
+        ([body.arguments(region), captured].concat(), body.terminator(region)?);
+    let (mut function, mut copier) = FunctionDraft::taking(body, &parameters, terminator);
     for op in constants.iter().copied().chain(body.ops(region)).filter(|&it| it != terminator) {
-        let copy = copier.copy_op(op, &mut function)?;
-        function.link(copy, block, None);
+        function.copy(&mut copier, op)?;
     }
     let values = body.results(region).iter().map(|&it| copier.get(it)).collect::<Option<_>>()?;
-    function.append(block, func::Return { values }.into_op(), []);
-    let originals = [copier.originals, vec![terminator]].concat();
-    let outlined = Outlined { header: Header::private(name), body: Arc::new(function), originals };
+    let outlined = function.finish(Header::private(name), values);
     Some(module.outline(member, outlined))
 }
 
@@ -99,13 +87,16 @@ fn outline_branches(
             types,
         ));
     }
-    let mut builder = Builder::step(&mut module[member].editor, OUTLINE, id)?;
+    let editor = &mut module[member].editor;
+    if !editor.try_begin(OUTLINE, [id]) {
+        return None;
+    }
     let calling = |(callee, types)| {
         let call = func::Call { arguments: captured[..].into(), callee };
-        builder.region(Vec::new(), |builder, _| builder.all(call, types))
+        editor.build_region(Vec::new(), |builder, _| builder.build_all(call, types))
     };
     let regions = callees.into_iter().map(calling).collect();
-    builder.replace(id, Op { regions, ..op });
+    editor.replace_op(id, Op { regions, ..op });
     Some(())
 }
 
@@ -125,13 +116,16 @@ fn outline_loop(
     (!is_outlined(editor.body(), &op) || !carried.is_empty()).then_some(())?;
 
     let wanted = editor.body().types(editor.body().arguments(op.regions[0]));
-    Builder::step(editor, OUTLINE, id)?.change_results(op.regions[1], |builder, values| {
+    if !editor.try_begin(OUTLINE, [id]) {
+        return None;
+    }
+    editor.change_results(op.regions[1], |builder, values| {
         let cast = |(value, ty): (Value, reknit_ir::Type)| match builder.ty(value) {
             own if own == ty => value,
             own if own.dtype().is_some() || Types::COMPLEX.holds(&own) => {
-                builder.one(tfl::Cast { input: value }, ty)
+                builder.build(tfl::Cast { input: value }, ty)
             }
-            _ => builder.one(named("tf.Cast", &[value]).with_attr("Truncate", false), ty),
+            _ => builder.build(tf::Cast { x: value, Truncate: false }, ty),
         };
         values.into_iter().zip(wanted).map(cast).chain(carried.iter().copied()).collect()
     });
@@ -147,14 +141,13 @@ fn outline_loop(
         let results = body.types(body.results(*region));
         let callee =
             function_of(module, member, format!("{name}_{role}"), *region, (&carried, &constants))?;
-        *region = Builder::within(&mut module[member].editor, id)
-            .region(parameters, |builder, arguments| {
-                builder.all(func::Call { arguments, callee }, results)
-            });
+        *region = module[member].editor.build_region(parameters, |builder, arguments| {
+            builder.build_all(func::Call { arguments, callee }, results)
+        });
     }
     let editor = &mut module[member].editor;
     let types = editor.body().types(&[&op.results[..], &carried].concat());
     let operands: Values = op.operands.iter().chain(&carried).copied().collect();
-    Builder::within(editor, id).replace_as(id, Op { operands, regions, ..op }, types);
+    editor.replace_op_as(id, Op { operands, regions, ..op }, types);
     Some(())
 }

@@ -1,8 +1,8 @@
 //! Shape inference across functions. `build` has no need of it, since it inlines them first.
 
 use reknit_ir::{Body, Op, Type, Value, tf};
-use reknit_passes::{import::tensorflow::flow::build, shapes};
-use reknit_rewrite::{MemberId, ModuleEditor};
+use reknit_passes::shapes;
+use reknit_rewrite::{Builder, MemberId, ModuleEditor};
 
 pub(super) fn run(module: &mut ModuleEditor<'_>) {
     // Each round but the last makes some type more exact, and none is ever made less so.
@@ -80,7 +80,7 @@ fn learn(
 
 /// A `func.call` must have the very types of its function, so it casts the arguments that do not.
 fn retype_calls(module: &mut ModuleEditor<'_>, member: MemberId) {
-    for id in build::ops_of(&module[member].editor, &[reknit_ir::func::Call::KIND]) {
+    for id in module[member].editor.ops_of(&[reknit_ir::func::Call::KIND]) {
         let op = module[member].body()[id].clone();
         let Some(callee) = op.callee().and_then(|it| module.find(&it)) else { continue };
         let wanted = module[callee].body().types(module[callee].body().arguments(Body::ENTRY));
@@ -88,14 +88,14 @@ fn retype_calls(module: &mut ModuleEditor<'_>, member: MemberId) {
         if editor.body().types(&op.operands) == wanted {
             continue;
         }
-        let Some(mut builder) = build::Builder::step(editor, shapes::FIX, id) else {
+        let Some(mut builder) = editor.try_begin_at(shapes::FIX, id) else {
             continue;
         };
         let cast = |(&value, ty): (&Value, Type)| match builder.ty(value) == ty {
             true => value,
-            false => builder.named("tf.Cast", &[value], ty),
+            false => builder.build_plain(tf::Cast::KIND, &[value], ty),
         };
         let operands: Vec<Value> = op.operands.iter().zip(wanted).map(cast).collect();
-        builder.replace(id, op.with_operands(operands));
+        builder.editor().replace_op(id, op.with_operands(operands));
     }
 }

@@ -1,10 +1,7 @@
 //! Variables, converted op by op.
 
 use reknit_ir::{Attr, Body, IntoOp, tf};
-use reknit_passes::{
-    import::tensorflow::flow::{build::Builder, variables::KEEP},
-    prelude::*,
-};
+use reknit_passes::{import::tensorflow::flow::variables::KEEP, prelude::*};
 use reknit_rewrite::ModuleEditor;
 
 /// Upstream's pass, which goes op by op. An earlier analysis of its own may have ruled it out.
@@ -16,7 +13,7 @@ pub(super) fn legalize(module: &mut ModuleEditor<'_>) {
         let editor = &mut module[member].editor;
         for id in editor.body().walk(Body::ENTRY) {
             let Some(new) = builtin_form(editor.body(), &editor.body()[id]) else { continue };
-            Builder::step(editor, KEEP, id).map(|mut it| it.replace(id, new));
+            editor.try_replace_op(KEEP, id, new);
         }
     }
 }

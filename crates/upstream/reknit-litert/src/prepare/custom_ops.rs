@@ -1,6 +1,6 @@
 //! Composites on their way to and from the other spellings of a named op.
 
-use reknit_ir::{Attr, AttrCodec, Attrs, Blob, Body, IntoOp};
+use reknit_ir::{Attr, AttrCodec, Attrs, Blob, Body};
 use reknit_passes::{prelude::*, shared::flexbuffer};
 use reknit_rewrite::{Editor, Env, Replacement, RuleName};
 
@@ -20,12 +20,9 @@ const CUSTOM_OPS: [&str; 4] = [
 
 pub(super) fn read_calls(editor: &mut Editor<'_>, _: &dyn Env) {
     for id in editor.body().walk(Body::ENTRY) {
-        let call = &editor.body()[id];
-        let Some(composite) = composite(call).filter(|_| editor.allows(READ)) else { continue };
-        let types = editor.body().types(&call.results);
-        editor.begin(READ, [id]);
-        let composite = editor.insert(id, composite.into_op(), types);
-        editor.replace(id, &editor.body()[composite].results.clone());
+        if let Some(composite) = composite(&editor.body()[id]) {
+            editor.try_replace_op(READ, id, composite);
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The ops between floats and quantized values: finding them, and inserting them.
 
-use reknit_ir::{Attr, Attrs, Body, Constant, Op, OpId, OpKind, Type, Value};
-use reknit_rewrite::{Editor, Env, RuleName};
+use reknit_ir::{Attr, Body, Constant, Op, OpId, OpKind, Type, Value};
+use reknit_rewrite::{Builder, Editor, Env, RuleName};
 use reknit_tensor::{DType, Tensor};
 
 use super::{Grid, PROPAGATE, is_quantized};
@@ -40,7 +40,7 @@ impl Casts {
         let qtype = self.quantize.has_attr("qtype").then(|| ("qtype", Attr::Type(ty.clone())));
         let attrs = qtype.into_iter().chain(self.mark.map(|mark| (mark, Attr::Unit)));
         let attrs = attrs.map(|(name, attr)| (name.into(), attr)).collect();
-        editor.insert_value(anchor, Op::new(self.quantize, [value], attrs), ty)
+        editor.before(anchor).build(Op::new(self.quantize, [value], attrs), ty)
     }
 
     pub fn dequantize(
@@ -50,7 +50,7 @@ impl Casts {
         value: Value,
         ty: Type,
     ) -> Value {
-        editor.insert_value(anchor, Op::new(self.dequantize, [value], Attrs::default()), ty)
+        editor.before(anchor).build_plain(self.dequantize, &[value], ty)
     }
 
     /// Rounds `value` to `grid` before `anchor`, for `uses`, and gives the quantized value.
@@ -160,7 +160,7 @@ pub fn is_float(ty: &Type) -> bool {
 
 /// The content of `value`, if it is a constant of floats.
 pub fn floats(editor: &Editor<'_>, env: &dyn Env, value: Value) -> Option<Tensor> {
-    let constant = editor.body()[editor.uses().def(value)?].constant()?;
+    let constant = editor.constant(value)?;
     is_float(&editor.body()[value]).then(|| values(env, constant))?
 }
 

@@ -223,7 +223,7 @@ fn moved_grid(editor: &Editor<'_>, op: &Op) -> Option<Grid> {
     let (body, result) = (editor.body(), Some(op.results[0]).filter(|&it| is_bare(editor, it))?);
     let grid = Grid::of(&body[CASTS.source(editor, op.operands[0])?])?;
     let axis = if op.kind == tfl::Transpose::KIND {
-        let order = body[editor.uses().def(op.operands[1])?].constant()?.to_ints()?;
+        let order = editor.constant(op.operands[1])?.to_ints()?;
         shape::axes(&order, order.len())?.iter().position(|&it| Some(it) == grid.axis)?
     } else {
         let (old, new) = (body[op.operands[0]].static_shape()?, body[result].static_shape()?);

@@ -1,6 +1,6 @@
 //! Dynamic-range quantization, which annotates the weights alone.
 
-use reknit_ir::{Attr, Body, IntoOp, OpId, Traits, func};
+use reknit_ir::{Attr, Body, OpId, Traits};
 use reknit_passes::{cleanup::canonical::respell_constant, prelude::*};
 use reknit_rewrite::{Action, Editor, Env, Options, Pass, PassOption, RuleName};
 use reknit_tensor::Tensor;
@@ -108,8 +108,7 @@ fn grids(editor: &Editor<'_>, env: &dyn Env, value: Value) -> Vec<(Grid, Vec<(Op
 
 fn takes_weights(editor: &Editor<'_>, options: &Options, op: &Op, at: usize) -> bool {
     let is_large = |at: usize| {
-        let constant =
-            editor.uses().def(op.operands[at]).and_then(|it| editor.body()[it].constant());
+        let constant = editor.constant(op.operands[at]);
         constant.is_some_and(|it| it.count() as i64 >= options.int(&MIN_ELEMENTS))
     };
     if let Some(operands) = custom_setting(options, &CUSTOM_WEIGHTS, op) {
@@ -127,10 +126,7 @@ fn halve(editor: &mut Editor<'_>, env: &dyn Env, id: OpId, anchor: OpId) -> Opti
     let bound = |bound| Tensor::splat(DType::F32, &[], bound);
     let clamped = wide.binary(BinaryFn::Min, &bound(MAX_F16)).ok()?;
     let clamped = clamped.binary(BinaryFn::Max, &bound(-MAX_F16)).ok()?;
-    let narrow = reknit_ir::Constant::from(clamped.cast(DType::F16));
-    editor.try_begin(ANNOTATE, [id]).then_some(())?;
-    let constant = func::Constant { value: Attr::Elements(narrow.clone()) };
-    let stored = editor.insert_value(id, constant.into_op(), narrow.ty());
+    let stored = editor.try_begin_at(ANNOTATE, id)?.build_constant(clamped.cast(DType::F16));
     let widened = CASTS.dequantize(editor, anchor, stored, ty);
     editor.replace(id, &[widened]);
     Some(())

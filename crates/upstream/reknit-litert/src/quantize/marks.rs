@@ -1,7 +1,7 @@
 //! The composites by which a framework asks for quantization: `quant.fake_quant`, `quant.quantize`
 //! and `quant.dequantize`. One without scales marks a value to be quantized at run time.
 
-use reknit_ir::{Attr, Attrs, Body, IntoOp, OpId, Type, quant};
+use reknit_ir::{Attr, Attrs, Body, OpId, Type, quant};
 use reknit_passes::{cleanup::casts, prelude::*};
 use reknit_rewrite::{Action, Editor, Env, Pass, RuleName};
 
@@ -49,7 +49,8 @@ pub(super) fn dynamic_source(editor: &mut Editor<'_>, value: Value) -> Option<Va
     let input =
         *editor.body()[mark].operands.last().filter(|_| is_dynamic(&editor.body()[mark]))?;
     editor.begin(ABSORB, [id]);
-    Some(editor.insert_value(id, op.with_operand(0, input), editor.body()[value].clone()))
+    let cursor = editor.before(id);
+    Some(cursor.build(op.with_operand(0, input), cursor.ty(value)))
 }
 
 pub(super) fn erase_unused(editor: &mut Editor<'_>) {
@@ -116,9 +117,7 @@ fn lower_all(editor: &mut Editor<'_>, env: &dyn Env) {
             {
                 quantized
             }
-            QUANTIZE => {
-                editor.insert_value(id, quant::StorageCast { input: quantized }.into_op(), ty)
-            }
+            QUANTIZE => editor.before(id).build(quant::StorageCast { input: quantized }, ty),
             _ => CASTS.dequantize(editor, id, quantized, ty),
         };
         editor.replace(id, &[result]);
@@ -133,7 +132,7 @@ fn as_quantized(editor: &mut Editor<'_>, anchor: OpId, stored: Value, qtype: Typ
     }
     if let Some(constant) = def.and_then(Op::constant) {
         let op = tfl::QConst { qtype: qtype.clone(), value: Attr::Elements(constant.clone()) };
-        return editor.insert_value(anchor, op.into_op(), qtype);
+        return editor.before(anchor).build(op, qtype);
     }
     let is_opaque = match def {
         Some(op) => op.kind == hlo::CustomCall::KIND || !op.kind.is_known,
@@ -143,5 +142,5 @@ fn as_quantized(editor: &mut Editor<'_>, anchor: OpId, stored: Value, qtype: Typ
         editor.retype(stored, qtype);
         return stored;
     }
-    editor.insert_value(anchor, quant::StorageCast { input: stored }.into_op(), qtype)
+    editor.before(anchor).build(quant::StorageCast { input: stored }, qtype)
 }

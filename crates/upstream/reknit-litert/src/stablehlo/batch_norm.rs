@@ -1,6 +1,6 @@
 //! Batch normalization in the ops that upstream leaves for its later passes.
 
-use reknit_ir::{Attr, Attrs, OpKind};
+use reknit_ir::{Attrs, OpKind};
 use reknit_passes::{import::stablehlo::build, prelude::*};
 use reknit_rewrite::Replacement;
 use reknit_tensor::Tensor;
@@ -17,8 +17,7 @@ fn expand_batch_norm_training(cx: &Cx<'_>, op: Match<hlo::BatchNormTraining>) ->
     let hlo::BatchNormTraining { operand, scale, offset, feature_index, .. } = *op;
     let tiny = epsilon(cx, operand, op.epsilon)?;
     let others = shape::other_axes(cx.rank(operand)?, &[feature_index]);
-    let others = cx.constant(cx.dims(&others))?;
-    let axes = cx.build(tf::Const { value: Attr::Elements(others.clone()) }, others.ty());
+    let axes = cx.tf_constant(cx.constant(cx.dims(&others))?);
     let average = |input| cx.build(tf::Mean { input, axes, keep_dims: false }, cx.ty(scale));
     let mean = average(operand);
     let y = build::dynamic_broadcast(cx, mean, &[feature_index], operand)?;

@@ -10,6 +10,7 @@ use reknit_passes::{
     prelude::*,
 };
 use reknit_rewrite::PassOption;
+use reknit_tensor::Tensor;
 
 pub(super) const STAGED: &[Rule] = rules![prepare_convolution];
 
@@ -26,7 +27,8 @@ fn prepare_convolution(cx: &Cx<'_>, op: Match<Planar>) -> Rewrite {
         "it does not convolve 32-bit floats"
     );
     let pad = |input, edges: &[Edge]| {
-        let padding = build::ints(cx, &[4, 2], edges.iter().flat_map(|it| [it.low, it.high]));
+        let sides = edges.iter().flat_map(|it| [it.low.into(), it.high.into()]).collect();
+        let padding = cx.tf_constant(Tensor::from_ints(DType::I32, &[4, 2], sides));
         Ok(cx.build(tf::Pad { input, padding }, build::unranked(&cx.ty(input))))
     };
     replace(cx.build(planar(cx, &op, pad)?, cx.ty(op.result)))

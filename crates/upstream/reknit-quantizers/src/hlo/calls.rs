@@ -56,9 +56,7 @@ fn quantize_call(editor: &mut Editor<'_>, env: &dyn Env, id: OpId) -> Attempt<Op
 
     let call = func::Call { arguments: step.operands[..].into(), callee }.into_op();
     absorption::take(editor, ABSORB_CALL, id, step);
-    let call = editor.insert(id, call.with_attr(METHOD, op.attrs.get(METHOD).cloned()), results);
-    editor.replace(id, &editor.body()[call].results.clone());
-    Ok(call)
+    Ok(editor.replace_op_as(id, call.with_attr(METHOD, op.attrs.get(METHOD).cloned()), results))
 }
 
 /// The types that `call` has after `step`.

@@ -30,7 +30,7 @@ pub(super) fn quantized(
     };
     require!(fit(parameters, &arguments) && fit(returned, results), "its function has other types");
 
-    let (mut draft, uses) = (Draft::new(lifted, arguments)?, DefUse::new(lifted));
+    let (mut draft, uses) = (Draft::new(lifted, arguments, call)?, DefUse::new(lifted));
     for (_, op) in draft.lifted_ops() {
         // The grid of the function's result, if that is all that becomes of this op's.
         let target = match (&op.results[..], results) {
@@ -38,34 +38,34 @@ pub(super) fn quantized(
             _ => None,
         };
         let operands: Values = op.operands.iter().map(|&it| draft.get(it)).collect();
-        let grids: Vec<_> = operands.iter().map(|&it| Grid::of(&draft.body[it])).collect();
+        let grids: Vec<_> = operands.iter().map(|&it| Grid::of(&draft.function.ty(it))).collect();
         if let Some(rectifier) = Rectifier::of(lifted, &uses, op)
             && target.as_ref().is_some_and(|it| saturates(it, rectifier.limit))
         {
             draft.bind(op.results[0], draft.get(rectifier.input));
         } else if let Some(ty) = result_type(lifted, op, &grids, target) {
-            let result = draft.add(op.with_operands(operands), ty);
+            let result = draft.function.build(op.with_operands(operands), ty);
             draft.bind(op.results[0], result);
         } else {
-            let floats = op.operands.iter().map(|&it| converted(&mut draft, it, &lifted[it]));
+            let floats = op.operands.iter().map(|&it| converted(&draft, it, &lifted[it]));
             let floats = floats.collect();
             draft.copy(op, floats);
         }
     }
-    let values = returned.iter().zip(results).map(|(&it, ty)| converted(&mut draft, it, ty));
+    let values = returned.iter().zip(results).map(|(&it, ty)| converted(&draft, it, ty));
     let values = values.collect();
-    Ok(draft.finish(values, header, call))
+    Ok(draft.finish(header, values))
 }
 
 /// What stands for `old`, with the type `ty`.
-fn converted(draft: &mut Draft<'_>, old: Value, ty: &Type) -> Value {
+fn converted(draft: &Draft<'_>, old: Value, ty: &Type) -> Value {
     let operand = draft.get(old);
-    if draft.body[operand] == *ty {
+    if draft.function.ty(operand) == *ty {
         operand
     } else if is_quantized(ty) {
-        draft.add(hlo::UniformQuantize { operand }, ty.clone())
+        draft.function.build(hlo::UniformQuantize { operand }, ty.clone())
     } else {
-        draft.add(hlo::UniformDequantize { operand }, ty.clone())
+        draft.function.build(hlo::UniformDequantize { operand }, ty.clone())
     }
 }
 

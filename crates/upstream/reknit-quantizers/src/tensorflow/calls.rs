@@ -1,7 +1,7 @@
 //! Gives annotated calls quantized types. The other ops of TensorFlow know none, and so work on the
 //! stored integers.
 
-use reknit_ir::{IntoOp, OpId, Type, quant::TfStorageCast};
+use reknit_ir::{OpId, Type, quant::TfStorageCast};
 use reknit_passes::prelude::*;
 use reknit_rewrite::{Editor, Env, RuleName};
 
@@ -42,24 +42,21 @@ fn work_on_storage(editor: &mut Editor<'_>, id: OpId) {
     let op = editor.body()[id].clone();
     let ty = editor.body()[op.results[0]].clone();
     editor.begin(STORE, [id]);
-    let mut operands = op.operands.clone();
+    let (cursor, mut operands) = (editor.before(id), op.operands.clone());
     for operand in &mut operands {
-        let own = &editor.body()[*operand];
+        let own = cursor.ty(*operand);
         if own.quantization().is_some() {
-            let cast = TfStorageCast { input: *operand }.into_op();
-            *operand = editor.insert_value(id, cast, stored(own));
+            *operand = cursor.build(TfStorageCast { input: *operand }, stored(&own));
         }
     }
     let input = if op.kind == tf::AvgPool::KIND {
-        let cast = |x| tf::Cast { x, Truncate: false }.into_op();
-        let [from, to] = [&editor.body()[operands[0]], &ty].map(|it| it.with_element(DType::F32));
-        let floats = editor.insert_value(id, cast(operands[0]), from);
-        let x = editor.insert_value(id, op.with_operands([floats]), to.clone());
-        let rounded = editor.insert_value(id, tf::Round { x }.into_op(), to);
-        editor.insert_value(id, cast(rounded), stored(&ty))
+        let cast = |x, ty| cursor.build(tf::Cast { x, Truncate: false }, ty);
+        let [from, to] = [&cursor.ty(operands[0]), &ty].map(|it| it.with_element(DType::F32));
+        let x = cursor.build(op.with_operands([cast(operands[0], from)]), to.clone());
+        cast(cursor.build(tf::Round { x }, to), stored(&ty))
     } else {
-        editor.insert_value(id, op.with_operands(operands), stored(&ty))
+        cursor.build(op.with_operands(operands), stored(&ty))
     };
-    let result = editor.insert_value(id, TfStorageCast { input }.into_op(), ty);
+    let result = cursor.build(TfStorageCast { input }, ty);
     editor.replace(id, &[result]);
 }

@@ -1,9 +1,8 @@
 //! All steps after lifting, in one: each marked call becomes one of a quantized function.
 
-use reknit_ir::{Attr, Body, Header, IntoOp, OpId, Type, quant};
+use reknit_ir::{Attr, Body, Header, OpId, Type, quant};
 use reknit_passes::{cleanup::casts::RULES as CANCEL_CASTS, prelude::*};
-use reknit_rewrite::{Action, Editor, MemberId, ModuleEditor, Pass, RuleName};
-use reknit_tensor::Tensor;
+use reknit_rewrite::{Action, MemberId, ModuleEditor, Pass, RuleName};
 
 use super::{
     calls,
@@ -77,11 +76,6 @@ fn first_concern(body: &Body) -> Option<OpId> {
     ops.find(|&it| scales::is_marked_call(&body[it]) || is_annotation(&body[it]))
 }
 
-pub(super) fn insert_constant(editor: &mut Editor<'_>, anchor: OpId, tensor: Tensor) -> Value {
-    let ty = Type::tensor(tensor.shape(), tensor.dtype());
-    editor.insert_value(anchor, tf::Const { value: Attr::Elements(tensor.into()) }.into_op(), ty)
-}
-
 impl Quantizer<'_, '_> {
     fn quantize_all(&mut self, id: MemberId) {
         let member = &mut self.module[id];
@@ -124,7 +118,7 @@ impl Quantizer<'_, '_> {
         signature.operands[layer.filter] = (ty.clone(), Some(grid));
         let new = self.replace_call(member, id, &layer, &signature)?;
         let editor = &mut self.module[member].editor;
-        let filter = editor.insert_value(new, tf::Const { value }.into_op(), ty);
+        let filter = editor.before(new).build(tf::Const { value }, ty);
         editor.set_operand(new, layer.filter, filter);
         Ok(())
     }
@@ -149,9 +143,11 @@ impl Quantizer<'_, '_> {
         let editor = &mut self.module[member].editor;
         editor.begin(REPLACE, [id]);
         let mut operands = call.operands;
-        operands.extend(signature.parameters().map(|it| insert_constant(editor, id, it)));
-        let new = editor.insert(id, spots::call(operands, symbol), [signature.result.0.clone()]);
-        editor.replace(id, &editor.body()[new].results.clone());
-        Ok(new)
+        operands.extend(signature.parameters().map(|it| editor.before(id).tf_constant(it)));
+        Ok(editor.replace_op_as(
+            id,
+            spots::call(operands, symbol),
+            vec![signature.result.0.clone()],
+        ))
     }
 }

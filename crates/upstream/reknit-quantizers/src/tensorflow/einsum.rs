@@ -1,10 +1,7 @@
 //! Products in Einstein's notation, as products of matrices.
 
 use reknit_ir::{DYNAMIC, are_compatible};
-use reknit_passes::{
-    import::tensorflow::build::{list, transpose},
-    prelude::*,
-};
+use reknit_passes::{import::tensorflow::build::transpose, prelude::*};
 
 use super::options::{Opset, opset};
 
@@ -66,5 +63,5 @@ fn reshape(cx: &Cx<'_>, input: Value, sizes: &[usize]) -> Attempt<Value> {
         return Ok(input);
     }
     require!(dynamic(sizes) <= 1, "a reshape would need several dynamic sizes");
-    Ok(cx.build(tf::Reshape { input, shape: list(cx, sizes) }, cx.ty(input).with_shape(sizes)))
+    Ok(cx.tf_reshape(input, sizes))
 }

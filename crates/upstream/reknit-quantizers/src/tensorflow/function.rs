@@ -1,7 +1,7 @@
 //! The quantized form of a lifted function, in ops that know no quantized types. After the operands
 //! of the lifted one it takes a scale and a zero point for each that is quantized, and for the result.
 
-use reknit_ir::{Attr, Attrs, Body, Header, OpId, OpKind, Type, Values};
+use reknit_ir::{Body, Header, OpId, OpKind, Type, Values};
 use reknit_litert::propagation::{Format, Grid};
 use reknit_passes::prelude::*;
 use reknit_rewrite::Outlined;
@@ -88,8 +88,8 @@ pub(super) fn quantized(
     };
     let further = signature.parameters().map(|it| Type::tensor(it.shape(), it.dtype()));
     let types = signature.operands.iter().map(|it| it.0.clone()).chain(further).collect();
-    let draft = Draft::new(lifted, types)?;
-    let arguments = draft.body.arguments(Body::ENTRY).to_vec();
+    let draft = Draft::new(lifted, types, call)?;
+    let arguments = draft.function.arguments();
     let mut pairs = arguments[signature.operands.len()..].chunks_exact(2);
     let mut writer = Writer { draft, library, quantized: Vec::new() };
     for (at, (_, grid)) in signature.operands.iter().enumerate() {
@@ -115,9 +115,9 @@ pub(super) fn quantized(
     if let (Some(grid), Some(&[scale, zero_point])) = (&signature.result.1, pairs.next()) {
         require_bytes(grid)?;
         let rounding = library.call(QUANTIZE, &[result, scale, zero_point])?;
-        result = writer.draft.add(rounding, signature.result.0.clone());
+        result = writer.draft.function.build(rounding, signature.result.0.clone());
     }
-    Ok(writer.draft.finish(Values::from_elem(result, 1), header, call))
+    Ok(writer.draft.finish(header, Values::from_elem(result, 1)))
 }
 
 fn unlabelled(op: &Op) -> Op {
@@ -130,27 +130,28 @@ impl<'a> Writer<'a> {
     }
 
     /// The floats that stand for a value of the lifted function.
-    fn floats(&mut self, old: Value) -> Attempt<Value> {
+    fn floats(&self, old: Value) -> Attempt<Value> {
         let Some((stored, grid)) = self.stored(old) else { return Ok(self.draft.get(old)) };
         let stored = self.broadcasting(stored, grid)?;
         self.dequantize(stored)
     }
 
-    fn dequantize(&mut self, stored: Stored) -> Attempt<Value> {
+    fn dequantize(&self, stored: Stored) -> Attempt<Value> {
         let Stored { integers, scale, zero_point } = stored;
-        let ty = self.draft.body[integers].clone();
+        let ty = self.draft.function.ty(integers);
         if ty.dtype() == Some(DType::I8) {
             let call = self.library.call(DEQUANTIZE, &[integers, scale, zero_point])?;
-            return Ok(self.draft.add(call, ty.with_element(DType::F32)));
+            return Ok(self.draft.function.build(call, ty.with_element(DType::F32)));
         }
         let steps = self.centred(stored, DType::F32);
         Ok(self.apply(tf::Mul::KIND, steps, scale))
     }
 
     /// With its parameters in a shape that broadcasts to its integers.
-    fn broadcasting(&mut self, stored: Stored, grid: &Grid) -> Attempt<Stored> {
+    fn broadcasting(&self, stored: Stored, grid: &Grid) -> Attempt<Stored> {
         let Some(axis) = grid.axis else { return Ok(stored) };
-        let sizes = self.draft.body[stored.integers].static_shape().and_then(|it| it.get(axis..));
+        let ty = self.draft.function.ty(stored.integers);
+        let sizes = ty.static_shape().and_then(|it| it.get(axis..));
         let Some(&[size @ (1..), ref after @ ..]) = sizes else {
             return Err(blocked!("a value with a scale for each channel must have a static shape"));
         };
@@ -158,8 +159,8 @@ impl<'a> Writer<'a> {
         let outer = Some(grid.scales.len() / size).filter(|&it| it > 1);
         let shape: Dims = outer.into_iter().chain([size]).chain(after.iter().map(|_| 1)).collect();
         require!(count(&shape) == grid.scales.len(), "the scales do not fit their axis");
-        let [scale, zero_point] =
-            [stored.scale, stored.zero_point].map(|it| self.reshape(it, &shape));
+        let [scale, zero_point] = [stored.scale, stored.zero_point]
+            .map(|it| self.draft.function.tf_reshape_if_needed(it, &shape));
         Ok(Stored { scale, zero_point, ..stored })
     }
 
@@ -178,15 +179,19 @@ impl<'a> Writer<'a> {
         if float_input == FloatInput::Mix {
             let operands =
                 [self.floats(op.operands[0])?, filter.integers, filter.scale, filter.zero_point];
-            let op = hybrid::layer(&self.draft.body, op, operands, grid.axis)?;
-            return Ok(Some(self.draft.add(op, ty)));
+            let op = hybrid::layer(self.draft.function.body(), op, operands, grid.axis)?;
+            return Ok(Some(self.draft.function.build(op, ty)));
         }
         if !is_product {
             return self.look_up(op, filter, grid);
         }
         // The products of each channel of the result must have one scale.
-        let sizes =
-            self.draft.body[filter.integers].static_shape().and_then(|it| by_channel(op, it));
+        let sizes = self
+            .draft
+            .function
+            .ty(filter.integers)
+            .static_shape()
+            .and_then(|it| by_channel(op, it));
         let is_by_channel = sizes.is_some_and(|it| {
             grid.axis == Some(it.len() - 1) && it.last() == Some(&grid.scales.len())
         });
@@ -202,66 +207,52 @@ impl<'a> Writer<'a> {
         let lacks_integers = [tf::DepthwiseConv2dNative::KIND, tf::Conv3d::KIND].contains(&op.kind);
         let dtype = if lacks_integers { DType::F32 } else { DType::I32 };
         let operands = [input, self.broadcasting(filter, grid)?].map(|it| self.centred(it, dtype));
-        let sums = self.draft.add(unlabelled(op).with_operands(operands), ty.with_element(dtype));
-        let (steps, scale) =
-            (self.cast(sums, DType::F32), self.apply(tf::Mul::KIND, filter.scale, input.scale));
+        let sums = self
+            .draft
+            .function
+            .build(unlabelled(op).with_operands(operands), ty.with_element(dtype));
+        let (steps, scale) = (
+            self.draft.function.tf_cast(sums, DType::F32),
+            self.apply(tf::Mul::KIND, filter.scale, input.scale),
+        );
         Ok(Some(self.apply(tf::Mul::KIND, steps, scale)))
     }
 
     /// Dequantizes only the rows that are taken.
-    fn look_up(&mut self, op: &Op, table: Stored, grid: &Grid) -> Attempt<Option<Value>> {
-        let Some(dtype) = self.draft.body[table.integers].dtype().filter(|_| grid.axis.is_none())
+    fn look_up(&self, op: &Op, table: Stored, grid: &Grid) -> Attempt<Option<Value>> {
+        let Some(dtype) =
+            self.draft.function.ty(table.integers).dtype().filter(|_| grid.axis.is_none())
         else {
             return Ok(None);
         };
         let indices = op.operands[1..].iter().map(|&it| self.draft.get(it));
         let lookup = unlabelled(op).with_operands([table.integers].into_iter().chain(indices));
-        let integers = self.draft.add(lookup, self.draft.lifted[op.results[0]].with_element(dtype));
+        let integers =
+            self.draft.function.build(lookup, self.draft.lifted[op.results[0]].with_element(dtype));
         self.dequantize(Stored { integers, ..table }).map(Some)
     }
 
     /// Quantizes a value on its own range.
-    fn measured(&mut self, old: Value) -> Attempt<Stored> {
+    fn measured(&self, old: Value) -> Attempt<Stored> {
         let x = self.draft.get(old);
-        let scalars = [DType::F32, DType::I32].map(|it| Type::tensor(&[], it)).into();
-        let measures = self.draft.add_all(self.library.call(MEASURE, &[x])?, scalars);
+        let scalars = [DType::F32, DType::I32].map(|it| Type::tensor(&[], it));
+        let measures = self.draft.function.build_all(self.library.call(MEASURE, &[x])?, scalars);
         let (scale, zero_point) = (measures[0], measures[1]);
         let rounding = self.library.call(QUANTIZE, &[x, scale, zero_point])?;
-        let integers = self.draft.add(rounding, self.draft.body[x].with_element(DType::I8));
+        let integers =
+            self.draft.function.build(rounding, self.draft.function.ty(x).with_element(DType::I8));
         Ok(Stored { integers, scale, zero_point })
     }
 
     /// `integers − zero_point`.
-    fn centred(&mut self, stored: Stored, dtype: DType) -> Value {
-        let wide = self.cast(stored.integers, DType::I32);
+    fn centred(&self, stored: Stored, dtype: DType) -> Value {
+        let wide = self.draft.function.tf_cast(stored.integers, DType::I32);
         let steps = self.apply(tf::Sub::KIND, wide, stored.zero_point);
-        self.cast(steps, dtype)
+        self.draft.function.tf_cast(steps, dtype)
     }
 
     /// For a `y` that broadcasts to `x`.
-    fn apply(&mut self, kind: OpKind, x: Value, y: Value) -> Value {
-        self.draft.add(Op::new(kind, [x, y], Attrs::default()), self.draft.body[x].clone())
-    }
-
-    fn cast(&mut self, x: Value, dtype: DType) -> Value {
-        match self.draft.body[x].with_element(dtype) {
-            ty if ty == self.draft.body[x] => x,
-            ty => self.draft.add(tf::Cast { x, Truncate: false }, ty),
-        }
-    }
-
-    fn reshape(&mut self, input: Value, sizes: &[usize]) -> Value {
-        let ty = self.draft.body[input].with_shape(sizes);
-        if ty == self.draft.body[input] {
-            return input;
-        }
-        let list = Tensor::from_ints(
-            DType::I32,
-            &[sizes.len()],
-            sizes.iter().map(|&it| it as i128).collect(),
-        );
-        let value = Attr::Elements(list.into());
-        let shape = self.draft.add(tf::Const { value }, Type::tensor(&[sizes.len()], DType::I32));
-        self.draft.add(tf::Reshape { input, shape }, ty)
+    fn apply(&self, kind: OpKind, x: Value, y: Value) -> Value {
+        self.draft.function.build_plain(kind, &[x, y], self.draft.function.ty(x))
     }
 }

@@ -5,10 +5,7 @@ use reknit_ir::{
     quant::{TfDequantizeCast, TfQuantizeCast},
 };
 use reknit_litert::propagation::Grid;
-use reknit_passes::{
-    import::tensorflow::build::{apply, list},
-    prelude::*,
-};
+use reknit_passes::{import::tensorflow::build::apply, prelude::*};
 
 pub(super) const RULES: &[Rule] = rules![make_bias_add, merge_into_bias_add, scale_tf_filter];
 
@@ -55,13 +52,6 @@ pub(super) fn has_channels_last(op: &Op) -> bool {
     tf::channel_axis(op, 3) == 2
 }
 
-fn reshaped(cx: &Cx<'_>, input: Value, sizes: &[usize]) -> Value {
-    match cx.ty(input).with_shape(sizes) {
-        ty if ty == cx.ty(input) => input,
-        ty => cx.build(tf::Reshape { input, shape: list(cx, sizes) }, ty),
-    }
-}
-
 /// `constant` as a vector, if it has one number, or one for each channel of a value of this rank.
 fn per_channel(cx: &Cx<'_>, constant: Value, channels: usize, rank: usize) -> Attempt<Value> {
     let sizes = cx.shape(constant)?;
@@ -70,7 +60,7 @@ fn per_channel(cx: &Cx<'_>, constant: Value, channels: usize, rank: usize) -> At
         sizes.len() <= rank && count(&sizes) == length && [1, channels].contains(&length),
         "the constant does not have one number for each channel"
     );
-    Ok(reshaped(cx, constant, &[length]))
+    Ok(cx.tf_reshape_if_needed(constant, &[length]))
 }
 
 /// Splits `x + c` or `x − c` into `x` and the constant that is added.
@@ -141,7 +131,7 @@ fn scale_tf_filter(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
 /// An annotated filter keeps its stored values, and gets other scales.
 fn scaled_filter(cx: &Cx<'_>, layer: &Layer, factors: Value) -> Attempt<Value> {
     let (filter, is_one) = (layer.op.operands[1], *cx.shape(factors)? == [1]);
-    let spread = if is_one { factors } else { reshaped(cx, factors, &layer.channels) };
+    let spread = if is_one { factors } else { cx.tf_reshape_if_needed(factors, &layer.channels) };
     let scale = |weights: Value| {
         require!(cx.is_plain_constant(weights), "the filter is not a constant");
         Ok(apply(cx, tf::Mul::KIND, &[weights, spread]))

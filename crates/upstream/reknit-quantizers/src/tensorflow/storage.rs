@@ -10,7 +10,7 @@ use reknit_rewrite::{Editor, Env, MemberId, Miss, RuleName};
 
 use super::{
     calls::stored,
-    composites::{Quantizer, insert_constant},
+    composites::Quantizer,
     function::{Signature, parameters, require_bytes},
     library::{DEQUANTIZE, Library, QUANTIZE},
     scales::is_marked_call,
@@ -88,13 +88,13 @@ fn lower_cast(
         return Ok(value);
     }
     let mut convert = |editor: &mut Editor<'_>, name: &str, grid: &Grid, ty: Type| {
-        let [scale, zero_point] = parameters(grid).map(|it| insert_constant(editor, id, it));
-        value = editor.insert_value(id, library.call(name, &[value, scale, zero_point])?, ty);
+        let [scale, zero_point] = parameters(grid).map(|it| editor.before(id).tf_constant(it));
+        value = editor.before(id).build(library.call(name, &[value, scale, zero_point])?, ty);
         Attempt::Ok(value)
     };
     let (real, target) = (floats(editor, env, editor.body()[id].operands[0]), Grid::of(to));
     if let Some((real, grid)) = real.zip(target.as_ref()) {
-        return Ok(insert_constant(editor, id, grid.quantize(&real).ok_or(NoMatch)?));
+        return Ok(editor.before(id).tf_constant(grid.quantize(&real).ok_or(NoMatch)?));
     }
     let mut result = Err(NoMatch);
     if let Some(grid) = Grid::of(from) {

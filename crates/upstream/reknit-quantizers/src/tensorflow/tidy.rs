@@ -2,7 +2,7 @@
 
 use reknit_ir::{OpKind, Traits, Values, check_fit, func};
 use reknit_passes::{
-    import::tensorflow::build::{along_channels, apply, constant},
+    import::tensorflow::build::{along_channels, apply},
     prelude::*,
 };
 use reknit_rewrite::Replacement;
@@ -23,7 +23,7 @@ reknit_ir::families! {
 
 /// `arith.constant` → `tf.Const`.
 fn spell_as_tf_constant(cx: &Cx<'_>, op: Match<func::Constant>) -> Rewrite {
-    replace(constant(cx, cx.constant(op.result)?))
+    replace(cx.tf_constant(cx.constant(op.result)?))
 }
 
 /// `StopGradient(x)`, `CheckNumerics(x)`, and an `Identity(x)` that is not returned → `x`.
@@ -52,7 +52,7 @@ fn expand_frozen_batch_norm(cx: &Cx<'_>, norm: Match<tf::FusedBatchNormV3>) -> R
     let dtype = cx.dtype(norm.x)?;
     require!(dtype == cx.dtype(norm.scale)?, "its input has another type than its scale");
     let [one, epsilon] =
-        [1.0, norm.epsilon].map(|it| constant(cx, Tensor::splat(dtype, &[], it.into())));
+        [1.0, norm.epsilon].map(|it| cx.tf_constant(Tensor::splat(dtype, &[], it.into())));
     // In two roundings, as TensorFlow's kernel for `Rsqrt` has it.
     let deviation =
         apply(cx, tf::Sqrt::KIND, &[apply(cx, tf::AddV2::KIND, &[norm.variance, epsilon])]);

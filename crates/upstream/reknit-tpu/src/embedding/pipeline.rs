@@ -11,7 +11,7 @@ mod hazards;
 mod window;
 
 use reknit_ir::{BlockId, IntoOp, Op, OpId, Symbol, Type, Value, Values, tf};
-use reknit_rewrite::{Editor, ModuleEditor, RuleName};
+use reknit_rewrite::{Builder, Editor, ModuleEditor, RuleName};
 
 use self::window::{Layout, Window};
 use super::{
@@ -20,10 +20,7 @@ use super::{
     sections::{Routine, Writer},
     with_step,
 };
-use crate::{
-    draft::{End, Place},
-    scope::text,
-};
+use crate::scope::text;
 
 /// A loop of steps → a prologue, a loop of staggered steps, and an epilogue.
 pub(crate) const PIPELINE: RuleName = RuleName("pipeline_embeddings");
@@ -83,9 +80,9 @@ impl<'a> Pipeline<'a> {
         let mut window = Window::unpack(layout, writer.draft.arguments());
         window.inline(&mut writer, Backward, 0);
         window.inline(&mut writer, Core, 1);
-        window.call(&mut writer.draft, &host, 2);
+        window.call(&writer.draft, &host, 2);
         window.inline(&mut writer, Forward, 2);
-        let state = window.pack(&mut writer.draft, 1);
+        let state = window.pack(&writer.draft, 1);
         let body = module.outline(step.function, writer.finish(state));
 
         let finish =
@@ -100,22 +97,22 @@ impl<'a> Pipeline<'a> {
         let types = editor.body().types(&old.results);
         let [outer, some, none, several, one] = [(); 5].map(|()| editor.add_block([]));
         let mut window = Window::start(self.layout, &old.operands);
-        let has_some = window.condition(&mut End(editor, outer), 0);
+        let has_some = window.condition(&editor.at_end(outer), 0);
         end_with(editor, none, old.operands.clone());
 
-        let place = &mut End(editor, some);
+        let place = &editor.at_end(some);
         window.call(place, &self.host, 0);
         window.call(place, &self.start[0], 0);
         let has_several = window.condition(place, 1);
 
-        let results = self.run_from_second_step(&mut End(editor, several), window.clone(), &old);
+        let results = self.run_from_second_step(&editor.at_end(several), window.clone(), &old);
         end_with(editor, several, results);
-        window.call(&mut End(editor, one), &self.finish[0], 0);
+        window.call(&editor.at_end(one), &self.finish[0], 0);
         end_with(editor, one, window.arguments(1));
 
-        let results = branch(&mut End(editor, some), has_several, [several, one], &types);
+        let results = branch(&editor.at_end(some), has_several, [several, one], &types);
         end_with(editor, some, results);
-        let results = branch(&mut End(editor, outer), has_some, [some, none], &types);
+        let results = branch(&editor.at_end(outer), has_some, [some, none], &types);
         editor
             .body()
             .ops(outer)
@@ -127,7 +124,7 @@ impl<'a> Pipeline<'a> {
 
     fn run_from_second_step(
         &self,
-        place: &mut impl Place,
+        place: &impl Builder,
         mut window: Window<'_>,
         old: &Op,
     ) -> Values {
@@ -139,9 +136,9 @@ impl<'a> Pipeline<'a> {
             .with_attr("cond", self.cond.clone())
             .with_attr("body", self.body.clone())
             .with_attr("is_stateless", false);
-        let types = self.layout.parameters().into_iter().map(|it| it.0).collect();
+        let types = self.layout.parameters().into_iter().map(|(ty, _)| ty);
 
-        let mut window = Window::unpack(self.layout, place.add(new, types));
+        let mut window = Window::unpack(self.layout, place.build_all(new, types));
         window.call(place, &self.finish[0], 0);
         window.call(place, &self.finish[1], 1);
         window.arguments(2)
@@ -149,11 +146,11 @@ impl<'a> Pipeline<'a> {
 }
 
 fn end_with(editor: &mut Editor<'_>, block: BlockId, values: Values) {
-    End(editor, block).add(tf::Yield { values }, Vec::new());
+    editor.at_end(block).build_effect(tf::Yield { values });
 }
 
-fn branch(place: &mut impl Place, cond: Value, regions: [BlockId; 2], types: &[Type]) -> Values {
+fn branch(place: &impl Builder, cond: Value, regions: [BlockId; 2], types: &[Type]) -> Values {
     let op =
         tf::IfRegion { cond, is_stateless: false, _then_func_name: None, _else_func_name: None };
-    place.add(Op { regions: regions.into(), ..op.into_op() }, types.to_vec())
+    place.build_all(Op { regions: regions.into(), ..op.into_op() }, types.to_vec())
 }

@@ -5,17 +5,14 @@
 use std::ops::RangeInclusive;
 
 use reknit_ir::{Attr, Attrs, Copier, Header, OpId, SmolStr, Symbol, Type, Value, Values, tf};
-use reknit_rewrite::{ModuleEditor, Outlined};
+use reknit_rewrite::{Builder, FunctionDraft, ModuleEditor, Outlined};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     GROUP, MARK, STATUS_GROUP, Step,
     parts::{Part, is_replicated},
 };
-use crate::{
-    draft::{Draft, Place},
-    scope::inputs_of,
-};
+use crate::scope::inputs_of;
 
 /// What stands for the values of one step in a new function: for a value on the TPU, each replica's.
 pub(super) type Copies = FxHashMap<Value, Values>;
@@ -79,11 +76,11 @@ impl Step {
         Routine { symbol: module.outline(self.function, function), section }
     }
 
-    pub(super) fn call(&self, routine: &Routine, place: &mut impl Place, copies: &mut Copies) {
+    pub(super) fn call(&self, routine: &Routine, place: &impl Builder, copies: &mut Copies) {
         let Section { inputs, outputs, .. } = &routine.section;
-        let types = self.parameters(outputs).into_iter().map(|it| it.0).collect();
+        let types = self.parameters(outputs).into_iter().map(|(ty, _)| ty);
         let results =
-            place.add(call(routine.symbol.clone(), pack(inputs, copies).collect()), types);
+            place.build_all(call(routine.symbol.clone(), pack(inputs, copies).collect()), types);
         self.unpack(outputs, &mut results.into_iter(), copies);
     }
 
@@ -135,7 +132,8 @@ pub(super) fn call(f: Symbol, args: Values) -> tf::StatefulPartitionedCall {
 
 /// A new function, with at most one TPU program.
 pub(super) struct Writer<'a> {
-    pub(super) draft: Draft,
+    pub(super) draft: FunctionDraft,
+    parameters: Vec<(Type, Attrs)>,
     step: &'a Step,
     name: SmolStr,
     /// The result of the program's compilation, once it has a program.
@@ -144,7 +142,8 @@ pub(super) struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub(super) fn new(step: &'a Step, name: &str, parameters: Vec<(Type, Attrs)>) -> Writer<'a> {
-        Writer { draft: Draft::new(parameters, step.lookup), step, name: name.into(), status: None }
+        let draft = FunctionDraft::new(parameters.iter().map(|(ty, _)| ty.clone()), step.lookup);
+        Writer { draft, parameters, step, name: name.into(), status: None }
     }
 
     /// Adds the ops of `section`, and notes its outputs in `copies`.
@@ -169,7 +168,7 @@ impl<'a> Writer<'a> {
                         index: None,
                         is_packed: None,
                     };
-                    self.draft.one(input, body[value].clone())
+                    self.draft.build(input, body[value].clone())
                 };
                 // As in TensorFlow, an op of the host gets the tensor of the first replica.
                 let stays = self.step.is_on_tpu(value) && is_replicated(&body[op]);
@@ -182,7 +181,7 @@ impl<'a> Writer<'a> {
         }
         for (value, input) in section.outputs.iter().filter_map(|&it| Some((it, copier.get(it)?))) {
             let all = match self.step.is_on_tpu(value) {
-                true => self.draft.add(
+                true => self.draft.build_all(
                     tf::TpuReplicatedOutput { input },
                     vec![body[value].clone(); program.replicas],
                 ),
@@ -200,12 +199,18 @@ impl<'a> Writer<'a> {
             true => attrs.with(name, new.clone()),
             false => attrs,
         };
-        let change =
-            |attrs: &Attrs| [GROUP, STATUS_GROUP].into_iter().fold(attrs.without(MARK), regroup);
-        self.draft.copy(copier, op, change).expect("a part runs after those that give its inputs");
+        let first = self.draft.body().op_count();
+        self.draft.copy(copier, op).expect("a part runs after those that give its inputs");
+        let body = self.draft.body();
+        for id in (first..body.op_count()).map(OpId::new) {
+            let attrs = body[id].attrs.without(MARK);
+            body.set_attrs(id, [GROUP, STATUS_GROUP].into_iter().fold(attrs, regroup));
+        }
     }
 
     pub(super) fn finish(self, results: Values) -> Outlined {
-        self.draft.finish(Header::private(self.name), results)
+        let header = Header { arguments: self.parameters, ..Header::private(self.name) };
+        let function = self.draft.finish(header, results);
+        Outlined { header: function.header.retyped(&function.body), ..function }
     }
 }

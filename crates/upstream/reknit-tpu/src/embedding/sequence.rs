@@ -1,10 +1,9 @@
 //! Runs the parts of a step one after another, each as a function.
 
 use reknit_ir::{Body, Values, func};
-use reknit_rewrite::{ModuleEditor, RuleName};
+use reknit_rewrite::{Builder, ModuleEditor, RuleName};
 
 use super::{Step, parts::Part, sections::Copies, with_step};
-use crate::draft::{End, Place};
 
 /// A step → `host(); forward(); core(); backward()`.
 pub(crate) const SEQUENCE: RuleName = RuleName("sequence_embeddings");
@@ -30,10 +29,10 @@ fn sequence(module: &mut ModuleEditor<'_>, step: &Step) {
     let editor = &mut module[step.function].editor;
     step.body.ops(Body::ENTRY).for_each(|op| editor.erase(op));
 
-    let mut place = End(editor, Body::ENTRY);
+    let place = editor.at_end(Body::ENTRY);
     let mut copies: Copies =
         step.arguments().iter().map(|&it| (it, Values::from_slice(&[it]))).collect();
-    routines.iter().for_each(|routine| step.call(routine, &mut place, &mut copies));
+    routines.iter().for_each(|routine| step.call(routine, &place, &mut copies));
     let values = step.results().iter().map(|it| copies[it][0]).collect();
-    place.add(func::Return { values }, Vec::new());
+    place.build_effect(func::Return { values });
 }

@@ -1,11 +1,10 @@
 //! The host's ends of the transfers.
 
 use reknit_ir::{Attr, Element, IntoOp, Op, SmolStr, Type, Value, tf};
-use reknit_rewrite::Editor;
+use reknit_rewrite::{Builder, Editor, TfBuilder};
 use reknit_tensor::DType;
 
 use super::hosts::{Ordinal, Placement};
-use crate::draft::Place;
 
 /// The transfers of one cluster.
 pub(super) struct Channels {
@@ -24,15 +23,15 @@ enum Core {
 
 impl Channels {
     /// Adds the ops that name the program and its core.
-    pub(super) fn open(start: &mut impl Place, placement: &Placement) -> Channels {
+    pub(super) fn open(start: &impl Builder, placement: &Placement) -> Channels {
         let names = Type::tensor(&[3], Element::Opaque("!tf_type.string".into()));
-        let program = start.one(tf::PlaceholderProgramKey {}, names);
+        let program = start.build(tf::PlaceholderProgramKey {}, names);
         let core = match placement.ordinal {
             Ordinal::Known(ordinal) => Core::Attribute(ordinal),
-            Ordinal::FirstOfReplica => Core::Operand(start.ints(DType::I64, &[], &[0])),
+            Ordinal::FirstOfReplica => Core::Operand(start.tf_sizes(DType::I64, &[], &[0])),
             Ordinal::OfReplica => {
                 let placeholder = tf::DeviceOrdinalPlaceholder { logical_core: 0 };
-                Core::Operand(start.one(placeholder, Type::tensor(&[], DType::I64)))
+                Core::Operand(start.build(placeholder, Type::tensor(&[], DType::I64)))
             }
         };
         Channels { program, core, device_type: placement.device_type.clone(), count: 0 }

@@ -2,12 +2,10 @@
 //! which the device tells which way to go.
 
 use reknit_ir::{BlockId, IntoOp, Op, OpId, SmolStr, Values, tf};
+use reknit_rewrite::Builder;
 
 use super::Extraction;
-use crate::{
-    draft::{Before, Place},
-    fault::Result,
-};
+use crate::fault::Result;
 
 pub(super) fn can_mirror(op: &Op) -> bool {
     [tf::IfRegion::KIND, tf::CaseRegion::KIND, tf::WhileRegion::KIND].contains(&op.kind)
@@ -60,7 +58,7 @@ impl Extraction<'_, '_> {
         let (input, ending) = (body.results(of_device)[0], body.terminator(of_device));
         let types = body.types(&[input]);
         if let Some(ending) = ending {
-            Before(self.editor, ending).add(tf::XlaSendToHost { input, key: key.clone() }, vec![]);
+            self.editor.before(ending).build_effect(tf::XlaSendToHost { input, key: key.clone() });
         }
         let receive = self.editor.append(of_host, self.channels.receive(key), types);
         self.end_with(of_host, self.editor.body()[receive].results.clone());

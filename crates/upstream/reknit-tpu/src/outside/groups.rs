@@ -6,6 +6,7 @@
 //! even those that the host has anyway.
 
 use reknit_ir::{BlockId, Op, OpId, SmolStr, Value, Values, tf, tf_device};
+use reknit_rewrite::Builder;
 use rustc_hash::FxHashSet;
 
 use super::{
@@ -14,7 +15,6 @@ use super::{
     unmark,
 };
 use crate::{
-    draft::{Before, Place},
     fault::Result,
     scope::{inputs_of, with_nested},
 };
@@ -167,7 +167,7 @@ impl Extraction<'_, '_> {
         };
         let copies = match &mut self.shards {
             Some(shards) => shards.call_host(self.editor, last, call, types)?,
-            None => Before(self.editor, last).add(call, types),
+            None => self.editor.before(last).build_all(call, types),
         };
         self.sides.add_device_values(&copies);
         Ok(copies)

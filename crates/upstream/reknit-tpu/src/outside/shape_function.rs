@@ -1,12 +1,10 @@
 //! A group of the host's ops as the text of a module, from which XLA infers the shapes of its results.
 
 use reknit_ir::{
-    Attrs, Body, Constant, Copier, Header, OpId, Resolver, SmolStr, Symbol, Value, print_module,
+    Attrs, Body, Constant, Header, OpId, Resolver, SmolStr, Symbol, Value, print_module,
 };
-use reknit_rewrite::Env;
+use reknit_rewrite::{Env, FunctionDraft};
 use reknit_tensor::Tensor;
-
-use crate::draft::Draft;
 
 /// There is none if the group needs more than `inputs`: a string or a resource, say.
 pub(super) fn print(
@@ -16,15 +14,14 @@ pub(super) fn print(
     inputs: &[Value],
     outputs: &[Value],
 ) -> Option<SmolStr> {
-    let parameters = inputs.iter().map(|&it| (body[it].clone(), Attrs::default()));
-    let (mut draft, mut copier) = (Draft::new(parameters.collect(), group[0]), Copier::new(body));
-    copier.bind(inputs, &draft.arguments());
+    let (mut draft, mut copier) = FunctionDraft::taking(body, inputs, group[0]);
     for &op in group {
-        draft.copy(&mut copier, op, Attrs::clone)?;
+        draft.copy(&mut copier, op)?;
     }
     let values = outputs.iter().map(|&it| copier.get(it)).collect::<Option<_>>()?;
     let function = draft.finish(Header { name: "host_func".into(), ..Header::default() }, values);
-    let functions = [(&function.header, Some(&*function.body))];
+    let header = function.header.retyped(&function.body);
+    let functions = [(&header, Some(&*function.body))];
     Some(print_module(None, &Attrs::default(), functions, &Surroundings(env)).trim_end().into())
 }
 

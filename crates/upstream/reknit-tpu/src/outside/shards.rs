@@ -1,12 +1,11 @@
 //! Mapped outside compilation: each core has a copy of the host's ops, for its rows of their operands.
 
 use reknit_ir::{BlockId, DYNAMIC, Op, OpId, SmolStr, Type, Value, Values, tf};
-use reknit_rewrite::Editor;
+use reknit_rewrite::{Builder, Editor};
 use reknit_tensor::Dims;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    draft::{Before, End, Place},
     fault::{Fault, Result, demand},
     scope::text,
 };
@@ -30,7 +29,8 @@ impl Shards {
         mut call: tf::XlaHostComputeMlir,
         types: Vec<Type>,
     ) -> Result<Values> {
-        let parts = types.iter().map(|ty| self.part(editor, user, ty)).collect::<Result<_>>()?;
+        let parts =
+            types.iter().map(|ty| self.part(editor, user, ty)).collect::<Result<Vec<_>>>()?;
         let (dim, unspecified_dims) = (-1, tf::List::default);
         for input in &mut call.inputs {
             let part = self.part(editor, user, &editor.body()[*input])?;
@@ -42,11 +42,11 @@ impl Shards {
                 dim,
                 unspecified_dims,
             };
-            *input = Before(editor, user).one(split, part);
+            *input = editor.before(user).build(split, part);
         }
-        let mut place = Before(editor, user);
+        let place = editor.before(user);
         let results =
-            place.add(tf::XlaHostComputeMlir { manual_sharding: Some(true), ..call }, parts);
+            place.build_all(tf::XlaHostComputeMlir { manual_sharding: Some(true), ..call }, parts);
         let whole = |(input, ty): (Value, Type)| {
             let join = tf::XlaSpmdShardToFullShape {
                 input,
@@ -55,7 +55,7 @@ impl Shards {
                 dim,
                 unspecified_dims: unspecified_dims(),
             };
-            place.one(join, ty)
+            place.build(join, ty)
         };
         Ok(results.into_iter().zip(types).map(whole).collect())
     }
@@ -128,7 +128,7 @@ fn copy_block(
             };
         let regions = op.regions.iter().map(|&it| copy_block(editor, it, core, copies)).collect();
         let types = editor.body().types(&op.results);
-        let results = End(editor, new).add(Op { regions, ..copy }, types);
+        let results = editor.at_end(new).build_all(Op { regions, ..copy }, types);
         copies.extend(op.results.into_iter().zip(results));
     }
     new

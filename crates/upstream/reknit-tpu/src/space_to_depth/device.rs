@@ -1,12 +1,11 @@
 //! Makes a function take blocks in the place of images.
 
 use reknit_ir::{Op, Type, Value, tf};
-use reknit_rewrite::Editor;
+use reknit_rewrite::{Builder, Editor, TfBuilder};
 use reknit_tensor::{DType, shape};
 use rustc_hash::FxHashMap;
 
 use super::plan::{Padding, Plan, Site};
-use crate::draft::{Before, Place};
 
 /// Between `[row, y, column, x, in, out]` and `[row, column, y, x, in, out]`, either way. There, `y`
 /// and `x` are places in a block.
@@ -32,19 +31,19 @@ pub(super) fn rewrite(editor: &mut Editor<'_>, plan: &Plan) -> Type {
             (editor.body().block_of(site.op), old.operands[0], site.padding),
             editor.body()[old.results[0]].clone(),
         );
-        let place = &mut Before(editor, site.op);
+        let place = &editor.before(site.op);
         let blocks = *padded
             .entry(key)
             .or_insert_with(|| pad(place, old.operands[0], plan.shape, 1, site.padding));
         let new = unstrided(&old);
         let result = if old.kind == tf::Conv2d::KIND {
             let filter = filter_of_blocks(place, old.operands[1], site, plan.block);
-            place.one(new.with_operands([blocks, filter]), ty)
+            place.build(new.with_operands([blocks, filter]), ty)
         } else {
             let shape = Shapes::of(site, plan.block).of_blocks;
-            let sizes = place.ints(DType::I32, &[4], &shape);
+            let sizes = place.tf_sizes(DType::I32, &[4], &shape);
             let gradient = place
-                .one(new.with_operands([blocks, sizes, old.operands[2]]), ty.with_shape(&shape));
+                .build(new.with_operands([blocks, sizes, old.operands[2]]), ty.with_shape(&shape));
             filter_of_pixels(place, gradient, site, plan.block)
         };
         editor.replace(site.op, &[result]);
@@ -80,49 +79,43 @@ impl Shapes {
     }
 }
 
-fn filter_of_blocks(place: &mut impl Place, filter: Value, site: &Site, block: usize) -> Value {
+fn filter_of_blocks(place: &impl Builder, filter: Value, site: &Site, block: usize) -> Value {
     let Shapes { split, of_blocks, .. } = Shapes::of(site, block);
     let padded = pad(place, filter, site.filter, 0, site.filter_padding);
     regroup(place, padded, &split, &of_blocks)
 }
 
-fn filter_of_pixels(place: &mut impl Place, filter: Value, site: &Site, block: usize) -> Value {
+fn filter_of_pixels(place: &impl Builder, filter: Value, site: &Site, block: usize) -> Value {
     let Shapes { padded, split, .. } = Shapes::of(site, block);
     let input = regroup(place, filter, &shape::pick(&split, &REGROUPING), &padded);
     let [[top, _], [left, _]] = site.filter_padding;
-    let size = place.ints(DType::I32, &[4], &site.filter);
-    let begin = place.ints(DType::I64, &[4], &[top, left, 0, 0]);
-    place.one(tf::Slice { input, begin, size }, place.ty(input).with_shape(&site.filter))
+    let size = place.tf_sizes(DType::I32, &[4], &site.filter);
+    let begin = place.tf_sizes(DType::I64, &[4], &[top, left, 0, 0]);
+    place.build(tf::Slice { input, begin, size }, place.ty(input).with_shape(&site.filter))
 }
 
-fn regroup(place: &mut impl Place, filter: Value, split: &[usize], result: &[usize]) -> Value {
+fn regroup(place: &impl Builder, filter: Value, split: &[usize], result: &[usize]) -> Value {
     let input = reshape(place, filter, split);
-    let perm = place.ints(DType::I32, &[6], &REGROUPING);
+    let perm = place.tf_sizes(DType::I32, &[6], &REGROUPING);
     let ty = place.ty(input).with_shape(&shape::pick(split, &REGROUPING));
-    let regrouped = place.one(tf::Transpose { input, perm }, ty);
+    let regrouped = place.build(tf::Transpose { input, perm }, ty);
     reshape(place, regrouped, result)
 }
 
-fn reshape(place: &mut impl Place, input: Value, sizes: &[usize]) -> Value {
-    let shape = place.ints(DType::I64, &[sizes.len()], sizes);
-    place.one(tf::Reshape { input, shape }, place.ty(input).with_shape(sizes))
+fn reshape(place: &impl Builder, input: Value, sizes: &[usize]) -> Value {
+    let shape = place.tf_sizes(DType::I64, &[sizes.len()], sizes);
+    place.build(tf::Reshape { input, shape }, place.ty(input).with_shape(sizes))
 }
 
 /// Pads the axis `first`, and the next.
-fn pad(
-    place: &mut impl Place,
-    input: Value,
-    shape: [usize; 4],
-    first: usize,
-    by: Padding,
-) -> Value {
+fn pad(place: &impl Builder, input: Value, shape: [usize; 4], first: usize, by: Padding) -> Value {
     if by == Padding::default() {
         return input;
     }
     let mut edges = [[0; 2]; 4];
     edges[first..first + 2].copy_from_slice(&by);
-    let padding = place.ints(DType::I64, &[4, 2], edges.as_flattened());
-    place.one(
+    let padding = place.tf_sizes(DType::I64, &[4, 2], edges.as_flattened());
+    place.build(
         tf::Pad { input, padding },
         place.ty(input).with_shape(&padded_shape(shape, first, by)),
     )

@@ -88,7 +88,7 @@ impl Users {
 
 fn spatial_padding(editor: &Editor<'_>, op: OpId) -> Option<Padding> {
     let pad: tf::Pad = editor.body()[op].view()?;
-    let edges = editor.body()[editor.uses().def(pad.padding)?].constant()?.to_ints()?;
+    let edges = editor.constant(pad.padding)?.to_ints()?;
     let edges = edges.into_iter().map(|it| usize::try_from(it).ok().filter(|&it| it <= MAX_SIZE));
     match edges.collect::<Option<Vec<_>>>()?[..] {
         [0, 0, top, bottom, left, right, 0, 0] => Some([[top, bottom], [left, right]]),

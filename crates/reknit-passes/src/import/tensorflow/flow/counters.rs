@@ -3,7 +3,6 @@
 use reknit_ir::{Body, OpId};
 use reknit_rewrite::{Editor, RuleName};
 
-use super::build::{constant_of, ops_of};
 use crate::prelude::*;
 
 /// Two values of a loop that start alike and change alike → one.
@@ -14,7 +13,7 @@ const MAX_DEPTH: usize = 3;
 
 /// The second of each pair is left without users, to be dropped with the other idle values.
 pub(super) fn run(editor: &mut Editor<'_>) {
-    for id in ops_of(editor, &[tfl::While::KIND]) {
+    for id in editor.ops_of(&[tfl::While::KIND]) {
         let count = editor.body()[id].operands.len();
         for later in 0..count {
             let pairs = (0..later).find_map(|earlier| twins(editor, id, earlier, later));
@@ -46,7 +45,7 @@ fn are_equal(editor: &Editor<'_>, [a, b]: [Value; 2], assumed: [Value; 2], depth
     let Some((x, y)) = uses.def(a).zip(uses.def(b)).map(|(x, y)| (&body[x], &body[y])) else {
         return false;
     };
-    if let Some(constant) = constant_of(editor, a) {
+    if let Some(constant) = editor.constant(a) {
         return body[a] == body[b] && Some(constant) == y.constant();
     }
     let is_plain = x.is_pure() && x.regions.is_empty() && x.results.len() == 1;

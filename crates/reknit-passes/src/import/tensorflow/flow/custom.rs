@@ -5,7 +5,6 @@ pub mod select;
 use reknit_ir::{Attr, AttrCodec, Attrs, Blob, Body, HandleKind, Traits};
 use reknit_rewrite::{Editor, Env, RuleName};
 
-use super::build::Builder;
 use crate::{prelude::*, shared::flexbuffer};
 
 /// An op of TensorFlow → a `custom` op of its name, with its attributes as options.
@@ -56,7 +55,7 @@ fn keep_all(editor: &mut Editor<'_>, rule: RuleName, prefix: &str, encode: Encod
             Ok(Some(custom_option)) => {
                 let custom_code = format!("{prefix}{name}").into();
                 let custom = tfl::Custom { input: op.operands.clone(), custom_code, custom_option };
-                Builder::step(editor, rule, id).map(|mut it| it.replace(id, custom));
+                editor.try_replace_op(rule, id, custom);
             }
             why => editor.block(rule, id, why.err().unwrap_or_default()),
         }

@@ -1,13 +1,11 @@
 use reknit_ir::{OpId, tf_executor::*};
 use reknit_rewrite::{Editor, Env, RuleName};
 
-use super::build::{ops_of, spill};
-
 /// A `graph` of islands → their ops, in the order of the text, which honours every control token.
 pub(super) const BREAK: RuleName = RuleName("break_islands");
 
 pub(super) fn run(editor: &mut Editor<'_>, _: &dyn Env) {
-    for graph in ops_of(editor, &[Graph::KIND]) {
+    for graph in editor.ops_of(&[Graph::KIND]) {
         let region = editor.body()[graph].regions[0];
         let nodes: Vec<OpId> = editor.body().ops(region).collect();
         let is_node = |&id: &OpId| editor.body()[id].kind.dialect() == "tf_executor";
@@ -17,7 +15,7 @@ pub(super) fn run(editor: &mut Editor<'_>, _: &dyn Env) {
         editor.begin(BREAK, [graph]);
         for node in nodes {
             let Some(&inner) = editor.body()[node].regions.first() else { continue };
-            let values = spill(editor, inner, graph);
+            let values = editor.spill(inner, graph);
             for (result, value) in editor.body()[node].results.clone().into_iter().zip(values) {
                 editor.replace_uses(result, value);
             }

@@ -3,7 +3,6 @@
 use reknit_ir::{BlockId, Body, IntoOp, OpId, OpKind, Symbol, Type, Values, func, tf};
 use reknit_rewrite::{Editor, Env, RuleName};
 
-use super::build::{Builder, constant_of, ops_of};
 use crate::{cleanup::inline, prelude::*};
 
 pub(super) const RULES: &[Rule] = rules![lower_to_bool];
@@ -16,27 +15,29 @@ const IFS: [OpKind; 2] = [tf::If::KIND, tf::IfRegion::KIND];
 const CASES: [OpKind; 2] = [tf::Case::KIND, tf::CaseRegion::KIND];
 
 pub(super) fn convert(editor: &mut Editor<'_>, env: &dyn Env) {
-    for id in ops_of(editor, &[LOOPS, IFS, CASES].concat()) {
+    for id in editor.ops_of(&[LOOPS, IFS, CASES].concat()) {
         let op = editor.body()[id].clone();
         let Some(callees) = callees(&op, env) else { continue };
-        let Some(mut builder) = Builder::step(editor, CONVERT, id) else { continue };
+        if !editor.try_begin(CONVERT, [id]) {
+            continue;
+        }
         let (is_loop, mut regions) = (LOOPS.contains(&op.kind), op.regions.clone());
         for (symbol, callee) in &callees {
             let given = (!is_loop).then(|| &op.operands[1..]);
-            regions.push(calling(&mut builder, symbol, callee, given));
+            regions.push(calling(editor, symbol, callee, given));
         }
         let new = if is_loop {
-            builder.change_results(regions[0], |builder, values| {
+            editor.change_results(regions[0], |builder, values| {
                 values.iter().take(1).map(|&it| condition(builder, it)).collect()
             });
             builtin_loop(&op)
         } else if IFS.contains(&op.kind) {
-            tfl::If { cond: condition(&mut builder, op.operands[0]) }.into_op()
+            tfl::If { cond: condition(&editor.before(id), op.operands[0]) }.into_op()
         } else {
-            regions.iter().for_each(|&it| builder.change_results(it, |_, values| values));
+            regions.iter().for_each(|&it| editor.change_results(it, |_, values| values));
             hlo::Case { index: op.operands[0] }.into_op()
         };
-        builder.replace(id, Op { regions, ..new });
+        editor.replace_op(id, Op { regions, ..new });
     }
     inline::run(editor, env);
 }
@@ -57,22 +58,22 @@ pub fn builtin_loop(op: &Op) -> Op {
 
 /// A region that calls a function on `given`, or else on its own arguments.
 pub fn calling(
-    builder: &mut Builder<'_, '_>,
+    editor: &mut Editor<'_>,
     symbol: &Symbol,
     callee: &Body,
     given: Option<&[Value]>,
 ) -> BlockId {
     let parameters = callee.arguments(Body::ENTRY);
-    builder.region(callee.types(given.map_or(parameters, |_| &[])), |builder, own| {
+    editor.build_region(callee.types(given.map_or(parameters, |_| &[])), |builder, own| {
         let call =
             func::Call { arguments: given.map_or(own, Values::from), callee: symbol.clone() };
-        builder.all(call, callee.types(callee.results(Body::ENTRY)))
+        builder.build_all(call, callee.types(callee.results(Body::ENTRY)))
     })
 }
 
-fn condition(builder: &mut Builder<'_, '_>, input: Value) -> Value {
+fn condition(builder: &impl Builder, input: Value) -> Value {
     let truth = Type::tensor(&[], DType::Bool);
-    if builder.ty(input) == truth { input } else { builder.one(tf::ToBool { input }, truth) }
+    if builder.ty(input) == truth { input } else { builder.build(tf::ToBool { input }, truth) }
 }
 
 /// `ToBool(x)` → `x ≠ 0` for a scalar, and else whether `x` has elements.
@@ -92,7 +93,7 @@ fn lower_to_bool(cx: &Cx<'_>, op: Match<tf::ToBool>) -> Rewrite {
 pub fn known_branch(editor: &Editor<'_>, id: OpId, branches: usize) -> Option<usize> {
     let op = &editor.body()[id];
     let value =
-        constant_of(editor, op.operands[0]).filter(|it| it.shape().is_empty())?.splat_value()?;
+        editor.constant(op.operands[0]).filter(|it| it.shape().is_empty())?.splat_value()?;
     let last = branches.checked_sub(1)?;
     Some(match CASES.contains(&op.kind) || op.kind == hlo::Case::KIND {
         true if value < 0.0 => last,

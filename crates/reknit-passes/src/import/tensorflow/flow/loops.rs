@@ -4,12 +4,7 @@ use reknit_ir::{OpId, Traits};
 use reknit_rewrite::{Editor, Env, RuleName};
 use rustc_hash::FxHashSet;
 
-use super::{
-    build::{ops_of, spill},
-    counters, forward,
-    functional::known_branch,
-    spare,
-};
+use super::{counters, forward, functional::known_branch, spare};
 use crate::prelude::*;
 
 /// An `if` or `case` on a constant → the ops of the branch that it takes.
@@ -18,12 +13,12 @@ pub(super) const TAKE: RuleName = RuleName("take_known_branch");
 pub const REDUCE: RuleName = RuleName("reduce_loop_values");
 
 pub(super) fn simplify(editor: &mut Editor<'_>, env: &dyn Env) {
-    for id in ops_of(editor, &[tfl::If::KIND, hlo::Case::KIND]) {
+    for id in editor.ops_of(&[tfl::If::KIND, hlo::Case::KIND]) {
         let regions = editor.body()[id].regions.clone();
         if let Some(taken) = known_branch(editor, id, regions.len()).filter(|_| editor.allows(TAKE))
         {
             editor.begin(TAKE, [id]);
-            let values = spill(editor, regions[taken], id);
+            let values = editor.spill(regions[taken], id);
             editor.replace(id, &values);
         }
     }
@@ -36,7 +31,7 @@ pub(super) fn simplify(editor: &mut Editor<'_>, env: &dyn Env) {
 
 pub fn reduce(editor: &mut Editor<'_>, _: &dyn Env) {
     // An outer or later loop may be all that uses the results of another.
-    for id in ops_of(editor, &[tfl::While::KIND]).into_iter().rev() {
+    for id in editor.ops_of(&[tfl::While::KIND]).into_iter().rev() {
         let idle = idle_values(editor, id).unwrap_or_default();
         if idle.is_empty() || !editor.allows(REDUCE) {
             continue;

@@ -2,10 +2,8 @@
 
 use reknit_ir::{BlockId, Body, DYNAMIC, OpId, Type};
 use reknit_rewrite::{Editor, RuleName};
-use reknit_tensor::Tensor;
 use rustc_hash::FxHashSet;
 
-use super::build::Builder;
 use crate::prelude::*;
 
 /// A loop that is handed a tensor without rows → one that carries it with a row before the first.
@@ -45,36 +43,36 @@ fn carry_padded(editor: &mut Editor<'_>, id: OpId, at: usize) -> Option<Vec<Valu
     editor.try_begin(SPARE, [id]).then_some(())?;
     let unpad = |(padded, anchor): (Value, OpId)| {
         let users = editor.operand_uses(padded);
-        let rows = without_first_row(&mut Builder::within(editor, anchor), padded, &ty);
+        let rows = without_first_row(&editor.before(anchor), padded, &ty);
         users.into_iter().for_each(|(user, at)| editor.set_operand(user, at, rows));
         rows
     };
     let unpadded = carriers.into_iter().map(unpad).collect();
     for user in [id, end] {
         let rows = editor.body()[user].operands[at];
-        let padded = with_first_row(&mut Builder::within(editor, user), rows, &ty);
+        let padded = with_first_row(&editor.before(user), rows, &ty);
         editor.set_operand(user, at, padded);
     }
     Some(unpadded)
 }
 
 /// A constant of this shape: `first`, and `rest` in all other places.
-fn leading(builder: &mut Builder<'_, '_>, shape: &[usize], first: i128, rest: i128) -> Value {
+fn leading(builder: &impl Builder, shape: &[usize], first: i64, rest: i64) -> Value {
     let values = (0..count(shape)).map(|at| if at == 0 { first } else { rest });
-    builder.constant(Tensor::from_ints(DType::I32, shape, values.collect()))
+    builder.i32s(shape, values)
 }
 
 fn rank(ty: &Type) -> usize {
     ty.shape().map_or(0, <[_]>::len)
 }
 
-fn with_first_row(builder: &mut Builder<'_, '_>, input: Value, ty: &Type) -> Value {
+fn with_first_row(builder: &impl Builder, input: Value, ty: &Type) -> Value {
     let padding = leading(builder, &[rank(ty), 2], 1, 0);
-    builder.one(tfl::Pad { input, padding }, ty.clone())
+    builder.build(tfl::Pad { input, padding }, ty.clone())
 }
 
-fn without_first_row(builder: &mut Builder<'_, '_>, input: Value, ty: &Type) -> Value {
+fn without_first_row(builder: &impl Builder, input: Value, ty: &Type) -> Value {
     let (begin, size) =
         (leading(builder, &[rank(ty)], 1, 0), leading(builder, &[rank(ty)], -1, -1));
-    builder.one(tfl::Slice { input, begin, size }, ty.clone())
+    builder.build(tfl::Slice { input, begin, size }, ty.clone())
 }

@@ -1,13 +1,12 @@
 //! Variables. Whether one is ever written can only be told from all entries together.
 
 use reknit_ir::{
-    Attr, Body, Constant, HandleKind, OpId, OpKind, SmolStr, Symbol, Traits, Type, tf,
+    Attr, Attrs, Body, Constant, HandleKind, OpId, OpKind, SmolStr, Symbol, Traits, Type, tf,
     tf_saved_model::{BoundInput, GlobalTensor, SessionInitializer, declaration},
 };
 use reknit_rewrite::{Editor, MemberId, ModuleEditor, RuleName};
 use rustc_hash::FxHashMap;
 
-use super::build::{Builder, constant_of, named, ops_of};
 use crate::{prelude::*, shapes};
 
 /// A read of a variable that keeps its first value → that value.
@@ -87,8 +86,8 @@ pub(super) fn resolve(module: &mut ModuleEditor<'_>) {
         let call = tfl::CallOnce { session_init_function: module[initializer].header.name.clone() };
         let editor = &mut module[entry].editor;
         let first = editor.body().ops(Body::ENTRY).next();
-        if let Some(mut builder) = first.and_then(|it| Builder::step(editor, INITIALIZE, it)) {
-            builder.add(call, Vec::new());
+        if let Some(builder) = first.and_then(|it| editor.try_begin_at(INITIALIZE, it)) {
+            builder.build_effect(call);
         }
     }
 }
@@ -117,7 +116,7 @@ fn survey(module: &ModuleEditor<'_>, initializers: &[MemberId]) -> Vec<(Key, Var
     let (mut variables, mut places) = (Vec::<(Key, Variable)>::new(), FxHashMap::default());
     for member in module.ids() {
         let (editor, body) = (&module[member].editor, module[member].body());
-        for id in ops_of(editor, &[tf::VarHandleOp::KIND, BoundInput::KIND]) {
+        for id in editor.ops_of(&[tf::VarHandleOp::KIND, BoundInput::KIND]) {
             let Some((key, found)) = identify(module, &body[id]) else { continue };
             let at = *places.entry(key.clone()).or_insert(variables.len());
             variables.extend((at == variables.len()).then_some((key, found)));
@@ -130,7 +129,7 @@ fn survey(module: &ModuleEditor<'_>, initializers: &[MemberId]) -> Vec<(Key, Var
                 let is_setup =
                     initializers.contains(&member) && body.block_of(user) == Some(Body::ENTRY);
                 let assigned =
-                    op.view::<tf::AssignVariableOp>().and_then(|it| constant_of(editor, it.value));
+                    op.view::<tf::AssignVariableOp>().and_then(|it| editor.constant(it.value));
                 match assigned.filter(|_| is_setup && variable.first.is_none()) {
                     Some(first) => variable.first = Some(first.clone()),
                     None if WRITES.contains(&op.kind) => variable.is_written = true,
@@ -170,7 +169,7 @@ fn replace_handle(
         (editor.body()[id].results[0], if frozen.is_some() { FREEZE } else { KEEP });
     let declared = editor.body()[handle].clone();
     if declared.handle().is_none() {
-        let value = Builder::step(editor, rule, id)?.tf_constant(frozen?.clone());
+        let value = editor.try_begin_at(rule, id)?.tf_constant(frozen?.clone());
         editor.replace(id, &[value]);
         return Some(());
     }
@@ -178,7 +177,7 @@ fn replace_handle(
     users.retain(|&it| editor.body()[it].operands.first() == Some(&handle));
     for user in users {
         let (op, block) = (editor.body()[user].clone(), editor.body().block_of(user));
-        let mut builder = Builder::step(editor, rule, user)?;
+        let builder = editor.try_begin_at(rule, user)?;
         let told = builder.ty(*op.results.first().or(op.operands.get(1))?);
         // Only a plain read tells the variable's shape.
         let ty = if op.kind == tf::ReadVariableOp::KIND {
@@ -194,12 +193,11 @@ fn replace_handle(
             Some(_) if WRITES.contains(&op.kind) => None,
             Some(first) => {
                 let value = builder.tf_constant(first.clone());
-                Some(read_from(&mut builder, &op, value))
+                Some(read_from(&builder, &op, value))
             }
             None => {
-                let own =
-                    *handles.entry(block).or_insert_with(|| builtin_handle(&mut builder, key));
-                access(&mut builder, &op, own, ty)
+                let own = *handles.entry(block).or_insert_with(|| builtin_handle(&builder, key));
+                access(&builder, &op, own, ty)
             }
         };
         editor.replace(user, results.as_slice());
@@ -208,15 +206,15 @@ fn replace_handle(
     Some(())
 }
 
-fn builtin_handle(builder: &mut Builder<'_, '_>, key: &Key) -> Value {
+fn builtin_handle(builder: &impl Builder, key: &Key) -> Value {
     let [container, shared_name] = key.clone().map(Some);
     let ty = Type::tensor(&[], HandleKind::Resource.holding(Vec::new()));
-    builder.one(tfl::VarHandle { container, shared_name }, ty)
+    builder.build(tfl::VarHandle { container, shared_name }, ty)
 }
 
 /// Does what `op` does to a variable of the type `ty`, and gives its result if it has one.
-fn access(builder: &mut Builder<'_, '_>, op: &Op, resource_id: Value, ty: Type) -> Option<Value> {
-    let mut read = || builder.one(tfl::ReadVariable { resource_id }, ty.clone());
+fn access(builder: &impl Builder, op: &Op, resource_id: Value, ty: Type) -> Option<Value> {
+    let read = || builder.build(tfl::ReadVariable { resource_id }, ty.clone());
     let value = match op.kind {
         kind if kind == tf::AssignVariableOp::KIND => op.operands[1],
         kind if READS.contains(&kind) => {
@@ -224,30 +222,32 @@ fn access(builder: &mut Builder<'_, '_>, op: &Op, resource_id: Value, ty: Type) 
             return Some(read_from(builder, op, value));
         }
         kind => {
-            let (old, name) =
-                (read(), if kind == tf::AssignAddVariableOp::KIND { "tf.AddV2" } else { "tf.Sub" });
-            builder.named(name, &[old, op.operands[1]], ty)
+            let is_sum = kind == tf::AssignAddVariableOp::KIND;
+            let update = if is_sum { tf::AddV2::KIND } else { tf::Sub::KIND };
+            builder.build_plain(update, &[read(), op.operands[1]], ty)
         }
     };
-    builder.add(tfl::AssignVariable { resource_id, value }, Vec::new());
+    builder.build_effect(tfl::AssignVariable { resource_id, value });
     None
 }
 
 /// What a read gives of a variable that holds `value`.
-fn read_from(builder: &mut Builder<'_, '_>, read: &Op, value: Value) -> Value {
+fn read_from(builder: &impl Builder, read: &Op, value: Value) -> Value {
     let Some(tf::ResourceGather { indices, batch_dims, .. }) = read.view() else { return value };
-    let axis = builder.constant(reknit_tensor::Tensor::splat(DType::I32, &[], batch_dims as f64));
-    let gather = named("tf.GatherV2", &[value, indices, axis]).with_attr("batch_dims", batch_dims);
-    builder.one(gather, builder.ty(read.results[0]))
+    let axis =
+        builder.build_constant(reknit_tensor::Tensor::splat(DType::I32, &[], batch_dims as f64));
+    let gather = Op::new(tf::GatherV2::KIND, [value, indices, axis], Attrs::default())
+        .with_attr("batch_dims", batch_dims);
+    builder.build(gather, builder.ty(read.results[0]))
 }
 
 /// Turns a global tensor into the function that gives variables their first values.
 fn assign_firsts(editor: &mut Editor<'_>, firsts: Vec<(Key, Constant)>) -> Option<()> {
     let global = editor.body().ops(Body::ENTRY).next()?;
-    let mut builder = Builder::step(editor, INITIALIZE, global)?;
+    let builder = editor.try_begin_at(INITIALIZE, global)?;
     for (key, first) in firsts {
-        let (value, resource_id) = (builder.tf_constant(first), builtin_handle(&mut builder, &key));
-        builder.add(tfl::AssignVariable { resource_id, value }, Vec::new());
+        let (value, resource_id) = (builder.tf_constant(first), builtin_handle(&builder, &key));
+        builder.build_effect(tfl::AssignVariable { resource_id, value });
     }
     editor.erase(global);
     Some(())

@@ -1,7 +1,7 @@
 //! LiteRT has custom ops for lists, which an application may register.
 
 use reknit_ir::{AttrCodec, Blob, Body, Element, HandleKind, OpId, Type, tf};
-use reknit_passes::{import::tensorflow::flow::build::Builder, prelude::*};
+use reknit_passes::prelude::*;
 use reknit_rewrite::{ModuleEditor, RuleName};
 use reknit_tensor::Tensor;
 
@@ -20,14 +20,16 @@ pub(crate) fn run(module: &mut ModuleEditor<'_>) {
     }
     for (member, id, (code, options)) in found {
         let Op { kind, operands: mut input, .. } = module[member].body()[id].clone();
-        let Some(mut builder) = Builder::step(&mut module[member].editor, LEGALIZE, id) else {
+        let Some(mut builder) = module[member].editor.try_begin_at(LEGALIZE, id) else {
             continue;
         };
         if kind == tf::EmptyTensorList::KIND {
-            input[1] = builder.constant(Tensor::splat(DType::I32, &[], 0.0));
+            input[1] = builder.build_constant(Tensor::splat(DType::I32, &[], 0.0));
         }
         if let Some(custom_option) = Blob(options).encode() {
-            builder.replace(id, tfl::Custom { input, custom_code: code.into(), custom_option });
+            builder
+                .editor()
+                .replace_op(id, tfl::Custom { input, custom_code: code.into(), custom_option });
         }
     }
 }

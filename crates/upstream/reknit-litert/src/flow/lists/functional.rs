@@ -4,7 +4,7 @@
 mod expand;
 
 use reknit_ir::{BlockId, Body, HandleKind, OpId, Symbol, Traits, Type, tf};
-use reknit_passes::{import::tensorflow::flow::build::Builder, prelude::*, shapes};
+use reknit_passes::{prelude::*, shapes};
 use reknit_rewrite::{MemberId, ModuleEditor, PassOption, RuleName};
 use rustc_hash::FxHashMap;
 
@@ -149,8 +149,7 @@ impl Lowering<'_> {
         if editor.body().types(&op.results) != was || renamed.iter().any(|(old, new)| old != new) {
             // `T` lists the element types, which are not those any more.
             let attrs = op.attrs.without("T").with_symbols(|it| renamed.get(it).cloned());
-            Builder::step(editor, LOWER, id)
-                .map(|mut it| it.replace(id, Op { attrs, ..op.clone() }));
+            editor.try_replace_op(LOWER, id, Op { attrs, ..op.clone() });
         }
         Ok(())
     }

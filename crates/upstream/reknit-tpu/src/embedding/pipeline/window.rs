@@ -3,10 +3,10 @@
 use std::ops::RangeInclusive;
 
 use reknit_ir::{Attrs, Symbol, Type, Value, Values, tf};
+use reknit_rewrite::Builder;
 use reknit_tensor::DType;
 
 use crate::{
-    draft::Place,
     embedding::{
         Step,
         parts::Part,
@@ -98,13 +98,13 @@ impl<'a> Window<'a> {
     }
 
     /// What the new loop carries, of the steps from `first` on.
-    pub(super) fn pack(&self, place: &mut impl Place, first: usize) -> Values {
+    pub(super) fn pack(&self, place: &impl Builder, first: usize) -> Values {
         let steps = self.layout.carried.iter().zip(&self.steps[first..]);
         let values = steps.flat_map(|(values, copies)| sections::pack(values, copies));
         [self.condition(place, first + 2)].into_iter().chain(values).collect()
     }
 
-    pub(super) fn call(&mut self, place: &mut impl Place, routine: &Routine, at: usize) {
+    pub(super) fn call(&mut self, place: &impl Builder, routine: &Routine, at: usize) {
         self.layout.step.call(routine, place, &mut self.steps[at]);
         self.hand_on(&routine.section.parts, at);
     }
@@ -134,9 +134,9 @@ impl<'a> Window<'a> {
     }
 
     /// Whether a step is to run. The condition ignores the arguments that are not known yet.
-    pub(super) fn condition(&self, place: &mut impl Place, at: usize) -> Value {
+    pub(super) fn condition(&self, place: &impl Builder, at: usize) -> Value {
         let Condition { symbol, ty } = &self.layout.condition;
-        let input = place.one(sections::call(symbol.clone(), self.arguments(at)), ty.clone());
-        if *ty == truth() { input } else { place.one(tf::ToBool { input }, truth()) }
+        let input = place.build(sections::call(symbol.clone(), self.arguments(at)), ty.clone());
+        if *ty == truth() { input } else { place.build(tf::ToBool { input }, truth()) }
     }
 }

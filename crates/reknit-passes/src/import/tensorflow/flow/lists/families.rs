@@ -5,7 +5,7 @@ use reknit_rewrite::Editor;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{ListRead, ListWrite, NewList};
-use crate::{import::tensorflow::flow::build::constant_of, prelude::*, shapes};
+use crate::{prelude::*, shapes};
 
 pub(super) struct Family {
     pub(super) values: Vec<Value>,
@@ -129,7 +129,7 @@ impl Evidence {
             return;
         }
         let told = named("element_shape")
-            .and_then(|it| constant_of(editor, it))
+            .and_then(|it| editor.constant(it))
             .filter(|it| it.shape().len() == 1);
         let sizes = told.and_then(|it| it.to_ints()).map(|it| -> Dims {
             it.into_iter()
