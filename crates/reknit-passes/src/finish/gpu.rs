@@ -7,6 +7,7 @@ use reknit_runtimes::Runtime;
 use super::raise::{is_single_constant, raise};
 use crate::{
     prelude::*,
+    shared::ops::is_per_tensor,
     shared::{joining::around, ops::node},
 };
 
@@ -19,6 +20,7 @@ pub(super) const RULES: &[Rule] = rules![
     flatten_lookup_table,
     flatten_slopes,
     squeeze_to_scalar,
+    disguise_computed_slice,
     move_axis_off_channels,
     raise_to_image,
     keep_off_gpu,
@@ -159,6 +161,28 @@ fn flatten_slopes(cx: &Cx<'_>, op: Match<tfl::PRelu>) -> Rewrite {
 fn squeeze_to_scalar(cx: &Cx<'_>, op: Match<tfl::Reshape>) -> Rewrite {
     require_misread(cx, op.id)?;
     replace(cx.build(tfl::Squeeze { input: op.input, squeeze_dims: None }, cx.ty(op.result)))
+}
+
+/// A `slice` in a region, with computed bounds → a `gather` by a scalar if it picks one item, and else
+/// one with bounds in 64 bits. The GPU declines both.
+fn disguise_computed_slice(cx: &Cx<'_>, op: Match<tfl::Slice>) -> Rewrite {
+    require_misread(cx, op.id)?;
+    if let Ok(item) = item_by_index(cx, &op) {
+        return replace(item);
+    }
+    let (begin, size) = (cx.cast(op.begin, DType::I64), cx.cast(op.size, DType::I64));
+    replace(cx.build(tfl::Slice { begin, size, ..op.view }, cx.ty(op.result)))
+}
+
+/// The value of a slice that takes one index of the first axis, and all of the others.
+fn item_by_index(cx: &Cx<'_>, op: &Match<tfl::Slice>) -> Attempt<Value> {
+    let (whole, part) = (cx.shape(op.input)?, cx.shape(op.result)?);
+    let starts = cx.def::<tfl::Pack>(op.begin)?;
+    guard!(part[0] == 1 && part[1..] == whole[1..] && is_per_tensor(cx, &cx.body()[op.id]));
+    guard!(tfl::Gather::KIND.kernel.version(&cx.ty(op.input)).is_some());
+    let gather =
+        tfl::Gather { params: op.input, indices: starts.values[0], axis: 0, batch_dims: 0 };
+    cx.reshape(cx.build(gather, cx.ty(op.result).with_shape(&part[1..])), &part)
 }
 
 reknit_ir::families! {

@@ -49,11 +49,7 @@ pub(super) fn raise(cx: &Cx<'_>, op: &Match<Op>, rank: usize) -> Attempt<Value> 
         let axis = if one_hot.axis < 0 { one_hot.axis } else { one_hot.axis + added as i32 };
         op.with_operand(0, lift(input)?).with_attr("axis", axis)
     } else if let Some(update) = op.view::<tfl::DynamicUpdateSlice>() {
-        let zeros = cx.cast(cx.i32s(&[added], vec![0; added]), cx.dtype(update.start_indices)?);
-        let values = Values::from(&[zeros, update.start_indices][..]);
-        let starts =
-            tfl::Concatenation { values, axis: 0, fused_activation_function: Activation::None };
-        let starts = cx.build(starts, cx.ty(zeros).with_shape(&[rank]));
+        let starts = after_zeros(cx, update.start_indices, added)?;
         op.with_operands([lift(input)?, lift(update.update)?, starts])
     } else {
         return Err(blocked!("`{}` has no form in more dimensions", op.kind));
@@ -61,6 +57,22 @@ pub(super) fn raise(cx: &Cx<'_>, op: &Match<Op>, rank: usize) -> Attempt<Value> 
     let ty = cx.ty(op.result);
     let result = cx.build(raised, ty.with_shape(&shape::with_rank(&sizes, sizes.len() + added)));
     without_leading_axes(cx, result, added, ty)
+}
+
+/// A computed list of indices, with `added` zeros before it.
+fn after_zeros(cx: &Cx<'_>, list: Value, added: usize) -> Attempt<Value> {
+    let (zero, length) = (cx.scalar(list, 0.0)?, added + count(&cx.shape(list)?));
+    let ty = cx.ty(list).with_shape(&[length]);
+    if let Ok(pack) = cx.def::<tfl::Pack>(list) {
+        let values = std::iter::repeat_n(zero, added).chain(pack.values.iter().copied()).collect();
+        return Ok(cx.build(tfl::Pack { values, values_count: length as i32, axis: 0 }, ty));
+    }
+    let zeros = cx.cast(cx.i32s(&[added], vec![0; added]), cx.dtype(list)?);
+    let values = Values::from(&[zeros, list][..]);
+    Ok(cx.build(
+        tfl::Concatenation { values, axis: 0, fused_activation_function: Activation::None },
+        ty,
+    ))
 }
 
 /// The operands of an op that broadcasts, each in `rank` dimensions unless it is a single constant.

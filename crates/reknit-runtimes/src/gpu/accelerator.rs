@@ -105,7 +105,10 @@ pub(crate) fn check(node: &Node<'_>) -> Result<()> {
 
 /// What it does wrong with an op that it takes.
 pub(crate) fn misreads(node: &Node<'_>) -> Option<&'static str> {
-    node.gpu_flaw().filter(|_| check(node).is_ok())
+    let flaw = node.gpu_flaw()?;
+    // A slice in a region is taken even with bounds that it would decline elsewhere.
+    let is_taken = node.name() == "slice" || check(node).is_ok();
+    is_taken.then_some(flaw)
 }
 
 /// The values on which it computes the op wrongly.

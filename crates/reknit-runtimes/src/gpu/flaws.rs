@@ -2,10 +2,10 @@
 //!
 //! Each was found on the real accelerator, and a test keeps a use on which it still goes wrong.
 
-use reknit_ir::{Computes, DYNAMIC, Traits, Type, tfl};
+use reknit_ir::{Body, Computes, DYNAMIC, Traits, Type, Types, Value, tfl};
 use reknit_tensor::{BinaryFn, Comparison, DType, shape};
 
-use super::{REALS, as_image};
+use super::{MAX_RANK, REALS, as_image};
 use crate::node::{Node, rank};
 
 /// The accelerator holds channels in groups of so many, and fills the last with zeros.
@@ -35,6 +35,9 @@ impl Node<'_> {
             "stablehlo_composite" if self.op.operands.len() == 4 && self.is_gpu_constant(3) => {
                 Some("it misplaces a constant mask")
             }
+            "slice" | "strided_slice" if self.has_bounds_computed_in_region() => {
+                Some("in a loop or a branch, it reads computed bounds once, before they are set")
+            }
             "leaky_relu" if !(0.0..=1.0).contains(&self.op.view::<tfl::LeakyRelu>()?.alpha) => {
                 Some("it takes the slope to lie from 0 to 1")
             }
@@ -60,6 +63,16 @@ impl Node<'_> {
         }
     }
 
+    /// The accelerator takes any list that has memory for a constant, and those in a region have.
+    pub(super) fn has_bounds_computed_in_region(&self) -> bool {
+        let block = self.uses.def(self.op.results[0]).and_then(|id| self.body.block_of(id));
+        let is_computed =
+            |&list: &Value| Types::I32.holds(&self.body[list]) && !self.is_stored(list);
+        block != Some(Body::ENTRY)
+            && self.rank() <= MAX_RANK
+            && self.op.operands[1..].iter().any(is_computed)
+    }
+
     /// Whether the accelerator gets an operand as a constant. It unpacks only `f16` by itself.
     pub(super) fn is_gpu_constant(&self, at: usize) -> bool {
         let Some(&value) = self.op.operands.get(at) else { return true };
@@ -79,6 +92,7 @@ pub(crate) fn repelling_version(node: &Node<'_>) -> Option<u8> {
     let version = match node.name() {
         "conv_2d" | "depthwise_conv_2d" => 7,
         "transpose_conv" => 4,
+        "strided_slice" => 3,
         "topk_v2" => 2,
         _ => return None,
     };
