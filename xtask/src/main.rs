@@ -91,8 +91,10 @@ fn graphs(sh: &Shell) -> Result<()> {
 }
 
 fn fuzz(sh: &Shell) -> Result<()> {
-    let command =
-        cmd!(sh, "cargo test --locked --package reknit-compiler --test rules fuzz -- --nocapture");
+    let command = cmd!(
+        sh,
+        "cargo test --locked --package reknit-compiler --test rules mutants_keep -- --nocapture"
+    );
     let command =
         command.env("FUZZ_MUTANTS", argument(2, "100")).env("FUZZ_SEED", argument(3, "1"));
     Ok(command.env("REKNIT_PYTHON", python(sh, "litert")?).run()?)

@@ -1,6 +1,6 @@
 //! Reads the cases of `fixtures/rules`, and their directives.
 
-use std::path::Path;
+use std::{path::Path, sync::LazyLock};
 
 use reknit_compiler::Precision;
 use reknit_rewrite::PassList;
@@ -53,8 +53,11 @@ pub(crate) enum Expectation {
 }
 
 impl Case {
-    pub(crate) fn all() -> Vec<Case> {
-        fixtures("rules").iter().flat_map(|path| Case::in_file(path)).collect()
+    pub(crate) fn all() -> &'static [Case] {
+        static ALL: LazyLock<Vec<Case>> = LazyLock::new(|| {
+            fixtures("rules").iter().flat_map(|path| Case::in_file(path)).collect()
+        });
+        &ALL
     }
 
     fn in_file(path: &Path) -> Vec<Case> {
@@ -103,8 +106,16 @@ impl Case {
         self.name.split_once(": ").map_or("", |it| it.1)
     }
 
+    /// The stem of its file's name, and its title.
+    pub(crate) fn test_name(&self) -> String {
+        let (file, _) = self.name.split_once(".mlir:").unwrap();
+        format!("{}::{}", file.trim_start_matches("fixtures/rules/"), self.title())
+    }
+
     fn direct(&mut self, key: &str, value: &str) -> Result<()> {
-        let rule = |name: &str| rule_names().take(name).ok_or(format!("no rule is named `{name}`"));
+        let rule = |name: &str| {
+            rule_names().get(name).cloned().ok_or(format!("no rule is named `{name}`"))
+        };
         let number = |text: &str| text.parse().map_err(|_| format!("`{text}` is not a number"));
         let pair = |between| value.split_once(between).ok_or(format!("expected `{between}`"));
         match key {

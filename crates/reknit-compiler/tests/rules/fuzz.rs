@@ -32,17 +32,16 @@ fn is_tame(case: &Case) -> bool {
     })
 }
 
-#[test]
-fn mutants_keep_their_results() {
+pub(crate) fn mutants_keep_their_results() {
     let (mutants, seed) = (setting("FUZZ_MUTANTS", 2), setting("FUZZ_SEED", 0));
-    let (mut never_fired, mut failures, mut checked) = (rule_names(), Vec::new(), 0);
+    let (mut never_fired, mut failures, mut checked) = (rule_names().clone(), Vec::new(), 0);
     // The error of quantization is bounded only for the case as it is, and only that has a reference.
-    let is_exact = |it: &Case| {
+    let is_exact = |it: &&Case| {
         let mut passes = it.passes.iter().flatten();
         let is_lossy = it.quantization.is_some() || passes.any(|(pass, _)| pass.is_lossy);
         it.error.is_none() && it.runners != Runners::Neither && !is_lossy && it.reference.is_none()
     };
-    for case in Case::all().into_iter().filter(is_exact) {
+    for case in Case::all().iter().filter(is_exact) {
         // A case's mutants do not depend on the cases before it.
         let mut random = Random::new(
             case.title()
@@ -61,7 +60,7 @@ fn mutants_keep_their_results() {
                 reference: None,
                 expectations: Vec::new(),
                 error: None,
-                ..case
+                ..*case
             })
             .filter(is_tame)
         };

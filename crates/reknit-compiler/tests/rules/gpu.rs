@@ -9,12 +9,12 @@ use reknit_tensor::Tensor;
 
 use self::uses::Use;
 use crate::{
-    Result, fixtures,
-    litert::{self, Model},
-    models::MODELS,
+    Result, Test,
+    litert::Model,
+    models::{Export, MODELS},
     numbers,
     program::{Program, build, compiler},
-    quantized, workspace,
+    quantized, test,
 };
 
 /// The accelerator's functions are less exact than the CPU's.
@@ -82,30 +82,47 @@ impl Trial {
     }
 }
 
-fn report(failures: &[String]) {
-    assert!(failures.is_empty(), "{} fail:\n{}", failures.len(), failures.join("\n"));
-}
-
 fn trial_of(the_use: &Use) -> Trial {
     let (inputs, expected) = (the_use.inputs.clone(), the_use.expected.clone());
     Trial { inputs, expected, share: SHARE }
 }
 
-#[test]
-fn each_op_is_right_on_the_gpu_and_warned_of_if_it_stays_behind() {
-    let check = |the_use: &Use| {
-        let error = trial_of(the_use).check(&mut compiler(&the_use.text)).err()?;
-        Some(format!("{}\n    {error}", the_use.line))
-    };
-    report(&Use::all().iter().filter_map(check).collect::<Vec<_>>());
+/// A test for each line of `fixtures/gpu.txt`, and for each model.
+pub(crate) fn tests() -> Vec<Test> {
+    let mut tests = Vec::new();
+    for line in uses::lines() {
+        if uses::is_also_quantized(&line) {
+            let line = line.clone();
+            tests.push(test(format!("gpu::quantized::{line}"), move || {
+                let the_use = Use::new(line);
+                check_each_precision(&the_use.text, &the_use.inputs)
+            }));
+        }
+        tests.push(test(format!("gpu::ops::{line}"), move || {
+            let the_use = Use::new(line);
+            trial_of(&the_use).check(&mut compiler(&the_use.text))
+        }));
+    }
+    for (name, _, share) in MODELS {
+        tests.push(test(format!("gpu::models::{name}"), move || {
+            let Export { text, inputs, expected } = Export::load(name);
+            Trial { inputs, expected, share: share.max(SHARE) }.check(&mut compiler(&text))
+        }));
+    }
+    for name in ["jax_cnn", "keras_attention"] {
+        tests.push(test(format!("gpu::quantized::{name}"), move || {
+            let export = Export::load(name);
+            check_each_precision(&export.text, &export.inputs)
+        }));
+    }
+    tests
 }
 
 /// A flaw that a newer accelerator has lost would cost ops for nothing.
-#[test]
-fn each_flaw_in_the_table_is_real() {
+pub(crate) fn each_flaw_in_the_table_is_real() {
     let avoiding = reknit_opt::passes().find(|pass| pass.name == "avoid-gpu-misreadings").unwrap();
     let (mut confirmed, mut claimed) = (BTreeSet::new(), BTreeMap::new());
-    for the_use in Use::all() {
+    for the_use in uses::lines().into_iter().map(Use::new) {
         let mut compiler = compiler(&the_use.text);
         compiler.settings.disabled_rules.extend(avoiding.rule_names());
         let built = Built::new(&compiler).unwrap();
@@ -118,26 +135,7 @@ fn each_flaw_in_the_table_is_real() {
     }
     claimed.retain(|flaw, _| !confirmed.contains(flaw));
     assert!(claimed.is_empty(), "the accelerator is right after all: {claimed:#?}");
-    assert!(!confirmed.is_empty() || std::env::var_os("CASE").is_some());
-}
-
-#[test]
-fn models_are_right_on_the_gpu() {
-    let mut failures = Vec::new();
-    for folder in fixtures("models") {
-        let (name, _, share) =
-            MODELS.into_iter().find(|(name, ..)| folder.ends_with(name)).unwrap();
-        let text = std::fs::read_to_string(folder.join("model.mlir")).unwrap();
-        let trial = Trial {
-            inputs: litert::load(&folder.join("inputs.npz"), "input"),
-            expected: litert::load(&folder.join("expected.npz"), "output"),
-            share: share.max(SHARE),
-        };
-        failures.extend(
-            trial.check(&mut compiler(&text)).err().map(|error| format!("{name}: {error}")),
-        );
-    }
-    report(&failures);
+    assert!(!confirmed.is_empty());
 }
 
 /// The accelerator computes in floats, so it is held to the evaluator only within the noise.
@@ -155,22 +153,10 @@ fn check_quantized(text: &str, inputs: &[Tensor], precision: Precision) -> Resul
     }
 }
 
-#[test]
-fn quantized_ops_and_models_are_right_on_the_gpu() {
-    let uses = Use::all().into_iter().filter(|the_use| the_use.is_also_quantized);
-    let mut subjects: Vec<_> = uses.map(|it| (it.line, it.text, it.inputs)).collect();
-    for name in ["jax_cnn", "keras_attention"] {
-        let folder = workspace().join("fixtures/models").join(name);
-        let text = std::fs::read_to_string(folder.join("model.mlir")).unwrap();
-        subjects.push((name.to_owned(), text, litert::load(&folder.join("inputs.npz"), "input")));
+fn check_each_precision(text: &str, inputs: &[Tensor]) -> Result<()> {
+    for precision in Precision::ALL.into_iter().filter(|&it| it != Precision::Float) {
+        check_quantized(text, inputs, precision)
+            .map_err(|error| format!("{}: {error}", precision.name()))?;
     }
-    let mut failures = Vec::new();
-    for (name, text, inputs) in subjects {
-        for precision in Precision::ALL.into_iter().filter(|&it| it != Precision::Float) {
-            let error = check_quantized(&text, &inputs, precision).err();
-            failures
-                .extend(error.map(|error| format!("{name}\n    {}: {error}", precision.name())));
-        }
-    }
-    report(&failures);
+    Ok(())
 }

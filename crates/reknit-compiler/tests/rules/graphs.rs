@@ -31,8 +31,7 @@ use crate::{fuzz::setting, program::Program, workspace};
 /// After so many faults the rest are mostly of the same kinds, and shrinking them takes long.
 const MAX_FAULTS: usize = 20;
 
-#[test]
-fn graphs_run_as_they_are_evaluated() {
+pub(crate) fn graphs_run_as_they_are_evaluated() {
     let (count, first) = (setting("FUZZ_GRAPHS", 300), setting("FUZZ_SEED", 0));
     let other_flags = Flags::others();
     let (mut builds, mut right, mut faults) = (0, 0, Vec::new());
@@ -94,8 +93,7 @@ fn report(graph: Graph, flags: Flags, seed: u64, fault: Fault) -> String {
 
 /// The allowance for rounding must not hide a fault: here, one element that is off by a thousandth of
 /// its output's largest, or an integer that is off by one.
-#[test]
-fn allowances_let_no_small_fault_pass() {
+pub(crate) fn allowances_let_no_small_fault_pass() {
     let (mut planted, mut found) = (0, 0);
     for seed in 0..40 {
         let graph = grow(seed);

@@ -1,5 +1,6 @@
 //! Builds the files in `fixtures`, and checks the results against the evaluator and LiteRT.
-//! `fixtures/README.md` describes them.
+//! `fixtures/README.md` describes them. So that each case is a test with a name, `main` lists the
+//! tests itself.
 
 mod case;
 mod check;
@@ -19,7 +20,11 @@ mod writer;
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
+    process::ExitCode,
+    sync::LazyLock,
 };
+
+use libtest_mimic::{Arguments, Trial as Test};
 
 use crate::case::{Case, Expectation};
 
@@ -32,33 +37,85 @@ fn workspace() -> &'static Path {
 
 /// The entries of a folder in `fixtures`, by name.
 fn fixtures(folder: &str) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(workspace().join("fixtures").join(folder)).unwrap();
+    entries(&workspace().join("fixtures").join(folder))
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).unwrap();
     let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     paths
 }
 
-fn rule_names() -> BTreeSet<String> {
-    let rules = reknit_opt::passes().flat_map(|pass| pass.rule_names());
-    rules.map(|rule| rule.to_string()).collect()
+fn rule_names() -> &'static BTreeSet<String> {
+    static NAMES: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
+        let rules = reknit_opt::passes().flat_map(|pass| pass.rule_names());
+        rules.map(|rule| rule.to_string()).collect()
+    });
+    &NAMES
 }
 
-#[test]
-fn cases_hold() {
-    let filter = std::env::var("CASE").unwrap_or_default();
-    let cases: Vec<Case> = Case::all().into_iter().filter(|it| it.name.contains(&filter)).collect();
-    assert!(!cases.is_empty(), "no case has `{filter}` in its name");
-    let failures: Vec<String> = cases
-        .iter()
-        .filter_map(|case| Some(format!("{}\n    {}", case.name, check::check(case).err()?)))
-        .collect();
-    let report = failures.join("\n");
-    assert!(failures.is_empty(), "{} of {} cases fail:\n{report}", failures.len(), cases.len());
+fn test(name: String, run: impl FnOnce() -> Result<()> + Send + 'static) -> Test {
+    Test::test(name, || Ok(run()?))
 }
 
-#[test]
+/// A test of each function, by its path. Such a function fails by a panic.
+macro_rules! tests {
+    ($($function:path,)*) => {
+        vec![$(test(stringify!($function).to_owned(), || { $function(); Ok(()) })),*]
+    };
+}
+
+fn main() -> ExitCode {
+    let mut arguments = Arguments::from_args();
+    // A line for each of thousands of tests would bury the output of the other crates' tests.
+    arguments.quiet |= arguments.filter.is_none();
+    let mut tests = tests![
+        every_rule_has_a_case_for_and_a_case_against,
+        no_function_has_the_test_attribute,
+        fuzz::mutants_keep_their_results,
+        gpu::each_flaw_in_the_table_is_real,
+        graphs::graphs_run_as_they_are_evaluated,
+        graphs::allowances_let_no_small_fault_pass,
+        models::models_match_their_frameworks,
+        quantized::models_run_as_they_are_evaluated,
+        tpu::outside_compilation_keeps_the_results,
+        tpu::sequencing_keeps_the_results,
+        tpu::pipelining_keeps_the_results,
+        writer::a_lone_entry_has_the_default_names,
+        writer::entries_are_named_by_their_attributes_and_main_is_first,
+        writer::an_output_may_be_an_input_a_constant_or_another_output,
+        writer::tensors_are_named_by_their_locations,
+        writer::quantization_and_op_versions_are_written,
+        writer::equal_weights_share_one_aligned_buffer,
+        writer::each_precision_needs_the_oldest_runtime_that_computes_it_rightly,
+    ];
+    for case in Case::all() {
+        tests.push(test(format!("cases_hold::{}", case.test_name()), move || {
+            check::check(case).map_err(|error| format!("{}\n    {error}", case.name))
+        }));
+        tests.extend(quantized::tests(case, arguments.include_ignored));
+    }
+    tests.extend(gpu::tests());
+    libtest_mimic::run(&arguments, tests).exit_code()
+}
+
+/// Without Rust's own harness, the compiler drops such a function in silence.
+fn no_function_has_the_test_attribute() {
+    let mut pending = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/rules")];
+    while let Some(path) = pending.pop() {
+        if path.is_dir() {
+            pending.extend(entries(&path));
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
+            let text = std::fs::read_to_string(&path).unwrap();
+            let has_one = text.lines().any(|line| line.trim() == "#[test]");
+            assert!(!has_one, "list the tests of {path:?} in `main`, or they never run");
+        }
+    }
+}
+
 fn every_rule_has_a_case_for_and_a_case_against() {
-    let (mut never_fired, mut never_held_back) = (rule_names(), rule_names());
+    let (mut never_fired, mut never_held_back) = (rule_names().clone(), rule_names().clone());
     for case in Case::all() {
         for expectation in &case.expectations {
             match expectation {

@@ -1,12 +1,14 @@
 //! Whole exports, against the results of the framework that made them.
 
 use reknit_compiler::Format;
+use reknit_tensor::Tensor;
 
 use crate::{
     fixtures,
     litert::{self, Model},
     numbers,
     program::{Program, build, compiler},
+    workspace,
 };
 
 /// Each model, the most ops that it may have, and its tolerance as a share of an output's range.
@@ -21,19 +23,36 @@ pub(crate) const MODELS: [(&str, usize, f64); 7] = [
     ("torch_minilm", 112, 1e-4),
 ];
 
-#[test]
-fn models_match_their_frameworks() {
+/// A folder of `fixtures/models`.
+pub(crate) struct Export {
+    pub(crate) text: String,
+    pub(crate) inputs: Vec<Tensor>,
+    /// What the framework gave for the inputs.
+    pub(crate) expected: Vec<Tensor>,
+}
+
+impl Export {
+    pub(crate) fn load(name: &str) -> Export {
+        let folder = workspace().join("fixtures/models").join(name);
+        Export {
+            text: std::fs::read_to_string(folder.join("model.mlir")).unwrap(),
+            inputs: litert::load(&folder.join("inputs.npz"), "input"),
+            expected: litert::load(&folder.join("expected.npz"), "output"),
+        }
+    }
+}
+
+pub(crate) fn models_match_their_frameworks() {
     for folder in fixtures("models") {
         let row = MODELS.into_iter().find(|(name, ..)| folder.ends_with(name));
         let (name, max_ops, share) = row.unwrap_or_else(|| panic!("{folder:?} is not in `MODELS`"));
-        let compiler = compiler(&std::fs::read_to_string(folder.join("model.mlir")).unwrap());
+        let Export { text, inputs, expected } = Export::load(name);
+        let compiler = compiler(&text);
         let ops = Program::parse(&build(&compiler, Format::Mlir).unwrap()).unwrap().ops();
         let count = ops.split(' ').count();
         assert!(count <= max_ops, "{name} has {count} ops, not at most {max_ops}: {ops}");
 
         let model = Model::new(&build(&compiler, Format::Tflite).unwrap());
-        let inputs = litert::load(&folder.join("inputs.npz"), "input");
-        let expected = litert::load(&folder.join("expected.npz"), "output");
         let runs =
             [("LiteRT", model.run(0, &inputs)), ("XNNPACK", model.run_delegated(0, &inputs))];
         for (runtime, actual) in runs {

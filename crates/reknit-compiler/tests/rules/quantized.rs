@@ -3,15 +3,16 @@
 
 use std::sync::Arc;
 
+use libtest_mimic::Completion;
 use reknit_compiler::{Format, Precision, Quantization, Samples};
 use reknit_tensor::{DType, Tensor, shape};
 
 use crate::{
-    Result,
+    Result, Test,
     case::{Case, Runners},
     check::ROUNDS,
-    fixtures,
-    litert::{self, Model},
+    litert::Model,
+    models::{Export, MODELS},
     numbers::{self, Random},
     program::{Program, build, compiler},
 };
@@ -74,58 +75,54 @@ fn check(text: &str, precision: Precision, samples: &[Vec<Tensor>], share: f64) 
     Ok(())
 }
 
-#[test]
-fn cases_run_as_they_are_evaluated() {
+/// A test of `case` in one mode, which its title picks, or else in each mode.
+pub(crate) fn tests(case: &'static Case, in_each_mode: bool) -> Vec<Test> {
     use Precision::*;
-    let filter = std::env::var("CASE").ok();
-    let is_plain =
-        |it: &Case| it.error.is_none() && it.runners == Runners::Both && it.quantization.is_none();
-    let cases = Case::all()
-        .into_iter()
-        .filter(|it| is_plain(it) && filter.as_ref().is_none_or(|part| it.name.contains(part)));
-    let mut failures = Vec::new();
-    for case in cases {
-        let source = Program::parse(case.text.as_bytes()).unwrap();
-        let samples = rounds(&case, &source);
-        let is_tame = |it: &Vec<Tensor>| {
-            source.run(0, it).is_ok_and(|it| it.iter().all(|it| it.all(|x| x.abs() < 1e4)))
-        };
-        let are_empty = samples[0].iter().any(|it| it.count() == 0);
-        let runs = |floats: Vec<u8>| {
-            let (delegated, exact) = (
-                Model::new(&floats).run_delegated(0, &samples[0]),
-                source.run(0, &samples[0]).unwrap(),
-            );
-            delegated.is_ok_and(|it| {
-                it.iter().zip(&exact).all(|(it, exact)| it.error_from(exact) < 1e-3)
-            })
-        };
-        if source.entries().len() > 1
-            || are_empty
-            || !samples.iter().all(is_tame)
-            || !build(&compiler(&case.text), Format::Tflite).is_ok_and(runs)
-        {
-            continue;
-        }
-        // To keep the test short, each case has one mode unless it is asked for by name.
-        let modes = [Int8, Int16x8, Dynamic, Int8, Int16x8, Float16];
-        let own = modes[case.title().bytes().map(usize::from).sum::<usize>() % modes.len()];
-        for precision in Precision::ALL.into_iter().filter(|it| *it == own || filter.is_some()) {
-            let failure = check(&case.text, precision, &samples, 0.04).err();
-            failures.extend(failure.map(|error| format!("{}\n    {error}", case.name)));
-        }
+    if case.error.is_some() || case.runners != Runners::Both || case.quantization.is_some() {
+        return Vec::new();
     }
-    assert!(failures.is_empty(), "{} cases fail:\n{}", failures.len(), failures.join("\n"));
+    let modes = [Int8, Int16x8, Dynamic, Int8, Int16x8, Float16];
+    let own = modes[case.title().bytes().map(usize::from).sum::<usize>() % modes.len()];
+    let test = |precision: Precision| {
+        let name = format!("quantized::{}::{}", precision.name(), case.test_name());
+        Test::ignorable_test(name, move || {
+            let source = Program::parse(case.text.as_bytes())?;
+            let samples = rounds(case, &source);
+            if !suits_quantization(case, &source, &samples) {
+                return Ok(Completion::ignored());
+            }
+            let outcome = check(&case.text, precision, &samples, 0.04);
+            outcome.map_err(|error| format!("{}\n    {error}", case.name))?;
+            Ok(Completion::Completed)
+        })
+    };
+    Precision::ALL.into_iter().filter(|&it| in_each_mode || it == own).map(test).collect()
 }
 
-#[test]
-fn models_run_as_they_are_evaluated() {
-    for folder in fixtures("models") {
-        let text = std::fs::read_to_string(folder.join("model.mlir")).unwrap();
-        let samples = [litert::load(&folder.join("inputs.npz"), "input")];
+/// Whether a case has one entry, gives moderate numbers, and is right in XNNPACK while in floats.
+fn suits_quantization(case: &Case, source: &Program, samples: &[Vec<Tensor>]) -> bool {
+    let is_tame = |inputs: &Vec<Tensor>| {
+        source.run(0, inputs).is_ok_and(|it| it.iter().all(|it| it.all(|x| x.abs() < 1e4)))
+    };
+    let runs = |floats: Vec<u8>| {
+        let delegated = Model::new(&floats).run_delegated(0, &samples[0]);
+        let exact = source.run(0, &samples[0]).unwrap();
+        delegated
+            .is_ok_and(|it| it.iter().zip(&exact).all(|(it, exact)| it.error_from(exact) < 1e-3))
+    };
+    source.entries().len() <= 1
+        && samples[0].iter().all(|input| input.count() > 0)
+        && samples.iter().all(is_tame)
+        && build(&compiler(&case.text), Format::Tflite).is_ok_and(runs)
+}
+
+pub(crate) fn models_run_as_they_are_evaluated() {
+    for (name, ..) in MODELS {
+        let Export { text, inputs, .. } = Export::load(name);
+        let samples = [inputs];
         for precision in Precision::ALL {
             check(&text, precision, &samples, 0.08)
-                .unwrap_or_else(|error| panic!("{folder:?}: {error}"));
+                .unwrap_or_else(|error| panic!("{name}: {error}"));
         }
     }
 }

@@ -238,8 +238,7 @@ fn check_programs(pass: &str, rule: &str, share: u64, write: fn(&mut Writer)) {
     assert!(fired * 100 >= count * share, "`{rule}` fires in only {fired} of {count} programs");
 }
 
-#[test]
-fn outside_compilation_keeps_the_results() {
+pub(crate) fn outside_compilation_keeps_the_results() {
     check_programs(
         "tf-extract-outside-compilation",
         "extract-outside-compilation",
@@ -248,12 +247,10 @@ fn outside_compilation_keeps_the_results() {
     );
 }
 
-#[test]
-fn sequencing_keeps_the_results() {
+pub(crate) fn sequencing_keeps_the_results() {
     check_programs("tf-embedding-sequencing", "sequence-embeddings", 100, Writer::training_loop);
 }
 
-#[test]
-fn pipelining_keeps_the_results() {
+pub(crate) fn pipelining_keeps_the_results() {
     check_programs("tf-embedding-pipelining", "pipeline-embeddings", 60, Writer::training_loop);
 }

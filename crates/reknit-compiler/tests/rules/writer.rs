@@ -21,8 +21,7 @@ fn written(text: &str) -> Json {
     Model::new(&build(&compiler(&case.text), Format::Tflite).unwrap()).describe()
 }
 
-#[test]
-fn a_lone_entry_has_the_default_names() {
+pub(crate) fn a_lone_entry_has_the_default_names() {
     let file = written(
         "func.func @f(%a: !2, %b: !2) -> !2 {
           %0 = stablehlo.subtract %b, %a : !2
@@ -35,8 +34,7 @@ fn a_lone_entry_has_the_default_names() {
     );
 }
 
-#[test]
-fn entries_are_named_by_their_attributes_and_main_is_first() {
+pub(crate) fn entries_are_named_by_their_attributes_and_main_is_first() {
     let file = written(
         r#"func.func @paths(
           %z: !2 {tf_saved_model.index_path = ["z", 0]}, %a: !2 {tf_saved_model.index_path = ["a"]}
@@ -70,8 +68,7 @@ fn entries_are_named_by_their_attributes_and_main_is_first() {
     );
 }
 
-#[test]
-fn an_output_may_be_an_input_a_constant_or_another_output() {
+pub(crate) fn an_output_may_be_an_input_a_constant_or_another_output() {
     let file = written(
         "func.func @main(%x: !2) -> (!2, !3, !2, !2, !2) {
           %c = stablehlo.constant dense<random> : !3
@@ -85,8 +82,7 @@ fn an_output_may_be_an_input_a_constant_or_another_output() {
     );
 }
 
-#[test]
-fn tensors_are_named_by_their_locations() {
+pub(crate) fn tensors_are_named_by_their_locations() {
     let file = written(
         r#"func.func @main(%x: !2) -> !2 {
           %0 = stablehlo.abs %x : !2 loc("block")
@@ -100,8 +96,7 @@ fn tensors_are_named_by_their_locations() {
     assert_eq!(names, ["input_0", "output_0", "block", "block_1", "cos"]);
 }
 
-#[test]
-fn quantization_and_op_versions_are_written() {
+pub(crate) fn quantization_and_op_versions_are_written() {
     let file = written(
         r#"!q = !quant.uniform<i8:f32, 0.5:-3>
         !w = !quant.uniform<i8<-127:127>:f32:3, {0.015625, 0.03125}>
@@ -124,8 +119,7 @@ fn quantization_and_op_versions_are_written() {
     assert_eq!(file["versions"], json!({"DEPTHWISE_CONV_2D": 3, "DEQUANTIZE": 2, "ABS": 1}));
 }
 
-#[test]
-fn equal_weights_share_one_aligned_buffer() {
+pub(crate) fn equal_weights_share_one_aligned_buffer() {
     let entry = |name: &str, weights: &str| {
         format!(
             "func.func @{name}(%x: !1x3) -> !1x3 {{
@@ -143,8 +137,7 @@ fn equal_weights_share_one_aligned_buffer() {
     assert_eq!(offsets.iter().map(|offset| offset % 16).collect::<Vec<_>>(), [0, 0, 0]);
 }
 
-#[test]
-fn each_precision_needs_the_oldest_runtime_that_computes_it_rightly() {
+pub(crate) fn each_precision_needs_the_oldest_runtime_that_computes_it_rightly() {
     let text = crate::shorthand::expand(
         r#"func.func @main(%x: !2x32) -> !2x4 {
           %w = stablehlo.constant dense<random> : !32x4

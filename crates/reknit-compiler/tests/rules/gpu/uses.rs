@@ -12,24 +12,25 @@ use crate::{
 /// A function of one op, with inputs and the evaluator's results for them.
 pub(super) struct Use {
     pub(super) line: String,
-    pub(super) is_also_quantized: bool,
     pub(super) text: String,
     pub(super) inputs: Vec<Tensor>,
     pub(super) expected: Vec<Tensor>,
 }
 
-impl Use {
-    /// Those with the text of `CASE` in them, if that is set.
-    pub(super) fn all() -> Vec<Use> {
-        let filter = std::env::var("CASE").unwrap_or_default();
-        let file = std::fs::read_to_string(workspace().join("fixtures/gpu.txt")).unwrap();
-        let lines = file.lines().filter(|line| !line.is_empty() && !line.starts_with("//"));
-        lines.flat_map(alternatives).filter(|line| line.contains(&filter)).map(Use::new).collect()
-    }
+/// Each line, with its alternatives written out.
+pub(super) fn lines() -> Vec<String> {
+    let file = std::fs::read_to_string(workspace().join("fixtures/gpu.txt")).unwrap();
+    let lines = file.lines().filter(|line| !line.is_empty() && !line.starts_with("//"));
+    lines.flat_map(alternatives).collect()
+}
 
-    fn new(line: String) -> Use {
+pub(super) fn is_also_quantized(line: &str) -> bool {
+    line.starts_with("Q ")
+}
+
+impl Use {
+    pub(super) fn new(line: String) -> Use {
         let (signature, attributes) = line.split_once("; ").unwrap_or((&line, ""));
-        let is_also_quantized = signature.starts_with("Q ");
         let signature = signature.trim_start_matches("Q ");
         let (call, results) = signature.split_once(" -> ").unwrap();
         let mut words = call.split(' ');
@@ -76,13 +77,7 @@ impl Use {
         let expected = Program::parse(open.as_bytes()).and_then(|it| it.run(0, &inputs));
         let expected = expected.unwrap_or_else(|error| panic!("{line}: {error}"));
         let result_type = |it: &Tensor| Type::tensor(it.shape(), it.dtype()).to_string();
-        Use {
-            text: function(expected.iter().map(result_type).collect()),
-            line,
-            is_also_quantized,
-            inputs,
-            expected,
-        }
+        Use { text: function(expected.iter().map(result_type).collect()), line, inputs, expected }
     }
 }
 
