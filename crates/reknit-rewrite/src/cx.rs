@@ -7,7 +7,7 @@ use reknit_ir::{
     are_compatible, func, stablehlo, tf, tfl,
 };
 
-use crate::{Attempt, Builder, Directive, Eagerness, Env, Miss, Options, fold, guard};
+use crate::{Attempt, Builder, Directive, Eagerness, Env, Legality, Miss, Options, fold, guard};
 
 /// An op of the body, seen as a `V`.
 #[derive(Debug, Clone)]
@@ -48,6 +48,7 @@ pub struct Cx<'a> {
     pub(crate) env: &'a dyn Env,
     pub(crate) draft: RefCell<Draft>,
     pub(crate) is_verbatim: bool,
+    pub(crate) legality: Legality,
 }
 
 impl<'a> Cx<'a> {
@@ -62,6 +63,11 @@ impl<'a> Cx<'a> {
     /// The options of the pass that runs the rule.
     pub fn options(&self) -> &'a Options {
         self.env.options()
+    }
+
+    /// Asks the pass's [`Legality`] whether a rule may build an op like `op`, which lies in `body`.
+    pub fn check_legality(&self, body: &Body, op: &Op) -> reknit_tensor::Result<()> {
+        (self.legality.check)(body, op, self.options())
     }
 
     /// See [`Env::has_proven_kernel`].

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::{
-    Blocked, Builder, Cx, Eagerness, Editor, Env, Match, Miss, Pass, Replacement, Rewrite, Rule,
-    RuleName, cx::Draft, guard, replace, rules,
+    Blocked, Builder, Cx, Eagerness, Editor, Env, Legality, Match, Miss, Pass, Replacement,
+    Rewrite, Rule, RuleName, cx::Draft, guard, replace, rules,
 };
 
 /// Rules that undo each other would never stop; sound ones need a few steps for each op.
@@ -32,7 +32,8 @@ pub(crate) fn run(
 ) {
     let max_steps = MAX_STEPS_PER_OP * editor.body().op_count();
     let (folding, is_verbatim) = (pass.folding(), pass.is_verbatim);
-    let mut driver = Driver { folding, is_verbatim, ..Driver::new(editor, env) };
+    let mut driver =
+        Driver { folding, is_verbatim, legality: pass.legality, ..Driver::new(editor, env) };
     driver.editor.erase_dead_ops();
     driver.gather_constants();
     if !phases.iter().all(|rules| driver.settle(rules, max_steps)) {
@@ -70,6 +71,7 @@ struct Driver<'e, 'a> {
     env: &'e dyn Env,
     folding: &'static [Rule],
     is_verbatim: bool,
+    legality: Legality,
     rules: &'static [&'static [Rule]],
     rules_by_kind: FxHashMap<OpKind, SmallVec<[&'static Rule; 12]>>,
     /// Each distinct constant is made once, at the top of the function.
@@ -88,6 +90,7 @@ impl<'e, 'a> Driver<'e, 'a> {
             env,
             folding: &[],
             is_verbatim: true,
+            legality: Legality::USUAL,
             rules: &[],
             rules_by_kind: FxHashMap::default(),
             constants: FxHashMap::default(),
@@ -169,10 +172,13 @@ impl<'e, 'a> Driver<'e, 'a> {
         let is_constant =
             |&value: &Value| uses.def(value).is_some_and(|def| body[def].kind.is(Traits::CONSTANT));
         let may_fold = !op.kind.is(Traits::CONSTANT) && op.operands.iter().all(is_constant);
+        let legality = self.legality;
+        let is_kept = (legality.keeps)(body, op, self.env.options());
+        let rules = if is_kept { &[] } else { &rules[..] };
         let mut blocked = Vec::new();
         for rule in self.folding.iter().filter(|_| may_fold).chain(rules.iter().copied()) {
             let (env, is_verbatim) = (self.env, self.is_verbatim);
-            let cx = Cx { body, uses, env, draft: RefCell::default(), is_verbatim };
+            let cx = Cx { body, uses, env, draft: RefCell::default(), is_verbatim, legality };
             let reason = match (rule.apply)(&cx, id) {
                 Ok(Replacement(values)) if values.iter().any(|&it| cx.is_result_of(it, op)) => {
                     continue;

@@ -27,6 +27,6 @@ pub use crate::{
     lineage::{Blocked, Lineage, Made, Origin, Step},
     module::{Member, MemberId, ModuleEditor},
     options::{Options, PassOption, suggestion},
-    pass::{Action, Env, Limits, Outcome, Outlined, Pass, PassList, Property},
+    pass::{Action, Env, Legality, Limits, Outcome, Outlined, Pass, PassList, Property},
     rule::{Attempt, Miss, Replacement, Rewrite, Rule, RuleName, replace},
 };

@@ -112,8 +112,25 @@ pub struct Pass {
     /// Whether what rules build stays as it is, as in MLIR's dialect conversions: nothing folds,
     /// and constants neither move, merge nor go when they are unused.
     pub is_verbatim: bool,
+    pub legality: Legality,
     /// The names of the steps that a custom action takes.
     pub steps: &'static [RuleName],
+}
+
+/// What a pass asks of ops beyond what its rules do, as MLIR's `ConversionTarget`. By it two passes
+/// can share rules, and yet differ in which ops they convert.
+#[derive(Clone, Copy)]
+pub struct Legality {
+    /// Whether an op stays as it is, so that none of the pass's rules is tried on it.
+    pub keeps: fn(&Body, &Op, &Options) -> bool,
+    /// Refuses a valid op that a rule would build, if the rule asks by [`crate::Cx::check_legality`].
+    pub check: fn(&Body, &Op, &Options) -> reknit_tensor::Result<()>,
+}
+
+impl Legality {
+    /// Rules may replace any op, by any whose shapes and types fit together.
+    pub const USUAL: Legality =
+        Legality { keeps: |_, _, _| false, check: |body, op, _| reknit_ir::check_fit(body, op) };
 }
 
 /// Passes in order, each with its options.
@@ -192,6 +209,7 @@ impl Pass {
         is_lossy: false,
         folds: true,
         is_verbatim: false,
+        legality: Legality::USUAL,
         steps: &[],
     };
 

@@ -11,11 +11,11 @@ use crate::{
         dynamic::broadcast_like,
         expr::Expr,
         joining::{self, alike, joined},
-        slices::{Cut, cut},
+        slices::{self, Cut},
     },
 };
 
-pub const RULES: &[Rule] = rules![lower_rank];
+pub(crate) const RULES: &[Rule] = rules![lower_rank];
 
 reknit_ir::families! {
     /// A builtin op whose kernel has a highest rank.
@@ -24,6 +24,14 @@ reknit_ir::families! {
 
 /// An op of more dimensions than its kernel takes → ops of fewer, between reshapes.
 fn lower_rank(cx: &Cx<'_>, op: Match<RankLimited>) -> Rewrite {
+    lower_rank_with(cx, op, slices::cut)
+}
+
+/// Builds a slice of a tensor.
+type Slicer = fn(&Cx<'_>, Value, &[Cut]) -> Attempt<Value>;
+
+/// Takes an op one step towards the rank of its kernel. `cut` builds the slices of a lower rank.
+pub fn lower_rank_with(cx: &Cx<'_>, op: Match<RankLimited>, cut: Slicer) -> Rewrite {
     guard!(cx.rank(op.result)? > op.kind.kernel.max_rank && !cx.has_proven_kernel(&op));
     let is = |kinds: &[OpKind]| kinds.contains(&op.kind);
     // Dynamic axes cannot be joined, but the kernel of a plain difference takes more of them.
@@ -47,7 +55,7 @@ fn lower_rank(cx: &Cx<'_>, op: Match<RankLimited>) -> Rewrite {
     } else if let Some(transpose) = op.view::<tfl::Transpose>() {
         joining::transpose(cx, transpose.input, &cx.permutation(&transpose)?)
     } else if is(&[tfl::Slice::KIND, tfl::StridedSlice::KIND]) {
-        slice(cx, &op)
+        slice(cx, &op, cut)
     } else if op.view::<Padding>().is_some() {
         pad(cx, &op)
     } else {
@@ -98,7 +106,7 @@ fn broadcast(cx: &Cx<'_>, input: Value, whole: &[usize]) -> Attempt<Value> {
     cx.broadcast_to(cx.reshape(cx.broadcast_to(rows, &[whole[0], whole[1], rest])?, &shape)?, whole)
 }
 
-fn slice(cx: &Cx<'_>, op: &Match<RankLimited>) -> Attempt<Value> {
+fn slice(cx: &Cx<'_>, op: &Match<RankLimited>, cut: Slicer) -> Attempt<Value> {
     let (input, sizes) = (op.operands[0], cx.shape(op.result)?);
     let (shape, starts) = (cx.shape(input)?, cx.ints(op.operands[1])?);
     let strides = match op.view::<tfl::StridedSlice>() {

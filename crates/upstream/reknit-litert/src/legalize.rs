@@ -4,13 +4,13 @@ mod verbatim;
 
 use reknit_passes::{
     import::stablehlo::{
-        IDIOMS, bits, control, convolution, custom, dot, dynamic_sizes, elementwise, gather,
-        movement, pooling, reduce, scatter, sort,
+        IDIOMS, bits, control, convolution, custom, dynamic_sizes, elementwise, gather, movement,
+        pooling, reduce, scatter, sort,
     },
-    kernels::rank,
     optimize::functions,
+    prelude::hlo,
 };
-use reknit_rewrite::{Action, Pass};
+use reknit_rewrite::{Action, Legality, Pass};
 
 pub(crate) static LEGALIZE_HLO: Pass = Pass {
     name: "tfl-legalize-hlo",
@@ -19,13 +19,7 @@ pub(crate) static LEGALIZE_HLO: Pass = Pass {
         |_, _| {},
         &[
             IDIOMS,
-            &[
-                dynamic_sizes::BROADCASTS,
-                reduce::RULES,
-                pooling::RULES,
-                sort::RULES,
-                scatter::RULES,
-            ],
+            &[verbatim::BROADCASTS, reduce::RULES, pooling::RULES, sort::RULES, scatter::RULES],
             &[
                 verbatim::RULES,
                 elementwise::RULES,
@@ -33,16 +27,18 @@ pub(crate) static LEGALIZE_HLO: Pass = Pass {
                 movement::RULES,
                 dynamic_sizes::RULES,
                 gather::RULES,
-                dot::RULES,
                 convolution::RULES,
                 control::RULES,
                 custom::RULES,
-                rank::RULES,
             ],
         ],
     ),
     folds: false,
     is_verbatim: true,
+    legality: Legality {
+        keeps: |_, op, _| op.view::<hlo::Compare>().is_some_and(|compare| compare.is_total()),
+        ..Legality::USUAL
+    },
     ..Pass::PLAIN
 };
 

@@ -3,7 +3,7 @@ use crate::{
     shared::{dynamic, expr::Expr},
 };
 
-pub const RULES: &[Rule] = rules![legalize_dot_general];
+pub(super) const RULES: &[Rule] = rules![legalize_dot_general];
 
 /// Each of `axes` of `value` by itself, as a group for [`dynamic::regroup`].
 fn apart(value: Value, axes: &[usize]) -> Vec<(Value, &[usize])> {
@@ -12,6 +12,17 @@ fn apart(value: Value, axes: &[usize]) -> Vec<(Value, &[usize])> {
 
 /// `dot_general` → `batch_matmul`, of `[batch…, rows, depth]` and `[batch…, depth, columns]`.
 fn legalize_dot_general(cx: &Cx<'_>, op: Match<hlo::DotGeneral>) -> Rewrite {
+    multiply(cx, op, usize::MAX, None)
+}
+
+/// Lowers a product. Its rows are joined into one axis if they lie along more than `max_row_axes`,
+/// or than the kernel takes.
+pub fn multiply(
+    cx: &Cx<'_>,
+    op: Match<hlo::DotGeneral>,
+    max_row_axes: usize,
+    asymmetric_quantize_inputs: Option<bool>,
+) -> Rewrite {
     let (dims, lhs, rhs) = (&op.dot_dimension_numbers, op.lhs, op.rhs);
     let (lhs_shape, rhs_shape) = (cx.sizes(lhs)?, cx.sizes(rhs)?);
     let (lhs_free, rhs_free) = (dims.lhs_free(lhs_shape.len()), dims.rhs_free(rhs_shape.len()));
@@ -37,12 +48,9 @@ fn legalize_dot_general(cx: &Cx<'_>, op: Match<hlo::DotGeneral>) -> Rewrite {
         true => vec![(lhs, &dims.lhs_batch[..])],
         false => apart(lhs, &dims.lhs_batch),
     };
-    let keeps_rows = batch.is_empty() && (1..=max_batch_rank + 1).contains(&lhs_free.len());
-    let rows = if keeps_rows && !cx.is_verbatim() {
-        apart(lhs, &lhs_free)
-    } else {
-        vec![(lhs, &lhs_free[..])]
-    };
+    let max_row_axes = max_row_axes.min(max_batch_rank + 1);
+    let keeps_rows = batch.is_empty() && (1..=max_row_axes).contains(&lhs_free.len());
+    let rows = if keeps_rows { apart(lhs, &lhs_free) } else { vec![(lhs, &lhs_free[..])] };
     let (depth, columns, unit) =
         ([(lhs, &lhs_depth[..])], [(rhs, &rhs_free[..])], [(lhs, &[][..])]);
 
@@ -69,7 +77,6 @@ fn legalize_dot_general(cx: &Cx<'_>, op: Match<hlo::DotGeneral>) -> Rewrite {
             (regroup(x, &[&batch, &rows, &depth])?, regroup(y, &[&batch, &depth, &columns])?);
         let mut sizes = cx.sizes(x)?;
         sizes[batch.len() + rows.len()] = count(&pick(&rhs_shape, &rhs_free));
-        let asymmetric_quantize_inputs = cx.is_verbatim().then_some(false);
         let product =
             tfl::BatchMatmul { x, y, adj_x: false, adj_y: false, asymmetric_quantize_inputs };
         cx.build(product, cx.ty(op.result).with_shape(&sizes))

@@ -22,7 +22,7 @@ pub const RULES: &[Rule] = rules![
     legalize_dynamic_pad,
 ];
 
-pub const BROADCASTS: &[Rule] = rules![broadcast_implicitly];
+pub(super) const BROADCASTS: &[Rule] = rules![broadcast_implicitly];
 
 /// `get_dimension_size` → a constant, or an element of `shape`.
 fn legalize_dimension_size(cx: &Cx<'_>, op: Match<hlo::GetDimensionSize>) -> Rewrite {
@@ -51,8 +51,7 @@ fn legalize_dynamic_reshape(cx: &Cx<'_>, op: Match<hlo::DynamicReshape>) -> Rewr
 fn legalize_dynamic_broadcast(cx: &Cx<'_>, op: Match<hlo::DynamicBroadcastInDim>) -> Rewrite {
     let input =
         movement::align(cx, op.operand, &op.broadcast_dimensions, cx.sizes(op.result)?.len())?;
-    let shape =
-        if cx.is_verbatim() { op.output_dimensions } else { narrow(cx, op.output_dimensions)? };
+    let shape = narrow(cx, op.output_dimensions)?;
     replace(cx.build(tfl::BroadcastTo { input, shape }, cx.ty(op.result)))
 }
 
@@ -129,9 +128,18 @@ reknit_ir::families! {
 ///
 /// Only here is it known that `y` has the whole of a dynamic shape. Static ones can wait.
 fn broadcast_implicitly(cx: &Cx<'_>, op: Match<Pointwise>) -> Rewrite {
-    guard!(cx.is_verbatim() || cx.ty(op.result).static_shape().is_none());
-    let (rank, mut new) =
-        (cx.rank(op.result)?, elementwise::counterpart(cx, &op).or(Err(NoMatch))?);
+    guard!(cx.ty(op.result).static_shape().is_none());
+    absorb_broadcasts(cx, &op, elementwise::counterpart)
+}
+
+/// Replaces `op` by its builtin `counterpart`, on what all operands but one are broadcast from.
+pub fn absorb_broadcasts(
+    cx: &Cx<'_>,
+    op: &Match<Pointwise>,
+    counterpart: fn(&Cx<'_>, &Op) -> Attempt<Op>,
+) -> Rewrite {
+    let rank = cx.rank(op.result)?;
+    let mut new = counterpart(cx, op).or(Err(NoMatch))?;
     guard!(
         new.kind.is(Traits::BROADCASTS)
             && rank <= new.kind.kernel.max_rank

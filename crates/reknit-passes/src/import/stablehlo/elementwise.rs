@@ -60,7 +60,7 @@ pub(super) fn builtin(function: BinaryFn, lhs: Value, rhs: Value) -> Attempt<Op>
 }
 
 /// The one builtin op that does the same as a function of two tensors, a comparison or a `select`.
-pub(super) fn counterpart(cx: &Cx<'_>, op: &Op) -> Attempt<Op> {
+pub fn counterpart(cx: &Cx<'_>, op: &Op) -> Attempt<Op> {
     let (result, dtype) = (op.results[0], cx.ty(op.results[0]).dtype());
     let plain = |kind| Ok(Op::new(kind, op.operands.iter().copied(), Attrs::default()));
     if let Some(select) = op.view::<hlo::Select>() {
@@ -78,9 +78,7 @@ pub(super) fn counterpart(cx: &Cx<'_>, op: &Op) -> Attempt<Op> {
         (BinaryFn::Xor, true) => plain(tfl::NotEqual::KIND),
         (BinaryFn::Xor, false) => plain(tfl::BitwiseXor::KIND),
         (BinaryFn::And | BinaryFn::Or, false) | (BinaryFn::Rem, _) => Err(NoMatch),
-        (BinaryFn::Pow, _) if dtype.is_some_and(|it| !it.is_float()) && !cx.is_verbatim() => {
-            Err(NoMatch)
-        }
+        (BinaryFn::Pow, _) if dtype.is_some_and(|it| !it.is_float()) => Err(NoMatch),
         (function @ (BinaryFn::Max | BinaryFn::Min), _) => {
             builtin(function, cx.requantize(lhs, result), cx.requantize(rhs, result))
         }
@@ -121,7 +119,6 @@ fn legalize_compare(cx: &Cx<'_>, op: Match<hlo::Compare>) -> Rewrite {
     if !op.is_total() {
         return replace(cx.build(counterpart(cx, &cx.body()[op.id])?, cx.ty(op.result)));
     }
-    guard!(!cx.is_verbatim());
     let [lhs, rhs] = [op.lhs, op.rhs].map(|it| in_total_order(Expr::plain(cx, it)?));
     replace(lhs?.compare(op.comparison_direction, rhs?).value)
 }
@@ -155,9 +152,7 @@ fn legalize_clamp(cx: &Cx<'_>, op: Match<hlo::Clamp>) -> Rewrite {
 /// differently.
 fn legalize_quantize(cx: &Cx<'_>, op: Match<hlo::UniformQuantize>) -> Rewrite {
     let qtype = cx.ty(op.result);
-    if !cx.is_verbatim()
-        && let Ok(stored) = cx.fold(&cx.body()[op.id], &qtype, reknit_rewrite::Eagerness::Insistent)
-    {
+    if let Ok(stored) = cx.fold(&cx.body()[op.id], &qtype, reknit_rewrite::Eagerness::Insistent) {
         return replace(stored);
     }
     replace(cx.build(tfl::Quantize { input: op.operand, qtype: qtype.clone() }, qtype))

@@ -269,10 +269,17 @@ fn pack(cx: &Cx<'_>, values: Values) -> Value {
 
 /// `dynamic_slice` → `slice`, from indices that are clamped.
 fn legalize_dynamic_slice(cx: &Cx<'_>, op: Match<hlo::DynamicSlice>) -> Rewrite {
-    let (bounds, sizes) = (cx.sizes(op.operand)?, &op.slice_sizes);
-    if bounds == *sizes {
+    if cx.sizes(op.operand)? == op.slice_sizes {
         return replace(op.operand);
     }
+    let begin = clamped_starts(cx, &op)?;
+    let size = cx.cast(cx.dims(&op.slice_sizes), cx.dtype(begin)?);
+    replace(cx.build(tfl::Slice { input: op.operand, begin, size }, cx.ty(op.result)))
+}
+
+/// The indices at which a slice starts, as a vector, moved so that the slice lies within its operand.
+pub fn clamped_starts(cx: &Cx<'_>, op: &hlo::DynamicSlice) -> Attempt<Value> {
+    let (bounds, sizes) = (cx.sizes(op.operand)?, &op.slice_sizes);
     let zero = as_indices(cx, op.start_indices[0])?.with(0);
     let start = |axis: usize| {
         let last = match bounds[axis] {
@@ -284,10 +291,7 @@ fn legalize_dynamic_slice(cx: &Cx<'_>, op: Match<hlo::DynamicSlice>) -> Rewrite 
         };
         Ok(last.min(zero.max(as_indices(cx, op.start_indices[axis])?)).value)
     };
-    let begin = pack(cx, (0..sizes.len()).map(start).collect::<Attempt<_>>()?);
-    let size = cx.extents(&[sizes.len()], sizes.iter().map(|&it| it as i64));
-    let size = if cx.is_verbatim() { size } else { cx.cast(size, zero.dtype()) };
-    replace(cx.build(tfl::Slice { input: op.operand, begin, size }, cx.ty(op.result)))
+    Ok(pack(cx, (0..sizes.len()).map(start).collect::<Attempt<_>>()?))
 }
 
 /// `dynamic_update_slice` → `dynamic_update_slice`, which clamps its indices in the same way.

@@ -64,7 +64,7 @@ pub fn aligned(sizes: &[usize], axes: &[usize], rank: usize) -> Dims {
 }
 
 /// `operand` in a shape in which NumPy's broadcasting puts its axes at `axes`.
-pub(super) fn align(cx: &Cx<'_>, operand: Value, axes: &[usize], rank: usize) -> Attempt<Value> {
+pub fn align(cx: &Cx<'_>, operand: Value, axes: &[usize], rank: usize) -> Attempt<Value> {
     let sizes = cx.sizes(operand)?;
     require!(
         shape::are_axes(axes, rank) && axes.len() == sizes.len(),
@@ -89,11 +89,15 @@ fn legalize_reverse(cx: &Cx<'_>, op: Match<hlo::Reverse>) -> Rewrite {
 
 /// `slice` → `slice`, or `strided_slice` if it skips elements.
 fn legalize_slice(cx: &Cx<'_>, op: Match<hlo::Slice>) -> Rewrite {
+    replace(cut(cx, op.operand, &cuts_of(cx, &op)?)?)
+}
+
+pub fn cuts_of(cx: &Cx<'_>, op: &Match<hlo::Slice>) -> Attempt<Vec<Cut>> {
     let steps = op.start_indices.iter().zip(&op.strides).zip(cx.shape(op.result)?);
     let cuts: Vec<Cut> =
         steps.map(|((&start, &stride), size)| Cut { start, size, stride }).collect();
     require!(cuts.len() == cx.sizes(op.operand)?.len(), "its bounds do not match its operand");
-    replace(cut(cx, op.operand, &cuts)?)
+    Ok(cuts)
 }
 
 /// `concatenate` → `concatenation`, or its one operand that is not empty.

@@ -1,15 +1,8 @@
 //! Builders of TensorFlow's ops, and of builtin ones that may turn out not to be valid.
 
-use reknit_ir::{Attr, Body, IntoOp, OpKind, Type, Values, verify_for_runtime, verify_op};
-use reknit_rewrite::PassOption;
+use reknit_ir::{Attr, Body, IntoOp, OpKind, Type, Values, verify_op};
 
 use crate::{prelude::*, shared::expr::joint_type};
-
-pub static CHECK_KERNELS: PassOption = PassOption {
-    name: "run-tfl-runtime-verification",
-    default: "true",
-    summary: "Keeps an op if `tfl-runtime-verify` would refuse its replacement.",
-};
 
 /// An op without attributes, whose operands broadcast.
 pub fn apply(cx: &Cx<'_>, kind: OpKind, operands: &[Value]) -> Value {
@@ -83,8 +76,8 @@ pub(super) fn builtins(cx: &Cx<'_>, op: Op, results: &[Type]) -> Attempt<Values>
     })
 }
 
-/// Blocks the rule unless `op` is valid. LiteRT's converter also leaves alone what its list of the
-/// kernels lacks; `build` goes on, and later widens types and joins axes.
+/// Blocks the rule unless `op` is valid, and legal in the pass. `build` does not ask whether a
+/// kernel takes it, since it later widens types and joins axes.
 pub(super) fn check(cx: &Cx<'_>, op: &Op, results: &[Type]) -> Attempt<()> {
     let mut alone = Body::default();
     let block = alone.add_block([]);
@@ -98,11 +91,7 @@ pub(super) fn check(cx: &Cx<'_>, op: &Op, results: &[Type]) -> Attempt<()> {
     };
     let copy = op.with_operands(op.operands.iter().map(operand).collect::<Values>());
     let copy = alone.append(block, copy, results.iter().cloned());
-    let mut outcome = verify_op(&alone, &alone[copy]);
-    if cx.is_verbatim() && cx.options().flag(&CHECK_KERNELS) {
-        outcome = outcome.and_then(|()| verify_for_runtime(&alone, &alone[copy]));
-    } else if !cx.is_verbatim() {
-        outcome = outcome.and_then(|()| reknit_ir::check_fit(&alone, &alone[copy]));
-    }
+    let outcome =
+        verify_op(&alone, &alone[copy]).and_then(|()| cx.check_legality(&alone, &alone[copy]));
     outcome.map_err(|error| blocked!("'{}' op {error}", op.kind))
 }

@@ -1,7 +1,6 @@
 //! Convolutions, their transposes, and the Fourier transform.
 
 use reknit_ir::{Attr, DYNAMIC, IntoOp, SmolStr, Type};
-use reknit_rewrite::PassOption;
 use reknit_tensor::{Tensor, WindowAxis};
 
 use super::build::{builtin, narrowed, retyped, transpose};
@@ -11,12 +10,6 @@ pub const LAYOUTS: &[Rule] = rules![move_channels_last];
 pub(super) const RULES: &[Rule] = rules![legalize_tf_convolution];
 pub const VOLUMES: &[Rule] = rules![legalize_conv_3d, legalize_backprop_input];
 pub const REWRITES: &[Rule] = rules![desugar_xla_convolution, widen_rfft];
-
-pub static FORMAT: PassOption = PassOption {
-    name: "force-data-format",
-    default: "NHWC",
-    summary: "The layout to give the ops; any other than `NHWC` changes nothing.",
-};
 
 reknit_ir::families! {
     /// A 2-D convolution, of all channels together or of each by itself.
@@ -29,7 +22,6 @@ reknit_ir::families! {
 
 /// An op on `NCHW` images → the same on `NHWC`, between transposes.
 fn move_channels_last(cx: &Cx<'_>, op: Match<Sliding>) -> Rewrite {
-    guard!(cx.options().text(&FORMAT) == "NHWC");
     replace(with_channels_last(cx, &op)?)
 }
 
@@ -169,7 +161,6 @@ fn legalize_backprop_input(cx: &Cx<'_>, op: Match<Backward>) -> Rewrite {
     let mut weights = transpose(cx, filter, &[2, 0, 1, 3]);
     // The kernel has no dilation, so the filter gets the zeros.
     if window.axes.iter().any(|axis| axis.dilation > 1) {
-        require!(!cx.is_verbatim(), "it is dilated");
         let gaps = [1, window.axes[0].dilation, window.axes[1].dilation, 1];
         weights =
             cx.pad(weights, &gaps.map(|it| Edge { interior: it - 1, ..Edge::default() }), None)?;

@@ -55,13 +55,9 @@ const FORMULAS: &[(OpKind, Formula)] = &[
 const ON_INTEGERS: &[(OpKind, Formula)] =
     &[(tf::Relu::KIND, |it| it[0].max(0.0)), (tf::Relu6::KIND, |it| it[0].max(0.0).min(6.0))];
 
-/// LiteRT's converter rounds these more coarsely near zero than `convert-hlo` does.
-const ROUGH: &[(OpKind, Formula)] =
-    &[(tf::Log1p::KIND, |it| (it[0] + 1.0).log()), (tf::Expm1::KIND, |it| it[0].exp() - 1.0)];
-
 reknit_ir::families! {
     /// An op with a formula.
-    Function = |kind| [FORMULAS, ON_INTEGERS, ROUGH].concat().iter().any(|it| it.0 == kind);
+    Function = |kind| FORMULAS.iter().chain(ON_INTEGERS).any(|&(known, _)| known == kind);
     /// An op that adds a number to each channel.
     Bias = |kind| kind == tf::BiasAdd::KIND || kind == tf::BiasAddV1::KIND;
 }
@@ -72,16 +68,9 @@ fn expand_tf_function(cx: &Cx<'_>, op: Match<Function>) -> Rewrite {
         op.operands.iter().map(|&it| Expr::plain(cx, it)).collect::<Attempt<Vec<_>>>()?;
     let dtype = operands[0].dtype();
     let further = ON_INTEGERS.iter().filter(|_| !dtype.is_float());
-    let mut formulas =
-        FORMULAS.iter().chain(further).chain(ROUGH.iter().filter(|_| cx.is_verbatim()));
+    let mut formulas = FORMULAS.iter().chain(further);
     let (_, formula) = formulas.find(|it| it.0 == op.kind).ok_or(NoMatch)?;
     require!(operands.iter().all(|it| it.dtype() == dtype), "its operands differ in type");
-    // Only `build` goes on to widen types.
-    guard!(
-        !cx.is_verbatim()
-            || op.kind.twin.is_some()
-            || matches!(dtype, DType::F32 | DType::F16 | DType::I32)
-    );
     replace(retyped(cx, formula(&operands).value, cx.ty(op.result))?)
 }
 

@@ -1,7 +1,7 @@
 //! Ops that give back an operand, or nothing.
 
 use reknit_ir::{Body, OpKind, Values};
-use reknit_rewrite::{Editor, Env, PassOption, Replacement, RuleName};
+use reknit_rewrite::{Editor, Env, Replacement, RuleName};
 
 use super::build::retyped;
 use crate::prelude::*;
@@ -10,8 +10,6 @@ pub const RULES: &[Rule] = rules![remove_identity, remove_shape_of_fill];
 
 /// `Assert(…)` → nothing.
 pub const DROP: RuleName = RuleName("drop_assert");
-
-pub static KEEP_ASSERTS: PassOption = PassOption::flag("preserve-assert-op", "Keeps `tf.Assert`.");
 
 #[rustfmt::skip]
 const KINDS: &[OpKind] = &[
@@ -43,11 +41,9 @@ fn remove_shape_of_fill(cx: &Cx<'_>, op: Match<tf::Shape>) -> Rewrite {
     replace(dims)
 }
 
-pub fn drop_asserts(editor: &mut Editor<'_>, env: &dyn Env) {
+pub fn drop_asserts(editor: &mut Editor<'_>, _: &dyn Env) {
     for id in editor.body().walk(Body::ENTRY) {
-        let is_assert = editor.body()[id].kind == tf::Assert::KIND;
-        if is_assert && !env.options().flag(&KEEP_ASSERTS) && editor.allows(DROP) {
-            editor.begin(DROP, [id]);
+        if editor.body()[id].kind == tf::Assert::KIND && editor.try_begin(DROP, [id]) {
             editor.replace(id, &[]);
         }
     }

@@ -47,7 +47,7 @@ fn legalize_tf_pool(cx: &Cx<'_>, op: Match<Pool>) -> Rewrite {
     match window.axes[..] {
         [rows, columns] => replace(pool(input, [rows, columns], ty)?),
         // A box is pooled plane by plane, and then across the planes.
-        [planes, rows, columns] if !cx.is_verbatim() => {
+        [planes, rows, columns] => {
             require!(!sizes[1..].contains(&DYNAMIC), "the size of its images is not known");
             let (to, stack) = (window.result_shape(&sizes, sizes[4]), count(&sizes[..2]));
             let images = dynamic::reshape(cx, input, &concat(&[&[stack], &sizes[2..]]))?;

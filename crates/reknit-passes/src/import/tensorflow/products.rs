@@ -7,8 +7,8 @@ use reknit_tensor::DotDims;
 use super::build::{builtin, retyped, transpose};
 use crate::prelude::*;
 
-pub const RULES: &[Rule] = rules![legalize_tf_matmul, legalize_recurrent_layer];
-pub(super) const CONTRACTIONS: &[Rule] = rules![expand_einsum];
+pub const RECURRENT: &[Rule] = rules![legalize_recurrent_layer];
+pub(super) const RULES: &[Rule] = rules![legalize_tf_matmul, expand_einsum];
 
 reknit_ir::families! {
     /// A recurrent layer that TensorFlow 1's op hints have fused.
@@ -17,12 +17,16 @@ reknit_ir::families! {
 
 /// `MatMul` → `fully_connected`, or for integers `dot_general`.
 fn legalize_tf_matmul(cx: &Cx<'_>, op: Match<tf::MatMul>) -> Rewrite {
-    if !cx.is_float(op.result) && !cx.is_verbatim() {
+    if !cx.is_float(op.result) {
         let [lhs_contracting, rhs_contracting] =
             [!op.transpose_a, op.transpose_b].map(|it| dims![it.into()]);
         let dims = DotDims { lhs_contracting, rhs_contracting, ..DotDims::default() };
         return replace(retyped(cx, dot(cx, op.a, op.b, dims)?, cx.ty(op.result))?);
     }
+    matmul_as_dense_layer(cx, op)
+}
+
+pub fn matmul_as_dense_layer(cx: &Cx<'_>, op: Match<tf::MatMul>) -> Rewrite {
     let flipped = |matrix, flips| if flips { transpose(cx, matrix, &[1, 0]) } else { matrix };
     let (input, filter) = (flipped(op.a, op.transpose_a), flipped(op.b, !op.transpose_b));
     replace(builtin(cx, dense(cx, input, filter, false), cx.ty(op.result))?)

@@ -8,8 +8,8 @@ use reknit_tensor::Tensor;
 use super::build::{builtin, builtins, check, narrowed};
 use crate::{prelude::*, shared::expr::joint_type};
 
-pub const RULES: &[Rule] =
-    rules![legalize_tf_constant, reverse_each_axis, legalize_twin, broadcast_for_twin];
+pub const RULES: &[Rule] = rules![legalize_tf_constant, legalize_twin, broadcast_for_twin];
+pub(super) const REVERSALS: &[Rule] = rules![reverse_each_axis];
 
 reknit_ir::families! {
     /// An op of TensorFlow whose row names a builtin op for the same job.
@@ -30,7 +30,7 @@ fn legalize_tf_constant(cx: &Cx<'_>, op: Match<tf::Const>) -> Rewrite {
 /// A `ReverseV2` of several axes → a `reverse_v2` of each, as the kernel takes only neighbours.
 fn reverse_each_axis(cx: &Cx<'_>, op: Match<tf::ReverseV2>) -> Rewrite {
     let axes = cx.axes(op.axis, op.input)?;
-    guard!(!cx.is_verbatim() && (axes.is_empty() || axes.windows(2).any(|it| it[0] + 1 != it[1])));
+    guard!(axes.is_empty() || axes.windows(2).any(|pair| pair[0] + 1 != pair[1]));
     replace(cx.reverse(op.input, &axes))
 }
 
@@ -38,7 +38,7 @@ fn reverse_each_axis(cx: &Cx<'_>, op: Match<tf::ReverseV2>) -> Rewrite {
 fn legalize_twin(cx: &Cx<'_>, op: Match<Twinned>) -> Rewrite {
     let twin = tf::twin(&op).ok_or_else(|| blocked!("the builtin op lacks one of its options"))?;
     let is_short = |at| index_types(twin.kind, at).is_some_and(|it| !it.contains(&DType::I64));
-    let is_image = |at| twin.kind == tfl::ResizeBilinear::KIND && at == 0 && !cx.is_verbatim();
+    let is_image = |at| twin.kind == tfl::ResizeBilinear::KIND && at == 0;
     let operand = |(at, &value): (usize, &Value)| match cx.dtype(op.result) {
         _ if is_short(at) => narrowed(cx, value),
         // TensorFlow interpolates any numbers as floats.

@@ -1,7 +1,13 @@
 //! The spellings of LiteRT's converter, which tools that read its output expect. `build` has
 //! shorter or more accurate ones.
 
-use reknit_passes::{import::stablehlo::movement, prelude::*, shared::expr::Expr};
+use reknit_ir::IntoOp;
+use reknit_passes::{
+    import::stablehlo::{dot, dynamic_sizes, elementwise, gather, movement},
+    kernels::rank,
+    prelude::*,
+    shared::{expr::Expr, slices},
+};
 use reknit_tensor::Tensor;
 
 pub(super) const RULES: &[Rule] = rules![
@@ -14,7 +20,15 @@ pub(super) const RULES: &[Rule] = rules![
     spell_bitcast,
     spell_is_finite,
     spell_near_one,
+    spell_integer_power,
+    spell_quantize,
+    spell_slice,
+    spell_dynamic_slice,
+    spell_dynamic_broadcast,
+    spell_dot_general,
+    spell_in_lower_rank,
 ];
+pub(super) const BROADCASTS: &[Rule] = rules![absorb_any_broadcast];
 
 fn wide_list(cx: &Cx<'_>, list: &[usize]) -> Value {
     cx.extents(&[list.len()], list.iter().map(|&it| it as i64))
@@ -93,4 +107,60 @@ fn spell_near_one(cx: &Cx<'_>, op: Match<Unary>) -> Rewrite {
         (UnaryFn::Log1p, x) => replace((x + 1.0).log().value),
         _ => Err(NoMatch),
     }
+}
+
+/// The builtin op for an elementwise one. Unlike in `build`, a power of integers has one.
+fn counterpart(cx: &Cx<'_>, op: &Op) -> Attempt<Op> {
+    match op.view() {
+        Some(Binary { function: BinaryFn::Pow, lhs, rhs, .. }) => {
+            Ok(tfl::Pow { lhs, rhs }.into_op())
+        }
+        _ => elementwise::counterpart(cx, op),
+    }
+}
+
+/// `op(broadcast(x), y)` → the builtin `op(x, y)`, also where the shapes are static.
+fn absorb_any_broadcast(cx: &Cx<'_>, op: Match<dynamic_sizes::Pointwise>) -> Rewrite {
+    dynamic_sizes::absorb_broadcasts(cx, &op, counterpart)
+}
+
+/// `power` of integers → `pow`.
+fn spell_integer_power(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
+    guard!(op.function == BinaryFn::Pow && op.kind.builtin.is_none() && !cx.is_float(op.result));
+    replace(cx.build(tfl::Pow { lhs: op.lhs, rhs: op.rhs }, cx.ty(op.result)))
+}
+
+/// `uniform_quantize` → `quantize`, even of a constant.
+fn spell_quantize(cx: &Cx<'_>, op: Match<hlo::UniformQuantize>) -> Rewrite {
+    let qtype = cx.ty(op.result);
+    replace(cx.build(tfl::Quantize { input: op.operand, qtype: qtype.clone() }, qtype))
+}
+
+/// `slice` → `strided_slice`, even if it skips no elements.
+fn spell_slice(cx: &Cx<'_>, op: Match<hlo::Slice>) -> Rewrite {
+    replace(slices::strided_cut(cx, op.operand, &movement::cuts_of(cx, &op)?))
+}
+
+/// `dynamic_slice` → `slice`, with 64-bit sizes.
+fn spell_dynamic_slice(cx: &Cx<'_>, op: Match<hlo::DynamicSlice>) -> Rewrite {
+    guard!(cx.sizes(op.operand)? != op.slice_sizes);
+    let (begin, size) = (gather::clamped_starts(cx, &op)?, wide_list(cx, &op.slice_sizes));
+    replace(cx.build(tfl::Slice { input: op.operand, begin, size }, cx.ty(op.result)))
+}
+
+/// `dynamic_broadcast_in_dim` → `broadcast_to`, with the sizes in the type that they have.
+fn spell_dynamic_broadcast(cx: &Cx<'_>, op: Match<hlo::DynamicBroadcastInDim>) -> Rewrite {
+    let rank = cx.sizes(op.result)?.len();
+    let input = movement::align(cx, op.operand, &op.broadcast_dimensions, rank)?;
+    replace(cx.build(tfl::BroadcastTo { input, shape: op.output_dimensions }, cx.ty(op.result)))
+}
+
+/// `dot_general` → a `batch_matmul` whose rows lie along one axis.
+fn spell_dot_general(cx: &Cx<'_>, op: Match<hlo::DotGeneral>) -> Rewrite {
+    dot::multiply(cx, op, 1, Some(false))
+}
+
+/// An op of more dimensions than its kernel takes → ops of fewer, whose slices are all strided.
+fn spell_in_lower_rank(cx: &Cx<'_>, op: Match<rank::RankLimited>) -> Rewrite {
+    rank::lower_rank_with(cx, op, |cx, input, cuts| Ok(slices::strided_cut(cx, input, cuts)))
 }

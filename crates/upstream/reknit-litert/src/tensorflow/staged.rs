@@ -5,9 +5,10 @@ use reknit_ir::{Attr, DYNAMIC, OpKind, SmolStr, Type};
 use reknit_passes::{
     import::tensorflow::{
         build::{self, apply, builtin, retyped, unranked},
-        products::dense,
+        products::{dense, matmul_as_dense_layer},
     },
     prelude::*,
+    shared::expr::Expr,
 };
 
 pub(super) const PREPARING: &[Rule] = rules![
@@ -17,12 +18,19 @@ pub(super) const PREPARING: &[Rule] = rules![
     add_as_signed,
     scatter_add_to_update,
 ];
-pub(super) const LEGALIZING: &[Rule] =
-    rules![cast_to_identity, select_without_broadcast, batch_matmul_to_dense];
+pub(super) const LEGALIZING: &[Rule] = rules![
+    cast_to_identity,
+    select_without_broadcast,
+    tf_matmul_to_dense,
+    expand_near_one,
+    batch_matmul_to_dense
+];
 
 reknit_ir::families! {
     /// An op that may only permute axes.
     Permuting = |kind| kind == tf::Transpose::KIND || kind == tf::Reshape::KIND;
+    /// A function that is more accurate near zero than its formula.
+    NearOne = |kind| kind == tf::Log1p::KIND || kind == tf::Expm1::KIND;
     /// A product of batches of matrices.
     Batched = |kind: OpKind| kind.twin == Some(tfl::BatchMatmul::KIND);
 }
@@ -112,4 +120,16 @@ fn batch_matmul_to_dense(cx: &Cx<'_>, op: Match<Batched>) -> Rewrite {
     guard!(!adj_x && cx.constant(y).is_ok() && cx.rank(y)? == 2);
     let filter = if adj_y { y } else { build::transpose(cx, y, &[1, 0]) };
     replace(builtin(cx, dense(cx, x, filter, true), cx.ty(op.result))?)
+}
+
+/// `MatMul` → `fully_connected`, also for integers.
+fn tf_matmul_to_dense(cx: &Cx<'_>, op: Match<tf::MatMul>) -> Rewrite {
+    matmul_as_dense_layer(cx, op)
+}
+
+/// `Expm1(x)` → `exp(x) − 1`, and `Log1p(x)` → `log(x + 1)`, which round more near zero.
+fn expand_near_one(cx: &Cx<'_>, op: Match<NearOne>) -> Rewrite {
+    let x = Expr::plain(cx, op.operands[0])?;
+    let result = if op.kind == tf::Log1p::KIND { (x + 1.0).log() } else { x.exp() - 1.0 };
+    replace(retyped(cx, result.value, cx.ty(op.result))?)
 }
