@@ -11,7 +11,7 @@ use reknit_syntax::Payload;
 use reknit_tensor::{Digest, Tensor};
 use rustc_hash::FxHashMap;
 
-use crate::{Arrays, Compiler, Diagnostic, Severity};
+use crate::{Arrays, Compiler, Diagnostic};
 
 /// Weights by name, for a model that was exported without them.
 pub struct Checkpoint {
@@ -84,7 +84,7 @@ impl Compiler {
              tells whether its model had them",
             first_names(&surplus.doubtful)
         );
-        Ok(vec![Diagnostic { severity: Severity::Warning, ..Diagnostic::error(message) }])
+        Ok(vec![Diagnostic::warning(message)])
     }
 
     /// A checkpoint that gives nothing would leave the old weights in without a word.

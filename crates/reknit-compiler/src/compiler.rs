@@ -1,4 +1,7 @@
-//! One build: from a stream of text to an output, reusing all that earlier builds can give.
+//! One build: from the loaded model to an output, reusing all that earlier builds can give.
+//!
+//! It asks the database for one stage after another, so that a build can be followed and called off.
+//! Calibration happens here, between two parts of the pipeline, since no query may start threads.
 
 use std::panic::{self, AssertUnwindSafe};
 
@@ -11,7 +14,7 @@ use reknit_tflite::Values;
 
 use crate::{
     CheckpointScope, Diagnostic, Format, Observer, Outdated, Output, PassRun, Phase, Quantized,
-    Remark, Settings, Severity,
+    Remark, Settings,
     export::{Entry, Exporter},
     quantize::Measurements,
     schedule::{self, schedule},
@@ -170,10 +173,8 @@ impl Compiler {
     }
 
     fn source_warnings(&self) -> Vec<Diagnostic> {
-        let placed = |it: &SourceError| Diagnostic {
-            severity: Severity::Warning,
-            ..Diagnostic::error(&it.message).at(self.skeleton(), it.range)
-        };
+        let placed =
+            |it: &SourceError| Diagnostic::warning(&it.message).at(self.skeleton(), it.range);
         self.module().warnings.iter().map(placed).collect()
     }
 
@@ -203,8 +204,13 @@ impl Compiler {
 
     /// The dialects that decide which passes run.
     fn dialects(&self) -> Vec<&'static str> {
-        let written = self.db.dialects().iter().copied().filter(|&dialect| dialect != "tfr");
-        written.chain(self.db.has_library().then_some("tfr")).collect()
+        let mut dialects = self.db.dialects().to_vec();
+        // Definitions within the model's own text are for `opt` alone.
+        dialects.retain(|&dialect| dialect != "tfr");
+        if self.db.has_library() {
+            dialects.push("tfr");
+        }
+        dialects
     }
 
     /// The pipeline of all passes before calibration.

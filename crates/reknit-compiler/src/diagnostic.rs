@@ -70,6 +70,10 @@ pub struct Remark {
 }
 
 impl Diagnostic {
+    pub fn warning(message: impl Into<String>) -> Diagnostic {
+        Diagnostic { severity: Severity::Warning, ..Diagnostic::error(message) }
+    }
+
     /// An error about the input as a whole.
     pub fn error(message: impl Into<String>) -> Diagnostic {
         let (calls, origin) = (Vec::new(), Vec::new());

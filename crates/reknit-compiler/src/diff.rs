@@ -145,7 +145,9 @@ impl Comparison<'_> {
             ("inputs", &a.signature.inputs, &b.signature.inputs),
             ("outputs", &a.signature.outputs, &b.signature.outputs),
         ] {
-            details.extend((old != new).then(|| format!("{role}: {old:?} → {new:?}")));
+            if old != new {
+                details.push(format!("{role}: {old:?} → {new:?}"));
+            }
         }
         for ((&old, &new), name) in a_inputs.iter().zip(b_inputs).zip(&b.signature.inputs) {
             self.compare_types(name, [old, new], &mut details);

@@ -109,9 +109,13 @@ impl<'db> Survey<'db> {
         let flow = Flow::new(&compiler.db, &provenance, entries);
         let mut errors = FxHashMap::default();
         let is_calibrated = quantized.as_ref().is_some_and(|it| it.error.is_some());
-        let own_errors = match is_calibrated.then(|| compiler.own_errors(&run, observer)) {
-            Some(Err(Stop::Outdated)) => return Err(Outdated),
-            outcome => outcome.and_then(Result::ok).unwrap_or_default(),
+        let own_errors =
+            if is_calibrated { compiler.own_errors(&run, observer) } else { Ok(Vec::new()) };
+        let own_errors = match own_errors {
+            Ok(own_errors) => own_errors,
+            Err(Stop::Outdated) => return Err(Outdated),
+            // All else can still be told of the model.
+            Err(Stop::Failed(_)) => Vec::new(),
         };
         for (float, own_errors) in floats.iter().zip(own_errors) {
             let (symbol, passes_done) =
@@ -133,15 +137,12 @@ impl<'db> Survey<'db> {
     pub fn diagnostics(&self) -> Vec<Diagnostic> {
         let exporter = self.compiler.exporter(&self.provenance, &self.entries);
         let errors = [exporter.errors(), self.faults.clone()].concat();
-        let warnings = self.quantized.iter().flat_map(|it| it.warnings.clone());
-        match errors.is_empty() {
-            true => exporter
-                .warnings(self.compiler.settings.target)
-                .into_iter()
-                .chain(warnings)
-                .collect(),
-            false => errors,
+        if !errors.is_empty() {
+            return errors;
         }
+        let mut warnings = exporter.warnings(self.compiler.settings.target);
+        warnings.extend(self.quantized.iter().flat_map(|quantized| quantized.warnings.clone()));
+        warnings
     }
 
     /// The ops that were quantized on samples, from the one that adds the most error down.
@@ -178,10 +179,11 @@ impl<'db> Survey<'db> {
             let is_filler = kind.is(Traits::CONSTANT)
                 || kind.is(Traits::TERMINATOR)
                 || kind.dialect() == "tf_saved_model";
-            let position =
-                self.compiler.skeleton().position(function.ops[op.index()].range.start());
-            (!is_filler || matches!(subject, Subject::Line(_)))
-                .then(|| (kind.name.to_owned(), position))
+            if is_filler && !matches!(subject, Subject::Line(_)) {
+                return None;
+            }
+            let start = function.ops[op.index()].range.start();
+            Some((kind.name.to_owned(), self.compiler.skeleton().position(start)))
         });
         Explanation {
             written: written.collect(),
@@ -189,7 +191,7 @@ impl<'db> Survey<'db> {
             fired: reach.firings.iter().filter_map(|firing| self.remark(firing)).collect(),
             blocked: self
                 .standing_remarks(|node| reach.nodes.contains(node))
-                .map(|it| it.1)
+                .map(|(_, remark)| remark)
                 .collect(),
         }
     }
@@ -319,7 +321,9 @@ pub fn tensor_ops(body: &Body) -> Vec<OpId> {
             // The islands of a TensorFlow graph only hold ops.
             let (is_holder, regions) =
                 (body[op].kind.dialect() == "tf_executor", &body[op].regions);
-            ops.extend((!is_holder).then_some(op));
+            if !is_holder {
+                ops.push(op);
+            }
             blocks.extend(regions.iter().filter(|_| is_holder || regions.len() > 1));
         }
     }

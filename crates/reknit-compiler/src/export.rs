@@ -100,7 +100,9 @@ impl Exporter<'_, '_> {
 
     /// A weight with a NaN, as training leaves when it diverges, gives a scale that LiteRT refuses.
     fn check_scales(&self, values: &Values) -> Result<(), Stop> {
-        let is_lost = |it: &Constant| values.get(it).is_some_and(|it| !it.1.all(f64::is_finite));
+        let is_lost = |scale: &Constant| {
+            values.get(scale).is_some_and(|(_, scales)| !scales.all(f64::is_finite))
+        };
         for entry @ Entry { body, .. } in self.entries {
             let ops = || body.walk(Body::ENTRY).into_iter();
             let in_blocks = ops().filter_map(|op| body[op].view::<tfl::EncodedConst>());

@@ -18,7 +18,8 @@ impl std::str::FromStr for InputShape {
     /// Reads `NAME=1x224x224x3`.
     fn from_str(text: &str) -> Result<InputShape, String> {
         const FORM: &str = "expected a name and sizes, as in `input_0=1x224x224x3`";
-        let (name, sizes) = text.rsplit_once('=').filter(|it| !it.0.is_empty()).ok_or(FORM)?;
+        let (name, sizes) =
+            text.rsplit_once('=').filter(|(name, _)| !name.is_empty()).ok_or(FORM)?;
         let size = |text: &str| match text.parse::<i32>() {
             Ok(size @ 1..) => Ok(size as usize),
             _ => Err(format!("`{text}` is not a size from 1 to {}", i32::MAX)),

@@ -155,10 +155,10 @@ struct Observed<'a> {
 impl Observed<'_> {
     fn counted(&self, bytes: usize) -> io::Result<usize> {
         self.observer.advance(bytes as u64);
-        match self.observer.is_outdated() {
-            true => Err(io::Error::other("a newer save came")),
-            false => Ok(bytes),
+        if self.observer.is_outdated() {
+            return Err(io::Error::other("a newer save came"));
         }
+        Ok(bytes)
     }
 }
 

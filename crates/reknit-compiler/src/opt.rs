@@ -56,11 +56,13 @@ impl Compiler {
     /// Runs `schedule`, and prints the module. `file` places the ops that have no `loc(…)`.
     pub fn opt(&self, schedule: &PassList, printing: Printing, file: &str) -> Printed {
         let mut diagnostics = self.fatal_errors();
-        let run = diagnostics.is_empty().then(|| self.run_schedule(schedule, &()).ok()).flatten();
-        let Some(run) = run else { return Printed { text: None, remains: None, diagnostics } };
+        if !diagnostics.is_empty() {
+            return Printed { text: None, remains: None, diagnostics };
+        }
+        let run = self.run_schedule(schedule, &()).expect("nothing calls this run off");
         diagnostics.clone_from(&run.diagnostics);
         // Only the passes that fold every op give plain constants for resources.
-        let folded_resources = schedule.is_empty() || schedule.iter().any(|it| !it.0.folds);
+        let folded_resources = schedule.is_empty() || schedule.iter().any(|(pass, _)| !pass.folds);
         let text = run.print(Printing { folded_resources, ..printing }, file);
         if diagnostics.iter().any(|it| it.severity == Severity::Error) {
             return Printed { text: None, remains: text.ok(), diagnostics };
@@ -109,8 +111,8 @@ impl<'db> ScheduleRun<'db> {
             let Some(outcome) = run_pass(db, stage) else { continue };
             let provenance = LazyCell::new(|| Provenance::new(db, &[stage]));
             let findings =
-                outcome.lineage.findings.iter().map(|it| (Severity::Remark, it.0, &it.1));
-            let errors = outcome.error.iter().map(|it| (Severity::Error, it.0, &it.1));
+                outcome.lineage.findings.iter().map(|(op, text)| (Severity::Remark, *op, text));
+            let errors = outcome.error.iter().map(|(op, text)| (Severity::Error, *op, text));
             for (severity, op, message) in findings.chain(errors) {
                 let said = Diagnostic { severity, ..Diagnostic::error(message) };
                 self.diagnostics.push(match (op, self.module.function(symbol)) {
@@ -144,7 +146,7 @@ impl<'db> ScheduleRun<'db> {
             let wish = header.name;
             let numbered = (0..).map(|number| SmolStr::from(format!("{wish}_{number}")));
             let mut names = [wish.clone()].into_iter().chain(numbered);
-            header.name = names.find(|it| taken.insert(it.clone())).unwrap_or_default();
+            header.name = names.find(|it| taken.insert(it.clone())).expect("numbers never end");
         }
         match body(self.db, stage) {
             Some(body) => header.retyped(body),
@@ -163,7 +165,7 @@ impl<'db> ScheduleRun<'db> {
             printing: Printing { spelling: module.spelling, ..printing },
             file,
             names: symbols.zip(headers.iter().map(|header| &header.name)).collect(),
-            provenance: printing.locations.then(|| Provenance::new(db, &self.stages)).flatten(),
+            provenance: if printing.locations { Provenance::new(db, &self.stages) } else { None },
             failures: RefCell::default(),
         };
         let bodies = self.stages.iter().map(|&stage| body(db, stage).as_deref());

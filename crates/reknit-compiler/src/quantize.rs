@@ -1,7 +1,7 @@
 //! Post-training quantization: what lies between the float passes and those that quantize.
 //!
 //! Calibration runs the model on all cores, so it is no query. What it measures is kept by the
-//! digest of all that lies upstream, and what is decided from that becomes part of the pipeline.
+//! digest of all that lies upstream, and what is decided from that goes into the steps that follow.
 
 mod measure;
 mod outputs;
@@ -22,7 +22,7 @@ pub(crate) use self::measure::Measurements;
 use self::measure::{Calibration, Meter};
 pub use self::samples::Samples;
 use crate::{
-    Compiler, Diagnostic, Observer, Severity,
+    Compiler, Diagnostic, Observer,
     compiler::{Run, Stop},
     export::Entry,
 };
@@ -98,12 +98,13 @@ impl RecipeFile {
             .iter()
             .flat_map(|it| it.ops().map(|op| (&*it.layers[op.index()], it.body[op].kind)));
         let ops: FxHashSet<_> = ops.collect();
-        let layers: std::collections::BTreeSet<&str> = ops.iter().map(|it| it.0).collect();
+        let layers: std::collections::BTreeSet<&str> =
+            ops.iter().map(|&(layer, _)| layer).collect();
         let unmatched = self
             .recipe
             .choices
             .iter()
-            .filter(|choice| !ops.iter().any(|it| choice.is_about(it.0, it.1)));
+            .filter(|choice| !ops.iter().any(|&(layer, kind)| choice.is_about(layer, kind)));
         let error = |choice: &Choice| {
             let name =
                 choice.name.as_ref().filter(|name| !layers.iter().any(|it| name.matches(it)));
@@ -238,18 +239,16 @@ impl Compiler {
             if let Some(calibration) =
                 subject.calibration.as_ref().filter(|_| directions.fault.is_none())
             {
-                errors.push(match settings.defers_error {
-                    true => meter.known_error(&trial, calibration),
-                    false => Some(meter.output_error(&trial, calibration, f64::INFINITY)?),
+                errors.push(if settings.defers_error {
+                    meter.known_error(&trial, calibration)
+                } else {
+                    Some(meter.output_error(&trial, calibration, f64::INFINITY)?)
                 });
             }
             directed.push((subject.entry.function.symbol.clone(), directions));
         }
         report.error = errors.into_iter().reduce(|a, b| Some(a?.max(b?))).flatten();
-        report.warnings.extend(warning(&report, settings).map(|message| Diagnostic {
-            severity: Severity::Warning,
-            ..Diagnostic::error(message)
-        }));
+        report.warnings.extend(warning(&report, settings).map(Diagnostic::warning));
         Ok((Directed::new(directed), Quantized { recipe, ..report }))
     }
 

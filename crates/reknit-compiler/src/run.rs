@@ -85,7 +85,7 @@ pub(crate) fn given_input<'a>(
     signature: &Signature,
     at: usize,
 ) -> Result<&'a (String, Tensor)> {
-    let find = |name: &String| arrays.iter().find(|it| it.0 == *name);
+    let find = |name: &String| arrays.iter().find(|(given, _)| given == name);
     let (name, numbered) = (&signature.inputs[at], |at: usize| format!("input_{at}"));
     // Keras names inputs from `input_1` on, so one name alone does not tell which is meant.
     let is_numbered = !signature.inputs.iter().all(|name| find(name).is_some())
@@ -94,7 +94,7 @@ pub(crate) fn given_input<'a>(
     given.ok_or_else(|| {
         Error(format!(
             "the inputs lack `{name}`; they have {}",
-            listed(arrays.iter().map(|it| &it.0))
+            listed(arrays.iter().map(|(name, _)| name))
         ))
     })
 }
@@ -166,10 +166,10 @@ impl<'db> Evaluator<'db> {
     }
 
     pub(crate) fn run(self, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
-        let entry =
-            reknit_eval::Env::function(&self, self.entry.symbol(self.db)).unwrap_or_default();
-        let written = self.db.module().function(self.entry.symbol(self.db));
-        let written = written.map(|it| it.header.result_types()).unwrap_or_default();
+        let symbol = self.entry.symbol(self.db);
+        let entry = reknit_eval::Env::function(&self, symbol).expect("an entry has a body");
+        let written = self.db.module().function(symbol).expect("an entry is in the source");
+        let written = written.header.result_types();
         // Where a pass has made the inputs and outputs integers, they are still given as floats.
         let enter = |(&value, tensor): (&Value, Tensor)| {
             let tensor = reknit_eval::Env::observe(&self, &entry, value, tensor);

@@ -15,7 +15,7 @@ use crate::{
 
 /// How far rounding may move an output, as a share of its range.
 const ROUNDING: f64 = 1e-4;
-/// The same in a model with quantization, where any rounding may tip a value over a step.
+/// How far it may move in a model with quantization, where any rounding may tip a value over a step.
 const TIPPING: f64 = 5e-2;
 
 #[derive(Debug, Default)]
@@ -202,5 +202,5 @@ fn worst(before: &[Tensor], after: &Result<Vec<Tensor>>, noise: &[f64]) -> (usiz
     let Ok(after) = after else { return (0, f64::INFINITY) };
     let errors = before.iter().zip(after).map(|(before, after)| after.error_from(before));
     let errors = errors.zip(noise).map(|(error, noise)| (error - noise).max(0.0)).enumerate();
-    errors.max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default()
+    errors.max_by(|(_, a), (_, b)| a.total_cmp(b)).unwrap_or((0, 0.0))
 }

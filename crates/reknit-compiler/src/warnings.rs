@@ -4,7 +4,7 @@ use reknit_ir::{Body, DefUse};
 use reknit_runtimes::{Node, Runtime, Target, micro_loads};
 use rustc_hash::FxHashMap;
 
-use crate::{Diagnostic, Severity, export::Exporter};
+use crate::{Diagnostic, export::Exporter};
 
 impl Exporter<'_, '_> {
     /// One for each kind of op, reason and line of the user's program, at the first such op. A
@@ -25,15 +25,14 @@ impl Exporter<'_, '_> {
                 let Some(gap) = node.and_then(|node| target.gap(&node, loads)) else { continue };
                 let sources =
                     self.provenance.sources_of_output(&entry.function.symbol, passes_done, id);
-                let message = gap.to_string();
-                let warning =
-                    Diagnostic { severity: Severity::Warning, ..Diagnostic::error(message) }.at_op(
-                        self.skeleton,
-                        self.provenance.module,
-                        &sources,
-                    );
+                let warning = Diagnostic::warning(gap.to_string()).at_op(
+                    self.skeleton,
+                    self.provenance.module,
+                    &sources,
+                );
                 let frame = warning.origin.first().map(|it| (it.file.clone(), it.line));
-                let key = ((!gap.is_pervasive).then_some((gap.op, frame)), gap.reason);
+                let place = if gap.is_pervasive { None } else { Some((gap.op, frame)) };
+                let key = (place, gap.reason);
                 let at = *places.entry(key).or_insert_with(|| {
                     groups.push((warning, 0));
                     groups.len() - 1

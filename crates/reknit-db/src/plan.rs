@@ -1,4 +1,7 @@
 //! A constant with its slots filled in: all that is needed to compute it, and a digest of that.
+//!
+//! A body names a weight only by its slot. Plans join the two outside the passes, so a new weight
+//! changes the plans that use it, and no body.
 
 use std::sync::Arc;
 

@@ -1,4 +1,7 @@
 //! From an op at any stage back to the user's text, through the lineage of each pass.
+//!
+//! Bodies hold no locations, so that moving a line reruns no pass. The price is this walk, which
+//! diagnostics and the names of tensors take instead.
 
 use reknit_ir::{Function, Module, OpId, OpSource, Symbol};
 use reknit_rewrite::{Lineage, Origin, Outcome, Pass};

@@ -50,12 +50,9 @@ pub fn members<'db>(db: &'db dyn Db, pipeline: Pipeline<'db>) -> Vec<Symbol> {
 pub fn header<'db>(db: &'db dyn Db, stage: Stage<'db>) -> Header {
     if stage.is_first(db) {
         let written = || Some(&module(db).function(stage.symbol(db))?.header);
-        return stage
-            .outlined(db)
-            .map(|it| &it.1.header)
-            .or_else(written)
-            .cloned()
-            .unwrap_or_default();
+        let outlined = stage.outlined(db).map(|(_, outlined)| &outlined.header);
+        // Salsa may check an old query on a function that an edit has removed.
+        return outlined.or_else(written).cloned().unwrap_or_default();
     }
     if stage.pass(db).is_on_module()
         && let Some(Outcome { header: Some(changed), .. }) = run_pass(db, stage)

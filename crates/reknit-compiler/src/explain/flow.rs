@@ -71,7 +71,8 @@ impl<'db> Flow<'db> {
         provenance: &Provenance<'db>,
         entries: &[Entry<'db>],
     ) -> Flow<'db> {
-        let mut functions: Vec<Symbol> = provenance.outcomes().map(|it| it.0.clone()).collect();
+        let mut functions: Vec<Symbol> =
+            provenance.outcomes().map(|(symbol, ..)| symbol.clone()).collect();
         functions.dedup();
         let indices = functions.iter().cloned().zip(0..).collect();
         let mut flow = Flow { functions, indices, ..Flow::default() };
@@ -185,11 +186,11 @@ impl<'db> Flow<'db> {
 fn saves_ops(erased: &[(OpId, OpKind)], made: &[(OpId, Made)]) -> bool {
     let is_filler = |kind: OpKind| kind.is(Traits::CONSTANT) || kind.is(Traits::REPEATS);
     let is_cast = |kind| [tfl::Quantize::KIND, tfl::Dequantize::KIND].contains(&kind);
-    let only_moves = erased.iter().all(|it| is_filler(it.1) || it.1.is(Traits::MOVES));
+    let erased = || erased.iter().map(|&(_, kind)| kind);
+    let only_moves = erased().all(|kind| is_filler(kind) || kind.is(Traits::MOVES));
     let counts = |&kind: &OpKind| !is_filler(kind) && kind.is(Traits::MOVES) == only_moves;
-    let before = erased.iter().map(|it| it.1).filter(counts).count();
-    before > made.iter().map(|it| it.1.kind).filter(counts).count().max(1)
-        && !erased.iter().all(|it| is_cast(it.1))
+    let after = made.iter().map(|(_, made)| made.kind).filter(counts).count();
+    erased().filter(counts).count() > after.max(1) && !erased().all(is_cast)
 }
 
 /// Tells `link` which of the ops that a step made took the place of each that it erased.

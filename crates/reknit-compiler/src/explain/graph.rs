@@ -35,7 +35,7 @@ pub struct GraphNode {
     /// The lines of the MLIR that went into it, in order.
     pub lines: Vec<usize>,
     pub origin: Vec<Frame>,
-    /// Those that fired on the way, each once.
+    /// The rules that fired on the way, each once.
     pub rules: Vec<String>,
     pub blocked: Vec<Remark>,
 }
@@ -78,13 +78,17 @@ impl Survey<'_> {
             let line =
                 self.compiler.skeleton().position(function.ops[op.index()].range.start()).line;
             for &index in reach.outputs.iter().filter_map(|output| indices.get(output)) {
-                nodes[index].lines.extend((!self.compiler.is_flatbuffer()).then_some(line));
+                if self.compiler.db.is_text() {
+                    nodes[index].lines.push(line);
+                }
                 rules.extend(reach.firings.iter().map(|it| ((index, it.root), it.rule)));
             }
         }
         let mut seen = FxHashSet::default();
         for ((index, _), rule) in rules {
-            nodes[index].rules.extend(seen.insert((index, rule)).then(|| rule.to_string()));
+            if seen.insert((index, rule)) {
+                nodes[index].rules.push(rule.to_string());
+            }
         }
         for (output, remark) in self.standing_remarks(|_| true) {
             indices.get(&output).into_iter().for_each(|&it| nodes[it].blocked.push(remark.clone()));

@@ -8,8 +8,10 @@ pub(super) fn stand_in(head: &[u8]) -> Option<&'static str> {
     if head.starts_with(b"version https://git-lfs") {
         return Some("it is a Git LFS pointer; fetch the real file with `git lfs pull`");
     }
-    (head.starts_with(b"<!doctype html") || head.starts_with(b"<html"))
-        .then_some("it is a web page; download the raw file, and not the page that shows it")
+    if head.starts_with(b"<!doctype html") || head.starts_with(b"<html") {
+        return Some("it is a web page; download the raw file, and not the page that shows it");
+    }
+    None
 }
 
 /// Why a file that starts with `head` cannot be a model, if it is plainly no MLIR text.

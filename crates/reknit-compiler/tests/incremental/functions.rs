@@ -84,3 +84,12 @@ fn a_new_entry_runs_alone() {
     let new = Function::public("new", model::layer(99));
     assert_eq!(after_edit(model::twenty_entries(), |all| all.insert(0, new)).functions(), ["new"]);
 }
+
+#[test]
+fn another_target_reruns_only_the_passes_from_its_own_on() {
+    let (mut session, _) =
+        Session::start(&model::text(&[Function::public("main", model::layer(0))]));
+    session.compiler.settings.target = reknit_compiler::Target::Micro;
+    let built = session.compiler.build(reknit_compiler::Format::Tflite, &()).unwrap();
+    assert_eq!(built.work.passes_run[0].pass, "prefer-micro-forms");
+}

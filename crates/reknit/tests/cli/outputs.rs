@@ -62,3 +62,23 @@ fn opt_rewrites_text_in_place_and_writes_no_tflite_file() {
     assert_eq!(project.run("opt model.mlir -o model.tflite").status, 2);
     assert_eq!(project.files(), ["model.mlir"]);
 }
+
+#[test]
+fn timings_name_each_stage_and_pass_only_if_asked_for() {
+    let project = Project::with_model(
+        "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+           %0 = stablehlo.sine %x : tensor<2xf32>
+           return %0 : tensor<2xf32>
+         }",
+    );
+    let timed = |flags: &str| -> Vec<serde_json::Value> {
+        let events =
+            project.run(&format!("build model.mlir --message-format json{flags}")).events();
+        events.into_iter().filter(|event| event["event"] == "timing").collect()
+    };
+    assert!(timed("").is_empty());
+    let rows = timed(" --timings");
+    for (name, runs) in [("read", 1), ("parse", 1), ("convert-hlo", 1), ("cse", 2), ("write", 1)] {
+        assert_eq!(rows.iter().find(|row| row["name"] == name).unwrap()["runs"], runs, "{name}");
+    }
+}
