@@ -62,7 +62,12 @@ fn test(sh: &Shell) -> Result<()> {
     // Chromium also brings the software driver on which the GPU accelerator runs.
     program(sh, "chromium", "chromium")?;
     library(sh, "libvulkan.so.1", "libvulkan1")?;
-    cmd!(sh, "cargo test --locked --workspace").env("REKNIT_PYTHON", &python).run()?;
+    let mut tests = cmd!(sh, "cargo test --locked --workspace").env("REKNIT_PYTHON", &python);
+    if cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+        tests = tests.env("REKNIT_PYTHON_2_14", tools::python(sh, "tflite-2.14")?);
+        tests = tests.env("REKNIT_PYTHON_2_19", tools::python(sh, "litert-1.2")?);
+    }
+    tests.run()?;
     package::test(sh, &python, "test_package")?;
     vscode(sh)
 }

@@ -105,9 +105,15 @@ impl Catalog {
         let kinds: FxHashSet<_> = taken.iter().map(|entry| unnumbered(&entry.name)).collect();
         let mut layers: FxHashSet<_> = taken.iter().map(|entry| layer(&entry.name)).collect();
         layers.remove("");
-        let (unexpected, doubtful) = names
-            .into_iter()
-            .partition(|name| kinds.contains(&unnumbered(name)) || layers.contains(&layer(name)));
+        // An adapter that was not merged lies below its layer, as `fc.lora_A.weight` does.
+        let adapts_a_layer = |name: &str| {
+            path(name).split_once(".lora").is_some_and(|(layer, _)| layers.contains(layer))
+        };
+        let (unexpected, doubtful) = names.into_iter().partition(|name| {
+            kinds.contains(&unnumbered(name))
+                || layers.contains(&layer(name))
+                || adapts_a_layer(name)
+        });
         Surplus { unexpected, doubtful }
     }
 

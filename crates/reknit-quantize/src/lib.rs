@@ -20,7 +20,7 @@ pub use crate::{
     budget::{Layer, Trials, cheapest_mix},
     direct::{Demands, calibrated_values, direct},
     histogram::{Histogram, Method, Range},
-    parts::{Assembly, GainGroups, Gains},
+    parts::{Assembly, GainGroups, Gains, Peaks},
     precision::Precision,
     recipe::{Choice, Fault, Recipe},
 };

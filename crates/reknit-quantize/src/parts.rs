@@ -1,13 +1,17 @@
 //! The parts of an output, such as a detector's boxes and scores.
 //!
-//! A model often gives results of unlike ranges in one tensor: it joins them, or its last weights
-//! scale some channels far more than others. One scale for all of it would round the small ones away,
-//! and an error that is measured against the whole range would not show that.
+//! A model often gives results of unlike ranges in one tensor: it joins them, its last weights scale
+//! some channels far more than others, or its last sum is seen to be far greater in some places. One
+//! scale for all of it would round the small ones away, and an error that is measured against the
+//! whole range would not show that.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use reknit_ir::{Body, DefUse, Op, OpId, Traits, Value, tfl};
-use reknit_tensor::{DType, Tensor};
+use reknit_tensor::{BinaryFn, DType, Tensor, shape};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The last ops of a function, from where its outputs first have several parts.
@@ -17,7 +21,7 @@ pub struct Assembly {
     pub ops: Vec<OpId>,
     /// The computed floats that those ops take from the rest of the model.
     pub parts: Vec<Value>,
-    /// Of those ops whose weights make parts.
+    /// Of those ops whose weights or measured results make parts.
     pub groups: FxHashMap<OpId, Arc<GainGroups>>,
 }
 
@@ -63,7 +67,55 @@ impl GainGroups {
     }
 }
 
+/// The greatest magnitudes that calibration has seen in one value.
+#[derive(Default)]
+pub struct Peaks {
+    /// For each static axis, one for each index along it, in a shape that broadcasts to the value's.
+    by_axis: BTreeMap<usize, Tensor>,
+    elements_seen: usize,
+}
+
+impl Peaks {
+    /// `sizes` are those of the value's type.
+    pub fn add(&mut self, sizes: &[usize], tensor: &Tensor) {
+        self.elements_seen += tensor.count();
+        for (axis, &size) in sizes.iter().enumerate() {
+            if size < 2 || size == shape::DYNAMIC || tensor.count() == 0 {
+                continue;
+            }
+            let column = shape::concat(&[&[size], &vec![1; sizes.len() - axis - 1]]);
+            let peaks = tensor.peaks(axis).and_then(|peaks| peaks.reshape(&column));
+            let peaks = peaks.expect("a value has the static sizes of its type");
+            let known = self.by_axis.entry(axis).or_insert(peaks.clone());
+            *known = known.binary(BinaryFn::Max, &peaks).expect("the peaks have one shape");
+        }
+    }
+
+    /// Those along the axis where they lie farthest apart.
+    pub fn groups(&self) -> Option<GainGroups> {
+        // Fewer values may all be small by chance.
+        const LEAST_VALUES: usize = 4;
+        let is_telling = |peaks: &&Tensor| self.elements_seen >= LEAST_VALUES * peaks.count();
+        let groups = self.by_axis.values().filter(is_telling).filter_map(GainGroups::of);
+        groups.max_by(|a, b| a.spread.total_cmp(&b.spread))
+    }
+}
+
 impl Assembly {
+    /// The last sums and layers, whose results may have parts that only their [`Peaks`] show. An
+    /// activation would leave some channels nearly dead, and those are no parts.
+    pub fn sums(body: &Body, uses: &DefUse) -> Vec<OpId> {
+        let is_plain_sum =
+            |id: &OpId| is_sum(&body[*id]) && body[*id].activation() == tfl::Activation::None;
+        last_ops(body, uses).into_iter().filter(is_plain_sum).collect()
+    }
+
+    /// The operands and results of every op that may belong to the assembly.
+    pub fn values(body: &Body, uses: &DefUse) -> FxHashSet<Value> {
+        let ops = last_ops(body, uses).into_iter().map(|id| &body[id]);
+        ops.flat_map(|op| op.operands.iter().chain(&op.results)).copied().collect()
+    }
+
     /// The constants of which [`Assembly::of`] needs to know the groups.
     pub fn gains(body: &Body, uses: &DefUse) -> Vec<Gains> {
         let gains = |id: OpId| {
@@ -110,21 +162,30 @@ impl Assembly {
     }
 }
 
-/// In their order, the ops that mix no values on the way to an output, and the layers that feed them.
+/// In their order, the ops that mix no values on the way to an output, and the sums that feed them.
 fn last_ops(body: &Body, uses: &DefUse) -> Vec<OpId> {
     let mut reached: FxHashSet<Value> = body.results(Body::ENTRY).iter().copied().collect();
     let mut found = Vec::new();
     for id in body.ops(Body::ENTRY).collect::<Vec<_>>().into_iter().rev() {
         let op = &body[id];
         let gives_output = |result: &Value| reached.contains(result) && is_float(body, *result);
-        let is_layer = tfl::layer_operands(op.kind).is_some();
-        if op.results.iter().any(gives_output) && (is_layer || keeps_parts_apart(body, uses, op)) {
+        if !op.results.iter().any(gives_output) {
+            continue;
+        }
+        if keeps_parts_apart(body, uses, op) {
             reached.extend(carried_floats(body, uses, op));
+            found.push(id);
+        } else if is_sum(op) {
             found.push(id);
         }
     }
     found.reverse();
     found
+}
+
+fn is_sum(op: &Op) -> bool {
+    [tfl::Add::KIND, tfl::AddN::KIND, tfl::Sub::KIND].contains(&op.kind)
+        || tfl::layer_operands(op.kind).is_some()
 }
 
 fn is_float(body: &Body, value: Value) -> bool {

@@ -1,6 +1,8 @@
 //! The version of an op, by which a runtime that is too old for it declines the file.
 
-use reknit_ir::{Attr, Body, Op, QuantType, Type, tfl};
+use std::cmp::Ordering;
+
+use reknit_ir::{Attr, Body, Op, OpKind, QuantType, Type, tfl};
 use reknit_tensor::DType;
 
 use crate::{
@@ -9,6 +11,15 @@ use crate::{
     gpu,
     node::rank,
 };
+
+/// A version of an op that came with some release. Older runtimes refuse a file that lists it among
+/// its operator codes, even if no op has that code.
+pub type Gate = (OpKind, u8);
+
+const SINCE_2_18: Gate = (tfl::Dequantize::KIND, 6);
+const SINCE_2_20: Gate = (tfl::Pad::KIND, 5);
+const SINCE_2_21: Gate = (tfl::Dequantize::KIND, 7);
+const SINCE_2_23: Gate = (tfl::Dequantize::KIND, 9);
 
 impl Node<'_> {
     /// The version to write: the lowest that has all that the op uses, and that no runtime misreads.
@@ -26,6 +37,44 @@ impl Node<'_> {
             "embedding_lookup" if self.has_weights_in_blocks() => 5,
             _ => gpu::repelling_version(self).unwrap_or(1),
         }
+    }
+
+    /// Some kernels learned a form without getting a version for it, so that older runtimes load the
+    /// op and then fail or abort. This keeps out the releases that were seen to do so.
+    pub fn gate(&self) -> Option<Gate> {
+        let input = self.operand(0);
+        let storage = input.quantization().map(|quantized| quantized.storage);
+        let is_16_bit = storage == Some(DType::I16);
+        let broadcasts_above = |rank| self.rank() > rank && broadcasts(self.body, &self.op);
+        Some(match self.name() {
+            "div" | "maximum" | "minimum" if broadcasts_above(5) => SINCE_2_23,
+            "equal" | "not_equal" | "greater" | "greater_equal" | "less" | "less_equal"
+            | "floor_div" | "floor_mod" | "pow" | "prelu" | "squared_difference"
+                if broadcasts_above(4) =>
+            {
+                SINCE_2_23
+            }
+            "greater" if is_16_bit => SINCE_2_23,
+            "div" | "prelu" if is_16_bit => SINCE_2_21,
+            "div" if storage == Some(DType::I8) => SINCE_2_20,
+            "gelu" if is_16_bit => SINCE_2_20,
+            "sum" if is_16_bit && input.element() != self.result().element() => SINCE_2_20,
+            "sub" if broadcasts_above(5) => SINCE_2_18,
+            "mul" if broadcasts_above(4) && !self.has_fast_broadcast() => SINCE_2_18,
+            _ => return None,
+        })
+    }
+
+    /// Whether a product gets the kernel that takes any rank. That is for floats and 8-bit values,
+    /// where each operand is repeated along at most one run of axes.
+    fn has_fast_broadcast(&self) -> bool {
+        let sizes = |at| self.sizes(at).iter().rev().chain(std::iter::repeat(&1));
+        let pairs = sizes(0).zip(sizes(1)).take(self.rank()).filter(|&pair| pair != (&1, &1));
+        let mut runs: Vec<_> = pairs.map(|(lhs, rhs)| lhs.cmp(rhs)).collect();
+        runs.dedup();
+        let count = |order| runs.iter().filter(|&&run| run == order).count();
+        matches!(self.operand(0).storage(), Some(DType::F32 | DType::I8 | DType::U8))
+            && count(Ordering::Less).max(count(Ordering::Greater)) <= 1
     }
 
     /// Weights in blocks have a plain type, as their scales lie beside them.

@@ -8,7 +8,7 @@ mod tensor;
 
 use flatbuffers::FlatBufferBuilder;
 use reknit_ir::{Body, Constant, OpKind, SmolStr};
-use reknit_runtimes::Release;
+use reknit_runtimes::{Release, versions::Gate};
 use reknit_syntax::TextRange;
 use reknit_tensor::{Bytes, DType, Digest, Tensor};
 use rustc_hash::FxHashMap;
@@ -46,9 +46,9 @@ pub struct Entry<'a> {
 #[derive(Debug, Clone, Copy)]
 pub struct LeastRuntime {
     pub release: Release,
-    /// The first op that needs it, and that op's version.
+    /// The first op that needs it, and that op's version if that is the reason.
     pub op: OpKind,
-    pub version: i32,
+    pub version: Option<i32>,
 }
 
 /// The metadata that holds [`LeastRuntime::release`] as text, filled up with zeros.
@@ -72,16 +72,17 @@ pub fn write(entries: &[Entry<'_>], values: &Values, envelope: &Envelope) -> Fil
         buffers: Vec::new(),
         buffer_indices: FxHashMap::default(),
         codes: Vec::new(),
+        gates: Vec::new(),
         ops: 0,
     };
     let boundaries: Vec<_> =
         (0..entries.len()).map(|index| FunctionWriter::write(&mut writer, index)).collect();
+    let least_runtime = writer.require_least_runtime();
     let mut fields = vec![
         (model::VERSION, Field::Int(schema::VERSION as i32)),
         (model::SIGNATURES, writer.signatures(&boundaries)),
         (model::OPERATOR_CODES, writer.codes()),
     ];
-    let least_runtime = writer.least_runtime();
     fields.extend(writer.metadata(least_runtime));
     let Writer { mut builder, subgraphs, buffers, ops, .. } = writer;
     let subgraphs: Vec<Table> = subgraphs.into_iter().flatten().collect();
@@ -115,6 +116,8 @@ struct Writer<'a> {
     /// By a digest of how each starts.
     buffer_indices: FxHashMap<Digest, Vec<usize>>,
     codes: Vec<Code>,
+    /// Each op that needs a later release than its version tells.
+    gates: Vec<(OpKind, Gate)>,
     ops: usize,
 }
 
@@ -191,12 +194,27 @@ impl Writer<'_> {
         self.builder.vector(&pairs)
     }
 
+    /// Adds the code of a gate, if the ops' own versions would let too old a runtime load the file.
     /// None if the release of no op is known, as in a file of custom ops.
-    fn least_runtime(&self) -> Option<LeastRuntime> {
+    fn require_least_runtime(&mut self) -> Option<LeastRuntime> {
         let needs = self.codes.iter().rev().filter_map(|&Code { op, version, .. }| {
-            Some(LeastRuntime { release: Release::first_with(op, version)?, op, version })
+            Some(LeastRuntime {
+                release: Release::first_with(op, version)?,
+                op,
+                version: Some(version),
+            })
         });
-        needs.max_by_key(|need| need.release)
+        let mut least = needs.max_by_key(|need| need.release)?;
+        for &(op, (gate, version)) in &self.gates {
+            let version = i32::from(version);
+            let release = Release::first_with(gate, version).expect("a gate has a release");
+            if release > least.release {
+                least = LeastRuntime { release, op, version: None };
+                let number = gate.builtin.expect("a gate is a builtin op").code;
+                self.codes.push(Code { op: gate, number, custom: None, version });
+            }
+        }
+        Some(least)
     }
 
     /// The metadata of the file that was read, with the least runtime brought up to date.

@@ -11,13 +11,15 @@ use std::{
 use rayon::prelude::*;
 use reknit_db::{Db, Planner, run_directed};
 use reknit_ir::{Body, Constant, DefUse, Element, OpId, OpKind, Symbol, Traits, Type, Value, tfl};
-use reknit_quantize::{Assembly, GainGroups, Gains, Histogram, Method, Range, calibrated_values};
+use reknit_quantize::{
+    Assembly, GainGroups, Gains, Histogram, Method, Peaks, Range, calibrated_values,
+};
 use reknit_rewrite::{Directions, Origin, Outcome};
 use reknit_tensor::{Affine, DType, Digest, Error, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    outputs::{self, ExactOutput, ExactOutputs},
+    outputs::{ExactOutputs, ExactRun},
     samples::Bound,
 };
 use crate::{Compiler, Diagnostic, Observer, Outdated, Phase, compiler::Stop, export::Entry};
@@ -164,22 +166,38 @@ impl<'a> Meter<'a> {
         let missing: FxHashMap<Value, Mutex<Histogram>> =
             missing.map(|&it| (it, Mutex::default())).collect();
         let ranges_computed = missing.len();
-        let assembly = self.assembly(body, &uses, &digests)?;
-        let outputs = match known.get(digest).filter(|_| missing.is_empty()) {
-            Some(outputs) => outputs,
+        let groups_key = |value: Value| Digest::of(&("peaks", digests[value.index()]));
+        let measured_groups = |value| known.get::<Option<Arc<GainGroups>>>(groups_key(value));
+        let sums = Assembly::sums(body, &uses).into_iter().map(|op| body[op].results[0]);
+        let peaks: FxHashMap<Value, Mutex<Peaks>> =
+            sums.map(|sum| (sum, Mutex::default())).collect();
+        let is_measured =
+            missing.is_empty() && peaks.keys().all(|&sum| measured_groups(sum).is_some());
+        let assembly = || {
+            let of_sum =
+                |&sum: &Value| Some((uses.def(sum)?, Option::clone(&*measured_groups(sum)?)?));
+            self.assembly(body, &uses, &digests, peaks.keys().filter_map(of_sum).collect())
+        };
+        let (assembly, outputs) = match known.get(digest).filter(|_| is_measured) {
+            Some(outputs) => (assembly()?, outputs),
             None => {
-                let model = self.loaded(body)?;
-                let outputs = self.on_each(
+                let (model, watched) = (self.loaded(body)?, Assembly::values(body, &uses));
+                let runs = self.on_each(
                     Phase::Calibration,
                     &model,
                     &samples.arguments,
                     |at, arguments| {
-                        model.run_exactly(arguments, &assembly, &|value, tensor| {
+                        model.run_exactly(arguments, &watched, &|value, tensor| {
                             if let Some(all) =
                                 missing.get(&value).filter(|_| at == 0 || constant(value).is_none())
                             {
                                 let histogram = Histogram::of(tensor);
                                 lock(all).merge(&histogram);
+                            }
+                            if let (Some(peaks), Some(sizes)) =
+                                (peaks.get(&value), body[value].shape())
+                            {
+                                lock(peaks).add(sizes, tensor);
                             }
                         })
                     },
@@ -187,7 +205,14 @@ impl<'a> Meter<'a> {
                 missing.into_iter().for_each(|(value, it)| {
                     _ = known.put(digests[value.index()], lock(&it).clone())
                 });
-                known.put(digest, ExactOutputs::new(outputs))
+                for (&sum, peaks) in &peaks {
+                    known.put(groups_key(sum), lock(peaks).groups().map(Arc::new));
+                }
+                let (assembly, env) = (assembly()?, Probed(&model, &|_, tensor| tensor));
+                let labelled = runs.into_iter().map(|run| run.labelled(body, &assembly, &env));
+                let outputs =
+                    labelled.collect::<Result<_, _>>().map_err(|error| cannot_run(&error))?;
+                (assembly, known.put(digest, ExactOutputs::new(outputs)))
             }
         };
         let histogram = |value: Value| {
@@ -197,9 +222,16 @@ impl<'a> Meter<'a> {
         Ok(Calibration { samples, histograms, ranges_computed, assembly, outputs, digest })
     }
 
-    /// Finds the parts of the outputs. `digests` are those of the values of `body`.
-    fn assembly(&self, body: &Body, uses: &DefUse, digests: &[Digest]) -> Result<Assembly, Stop> {
-        let (known, mut groups) = (&self.compiler.measurements, FxHashMap::default());
+    /// Finds the parts of the outputs. `digests` are those of the values of `body`, and `groups`
+    /// are those that were measured.
+    fn assembly(
+        &self,
+        body: &Body,
+        uses: &DefUse,
+        digests: &[Digest],
+        mut groups: FxHashMap<OpId, Arc<GainGroups>>,
+    ) -> Result<Assembly, Stop> {
+        let known = &self.compiler.measurements;
         for Gains { op, constant, channel_axis } in Assembly::gains(body, uses) {
             let key = Digest::of(&("gains", digests[constant.index()], channel_axis));
             let found = match known.get::<Option<Arc<GainGroups>>>(key) {
@@ -456,31 +488,26 @@ impl Model<'_> {
         }
     }
 
-    /// Runs the float model, and finds the parts of its outputs. `observe` is handed each value.
+    /// Runs the float model. `observe` is handed each value.
     fn run_exactly(
         &self,
         arguments: &[Tensor],
-        assembly: &Assembly,
+        watched: &FxHashSet<Value>,
         observe: &dyn Fn(Value, &Tensor),
-    ) -> reknit_tensor::Result<Vec<ExactOutput>> {
-        let ops = assembly.ops.iter().map(|&id| &self.body[id]);
-        let wanted: FxHashSet<Value> =
-            ops.flat_map(|op| op.operands.iter().chain(&op.results)).copied().collect();
+    ) -> reknit_tensor::Result<ExactRun> {
         let seen = std::cell::RefCell::new(FxHashMap::default());
         let results = self.run(arguments, &|value, tensor| {
             observe(value, &tensor);
-            if wanted.contains(&value) {
-                seen.borrow_mut().insert(value, tensor.clone());
+            if watched.contains(&value) {
+                let kept = match tensor.dtype() {
+                    DType::F32 => Tensor::splat(DType::F32, tensor.shape(), 0.0),
+                    _ => tensor.clone(),
+                };
+                seen.borrow_mut().insert(value, kept);
             }
             tensor
         })?;
-        let env = Probed(self, &|_, tensor| tensor);
-        let labels = outputs::labels(self.body, assembly, &seen.into_inner(), &env)?;
-        Ok(results
-            .into_iter()
-            .zip(labels)
-            .map(|(values, labels)| ExactOutput { values, labels })
-            .collect())
+        Ok(ExactRun { results, seen: seen.into_inner() })
     }
 
     /// `tensors` as they are after passing in or out of the model in these types.

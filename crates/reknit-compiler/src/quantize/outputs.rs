@@ -69,9 +69,27 @@ impl ExactOutput {
     }
 }
 
+/// The float model's run on one sample.
+pub(super) struct ExactRun {
+    pub(super) results: Vec<Tensor>,
+    /// The values of [`Assembly::values`]. Of floats only the shape is kept.
+    pub(super) seen: FxHashMap<Value, Tensor>,
+}
+
+impl ExactRun {
+    pub(super) fn labelled(
+        self,
+        body: &Body,
+        assembly: &Assembly,
+        env: &dyn reknit_eval::Env,
+    ) -> Result<Vec<ExactOutput>> {
+        let outputs = self.results.into_iter().zip(labels(body, assembly, &self.seen, env)?);
+        Ok(outputs.map(|(values, labels)| ExactOutput { values, labels }).collect())
+    }
+}
+
 /// The labels of each output that has parts, found by running the assembly on the parts' numbers.
-/// `seen` has the operands and results of its ops in one run of the model.
-pub(super) fn labels(
+fn labels(
     body: &Body,
     assembly: &Assembly,
     seen: &FxHashMap<Value, Tensor>,

@@ -79,6 +79,7 @@ fn main() -> ExitCode {
         graphs::allowances_let_no_small_fault_pass,
         models::models_match_their_frameworks,
         quantized::models_run_as_they_are_evaluated,
+        quantized::old_runtimes_run_a_model_rightly_or_refuse_it,
         tpu::outside_compilation_keeps_the_results,
         tpu::sequencing_keeps_the_results,
         tpu::pipelining_keeps_the_results,

@@ -126,3 +126,46 @@ pub(crate) fn models_run_as_they_are_evaluated() {
         }
     }
 }
+
+/// `cargo xtask test` installs the old runtimes, and names their Pythons.
+pub(crate) fn old_runtimes_run_a_model_rightly_or_refuse_it() {
+    for name in ["jax_cnn", "jax_squeeze_excite", "keras_attention", "torch_minilm"] {
+        let folder = crate::workspace().join("fixtures/models").join(name);
+        let Export { text, inputs, .. } = Export::load(name);
+        let mut compiler = compiler(&text);
+        let samples = [inputs];
+        for precision in Precision::ALL {
+            compiler.settings.quantization = calibrated(precision, None, &samples);
+            let (bytes, file) = (
+                build(&compiler, Format::Tflite).unwrap(),
+                tempfile::NamedTempFile::new().unwrap(),
+            );
+            std::fs::write(&file, &bytes).unwrap();
+            let least = Model::new(&bytes).describe()["metadata"]["min_runtime_version"].clone();
+            let least: Vec<u32> = least
+                .as_str()
+                .unwrap()
+                .split('.')
+                .take(2)
+                .map(|number| number.parse().unwrap())
+                .collect();
+            for (minor, module) in [(14, "tflite_runtime"), (19, "ai_edge_litert")] {
+                let variable = format!("REKNIT_PYTHON_2_{minor}");
+                let Some(python) = std::env::var_os(&variable) else {
+                    eprintln!("skipped, as {variable} is not set");
+                    continue;
+                };
+                let script = crate::workspace().join("xtask/scripts/old_runtime.py");
+                let mut command = std::process::Command::new("timeout");
+                command.arg("60").arg(python).arg(script).arg(module).arg(&folder).arg(file.path());
+                let run = command.output().unwrap();
+                let is_right = match String::from_utf8_lossy(&run.stdout).trim() {
+                    "missing" => true,
+                    outcome if least > vec![2, minor] => outcome == "refused",
+                    outcome => outcome.parse().is_ok_and(|error: f64| error < 0.08),
+                };
+                assert!(is_right, "{name}, {precision:?}, needs {least:?}, on 2.{minor}: {run:?}");
+            }
+        }
+    }
+}

@@ -72,13 +72,17 @@ fn shrunk(cx: &Cx<'_>, op: &Op, at: usize, form: WeightForm) -> Attempt<Value> {
     let Some(axis) = axis.filter(|_| form != WeightForm::Half) else {
         guard!(form != WeightForm::Int8Filters);
         guard!(cx.is_plain_constant(operand) && cx.dtype(operand)? == DType::F32);
-        guard!(axis.is_some() || count(&cx.shape(operand)?) >= MIN_HALVED);
+        let layer = tfl::layer_operands(op.kind).map(|layer| [layer.filter, layer.bias]);
+        let layer = layer.filter(|places| places.contains(&at));
+        guard!(axis.is_some() || layer.is_some() || count(&cx.shape(operand)?) >= MIN_HALVED);
         guard!(!op.kind.layout.states.contains(&at));
         // XNNPACK fails on a hybrid layer whose bias is not a plain constant.
-        guard!(
-            form == WeightForm::Half || tfl::layer_operands(op.kind).is_none_or(|it| it.bias != at)
-        );
-        require!(cx.holds(operand, Property::FitsF16), "a constant is too large for `f16`");
+        guard!(form == WeightForm::Half || layer.is_none());
+        // The XNNPACK of LiteRT 1.2 misreads a bias of another type than its filter's.
+        let together = layer.unwrap_or([at; 2]).into_iter().filter_map(|at| op.operands.get(at));
+        for &constant in together.filter(|&&value| cx.is_plain_constant(value)) {
+            require!(cx.holds(constant, Property::FitsF16), "a constant is too large for `f16`");
+        }
         return dequantized(cx.cast(operand, DType::F16));
     };
     let weights = float_constant(cx, operand)?;

@@ -149,7 +149,7 @@ fn limit(node: &Node<'_>) -> Option<&'static str> {
             "it does not gather from packed weights"
         }
         "embedding_lookup" if node.has_weights_in_blocks() => {
-            "it refuses the whole model for a table in blocks, unless the app has it share constants"
+            "it kills the process on a table in blocks, unless the app has it share constants"
         }
         "dynamic_update_slice" if !is_computed(2) => "its start must not be a constant",
         "one_hot" if !REALS.holds(node.result()) => "it gives only floats",

@@ -1,6 +1,7 @@
 //! The `Operator` tables and their options, as each op's row says.
 
 use reknit_ir::{Attr, AttrCodec, Blob, Element, Op, OpId, OpKind, SmolStr, Type, tfl};
+use reknit_runtimes::Node;
 
 use super::{
     Code,
@@ -138,6 +139,9 @@ impl FunctionWriter<'_, '_> {
     fn code(&mut self, op: &Op, number: i32) -> i32 {
         let custom: Option<SmolStr> = op.view::<tfl::Custom>().map(|it| it.custom_code);
         let version = kernels::version(self.body, &self.uses, op, self.writer.envelope);
+        if let Some(gate) = Node::new(self.body, &self.uses, op).and_then(|node| node.gate()) {
+            self.writer.gates.push((op.kind, gate));
+        }
         let (code, codes) = (Code { op: op.kind, number, custom, version }, &mut self.writer.codes);
         let index = codes.iter().position(|known| *known == code).unwrap_or_else(|| {
             codes.push(code);

@@ -143,7 +143,8 @@ fn headline(explanation: &Explanation, Totals { bytes, peak_memory, .. }: Totals
 }
 
 fn least_runtime(LeastRuntime { release, op, version }: LeastRuntime) -> String {
-    format!("needs runtime {release} or later, for version {version} of `{op}`")
+    let form = version.map_or("a form".to_owned(), |version| format!("version {version}"));
+    format!("needs runtime {release} or later, for {form} of `{op}`")
 }
 
 fn summary(input: &str, explanation: &Explanation, totals: Totals, survey: &Survey<'_>) -> String {

@@ -208,13 +208,22 @@ fn each_part_of_an_output_counts_by_its_own_range() {
 }
 
 #[test]
-fn weights_of_unlike_sizes_make_parts_too() {
+fn weights_and_sums_of_unlike_sizes_make_parts_too() {
     let scaled = "%c = stablehlo.constant dense<[[600.0, 0.7]]> : !t
         %0 = stablehlo.logistic %x : !t
         %y = stablehlo.multiply %0, %c : !t";
     let layer = "%w = stablehlo.constant dense<[[600.0, 0.7], [-250.0, 0.4]]> : tensor<2x2xf32>
         %y = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] : (!t, tensor<2x2xf32>) -> !t";
-    for ops in [scaled, layer] {
+    let offset = "%c = stablehlo.constant dense<[[299.0, 0.0]]> : !t
+        %0 = stablehlo.logistic %x : !t
+        %y = stablehlo.add %0, %c : !t";
+    let masked = "%c = stablehlo.constant dense<[[600.0, 0.0]]> : !t
+        %d = stablehlo.constant dense<[[0.0, 0.7]]> : !t
+        %0 = stablehlo.logistic %x : !t
+        %1 = stablehlo.multiply %x, %c : !t
+        %2 = stablehlo.multiply %0, %d : !t
+        %y = stablehlo.add %1, %2 : !t";
+    for ops in [scaled, layer, offset, masked] {
         let project = Project::with_model(&format!(
             "!t = tensor<1x2xf32>\nfunc.func @main(%x: !t) -> !t {{\n{ops}\nreturn %y : !t\n}}"
         ));

@@ -136,10 +136,17 @@ fn a_graph_that_lists_its_unused_weights_takes_no_others() {
 
 #[test]
 fn any_other_graph_takes_no_further_layers() {
-    let names = ["net.fc_2.weight", "net.fc.scale", "net.fc.num_batches_tracked", "pooler.weight"];
+    let names = [
+        "net.fc_2.weight",
+        "net.fc.scale",
+        "net.fc.lora_A.weight",
+        "net.fc.num_batches_tracked",
+        "pooler.weight",
+    ];
     expect![[r#"
         net.fc_2.weight: 1 error: w holds tensors that the model does not have: `net.fc_2.weight`
         net.fc.scale: 1 error: w holds tensors that the model does not have: `net.fc.scale`
+        net.fc.lora_A.weight: 1 error: w holds tensors that the model does not have: `net.fc.lora_A.weight`
         net.fc.num_batches_tracked
         pooler.weight: 1 warning: w holds tensors that the graph does not use: `pooler.weight`
     "#]]
