@@ -5,6 +5,7 @@ pub(crate) mod dynamic;
 pub mod expr;
 pub mod flexbuffer;
 pub(crate) mod joining;
+pub mod layers;
 pub mod ops;
 pub mod quantized;
 pub mod slices;

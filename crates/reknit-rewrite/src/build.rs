@@ -146,14 +146,17 @@ pub trait Builder {
         }
     }
 
+    fn quantize(&self, input: Value, qtype: Type) -> Value {
+        self.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype)
+    }
+
     /// `input` with the scale and zero point of `like`, for the kernels that pick among stored
     /// values and never look at a scale.
     fn requantize(&self, input: Value, like: Value) -> Value {
         let (ty, wanted) = (self.ty(input), self.ty(like));
         match (ty.quantization(), wanted.quantization()) {
             (Some(old), Some(new)) if old != new && old.axis.or(new.axis).is_none() => {
-                let qtype = ty.with_element(new.clone());
-                self.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype)
+                self.quantize(input, ty.with_element(new.clone()))
             }
             _ => input,
         }

@@ -60,7 +60,7 @@ fn fold_rank(cx: &Cx<'_>, op: Match<Rank>) -> Rewrite {
 
 /// `x · 0` → `0`.
 fn fold_product_with_zero(cx: &Cx<'_>, op: Match<tfl::Mul>) -> Rewrite {
-    let is_zero = |value| cx.splat(value).is_ok_and(|it| it == 0.0);
+    let is_zero = |value| cx.is_splat_of(value, 0.0);
     guard!(
         op.fused_activation_function == Activation::None && (is_zero(op.lhs) || is_zero(op.rhs))
     );
@@ -112,7 +112,7 @@ fn remove_whole_update(cx: &Cx<'_>, op: Match<tfl::DynamicUpdateSlice>) -> Rewri
 }
 
 /// `concatenation(x, empty, y)` → `concatenation(x, y)`, and `concatenation(x, empty)` → `x`.
-fn drop_empty_parts(cx: &Cx<'_>, op: Match<tfl::Concatenation>) -> Rewrite {
+pub(crate) fn drop_empty_parts(cx: &Cx<'_>, op: Match<tfl::Concatenation>) -> Rewrite {
     let adds_nothing = |&value: &Value| {
         let ty = cx.ty(value);
         ty.shape().is_some_and(|sizes| {

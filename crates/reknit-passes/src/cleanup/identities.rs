@@ -15,8 +15,7 @@ fn remove_neutral_operand(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
             || !matches!(op.function, BinaryFn::Max | BinaryFn::Min)
     );
     let neutral = op.function.identity(dtype).ok_or(NoMatch)?;
-    let (x, _) =
-        op.orders().find(|&(_, c)| cx.splat(c).is_ok_and(|c| c == neutral)).ok_or(NoMatch)?;
+    let (x, _) = op.orders().find(|&(_, c)| cx.is_splat_of(c, neutral)).ok_or(NoMatch)?;
     require!(cx.ty(x) == cx.ty(op.result), "the constant also broadcasts the other operand");
     require!(
         dtype.is_float() || op.activation == Activation::None,

@@ -82,7 +82,7 @@ fn reduce(cx: &Cx<'_>, op: &Reduction) -> Attempt<Value> {
     if reduced.len() != 1 && !cx.is_float(input) {
         let (real, qtype) = (cx.real_values(input, DType::F32), cx.ty(op.results[0]));
         let input = cx.reduce(op.kind, real, &reduced, op.keeps_dims())?;
-        return Ok(cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype));
+        return Ok(cx.quantize(input, qtype));
     }
     let Some(axis) = reduced.pop() else { return Ok(input) };
     let flat = flattened(cx, input, axis)?;

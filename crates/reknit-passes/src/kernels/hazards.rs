@@ -124,7 +124,7 @@ fn clamp_masked_steps(cx: &Cx<'_>, op: Match<tfl::Quantize>) -> Rewrite {
     let Bounds { low, high } = bounds(cx, op.input);
     guard!(low < -limit || limit < high);
     let input = clamped_to_range(cx, op.input, &qtype)?;
-    replace(cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype))
+    replace(cx.quantize(input, qtype))
 }
 
 /// Whether a constant of such a magnitude is among the floats that `value` is computed from.

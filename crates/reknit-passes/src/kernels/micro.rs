@@ -2,7 +2,7 @@
 
 use reknit_ir::Type;
 
-use crate::prelude::*;
+use crate::{prelude::*, shared::layers};
 
 /// These cost so little that every build runs them.
 pub(super) const RULES: &[Rule] = rules![unfuse_integer_sum, pad_before_blocks];
@@ -31,9 +31,8 @@ fn pad_before_blocks(cx: &Cx<'_>, op: Match<tfl::SpaceToBatchNd>) -> Rewrite {
     guard!(!cx.is_splat_of(op.paddings, 0.0));
     guard!(reknit_runtimes::micro_takes_type(tfl::SpaceToBatchNd::KIND, &cx.ty(op.input)));
     let paddings = cx.ints(op.paddings)?;
-    let none = Edge { low: 0, high: 0, interior: 0 };
-    let spatial = paddings.chunks(2).map(|pair| Edge { low: pair[0], high: pair[1], ..none });
-    let edges: Vec<Edge> = [none].into_iter().chain(spatial).chain([none]).collect();
+    let spatial = paddings.chunks(2).map(|pair| Edge { low: pair[0], high: pair[1], interior: 0 });
+    let edges = layers::image_edges(spatial);
     guard!(edges.len() == cx.rank(op.input)?);
     let input = cx.pad(op.input, &edges, None)?;
     let paddings = cx.i32s(&cx.shape(op.paddings)?, paddings.iter().map(|_| 0));

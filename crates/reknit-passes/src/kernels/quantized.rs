@@ -100,7 +100,7 @@ fn compute_in_floats(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     if [IntegerFault::FineResult, IntegerFault::LongSum].contains(&fault) {
         input = clamped_to_range(cx, input, &qtype)?;
     }
-    replace(cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype))
+    replace(cx.quantize(input, qtype))
 }
 
 /// `quantize` wraps around on values that are 2³¹ steps from zero, so those must not reach it.

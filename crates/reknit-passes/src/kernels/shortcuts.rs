@@ -20,7 +20,7 @@ fn select_extreme(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
     if qtype.quantization().is_none() {
         return replace(input);
     }
-    replace(cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype))
+    replace(cx.quantize(input, qtype))
 }
 
 /// A quantized op on a constant of more axes than its other operand → one on operands of one rank.

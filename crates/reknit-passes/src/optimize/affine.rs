@@ -171,7 +171,7 @@ pub(super) fn scaled(
     cx.binary(by, weights, along_axis(cx, c, weights, axis)?)
 }
 
-/// The same for weights that may be quantized. Their steps are then scaled with them.
+/// A filter, multiplied or divided by `c` along `axis`. If it is quantized, its steps are scaled too.
 fn scaled_filter(
     cx: &Cx<'_>,
     filter: Value,

@@ -35,7 +35,7 @@ fn sink_broadcast(cx: &Cx<'_>, op: Match<Elementwise>) -> Rewrite {
     sunk(cx, &op, op.result)
 }
 
-/// The same for a `select`, which becomes the `select_v2` that broadcasts.
+/// `select(c, broadcast(x), y)` → `select_v2(c, x, y)`, which broadcasts by itself.
 fn sink_broadcast_past_select(cx: &Cx<'_>, op: Match<tfl::Select>) -> Rewrite {
     let tfl::Select { condition, x, y } = op.view;
     // A vector of conditions picks whole rows.

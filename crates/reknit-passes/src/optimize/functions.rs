@@ -83,7 +83,7 @@ fn recognize_gelu(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
     })
 }
 
-/// The same where a part of the formula stays for its other users.
+/// The formula of GELU → `gelu(x)`, where a part of it stays for its other users.
 fn recognize_shared_gelu(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
     gated(cx, &op, |gate, x| Ok((gelu_of_gate(cx, gate, x).or(Err(NoMatch))?, 0.5)))
 }

@@ -3,11 +3,14 @@
 
 use reknit_ir::{QuantType, Traits, Type, Values};
 use reknit_runtimes::{Scaling, scaling};
-use reknit_tensor::Tensor;
+use reknit_tensor::{Tensor, WindowAxis};
 
 use crate::{
     prelude::*,
-    shared::quantized::{activation_parameters, integer_fault, quantize_bias, require_weights},
+    shared::{
+        layers,
+        quantized::{activation_parameters, integer_fault, quantize_bias, require_weights},
+    },
 };
 
 pub(super) const RULES: &[Rule] =
@@ -21,7 +24,7 @@ fn quantized(cx: &Cx<'_>, operand: Value, role: &str) -> Attempt<Value> {
         .ok_or_else(|| blocked!("{role} is not quantized"))
 }
 
-/// The same for a convolution or a dense layer, whose bias becomes 32-bit integers.
+/// `quantize(layer(dequantize(q), dequantize(w), b))` → `layer(q, w, b)`, with `b` in 32-bit integers.
 fn fuse_quantized_layer(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite {
     let layer = cx.def::<Affine>(quantize.input)?;
     let (input, filter) = (
@@ -51,7 +54,7 @@ fn fused(cx: &Cx<'_>, op: Op, result: Type) -> Attempt<Value> {
     }
 }
 
-/// The same for any other op with an 8-bit kernel.
+/// `quantize(op(dequantize(q)…))` → `op(q…)`, for any other op with an 8-bit kernel.
 fn fuse_quantized_op(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite {
     let op = cx.def::<Op>(quantize.input)?;
     guard!(
@@ -108,20 +111,12 @@ fn fuse_rescaling_pool(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite {
         zero_points: Tensor::splat(DType::I64, &[], 0.0).into(),
     };
     let zeros = cx.build_constant(Tensor::splat(DType::F32, &[channels], 0.0));
-    let layer = tfl::DepthwiseConv2d {
-        input,
-        bias: quantize_bias(cx, zeros, input_scale, &weights)?,
-        filter: cx.build_constant_as(
-            Tensor::splat(DType::I8, &shape, weight),
-            &Type::tensor(&shape, weights),
-        )?,
-        padding: pool.padding,
-        stride_w: pool.stride_w,
-        stride_h: pool.stride_h,
-        depth_multiplier: 1,
-        fused_activation_function: pool.fused_activation_function,
-        dilation_w_factor: 1,
-        dilation_h_factor: 1,
-    };
-    replace(fused(cx, reknit_ir::IntoOp::into_op(layer), cx.ty(quantize.result))?)
+    let bias = quantize_bias(cx, zeros, input_scale, &weights)?;
+    let stored = Tensor::splat(DType::I8, &shape, weight);
+    let filter = cx.build_constant_as(stored, &Type::tensor(&shape, weights))?;
+    let window = [pool.stride_h, pool.stride_w]
+        .map(|stride| WindowAxis { stride: stride as usize, ..WindowAxis::UNIT });
+    let layer = layers::conv_2d([input, filter, bias], pool.padding, window, Some(1));
+    let layer = layer.with_attr(Activation::ATTR, pool.fused_activation_function);
+    replace(fused(cx, layer, cx.ty(quantize.result))?)
 }

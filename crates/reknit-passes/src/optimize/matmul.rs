@@ -1,4 +1,4 @@
-use crate::prelude::*;
+use crate::{prelude::*, shared::layers};
 
 pub(super) const RULES: &[Rule] = rules![matmul_to_dense, fold_transpose_into_matmul];
 pub(super) const ADJOINTS: &[Rule] = rules![fold_transpose_into_matmul];
@@ -18,15 +18,8 @@ fn matmul_to_dense(cx: &Cx<'_>, op: Match<tfl::BatchMatmul>) -> Rewrite {
         cx.transpose(cx.reshape(op.y, matrix)?, if op.adj_y { &[0, 1] } else { &[1, 0] })?;
     let mut output = cx.sizes(input)?;
     *output.last_mut().ok_or(NoMatch)? = cx.shape(filter)?[0];
-    let dense = tfl::FullyConnected {
-        input,
-        filter,
-        bias: cx.absent(),
-        fused_activation_function: Activation::None,
-        weights_format: tfl::WeightsFormat::Default,
-        keep_num_dims: true,
-        asymmetric_quantize_inputs: op.asymmetric_quantize_inputs.filter(|&it| it),
-    };
+    let mut dense = layers::dense(cx, input, filter, true);
+    dense.asymmetric_quantize_inputs = op.asymmetric_quantize_inputs.filter(|&is_set| is_set);
     let product = cx.build(dense, cx.ty(op.result).with_shape(&output));
     replace(match cx.ty(product) == cx.ty(op.result) {
         true => product,
@@ -51,14 +44,9 @@ fn earlier_forms(cx: &Cx<'_>, value: Value) -> impl Iterator<Item = Value> {
 
 /// `batch_matmul(x, transpose(y))` → `batch_matmul(x, y)` with `adj_y`, and the same for `x`.
 fn fold_transpose_into_matmul(cx: &Cx<'_>, op: Match<tfl::BatchMatmul>) -> Rewrite {
-    let untransposed = |operand: Value| {
-        let transpose = cx.def::<tfl::Transpose>(operand)?;
-        guard!(cx.permutation(&transpose)? == last_two_swapped(cx.rank(operand)?));
-        Ok(transpose.input)
-    };
-    let matmul = match untransposed(op.x) {
+    let matmul = match untransposed(cx, op.x) {
         Ok(x) => tfl::BatchMatmul { x, adj_x: !op.adj_x, ..op.view },
-        Err(_) => tfl::BatchMatmul { y: untransposed(op.y)?, adj_y: !op.adj_y, ..op.view },
+        Err(_) => tfl::BatchMatmul { y: untransposed(cx, op.y)?, adj_y: !op.adj_y, ..op.view },
     };
     replace(cx.build(matmul, cx.ty(op.result)))
 }
@@ -89,7 +77,7 @@ fn fold_rotation_into_matmul(cx: &Cx<'_>, op: Match<tfl::BatchMatmul>) -> Rewrit
 
 /// `batch_matmul(ones, y)` → `sum(y)`, for a row of ones, and the same for a column on the right.
 fn matmul_to_sum(cx: &Cx<'_>, op: Match<tfl::BatchMatmul>) -> Rewrite {
-    let is_ones = |value: Value| cx.splat(value).is_ok_and(|it| it == 1.0);
+    let is_ones = |value: Value| cx.is_splat_of(value, 1.0);
     let (input, sums_rows) = match (is_ones(op.x), is_ones(op.y)) {
         (true, _) => (op.y, !op.adj_y),
         (_, true) => (op.x, op.adj_x),
@@ -107,13 +95,8 @@ fn matmul_to_sum(cx: &Cx<'_>, op: Match<tfl::BatchMatmul>) -> Rewrite {
 /// `fully_connected(x, transpose(y))` → `batch_matmul(x, y)`, and `fully_connected(transpose(x), y)`
 /// → `transpose(batch_matmul(y, x))`, if `y` holds no weights.
 fn dense_to_matmul(cx: &Cx<'_>, op: Match<tfl::FullyConnected>) -> Rewrite {
-    let untransposed = |operand: Value| {
-        let transpose = cx.def::<tfl::Transpose>(operand)?;
-        guard!(*cx.permutation(&transpose)? == [1, 0]);
-        Ok(transpose.input)
-    };
-    let (input, filter) = (untransposed(op.input), untransposed(op.filter));
-    guard!(input.is_ok() || filter.is_ok());
+    let (input, filter) = (untransposed(cx, op.input), untransposed(cx, op.filter));
+    guard!(input.is_ok() && cx.rank(op.input)? == 2 || filter.is_ok());
     let is_computed = |value: Value| cx.is_float(value) && cx.constant(value).is_err();
     guard!(cx.is_float(op.input) && earlier_forms(cx, op.filter).all(is_computed));
     require!(
@@ -134,6 +117,13 @@ fn dense_to_matmul(cx: &Cx<'_>, op: Match<tfl::FullyConnected>) -> Rewrite {
         Err(_) => cx.transpose(product(op.filter, input?, &[weights[0], shape[0]]), &[1, 0])?,
     };
     replace(cx.reshape(result, &cx.shape(op.result)?)?)
+}
+
+/// Matches a transpose of the last two axes, and gives its operand.
+fn untransposed(cx: &Cx<'_>, value: Value) -> Attempt<Value> {
+    let (input, permutation) = cx.transpose_of(value)?;
+    guard!(permutation.len() >= 2 && permutation == last_two_swapped(permutation.len()));
+    Ok(input)
 }
 
 fn last_two_swapped(rank: usize) -> Dims {

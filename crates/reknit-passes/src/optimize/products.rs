@@ -1,6 +1,6 @@
 //! The reshapes and transposes that exporters put around a `batch_matmul`.
 
-use crate::prelude::*;
+use crate::{prelude::*, shared::layers};
 
 pub(super) const RULES: &[Rule] = rules![
     unflatten_matmul_rows,
@@ -87,15 +87,8 @@ fn transposed_matmul_to_dense(cx: &Cx<'_>, op: Match<tfl::BatchMatmul>) -> Rewri
             cx.transpose(op.y, &[1, 0])?
         }
     };
-    let dense = tfl::FullyConnected {
-        input: op.x,
-        filter,
-        bias: cx.absent(),
-        fused_activation_function: Activation::None,
-        weights_format: tfl::WeightsFormat::Default,
-        keep_num_dims: true,
-        asymmetric_quantize_inputs: op.asymmetric_quantize_inputs,
-    };
+    let mut dense = layers::dense(cx, op.x, filter, true);
+    dense.asymmetric_quantize_inputs = op.asymmetric_quantize_inputs;
     replace(cx.build(dense, cx.ty(op.result)))
 }
 

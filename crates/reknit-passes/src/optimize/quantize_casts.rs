@@ -74,6 +74,6 @@ fn hoist_quantize(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite {
         "the floats are also used elsewhere"
     );
     let qtype = qtype.with_shape(&cx.shape(x)?);
-    let quantized = cx.build(tfl::Quantize { input: x, qtype: qtype.clone() }, qtype);
+    let quantized = cx.quantize(x, qtype);
     replace(cx.build(op.with_operand(0, quantized), cx.ty(quantize.result)))
 }

@@ -71,7 +71,7 @@ fn sink_reshape(cx: &Cx<'_>, op: Match<Elementwise>) -> Rewrite {
     replace(cx.reshape(rebuild(cx, &op, operands, &inner), &outer)?)
 }
 
-/// The same for `a ∘ b`, if the other operand can stay as it is or may become a layer's bias.
+/// `reshape(x) ∘ y` → `reshape(x ∘ y)`, if `y` can stay as it is or may become a layer's bias.
 fn sink_reshape_past_arithmetic(cx: &Cx<'_>, op: Match<Broadcasting>) -> Rewrite {
     let reshape = op.operands.iter().find_map(|&it| cx.def::<tfl::Reshape>(it).ok());
     let source = reshape.ok_or(NoMatch)?.input;

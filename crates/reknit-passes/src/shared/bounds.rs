@@ -48,7 +48,7 @@ impl Bounds {
     }
 
     /// Whether integers of this type hold every number within the bounds.
-    fn fits(self, dtype: DType) -> bool {
+    pub(crate) fn fits(self, dtype: DType) -> bool {
         let whole = Bounds::of_type(dtype);
         // An `f64` cannot tell the extremes of the longest integers from their neighbours.
         if dtype.bits() == 64 {
@@ -236,7 +236,23 @@ fn bounds_of_op(cx: &Cx<'_>, op: &Match<Op>, depth: usize) -> Option<Bounds> {
     if is(&[tfl::Sum::KIND]) && is_float && of(op.operands[0]).low >= 0.0 {
         return Some(Bounds::NOT_NEGATIVE);
     }
-    None
+    if is_float { None } else { bounds_of_integers(cx, op, depth) }
+}
+
+/// The bounds of the positions, paddings and reductions that indices are computed from.
+fn bounds_of_integers(cx: &Cx<'_>, op: &Op, depth: usize) -> Option<Bounds> {
+    let of = |at: usize| bounds_within(cx, op.operands[at], depth);
+    // With nothing to pick from, a reduction gives the limit of its type.
+    let size = || Some(count(&cx.shape(op.operands[0]).ok()?) as f64).filter(|&size| size > 0.0);
+    match op.kind.name {
+        "tfl.arg_max" | "tfl.arg_min" => Some(Bounds::new(0.0, size()?)),
+        "tfl.fill" => Some(of(1)),
+        "tfl.pad" => Some(of(0).union(Bounds::exactly(0.0))),
+        "tfl.padv2" => Some(of(0).union(of(2))),
+        "tfl.reduce_max" | "tfl.reduce_min" => size().map(|_| of(0)),
+        "tfl.sum" => of(0).combined(Bounds::new(0.0, size()?), |term, terms| term * terms),
+        _ => None,
+    }
 }
 
 /// Whether an element of `value`, of which a root is taken, may be zero.

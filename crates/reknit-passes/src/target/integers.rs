@@ -4,12 +4,9 @@
 use reknit_ir::{Computes, OpKind, Traits, Type, Values};
 
 use super::rank;
-use crate::prelude::*;
+use crate::{prelude::*, shared::bounds::bounds};
 
 pub(super) const RULES: &[Rule] = rules![narrow_positions, narrow_integers];
-
-/// How many ops back the search for a value's bounds goes.
-const MAX_DEPTH: usize = 6;
 
 fn finds_position(kind: OpKind) -> bool {
     [tfl::ArgMax::KIND, tfl::ArgMin::KIND].contains(&kind)
@@ -44,61 +41,13 @@ reknit_ir::families! {
     };
 }
 
-/// The least and the greatest that an element of `value` can be, if it is an integer.
-fn bounds(cx: &Cx<'_>, value: Value, depth: usize) -> Attempt<(i128, i128)> {
-    let dtype = cx.dtype(value)?;
-    guard!(!dtype.is_float());
-    let (least, greatest) = if dtype == DType::Bool { (0, 1) } else { dtype.int_range() };
-    let known = computed_bounds(cx, value, depth).ok();
-    // What leaves the range of its type wraps around.
-    Ok(known.filter(|it| least <= it.0 && it.1 <= greatest).unwrap_or((least, greatest)))
-}
-
-fn hull(numbers: impl IntoIterator<Item = i128>) -> (i128, i128) {
-    numbers.into_iter().fold((0, 0), |(low, high), it| (low.min(it), high.max(it)))
-}
-
-/// These always include zero.
-fn computed_bounds(cx: &Cx<'_>, value: Value, depth: usize) -> Attempt<(i128, i128)> {
-    if cx.is_plain_constant(value) {
-        return cx.ints(value).map(|ints| hull(ints.into_iter().map(i128::from))).or_else(|_| {
-            guard!(cx.holds(value, Property::FitsI32));
-            Ok(DType::I32.int_range())
-        });
-    }
-    let op = cx.def::<AnyWidth>(value)?;
-    guard!(depth > 0 && op.activation() == Activation::None);
-    let of = |at: usize| bounds(cx, op.operands[at], depth - 1);
-    let size = || cx.shape(op.operands[0]).map(|shape| count(&shape) as i128);
-    Ok(match op.kind.computes {
-        _ if finds_position(op.kind) => (0, size()?),
-        _ if op.kind == tfl::Cast::KIND => of(0)?,
-        // With nothing to pick from, a reduction gives the limit of its type.
-        Some(Computes::Reduce(_)) if size()? == 0 => return Err(NoMatch),
-        _ if picks(op.kind) => {
-            let data = (0..op.operands.len())
-                .filter(|&at| cx.ty(op.operands[at]).dtype() == cx.ty(value).dtype());
-            hull(data.map(of).collect::<Attempt<Vec<_>>>()?.into_iter().flat_map(|it| [it.0, it.1]))
-        }
-        Some(Computes::Reduce(_)) => {
-            let ((low, high), size) = (of(0)?, size()?);
-            (low.saturating_mul(size), high.saturating_mul(size))
-        }
-        Some(Computes::Binary(function)) => {
-            let ((a, b), (c, d)) = (of(0)?, of(1)?);
-            match function {
-                BinaryFn::Add => (a + c, b + d),
-                BinaryFn::Sub => (a - d, b - c),
-                _ => hull([(a, c), (a, d), (b, c), (b, d)].map(|(x, y)| x.saturating_mul(y))),
-            }
-        }
-        _ => return Err(NoMatch),
-    })
-}
-
 fn require_fit(cx: &Cx<'_>, value: Value) -> Attempt<()> {
-    let ((low, high), limits) = (bounds(cx, value, MAX_DEPTH)?, DType::I32.int_range());
-    require!(limits.0 <= low && high <= limits.1, "its values may not fit in 32 bits");
+    let fits = if cx.is_plain_constant(value) {
+        cx.holds(value, Property::FitsI32)
+    } else {
+        cx.def::<Op>(value)?.activation() == Activation::None && bounds(cx, value).fits(DType::I32)
+    };
+    require!(fits, "its values may not fit in 32 bits");
     Ok(())
 }
 

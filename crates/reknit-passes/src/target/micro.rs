@@ -6,6 +6,7 @@ use reknit_tensor::Tensor;
 
 use super::forms::{repeat_by_broadcasts, require_kernel, with_number};
 use crate::{
+    cleanup::canonical::drop_empty_parts,
     prelude::*,
     shared::{joining, ops::is_per_tensor},
 };
@@ -72,18 +73,6 @@ fn expand_reduce_any(cx: &Cx<'_>, op: Match<tfl::ReduceAny>) -> Rewrite {
     let (axes, negated) = (cx.axes(op.axes, op.input)?, cx.unary(UnaryFn::Not, op.input)?);
     let none = cx.reduce(tfl::ReduceAll::KIND, negated, &axes, op.keep_dims)?;
     replace(cx.unary(UnaryFn::Not, none)?)
-}
-
-/// `concatenation(a, empty, b)` → `concatenation(a, b)`.
-fn drop_empty_parts(cx: &Cx<'_>, op: Match<tfl::Concatenation>) -> Rewrite {
-    let is_filled = |&part: &Value| !cx.sizes(part).is_ok_and(|sizes| sizes.contains(&0));
-    let values: reknit_ir::Values = op.values.iter().copied().filter(is_filled).collect();
-    guard!(!values.is_empty() && values.len() < op.values.len());
-    let is_plain = op.fused_activation_function == Activation::None;
-    match values[..] {
-        [only] if is_plain && cx.ty(only) == cx.ty(op.result) => replace(only),
-        _ => replace(cx.build(tfl::Concatenation { values, ..op.view }, cx.ty(op.result))),
-    }
 }
 
 /// A concatenation of more than ten tensors → one of concatenations of up to ten.

@@ -13,7 +13,7 @@ pub(crate) static PUSH_TRANSPOSES: Pass = Pass {
     ..Pass::PLAIN
 };
 
-/// The same for an op that broadcasts, unless the transpose would then move more elements.
+/// `transpose(x) ∘ y` → `transpose(x ∘ y)`, unless the transpose would then move more elements.
 fn push_transpose(cx: &Cx<'_>, op: Match<Broadcasting>) -> Rewrite {
     let transposes = || op.operands.iter().filter(|&&it| cx.def::<tfl::Transpose>(it).is_ok());
     guard!(transposes().next().is_some());

@@ -3,7 +3,7 @@
 use reknit_tensor::{Tensor, WindowAxis};
 
 use super::named::{attr, only_input};
-use crate::{import::stablehlo::build::padded, prelude::*};
+use crate::{import::stablehlo::build::padded, prelude::*, shared::layers};
 
 pub(super) const RULES: &[Rule] = rules![lower_average_pool_composite, lower_mirror_pad_composite];
 
@@ -84,15 +84,7 @@ fn lower_average_pool_composite(cx: &Cx<'_>, op: Match<hlo::Composite>) -> Rewri
             let padding = edge_sizes(cx, [rows, columns]);
             input = cx.build(tfl::Pad { input, padding }, ty.with_shape(&sizes));
         }
-        let pool = tfl::AveragePool2d {
-            input,
-            padding,
-            stride_h: stride[0] as i32,
-            stride_w: stride[1] as i32,
-            filter_height: kernel[0] as i32,
-            filter_width: kernel[1] as i32,
-            fused_activation_function: Activation::None,
-        };
+        let pool = layers::pool_2d(tfl::AveragePool2d::KIND, input, padding, window);
         let lhs = cx.build(pool, ty.clone());
 
         let [rows, columns] = [0, 1].map(|at| taps(window[at], from[at], to[at], counts_padding));

@@ -10,7 +10,7 @@ pub(super) const RULES: &[Rule] = rules![lower_cast, ignore_statistics];
 fn lower_cast(cx: &Cx<'_>, cast: Match<Cast>) -> Rewrite {
     let (input, ty) = (cast.input, cx.ty(cast.result));
     match cast.direction {
-        ToIntegers => replace(cx.build(tfl::Quantize { input, qtype: ty.clone() }, ty)),
+        ToIntegers => replace(cx.quantize(input, ty)),
         ToFloats => replace(cx.build(tfl::Dequantize { input }, ty)),
         Storage => Err(blocked!("LiteRT has no op that reads stored values as another type")),
     }

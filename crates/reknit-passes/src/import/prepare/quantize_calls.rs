@@ -23,6 +23,6 @@ fn lower_quantize_calls(cx: &Cx<'_>, outer: Match<hlo::CustomCall>) -> Rewrite {
     let qtype = qtype.ok_or_else(|| {
         blocked!("the quantize call does not name a quantized type of its operand's shape")
     })?;
-    let quantized = cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype);
+    let quantized = cx.quantize(input, qtype);
     replace(cx.build(tfl::Dequantize { input: quantized }, cx.ty(input)))
 }

@@ -24,7 +24,7 @@ fn compute_convolution_in_floats(cx: &Cx<'_>, op: Match<hlo::Convolution>) -> Re
     let qtype = cx.ty(op.result);
     let expressed = qtype.quantization().filter(|_| !is_wide(&qtype)).ok_or(NoMatch)?.expressed;
     let input = in_floats(cx, &cx.op(op.id)?, expressed);
-    replace(cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype))
+    replace(cx.quantize(input, qtype))
 }
 
 /// A conversion of a 32-bit sum of products and biases → the same sum of floats.
@@ -36,7 +36,7 @@ fn compute_wide_sum_in_floats(cx: &Cx<'_>, op: Match<Conversion>) -> Rewrite {
     };
     let step = scales(cx, output)?.into_iter().fold(f64::INFINITY, f64::min);
     let input = wide_sum(cx, operand, step, 0)?;
-    replace(cx.build(tfl::Quantize { input, qtype: ty.clone() }, ty))
+    replace(cx.quantize(input, ty))
 }
 
 /// The floats that a 32-bit value stands for, to within `step`.

@@ -7,7 +7,10 @@ use reknit_tensor::{Tensor, WindowAxis};
 use crate::{
     import::stablehlo::build,
     prelude::*,
-    shared::quantized::{accumulator, activation_parameters, require_weights},
+    shared::{
+        layers,
+        quantized::{accumulator, activation_parameters, require_weights},
+    },
 };
 
 pub const RULES: &[Rule] = rules![legalize_quantized_convolution, legalize_quantized_dot];
@@ -146,22 +149,12 @@ fn legalize_quantized_convolution(cx: &Cx<'_>, end: Match<LayerEnd>) -> Rewrite 
     let filter = laid_out(cx, conv.rhs, &pick(&dims.kernel, &layout), true)?;
     let bias = bias(cx, &layer, filter, dims.output[3])?;
     let (input, padding) = pad(cx, cx.transpose(conv.lhs, &dims.input)?, &window)?;
-    let mut op = reknit_ir::IntoOp::into_op(tfl::Conv2d {
-        input,
-        filter,
-        bias,
-        padding,
-        stride_h: window[0].stride as i32,
-        stride_w: window[1].stride as i32,
-        dilation_h_factor: window[0].dilation as i32,
-        dilation_w_factor: window[1].dilation as i32,
-        fused_activation_function: Activation::None,
-    });
+    let mut depth_multiplier = None;
     if layout[0] != 0 {
-        let multiplier = cx.shape(filter)?[3] / conv.feature_group_count;
-        op.kind = tfl::DepthwiseConv2d::KIND;
-        op = op.with_attr("depth_multiplier", multiplier as i32);
+        depth_multiplier = Some(cx.shape(filter)?[3] / conv.feature_group_count);
     }
+    let op =
+        layers::conv_2d([input, filter, bias], padding, [window[0], window[1]], depth_multiplier);
     let output = cx.build(op, build::permuted(&cx.ty(end.result), &dims.output)?);
     replace(cx.transpose(output, &shape::invert(&dims.output))?)
 }
@@ -228,14 +221,7 @@ fn legalize_quantized_dot(cx: &Cx<'_>, end: Match<LayerEnd>) -> Rewrite {
     };
     require_weights(cx, weights, order[0])?;
     let filter = laid_out(cx, weights, &order, weights == dot.rhs)?;
-    let dense = tfl::FullyConnected {
-        input: dot.lhs,
-        filter,
-        bias: bias(cx, &layer, filter, rank - 1)?,
-        fused_activation_function: Activation::None,
-        weights_format: tfl::WeightsFormat::Default,
-        keep_num_dims: rank > 2,
-        asymmetric_quantize_inputs: None,
-    };
+    let bias = bias(cx, &layer, filter, rank - 1)?;
+    let dense = tfl::FullyConnected { bias, ..layers::dense(cx, dot.lhs, filter, rank > 2) };
     replace(cx.build(dense, ty))
 }

@@ -111,7 +111,7 @@ pub fn broadcast(cx: &Cx<'_>, operand: Value, axes: &[usize], like: Value) -> At
     Ok(cx.build(broadcast, resized(cx, operand, &shape)?))
 }
 
-/// The same, to the shape that `like` has when it runs.
+/// Broadcasts the axes of `operand` to these `axes` of the shape that `like` has when it runs.
 pub fn dynamic_broadcast(
     cx: &Cx<'_>,
     operand: Value,

@@ -10,6 +10,7 @@ use crate::{
     shared::{
         dynamic,
         expr::Expr,
+        layers,
         slices::{self, Cut},
     },
 };
@@ -47,7 +48,7 @@ fn legalize_convolution(cx: &Cx<'_>, op: Match<hlo::Convolution>) -> Rewrite {
             conv.transposed(cx, [rows, columns])?
         }
         [rows, columns] => conv.planar(cx, [rows, columns])?,
-        [planes, rows, columns] if conv.groups == 1 => conv.solid(cx, [planes, rows, columns])?,
+        [_, _, _] if conv.groups == 1 => conv.volumetric(cx)?,
         _ => conv.by_taps(cx)?,
     };
     let channels_last = dynamic::reshape(cx, output, &pick(&cx.sizes(op.result)?, &dims.output))?;
@@ -104,59 +105,21 @@ impl Convolving {
         Ok((windowed, cx.build_constant(Tensor::splat(cx.dtype(self.input)?, &[channels], 0.0))))
     }
 
-    fn planar(&self, cx: &Cx<'_>, [rows, columns]: [WindowAxis; 2]) -> Attempt<Value> {
+    fn planar(&self, cx: &Cx<'_>, window: [WindowAxis; 2]) -> Attempt<Value> {
         let (Windowed { input, padding, shape }, bias) = self.windowed(cx)?;
-        let (ty, fused_activation_function) = (cx.ty(input).with_shape(&shape), Activation::None);
-        let [stride_h, stride_w, dilation_h_factor, dilation_w_factor] =
-            [rows.stride, columns.stride, rows.dilation, columns.dilation].map(|it| it as i32);
-        Ok(if self.groups > 1 && self.filter_shape(cx)?[3] == 1 {
-            let (filter, depth_multiplier) =
-                (self.filter(cx, &[3, 1, 2, 0])?, (shape[3] / self.groups) as i32);
-            let conv = tfl::DepthwiseConv2d {
-                input,
-                filter,
-                bias,
-                padding,
-                stride_h,
-                stride_w,
-                dilation_h_factor,
-                dilation_w_factor,
-                depth_multiplier,
-                fused_activation_function,
-            };
-            cx.build(conv, ty)
+        let (filter, depth_multiplier) = if self.groups > 1 && self.filter_shape(cx)?[3] == 1 {
+            (self.filter(cx, &[3, 1, 2, 0])?, Some(shape[3] / self.groups))
         } else {
-            let filter = self.filter(cx, &[0, 1, 2, 3])?;
-            let conv = tfl::Conv2d {
-                input,
-                filter,
-                bias,
-                padding,
-                stride_h,
-                stride_w,
-                dilation_h_factor,
-                dilation_w_factor,
-                fused_activation_function,
-            };
-            cx.build(conv, ty)
-        })
+            (self.filter(cx, &[0, 1, 2, 3])?, None)
+        };
+        let conv = layers::conv_2d([input, filter, bias], padding, window, depth_multiplier);
+        Ok(cx.build(conv, cx.ty(input).with_shape(&shape)))
     }
 
-    fn solid(&self, cx: &Cx<'_>, [planes, rows, columns]: [WindowAxis; 3]) -> Attempt<Value> {
+    fn volumetric(&self, cx: &Cx<'_>) -> Attempt<Value> {
         let (Windowed { input, padding, shape }, bias) = self.windowed(cx)?;
-        let conv = tfl::Conv3d {
-            input,
-            filter: self.filter(cx, &[1, 2, 3, 4, 0])?,
-            bias,
-            padding,
-            stride_d: planes.stride as i32,
-            stride_h: rows.stride as i32,
-            stride_w: columns.stride as i32,
-            dilation_d_factor: planes.dilation as i32,
-            dilation_h_factor: rows.dilation as i32,
-            dilation_w_factor: columns.dilation as i32,
-            fused_activation_function: Activation::None,
-        };
+        let filter = self.filter(cx, &[1, 2, 3, 4, 0])?;
+        let conv = layers::conv_3d([input, filter, bias], padding, &self.window);
         Ok(cx.build(conv, cx.ty(input).with_shape(&shape)))
     }
 
@@ -204,7 +167,7 @@ impl Convolving {
         };
         cx.pad(
             cx.build(conv, cx.ty(self.input).with_shape(&shape)),
-            &window::edges(edges.into_iter()),
+            &layers::image_edges(edges),
             None,
         )
     }

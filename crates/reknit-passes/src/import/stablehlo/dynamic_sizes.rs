@@ -3,7 +3,7 @@
 use reknit_ir::{DYNAMIC, Traits};
 use reknit_tensor::Tensor;
 
-use super::{elementwise, known, movement};
+use super::{build::broadcast_of, elementwise, movement};
 use crate::{
     prelude::*,
     shared::{
@@ -146,13 +146,13 @@ pub fn absorb_broadcasts(
             && new.operands == op.operands
     );
     let is_whole = |&it: &Value| cx.ty(it).shape() == cx.ty(op.result).shape();
-    let is_plain = |it: &Value| is_whole(it) && known::broadcast_of(cx, *it).is_err();
+    let is_plain = |it: &Value| is_whole(it) && broadcast_of(cx, *it).is_err();
     let anchor =
         op.operands.iter().position(is_plain).or_else(|| op.operands.iter().position(is_whole));
     let anchor = anchor.ok_or(NoMatch)?;
     for (_, operand) in new.operands.iter_mut().enumerate().filter(|it| it.0 != anchor) {
-        let Ok((mut source, mut axes)) = known::broadcast_of(cx, *operand) else { continue };
-        while let Ok((inner, inner_axes)) = known::broadcast_of(cx, source) {
+        let Ok((mut source, mut axes)) = broadcast_of(cx, *operand) else { continue };
+        while let Ok((inner, inner_axes)) = broadcast_of(cx, source) {
             (source, axes) = (inner, pick(&axes, &inner_axes));
         }
         *operand = movement::align(cx, source, &axes, rank)?;

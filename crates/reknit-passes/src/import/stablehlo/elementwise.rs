@@ -37,7 +37,7 @@ fn legalize_unary(cx: &Cx<'_>, op: Match<Unary>) -> Rewrite {
     };
     // Few integer kernels give any scale that is asked for. `fuse-integers` knows which do.
     let input = cx.unary(op.function, cx.real_values(op.input, quantization.expressed))?;
-    replace(cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype))
+    replace(cx.quantize(input, qtype))
 }
 
 reknit_ir::families! {
@@ -155,7 +155,7 @@ fn legalize_quantize(cx: &Cx<'_>, op: Match<hlo::UniformQuantize>) -> Rewrite {
     if let Ok(stored) = cx.fold(&cx.body()[op.id], &qtype, reknit_rewrite::Eagerness::Insistent) {
         return replace(stored);
     }
-    replace(cx.build(tfl::Quantize { input: op.operand, qtype: qtype.clone() }, qtype))
+    replace(cx.quantize(op.operand, qtype))
 }
 
 /// `uniform_dequantize` → `dequantize`.

@@ -104,7 +104,7 @@ struct Gathering<'a> {
     dims: &'a GatherDims,
     /// The shape of a slice.
     sizes: Dims,
-    /// The same as a vector, for when some are dynamic.
+    /// The sizes of a slice as a vector, for when some are dynamic.
     given_sizes: Option<Value>,
 }
 

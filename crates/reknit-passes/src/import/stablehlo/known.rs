@@ -1,5 +1,6 @@
 //! Operands whose values are known, though they may not have been folded.
 
+use super::build::broadcast_of;
 use reknit_ir::DYNAMIC;
 use reknit_rewrite::Eagerness;
 use reknit_tensor::Tensor;
@@ -9,15 +10,6 @@ use crate::prelude::*;
 /// Exporters put only a few ops between a constant and its use.
 const MAX_DEPTH: usize = 5;
 const MAX_COUNT: usize = 1 << 20;
-
-/// Matches a static or dynamic `broadcast_in_dim`, and gives its operand and where its axes go.
-pub(super) fn broadcast_of(cx: &Cx<'_>, value: Value) -> Attempt<(Value, Dims)> {
-    let op = cx.def::<Op>(value)?;
-    let fixed = op.view::<hlo::BroadcastInDim>().map(|it| it.broadcast_dimensions);
-    let dynamic = || op.view::<hlo::DynamicBroadcastInDim>().map(|it| it.broadcast_dimensions);
-    let axes = fixed.or_else(dynamic).ok_or(NoMatch)?;
-    Ok((op.operands[0], axes))
-}
 
 /// The values of `value`, in a tensor of the same rank that broadcasts to it.
 pub(super) fn values(cx: &Cx<'_>, value: Value) -> Attempt<Tensor> {

@@ -1,6 +1,6 @@
 //! The reductions over windows that LiteRT has an op for.
 
-use reknit_ir::{DYNAMIC, IntoOp, OpKind};
+use reknit_ir::{DYNAMIC, OpKind};
 use reknit_tensor::{Comparison, Tensor, WindowAxis};
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     prelude::*,
-    shared::{dynamic, expr::Expr},
+    shared::{dynamic, expr::Expr, layers},
 };
 
 pub(super) const IDIOMS: &[Rule] = rules![recognize_average_pool];
@@ -125,17 +125,7 @@ fn as_images(
     cx.transpose(ordered, &shape::invert(&order))
 }
 
-/// Both pools have the same attributes.
-fn pool(cx: &Cx<'_>, kind: OpKind, windowed: Windowed, [rows, columns]: [WindowAxis; 2]) -> Value {
+fn pool(cx: &Cx<'_>, kind: OpKind, windowed: Windowed, window: [WindowAxis; 2]) -> Value {
     let Windowed { input, padding, shape } = windowed;
-    let pool = tfl::MaxPool2d {
-        input,
-        padding,
-        filter_height: rows.size as i32,
-        filter_width: columns.size as i32,
-        stride_h: rows.stride as i32,
-        stride_w: columns.stride as i32,
-        fused_activation_function: Activation::None,
-    };
-    cx.build(Op { kind, ..pool.into_op() }, cx.ty(input).with_shape(&shape))
+    cx.build(layers::pool_2d(kind, input, padding, window), cx.ty(input).with_shape(&shape))
 }

@@ -27,7 +27,8 @@ pub(super) fn apply(cx: &Cx<'_>, region: BlockId, arguments: &[Value]) -> Attemp
     evaluate(cx, region, arguments, cx.body().results(region))
 }
 
-/// The same for any values in `region`. The copies of its ops are converted like any others.
+/// The `wanted` values of `region` for each element of `arguments`.
+/// The copies of its ops are converted like any others.
 pub(super) fn evaluate(
     cx: &Cx<'_>,
     region: BlockId,

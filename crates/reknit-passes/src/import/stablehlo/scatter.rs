@@ -223,7 +223,7 @@ impl Scattering<'_> {
             .collect())
     }
 
-    /// The same with a loop over the rows, for any function.
+    /// Combines the rows of `updates` into `inputs` one by one, in a loop, so by any function.
     fn update_in_turn(
         &self,
         cx: &Cx<'_>,

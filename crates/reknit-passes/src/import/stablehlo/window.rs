@@ -3,7 +3,7 @@
 use reknit_ir::DYNAMIC;
 use reknit_tensor::WindowAxis;
 
-use crate::prelude::*;
+use crate::{prelude::*, shared::layers};
 
 /// A `[batch, spatial…, channels]` input, padded by hand as far as the op cannot do it.
 pub(super) struct Windowed {
@@ -54,11 +54,7 @@ pub(super) fn apply(
     if can_pad && acts_like(&WindowAxis::same_padding) {
         return Ok(Windowed { input, padding: tfl::Padding::Same, shape });
     }
-    let input = cx.pad(input, &edges(window.iter().map(|axis| axis.padding)), fill)?;
+    let input =
+        cx.pad(input, &layers::image_edges(window.iter().map(|axis| axis.padding)), fill)?;
     Ok(Windowed { input, padding: tfl::Padding::Valid, shape })
-}
-
-/// The padding of `[batch, spatial…, channels]`.
-pub(super) fn edges(spatial: impl Iterator<Item = Edge>) -> Vec<Edge> {
-    [Edge::default()].into_iter().chain(spatial).chain([Edge::default()]).collect()
 }

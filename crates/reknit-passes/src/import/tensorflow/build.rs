@@ -67,7 +67,7 @@ pub fn builtin(cx: &Cx<'_>, op: impl IntoOp, ty: Type) -> Attempt<Value> {
     Ok(builtins(cx, op.into_op(), &[ty])?[0])
 }
 
-/// The same for any number of results.
+/// Builds a builtin op with any number of results, if it passes [`check`].
 pub(super) fn builtins(cx: &Cx<'_>, op: Op, results: &[Type]) -> Attempt<Values> {
     check(cx, &op, results)?;
     Ok(match results {

@@ -1,10 +1,10 @@
 //! Convolutions, their transposes, and the Fourier transform.
 
-use reknit_ir::{Attr, DYNAMIC, IntoOp, SmolStr, Type};
+use reknit_ir::{Attr, DYNAMIC, SmolStr, Type};
 use reknit_tensor::{Tensor, WindowAxis};
 
 use super::build::{builtin, narrowed, retyped, transpose};
-use crate::prelude::*;
+use crate::{prelude::*, shared::layers};
 
 pub const LAYOUTS: &[Rule] = rules![move_channels_last];
 pub(super) const RULES: &[Rule] = rules![legalize_tf_convolution];
@@ -52,9 +52,7 @@ pub(super) fn padding(window: &tf::Window) -> tfl::Padding {
 
 /// The `EXPLICIT` padding along every axis, if there is any.
 pub(super) fn explicit_edges(window: &tf::Window) -> Option<Vec<Edge>> {
-    let spatial = window.axes.iter().map(|axis| axis.padding);
-    let edges: Vec<Edge> =
-        [Edge::default()].into_iter().chain(spatial).chain([Edge::default()]).collect();
+    let edges = layers::image_edges(window.axes.iter().map(|axis| axis.padding));
     (!window.is_same && edges.iter().any(|&it| it != Edge::default())).then_some(edges)
 }
 
@@ -81,8 +79,6 @@ pub fn planar(cx: &Cx<'_>, op: &Op, pad: impl Fn(Value, &[Edge]) -> Attempt<Valu
     let input = explicit_edges(&window).map_or(Ok(input), |edges| pad(input, &edges))?;
     let channels = if is_depthwise { taps[2] * taps[3] } else { taps[3] };
     let bias = cx.tf_constant(Tensor::splat(cx.dtype(filter)?, &[channels], 0.0));
-    let [stride_h, stride_w, dilation_h_factor, dilation_w_factor] =
-        [rows.stride, columns.stride, rows.dilation, columns.dilation].map(|it| it as i32);
     let filter = if is_depthwise {
         let joined = [1, taps[0], taps[1], channels];
         let reshape = tf::Reshape { input: filter, shape: cx.tf_dims(&joined) };
@@ -90,23 +86,8 @@ pub fn planar(cx: &Cx<'_>, op: &Op, pad: impl Fn(Value, &[Edge]) -> Attempt<Valu
     } else {
         transpose(cx, filter, &[3, 0, 1, 2])
     };
-    let conv = tfl::Conv2d {
-        input,
-        filter,
-        bias,
-        padding: padding(&window),
-        stride_w,
-        stride_h,
-        fused_activation_function: Activation::None,
-        dilation_w_factor,
-        dilation_h_factor,
-    }
-    .into_op();
-    Ok(match is_depthwise {
-        true => Op { kind: tfl::DepthwiseConv2d::KIND, ..conv }
-            .with_attr("depth_multiplier", taps[3] as i32),
-        false => conv,
-    })
+    let depth_multiplier = if is_depthwise { Some(taps[3]) } else { None };
+    Ok(layers::conv_2d([input, filter, bias], padding(&window), [rows, columns], depth_multiplier))
 }
 
 /// The window of an op whose images have the channels last, and no `EXPLICIT` padding.
@@ -119,37 +100,21 @@ fn plain_window(cx: &Cx<'_>, op: &Op, filter: Value, rank: usize) -> Attempt<tf:
 }
 
 /// A `conv_3d` with no bias, whose attributes its transpose has too.
-fn solid(cx: &Cx<'_>, input: Value, filter: Value, window: &tf::Window) -> Op {
-    let each = |part: fn(&WindowAxis) -> usize| [0, 1, 2].map(|at| part(&window.axes[at]) as i32);
-    let [stride_d, stride_h, stride_w] = each(|axis| axis.stride);
-    let [dilation_d_factor, dilation_h_factor, dilation_w_factor] = each(|axis| axis.dilation);
-    let conv = tfl::Conv3d {
-        input,
-        filter,
-        bias: cx.absent(),
-        padding: padding(window),
-        stride_d,
-        stride_w,
-        stride_h,
-        fused_activation_function: Activation::None,
-        dilation_d_factor,
-        dilation_w_factor,
-        dilation_h_factor,
-    };
-    conv.into_op()
+fn volumetric(cx: &Cx<'_>, input: Value, filter: Value, window: &tf::Window) -> Op {
+    layers::conv_3d([input, filter, cx.absent()], padding(window), &window.axes)
 }
 
 /// `Conv3D` → `conv_3d`.
 fn legalize_conv_3d(cx: &Cx<'_>, op: Match<tf::Conv3d>) -> Rewrite {
     let window = plain_window(cx, &cx.body()[op.id], op.filter, 5)?;
-    replace(builtin(cx, solid(cx, op.input, op.filter, &window), cx.ty(op.result))?)
+    replace(builtin(cx, volumetric(cx, op.input, op.filter, &window), cx.ty(op.result))?)
 }
 
 /// `Conv2DBackpropInput` and `Conv3DBackpropInputV2` → `transpose_conv` and `conv_3d_transpose`.
 fn legalize_backprop_input(cx: &Cx<'_>, op: Match<Backward>) -> Rewrite {
     let ([sizes, filter, input], ty) = ([0, 1, 2].map(|at| op.operands[at]), cx.ty(op.result));
     if op.kind == tf::Conv3dBackpropInputV2::KIND {
-        let forward = solid(cx, input, filter, &plain_window(cx, &op, filter, 5)?);
+        let forward = volumetric(cx, input, filter, &plain_window(cx, &op, filter, 5)?);
         let operands = [narrowed(cx, sizes), filter, input, forward.operands[2]];
         return replace(builtin(
             cx,

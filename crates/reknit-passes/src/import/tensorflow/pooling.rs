@@ -1,13 +1,16 @@
 //! Pools over two axes and over three.
 
-use reknit_ir::{DYNAMIC, IntoOp, OpKind};
+use reknit_ir::{DYNAMIC, OpKind};
 use reknit_tensor::WindowAxis;
 
 use super::{
     build::{builtin, retyped},
     convolution::{explicit_edges, padding, with_channels_last},
 };
-use crate::{prelude::*, shared::dynamic};
+use crate::{
+    prelude::*,
+    shared::{dynamic, layers},
+};
 
 pub const RULES: &[Rule] = rules![legalize_tf_pool];
 
@@ -31,19 +34,9 @@ fn legalize_tf_pool(cx: &Cx<'_>, op: Match<Pool>) -> Rewrite {
         require!(is_maximum && cx.is_float(input), "its padding is `EXPLICIT`");
         input = cx.pad(input, &edges, Some(cx.scalar(input, f64::NEG_INFINITY)?))?;
     }
-    let pool = |input, [rows, columns]: [WindowAxis; 2], ty| {
-        let pool = tfl::MaxPool2d {
-            input,
-            padding: padding(&window),
-            stride_w: columns.stride as i32,
-            stride_h: rows.stride as i32,
-            filter_width: columns.size as i32,
-            filter_height: rows.size as i32,
-            fused_activation_function: Activation::None,
-        };
-        let kind = if is_maximum { tfl::MaxPool2d::KIND } else { tfl::AveragePool2d::KIND };
-        builtin(cx, Op { kind, ..pool.into_op() }, ty)
-    };
+    let kind = if is_maximum { tfl::MaxPool2d::KIND } else { tfl::AveragePool2d::KIND };
+    let pool =
+        |input, axes, ty| builtin(cx, layers::pool_2d(kind, input, padding(&window), axes), ty);
     match window.axes[..] {
         [rows, columns] => replace(pool(input, [rows, columns], ty)?),
         // A box is pooled plane by plane, and then across the planes.

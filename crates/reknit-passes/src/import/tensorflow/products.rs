@@ -5,7 +5,7 @@ use reknit_rewrite::Replacement;
 use reknit_tensor::DotDims;
 
 use super::build::{builtin, retyped, transpose};
-use crate::prelude::*;
+use crate::{prelude::*, shared::layers::dense};
 
 pub const RECURRENT: &[Rule] = rules![legalize_recurrent_layer];
 pub(super) const RULES: &[Rule] = rules![legalize_tf_matmul, expand_einsum];
@@ -30,18 +30,6 @@ pub fn matmul_as_dense_layer(cx: &Cx<'_>, op: Match<tf::MatMul>) -> Rewrite {
     let flipped = |matrix, flips| if flips { transpose(cx, matrix, &[1, 0]) } else { matrix };
     let (input, filter) = (flipped(op.a, op.transpose_a), flipped(op.b, !op.transpose_b));
     replace(builtin(cx, dense(cx, input, filter, false), cx.ty(op.result))?)
-}
-
-pub fn dense(cx: &Cx<'_>, input: Value, filter: Value, keep_num_dims: bool) -> tfl::FullyConnected {
-    tfl::FullyConnected {
-        input,
-        filter,
-        bias: cx.absent(),
-        fused_activation_function: Activation::None,
-        weights_format: tfl::WeightsFormat::Default,
-        keep_num_dims,
-        asymmetric_quantize_inputs: None,
-    }
 }
 
 fn dot(cx: &Cx<'_>, lhs: Value, rhs: Value, dims: DotDims) -> Attempt<Value> {

@@ -132,8 +132,7 @@ fn spell_integer_power(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
 
 /// `uniform_quantize` → `quantize`, even of a constant.
 fn spell_quantize(cx: &Cx<'_>, op: Match<hlo::UniformQuantize>) -> Rewrite {
-    let qtype = cx.ty(op.result);
-    replace(cx.build(tfl::Quantize { input: op.operand, qtype: qtype.clone() }, qtype))
+    replace(cx.quantize(op.operand, cx.ty(op.result)))
 }
 
 /// `slice` → `strided_slice`, even if it skips no elements.

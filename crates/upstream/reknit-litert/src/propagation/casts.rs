@@ -71,7 +71,7 @@ impl Casts {
         Some(quantized)
     }
 
-    /// The same right after `value`, for all its users.
+    /// Puts a pair of casts right after `value`, for all its users.
     pub fn annotate(
         self,
         editor: &mut Editor<'_>,

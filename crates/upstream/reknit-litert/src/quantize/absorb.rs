@@ -161,7 +161,7 @@ fn hybrid(editor: &Editor<'_>, options: &Options, op: &Op, is_blocked: bool) -> 
     (*operands != *op.operands).then_some(operands)
 }
 
-/// The same for an op whose input is marked to be quantized at run time, or which has none.
+/// The operands of a hybrid op whose input is marked to be quantized at run time, or which has none.
 fn marked_hybrid(editor: &mut Editor<'_>, op: &Op) -> Option<Vec<Value>> {
     let weights = kernels::weight_operands(op.kind);
     let (mut operands, mut is_marked) =
@@ -206,7 +206,7 @@ fn requantize_directly(cx: &Cx<'_>, op: Match<tfl::Quantize>) -> Rewrite {
     replace(cx.build(cx.body()[op.id].with_operand(0, input), cx.ty(op.result)))
 }
 
-/// The same, if annotations are taken strictly.
+/// `quantize(dequantize(q))` → `quantize(q)`, if annotations are taken strictly.
 fn requantize_if_strict(cx: &Cx<'_>, op: Match<tfl::Quantize>) -> Rewrite {
     guard!(is_strict(cx.options()));
     requantize_directly(cx, op)

@@ -194,7 +194,7 @@ fn drop_annotation(cx: &Cx<'_>, op: Match<tfl::Dequantize>) -> Rewrite {
     })
 }
 
-/// The same, but not at an input or an output, which a later pass may retype.
+/// `dequantize(quantize(x))` → `x`, but not at an input or an output, which a later pass may retype.
 fn drop_inner_annotation(cx: &Cx<'_>, op: Match<tfl::Dequantize>) -> Rewrite {
     let end = cx.body().terminator(Body::ENTRY);
     let is_input =
@@ -219,7 +219,7 @@ fn decompose_hybrid(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     let qtype = cx.ty(op.result);
     let input = cx.build(op.with_operands(op.operands.iter().map(operand)), real(qtype.clone()));
     replace(match is_quantized(&qtype) {
-        true => cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype),
+        true => cx.quantize(input, qtype),
         false => input,
     })
 }

@@ -80,7 +80,7 @@ fn replace_fake_quant(cx: &Cx<'_>, op: Match<FakeQuant>) -> Rewrite {
 
 fn rounded(cx: &Cx<'_>, input: Value, qtype: Type) -> Value {
     let ty = qtype.with_element(cx.ty(input).dtype().unwrap_or(DType::F32));
-    let input = cx.build(tfl::Quantize { input, qtype: qtype.clone() }, qtype);
+    let input = cx.quantize(input, qtype);
     cx.build(tfl::Dequantize { input }, ty)
 }
 

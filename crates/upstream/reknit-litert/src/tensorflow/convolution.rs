@@ -19,7 +19,7 @@ pub(super) static ALLOW_HALVES: PassOption = PassOption::flag(
     "Also converts convolutions of 16-bit floats.",
 );
 
-/// The same for `f32`, with an `EXPLICIT` padding as TensorFlow's `Pad`.
+/// `Conv2D` and `DepthwiseConv2dNative` on `f32` → builtin ops, after a `Pad` for an `EXPLICIT` padding.
 fn prepare_convolution(cx: &Cx<'_>, op: Match<Planar>) -> Rewrite {
     let is_half = matches!(cx.dtype(op.result)?, DType::F16 | DType::BF16);
     require!(
@@ -36,7 +36,7 @@ fn prepare_convolution(cx: &Cx<'_>, op: Match<Planar>) -> Rewrite {
 
 pub(super) const DILATIONS: &[Rule] = rules![recognize_static_dilation];
 
-/// The same where the batch and the channels are static, as LiteRT's converter asks.
+/// `BatchToSpaceND(conv(SpaceToBatchND(x)))` → a dilated `conv(x)`, for a static batch and channels.
 fn recognize_static_dilation(cx: &Cx<'_>, last: Match<tf::BatchToSpaceNd>) -> Rewrite {
     let sizes = cx.sizes(last.result)?;
     guard!(sizes.first() != Some(&DYNAMIC) && sizes.last() != Some(&DYNAMIC));

@@ -5,10 +5,10 @@ use reknit_ir::{Attr, DYNAMIC, OpKind, SmolStr, Type};
 use reknit_passes::{
     import::tensorflow::{
         build::{self, apply, builtin, retyped, unranked},
-        products::{dense, matmul_as_dense_layer},
+        products::matmul_as_dense_layer,
     },
     prelude::*,
-    shared::expr::Expr,
+    shared::{expr::Expr, layers::dense},
 };
 
 pub(super) const PREPARING: &[Rule] = rules![

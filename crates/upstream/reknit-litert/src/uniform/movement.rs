@@ -5,7 +5,7 @@ use reknit_ir::{Type, Values};
 use reknit_passes::{
     import::{prepare::quantized_layers::is_wide, stablehlo::build},
     prelude::*,
-    shared::slices::strided_slice,
+    shared::{layers, slices::strided_slice},
 };
 use reknit_tensor::{Tensor, WindowAxis};
 
@@ -34,7 +34,7 @@ fn legalize_quantized_conversion(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     let hlo::UniformQuantize { operand: input } = op.view.view().ok_or(NoMatch)?;
     require_kernel(&ty)?;
     guard!(cx.is_float(input) || is_wide(&cx.ty(input)));
-    replace(cx.build(tfl::Quantize { input, qtype: ty.clone() }, ty))
+    replace(cx.quantize(input, ty))
 }
 
 /// An op that adds, picks or moves quantized values → the builtin op.
@@ -186,15 +186,7 @@ fn max_pool(cx: &Cx<'_>, op: &hlo::ReduceWindow, ty: Type) -> Attempt<Value> {
         _ => return Err(blocked!("its window is not an unpadded one over a batch of images")),
     };
     let (input, init) = (op.operands[0], op.operands[1]);
-    let pool = tfl::MaxPool2d {
-        input,
-        padding: tfl::Padding::Valid,
-        stride_h: rows.stride as i32,
-        stride_w: columns.stride as i32,
-        filter_height: rows.size as i32,
-        filter_width: columns.size as i32,
-        fused_activation_function: Activation::None,
-    };
+    let pool = layers::pool_2d(tfl::MaxPool2d::KIND, input, tfl::Padding::Valid, [rows, columns]);
     let pooled = cx.build(pool, ty.clone());
     let least = ty.quantization().map(|it| it.range.0 as f64);
     Ok(match cx.constant(init).is_ok_and(|it| it.splat_value() == least) {
