@@ -1,6 +1,7 @@
 """Lists how the type attributes of TensorFlow's ops follow from their operands and results.
 
-    python xtask/scripts/tf_signatures.py > crates/reknit-passes/src/import/tensorflow/flow/custom/signatures.txt
+    python xtask/scripts/tf_signatures.py > \\
+        crates/reknit-passes/src/import/tensorflow/flow/custom/signatures.txt
 
 Needs TensorFlow. It leaves out the ops that make no sense in a model for LiteRT.
 """
@@ -52,9 +53,7 @@ def main() -> None:
         if op is not None and is_wanted(op):
             sides = [[spelt(it) for it in side] for side in (op.input_arg, op.output_arg)]
             groups[" ".join([*sides[0], "->", *sides[1]])].append(name)
-    print(
-        f"# Made by xtask/scripts/tf_signatures.py from the op registry of TensorFlow {tf.__version__}."
-    )
+    print(f"# Made by xtask/scripts/tf_signatures.py from the ops of TensorFlow {tf.__version__}.")
     print("# `T` sets a type, `N*T` a count and a type, `*T` a list of types, and `-` nothing.")
     for signature, names in sorted(groups.items()):
         for line in textwrap.wrap(" ".join(names), 100):
