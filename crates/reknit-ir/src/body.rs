@@ -50,6 +50,11 @@ impl Op {
         Op { kind, operands, results: Values::new(), attrs, regions: SmallVec::new() }
     }
 
+    /// An op without attributes.
+    pub fn plain(kind: OpKind, operands: impl IntoIterator<Item = Value>) -> Op {
+        Op::new(kind, operands, Attrs::default())
+    }
+
     pub fn view<V: OpView>(&self) -> Option<V> {
         if V::accepts(self.kind) { V::from_op(self) } else { None }
     }

@@ -11,7 +11,7 @@ mod function;
 mod tensorflow;
 
 use reknit_ir::{
-    Attr, Attrs, Computes, Constant, IntoOp, Op, OpKind, QuantType, Type, Value, Values, func,
+    Attr, Computes, Constant, IntoOp, Op, OpKind, QuantType, Type, Value, Values, func,
     interfaces::Binary,
     tfl::{self, Activation},
 };
@@ -86,7 +86,7 @@ pub trait Builder {
 
     /// Builds an op with one result and no attributes.
     fn build_plain(&self, kind: OpKind, operands: &[Value], ty: Type) -> Value {
-        self.build(Op::new(kind, operands.iter().copied(), Attrs::default()), ty)
+        self.build(Op::plain(kind, operands.iter().copied()), ty)
     }
 
     /// Builds an op without results, which a rule cannot do.
@@ -100,25 +100,35 @@ pub trait Builder {
         self.build(constant_op(func::Constant::KIND, constant, &ty), ty)
     }
 
+    /// A constant of integers of this type and shape.
+    fn integers(
+        &self,
+        dtype: DType,
+        shape: &[usize],
+        values: impl IntoIterator<Item = i64>,
+    ) -> Value {
+        let values = values.into_iter().map(i128::from).collect();
+        self.build_constant(Tensor::from_ints(dtype, shape, values))
+    }
+
     /// An `i32` constant of this shape.
     fn i32s(&self, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Value {
-        self.build_constant(Tensor::from_ints(
-            DType::I32,
-            shape,
-            values.into_iter().map(i128::from).collect(),
-        ))
+        self.integers(DType::I32, shape, values)
     }
 
     /// A list of sizes or axes, as an operand.
     fn dims(&self, dims: &[usize]) -> Value {
-        self.i32s(&[dims.len()], dims.iter().map(|&it| it as i64))
+        self.dims_as(DType::I32, dims)
+    }
+
+    /// A list of sizes or axes of this type.
+    fn dims_as(&self, dtype: DType, dims: &[usize]) -> Value {
+        self.integers(dtype, &[dims.len()], dims.iter().map(|&it| it as i64))
     }
 
     /// Sizes for a kernel that also takes them in 64 bits, as LiteRT's converter writes them.
     fn extents(&self, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Value {
-        let dtype = if self.is_verbatim() { DType::I64 } else { DType::I32 };
-        let values = values.into_iter().map(i128::from).collect();
-        self.build_constant(Tensor::from_ints(dtype, shape, values))
+        self.integers(if self.is_verbatim() { DType::I64 } else { DType::I32 }, shape, values)
     }
 
     /// A scalar of the element type of `like`.
@@ -175,7 +185,7 @@ pub trait Builder {
             UnaryFn::Gelu | UnaryFn::GeluTanh => {
                 tfl::Gelu { x, approximate: function == UnaryFn::GeluTanh }.into_op()
             }
-            _ => Op::new(builtin(Computes::Unary(function))?, [x], Attrs::default()),
+            _ => Op::plain(builtin(Computes::Unary(function))?, [x]),
         };
         Ok(self.build(op, self.ty(x)))
     }
@@ -206,7 +216,7 @@ pub trait Builder {
             return Ok(input);
         }
         let ty = self.ty(input).with_shape(&shape::reduced(&self.sizes(input)?, axes, keep_dims));
-        let op = Op::new(kind, [input, self.dims(axes)], Attrs::default());
+        let op = Op::plain(kind, [input, self.dims(axes)]);
         Ok(self.build(op.with_attr("keep_dims", keep_dims), ty))
     }
 

@@ -1,6 +1,6 @@
 //! The ops on 64-bit integers that LiteRT has no kernel for, and no wider type.
 
-use reknit_ir::{Attrs, OpKind};
+use reknit_ir::OpKind;
 
 use crate::{
     prelude::*,
@@ -53,7 +53,7 @@ fn emulate_long_op(cx: &Cx<'_>, op: Match<ShortOp>) -> Rewrite {
                 tfl::ReduceMin::KIND
             };
             let best = cx.reduce(kind, a.value, &cx.axes(b.value, a.value)?, true)?;
-            let first = Op::new(tfl::ArgMax::KIND, [a.eq(best).value, b.value], Attrs::default());
+            let first = Op::plain(tfl::ArgMax::KIND, [a.eq(best).value, b.value]);
             return replace(cx.build(first, cx.ty(op.result)));
         }
     };

@@ -1,6 +1,6 @@
 //! Formulas in builtin ops, written with Rust's operators. Shapes may be dynamic.
 
-use reknit_ir::{Attrs, DYNAMIC, IntoOp, OpKind, Type};
+use reknit_ir::{DYNAMIC, IntoOp, OpKind, Type};
 use reknit_tensor::{Comparison, Tensor};
 
 use crate::prelude::*;
@@ -85,7 +85,7 @@ impl<'a> Expr<'a> {
 
     /// An elementwise op, whose operands broadcast.
     fn apply(self, kind: OpKind, operands: &[Value], dtype: DType) -> Expr<'a> {
-        let mut op = Op::new(kind, operands.iter().copied(), Attrs::default());
+        let mut op = Op::plain(kind, operands.iter().copied());
         if kind.has_attr(Activation::ATTR) {
             op = op.with_attr(Activation::ATTR, Activation::None);
         }
@@ -134,7 +134,7 @@ impl<'a> Expr<'a> {
     /// `yes` where this is true, and `no` elsewhere.
     pub fn select(self, yes: Expr<'a>, no: impl Operand) -> Expr<'a> {
         let operands = [self.value, yes.value, no.beside(yes)];
-        let op = Op::new(tfl::SelectV2::KIND, operands, Attrs::default());
+        let op = Op::plain(tfl::SelectV2::KIND, operands);
         let element = self.cx.ty(yes.value).element().cloned().unwrap_or(DType::F32.into());
         self.with(self.cx.build(op, joint_type(self.cx, &operands).with_element(element)))
     }

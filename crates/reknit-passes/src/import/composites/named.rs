@@ -1,6 +1,6 @@
 //! A composite means what its name says, and its decomposition computes the same.
 
-use reknit_ir::{Attr, AttrCodec, Attrs};
+use reknit_ir::{Attr, AttrCodec};
 use reknit_rewrite::Replacement;
 
 use crate::prelude::*;
@@ -68,7 +68,7 @@ fn lower_random_composite(cx: &Cx<'_>, op: Match<hlo::Composite>) -> Rewrite {
         matches!(op.inputs[..], [shape] if cx.ty(shape) == sizes) && ty.dtype() == Some(DType::F32),
         "LiteRT's op takes `i32` sizes and gives `f32`"
     );
-    let random = Op::new(kind, op.inputs.clone(), Attrs::default());
+    let random = Op::plain(kind, op.inputs.clone());
     let seeded = random.with_attr("seed", attr::<i64>(&op, "seed")?);
     replace(cx.build(seeded.with_attr("seed2", attr::<i64>(&op, "seed2")?), ty))
 }

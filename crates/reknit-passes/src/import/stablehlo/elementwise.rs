@@ -1,4 +1,4 @@
-use reknit_ir::{Attrs, Computes, IntoOp};
+use reknit_ir::{Computes, IntoOp};
 
 use super::region;
 use crate::{
@@ -49,7 +49,7 @@ reknit_ir::families! {
 fn legalize_complex_part(cx: &Cx<'_>, op: Match<ComplexPart>) -> Rewrite {
     require!(cx.ty(op.operands[0]).storage().is_none(), "its operand is not complex");
     let kind = if op.kind == hlo::Real::KIND { tfl::Real::KIND } else { tfl::Imag::KIND };
-    replace(cx.build(Op::new(kind, [op.operands[0]], Attrs::default()), cx.ty(op.result)))
+    replace(cx.build(Op::plain(kind, [op.operands[0]]), cx.ty(op.result)))
 }
 
 /// The builtin op for a function of two tensors.
@@ -62,7 +62,7 @@ pub(super) fn builtin(function: BinaryFn, lhs: Value, rhs: Value) -> Attempt<Op>
 /// The one builtin op that does the same as a function of two tensors, a comparison or a `select`.
 pub fn counterpart(cx: &Cx<'_>, op: &Op) -> Attempt<Op> {
     let (result, dtype) = (op.results[0], cx.ty(op.results[0]).dtype());
-    let plain = |kind| Ok(Op::new(kind, op.operands.iter().copied(), Attrs::default()));
+    let plain = |kind| Ok(Op::plain(kind, op.operands.iter().copied()));
     if let Some(select) = op.view::<hlo::Select>() {
         let [x, y] = [select.on_true, select.on_false].map(|it| cx.requantize(it, result));
         return Ok(tfl::SelectV2 { condition: select.pred, x, y }.into_op());

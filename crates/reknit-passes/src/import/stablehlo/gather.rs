@@ -3,7 +3,7 @@
 //! StableHLO moves a slice that sticks out back inside, where LiteRT fails, so that is spelt out.
 
 use reknit_ir::{Attr, DYNAMIC, Values};
-use reknit_tensor::{GatherDims, Tensor};
+use reknit_tensor::GatherDims;
 
 use super::{dynamic_sizes, region::each};
 use crate::{
@@ -53,8 +53,7 @@ pub(super) fn list<'a>(
     shape: &[usize],
     values: impl Iterator<Item = usize>,
 ) -> Expr<'a> {
-    let values = values.map(|it| it as i128).collect();
-    like.with(like.cx().build_constant(Tensor::from_ints(like.dtype(), shape, values)))
+    like.with(like.cx().integers(like.dtype(), shape, values.map(|it| it as i64)))
 }
 
 /// The components along the last axis of `vectors`, one for each of `axes`, spread over all `rank`

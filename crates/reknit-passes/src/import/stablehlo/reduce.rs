@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use reknit_ir::{Attrs, BlockId, Computes, DYNAMIC, Traits};
+use reknit_ir::{BlockId, Computes, DYNAMIC, Traits};
 use reknit_rewrite::Replacement;
 use rustc_hash::FxHashMap;
 
@@ -62,11 +62,11 @@ fn legalize_arg_extreme(cx: &Cx<'_>, op: Match<hlo::Reduce>) -> Rewrite {
     let axes = cx.dims(&[axis]);
     let reduction =
         tfl::computing(Computes::Reduce(region::on_truth_values(function, Some(dtype))));
-    let best = Op::new(reduction.ok_or(NoMatch)?, [input, axes], Attrs::default());
+    let best = Op::plain(reduction.ok_or(NoMatch)?, [input, axes]);
     let best = cx.build(best.with_attr("keep_dims", false), cx.ty(op.result));
     let (ty, wanted) = (cx.ty(old.results[1]), cx.dtype(indices)?);
     let ty = if wanted == DType::I64 { ty } else { ty.with_element(DType::I32) };
-    let index = cx.build(Op::new(kind, [input, axes], Attrs::default()), ty);
+    let index = cx.build(Op::plain(kind, [input, axes]), ty);
     Ok(Replacement([best, cx.cast(index, wanted)][..].into()))
 }
 

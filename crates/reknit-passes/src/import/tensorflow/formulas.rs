@@ -1,6 +1,6 @@
 //! Functions of the elements at one index, and of shapes, that LiteRT has no op for.
 
-use reknit_ir::{Attrs, OpKind, Values};
+use reknit_ir::{OpKind, Values};
 use reknit_rewrite::Replacement;
 
 use super::build::{along_channels, builtin, retyped};
@@ -90,9 +90,7 @@ fn expand_size(cx: &Cx<'_>, op: Match<tf::Size>) -> Rewrite {
 
 /// `ShapeN` → a `Shape` for each operand.
 fn split_shape_n(cx: &Cx<'_>, op: Match<tf::ShapeN>) -> Rewrite {
-    let measure = |(&input, &result)| {
-        cx.build(Op::new(tf::Shape::KIND, [input], Attrs::default()), cx.ty(result))
-    };
+    let measure = |(&input, &result)| cx.build(Op::plain(tf::Shape::KIND, [input]), cx.ty(result));
     Ok(Replacement(
         op.inputs.iter().zip(&cx.body()[op.id].results).map(measure).collect::<Values>(),
     ))

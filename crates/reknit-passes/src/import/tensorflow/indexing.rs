@@ -1,6 +1,6 @@
 //! Ops that take as a tensor what the builtin op has as an attribute, or leaves unsaid.
 
-use reknit_ir::{Attrs, DYNAMIC, IntoOp, OpKind, Type, Values};
+use reknit_ir::{DYNAMIC, IntoOp, OpKind, Type, Values};
 use reknit_rewrite::Replacement;
 use reknit_tensor::{GatherDims, Tensor};
 
@@ -74,11 +74,7 @@ fn legalize_main_diagonal(cx: &Cx<'_>, op: Match<Band>) -> Rewrite {
         options.iter().zip(numbers).all(|(&it, &number)| cx.is_splat_of(it, number)),
         "LiteRT has an op only for the main diagonal, among zeros"
     );
-    replace(builtin(
-        cx,
-        Op::new(kind, operands.iter().copied(), Attrs::default()),
-        cx.ty(op.result),
-    )?)
+    replace(builtin(cx, Op::plain(kind, operands.iter().copied()), cx.ty(op.result))?)
 }
 
 /// An `ApproxTopK` of the greatest along the last axis → `topk_v2`.
@@ -100,7 +96,7 @@ fn cut_suppressed_boxes(cx: &Cx<'_>, op: Match<Suppression>) -> Rewrite {
     let kind = op.kind.twin.unwrap_or(tfl::NonMaxSuppressionV4::KIND);
     let lists = cx.body().types(&op.results[..op.results.len().max(2) - 1]);
     let types = [&lists[..], &[Type::tensor(&[], DType::I32)]].concat();
-    let mut padded = builtins(cx, Op::new(kind, op.operands.clone(), Attrs::default()), &types)?;
+    let mut padded = builtins(cx, Op::plain(kind, op.operands.clone()), &types)?;
     let count = padded.pop().ok_or(NoMatch)?;
     let (begin, size) = (cx.dims(&[0]), cx.reshape(count, &[1])?);
     let cut = |input| cx.build(tfl::Slice { input, begin, size }, cx.ty(input));

@@ -1,6 +1,6 @@
 //! Products of matrices and of tensors, and the recurrent layers that are made of them.
 
-use reknit_ir::{Attr, Attrs, DYNAMIC, OpKind, Values};
+use reknit_ir::{Attr, DYNAMIC, OpKind, Values};
 use reknit_rewrite::Replacement;
 use reknit_tensor::DotDims;
 
@@ -77,7 +77,7 @@ fn legalize_recurrent_layer(cx: &Cx<'_>, op: Match<Recurrent>) -> Rewrite {
         op.operands.get(at).filter(|_| given.contains(&(at as i64))).map_or(absent, |&it| it)
     };
     let no_clip = is_lstm.then_some(0f32);
-    let layer = Op::new(kind, (0..kind.operands.len()).map(operand), Attrs::default())
+    let layer = Op::plain(kind, (0..kind.operands.len()).map(operand))
         .with_attr(Activation::ATTR, Activation::Tanh)
         .with_attr("time_major", true)
         .with_attr("cell_clip", no_clip)

@@ -3,7 +3,6 @@
 use reknit_ir::{DYNAMIC, Traits, Type, Values, func};
 use reknit_rewrite::Replacement;
 use reknit_runtimes::index_types;
-use reknit_tensor::Tensor;
 
 use super::build::{builtin, builtins, check, narrowed};
 use crate::{prelude::*, shared::expr::joint_type};
@@ -59,7 +58,8 @@ fn broadcast_for_twin(cx: &Cx<'_>, op: Match<Spreading>) -> Rewrite {
     let whole = Dims::from(joint_type(cx, &op.operands).shape().ok_or(NoMatch)?);
 
     let is_static = op.operands.iter().all(|&it| cx.shape(it).is_ok());
-    let shape = if is_static { long_shape(cx, &whole) } else { joint_shape(cx, &op.operands)? };
+    let shape =
+        if is_static { cx.dims_as(DType::I64, &whole) } else { joint_shape(cx, &op.operands)? };
     let spread = |&input: &Value| match cx.shape(input) {
         Ok(own) if own == whole => Ok(input),
         _ => builtin(cx, tfl::BroadcastTo { input, shape }, cx.ty(input).with_shape(&whole)),
@@ -70,11 +70,6 @@ fn broadcast_for_twin(cx: &Cx<'_>, op: Match<Spreading>) -> Rewrite {
     replace(cx.build(if is_static { &op.view.0 } else { &twin }.with_operands(operands), ty))
 }
 
-fn long_shape(cx: &Cx<'_>, sizes: &[usize]) -> Value {
-    let values = sizes.iter().map(|&it| it as i128).collect();
-    cx.build_constant(Tensor::from_ints(DType::I64, &[sizes.len()], values))
-}
-
 /// The shape to which `operands` broadcast at run time. A `SelectV2`'s condition comes last.
 fn joint_shape(cx: &Cx<'_>, operands: &[Value]) -> Attempt<Value> {
     let vector = |length| Type::tensor(&[length], DType::I64);
@@ -82,7 +77,7 @@ fn joint_shape(cx: &Cx<'_>, operands: &[Value]) -> Attempt<Value> {
         sizes if sizes.contains(&DYNAMIC) => {
             Ok(cx.build(tfl::Shape { input }, vector(sizes.len())))
         }
-        sizes => Attempt::Ok(long_shape(cx, &sizes)),
+        sizes => Attempt::Ok(cx.dims_as(DType::I64, &sizes)),
     };
     let (conditions, values) = operands.split_at(operands.len() - 2);
     values[1..].iter().chain(conditions).try_fold(measure(&values[0])?, |s0, operand| {

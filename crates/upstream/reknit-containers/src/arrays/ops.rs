@@ -1,6 +1,6 @@
 //! What each op on an array does with its variable.
 
-use reknit_ir::{Attrs, HandleKind, Op, OpId, SmolStr, Type, Value, tf};
+use reknit_ir::{HandleKind, Op, OpId, SmolStr, Type, Value, tf};
 use reknit_rewrite::{Builder, Editor, TfBuilder};
 use reknit_tensor::{DType, Tensor};
 
@@ -81,7 +81,7 @@ fn variable(b: &BufferBuilder<'_, '_>, buffer: &Type) -> Value {
 }
 
 fn assign(b: &BufferBuilder<'_, '_>, variable: Value, value: Value) {
-    b.build_effect(Op::new(tf::AssignVariableOp::KIND, [variable, value], Attrs::default()));
+    b.build_effect(Op::plain(tf::AssignVariableOp::KIND, [variable, value]));
 }
 
 /// The type of a variable's buffer.

@@ -47,8 +47,7 @@ fn unfold_splats(editor: &mut Editor<'_>, _: &dyn Env) {
         };
         editor.begin(UNFOLD, [id]);
         let cursor = editor.before(id);
-        let sizes = splat.shape().iter().map(|&size| size as i128).collect();
-        let dims = cursor.build_constant(Tensor::from_ints(DType::I64, &[splat.rank()], sizes));
+        let dims = cursor.dims_as(DType::I64, splat.shape());
         let input = cursor.build_constant(scalar);
         let fill = cursor.build(tfl::Fill { dims, input }, ty);
         editor.replace(id, &[fill]);

@@ -8,7 +8,6 @@ use reknit_passes::{
     prelude::*,
     shared::{expr::Expr, slices},
 };
-use reknit_tensor::Tensor;
 
 pub(super) const RULES: &[Rule] = rules![
     spell_reshape,
@@ -52,9 +51,7 @@ fn spell_dynamic_reshape(cx: &Cx<'_>, op: Match<hlo::DynamicReshape>) -> Rewrite
 
 /// `transpose` → `transpose`, by a cast of 64-bit axes.
 fn spell_transpose(cx: &Cx<'_>, op: Match<hlo::Transpose>) -> Rewrite {
-    let axes = op.permutation.iter().map(|&it| it as i128).collect();
-    let axes = Tensor::from_ints(DType::I64, &[op.permutation.len()], axes);
-    let perm = narrowed(cx, cx.pseudo_const(cx.build_constant(axes))?);
+    let perm = narrowed(cx, cx.pseudo_const(cx.dims_as(DType::I64, &op.permutation))?);
     replace(cx.build(tfl::Transpose { input: op.operand, perm }, cx.ty(op.result)))
 }
 

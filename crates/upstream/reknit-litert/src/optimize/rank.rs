@@ -8,7 +8,6 @@ use reknit_passes::{
     shared::ops::{is_per_tensor, rebuild},
 };
 use reknit_rewrite::{Action, Pass};
-use reknit_tensor::Tensor;
 
 const MAX_RANK: usize = 4;
 
@@ -114,8 +113,7 @@ impl Squeeze<'_> {
         let row = ints.len() / self.rank;
         ints.drain(self.axis * row..(self.axis + 1) * row);
         shape[0] -= 1;
-        let ints = ints.into_iter().map(i128::from).collect();
-        Ok(self.cx.build_constant(Tensor::from_ints(self.cx.dtype(list)?, &shape, ints)))
+        Ok(self.cx.integers(self.cx.dtype(list)?, &shape, ints))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Batch normalization in the ops that upstream leaves for its later passes.
 
-use reknit_ir::{Attrs, OpKind};
+use reknit_ir::OpKind;
 use reknit_passes::{import::stablehlo::build, prelude::*};
 use reknit_rewrite::Replacement;
 use reknit_tensor::Tensor;
@@ -41,7 +41,7 @@ fn epsilon(cx: &Cx<'_>, like: Value, epsilon: f32) -> Attempt<Value> {
 
 fn normalize(cx: &Cx<'_>, op: &hlo::BatchNormInference, epsilon: Value) -> Attempt<Value> {
     let apply = |kind: OpKind, operands: &[Value]| {
-        cx.build(Op::new(kind, operands.iter().copied(), Attrs::default()), cx.ty(operands[0]))
+        cx.build(Op::plain(kind, operands.iter().copied()), cx.ty(operands[0]))
     };
     let spread = |vector| build::broadcast(cx, vector, &[op.feature_index], op.operand);
     let epsilon = build::broadcast(cx, epsilon, &[], op.variance)?;

@@ -7,7 +7,7 @@ use reknit_passes::{
     prelude::*,
     shared::{layers, slices::strided_slice},
 };
-use reknit_tensor::{Tensor, WindowAxis};
+use reknit_tensor::WindowAxis;
 
 pub(super) const RULES: &[Rule] = rules![legalize_quantized_conversion, legalize_quantized_op];
 
@@ -114,11 +114,6 @@ fn slice(cx: &Cx<'_>, op: &hlo::Slice, ty: Type) -> Attempt<Value> {
     Ok(cx.build(strided_slice(op.operand, lists), ty))
 }
 
-fn numbers(cx: &Cx<'_>, dtype: DType, values: &[usize]) -> Value {
-    let values: Vec<i128> = values.iter().map(|&value| value as i128).collect();
-    cx.build_constant(Tensor::from_ints(dtype, &[values.len()], values))
-}
-
 fn index_type(cx: &Cx<'_>, indices: Value) -> Attempt<DType> {
     let dtype = cx.dtype(indices)?;
     require!(matches!(dtype, DType::I32 | DType::I64), "LiteRT has no `{dtype}` indices");
@@ -130,13 +125,13 @@ fn dynamic_slice(cx: &Cx<'_>, op: &hlo::DynamicSlice, ty: Type) -> Attempt<Value
     let dtype = index_type(cx, *op.start_indices.first().ok_or(NoMatch)?)?;
     let vector = |length: usize| Type::tensor(&[length], dtype);
     let clamp = |(axis, &input): (usize, &Value)| {
-        let last = numbers(cx, dtype, &[shape[axis] - op.slice_sizes[axis]]);
+        let last = cx.dims_as(dtype, &[shape[axis] - op.slice_sizes[axis]]);
         cx.binary(BinaryFn::Min, cx.build(tfl::Bitcast { input }, vector(1)), last)
     };
     let starts = op.start_indices.iter().enumerate().map(clamp).collect::<Attempt<_>>()?;
     let starts = cx.build(concatenation(starts, 0), vector(shape.len()));
-    let begin = cx.binary(BinaryFn::Max, starts, numbers(cx, dtype, &[0]))?;
-    let size = numbers(cx, dtype, &op.slice_sizes);
+    let begin = cx.binary(BinaryFn::Max, starts, cx.dims_as(dtype, &[0]))?;
+    let size = cx.dims_as(dtype, &op.slice_sizes);
     Ok(cx.build(tfl::Slice { input: op.operand, begin, size }, ty))
 }
 
@@ -168,7 +163,7 @@ fn gather(cx: &Cx<'_>, op: &hlo::Gather, ty: Type) -> Attempt<Value> {
     let last: Dims = shape.iter().take(indexed).map(|size| size.saturating_sub(1)).collect();
     let raised = cx.build(tfl::Maximum { lhs: given, rhs: cx.scalar(given, 0.0)? }, cx.ty(given));
     let indices =
-        cx.build(tfl::Minimum { lhs: raised, rhs: numbers(cx, dtype, &last) }, cx.ty(given));
+        cx.build(tfl::Minimum { lhs: raised, rhs: cx.dims_as(dtype, &last) }, cx.ty(given));
     Ok(cx.build(tfl::GatherNd { params: op.operand, indices }, ty))
 }
 

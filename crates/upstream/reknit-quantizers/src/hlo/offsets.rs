@@ -1,6 +1,6 @@
 //! The sums after a layer on integers: the terms for its zero points, and its bias.
 
-use reknit_ir::{Attrs, OpKind, chlo};
+use reknit_ir::{OpKind, chlo};
 use reknit_passes::{prelude::*, shared::expr::joint_type};
 
 pub(super) const RULES: &[Rule] = rules![combine_offsets];
@@ -37,6 +37,6 @@ fn combine_offsets(cx: &Cx<'_>, outer: Match<Offset>) -> Rewrite {
     cx.require_one_user(inner.result)?;
     let terms = [inner.operands[1], outer.operands[1]];
     let kind = if inner.kind == outer.kind { sum } else { difference };
-    let offset = cx.build(Op::new(kind, terms, Attrs::default()), joint_type(cx, &terms));
+    let offset = cx.build(Op::plain(kind, terms), joint_type(cx, &terms));
     replace(cx.build(inner.with_operand(1, offset), cx.ty(outer.result)))
 }

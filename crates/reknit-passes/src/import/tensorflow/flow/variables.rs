@@ -1,7 +1,7 @@
 //! Variables. Whether one is ever written can only be told from all entries together.
 
 use reknit_ir::{
-    Attr, Attrs, Body, Constant, HandleKind, OpId, OpKind, SmolStr, Symbol, Traits, Type, tf,
+    Attr, Body, Constant, HandleKind, OpId, OpKind, SmolStr, Symbol, Traits, Type, tf,
     tf_saved_model::{BoundInput, GlobalTensor, SessionInitializer, declaration},
 };
 use reknit_rewrite::{Editor, MemberId, ModuleEditor, RuleName};
@@ -236,8 +236,8 @@ fn read_from(builder: &impl Builder, read: &Op, value: Value) -> Value {
     let Some(tf::ResourceGather { indices, batch_dims, .. }) = read.view() else { return value };
     let axis =
         builder.build_constant(reknit_tensor::Tensor::splat(DType::I32, &[], batch_dims as f64));
-    let gather = Op::new(tf::GatherV2::KIND, [value, indices, axis], Attrs::default())
-        .with_attr("batch_dims", batch_dims);
+    let gather =
+        Op::plain(tf::GatherV2::KIND, [value, indices, axis]).with_attr("batch_dims", batch_dims);
     builder.build(gather, builder.ty(read.results[0]))
 }
 

@@ -1,6 +1,6 @@
 //! What each op on a list becomes, in the ops and the order that upstream's tools expect.
 
-use reknit_ir::{Attrs, Body, DYNAMIC, OpId, Traits, Type, Values, tf};
+use reknit_ir::{Body, DYNAMIC, OpId, Traits, Type, Values, tf};
 use reknit_passes::{import::tensorflow::flow::lists::NewList, prelude::*};
 use reknit_rewrite::{Cursor, MemberId, ModuleEditor};
 use reknit_tensor::Tensor;
@@ -84,19 +84,12 @@ fn with_rows(row: &Type, rows: usize) -> Type {
 }
 
 fn gather(b: &impl Builder, params: Value, index: Value, ty: Type) -> Value {
-    b.build(
-        Op::new(tf::Gather::KIND, [params, index], Attrs::default())
-            .with_attr("validate_indices", true),
-        ty,
-    )
+    b.build(Op::plain(tf::Gather::KIND, [params, index]).with_attr("validate_indices", true), ty)
 }
 
 fn length(b: &impl Builder, list: Value) -> Value {
-    let shape = b.build_plain(
-        tf::Shape::KIND,
-        &[list],
-        vector(b.ty(list).shape().map_or(DYNAMIC, <[_]>::len)),
-    );
+    let rank = b.ty(list).shape().map_or(DYNAMIC, <[_]>::len);
+    let shape = b.build_plain(tf::Shape::KIND, &[list], vector(rank));
     let zero = splat(b, &[], 0);
     gather(b, shape, zero, scalar())
 }
@@ -113,7 +106,7 @@ fn constant_list(b: &impl Builder, op: &Op, ty: &Type) -> Expansion<Value> {
     }
     let rows: Vec<Value> = items.into_iter().map(|it| b.tf_constant(it)).collect();
     Ok(b.build(
-        Op::new(tf::Pack::KIND, rows.iter().copied(), Attrs::default()).with_attr("axis", 0i64),
+        Op::plain(tf::Pack::KIND, rows.iter().copied()).with_attr("axis", 0i64),
         with_rows(item, rows.len()),
     ))
 }
@@ -183,11 +176,7 @@ fn blank_list(
         if sizes.contains(&-1) {
             return Err("requires element_shape to be static during TF Lite transformation pass");
         }
-        element_shape = b.build_constant(Tensor::from_ints(
-            index,
-            &[sizes.len()],
-            sizes.into_iter().map(i128::from).collect(),
-        ));
+        element_shape = b.integers(index, &[sizes.len()], sizes);
     }
     let (rows, leading) = if op.kind == tf::EmptyTensorList::KIND {
         (0, splat(b, &[1], 0))
@@ -278,7 +267,7 @@ fn join(b: &mut Cursor<'_, '_>, list: Value, op: &Op) -> Expansion {
             "requires the number of items to be static during TF Lite transformation pass",
         )?;
     let mut parts = b.build_all(
-        Op::new(tf::Unpack::KIND, [list], Attrs::default()).with_attr("axis", 0i64),
+        Op::plain(tf::Unpack::KIND, [list]).with_attr("axis", 0i64),
         vec![ty.with_shape(item); rows],
     );
     parts.insert(0, splat(b, &[], 0));
