@@ -3,7 +3,7 @@
 use std::{ops::Index, sync::LazyLock};
 
 use reknit_ir::{
-    Body, Op, OpView, Symbol, Traits, Type, Value, tf::XlaCallModule, tfl::Activation,
+    Body, Op, OpView, Symbol, Traits, Type, Value, infer_shapes, tf::XlaCallModule, tfl::Activation,
 };
 use reknit_tensor::{Affine, DType, Dims, Result, Tensor, ensure, shape};
 
@@ -162,9 +162,18 @@ impl Call<'_> {
         shape.ok_or_else(|| fault("its kernel needs a static shape for the result"))
     }
 
-    /// The result's shape: as declared if that is static, and else as `inferred` from the operands.
-    pub(crate) fn shape_or(&self, inferred: impl FnOnce() -> Result<Dims>) -> Result<Dims> {
-        self.shape().map(Dims::from).or_else(|_| inferred())
+    /// The result's shape: as declared if that is static, and else as inferred from the operands.
+    pub(crate) fn result_shape(&self) -> Result<Dims> {
+        if let Ok(declared) = self.shape() {
+            return Ok(declared.into());
+        }
+        let type_of = |value| match self.get(value) {
+            Some(tensor) => Type::tensor(tensor.shape(), tensor.dtype()),
+            None => self.body[value].clone(),
+        };
+        let shapes = infer_shapes(self.op, &type_of, &|value| self.get(value).cloned())?;
+        let shape = shapes.into_iter().next().filter(|shape| !shape.contains(&shape::DYNAMIC));
+        shape.ok_or_else(|| fault("an index or a size is negative"))
     }
 
     /// The type in which the result is computed.

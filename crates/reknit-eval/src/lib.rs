@@ -202,7 +202,7 @@ fn by_function(call: &Call<'_>) -> Result<Tensor> {
         }
         Some(Computes::Reduce(function)) => {
             let op: Reduction = call.view()?;
-            tfl::reduction(call, op.input(), op.axes(), op.keeps_dims(), |input, axes| {
+            tfl::reduction(call, op.input(), op.axes(), |input, axes| {
                 input.reduce_keeping_dims(function, axes)
             })
         }

@@ -59,10 +59,10 @@ kernels! {
     Select => |op, call| {
         // A condition of lower rank runs along the leading axes.
         let (leading, x): (Dims, _) = ((0..call[op.condition].rank()).collect(), &call[op.x]);
-        let shape = call.shape_or(|| Ok(x.shape().into()))?;
+        let shape = call.result_shape()?;
         call[op.condition].broadcast_in_dim(&shape, &leading)?.select(x, &call[op.y])
     },
-    Mean => |op, call| reduction(call, op.input, op.axes, op.keep_dims, Tensor::mean),
+    Mean => |op, call| reduction(call, op.input, op.axes, Tensor::mean),
     Softmax => |op, call| call[op.input].softmax(op.beta.into()),
     Conv2d | DepthwiseConv2d => |_, call| windows::convolution(call),
     TransposeConv => |op, call| windows::transpose_conv(&op, call),
@@ -70,20 +70,13 @@ kernels! {
     BatchMatmul => |op, call| batch_matmul(&op, call),
     MaxPool2d => |op, call| windows::pool(call, &call[op.input], BinaryFn::Max),
     AveragePool2d => |op, call| windows::average_pool(call, &call[op.input]),
-    Reshape => |op, call| {
-        let input = &call[op.input];
-        input.reshape(&call.shape_or(|| reshaped(&call.ints(op.shape), Some(input.count())))?)
-    },
-    BroadcastTo => |op, call| call[op.input].broadcast_to(&call.shape_or(|| sizes(call, op.shape))?),
+    Reshape => |op, call| call[op.input].reshape(&call.result_shape()?),
+    BroadcastTo => |op, call| call[op.input].broadcast_to(&call.result_shape()?),
     Transpose => |op, call| call[op.input].transpose(&call.axes(op.perm, call[op.input].rank())?),
     ReverseV2 => |op, call| call[op.input].reverse(&call.axes(op.axis, call[op.input].rank())?),
     Slice => |op, call| {
-        let (input, starts) = (&call[op.input], sizes(call, op.begin)?);
-        // A size of −1 takes the rest.
-        let rests = input.shape().iter().zip(&starts).map(|(size, &start)| size.saturating_sub(start));
-        let given = call.ints(op.size).into_iter().zip(rests);
-        let shape = call.shape_or(|| Ok(given.map(|(size, rest)| size.try_into().unwrap_or(rest)).collect()))?;
-        input.slice(&starts, &shape, &vec![1; input.rank()])
+        let input = &call[op.input];
+        input.slice(&sizes(call, op.begin)?, &call.result_shape()?, &vec![1; input.rank()])
     },
     Concatenation => |op, call| {
         let parts = call.all_operands()?;
@@ -147,12 +140,10 @@ pub(crate) fn reduction(
     call: &Call<'_>,
     input: Value,
     axes: Value,
-    keeps_dims: bool,
     fold: impl Fn(&Tensor, &[usize]) -> Result<Tensor>,
 ) -> Result<Tensor> {
     let (input, axes) = (&call[input], call.axes(axes, call[input].rank())?);
-    let shape = call.shape_or(|| Ok(shape::reduced(input.shape(), &axes, keeps_dims)))?;
-    fold(input, &axes)?.reshape(&shape)
+    fold(input, &axes)?.reshape(&call.result_shape()?)
 }
 
 /// The product of each vector along the last axis of `input` with each row of `weights`.
@@ -164,12 +155,10 @@ fn dense(input: &Tensor, weights: &Tensor) -> Result<Tensor> {
 
 fn fully_connected(op: &FullyConnected, call: &Call<'_>) -> Result<Tensor> {
     ensure!(op.weights_format == WeightsFormat::Default, "there is no kernel for shuffled weights");
-    let (input, [units, depth]) = (&call[op.input], sizes_of(&call[op.filter])?);
+    let (input, [_, depth]) = (&call[op.input], sizes_of(&call[op.filter])?);
     let rows = input.count() / depth.max(1);
-    let kept = input.shape().split_last().filter(|_| op.keep_num_dims);
-    let inferred = kept.map_or(dims![rows, units], |(_, rest)| shape::concat(&[rest, &[units]]));
     let product = dense(&input.reshape(&[rows, depth])?, &call[op.filter])?;
-    biased(call, product, op.bias)?.reshape(&call.shape_or(|| Ok(inferred))?)
+    biased(call, product, op.bias)?.reshape(&call.result_shape()?)
 }
 
 fn biased(call: &Call<'_>, product: Tensor, bias: Value) -> Result<Tensor> {

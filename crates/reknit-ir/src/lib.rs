@@ -13,6 +13,7 @@ pub mod cost;
 mod def_use;
 mod dialects;
 mod forms;
+mod infer;
 pub mod interfaces;
 mod location;
 mod lower;
@@ -39,6 +40,7 @@ pub use crate::{
         arith, chlo, foreign, func, mhlo, own, quant, scf, shape, stablehlo, tf, tf_device,
         tf_executor, tf_saved_model, tfl, tfr,
     },
+    infer::{Known, Shapes, infer_shapes},
     location::{Frame, LocationId, Locations},
     lower::{is_weight, lower, lower_with, parse_type},
     module::{Function, Header, InnerModule, Module, OpSource, SlotData},
@@ -50,7 +52,7 @@ pub use crate::{
         Types,
     },
     ty::{DYNAMIC, Element, Handle, HandleKind, QuantType, TensorType, Type},
-    verify::{are_compatible, check_fit, inferred_shape, verify_for_runtime, verify_op},
+    verify::{are_compatible, check_fit, verify_for_runtime, verify_op},
     wire::{Blob, Field, Wire, WireType},
 };
 

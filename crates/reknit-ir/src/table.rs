@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     Attr, AttrCodec, Element, Field, Op, Type, dialects,
     forms::Form,
+    infer::ShapeFunction,
     mhlo,
     verify::{Checked, Demand, Verifier},
 };
@@ -73,6 +74,18 @@ flags! {
         RETYPES = 8,
         /// Its `fused_activation_function` is a function of its result, as a recurrent layer's is not.
         ACTIVATES = 9,
+        /// It makes a large result out of few elements, so that to fold it may bloat a model.
+        EXPANDS = 10,
+        /// It rounds floats as quantization does, or undoes that. Folded, a weight would lose its scales.
+        QUANTIZES = 11,
+        /// It is a constant that stays beside its users, and is not moved to the top of its function.
+        STAYS_WITH_USERS = 12,
+        /// It is a constant that a conversion replaces where it stands.
+        CONVERTED_IN_PLACE = 13,
+        /// It ends a block out of which no constant may move.
+        HOLDS_CONSTANTS = 14,
+        /// The shapes of its results are a matter of validity, so `opt` checks them as `build` does.
+        VERIFIES_SHAPES = 15,
         /// It stands in a module, beside the functions.
         DECLARES = 16,
     }
@@ -241,6 +254,8 @@ pub struct OpInfo {
     pub(crate) signature: &'static str,
     /// What else it must satisfy to be run. Upstream's tools do not ask for this, so `opt` does not.
     pub(crate) fit: Verifier,
+    /// How the shapes of its results follow from its operands: see [`crate::infer_shapes`].
+    pub(crate) shapes: Option<ShapeFunction>,
     /// What the printer calls its results, if not by number.
     pub(crate) result_names: &'static [&'static str],
 }
@@ -271,6 +286,7 @@ impl OpInfo {
         form: Form::Generic,
         verifier: |_: &Checked<'_>| Ok(()),
         fit: |_: &Checked<'_>| Ok(()),
+        shapes: None,
         result_names: &[],
         demands: &[],
         signature: "",
@@ -334,6 +350,10 @@ impl OpInfo {
 
     pub(crate) const fn fits(self, fit: Verifier) -> OpInfo {
         OpInfo { fit, ..self }
+    }
+
+    pub(crate) const fn shapes(self, function: ShapeFunction) -> OpInfo {
+        OpInfo { shapes: Some(function), ..self }
     }
 
     pub(crate) const fn builtin(self, code: i32, options: u8) -> OpInfo {

@@ -3,15 +3,13 @@
 mod demand;
 mod signature;
 
-use std::cell::OnceCell;
-
 use reknit_tensor::{Error, Result, ensure, shape};
 
 pub(crate) use self::{
     demand::{Demand, OUT},
     signature::tag,
 };
-use crate::{Body, DYNAMIC, Op, OpView, Traits, Type, Value, tfl};
+use crate::{Body, Op, OpView, Traits, Type, Value, infer, tfl};
 
 pub(crate) type Verifier = fn(&Checked<'_>) -> Result<()>;
 
@@ -20,8 +18,6 @@ pub(crate) type Verifier = fn(&Checked<'_>) -> Result<()>;
 pub(crate) struct Checked<'a> {
     pub(crate) body: &'a Body,
     pub(crate) op: &'a Op,
-    /// The first shape that a check worked out for the result.
-    inferred: OnceCell<shape::Dims>,
 }
 
 /// The error is a sentence about the op, without its name.
@@ -60,14 +56,18 @@ pub fn verify_op(body: &Body, op: &Op) -> Result<()> {
             "has a region that does not end with a terminator"
         );
     }
-    let op = Checked::new(body, op);
+    let op = Checked { body, op };
     kind.demands.iter().filter(|it| !it.is_of_kernel()).try_for_each(|it| it.check(&op))?;
-    (kind.verifier)(&op)
+    (kind.verifier)(&op)?;
+    if kind.is(Traits::VERIFIES_SHAPES) {
+        op.has_inferred_shapes()?;
+    }
+    Ok(())
 }
 
 /// Checks a verified op against the types and ranks that upstream says LiteRT takes.
 pub fn verify_for_runtime(body: &Body, op: &Op) -> Result<()> {
-    let (demands, op) = (op.kind.demands, Checked::new(body, op));
+    let (demands, op) = (op.kind.demands, Checked { body, op });
     signature::check(&op)?;
     demands.iter().filter(|it| it.is_of_kernel()).try_for_each(|it| it.check(&op))
 }
@@ -78,21 +78,15 @@ pub fn check_fit(body: &Body, op: &Op) -> Result<()> {
         !op.kind.is(Traits::ACTIVATES) || op.activation() != tfl::Activation::SignBit,
         "has the activation SIGN_BIT, which no kernel of LiteRT applies"
     );
-    (op.kind.fit)(&Checked::new(body, op))
-}
-
-/// The shape of the first result of a verified op, if its checks work that out from the operands.
-pub fn inferred_shape(body: &Body, op: &Op) -> Option<shape::Dims> {
-    let op = Checked::new(body, op);
-    (op.op.kind.verifier)(&op).and_then(|()| (op.op.kind.fit)(&op)).ok()?;
-    op.inferred.into_inner()
-}
-
-impl<'a> Checked<'a> {
-    fn new(body: &'a Body, op: &'a Op) -> Checked<'a> {
-        Checked { body, op, inferred: OnceCell::new() }
+    let checked = Checked { body, op };
+    (op.kind.fit)(&checked)?;
+    if !op.kind.is(Traits::VERIFIES_SHAPES) {
+        checked.has_inferred_shapes()?;
     }
+    Ok(())
+}
 
+impl Checked<'_> {
     pub(crate) fn view<V: OpView>(&self) -> Result<V> {
         self.op.view().ok_or_else(|| Error("the op is malformed".to_owned()))
     }
@@ -101,25 +95,18 @@ impl<'a> Checked<'a> {
         &self.body[self.op.results[0]]
     }
 
-    /// Checks the first result's shape against the one inferred from the shapes of `values`.
-    /// While any of them is dynamic, nothing is checked.
-    pub(crate) fn infers<const N: usize, S: AsRef<[usize]>>(
-        &self,
-        values: [Value; N],
-        infer: impl FnOnce([&[usize]; N]) -> Result<S>,
-    ) -> Result<()> {
-        let shapes = values.map(|value| self.body[value].static_shape());
-        if shapes.contains(&None) {
-            return Ok(());
+    /// Checks the results against the shapes that the op's own row infers.
+    fn has_inferred_shapes(&self) -> Result<()> {
+        let type_of = |value: Value| self.body[value].clone();
+        let known = |value| self.body.definer(value)?.constant()?.literal().cloned();
+        let shapes = infer::infer_by_own_row(self.op, &type_of, &known)?;
+        for (&result, shape) in self.op.results.iter().zip(shapes) {
+            let (actual, expected) = (&self.body[result], self.body[result].with_shape(&shape));
+            ensure!(
+                are_compatible(actual, &expected),
+                "the result must be `{expected}`, but is `{actual}`"
+            );
         }
-        let inferred = infer(shapes.map(Option::unwrap_or_default))?;
-        self.inferred.get_or_init(|| inferred.as_ref().into());
-        let expected = self.result().with_shape(inferred.as_ref());
-        ensure!(
-            are_compatible(self.result(), &expected),
-            "the result must be `{expected}`, but is `{}`",
-            self.result()
-        );
         Ok(())
     }
 
@@ -137,11 +124,6 @@ impl<'a> Checked<'a> {
         })
     }
 
-    /// Checks that the result has the elements of the first operand.
-    pub(crate) fn keeps_elements(&self) -> Result<()> {
-        self.same_elements([self.op.operands[0], self.op.results[0]])
-    }
-
     pub(crate) fn all_values(&self) -> impl Iterator<Item = Value> {
         self.op.operands.iter().chain(&self.op.results).copied()
     }
@@ -150,7 +132,7 @@ impl<'a> Checked<'a> {
 /// Whether two shapes agree wherever both are known.
 pub fn are_compatible(a: &Type, b: &Type) -> bool {
     let Some((a, b)) = a.shape().zip(b.shape()) else { return true };
-    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b || *a == DYNAMIC || *b == DYNAMIC)
+    a.len() == b.len() && a.iter().zip(b).all(|(&a, &b)| infer::may_equal(a, b))
 }
 
 pub(crate) fn same_shapes(op: &Checked<'_>) -> Result<()> {
@@ -166,20 +148,14 @@ pub(crate) fn same_types(op: &Checked<'_>) -> Result<()> {
     op.same_elements(op.all_values())
 }
 
-/// The result has the shape to which all operands broadcast.
-pub(crate) fn broadcast_shapes(op: &Checked<'_>) -> Result<()> {
-    let shapes: Option<Vec<_>> =
-        op.op.operands.iter().map(|&it| op.body[it].static_shape()).collect();
-    let Some(shapes) = shapes else { return Ok(()) };
-    let common = shapes.iter().try_fold(shape::Dims::new(), |all, one| shape::broadcast(&all, one));
-    op.infers([], |[]| {
-        common.ok_or_else(|| Error(format!("the shapes {shapes:?} do not broadcast")))
-    })
+/// All operands and results have one element type.
+pub(crate) fn one_element_type(op: &Checked<'_>) -> Result<()> {
+    op.same_elements(op.all_values())
 }
 
-pub(crate) fn broadcast_types(op: &Checked<'_>) -> Result<()> {
-    broadcast_shapes(op)?;
-    op.same_elements(op.all_values())
+/// The result has the elements of the first operand.
+pub(crate) fn keeps_elements(op: &Checked<'_>) -> Result<()> {
+    op.same_elements([op.op.operands[0], op.op.results[0]])
 }
 
 pub(crate) fn constant(op: &Checked<'_>) -> Result<()> {
@@ -202,22 +178,5 @@ pub(crate) fn reshape(op: &Checked<'_>) -> Result<()> {
             "`{input}` and `{result}` must have the same number of elements"
         );
     }
-    op.keeps_elements()
-}
-
-pub(crate) fn concatenation(op: &Checked<'_>, axis: i64) -> Result<()> {
-    ensure!(!op.op.operands.is_empty(), "expected at least one operand");
-    op.same_elements(op.all_values())?;
-    let shapes: Option<Vec<_>> =
-        op.op.operands.iter().map(|&it| op.body[it].static_shape()).collect();
-    let Some(shapes) = shapes else { return Ok(()) };
-    let axis = shape::axis(axis, shapes[0].len())
-        .ok_or_else(|| Error(format!("axis {axis} is out of range")))?;
-    let mut joined = shape::reduced(shapes[0], &[axis], true);
-    ensure!(
-        shapes.iter().all(|shape| shape::reduced(shape, &[axis], true) == joined),
-        "the shapes {shapes:?} may differ only along axis {axis}"
-    );
-    joined[axis] = shapes.iter().map(|shape| shape[axis]).sum();
-    op.infers([], |[]| Ok(joined))
+    keeps_elements(op)
 }

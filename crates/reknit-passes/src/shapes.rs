@@ -6,9 +6,9 @@ mod fixed;
 
 use reknit_ir::{
     Attr, BlockId, Body, Constant, DYNAMIC, IntoOp, OpId, Traits, Type, are_compatible, check_fit,
-    func, tf, verify_op,
+    func, infer_shapes, tf, verify_op,
 };
-use reknit_rewrite::{Action, Editor, Env, Pass, RuleName, infer};
+use reknit_rewrite::{Action, Editor, Env, Pass, RuleName, evaluate_op};
 use reknit_tensor::Tensor;
 use rustc_hash::FxHashMap;
 
@@ -143,22 +143,20 @@ impl Walk<'_> {
             return Err(format!("the model rules these sizes out: {message}"));
         }
         let fixed = fixed::static_form(&self.body, &op, &|it| self.value(it));
-        let (current, told) = fixed.clone().unwrap_or((op.clone(), None));
-        let current = Op { results: op.results.clone(), ..current };
+        let current = Op { results: op.results.clone(), ..fixed.clone().unwrap_or(op.clone()) };
         if op.results.iter().any(|&it| self.body[it].static_shape().is_none()) {
-            let inferred = || {
-                let known = |it| self.value(it);
-                let plain = fixed::called_op(&current, &known)
-                    .map(|it| Op { results: op.results.clone(), ..it });
-                infer::result_shapes(&self.body, plain.as_ref().unwrap_or(&current), &known)
-            };
-            let shapes = told
-                .or_else(|| self.window(&op))
-                .map(|it| vec![it])
-                .or_else(|| infer::partial_shapes(&self.body, &current, &|it| self.value(it)))
-                .or_else(inferred)
-                .unwrap_or_default();
-            op.results.iter().zip(shapes).for_each(|(&result, sizes)| self.learn(result, &sizes));
+            // A static form may tell more than the op, as a `slice` does, or less, as a `reshape`.
+            let called = fixed::called_op(&op, &|it| self.value(it));
+            for form in [&op].into_iter().chain(&fixed).chain(&called) {
+                // Operands that do not fit are reported below.
+                let shapes = infer_shapes(form, &|it| self.body[it].clone(), &|it| self.value(it));
+                for (&result, sizes) in op.results.iter().zip(shapes.into_iter().flatten()) {
+                    self.learn(result, &sizes);
+                }
+            }
+            if let Some(sizes) = self.window(&op) {
+                self.learn(op.results[0], &sizes);
+            }
         }
         verify_op(&self.body, &current)
             .and_then(|()| check_fit(&self.body, &current))
@@ -167,10 +165,10 @@ impl Walk<'_> {
         if let Some(sum) = op.view::<Binary>().filter(|it| it.function == BinaryFn::Add) {
             self.sums.insert(op.results[0], sum);
         }
-        let mut replacement = fixed.map(|it| it.0);
+        let mut replacement = fixed;
         if let Some(constant) = self.evaluate(&current) {
             self.known.insert(op.results[0], constant.clone());
-            // Several builtin ops that work on lists of sizes do not fold.
+            // Folding does not reach an op that measures a tensor, nor one on what a loop carries.
             if !constant.dtype().is_float() {
                 replacement = Some(func::Constant { value: Attr::Elements(constant) }.into_op());
             }
@@ -201,8 +199,11 @@ impl Walk<'_> {
         let is_known =
             |it| self.known.get(it).is_some_and(|it| !dtype.is_float() || it.literal().is_some());
         let is_cheap = count(shape) <= MAX_KNOWN && !op.kind.is(Traits::CONSTANT);
-        (is_cheap && op.operands.iter().all(is_known)).then_some(())?;
-        Some(infer::run_on_zeros(&self.body, op, &|it| self.value(it))?.pop()?.into())
+        if !is_cheap || tf::is_list_op(op.kind) || !op.operands.iter().all(is_known) {
+            return None;
+        }
+        let operands = op.operands.iter().map(|&it| self.value(it)).collect::<Option<_>>()?;
+        evaluate_op(&self.body, op, operands).map(Constant::from)
     }
 
     /// A result has the sizes on which all branches agree.

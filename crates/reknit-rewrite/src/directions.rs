@@ -4,7 +4,7 @@ use reknit_ir::{Element, OpId};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Directions {
-    /// By the ids in the pass's input.
+    /// The directive of each op, by its id in the pass's input.
     pub ops: Vec<Directive>,
     /// The new element type of each of the function's arguments, and of each of its results.
     pub arguments: Vec<Option<Element>>,
@@ -17,16 +17,17 @@ pub struct Directions {
 pub enum Directive {
     #[default]
     Keep,
-    /// It was to compute in integers, and for this reason cannot.
+    /// The op was to compute in integers, and for this reason cannot.
     Refused(String),
-    /// Its constants shrink, and its activations stay floats.
+    /// The op's constants shrink, and its activations stay floats.
     Weights(WeightForm),
-    /// It computes in integers. A layer's filter and bias, and what is no float, have no type here.
+    /// The op computes in integers. A layer's filter and bias, and what is no float, have no type here.
     Integer { operands: Vec<Option<Element>>, results: Vec<Option<Element>> },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum WeightForm {
+    /// 16-bit floats.
     Half,
     /// 8 bits, which become floats again before they are used.
     Int8,
@@ -34,6 +35,6 @@ pub enum WeightForm {
     Int8Filters,
     /// 8 bits, to which the kernel also rounds its input as it runs.
     Dynamic,
-    /// The same with 4 bits, and a scale for each block.
+    /// 4 bits with a scale for each block. The kernel rounds its input to 8 bits as it runs.
     Blocks,
 }

@@ -1,8 +1,13 @@
 //! The greedy driver: applies rules from the top down, until a whole sweep changes nothing.
+//!
+//! It works as MLIR's does: it tries to fold an op and then each rule, inserts what a rule built at
+//! the matched op, and keeps one copy of each constant at the top of the function. It knows no op by
+//! name; what it needs to know of one is among the [`Traits`] of its row. The order in which it
+//! visits ops decides which of two rules fires, so a change to that order changes outputs.
 
 use std::cell::RefCell;
 
-use reknit_ir::{Attrs, BlockId, Body, Op, OpId, OpKind, Traits, Type, Value, Values, tf, tfl};
+use reknit_ir::{Attrs, BlockId, Body, Op, OpId, OpKind, Traits, Type, Value, Values};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -24,6 +29,7 @@ fn fold_constants(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     replace(cx.fold(&op, &cx.ty(op.result), Eagerness::Usual)?)
 }
 
+/// Applies each phase of rules until none of it fires.
 pub(crate) fn run(
     editor: &mut Editor<'_>,
     pass: &Pass,
@@ -36,7 +42,7 @@ pub(crate) fn run(
         Driver { folding, is_verbatim, legality: pass.legality, ..Driver::new(editor, env) };
     driver.editor.erase_dead_ops();
     driver.gather_constants();
-    if !phases.iter().all(|rules| driver.settle(rules, max_steps)) {
+    if !phases.iter().all(|rules| driver.run_to_fixed_point(rules, max_steps)) {
         return driver.report_cycle();
     }
     if phases.len() > 1 || matches!(pass.action, crate::Action::Sequence(_)) {
@@ -61,9 +67,9 @@ impl Editor<'_> {
     }
 }
 
-/// Quantized constants stay beside their users, as they do in LiteRT's converter.
+/// Whether ops of this kind are constants that belong at the top of their function.
 fn is_hoisted(kind: OpKind) -> bool {
-    kind.is(Traits::CONSTANT) && kind != tfl::QConst::KIND
+    kind.is(Traits::CONSTANT) && !kind.is(Traits::STAYS_WITH_USERS)
 }
 
 struct Driver<'e, 'a> {
@@ -78,14 +84,15 @@ struct Driver<'e, 'a> {
     constants: FxHashMap<(OpKind, Attrs, Type), OpId>,
     /// A stack, so that what a rewrite touches is looked at next.
     worklist: Vec<OpId>,
-    is_listed: Vec<bool>,
+    /// For each op, whether it is on the worklist.
+    is_in_worklist: Vec<bool>,
 }
 
 impl<'e, 'a> Driver<'e, 'a> {
-    /// One that has no rules, and folds nothing.
+    /// A driver that has no rules, and folds nothing.
     fn new(editor: &'e mut Editor<'a>, env: &'e dyn Env) -> Driver<'e, 'a> {
         Driver {
-            is_listed: Vec::new(),
+            is_in_worklist: Vec::new(),
             editor,
             env,
             folding: &[],
@@ -98,8 +105,8 @@ impl<'e, 'a> Driver<'e, 'a> {
         }
     }
 
-    /// Applies `rules` until none fires, and tells whether it came to that.
-    fn settle(&mut self, rules: &'static [&'static [Rule]], max_steps: usize) -> bool {
+    /// Applies `rules` until none fires, and tells whether that took at most `max_steps`.
+    fn run_to_fixed_point(&mut self, rules: &'static [&'static [Rule]], max_steps: usize) -> bool {
         self.rules = rules;
         self.rules_by_kind.clear();
         let blocked_before = self.editor.lineage.blocked.len();
@@ -109,7 +116,7 @@ impl<'e, 'a> Driver<'e, 'a> {
             self.editor.lineage.blocked.truncate(blocked_before);
             self.editor.body().walk(Body::ENTRY).into_iter().rev().for_each(|op| self.push(op));
             while let Some(op) = self.worklist.pop() {
-                self.is_listed[op.index()] = false;
+                self.is_in_worklist[op.index()] = false;
                 self.visit(op);
                 if self.editor.lineage.steps.len() > max_steps {
                     return false;
@@ -124,17 +131,19 @@ impl<'e, 'a> Driver<'e, 'a> {
     /// Merges equal constants, and hoists them to the top of the function.
     fn gather_constants(&mut self) {
         let body = self.editor.body();
-        // An island of a TensorFlow graph keeps its own.
-        let is_free = |op: &OpId| {
+        let may_leave_block = |op: &OpId| {
             let end = body.block_of(*op).and_then(|it| body.terminator(it));
-            end.is_none_or(|it| body[it].kind != reknit_ir::tf_executor::Yield::KIND)
+            end.is_none_or(|it| !body[it].kind.is(Traits::HOLDS_CONSTANTS))
         };
-        // A conversion replaces a `tf.Const` where it stands.
-        let stays = |kind| self.is_verbatim && kind == tf::Const::KIND;
+        let stays = |kind: OpKind| self.is_verbatim && kind.is(Traits::CONVERTED_IN_PLACE);
         let is_constant = |op: &OpId| is_hoisted(body[*op].kind) && !stays(body[*op].kind);
         let at_top = body.ops(Body::ENTRY).take_while(is_constant).count();
-        let constants: Vec<OpId> =
-            body.walk(Body::ENTRY).into_iter().filter(is_constant).filter(is_free).collect();
+        let constants: Vec<OpId> = body
+            .walk(Body::ENTRY)
+            .into_iter()
+            .filter(is_constant)
+            .filter(may_leave_block)
+            .collect();
         for (at, id) in constants.into_iter().enumerate() {
             let (body, op) = (self.editor.body(), &self.editor.body()[id]);
             let first = *self
@@ -144,22 +153,23 @@ impl<'e, 'a> Driver<'e, 'a> {
             if first != id {
                 self.editor.replace(id, &body[first].results.clone());
             } else if at >= at_top {
-                self.editor.move_before(id, self.top());
+                self.editor.move_before(id, self.first_op());
             }
         }
     }
 
-    fn top(&self) -> OpId {
-        self.editor.body().ops(Body::ENTRY).next().unwrap_or(OpId::new(0))
+    fn first_op(&self) -> OpId {
+        self.editor.body().ops(Body::ENTRY).next().expect("a function has a terminator")
     }
 
     fn push(&mut self, op: OpId) {
-        self.is_listed.resize(self.editor.body().op_count(), false);
-        if !std::mem::replace(&mut self.is_listed[op.index()], true) {
+        self.is_in_worklist.resize(self.editor.body().op_count(), false);
+        if !std::mem::replace(&mut self.is_in_worklist[op.index()], true) {
             self.worklist.push(op);
         }
     }
 
+    /// Fires the first rule that can at an op, or else records why each that matched is blocked.
     fn visit(&mut self, id: OpId) {
         if !self.editor.is_live(id) {
             return;
@@ -220,7 +230,8 @@ impl<'e, 'a> Driver<'e, 'a> {
         for (block, new) in blocks.iter().zip(&mut new_blocks) {
             if is_needed[block.terminator] {
                 let arguments = block.arguments.clone();
-                *new = self.editor.add_block(ops[arguments.clone()].iter().map(|it| it.1.clone()));
+                *new =
+                    self.editor.add_block(ops[arguments.clone()].iter().map(|(_, ty)| ty.clone()));
                 placed[arguments.clone()].copy_from_slice(self.editor.body().arguments(*new));
                 is_needed[arguments].fill(false);
             }
@@ -257,8 +268,8 @@ impl<'e, 'a> Driver<'e, 'a> {
         let inputs = self.inputs(root);
         self.editor.replace(root, &values);
         let unused = values.into_iter().filter(|_| !self.is_verbatim);
-        let erased = self.release(inputs.into_iter().chain(unused).collect());
-        self.editor.end(erased);
+        let erased = self.erase_unused_definitions(inputs.into_iter().chain(unused).collect());
+        self.editor.end_step(erased);
         new_ops.iter().for_each(|&op| self.hoist(op));
         new_ops.into_iter().rev().for_each(|op| self.push(op));
     }
@@ -269,7 +280,7 @@ impl<'e, 'a> Driver<'e, 'a> {
         let is_in_place = body.block_of(op) == Some(Body::ENTRY)
             && body.previous(op).is_none_or(|it| is_hoisted(body[it].kind));
         if self.hoists(body[op].kind) && self.editor.is_live(op) && !is_in_place {
-            self.editor.move_before(op, self.top());
+            self.editor.move_before(op, self.first_op());
         }
     }
 
@@ -315,7 +326,7 @@ impl<'e, 'a> Driver<'e, 'a> {
     }
 
     /// Erases the ops that only `values` kept alive. A value left with one user may unblock a rule.
-    fn release(&mut self, mut values: Vec<Value>) -> SmallVec<[OpId; 4]> {
+    fn erase_unused_definitions(&mut self, mut values: Vec<Value>) -> SmallVec<[OpId; 4]> {
         let mut erased = SmallVec::new();
         while let Some(value) = values.pop() {
             match (self.editor.uses().users(value), self.editor.uses().def(value)) {
@@ -334,12 +345,13 @@ impl<'e, 'a> Driver<'e, 'a> {
         erased
     }
 
+    /// Fails the pass, and names the rules that took its last steps.
     fn report_cycle(&mut self) {
         let recent = || self.editor.lineage.steps.iter().rev().take(MAX_STEPS_PER_OP / 2);
         let mut rules: Vec<String> = recent().map(|step| format!("`{}`", step.rule)).collect();
         rules.sort();
         rules.dedup();
-        let op = recent().next().map_or(OpId::new(0), |step| step.ops[0]);
+        let op = recent().next().expect("a cycle has steps").ops[0];
         self.editor.fail(
             op,
             format!("the rules {} never settle, which is a fault in reknit", rules.join(", ")),

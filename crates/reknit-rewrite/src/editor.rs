@@ -1,4 +1,7 @@
 //! A body that is being changed, with its uses kept up to date and every change on record.
+//!
+//! Each change belongs to a [`Step`], which [`Editor::begin`] starts. Diagnostics, tensor names and
+//! `explain` follow those steps back to the source, so an op made outside a step would have no origin.
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -69,6 +72,7 @@ impl<'a> Editor<'a> {
         matches!(self.body, Cow::Owned(_))
     }
 
+    /// Whether `op` has not been erased.
     pub fn is_live(&self, op: OpId) -> bool {
         self.body.block_of(op).is_some()
     }
@@ -95,28 +99,22 @@ impl<'a> Editor<'a> {
 
     /// Starts a step that replaces `ops`. The ops inserted from now on are credited to it.
     pub fn begin(&mut self, rule: RuleName, ops: impl IntoIterator<Item = OpId>) {
-        self.lineage.steps.push(Step {
-            rule,
-            ops: ops.into_iter().collect(),
-            twin: None,
-            callee: None,
-        });
+        self.lineage.steps.push(Step::new(rule, ops));
     }
 
     /// Starts a step if `rule` may fire, and tells whether it may.
     pub fn try_begin(&mut self, rule: RuleName, ops: impl IntoIterator<Item = OpId>) -> bool {
-        self.allows(rule).then(|| self.begin(rule, ops)).is_some()
+        let is_allowed = self.allows(rule);
+        if is_allowed {
+            self.begin(rule, ops);
+        }
+        is_allowed
     }
 
     /// Replaces `op` by an earlier op that computes the same.
-    pub fn merge(&mut self, rule: RuleName, op: OpId, twin: OpId) {
-        self.lineage.steps.push(Step {
-            rule,
-            ops: [op][..].into(),
-            twin: Some(twin),
-            callee: None,
-        });
-        self.replace(op, &self.body[twin].results.clone());
+    pub fn merge(&mut self, rule: RuleName, op: OpId, earlier: OpId) {
+        self.lineage.steps.push(Step { merged_into: Some(earlier), ..Step::new(rule, [op]) });
+        self.replace(op, &self.body[earlier].results.clone());
     }
 
     /// Inserts `op` before `anchor`, with new results of these types.
@@ -186,10 +184,14 @@ impl<'a> Editor<'a> {
         let mut users = self.uses.users(value).to_vec();
         users.sort();
         users.dedup();
-        let operands =
-            |user: OpId| self.body[user].operands.iter().zip(0..).map(move |it| (user, it));
-        let uses = users.into_iter().flat_map(operands).filter(|(_, (it, _))| **it == value);
-        uses.map(|(user, (_, at))| (user, at)).collect()
+        let mut uses = Vec::new();
+        for user in users {
+            let operands = &self.body[user].operands;
+            uses.extend(
+                (0..operands.len()).filter(|&at| operands[at] == value).map(|at| (user, at)),
+            );
+        }
+        uses
     }
 
     pub fn set_operand(&mut self, op: OpId, at: usize, value: Value) {
@@ -211,7 +213,7 @@ impl<'a> Editor<'a> {
 
     pub fn move_before(&mut self, op: OpId, anchor: OpId) {
         let body = self.body.to_mut();
-        let block = body.block_of(anchor).unwrap_or(Body::ENTRY);
+        let block = body.block_of(anchor).expect("the anchor has not been erased");
         body.unlink(op);
         body.link(op, block, Some(anchor));
     }
@@ -235,12 +237,7 @@ impl<'a> Editor<'a> {
         let mut copier = Copier::new(callee);
         copier.bind(callee.arguments(Body::ENTRY), &self.body[call].operands);
         let first = self.body.op_count();
-        self.lineage.steps.push(Step {
-            rule,
-            ops: [call][..].into(),
-            twin: None,
-            callee: Some(symbol),
-        });
+        self.lineage.steps.push(Step { callee: Some(symbol), ..Step::new(rule, [call]) });
         for op in callee.ops(Body::ENTRY).filter(|&op| Some(op) != callee.terminator(Body::ENTRY)) {
             let copy = copier.copy_op(op, self.body.to_mut())?;
             self.move_before(copy, call);
@@ -254,14 +251,21 @@ impl<'a> Editor<'a> {
         Some(())
     }
 
+    /// Records the uses of a new op, and credits the current step with it.
     fn note_made(&mut self, op: OpId, original: Option<OpId>) {
         self.uses.to_mut().add(&self.body, op);
         let step = self.lineage.steps.len() as u32 - 1;
-        self.lineage.made.push(Made { step, kind: self.body[op].kind, forebear: None, original });
+        self.lineage.made.push(Made {
+            step,
+            kind: self.body[op].kind,
+            predecessor: None,
+            original,
+        });
     }
 
-    /// Credits the ops that the current step erased besides its root to it.
-    pub(crate) fn end(&mut self, erased: impl IntoIterator<Item = OpId>) {
+    /// Credits the current step with the ops that it erased besides its root, and finds the
+    /// [`Made::predecessor`] of each op that it made.
+    pub(crate) fn end_step(&mut self, erased: impl IntoIterator<Item = OpId>) {
         let Lineage { steps, made, input_ops, .. } = &mut self.lineage;
         let index = steps.len() - 1;
         steps[index].ops.extend(erased);
@@ -275,7 +279,7 @@ impl<'a> Editor<'a> {
             // A step may also erase what it made, if nothing turns out to need it.
             let new = OpId::new(*input_ops + at);
             let mut older = steps[index].ops.iter().copied().filter(|&old| old < new);
-            made.forebear = older.find(|&old| is_alike(&self.body[old], &self.body[new]));
+            made.predecessor = older.find(|&old| is_alike(&self.body[old], &self.body[new]));
         }
     }
 

@@ -9,7 +9,6 @@ mod directions;
 mod driver;
 mod editor;
 mod fold;
-pub mod infer;
 mod lineage;
 mod matchers;
 mod module;
@@ -23,10 +22,10 @@ pub use crate::{
     cx::{Cx, Match},
     directions::{Directions, Directive, WeightForm},
     editor::Editor,
-    fold::Eagerness,
+    fold::{Eagerness, evaluate_op},
     lineage::{Blocked, Lineage, Made, Origin, Step},
     module::{Member, MemberId, ModuleEditor},
-    options::{Options, PassOption, suggestion},
+    options::{FoldFilter, Options, PassOption, suggestion},
     pass::{Action, Env, Legality, Limits, Outcome, Outlined, Pass, PassList, Property},
     rule::{Attempt, Miss, Replacement, Rewrite, Rule, RuleName, replace},
 };

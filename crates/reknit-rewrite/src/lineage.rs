@@ -14,10 +14,16 @@ pub struct Step {
     pub rule: RuleName,
     /// The op that was replaced, then the others that went with it.
     pub ops: SmallVec<[OpId; 4]>,
-    /// An earlier op that computed the same, and stays.
-    pub twin: Option<OpId>,
+    /// The earlier op that computes the same and stays, if this step merged two.
+    pub merged_into: Option<OpId>,
     /// The function whose ops were copied in, if this step inlined one.
     pub callee: Option<Symbol>,
+}
+
+impl Step {
+    pub(crate) fn new(rule: RuleName, ops: impl IntoIterator<Item = OpId>) -> Step {
+        Step { rule, ops: ops.into_iter().collect(), merged_into: None, callee: None }
+    }
 }
 
 /// A rule that matched at an op, and was still blocked when the pass ended.
@@ -35,7 +41,7 @@ pub struct Made {
     pub kind: OpKind,
     /// The op that its step erased and that it is a new form of: a convolution before a bias was
     /// fused into it, say.
-    pub forebear: Option<OpId>,
+    pub predecessor: Option<OpId>,
     /// The op of the step's callee that it is a copy of.
     pub original: Option<OpId>,
 }
@@ -51,6 +57,7 @@ pub enum Origin<'a> {
     Inlined(&'a Step, OpId),
 }
 
+/// The record of one run of a pass on one function.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Lineage {
     pub steps: Vec<Step>,
@@ -74,11 +81,12 @@ impl Lineage {
         self.input_ops + self.made.len()
     }
 
-    /// None for an op of the input.
+    /// How `op` was made, unless it is an op of the input.
     pub fn made(&self, op: OpId) -> Option<Made> {
         Some(self.made[op.index().checked_sub(self.input_ops)?])
     }
 
+    /// The ops that the step with this index made.
     pub fn made_by(&self, step: usize) -> impl Iterator<Item = OpId> + use<> {
         let first = |step: usize| {
             self.input_ops + self.made.partition_point(|it| (it.step as usize) < step)
@@ -87,21 +95,24 @@ impl Lineage {
     }
 
     /// The op of the input that `op` is, or took the place of.
-    pub(crate) fn ancestor(&self, op: OpId) -> OpId {
-        let earlier = |&op: &OpId| match self.origin(op) {
-            Origin::Input => None,
-            Origin::Made(forebear) => Some(forebear),
-            Origin::Inlined(step, _) => Some(step.ops[0]),
-        };
-        std::iter::successors(Some(op), earlier).last().unwrap_or(op)
+    pub(crate) fn ancestor(&self, mut op: OpId) -> OpId {
+        loop {
+            op = match self.origin(op) {
+                Origin::Input => return op,
+                Origin::Made(predecessor) => predecessor,
+                Origin::Inlined(step, _) => step.ops[0],
+            };
+        }
     }
 
     pub fn origin(&self, op: OpId) -> Origin<'_> {
-        let Some(Made { step, original, forebear, .. }) = self.made(op) else {
+        let Some(Made { step, original, predecessor, .. }) = self.made(op) else {
             return Origin::Input;
         };
         let step = &self.steps[step as usize];
-        original
-            .map_or(Origin::Made(forebear.unwrap_or(step.ops[0])), |it| Origin::Inlined(step, it))
+        match original {
+            Some(original) => Origin::Inlined(step, original),
+            None => Origin::Made(predecessor.unwrap_or(step.ops[0])),
+        }
     }
 }

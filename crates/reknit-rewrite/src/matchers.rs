@@ -113,7 +113,7 @@ impl Cx<'_> {
         op.orders().find_map(|(x, c)| Some((x, self.splat(c).ok()?))).ok_or(Miss::NoMatch)
     }
 
-    /// Splits it likewise into `x` and any constant `c` that is not quantized.
+    /// Splits `x ∘ c`, or `c ∘ x` if the op commutes, into `x` and the plain constant `c`.
     pub fn with_constant(&self, op: &Binary) -> Attempt<(Value, Value)> {
         op.orders().find(|&(_, c)| self.is_plain_constant(c)).ok_or(Miss::NoMatch)
     }

@@ -1,4 +1,7 @@
 //! All functions of a module, while one pass changes them together.
+//!
+//! Each function keeps its own [`Editor`] and gets its own [`Outcome`], so that later passes, and all
+//! that follows lineages, cannot tell such a pass from one that runs on each function alone.
 
 use std::{
     ops::{Index, IndexMut},
@@ -10,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{Action, Editor, Env, Options, Outcome, Outlined, Pass};
 
+/// A function in a [`ModuleEditor`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct MemberId(usize);
 
@@ -20,14 +24,23 @@ pub struct Member<'a> {
     pub header: Header,
     pub editor: Editor<'a>,
     pub env: &'a dyn Env,
-    /// Takes it out of the module. Nothing may refer to it any more.
+    /// Whether the function leaves the module. Nothing may refer to it any more.
     pub is_removed: bool,
-    input: (&'a Header, &'a Arc<Body>, &'a DefUse),
+    input: MemberInput<'a>,
     /// For a copy: its original, and its place among the functions outlined from that.
     copy_of: Option<(MemberId, usize)>,
 }
 
-/// A clone is a snapshot to go back to, and costs little until the bodies are changed.
+/// A function as it was before the pass.
+#[derive(Clone, Copy)]
+struct MemberInput<'a> {
+    header: &'a Header,
+    body: &'a Arc<Body>,
+    uses: &'a DefUse,
+}
+
+/// The functions of a module. A clone is a snapshot to go back to, and costs little until the
+/// bodies are changed.
 #[derive(Clone)]
 pub struct ModuleEditor<'a> {
     pub attrs: &'a Attrs,
@@ -39,9 +52,10 @@ pub struct ModuleEditor<'a> {
 impl<'a> Member<'a> {
     pub fn new(
         symbol: Symbol,
-        input @ (header, body, uses): (&'a Header, &'a Arc<Body>, &'a DefUse),
+        (header, body, uses): (&'a Header, &'a Arc<Body>, &'a DefUse),
         env: &'a dyn Env,
     ) -> Member<'a> {
+        let input = MemberInput { header, body, uses };
         let (header, editor) = (header.clone(), Editor::new(body, uses, env.limits()));
         Member { symbol, header, editor, env, is_removed: false, input, copy_of: None }
     }
@@ -73,9 +87,9 @@ impl<'a> ModuleEditor<'a> {
         // Copies come last, and must reach their originals before those are finished.
         while let Some(member) = module.members.pop() {
             let Member { symbol, header, editor, is_removed, input, copy_of, .. } = member;
-            let outcome = editor.finish(input.1);
+            let outcome = editor.finish(input.body);
             let Some((original, at)) = copy_of else {
-                let header = Some(header).filter(|it| it != input.0);
+                let header = Some(header).filter(|it| it != input.header);
                 outcomes.insert(symbol, Outcome { header, is_removed, ..outcome });
                 continue;
             };
@@ -91,12 +105,12 @@ impl<'a> ModuleEditor<'a> {
         outcomes
     }
 
-    /// In the order of the module, and then the copies so far.
+    /// The members that are not removed: in the order of the module, and then the copies so far.
     pub fn ids(&self) -> Vec<MemberId> {
         (0..self.members.len()).map(MemberId).filter(|&it| !self[it].is_removed).collect()
     }
 
-    /// None for a function without a body, and for one that this pass has outlined.
+    /// The member with this symbol. A function without a body is none, nor is one just outlined.
     pub fn find(&self, symbol: &Symbol) -> Option<MemberId> {
         self.ids.get(symbol).copied()
     }
@@ -107,7 +121,7 @@ impl<'a> ModuleEditor<'a> {
             let refers = move |(op, symbol): &(OpId, Symbol)| {
                 *symbol == self[to].symbol && self[id].editor.is_live(*op)
             };
-            self[id].body().symbols().into_iter().filter(refers).map(move |it| (id, it.0))
+            self[id].body().symbols().into_iter().filter(refers).map(move |(op, _)| (id, op))
         };
         self.ids().into_iter().flat_map(within).collect()
     }
@@ -118,12 +132,13 @@ impl<'a> ModuleEditor<'a> {
         let Member { input, env, ref mut editor, .. } = self[original];
         let (copy_of, id) = (Some((original, editor.outlined.len())), MemberId(self.members.len()));
         let Header { name, visibility, .. } = Header::private(name);
-        let header = Header { name, visibility, ..input.0.clone() };
+        let header = Header { name, visibility, ..input.header.clone() };
         let unchanged =
-            Outlined { header: header.clone(), body: input.1.clone(), originals: Vec::new() };
+            Outlined { header: header.clone(), body: input.body.clone(), originals: Vec::new() };
         let symbol = self.outline(original, unchanged);
         self.ids.insert(symbol.clone(), id);
-        self.members.push(Member { header, copy_of, ..Member::new(symbol, input, env) });
+        let copy = Member::new(symbol, (input.header, input.body, input.uses), env);
+        self.members.push(Member { header, copy_of, ..copy });
         id
     }
 
@@ -145,7 +160,7 @@ impl<'a> ModuleEditor<'a> {
     }
 
     fn original(&self, id: MemberId) -> MemberId {
-        self[id].copy_of.map_or(id, |it| it.0)
+        self[id].copy_of.map_or(id, |(original, _)| original)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The options of passes: what a pass declares, and what a pipeline sets.
 
-use reknit_ir::SmolStr;
+use reknit_ir::{Op, SmolStr, Type};
 
 /// An option that a pass takes, as in `-pass="name=value"`.
 #[derive(Debug)]
@@ -12,18 +12,34 @@ pub struct PassOption {
 }
 
 impl PassOption {
-    /// One that is off unless it is named.
+    /// An option that is off unless it is named.
     pub const fn flag(name: &'static str, summary: &'static str) -> PassOption {
         PassOption { name, default: "false", summary }
     }
 }
 
+/// Tells whether an op on constants, whose result has this type, may fold.
+pub type FoldFilter = fn(&Op, &Type) -> bool;
+
 /// The options that are set for one run of a pass.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub struct Options(Vec<(&'static str, SmolStr)>);
+#[allow(unpredictable_function_pointer_comparisons, reason = "at worst, a pass runs again")]
+pub struct Options {
+    values: Vec<(&'static str, SmolStr)>,
+    fold_filter: Option<FoldFilter>,
+}
 
 impl Options {
-    pub const DEFAULTS: &Options = &Options(Vec::new());
+    pub const DEFAULTS: &Options = &Options { values: Vec::new(), fold_filter: None };
+
+    /// The defaults, but the pass folds only what `filter` accepts, or a rule insists on.
+    pub fn folding_only(filter: FoldFilter) -> Options {
+        Options { values: Vec::new(), fold_filter: Some(filter) }
+    }
+
+    pub(crate) fn may_fold(&self, op: &Op, ty: &Type) -> bool {
+        self.fold_filter.is_none_or(|filter| filter(op, ty))
+    }
 
     /// Sets an option, or tells what its value must be.
     pub fn set(&mut self, option: &PassOption, value: Option<&str>) -> Result<(), &'static str> {
@@ -34,14 +50,14 @@ impl Options {
             (default, value) if default.parse::<i64>().is_ok() => {
                 value.filter(|it| it.parse::<i64>().is_ok()).ok_or("an integer")?
             }
-            (_, value) => value.unwrap_or_default(),
+            (_, value) => value.unwrap_or(""),
         };
-        self.0.push((option.name, value.into()));
+        self.values.push((option.name, value.into()));
         Ok(())
     }
 
     pub fn text(&self, option: &PassOption) -> &str {
-        let last = self.0.iter().rfind(|(name, _)| *name == option.name);
+        let last = self.values.iter().rfind(|(name, _)| *name == option.name);
         last.map_or(option.default, |(_, value)| value)
     }
 
@@ -50,14 +66,14 @@ impl Options {
     }
 
     pub fn int(&self, option: &PassOption) -> i64 {
-        self.text(option).parse().unwrap_or_default()
+        self.text(option).parse().expect("`set` takes only integers for this option")
     }
 }
 
 /// "; did you mean …?", if one of `known` is near `name`.
 pub fn suggestion<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
     let scored = known.map(|it| (strsim::normalized_damerau_levenshtein(name, it), it));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+    match scored.max_by(|(a, _), (b, _)| a.total_cmp(b)) {
         Some((0.6.., nearest)) => format!("; did you mean `{nearest}`?"),
         _ => String::new(),
     }

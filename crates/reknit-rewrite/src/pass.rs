@@ -1,3 +1,8 @@
+//! What a pass is, what it may ask, and what it gives.
+//!
+//! A pass is a pure function of one body and of the answers that it gets from its [`Env`]. That is
+//! what lets its [`Outcome`] be reused: a pass that learnt anything in another way would go stale.
+
 use std::sync::Arc;
 
 use reknit_ir::{Body, Constant, DefUse, Header, Op, OpId, OpKind, SmolStr, Symbol};
@@ -136,11 +141,13 @@ impl Legality {
 /// Passes in order, each with its options.
 pub type PassList = Vec<(&'static Pass, Options)>;
 
+/// What a pass does.
 pub enum Action {
     /// Applies the rules until none fires, folding constants and dropping dead ops on the way.
     Rules(&'static [&'static [Rule]]),
+    /// A function that edits the body as it likes.
     Custom(fn(&mut Editor<'_>, &dyn Env)),
-    /// Each of these in turn.
+    /// Runs each of these actions in turn.
     Sequence(&'static [Action]),
     /// A custom action, for what rules cannot express, and then rules.
     Both(fn(&mut Editor<'_>, &dyn Env), &'static [&'static [Rule]]),
@@ -151,9 +158,10 @@ pub enum Action {
     Module(fn(&mut ModuleEditor<'_>)),
 }
 
+/// What one run of a pass made of one function.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Outcome {
-    /// The very same `Arc`, if nothing changed.
+    /// The new body, which is the input's own `Arc` if nothing changed.
     pub body: Arc<Body>,
     pub lineage: Lineage,
     pub outlined: Vec<Outlined>,
@@ -168,7 +176,7 @@ pub struct Outcome {
 /// A function that a pass made out of some ops.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Outlined {
-    /// Its name is a wish, and its types are those of `body`.
+    /// The name is only a proposal, as another function may have it. The types are those of `body`.
     pub header: Header,
     pub body: Arc<Body>,
     /// The op that each op of `body` was copied from.
@@ -199,7 +207,7 @@ impl Action {
 }
 
 impl Pass {
-    /// What a pass leaves unsaid: `Pass { name, summary, action, ..Pass::PLAIN }`.
+    /// The defaults of a pass's fields: `Pass { name, summary, action, ..Pass::PLAIN }`.
     pub const PLAIN: Pass = Pass {
         name: "",
         summary: "",
@@ -217,23 +225,24 @@ impl Pass {
         matches!(self.action, Action::Module(_))
     }
 
-    /// A pass on the whole module does nothing here: see [`ModuleEditor::run`].
+    /// Runs the pass on one function. A pass on the whole module does nothing here:
+    /// see [`ModuleEditor::run`].
     pub fn run(&self, body: &Arc<Body>, uses: &DefUse, env: &dyn Env) -> Outcome {
         let mut editor = Editor::new(body, uses, env.limits());
         self.action.run(&mut editor, self, env);
         let outcome = editor.finish(body);
         debug_assert!(
             Arc::ptr_eq(body, &outcome.body)
-                || misfit(&outcome.body).is_none()
-                || misfit(body).is_some(),
+                || first_misfit(&outcome.body).is_none()
+                || first_misfit(body).is_some(),
             "`{}` made an op that cannot run: {:?}",
             self.name,
-            misfit(&outcome.body)
+            first_misfit(&outcome.body)
         );
         outcome
     }
 
-    /// The name of everything that can fire in it.
+    /// The names of all rules and steps that can fire in the pass.
     pub fn rule_names(&self) -> impl Iterator<Item = RuleName> + use<> {
         self.folding()
             .iter()
@@ -251,7 +260,8 @@ impl Pass {
     }
 }
 
-fn misfit(body: &Body) -> Option<(OpKind, reknit_tensor::Error)> {
+/// The first op of `body` that cannot be run, and why.
+fn first_misfit(body: &Body) -> Option<(OpKind, reknit_tensor::Error)> {
     let mut ops = body.walk(Body::ENTRY).into_iter().map(|op| &body[op]);
     ops.find_map(|op| Some((op.kind, reknit_ir::check_fit(body, op).err()?)))
 }

@@ -7,9 +7,10 @@ use reknit_tensor::{Error, Result, Tensor};
 
 use crate::{Attempt, Cx, Env, blocked};
 
-struct Surroundings<'a>(&'a dyn Env);
+/// Gives the evaluator the weights and the callees that a pass's [`Env`] has.
+struct EvaluatorEnv<'a>(&'a dyn Env);
 
-impl reknit_eval::Env for Surroundings<'_> {
+impl reknit_eval::Env for EvaluatorEnv<'_> {
     fn constant(&self, constant: &Constant) -> Result<Tensor> {
         let value = constant.literal().cloned().or_else(|| self.0.value(constant));
         value.ok_or_else(|| Error("a constant has no values".to_owned()))
@@ -24,6 +25,6 @@ impl Cx<'_> {
     /// The results of `function`. The pass then runs again whenever a constant in it changes.
     pub fn evaluate(&self, function: &Symbol, arguments: Vec<Tensor>) -> Attempt<Vec<Tensor>> {
         let body = self.env.callee(function).ok_or_else(|| blocked!("its function has no body"))?;
-        Ok(reknit_eval::run(&body, arguments, &Surroundings(self.env))?)
+        Ok(reknit_eval::run(&body, arguments, &EvaluatorEnv(self.env))?)
     }
 }

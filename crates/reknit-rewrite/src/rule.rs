@@ -1,3 +1,8 @@
+//! What a rule is: a plain function from a [`Cx`] and a matched op to the values that replace it.
+//!
+//! A rule that gives up must say how. `?` and [`guard!`](crate::guard) leave silently, and
+//! [`require!`](crate::require) leaves with a reason, which is all that `explain` has to show.
+
 use reknit_ir::{OpId, OpKind, OpView, Value, Values};
 
 use crate::{Cx, Match};
@@ -7,10 +12,11 @@ use crate::{Cx, Match};
 pub enum Miss {
     /// The ops are not of the rule's shape; nothing is said.
     NoMatch,
-    /// They are, but something forbids the rewrite. The reason is shown to the user.
+    /// The ops are of the rule's shape, but something forbids the rewrite. The user sees why.
     Blocked(String),
 }
 
+/// The result of a part of a rule, which may make the whole rule give up.
 pub type Attempt<T> = Result<T, Miss>;
 
 /// The values that take the place of the matched op's results.

@@ -12,7 +12,6 @@ mod library;
 mod raise;
 mod rescale;
 mod rules;
-mod shapes;
 mod splice;
 mod walk;
 

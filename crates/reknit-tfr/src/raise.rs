@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use crate::{
     calls::{self, Argument},
     facts::{Facts, to_elements},
-    library, shapes,
+    library,
     walk::{Goal, Halt, MAX_OPS, Step, Walk},
 };
 
@@ -133,9 +133,9 @@ impl Walk<'_, '_> {
         let (body, op) = (self.editor.body(), &self.editor.body()[id]);
         let known = |value| self.editor.definer(value)?.constant()?.literal().cloned();
         let shapes = match op.constant() {
-            Some(constant) => Some(vec![constant.shape().into()]),
+            Some(constant) => Some([constant.shape().into()].into()),
             None if self.goal != Goal::Apply => None,
-            None => shapes::of_results(body, op, &known),
+            None => reknit_ir::infer_shapes(op, &|it| body[it].clone(), &known).ok(),
         };
         for (result, sizes) in op.results.clone().into_iter().zip(shapes.unwrap_or_default()) {
             self.editor.retype(result, self.editor.body()[result].with_shape(&sizes));

@@ -108,12 +108,13 @@ impl<'db> Flow<'db> {
             let firing = self.firings.len();
             self.firings.push(Firing { root, rule: step.rule, saves_ops: false });
             self.ends.extend(step.ops.iter().map(|&op| (node(op), firing)));
-            step.twin.into_iter().for_each(|twin| self.link(root, node(twin), true));
+            step.merged_into.into_iter().for_each(|kept| self.link(root, node(kept), true));
             let Some(callee) = &step.callee else {
                 let erased: Vec<_> = step.ops.iter().copied().map(with_kind).collect();
                 let made: Vec<_> =
                     lineage.made_by(index).filter_map(|op| Some((op, lineage.made(op)?))).collect();
-                self.firings[firing].saves_ops = step.twin.is_none() && saves_ops(&erased, &made);
+                self.firings[firing].saves_ops =
+                    step.merged_into.is_none() && saves_ops(&erased, &made);
                 successions(&erased, &made, |old, new, is_heir| {
                     self.link(node(old), node(new), is_heir)
                 });
@@ -203,9 +204,9 @@ fn successions(
     mut link: impl FnMut(OpId, OpId, bool),
 ) {
     let is_constant = |kind: OpKind| kind.is(Traits::CONSTANT);
-    let novel = made.iter().filter(|(_, it)| it.forebear.is_none() && !is_constant(it.kind));
+    let novel = made.iter().filter(|(_, it)| it.predecessor.is_none() && !is_constant(it.kind));
     for (at, &(old, kind)) in erased.iter().enumerate() {
-        let heir = made.iter().rfind(|(_, it)| it.forebear == Some(old));
+        let heir = made.iter().rfind(|(_, it)| it.predecessor == Some(old));
         heir.into_iter().for_each(|new| link(old, new.0, true));
         let result = made.iter().rfind(|(_, it)| !is_constant(kind) || is_constant(it.kind));
         result.filter(|_| heir.is_none()).into_iter().for_each(|new| link(old, new.0, false));

@@ -32,12 +32,12 @@ kernels! {
     Cumsum => |op, call| cumsum(&op, &call[op.input], one_axis(call, op.axis, call[op.input].rank())?),
     ArgMax => |op, call| first_extreme(call, op.input, op.dim, BinaryFn::Max),
     ArgMin => |op, call| first_extreme(call, op.input, op.dim, BinaryFn::Min),
-    ResizeNearestNeighbor => |op, call| resize(call, [op.input, op.size], op.align_corners, |input, axis, size, scale| {
+    ResizeNearestNeighbor => |op, call| resize(call, op.input, op.align_corners, |input, axis, size, scale| {
         let (half, last) = (if op.half_pixel_centers { 0.5 } else { 0.0 }, input.shape()[axis] as i64 - 1);
         let nearest = |at: f32| if op.align_corners { at.round() } else { at.floor() };
         pick(input, axis, (0..size).map(|at| (nearest((at as f32 + half) * scale) as i64).min(last)))
     }),
-    ResizeBilinear => |op, call| resize(call, [op.input, op.size], op.align_corners, |input, axis, size, scale| {
+    ResizeBilinear => |op, call| resize(call, op.input, op.align_corners, |input, axis, size, scale| {
         let half = if op.half_pixel_centers { 0.5 } else { 0.0 };
         interpolate(input, axis, (0..size).map(|at| (at as f32 + half) * scale - half).collect())
     }),
@@ -96,18 +96,18 @@ fn first_extreme(call: &Call<'_>, input: Value, dim: Value, extreme: BinaryFn) -
     is_best
         .select(&positions, &last)?
         .reduce_keeping_dims(BinaryFn::Min, &[axis])?
-        .reshape(&call.shape_or(|| Ok(shape::reduced(input.shape(), &[axis], false)))?)
+        .reshape(&call.result_shape()?)
 }
 
 /// Resizes the height and then the width with `along(input, axis, new size, scale)`.
 fn resize(
     call: &Call<'_>,
-    [input, size]: [Value; 2],
+    input: Value,
     aligns_corners: bool,
     along: impl Fn(&Tensor, usize, usize, f32) -> Result<Tensor>,
 ) -> Result<Tensor> {
     let from: [usize; 4] = sizes_of(&call[input])?;
-    let to = call.shape_or(|| Ok(shape::concat(&[&from[..1], &sizes(call, size)?, &from[3..]])))?;
+    let to = call.result_shape()?;
     ensure!(
         to.len() == 4 && call[input].count() > 0,
         "the images must have rank 4, and not be empty"

@@ -4,24 +4,19 @@ use super::*;
 use crate::stablehlo::starts;
 
 kernels! {
-    ExpandDims => |op, call| {
-        let input = &call[op.input];
-        input.reshape(&call.shape_or(|| Ok(with_axis(input.shape(), one_axis(call, op.dim, input.rank() + 1)?, 1)))?)
-    },
-    Squeeze => |op, call| call[op.input].reshape(&call.shape_or(|| squeezed(&op, call[op.input].shape()))?),
+    ExpandDims | Squeeze => |op, call| call[op.input].reshape(&call.result_shape()?),
     Shape => |op, call| Ok(vector(call.dtype(), call[op.input].shape())),
     Rank => |op, call| {
         Ok(Tensor::splat(call.dtype(), call.shape().unwrap_or_default(), call[op.input].rank() as f64))
     },
-    Fill => |op, call| call[op.input].broadcast_to(&call.shape_or(|| sizes(call, op.dims))?),
+    Fill => |op, call| call[op.input].broadcast_to(&call.result_shape()?),
     ZerosLike => |op, call| Ok(Tensor::splat(call.dtype(), call[op.input].shape(), 0.0)),
     Range => |op, call| range(&op, call),
     Tile => |op, call| {
         let (input, times) = (&call[op.input], sizes(call, op.multiples)?);
-        let pairs = || times.iter().copied().zip(input.shape());
-        let spread: Dims = pairs().flat_map(|(times, &size)| [times, size]).collect();
+        let spread: Dims = times.iter().zip(input.shape()).flat_map(|(&times, &size)| [times, size]).collect();
         let axes: Dims = (0..input.rank()).map(|axis| 2 * axis + 1).collect();
-        let shape = call.shape_or(|| Ok(pairs().map(|(times, &size)| times.saturating_mul(size)).collect()))?;
+        let shape = call.result_shape()?;
         ensure!(shape::count(&spread) == shape::count(&shape), "the result has another size");
         input.broadcast_in_dim(&spread, &axes)?.reshape(&shape)
     },
@@ -102,16 +97,6 @@ fn with_axis(shape: &[usize], axis: usize, size: usize) -> Dims {
     shape::concat(&[&shape[..axis], &[size], &shape[axis..]])
 }
 
-fn squeezed(op: &Squeeze, shape: &[usize]) -> Result<Dims> {
-    let written = op.squeeze_dims.as_ref().and_then(reknit_ir::Attr::to_ints).unwrap_or_default();
-    let axes =
-        shape::axes(&written, shape.len()).ok_or_else(|| fault("an axis is out of range"))?;
-    Ok(match axes.is_empty() {
-        true => shape.iter().copied().filter(|&size| size != 1).collect(),
-        false => shape::reduced(shape, &axes, false),
-    })
-}
-
 fn range(op: &Range, call: &Call<'_>) -> Result<Tensor> {
     let (start, delta) = (&call[op.start], &call[op.delta]);
     let span = call[op.limit].binary(BinaryFn::Sub, start)?;
@@ -120,7 +105,7 @@ fn range(op: &Range, call: &Call<'_>) -> Result<Tensor> {
     let length = span.cast(exact).binary(BinaryFn::Div, &delta.cast(exact))?.splat_value();
     let length = length.filter(|it| (0.0..=f64::from(i32::MAX)).contains(it));
     let length = length.ok_or_else(|| fault("its steps do not lead to its limit"))?;
-    let shape = call.shape_or(|| Ok(dims![length.ceil() as usize]))?;
+    let shape = call.result_shape()?;
     let declared = shape::count(&shape) as f64;
     ensure!(
         length > declared - 1.001 && length < declared + 0.001,
@@ -270,47 +255,10 @@ fn mirror_pad(input: &Tensor, edges: &[Edge], mode: Mirror) -> Result<Tensor> {
     )
 }
 
-/// Slices as Python does. New and shrunk axes have size one, so a reshape sees to them.
 fn strided_slice(op: &StridedSlice, call: &Call<'_>) -> Result<Tensor> {
     let input = &call[op.input];
     let [begins, ends, strides] = [op.begin, op.end, op.strides].map(|it| call.ints(it));
-    let count = begins.len();
-    ensure!(count < 32 && [ends.len(), strides.len()] == [count; 2], "the bounds differ in length");
-    let has = |mask: i32, at: usize| mask >> at & 1 == 1;
-    let is_range = |at: &usize| !has(op.ellipsis_mask | op.new_axis_mask, *at);
-    let spare = input.rank().checked_sub((0..count).filter(is_range).count());
-    let spare = spare.ok_or_else(|| Error("there are more bounds than axes".to_owned()))?;
-    let ellipsis = (0..count).find(|&at| has(op.ellipsis_mask, at)).unwrap_or(count);
-
-    let (mut starts, mut sizes): (Dims, Dims) = (dims![0; input.rank()], input.shape().into());
-    let mut steps = vec![1; input.rank()];
-    for (index, at) in (0..count).filter(is_range).enumerate() {
-        let axis = if at < ellipsis { index } else { index + spare };
-        let (size, step) = (sizes[axis] as i64, strides[at]);
-        ensure!(step != 0, "a stride is zero");
-        let (first, last) = if step > 0 { (0, size) } else { (size - 1, -1) };
-        let place = |bound: i64| {
-            (bound + if bound < 0 { size } else { 0 }).clamp(first.min(last), first.max(last))
-        };
-        let begin = if has(op.begin_mask, at) { first } else { place(begins[at]) };
-        let end = match op.offset {
-            _ if has(op.shrink_axis_mask, at) => begin + step.signum(),
-            _ if has(op.end_mask, at) => last,
-            true => (begin + ends[at]).clamp(-1, size),
-            false => place(ends[at]),
-        };
-        let span = ((end - begin) * step.signum()).max(0) as usize;
-        (starts[axis], steps[axis]) = (begin.max(0) as usize, step);
-        sizes[axis] = span.div_ceil(step.unsigned_abs() as usize);
-    }
-    let (mut shape, mut rest) = (Dims::new(), sizes.iter().copied());
-    for at in 0..count {
-        match at {
-            _ if at == ellipsis => shape.extend(rest.by_ref().take(spare)),
-            _ if !is_range(&at) => shape.push(1),
-            _ => shape.extend(rest.next().filter(|_| !has(op.shrink_axis_mask, at))),
-        }
-    }
-    shape.extend(rest);
-    input.slice(&starts, &sizes, &steps)?.reshape(&call.shape_or(|| Ok(shape))?)
+    let StridedBox { starts, sizes, steps, shape } =
+        op.strided_box(input.shape(), [Some(&begins), Some(&ends)], &strides)?;
+    input.slice(&starts, &sizes, &steps)?.reshape(call.shape().unwrap_or(&shape))
 }

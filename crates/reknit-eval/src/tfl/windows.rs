@@ -12,7 +12,7 @@ kernels! {
         biased(call, input.convolve(filter, &ConvDims::channels_last(&[4, 0, 1, 2, 3]), &window)?, op.bias)
     },
     Conv3dTranspose => |op, call| {
-        let to = call.shape_or(|| sizes(call, op.output_shape))?;
+        let to = call.result_shape()?;
         let (filter, strides) = (call[op.filter].transpose(&[3, 0, 1, 2, 4])?, [op.stride_d, op.stride_h, op.stride_w]);
         let dilations = [op.dilation_d_factor, op.dilation_h_factor, op.dilation_w_factor];
         biased(call, transposed(&call[op.input], &filter, &to, op.padding, &strides, &dilations)?, op.bias)
@@ -30,8 +30,7 @@ pub(super) fn convolution(call: &Call<'_>) -> Result<Tensor> {
 }
 
 pub(super) fn transpose_conv(op: &TransposeConv, call: &Call<'_>) -> Result<Tensor> {
-    let (to, strides) =
-        (call.shape_or(|| sizes(call, op.output_shape))?, [op.stride_h, op.stride_w]);
+    let (to, strides) = (call.result_shape()?, [op.stride_h, op.stride_w]);
     let product =
         transposed(&call[op.input], &call[op.weights], &to, op.padding, &strides, &[1, 1]);
     biased(call, product?, op.bias)

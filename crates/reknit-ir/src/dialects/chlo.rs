@@ -2,7 +2,7 @@
 
 use reknit_tensor::{Comparison, Dims, UnaryFn};
 
-use crate::{Attr, Computes, OpInfo, OpKind, Traits, forms, table::ops, verify};
+use crate::{Attr, Computes, OpInfo, OpKind, Traits, forms, infer, stablehlo, table::ops, verify};
 
 impl OpInfo {
     const fn chlo_elementwise(self) -> OpInfo {
@@ -10,15 +10,26 @@ impl OpInfo {
     }
 
     const fn broadcasting(self) -> OpInfo {
-        self.form(forms::functional(&[]))
+        self.form(forms::functional(&[])).shapes(broadcast_shapes)
     }
+}
+
+/// Only for an op that lines its operands up at their last axes, as NumPy does.
+fn broadcast_shapes(op: &infer::Inference<'_>) -> infer::Inferred {
+    if let Some(axes) = op.op.attrs.get("broadcast_dimensions").and_then(Attr::to_ints) {
+        let rank = op.operand_shape(0)?.len().max(op.operand_shape(1)?.len()) as i64;
+        if !axes.iter().copied().eq(rank - axes.len() as i64..rank) {
+            return Err(infer::Unknown);
+        }
+    }
+    infer::broadcast(op)
 }
 
 /// The op that a `broadcast_…` op applies, once its operands have one shape.
 pub fn without_broadcast(kind: OpKind) -> Option<OpKind> {
     let name = kind.name.strip_prefix("chlo.broadcast_")?;
     let is_it = |other: &OpKind| other.name.split_once('.').is_some_and(|(_, it)| it == name);
-    crate::stablehlo::TABLE.iter().chain(TABLE).copied().find(is_it)
+    stablehlo::TABLE.iter().chain(TABLE).copied().find(is_it)
 }
 
 ops! {
@@ -118,7 +129,8 @@ ops! {
     Constant = "chlo.constant"() { value: Attr }
         .is(Traits::CONSTANT).form(forms::CONSTANT).verify(verify::constant);
     /// One number, in the shape of the operand.
-    ConstantLike = "chlo.constant_like"(operand) { value: Attr } .verify(verify::same_shapes);
+    ConstantLike = "chlo.constant_like"(operand) { value: Attr } .verify(verify::same_shapes).shapes(infer::like::<0>);
     /// The `k` greatest values along the last axis, and their indices.
-    TopK = "chlo.top_k"(operand) { k: usize } .results(2).form(forms::enclosed(&[("k", "k")]));
+    TopK = "chlo.top_k"(operand) { k: usize } .results(2).form(forms::enclosed(&[("k", "k")]))
+        .shapes(stablehlo::shapes::top_k);
 }

@@ -23,9 +23,10 @@ ops! {
         .computes(Computes::Unary(UnaryFn::Erf));
     /// The `k` greatest or least values along the last axis, and their indices.
     TopK = "mhlo.topk"(operand) { k: usize, largest: bool = true }
-        .results(2).form(forms::enclosed(&[("k", "k"), ("largest", "largest")]));
+        .results(2).form(forms::enclosed(&[("k", "k"), ("largest", "largest")])).shapes(crate::stablehlo::shapes::top_k);
     /// Gives its operand back.
-    Copy = "mhlo.copy"(operand) .is(Traits::RETYPES).form(forms::SAME).verify(verify::same_types);
+    Copy = "mhlo.copy"(operand) .is(Traits::RETYPES).form(forms::SAME).verify(verify::same_types)
+        .shapes(crate::infer::like::<0>);
 }
 
 /// How a module spells the ops that MHLO and StableHLO share. One that mixes them is StableHLO.

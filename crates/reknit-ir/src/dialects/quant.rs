@@ -18,27 +18,27 @@ ops! {
     /// Gives the floats that quantized values stand for.
     DequantizeCast = "quant.dcast"(input) .is(Traits::ELEMENTWISE).form(forms::TO).fits(verify::same_shapes);
     /// Takes quantized values for the integers that store them, or the other way round.
-    StorageCast = "quant.scast"(input) .form(forms::TO).fits(verify::same_shapes);
+    StorageCast = "quant.scast"(input) .form(forms::TO).fits(verify::same_shapes).shapes(crate::infer::like::<0>);
 
     /// Rounds floats to a quantized type.
     ForkQuantizeCast = "quantfork.qcast"(input) .is(Traits::ELEMENTWISE).fits(verify::same_shapes);
     /// Gives the floats that quantized values stand for.
     ForkDequantizeCast = "quantfork.dcast"(input) .is(Traits::ELEMENTWISE).fits(verify::same_shapes);
     /// Takes quantized values for the integers that store them, or the other way round.
-    ForkStorageCast = "quantfork.scast"(input) .fits(verify::same_shapes);
+    ForkStorageCast = "quantfork.scast"(input) .fits(verify::same_shapes).shapes(crate::infer::like::<0>);
     /// Gives its operand, and records its range: as a whole, and at each index along an axis.
     ForkStats = "quantfork.stats"(input) { layerStats: Constant, axisStats: Option<Constant>, axis: Option<usize> }
-        .verify(ranges_fit);
+        .verify(ranges_fit).shapes(crate::infer::like::<0>);
 
     /// Rounds floats to a quantized type.
     TfQuantizeCast = "quantization.qcast"(input) .is(Traits::ELEMENTWISE).fits(verify::same_shapes);
     /// Gives the floats that quantized values stand for.
     TfDequantizeCast = "quantization.dcast"(input) .is(Traits::ELEMENTWISE).fits(verify::same_shapes);
     /// Takes quantized values for the integers that store them, or the other way round.
-    TfStorageCast = "quantization.scast"(input) .fits(verify::same_shapes);
+    TfStorageCast = "quantization.scast"(input) .fits(verify::same_shapes).shapes(crate::infer::like::<0>);
     /// Gives its operand, and records its range: as a whole, and at each index along an axis.
     TfStats = "quantization.stats"(input) { layerStats: Constant, axisStats: Option<Constant>, axis: Option<usize> }
-        .verify(ranges_fit);
+        .verify(ranges_fit).shapes(crate::infer::like::<0>);
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

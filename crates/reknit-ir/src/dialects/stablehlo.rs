@@ -1,7 +1,8 @@
 //! StableHLO, in which PyTorch and JAX export their models.
 
 mod attrs;
-mod shapes;
+mod checks;
+pub(crate) mod shapes;
 
 use reknit_tensor::{BinaryFn, Comparison, ConvDims, Dims, DotDims, GatherDims, UnaryFn};
 use smol_str::SmolStr;
@@ -14,11 +15,16 @@ pub use self::{
 use crate::{
     Attr, Attrs, Computes, OpInfo, Symbol, Traits,
     forms::{self, stablehlo as custom},
+    infer::{self, ShapeFunction},
     table::ops,
     verify,
 };
 
 impl OpInfo {
+    const fn verified_shapes(self, function: ShapeFunction) -> OpInfo {
+        self.is(Traits::VERIFIES_SHAPES).shapes(function)
+    }
+
     const fn hlo_elementwise(self) -> OpInfo {
         self.is(Traits::ELEMENTWISE).form(forms::SAME).verify(verify::same_types)
     }
@@ -38,10 +44,10 @@ ops! {
         .is(Traits::CONSTANT).form(forms::CONSTANT).verify(verify::constant);
     /// Counts up along one axis.
     Iota = "stablehlo.iota"() { iota_dimension: usize }
-        .form(forms::same(&[("dim", "iota_dimension")])).verify(shapes::iota);
+        .form(forms::same(&[("dim", "iota_dimension")])).verify(checks::iota);
     /// Counts up along one axis, in the shape that its operand gives.
     DynamicIota = "stablehlo.dynamic_iota"(output_shape) { iota_dimension: usize }
-        .form(forms::functional(&[("dim", "iota_dimension")])).verify(shapes::iota);
+        .form(forms::functional(&[("dim", "iota_dimension")])).verify(checks::iota).shapes(infer::listed_in::<0>);
 
     /// `|x|`.
     Abs = "stablehlo.abs"(operand) .hlo_unary(UnaryFn::Abs).verify(verify::same_shapes);
@@ -98,7 +104,7 @@ ops! {
         .hlo_elementwise().form(custom::REDUCE_PRECISION);
     /// Reads the same bits as another element type. Between widths, the last axis comes or goes.
     BitcastConvert = "stablehlo.bitcast_convert"(operand)
-        .is(Traits::RETYPES).form(forms::functional(&[])).verify(shapes::bitcast_convert);
+        .is(Traits::RETYPES).form(forms::functional(&[])).verified_shapes(infer::bitcast);
     /// Converts to another element type.
     Convert = "stablehlo.convert"(operand) .is(Traits::RETYPES).hlo_elementwise().verify(verify::same_shapes);
     /// Quantizes floats.
@@ -140,85 +146,91 @@ ops! {
     Complex = "stablehlo.complex"(lhs, rhs) .hlo_elementwise().form(forms::RESULT).verify(verify::same_shapes);
     /// Compares two tensors.
     Compare = "stablehlo.compare"(lhs, rhs) { comparison_direction: Comparison, compare_type: Option<Attr> }
-        .is(Traits::ELEMENTWISE).form(custom::COMPARE).verify(shapes::compare);
+        .is(Traits::ELEMENTWISE).form(custom::COMPARE).verify(checks::compare);
     /// Takes each element from one of two tensors.
-    Select = "stablehlo.select"(pred, on_true, on_false) .form(forms::SELECT).verify(shapes::select);
+    Select = "stablehlo.select"(pred, on_true, on_false) .form(forms::SELECT)
+        .verify(checks::select).verified_shapes(shapes::select);
     /// Keeps each element between two bounds.
-    Clamp = "stablehlo.clamp"(min, operand, max) .form(forms::SAME).verify(verify::broadcast_types);
+    Clamp = "stablehlo.clamp"(min, operand, max) .form(forms::SAME)
+        .verify(verify::one_element_type).verified_shapes(infer::broadcast);
 
     /// Repeats a tensor along new axes, and along axes of size one.
     BroadcastInDim = "stablehlo.broadcast_in_dim"(operand) { broadcast_dimensions: Dims }
         .is(Traits::MOVES.and(Traits::REPEATS)).form(forms::functional(&[("dims", "broadcast_dimensions")]))
-        .verify(shapes::broadcast_in_dim);
+        .verify(checks::broadcast_in_dim);
     /// Repeats a tensor along new first axes.
     Broadcast = "stablehlo.broadcast"(operand) { broadcast_sizes: Dims }
         .is(Traits::MOVES.and(Traits::REPEATS)).form(forms::functional(&[("sizes", "broadcast_sizes")]))
-        .verify(shapes::broadcast);
+        .verify(verify::keeps_elements).verified_shapes(shapes::broadcast_leading);
     /// The same elements in another shape.
-    Reshape = "stablehlo.reshape"(operand) .is(Traits::RETYPES).is(Traits::MOVES).form(forms::functional(&[])).verify(verify::reshape);
+    Reshape = "stablehlo.reshape"(operand) .is(Traits::RETYPES).is(Traits::MOVES).form(forms::functional(&[]))
+        .verify(verify::reshape);
     /// Permutes the axes.
     Transpose = "stablehlo.transpose"(operand) { permutation: Dims }
-        .is(Traits::MOVES).form(forms::functional(&[("dims", "permutation")])).verify(shapes::transpose);
+        .is(Traits::MOVES).form(forms::functional(&[("dims", "permutation")]))
+        .verify(verify::keeps_elements).verified_shapes(shapes::transpose);
     /// Reverses some axes.
     Reverse = "stablehlo.reverse"(operand) { dimensions: Dims }
-        .is(Traits::MOVES).form(forms::same(&[("dims", "dimensions")])).verify(shapes::reverse);
+        .is(Traits::MOVES).form(forms::same(&[("dims", "dimensions")])).verify(checks::reverse).shapes(infer::like::<0>);
     /// A strided box of a tensor.
     Slice = "stablehlo.slice"(operand) { start_indices: Dims, limit_indices: Dims, strides: Dims }
-        .is(Traits::MOVES).form(custom::SLICE).verify(shapes::slice);
+        .is(Traits::MOVES).form(custom::SLICE).verify(verify::keeps_elements).verified_shapes(shapes::slice);
     /// A box of a tensor that starts where its operands say.
     DynamicSlice = "stablehlo.dynamic_slice"(operand, *start_indices) { slice_sizes: Dims }
-        .form(forms::functional(&[("sizes", "slice_sizes")])).verify(shapes::dynamic_slice);
+        .form(forms::functional(&[("sizes", "slice_sizes")]))
+        .verify(checks::dynamic_slice).verified_shapes(shapes::dynamic_slice);
     /// Overwrites a box of a tensor.
     DynamicUpdateSlice = "stablehlo.dynamic_update_slice"(operand, update, *start_indices)
-        .form(forms::functional(&[])).verify(shapes::dynamic_update_slice);
+        .form(forms::functional(&[])).verify(checks::dynamic_update_slice).verified_shapes(infer::like::<0>);
     /// Joins tensors along one axis.
     Concatenate = "stablehlo.concatenate"(*inputs) { dimension: usize }
-        .form(forms::functional(&[("dim", "dimension")])).verify(shapes::concatenate);
+        .form(forms::functional(&[("dim", "dimension")])).verify(verify::one_element_type).verified_shapes(shapes::concatenate);
     /// Pads or crops the edges, and spreads the elements out.
     Pad = "stablehlo.pad"(operand, padding_value)
         { edge_padding_low: Vec<i64>, edge_padding_high: Vec<i64>, interior_padding: Dims }
         .form(forms::functional(&[
             ("low", "edge_padding_low"), ("high", "edge_padding_high"), ("interior", "interior_padding")
         ]))
-        .verify(shapes::pad);
+        .verify(verify::one_element_type).verified_shapes(shapes::pad);
     /// Takes a slice at each of many indices.
     Gather = "stablehlo.gather"(operand, start_indices)
         { dimension_numbers: GatherDims, slice_sizes: Dims, indices_are_sorted: Option<bool> }
-        .verify(shapes::gather);
+        .verify(checks::gather).verified_shapes(shapes::gather);
     /// Combines updates into a tensor at many indices.
     Scatter = "stablehlo.scatter"(*operands) {
         scatter_dimension_numbers: ScatterDims, indices_are_sorted: Option<bool>, unique_indices: Option<bool>
-    } .any_results().regions(1).verify(shapes::scatter);
+    } .any_results().regions(1).verify(checks::scatter).verified_shapes(shapes::scatter);
     /// Takes slices along one axis, for each index of some leading ones.
     TorchIndexSelect = "stablehlo.torch_index_select"(operand, index) { dim: i64, batch_dims: i64 };
     /// Sorts along one axis.
     Sort = "stablehlo.sort"(*inputs) { dimension: i64 = -1, is_stable: Option<bool> }
-        .any_results().regions(1).verify(shapes::sort);
+        .any_results().regions(1).verify(checks::sort).shapes(infer::like_operands);
     /// Applies its region to each element.
-    Map = "stablehlo.map"(*inputs) { dimensions: Dims } .regions(1).verify(verify::same_shapes);
+    Map = "stablehlo.map"(*inputs) { dimensions: Dims } .regions(1).verify(verify::same_shapes).shapes(infer::like::<0>);
 
     /// The size of one axis.
     GetDimensionSize = "stablehlo.get_dimension_size"(operand) { dimension: usize }
-        .form(forms::functional(&[("dim", "dimension")])).verify(shapes::dimension);
+        .form(forms::functional(&[("dim", "dimension")])).verify(checks::dimension).shapes(infer::scalar);
     /// Says how much of a bounded axis is in use.
     SetDimensionSize = "stablehlo.set_dimension_size"(operand, size) { dimension: usize }
-        .form(forms::functional(&[("dim", "dimension")])).verify(shapes::dimension);
+        .form(forms::functional(&[("dim", "dimension")])).verify(checks::dimension);
     /// A `broadcast_in_dim` to the shape that an operand gives.
     DynamicBroadcastInDim = "stablehlo.dynamic_broadcast_in_dim"(operand, output_dimensions) {
         broadcast_dimensions: Dims,
         known_expanding_dimensions: Option<Dims>,
         known_nonexpanding_dimensions: Option<Dims>,
-    } .form(forms::functional(&[("dims", "broadcast_dimensions")])).verify(shapes::dynamic_broadcast_in_dim);
+    } .form(forms::functional(&[("dims", "broadcast_dimensions")])).verify(checks::dynamic_broadcast_in_dim)
+        .shapes(infer::listed_in::<1>);
     /// A `reshape` to the shape that an operand gives.
     DynamicReshape = "stablehlo.dynamic_reshape"(operand, output_shape)
-        .form(forms::functional(&[])).verify(verify::reshape);
+        .form(forms::functional(&[])).verify(verify::reshape).shapes(infer::listed_in::<1>);
     /// A `slice` whose bounds and strides are operands.
     RealDynamicSlice = "stablehlo.real_dynamic_slice"(operand, start_indices, limit_indices, strides)
-        .form(forms::functional(&[])).verify(shapes::keeps_rank);
+        .form(forms::functional(&[])).verify(checks::keeps_rank);
     /// A `pad` whose amounts are operands.
     DynamicPad = "stablehlo.dynamic_pad"
         (operand, padding_value, edge_padding_low, edge_padding_high, interior_padding)
-        .form(forms::functional(&[])).verify(shapes::keeps_rank);
+        .form(forms::functional(&[])).verify(checks::keeps_rank);
     /// A `gather` whose slice sizes are an operand.
     DynamicGather = "stablehlo.dynamic_gather"(operand, start_indices, slice_sizes)
         { dimension_numbers: GatherDims, indices_are_sorted: Option<bool> };
@@ -236,22 +248,22 @@ ops! {
 
     /// A matrix product, over any axes.
     DotGeneral = "stablehlo.dot_general"(lhs, rhs) { dot_dimension_numbers: DotDims, precision_config: Option<Attr> }
-        .form(custom::DOT_GENERAL).verify(shapes::dot_general);
+        .form(custom::DOT_GENERAL).verified_shapes(shapes::dot_general);
     /// The product of two vectors or matrices.
     Dot = "stablehlo.dot"(lhs, rhs) { precision_config: Option<Attr> }
-        .form(forms::functional(&[("precision", "precision_config")])).verify(shapes::dot);
+        .form(forms::functional(&[("precision", "precision_config")])).verified_shapes(shapes::dot);
     /// A product in Einstein's notation.
     Einsum = "stablehlo.einsum"(lhs, rhs) { einsum_config: SmolStr }
         .form(forms::functional(&[("config", "einsum_config")]));
     /// The triangular factor of a positive definite matrix.
     Cholesky = "stablehlo.cholesky"(a) { lower: Option<bool> }
-        .form(forms::same(&[("lower", "lower")])).verify(verify::same_types);
+        .form(forms::same(&[("lower", "lower")])).verify(verify::same_types).shapes(infer::like::<0>);
     /// Solves a triangular system of equations.
     TriangularSolve = "stablehlo.triangular_solve"(a, b)
         { left_side: bool, lower: bool, unit_diagonal: bool, transpose_a: Attr };
     /// A Fourier transform of the last axes.
     Fft = "stablehlo.fft"(operand) { fft_type: FftType, fft_length: Dims }
-        .form(forms::functional(&[("type", "fft_type"), ("length", "fft_length")])).verify(shapes::fft);
+        .form(forms::functional(&[("type", "fft_type"), ("length", "fft_length")])).verify(checks::fft);
     /// A convolution, in any layout and rank.
     Convolution = "stablehlo.convolution"(lhs, rhs) {
         dimension_numbers: ConvDims,
@@ -263,10 +275,10 @@ ops! {
         feature_group_count: usize,
         batch_group_count: usize,
         precision_config: Option<Attr>,
-    } .form(custom::CONVOLUTION).verify(shapes::convolution);
+    } .form(custom::CONVOLUTION).verified_shapes(shapes::convolution);
     /// Folds some axes with a function. The operands are the inputs, then their initial values.
     Reduce = "stablehlo.reduce"(*operands) { dimensions: Dims }
-        .any_results().regions(1).form(custom::REDUCE).verify(shapes::reduce);
+        .any_results().regions(1).form(custom::REDUCE).verify(checks::reduction).verified_shapes(shapes::reduce);
     /// Folds each position of a sliding window with a function.
     ReduceWindow = "stablehlo.reduce_window"(*operands) {
         window_dimensions: Dims,
@@ -274,17 +286,17 @@ ops! {
         base_dilations: Option<Dims>,
         window_dilations: Option<Dims>,
         padding: Option<crate::Constant>,
-    } .any_results().regions(1).verify(shapes::reduce_window);
+    } .any_results().regions(1).verify(checks::reduction).verified_shapes(shapes::reduce_window);
     /// Adds each element of `source` to the element that its window selects: a pool's gradient.
     SelectAndScatter = "stablehlo.select_and_scatter"(operand, source, init_value) {
         window_dimensions: Option<Dims>, window_strides: Option<Dims>, padding: Option<crate::Constant>
-    } .regions(2).verify(shapes::select_and_scatter);
+    } .regions(2).verify(verify::one_element_type).verified_shapes(shapes::select_and_scatter);
     /// Normalizes by a given mean and variance, then scales and shifts.
     BatchNormInference = "stablehlo.batch_norm_inference"(operand, scale, offset, mean, variance)
-        { epsilon: f32, feature_index: usize } .verify(shapes::batch_norm);
+        { epsilon: f32, feature_index: usize } .verify(verify::one_element_type).verified_shapes(shapes::batch_norm);
     /// Normalizes by the operand's own mean and variance, which it also gives.
     BatchNormTraining = "stablehlo.batch_norm_training"(operand, scale, offset)
-        { epsilon: f32, feature_index: usize } .results(3).verify(shapes::batch_norm);
+        { epsilon: f32, feature_index: usize } .results(3).verify(verify::one_element_type).verified_shapes(shapes::batch_norm);
     /// The gradients of `batch_norm_training`.
     BatchNormGrad = "stablehlo.batch_norm_grad"(operand, scale, mean, variance, grad_output)
         { epsilon: f32, feature_index: usize } .results(3);
@@ -302,7 +314,7 @@ ops! {
     GetTupleElement = "stablehlo.get_tuple_element"(operand) { index: i32 } .form(custom::GET_TUPLE_ELEMENT);
     /// Gives its operands back, and keeps other compilers from moving ops across it.
     OptimizationBarrier = "stablehlo.optimization_barrier"(*values)
-        .any_results().form(forms::LIST).verify(shapes::barrier);
+        .any_results().form(forms::LIST).verify(checks::barrier).shapes(infer::like_operands);
     /// An operation that only its target knows.
     CustomCall = "stablehlo.custom_call"(*inputs) {
         call_target_name: SmolStr,
@@ -310,7 +322,7 @@ ops! {
         has_side_effect: Option<bool>,
         api_version: Option<Attr>,
         called_computations: Option<Attr>,
-    } .any_results().form(custom::CUSTOM_CALL);
+    } .any_results().form(custom::CUSTOM_CALL).shapes(shapes::custom_call);
     /// A named operation, with a function that computes it from simpler ops.
     Composite = "stablehlo.composite"(*inputs) {
         name: SmolStr, composite_attributes: Option<Attrs>, decomposition: Symbol, version: Option<i32>

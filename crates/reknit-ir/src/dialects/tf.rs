@@ -17,6 +17,7 @@ pub mod proto;
 mod reductions;
 mod resources;
 mod shape;
+mod shapes;
 mod sources;
 mod tpu;
 mod twin;
@@ -43,7 +44,7 @@ pub use self::{
     twin::{checked_twin, twin},
     window::{Window, channel_axis},
 };
-use crate::{Attr, Computes, OpInfo, OpKind, Traits, codec::codec, table::ops, tfl, verify};
+use crate::{Attr, Computes, OpInfo, OpKind, Traits, codec::codec, infer, table::ops, tfl, verify};
 
 pub(crate) static TABLES: &[&[OpKind]] = &[
     arithmetic::TABLE,
@@ -89,12 +90,16 @@ impl OpInfo {
         };
         OpInfo {
             twin: Some(twin),
-            traits: row.traits.without(Traits::ACTIVATES),
+            traits: row.traits.without(Traits::ACTIVATES.and(Traits::EXPANDS)),
             computes,
             results: row.results,
             fit: twin::fits,
             ..self
         }
+    }
+
+    const fn passes_on(self) -> OpInfo {
+        self.fits(verify::same_shapes).shapes(infer::like::<0>)
     }
 
     const fn tf_elementwise(self) -> OpInfo {
@@ -106,7 +111,7 @@ impl OpInfo {
     }
 
     const fn tf_broadcasts(self) -> OpInfo {
-        self.is(Traits::ELEMENTWISE.and(Traits::BROADCASTS)).fits(verify::broadcast_types)
+        self.is(Traits::ELEMENTWISE.and(Traits::BROADCASTS)).fits(verify::one_element_type)
     }
 
     const fn tf_binary(self, function: BinaryFn) -> OpInfo {

@@ -1,7 +1,7 @@
 //! A TensorFlow graph as it is imported: each op in an island, ordered by control tokens.
 
 use crate::{
-    Element, Type,
+    Element, Traits, Type,
     forms::{self, tf_executor as form},
     table::ops,
 };
@@ -16,7 +16,7 @@ ops! {
     /// Ends a graph with its results, and the tokens of the islands that must have run.
     Fetch = "tf_executor.fetch"(*fetches) .terminator().form(forms::LIST);
     /// Ends an island.
-    Yield = "tf_executor.yield"(*fetches) .terminator().form(forms::LIST);
+    Yield = "tf_executor.yield"(*fetches) .terminator().form(forms::LIST).is(Traits::HOLDS_CONSTANTS);
     /// A token that waits for others.
     ControlTrigger = "tf_executor.ControlTrigger"(*control_inputs) .has_effects().form(form::TRIGGER);
 }

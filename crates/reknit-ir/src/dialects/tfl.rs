@@ -16,7 +16,7 @@ mod layers;
 mod movement;
 mod recurrent;
 mod reductions;
-mod shapes;
+pub(crate) mod shapes;
 mod sources;
 mod unary;
 mod weights;
@@ -35,7 +35,7 @@ pub use self::{
     movement::*,
     recurrent::*,
     reductions::*,
-    shapes::Window2d,
+    shapes::{StridedBox, Window2d},
     sources::*,
     unary::*,
     weights::*,
@@ -43,7 +43,7 @@ pub use self::{
 use crate::{
     Attr, Blob, Computes, Field, Hints, OpInfo, OpKind, Traits, Type, Types,
     codec::string_enum,
-    forms,
+    forms, infer,
     table::ops,
     verify::{self, Demand, Demand::*, OUT},
     wire::{Floats, Int32s},
@@ -205,15 +205,17 @@ impl OpInfo {
     }
 
     const fn binary(self, function: BinaryFn, max_rank: usize) -> OpInfo {
-        self.broadcasts(max_rank).computes(Computes::Binary(function)).fits(verify::broadcast_types)
+        self.broadcasts(max_rank)
+            .computes(Computes::Binary(function))
+            .fits(verify::one_element_type)
     }
 
     const fn compares(self, comparison: Comparison) -> OpInfo {
-        self.broadcasts(4).computes(Computes::Compare(comparison)).fits(verify::broadcast_shapes)
+        self.broadcasts(4).computes(Computes::Compare(comparison))
     }
 
     const fn reduces(self, function: BinaryFn) -> OpInfo {
-        self.computes(Computes::Reduce(function)).fits(shapes::reduction)
+        self.computes(Computes::Reduce(function)).shapes(shapes::reduction)
     }
 
     const fn activates(self) -> OpInfo {

@@ -1,7 +1,7 @@
 //! What the ops that read or take sizes at run time come to, once those are known.
 
-use reknit_ir::{Attr, Body, Constant, DYNAMIC, IntoOp, Values, chlo};
-use reknit_rewrite::{Replacement, infer::Known};
+use reknit_ir::{Attr, Body, Constant, DYNAMIC, IntoOp, Known, Values, chlo};
+use reknit_rewrite::Replacement;
 
 use crate::prelude::*;
 
@@ -41,21 +41,22 @@ fn numbers<T: TryFrom<i128>, List: FromIterator<T>>(known: Known<'_>, list: Valu
     known(list)?.to_ints().into_iter().map(|it| it.try_into().ok()).collect()
 }
 
-/// The op that has as attributes what `op` takes as operands, and the shape of its result if only
-/// those operands tell it.
-pub(super) fn static_form(body: &Body, op: &Op, known: Known<'_>) -> Option<(Op, Option<Dims>)> {
+/// The op that has as attributes what `op` takes as operands.
+pub(super) fn static_form(body: &Body, op: &Op, known: Known<'_>) -> Option<Op> {
     let (ints, sizes) =
         (|list| numbers::<i64, _>(known, list), |list| numbers::<usize, Dims>(known, list));
-    let shaped = |new: Op, list: Value| Some((new, Some(sizes(list)?)));
     op.operands.iter().try_for_each(|&it| body[it].static_shape().map(drop))?;
     let new = if let Some(it) = op.view::<hlo::DynamicReshape>() {
-        return shaped(hlo::Reshape { operand: it.operand }.into_op(), it.output_shape);
+        sizes(it.output_shape)?;
+        hlo::Reshape { operand: it.operand }.into_op()
     } else if let Some(it) = op.view::<hlo::DynamicIota>() {
-        return shaped(hlo::Iota { iota_dimension: it.iota_dimension }.into_op(), it.output_shape);
+        sizes(it.output_shape)?;
+        hlo::Iota { iota_dimension: it.iota_dimension }.into_op()
     } else if let Some(it) = op.view::<hlo::DynamicBroadcastInDim>() {
         let (operand, broadcast_dimensions) = (it.operand, it.broadcast_dimensions);
         let broadcast = hlo::BroadcastInDim { operand, broadcast_dimensions };
-        return shaped(broadcast.into_op(), it.output_dimensions);
+        sizes(it.output_dimensions)?;
+        broadcast.into_op()
     } else if let Some(it) = op.view::<hlo::RealDynamicSlice>() {
         let (start_indices, limit_indices) = (sizes(it.start_indices)?, sizes(it.limit_indices)?);
         let strides = sizes(it.strides)?;
@@ -77,11 +78,12 @@ pub(super) fn static_form(body: &Body, op: &Op, known: Known<'_>) -> Option<(Op,
         convolution.with_attr("padding", Constant::from(known(it.padding)?.cast(DType::I64)))
     } else if let Some(it) = op.view::<tfl::Fill>() {
         // A broadcast folds, and other ops can absorb it.
-        return shaped(tfl::BroadcastTo { input: it.input, shape: it.dims }.into_op(), it.dims);
+        sizes(it.dims)?;
+        tfl::BroadcastTo { input: it.input, shape: it.dims }.into_op()
     } else {
         return None;
     };
-    Some((new, None))
+    Some(new)
 }
 
 /// A `real_dynamic_slice` of a static size → `dynamic_slice`, which clamps its start by itself.

@@ -1,5 +1,6 @@
 //! Every pass that `opt` and the editor can run.
 
+mod folding;
 mod pipeline;
 
 use reknit_rewrite::Pass;

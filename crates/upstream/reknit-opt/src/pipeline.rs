@@ -3,7 +3,7 @@
 use reknit_passes::cleanup::{CANONICALIZE, DEFAULT_PIPELINE, INLINE};
 use reknit_rewrite::{Options, Pass, PassList, suggestion};
 
-use crate::passes;
+use crate::{folding::upstream_folds, passes};
 
 /// The pass `name`, with options such as `key=value flag`, and the passes that it brings along.
 pub fn parse_pass(name: &str, settings: &str) -> Result<PassList, String> {
@@ -13,7 +13,10 @@ pub fn parse_pass(name: &str, settings: &str) -> Result<PassList, String> {
     };
     let options = read_options(pass, settings)?;
     if *pass == CANONICALIZE {
-        return Ok(vec![(&reknit_tfr::CANONICALIZE, Options::default()), (pass, options)]);
+        return Ok(vec![
+            (&reknit_tfr::CANONICALIZE, Options::folding_only(upstream_folds)),
+            (pass, options),
+        ]);
     }
     let around = match *pass == INLINE {
         true => parse_pipeline(options.text(&DEFAULT_PIPELINE))?,
@@ -40,7 +43,7 @@ pub fn parse_pipeline(text: &str) -> Result<PassList, String> {
 }
 
 fn read_options(pass: &Pass, settings: &str) -> Result<Options, String> {
-    let mut options = Options::default();
+    let mut options = Options::folding_only(upstream_folds);
     for setting in split(settings, char::is_whitespace)? {
         let (key, value) = match setting.split_once('=') {
             Some((key, value)) => (key, Some(unwrapped(value))),

@@ -8,16 +8,16 @@ ops! {
     /// The logarithm of the softmax.
     LogSoftmax = "tf.LogSoftmax"(input) .like(tfl::LogSoftmax::KIND);
     /// Adds a number to each channel.
-    BiasAdd = "tf.BiasAdd"(value, bias) { data_format: Option<SmolStr> } .fits(checks::per_channel);
+    BiasAdd = "tf.BiasAdd"(value, bias) { data_format: Option<SmolStr> } .fits(checks::per_channel).shapes(infer::like::<0>);
     /// The same, with the channels last.
-    BiasAddV1 = "tf.BiasAddV1"(value, bias) .fits(checks::per_channel);
+    BiasAddV1 = "tf.BiasAddV1"(value, bias) .fits(checks::per_channel).shapes(infer::like::<0>);
     /// A product of matrices.
     MatMul = "tf.MatMul"(a, b) {
         transpose_a: bool = false,
         transpose_b: bool = false,
         grad_a: bool = false,
         grad_b: bool = false,
-    } .fits(checks::matmul);
+    } .shapes(shapes::matmul);
     /// A product of the matrices in the last two axes.
     BatchMatMul = "tf.BatchMatMul"(x, y) { adj_x: bool = false, adj_y: bool = false, grad_x: Carried, grad_y: Carried }
         .like(tfl::BatchMatmul::KIND);
@@ -28,7 +28,7 @@ ops! {
     BatchMatMulV3 = "tf.BatchMatMulV3"(x, y) { adj_x: bool = false, adj_y: bool = false, grad_x: Carried, grad_y: Carried }
         .like(tfl::BatchMatmul::KIND);
     /// A sum of products, in Einstein's notation.
-    Einsum = "tf.Einsum"(*inputs) { equation: SmolStr };
+    Einsum = "tf.Einsum"(*inputs) { equation: SmolStr } .shapes(shapes::einsum);
 
     /// A 2-D convolution, with a filter `[height, width, in / groups, out]`.
     Conv2d = "tf.Conv2D"(input, filter) {
@@ -38,7 +38,7 @@ ops! {
         data_format: Option<SmolStr>,
         dilations: Option<List>,
         use_cudnn_on_gpu: Carried,
-    } .fits(checks::convolution);
+    } .shapes(shapes::convolution);
     /// A 2-D convolution of each channel by itself, with a filter `[height, width, in, multiplier]`.
     DepthwiseConv2dNative = "tf.DepthwiseConv2dNative"(input, filter) {
         strides: List,
@@ -46,14 +46,14 @@ ops! {
         explicit_paddings: Option<List>,
         data_format: Option<SmolStr>,
         dilations: Option<List>,
-    } .fits(checks::convolution);
+    } .shapes(shapes::convolution);
     /// A 3-D convolution, with a filter `[depth, height, width, in, out]`.
     Conv3d = "tf.Conv3D"(input, filter) {
         strides: List,
         padding: SmolStr,
         data_format: Option<SmolStr>,
         dilations: Option<List>,
-    } .fits(checks::convolution);
+    } .shapes(shapes::convolution);
     /// The transpose of a 2-D convolution.
     Conv2dBackpropInput = "tf.Conv2DBackpropInput"(sizes, filter, input) {
         strides: List,
@@ -62,7 +62,7 @@ ops! {
         data_format: Option<SmolStr>,
         dilations: Option<List>,
         use_cudnn_on_gpu: Carried,
-    };
+    } .shapes(shapes::transposed_convolution);
     /// The gradient of a 2-D convolution's filter, from that of its result.
     Conv2dBackpropFilter = "tf.Conv2DBackpropFilter"(input, sizes, gradient) {
         strides: List,
@@ -71,20 +71,20 @@ ops! {
         data_format: Option<SmolStr>,
         dilations: Option<List>,
         use_cudnn_on_gpu: Carried,
-    };
+    } .shapes(infer::listed_in::<1>);
     /// The transpose of a 3-D convolution.
     Conv3dBackpropInputV2 = "tf.Conv3DBackpropInputV2"(sizes, filter, input) {
         strides: List,
         padding: SmolStr,
         data_format: Option<SmolStr>,
         dilations: Option<List>,
-    };
+    } .shapes(shapes::transposed_convolution);
     /// StableHLO's `convolution`, with its dimension numbers as a protocol buffer.
     XlaConvV2 = "tf.XlaConvV2"(lhs, rhs, window_strides, padding, lhs_dilation, rhs_dilation, feature_group_count) {
         dimension_numbers: SmolStr,
         precision_config: Carried,
         batch_group_count: i64 = 1,
-    };
+    } .shapes(shapes::xla_convolution);
     /// A product of floats with a quantized matrix.
     UniformQuantizedDotHybrid = "tf.UniformQuantizedDotHybrid"(lhs, rhs, rhs_scales, rhs_zero_points) {
         rhs_quantization_axis: i64 = -1,
@@ -112,28 +112,28 @@ ops! {
         padding: SmolStr,
         data_format: Option<SmolStr>,
         explicit_paddings: Option<List>,
-    } .fits(checks::pool);
+    } .shapes(shapes::pool);
     /// The maximum of each 3-D window.
     MaxPool3d = "tf.MaxPool3D"(input) {
         ksize: List,
         strides: List,
         padding: SmolStr,
         data_format: Option<SmolStr>,
-    } .fits(checks::pool);
+    } .shapes(shapes::pool);
     /// The mean of each 2-D window, not counting the padding.
     AvgPool = "tf.AvgPool"(input) {
         ksize: List,
         strides: List,
         padding: SmolStr,
         data_format: Option<SmolStr>,
-    } .fits(checks::pool);
+    } .shapes(shapes::pool);
     /// The mean of each 3-D window, not counting the padding.
     AvgPool3d = "tf.AvgPool3D"(input) {
         ksize: List,
         strides: List,
         padding: SmolStr,
         data_format: Option<SmolStr>,
-    } .fits(checks::pool);
+    } .shapes(shapes::pool);
     /// Resizes images by linear interpolation.
     ResizeBilinear = "tf.ResizeBilinear"(input, size) { align_corners: bool = false, half_pixel_centers: bool = false }
         .like(tfl::ResizeBilinear::KIND);
@@ -141,7 +141,7 @@ ops! {
     ResizeNearestNeighbor = "tf.ResizeNearestNeighbor"(input, size) { align_corners: bool = false, half_pixel_centers: bool = false }
         .like(tfl::ResizeNearestNeighbor::KIND);
     /// The Fourier transform of real numbers along the last axis.
-    Rfft = "tf.RFFT"(input, fft_length);
+    Rfft = "tf.RFFT"(input, fft_length) .shapes(shapes::rfft);
     /// The same over the last two axes.
     Rfft2d = "tf.RFFT2D"(input, fft_length) .like(tfl::Rfft2d::KIND);
 
@@ -158,14 +158,16 @@ ops! {
         exponential_avg_factor: Carried,
         data_format: Option<SmolStr>,
         is_training: bool = true,
-    } .gives(&["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2"]).fits(checks::per_channel);
+    } .gives(&["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2"]).fits(checks::per_channel)
+        .shapes(shapes::batch_norm);
     /// The same for any type of floats.
     FusedBatchNormV2 = "tf.FusedBatchNormV2"(x, scale, offset, mean, variance) {
         epsilon: f32 = 1e-4,
         exponential_avg_factor: Carried,
         data_format: Option<SmolStr>,
         is_training: bool = true,
-    } .gives(&["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2"]).fits(checks::per_channel);
+    } .gives(&["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2"]).fits(checks::per_channel)
+        .shapes(shapes::batch_norm);
     /// The same, with one more result for the gradient.
     FusedBatchNormV3 = "tf.FusedBatchNormV3"(x, scale, offset, mean, variance) {
         epsilon: f32 = 1e-4,
@@ -173,12 +175,12 @@ ops! {
         data_format: Option<SmolStr>,
         is_training: bool = true,
     } .gives(&["y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2", "reserve_space_3"])
-        .fits(checks::per_channel);
+        .fits(checks::per_channel).shapes(shapes::batch_norm);
     /// An older batch norm, whose scale may be ignored.
     BatchNormWithGlobalNormalization = "tf.BatchNormWithGlobalNormalization"(x, mean, variance, offset, scale) {
         variance_epsilon: f32,
         scale_after_normalization: bool,
-    } .fits(checks::per_channel);
+    } .fits(checks::per_channel).shapes(infer::like::<0>);
     /// An LSTM over a sequence, with those operands of the builtin op that an attribute lists.
     UnidirectionalSequenceLstm = "tf.UnidirectionalSequenceLstm"(*inputs) .any_results();
     /// A plain recurrent layer over a sequence, with the operands of the builtin op.
@@ -190,12 +192,13 @@ ops! {
         max: f32 = 6.0,
         num_bits: i64 = 8,
         narrow_range: bool = false,
-    } .fits(verify::same_types);
+    } .fits(verify::same_types).shapes(infer::like::<0>).is(Traits::QUANTIZES);
     /// The same, with the range as operands.
-    FakeQuantWithMinMaxVars = "tf.FakeQuantWithMinMaxVars"(input, min, max) { num_bits: i64 = 8, narrow_range: bool = false };
+    FakeQuantWithMinMaxVars = "tf.FakeQuantWithMinMaxVars"(input, min, max) { num_bits: i64 = 8, narrow_range: bool = false }
+        .shapes(infer::like::<0>).is(Traits::QUANTIZES);
     /// The same, with a range for each index along the last axis.
     FakeQuantWithMinMaxVarsPerChannel = "tf.FakeQuantWithMinMaxVarsPerChannel"(input, min, max) { num_bits: i64 = 8, narrow_range: bool = false }
-        .fits(checks::per_channel);
+        .fits(checks::per_channel).shapes(infer::like::<0>).is(Traits::QUANTIZES);
     /// Rounds to multiples of the least step that covers a range, which is given or else that of the input.
     QuantizeAndDequantizeV2 = "tf.QuantizeAndDequantizeV2"(input, min, max) {
         signed_input: bool = true,
@@ -204,7 +207,7 @@ ops! {
         round_mode: Option<SmolStr>,
         narrow_range: bool = false,
         axis: i64 = -1,
-    };
+    } .shapes(infer::like::<0>);
     /// The same, with another gradient.
     QuantizeAndDequantizeV4 = "tf.QuantizeAndDequantizeV4"(input, min, max) {
         signed_input: bool = true,
@@ -213,5 +216,5 @@ ops! {
         round_mode: Option<SmolStr>,
         narrow_range: bool = false,
         axis: i64 = -1,
-    };
+    } .shapes(infer::like::<0>);
 }

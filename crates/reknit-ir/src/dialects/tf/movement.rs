@@ -7,23 +7,23 @@ use super::*;
 
 ops! {
     /// Its operand.
-    Identity = "tf.Identity"(input) .fits(verify::same_shapes);
+    Identity = "tf.Identity"(input) .passes_on();
     /// Its operands.
-    IdentityN = "tf.IdentityN"(*inputs) .any_results();
+    IdentityN = "tf.IdentityN"(*inputs) .any_results().shapes(infer::like_operands);
     /// A copy of its operand.
-    Snapshot = "tf.Snapshot"(input) .fits(verify::same_shapes);
+    Snapshot = "tf.Snapshot"(input) .passes_on();
     /// Its operand, with no gradient.
-    StopGradient = "tf.StopGradient"(input) .fits(verify::same_shapes);
+    StopGradient = "tf.StopGradient"(input) .passes_on();
     /// Its operand, whose gradient is an error.
-    PreventGradient = "tf.PreventGradient"(input) { message: Carried } .fits(verify::same_shapes);
+    PreventGradient = "tf.PreventGradient"(input) { message: Carried } .passes_on();
     /// Its operand, which must be finite.
-    CheckNumerics = "tf.CheckNumerics"(input) { message: Carried } .fits(verify::same_shapes);
+    CheckNumerics = "tf.CheckNumerics"(input) { message: Carried } .passes_on();
     /// Its operand, which must have this shape.
-    EnsureShape = "tf.EnsureShape"(input) { shape: Carried } .fits(verify::same_shapes);
+    EnsureShape = "tf.EnsureShape"(input) { shape: Carried } .passes_on();
     /// Its operand, unless a session feeds another value.
-    PlaceholderWithDefault = "tf.PlaceholderWithDefault"(input) .fits(verify::same_shapes);
+    PlaceholderWithDefault = "tf.PlaceholderWithDefault"(input) .passes_on();
     /// Its operand, spread over devices.
-    XlaSharding = "tf.XlaSharding"(input) { sharding: Carried, _XlaSharding: Carried, unspecified_dims: Carried } .fits(verify::same_shapes);
+    XlaSharding = "tf.XlaSharding"(input) { sharding: Carried, _XlaSharding: Carried, unspecified_dims: Carried } .passes_on();
 
     /// The same elements in another shape.
     Reshape = "tf.Reshape"(input, shape) .like(tfl::Reshape::KIND);
@@ -34,7 +34,7 @@ ops! {
     /// Reverses some axes.
     ReverseV2 = "tf.ReverseV2"(input, axis) .like(tfl::ReverseV2::KIND);
     /// Shifts along some axes, so that what leaves at one end comes in at the other.
-    Roll = "tf.Roll"(input, shift, axis);
+    Roll = "tf.Roll"(input, shift, axis) .shapes(infer::like::<0>);
     /// Adds an axis of size 1.
     ExpandDims = "tf.ExpandDims"(input, dim) .like(tfl::ExpandDims::KIND);
     /// Drops the given axes of size 1, or else all of them.
@@ -50,9 +50,9 @@ ops! {
         shrink_axis_mask: i64 = 0,
     } .like(tfl::StridedSlice::KIND);
     /// Joins tensors along the axis that its last operand names.
-    ConcatV2 = "tf.ConcatV2"(input, *rest);
+    ConcatV2 = "tf.ConcatV2"(input, *rest) .shapes(shapes::concatenation);
     /// Joins tensors along the axis that its first operand names.
-    Concat = "tf.Concat"(concat_dim, input, *rest);
+    Concat = "tf.Concat"(concat_dim, input, *rest) .shapes(shapes::concatenation);
     /// Stacks tensors along a new axis.
     Pack = "tf.Pack"(*values) { axis: i64 = 0 } .like(tfl::Pack::KIND);
     /// Takes a tensor apart along an axis, which goes.

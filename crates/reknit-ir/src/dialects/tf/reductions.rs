@@ -33,7 +33,7 @@ ops! {
         is_max_k: bool = true,
         reduction_input_size_override: Carried,
         aggregate_to_topk: bool = true,
-    } .gives(&["values", "indices"]);
+    } .gives(&["values", "indices"]).shapes(shapes::approx_top_k);
     /// The distinct elements of a vector, and the index of each element among them.
     Unique = "tf.Unique"(input) .like(tfl::Unique::KIND).gives(&["y", "idx"]);
     /// The sum of each run of rows that have one id.

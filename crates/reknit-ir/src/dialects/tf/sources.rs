@@ -4,15 +4,16 @@ use super::*;
 
 ops! {
     /// A constant.
-    Const = "tf.Const"() { value: Attr } .is(Traits::CONSTANT).gives(&["cst"]).fits(verify::constant);
+    Const = "tf.Const"() { value: Attr } .is(Traits::CONSTANT).gives(&["cst"]).fits(verify::constant)
+        .is(Traits::CONVERTED_IN_PLACE);
     /// The sizes of a tensor.
     Shape = "tf.Shape"(input) .like(tfl::Shape::KIND);
     /// The sizes of each of some tensors.
-    ShapeN = "tf.ShapeN"(*inputs) .any_results();
+    ShapeN = "tf.ShapeN"(*inputs) .any_results().shapes(shapes::shape_n);
     /// The number of a tensor's dimensions.
     Rank = "tf.Rank"(input) .like(tfl::Rank::KIND);
     /// The number of a tensor's elements.
-    Size = "tf.Size"(input);
+    Size = "tf.Size"(input) .shapes(infer::scalar);
     /// The shape to which two shapes broadcast.
     BroadcastArgs = "tf.BroadcastArgs"(s0, s1) .like(tfl::BroadcastArgs::KIND);
     /// A tensor that holds one value everywhere.

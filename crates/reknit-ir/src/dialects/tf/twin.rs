@@ -4,8 +4,7 @@ use reknit_tensor::Result;
 
 use super::*;
 use crate::{
-    AttrCodec, AttrInfo, Body, Op, check_fit, inferred_shape, tfl::Activation, verify::Checked,
-    verify_op,
+    AttrCodec, AttrInfo, Body, Op, check_fit, tfl::Activation, verify::Checked, verify_op,
 };
 
 /// The twin of `op`, on the same operands and results. An attribute may rule it out.
@@ -46,13 +45,10 @@ pub(super) fn fits(op: &Checked<'_>) -> Result<()> {
     let Some(twin) = checked_twin(op.body, op.op) else {
         // Rules take an op that names its function at its word.
         return match op.op.kind.computes {
-            Some(Computes::Compare(_)) => {
-                op.same_elements(op.op.operands.clone()).and(verify::broadcast_shapes(op))
-            }
-            Some(_) => verify::broadcast_types(op),
+            Some(Computes::Compare(_)) => op.same_elements(op.op.operands.clone()),
+            Some(_) => verify::one_element_type(op),
             None => Ok(()),
         };
     };
-    check_fit(op.body, &twin)?;
-    inferred_shape(op.body, &twin).map_or(Ok(()), |shape| op.infers([], |[]| Ok(shape)))
+    check_fit(op.body, &twin)
 }

@@ -82,10 +82,8 @@ impl Window {
     /// The shape of the result for images of the shape `input`.
     pub fn result_shape(&self, input: &[usize], channels: usize) -> Dims {
         let mut shape = Dims::from(input);
-        for (&at, axis) in
-            self.layout[1..].iter().zip(&self.axes).filter(|it| input[*it.0] != DYNAMIC)
-        {
-            shape[at] = axis.positions(input[at]).unwrap_or(0);
+        for (&at, axis) in self.layout[1..].iter().zip(&self.axes) {
+            shape[at] = infer::positions(*axis, input[at]).unwrap_or(0);
         }
         shape[self.layout[input.len() - 1]] = channels;
         shape

@@ -28,24 +28,26 @@ ops! {
         .binary(BinaryFn::Div, 5).short_form().activates().builtin(42, 29).takes(&[(F32.and(I32).and(QU8), 1)])
         .typed("T -> T; f32 f16 i32 qui8 qi8 qi16").demands(&[BINARY, BroadcastsWithin(6)]);
     /// `⌊a / b⌋`.
-    FloorDiv = "tfl.floor_div"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).short_form().builtin(90, 65)
+    FloorDiv = "tfl.floor_div"(lhs, rhs) .broadcasts(4).fits(verify::one_element_type).short_form().builtin(90, 65)
         .takes(&[(I32, 1), (F32, 2), (Types::I8.and(I16), 3)])
         .typed("T -> T; f32 i8 i16 i32").demands(&[BINARY, Like(0, "lhs and output"), BroadcastsWithin(4)]);
     /// `a − b · ⌊a / b⌋`.
-    FloorMod = "tfl.floor_mod"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).builtin(95, 72)
+    FloorMod = "tfl.floor_mod"(lhs, rhs) .broadcasts(4).fits(verify::one_element_type).builtin(95, 72)
         .takes(&[(WIDE, 1), (Types::I8.and(I16), 2)])
         .typed("T -> T; i8 i16 i32 i64 f32").demands(&[BINARY, Like(0, "lhs and output"), BroadcastsWithin(4)]);
     /// The bits that are set in just one of two.
-    BitwiseXor = "tfl.bitwise_xor"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).builtin(160, 125).takes(BITS)
+    BitwiseXor = "tfl.bitwise_xor"(lhs, rhs) .broadcasts(4).fits(verify::one_element_type).builtin(160, 125).takes(BITS)
         .typed("T -> T; i8 ui8 i16 ui16 i32 ui32").demands(&[BINARY, Keeps(0)]);
     /// Shifts bits to the right, keeping the sign.
-    RightShift = "tfl.right_shift"(lhs, rhs) .broadcasts(4).fits(verify::broadcast_types).builtin(161, 126).takes(BITS)
+    RightShift = "tfl.right_shift"(lhs, rhs) .broadcasts(4).fits(verify::one_element_type).builtin(161, 126).takes(BITS)
         .typed("T -> T; i8 ui8 i16 ui16 i32 ui32").demands(&[BINARY, Keeps(0)]);
     /// The sum of tensors of one shape.
-    AddN = "tfl.add_n"(*inputs) .builtin(106, 82).takes(&[(F32.and(I32), 1)]).typed("T -> T; f32 i32");
+    AddN = "tfl.add_n"(*inputs) .builtin(106, 82).takes(&[(F32.and(I32), 1)]).typed("T -> T; f32 i32")
+        .shapes(infer::like::<0>);
     /// `x` above zero, and `alpha · x` below, for a tensor `alpha`.
     PRelu = "tfl.prelu"(input, alpha) .builtin(54, 0).max_rank(4).takes(&[(F32.and(QU8).and(QI8), 1)])
-        .typed("T -> T; f32 qi8 qui8 quint8").demands(&[BroadcastsWithin(4), Keeps(0)]).verify(checks::prelu);
+        .typed("T -> T; f32 qi8 qui8 quint8").demands(&[BroadcastsWithin(4), Keeps(0)]).verify(checks::prelu)
+        .shapes(infer::broadcast);
     /// The angle of the point `(b, a)`.
     Atan2 = "tfl.atan2"(lhs, rhs) .is(Traits::ELEMENTWISE).computes(Computes::Binary(BinaryFn::Atan2))
         .fits(verify::same_types).builtin(156, 122).takes(FLOAT)
@@ -89,9 +91,10 @@ ops! {
         .typed("f32 i16 i32 i64 qui8 qi8 -> i1").demands(&[COMPARABLE, BroadcastsWithin(4)]);
     /// Takes each element from one of two tensors of the same shape.
     Select = "tfl.select"(condition, x, y) .builtin(64, 47).typed_by(1).takes(EQUATABLE)
-        .typed("i1, T -> T; f32 i1 i8 i16 i32 i64 ui32 qi8 qui8 qi16 quint8").demands(&[BRANCHES, SELECTED]);
+        .typed("i1, T -> T; f32 i1 i8 i16 i32 i64 ui32 qi8 qui8 qi16 quint8").demands(&[BRANCHES, SELECTED])
+        .shapes(infer::like::<2>);
     /// Takes each element from one of two tensors, broadcasting all three.
-    SelectV2 = "tfl.select_v2"(condition, x, y) .broadcasts(5).fits(verify::broadcast_shapes)
+    SelectV2 = "tfl.select_v2"(condition, x, y) .broadcasts(5)
         .builtin(123, 98).typed_by(1).takes(&[(WIDE.and(BOOL).and(ANY_U8).and(ANY_I8).and(ANY_I16), 1), (U32, 2)])
         .typed("i1, T -> T; f32 f16 i1 i8 i16 i32 i64 ui32 qi8 qui8 qi16 quint8")
         .demands(&[BRANCHES, SELECTED, BroadcastsWithin(5)]);

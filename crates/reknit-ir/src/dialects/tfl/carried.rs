@@ -20,19 +20,19 @@ ops! {
         version: i32 = 0 => 4,
     } .has_effects().any_results().regions(1).builtin2(206, 21).subgraphs(&[1]).hints(FORMAT).takes(ALL);
     /// StableHLO's `add`.
-    HloAdd = "tfl.stablehlo_add"(lhs, rhs) .builtin(163, 0);
+    HloAdd = "tfl.stablehlo_add"(lhs, rhs) .builtin(163, 0).shapes(infer::broadcast);
     /// StableHLO's `multiply`.
-    HloMultiply = "tfl.stablehlo_multiply"(lhs, rhs) .builtin(165, 0);
+    HloMultiply = "tfl.stablehlo_multiply"(lhs, rhs) .builtin(165, 0).shapes(infer::broadcast);
     /// StableHLO's `maximum`.
-    HloMaximum = "tfl.stablehlo_maximum"(lhs, rhs) .builtin(166, 0);
+    HloMaximum = "tfl.stablehlo_maximum"(lhs, rhs) .builtin(166, 0).shapes(infer::broadcast);
     /// StableHLO's `minimum`.
-    HloMinimum = "tfl.stablehlo_minimum"(lhs, rhs) .builtin(181, 0);
+    HloMinimum = "tfl.stablehlo_minimum"(lhs, rhs) .builtin(181, 0).shapes(infer::broadcast);
     /// StableHLO's `and`.
-    HloAnd = "tfl.stablehlo_and"(lhs, rhs) .builtin(176, 0);
+    HloAnd = "tfl.stablehlo_and"(lhs, rhs) .builtin(176, 0).shapes(infer::broadcast);
     /// StableHLO's `or`.
-    HloOr = "tfl.stablehlo_or"(lhs, rhs) .builtin(183, 0);
+    HloOr = "tfl.stablehlo_or"(lhs, rhs) .builtin(183, 0).shapes(infer::broadcast);
     /// StableHLO's `shift_left`.
-    HloShiftLeft = "tfl.stablehlo_shift_left"(lhs, rhs) .builtin2(207, 22);
+    HloShiftLeft = "tfl.stablehlo_shift_left"(lhs, rhs) .builtin2(207, 22).shapes(infer::broadcast);
     /// StableHLO's `gather`.
     HloGather = "tfl.stablehlo_gather"(operand, start_indices) {
         offset_dims: Vec<i64> => 0,
@@ -50,7 +50,7 @@ ops! {
         scatter_dims_to_operand_dims: Vec<i64> => 3,
         index_vector_dim: i64 => 4,
         unique_indices: bool => 5,
-    } .regions(1).builtin2(190, 7).subgraphs(&[6]);
+    } .regions(1).builtin2(190, 7).subgraphs(&[6]).shapes(infer::like::<0>);
     /// StableHLO's `pad`.
     HloPad = "tfl.stablehlo_pad"(operand, padding_value) {
         edge_padding_low: Vec<i64> => 0,

@@ -11,6 +11,7 @@ pub(super) use self::{layers::*, movement::*};
 use super::*;
 use crate::{
     DYNAMIC,
+    infer::broadcast_sizes,
     verify::{Checked, are_compatible, tag},
 };
 
@@ -37,7 +38,7 @@ pub(super) fn same_type(op: &Checked<'_>) -> Result<()> {
 
 pub(super) fn broadcastable(op: &Checked<'_>) -> Result<()> {
     let shapes = || op.op.operands.iter().map(|&it| op.body[it].shape());
-    let common = shapes().flatten().try_fold(Dims::new(), |all, one| broadcast(&all, one));
+    let common = shapes().flatten().try_fold(Dims::new(), |all, one| broadcast_sizes(&all, one));
     let common = common.ok_or_else(|| fault("operands don't have broadcast-compatible shapes"))?;
     let Some(result) = op.result().shape().filter(|_| shapes().all(|it| it.is_some())) else {
         return Ok(());
@@ -51,17 +52,6 @@ pub(super) fn broadcastable(op: &Checked<'_>) -> Result<()> {
         spell(&common)
     );
     Ok(())
-}
-
-/// The common shape of two, in which sizes may be dynamic.
-fn broadcast(a: &[usize], b: &[usize]) -> Option<Dims> {
-    let [a, b] = [a, b].map(|it| reknit_tensor::shape::with_rank(it, a.len().max(b.len())));
-    let common = |sizes| match sizes {
-        (1, size) | (size, 1) => Some(size),
-        (DYNAMIC, size) | (size, DYNAMIC) => Some(size),
-        (a, b) => (a == b).then_some(a),
-    };
-    a.into_iter().zip(b).map(common).collect()
 }
 
 /// `2x?x3`.

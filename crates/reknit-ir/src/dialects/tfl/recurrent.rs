@@ -36,7 +36,7 @@ ops! {
     } .has_effects().regions(1).builtin(16, 14).updates(&[18, 19]).takes(FLOAT)
         .typed("f32 qi8 qi16, _, T, T, T, _, T, T, T, _, _, _, _, U, U, U, _ -> _; f32 qi8; f32 qi32")
         .demands(&[PEEPHOLES, PROJECTION, INPUT_GATE, Keeps(0), Ranked(&[2, 3, 5, 6, 7, 16], 2), Ranked(&[9, 10, 11, 13, 14, 15, 17], 1)])
-        .verify(checks::lstm);
+        .verify(checks::lstm).shapes(shapes::recurrence);
     /// An LSTM over a sequence.
     UnidirectionalSequenceLstm = "tfl.unidirectional_sequence_lstm"(
         input,
@@ -62,7 +62,8 @@ ops! {
         effective_hidden_scale_intermediate: Option<Type>,
     } .has_effects().builtin(44, 71).updates(&[18, 19]).takes(&[(F32.and(QI8), 1), (QI16, 5)])
         .typed("f32, _, T, T, T, _, T, T, T, _, _, _, _, f32, f32, f32, _ -> T; f32 qi8")
-        .demands(&[PEEPHOLES, PROJECTION, INPUT_GATE, Keeps(0), MinRank(0, 2), Ranked(&[2, 3, 6, 7, 16], 2), Ranked(&[9, 10, 11, 13, 14, 15, 17], 1)]);
+        .demands(&[PEEPHOLES, PROJECTION, INPUT_GATE, Keeps(0), MinRank(0, 2), Ranked(&[2, 3, 6, 7, 16], 2), Ranked(&[9, 10, 11, 13, 14, 15, 17], 1)])
+        .shapes(shapes::recurrence);
     /// Two LSTMs over a sequence, one in each direction.
     BidirectionalSequenceLstm = "tfl.bidirectional_sequence_lstm"(
         input,
@@ -95,7 +96,7 @@ ops! {
     Rnn = "tfl.rnn"(input, input_to_input_weights, recurrent_to_input_weights, input_gate_bias, hidden_state) {
         fused_activation_function: Activation => 0,
         asymmetric_quantize_inputs: Option<bool> => 1,
-    } .has_effects().builtin(24, 7).updates(&[4]).takes(FLOAT);
+    } .has_effects().builtin(24, 7).updates(&[4]).takes(FLOAT).shapes(shapes::recurrence);
     /// A plain recurrent layer over a sequence.
     UnidirectionalSequenceRnn = "tfl.unidirectional_sequence_rnn"(
         input, input_to_input_weights, recurrent_to_input_weights, input_gate_bias, hidden_state
@@ -104,7 +105,7 @@ ops! {
         fused_activation_function: Activation => 1,
         asymmetric_quantize_inputs: Option<bool> => 2,
     } .has_effects().builtin(35, 31).updates(&[4]).takes(FLOAT)
-        .typed("f32, T, T, f32, _ -> f32; f32 qi8").demands(&[Keeps(0), Ranked(&[4], 2)]);
+        .typed("f32, T, T, f32, _ -> f32; f32 qi8").demands(&[Keeps(0), Ranked(&[4], 2)]).shapes(shapes::recurrence);
     /// Two plain recurrent layers over a sequence, one in each direction.
     BidirectionalSequenceRnn = "tfl.bidirectional_sequence_rnn"(
         input,

@@ -84,11 +84,11 @@ ops! {
     /// Gives the floats that quantized values stand for.
     Dequantize = "tfl.dequantize"(input) .is(Traits::ELEMENTWISE).fits(verify::same_shapes)
         .builtin(6, 38).takes(&[(QU8, 1), (QI8, 2), (QI16.and(Types::F16), 3)])
-        .typed("qi2 qi4 qui4 qi8 qui8 qi16 f16 f8E4M3FN f8E5M2 -> f32");
+        .typed("qi2 qi4 qui4 qi8 qui8 qi16 f16 f8E4M3FN f8E5M2 -> f32").is(Traits::QUANTIZES);
     /// Rounds floats to the values that a quantized type could hold.
     FakeQuant = "tfl.fake_quant"(input) { min: f32 => 0, max: f32 => 1, num_bits: i32 => 2, narrow_range: bool => 3 }
         .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(80, 58).takes(FLOAT)
-        .typed("f32 -> f32").verify(checks::fake_quant);
+        .typed("f32 -> f32").verify(checks::fake_quant).shapes(infer::like::<0>);
     /// Quantizes each block by its own range; also gives the scales and the zero points.
     BlockwiseQuantize = "tfl.blockwise_quantize"(input) {
         block_shape: Attr,
@@ -109,9 +109,9 @@ ops! {
     /// The index of the interval between `boundaries` in which each element lies.
     Bucketize = "tfl.bucketize"(input) { boundaries: Attr => 0 as Floats }
         .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(147, 115).takes(&[(WIDE.and(F64), 1)])
-        .typed("f32 f64 i32 i64 -> i32").verify(checks::same_shape);
+        .typed("f32 f64 i32 i64 -> i32").verify(checks::same_shape).shapes(infer::like::<0>);
     /// The same bytes, read as another type.
-    Bitcast = "tfl.bitcast"(input) .builtin(159, 124).takes(&[(ANY.and(Types::U16).and(F64), 1)]);
+    Bitcast = "tfl.bitcast"(input) .builtin(159, 124).takes(&[(ANY.and(Types::U16).and(F64), 1)]).shapes(shapes::bitcast_or_vector);
     /// The real parts of complex numbers.
     Real = "tfl.real"(input) .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(134, 0).takes(&[(COMPLEX, 1)])
         .typed("complex32 complex64 -> f32 f64").verify(checks::same_shape);

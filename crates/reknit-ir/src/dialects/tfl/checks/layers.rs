@@ -57,7 +57,7 @@ pub(crate) fn fully_connected(op: &Checked<'_>) -> Result<()> {
 pub(crate) fn batch_matmul(op: &Checked<'_>) -> Result<()> {
     let BatchMatmul { adj_x, adj_y, .. } = op.view()?;
     let (Some(x), Some(y)) = (op.ty(0).shape(), op.ty(1).shape()) else { return Ok(()) };
-    let batch = broadcast(&x[..x.len() - 2], &y[..y.len() - 2]).ok_or_else(|| {
+    let batch = broadcast_sizes(&x[..x.len() - 2], &y[..y.len() - 2]).ok_or_else(|| {
         let (x, y) = (op.ty(0), op.ty(1));
         fault(format!(
             "found incompatible broadcast batch dimensions for lhs shape '{x}' and rhs shape '{y}'"

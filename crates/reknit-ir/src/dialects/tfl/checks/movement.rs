@@ -325,3 +325,23 @@ pub(crate) fn scatter_nd(op: &Checked<'_>) -> Result<()> {
     );
     Ok(())
 }
+
+/// With `offset`, LiteRT's kernel crashes on an axis that has no bounds.
+pub(crate) fn strided_slice(op: &Checked<'_>) -> Result<()> {
+    let StridedSlice { offset, new_axis_mask, .. } = op.view()?;
+    let (Some(bounds), Some(rank), true) = (op.size(1, 0), op.rank(0), offset) else {
+        return Ok(());
+    };
+    let wanted = rank + new_axis_mask.count_ones() as usize;
+    ensure!(bounds >= wanted, "has `offset`, so it needs {wanted} bounds, not {bounds}");
+    Ok(())
+}
+
+pub(crate) fn broadcast_to(op: &Checked<'_>) -> Result<()> {
+    verify::keeps_elements(op)?;
+    let Some((from, to)) = op.ty(0).static_shape().zip(op.result().static_shape()) else {
+        return Ok(());
+    };
+    ensure!(shape::broadcasts_to(from, to), "cannot broadcast {from:?} to {to:?}");
+    Ok(())
+}
