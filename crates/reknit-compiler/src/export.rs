@@ -6,7 +6,9 @@ use std::{
 };
 
 use reknit_db::{Database, Db, Plan, Planner, Provenance, Stage, Weights};
-use reknit_ir::{Attrs, BlockId, Body, Constant, Function, Op, OpId, Traits, stablehlo, tfl, tfr};
+use reknit_ir::{
+    Attrs, BlockId, Body, Constant, Function, Op, OpId, Traits, aten, stablehlo, tfl, tfr,
+};
 use reknit_syntax::Skeleton;
 use reknit_tensor::{Bytes, Digest, Tensor};
 use reknit_tflite::{Envelope, LeastRuntime, Signature, Values};
@@ -343,6 +345,8 @@ pub(crate) fn printed_attrs(db: &Database) -> Attrs {
 fn generic_reason(op: &Op) -> String {
     if let Some(call) = op.view::<stablehlo::CustomCall>() {
         format!("reknit does not know the target `{}`", call.call_target_name)
+    } else if let Some(aten::Refused { reason }) = op.view() {
+        reason.into()
     } else if op.callee().is_some() {
         "its function has no body".to_owned()
     } else if op.kind.dialect() == "tf" {

@@ -15,8 +15,10 @@ pub(crate) struct BinaryFrontend {
     pub(crate) read: fn(Bytes) -> Result<Source>,
 }
 
-pub(crate) static BINARY_FRONTENDS: &[BinaryFrontend] =
-    &[BinaryFrontend { recognizes: reknit_tflite::is_flatbuffer, read: read_tflite }];
+pub(crate) static BINARY_FRONTENDS: &[BinaryFrontend] = &[
+    BinaryFrontend { recognizes: reknit_tflite::is_flatbuffer, read: read_tflite },
+    BinaryFrontend { recognizes: reknit_torch::is_archive, read: read_torch },
+];
 
 pub(crate) fn from_text(Ingested { skeleton, payloads }: Ingested) -> Source {
     Source { listing: skeleton, program: Program::Text, payloads, envelope: None }
@@ -26,4 +28,9 @@ fn read_tflite(bytes: Bytes) -> Result<Source> {
     let (listing, reknit_tflite::Model { module, envelope }) = reknit_tflite::read(bytes)?;
     let (program, envelope) = (Program::Read(Arc::new(module)), Some(Arc::new(envelope)));
     Ok(Source { program, envelope, ..from_text(listing) })
+}
+
+fn read_torch(bytes: Bytes) -> Result<Source> {
+    let (listing, module) = reknit_torch::read(bytes)?;
+    Ok(Source { program: Program::Read(Arc::new(module)), ..from_text(listing) })
 }

@@ -43,6 +43,9 @@ pub(crate) fn reading(dialects: &[&str]) -> Vec<&'static Pass> {
     if dialects.contains(&"tfr") {
         list.push(&reknit_tfr::APPLY_DEFINITIONS);
     }
+    if dialects.contains(&"aten") {
+        list.push(&reknit_torch::CONVERT_ATEN);
+    }
     list.push(&composites::BUILD_COMPOSITES);
     list
 }
@@ -135,6 +138,7 @@ fn shrinking(settings: &Settings) -> Vec<&'static Pass> {
 
 /// The passes whose blocked rules tell why an op did not become a builtin one.
 pub(crate) static CONVERSIONS: &[&Pass] = &[
+    &reknit_torch::CONVERT_ATEN,
     &flow::KEEP_AS_CUSTOM,
     &flow::KEEP_AS_SELECT,
     &flow::STACK_LISTS,
@@ -151,7 +155,7 @@ pub(crate) fn every_pass() -> Vec<&'static Pass> {
     let mut list = vec![&shapes::REFINE_SHAPES, &flow::KEEP_AS_CUSTOM, &flow::KEEP_AS_SELECT];
     for target in [Target::Gpu, Target::Micro] {
         settings.target = target;
-        let Schedule { converting, shrinking } = schedule(&settings, &["tfr"]);
+        let Schedule { converting, shrinking } = schedule(&settings, &["tfr", "aten"]);
         list.extend(converting.into_iter().chain(shrinking));
     }
     list

@@ -142,17 +142,22 @@ fn parse(db: &dyn Db) -> Parse {
     reknit_syntax::parse(Inputs::get(db).listing(db).text())
 }
 
+/// The module with the weights of the checkpoint, if there is one.
 #[salsa::tracked(no_eq)]
-fn lowered(db: &dyn Db) -> Module {
-    let (inputs, _span) = (Inputs::get(db), tracing::info_span!("lower").entered());
-    reknit_ir::lower_with(inputs.listing(db), parse(db), inputs.catalog(db).as_deref())
+fn bound_module(db: &dyn Db) -> Arc<Module> {
+    let inputs = Inputs::get(db);
+    match (inputs.program(db), inputs.catalog(db).as_deref()) {
+        (Program::Text, catalog) => {
+            let _span = tracing::info_span!("lower").entered();
+            Arc::new(reknit_ir::lower_with(inputs.listing(db), parse(db), catalog))
+        }
+        (Program::Read(module), Some(catalog)) => Arc::new(module.bound_to(catalog)),
+        (Program::Read(module), None) => module.clone(),
+    }
 }
 
 pub(crate) fn module(db: &dyn Db) -> &Module {
-    match Inputs::get(db).program(db) {
-        Program::Text => lowered(db),
-        Program::Read(module) => module,
-    }
+    bound_module(db)
 }
 
 #[salsa::tracked]

@@ -4,11 +4,13 @@ use reknit_tensor::{DType, Dims};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smol_str::SmolStr;
 
-use crate::{Attr, Module, SlotData};
+use crate::{Attr, Module, SlotData, Type};
 
-/// The attribute of a module in which `reknit.export` lists the tensors that the model had and its
-/// graph does not use.
-const UNUSED_WEIGHTS: &str = "reknit.unused_weights";
+/// With the wrong checkpoint every name is missing, and a few of them tell all.
+pub(crate) const MAX_MISFITS: usize = 10;
+
+/// The attribute of a module that lists the tensors that the model had and its graph does not use.
+pub const UNUSED_WEIGHTS: &str = "reknit.unused_weights";
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Catalog {
@@ -57,6 +59,10 @@ fn layer(name: &str) -> String {
 /// What the weights of repeated layers have in common, as `dense/kernel` and `dense_1/kernel` do.
 fn unnumbered(name: &str) -> String {
     path(name).replace(|letter: char| letter.is_ascii_digit() || letter == '_', "")
+}
+
+fn lead(words: &str, list: String) -> String {
+    if list.is_empty() { list } else { words.to_owned() + &list }
 }
 
 impl Catalog {
@@ -120,6 +126,31 @@ impl Catalog {
     /// The entry of this name, or else the only one of the same path.
     pub(crate) fn find(&self, name: &str) -> Option<usize> {
         self.by_name.get(name).copied().or_else(|| *self.by_path.get(&path(name))?)
+    }
+
+    /// Whether the entry at `index` can be a weight of this type. Floats of any width can.
+    pub(crate) fn fits(&self, index: usize, dtype: DType, shape: &[usize]) -> bool {
+        let entry = &self.entries[index];
+        let converts = entry.dtype == dtype || entry.dtype.is_float() && dtype.is_float();
+        converts && *entry.shape == *shape
+    }
+
+    /// The message for an entry that does not fit the weight of this name.
+    pub(crate) fn misfit(&self, index: usize, name: &str, needed: &Type) -> String {
+        let entry = &self.entries[index];
+        let suits = |it: &CatalogEntry| Some(&*it.shape) == needed.shape() && it.name != entry.name;
+        format!(
+            "`{name}` is a `{}` in {}, but the model needs a `{needed}`{}",
+            Type::tensor(&entry.shape, entry.dtype),
+            self.file,
+            lead("; the nearest names of that shape are ", self.near(name, suits))
+        )
+    }
+
+    /// The message for a weight that the checkpoint lacks, which ends in `way_out`.
+    pub(crate) fn lacks(&self, name: &str, way_out: &str) -> String {
+        let near = lead("; the nearest names are ", self.near(name, |_| true));
+        format!("{} has no `{name}`{near}{way_out}", self.file)
     }
 
     /// The names most like `name` among the entries that `suits`, as the end of a message.

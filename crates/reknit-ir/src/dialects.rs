@@ -1,6 +1,7 @@
 //! The op tables, a module for each dialect.
 
 pub mod arith;
+pub mod aten;
 pub mod chlo;
 pub mod foreign;
 pub mod func;
@@ -23,6 +24,7 @@ pub(crate) fn all() -> impl Iterator<Item = OpKind> {
     let tables = [
         func::TABLE,
         arith::TABLE,
+        aten::TABLE,
         scf::TABLE,
         shape::TABLE,
         tfr::TABLE,

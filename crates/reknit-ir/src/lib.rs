@@ -19,6 +19,7 @@ mod location;
 mod lower;
 mod module;
 mod print;
+mod rebind;
 mod resource;
 mod symbol;
 mod table;
@@ -31,13 +32,13 @@ pub use smol_str::SmolStr;
 pub use crate::{
     attr::{Attr, Attrs, Float, Record},
     body::{BlockId, Body, Op, OpId, Value, Values},
-    catalog::{Catalog, CatalogEntry, Surplus},
+    catalog::{Catalog, CatalogEntry, Surplus, UNUSED_WEIGHTS},
     codec::AttrCodec,
     constant::{Constant, Recipe, Slot, Source},
     copy::Copier,
     def_use::DefUse,
     dialects::{
-        arith, chlo, foreign, func, mhlo, own, quant, scf, shape, stablehlo, tf, tf_device,
+        arith, aten, chlo, foreign, func, mhlo, own, quant, scf, shape, stablehlo, tf, tf_device,
         tf_executor, tf_saved_model, tfl, tfr,
     },
     infer::{Known, Shapes, infer_shapes},

@@ -48,6 +48,17 @@ impl Locations {
         self.add(Location::Named(name, LocationId::default()))
     }
 
+    /// The location of an op in a layer that has these names, best first, and that was reached
+    /// through these lines, outermost first.
+    pub fn add_layer(&mut self, names: Vec<SmolStr>, frames: Vec<Frame>) -> LocationId {
+        let mut location = LocationId::default();
+        for (depth, frame) in frames.into_iter().enumerate() {
+            let line = self.add(Location::File(frame, 0));
+            location = if depth == 0 { line } else { self.add(Location::Call([line, location])) };
+        }
+        names.into_iter().rev().fold(location, |inner, name| self.add(Location::Named(name, inner)))
+    }
+
     pub(crate) fn set(&mut self, id: LocationId, location: Location) {
         self.0[id.0 as usize] = location;
     }

@@ -12,7 +12,7 @@ use crate::{
     tf_saved_model,
 };
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Module {
     pub name: Option<SmolStr>,
     pub attrs: Attrs,
@@ -28,7 +28,7 @@ pub struct Module {
     pub(crate) by_symbol: FxHashMap<Symbol, usize>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Function {
     pub symbol: Symbol,
     pub header: Header,
@@ -36,7 +36,7 @@ pub struct Function {
     pub body: Option<Arc<Body>>,
     /// What each slot of the body holds.
     pub slots: Vec<SlotData>,
-    /// The names of the slots that are a `dense_resource`, by their index.
+    /// The names by which a checkpoint binds slots, by their index. In text, each is a `dense_resource`.
     pub resources: FxHashMap<u32, SmolStr>,
     /// Where each op of the body is.
     pub ops: Vec<OpSource>,

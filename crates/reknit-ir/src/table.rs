@@ -9,7 +9,7 @@ use reknit_tensor::{BinaryFn, Comparison, DType, UnaryFn};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Attr, AttrCodec, Element, Field, Op, Type, dialects,
+    Attr, AttrCodec, Element, Field, Op, Type, aten, dialects,
     forms::Form,
     infer::ShapeFunction,
     mhlo,
@@ -418,14 +418,17 @@ impl OpKind {
         KNOWN.get(name).copied()
     }
 
-    /// An op outside the tables gets a row that says nothing, and lasts as long as the process.
+    /// An op outside the tables gets a row that lasts as long as the process. It says nothing, unless
+    /// the op is one of PyTorch's.
     pub fn named(name: &str) -> OpKind {
         static UNKNOWN: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
         OpKind::known(name).unwrap_or_else(|| {
             let mut unknown = UNKNOWN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
             unknown.get(name).copied().unwrap_or_else(|| {
                 let name = &*name.to_owned().leak();
-                let kind = OpKind(Box::leak(Box::new(OpInfo { name, ..OpInfo::UNKNOWN })));
+                let row =
+                    if name.starts_with(aten::PREFIX) { aten::OPEN_ROW } else { OpInfo::UNKNOWN };
+                let kind = OpKind(Box::leak(Box::new(OpInfo { name, ..row })));
                 unknown.insert(name, kind);
                 kind
             })

@@ -34,6 +34,8 @@ pub(crate) struct Draft {
     pub(crate) ops: Vec<(Op, Type)>,
     /// The new regions, whose ids continue those of the body.
     pub(crate) blocks: Vec<DraftBlock>,
+    /// Why the draft must not reach the body: see [`Cx::spoil`].
+    pub(crate) fault: Option<String>,
 }
 
 /// A run of a draft's entries: placeholders for the arguments, the ops, and a terminator.
@@ -68,6 +70,11 @@ impl<'a> Cx<'a> {
     /// Asks the pass's [`Legality`] whether a rule may build an op like `op`, which lies in `body`.
     pub fn check_legality(&self, body: &Body, op: &Op) -> reknit_tensor::Result<()> {
         (self.legality.check)(body, op, self.options())
+    }
+
+    /// Blocks the rule, whatever it goes on to build. A formula thus needs no `?` after each op.
+    pub fn spoil(&self, reason: String) {
+        self.draft.borrow_mut().fault.get_or_insert(reason);
     }
 
     /// See [`Env::has_proven_kernel`].

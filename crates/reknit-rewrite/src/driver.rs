@@ -189,7 +189,9 @@ impl<'e, 'a> Driver<'e, 'a> {
         for rule in self.folding.iter().filter(|_| may_fold).chain(rules.iter().copied()) {
             let (env, is_verbatim) = (self.env, self.is_verbatim);
             let cx = Cx { body, uses, env, draft: RefCell::default(), is_verbatim, legality };
-            let reason = match (rule.apply)(&cx, id) {
+            let rewrite = (rule.apply)(&cx, id);
+            let fault = cx.draft.borrow_mut().fault.take();
+            let reason = match fault.map_or(rewrite, |reason| Err(Miss::Blocked(reason))) {
                 Ok(Replacement(values)) if values.iter().any(|&it| cx.is_result_of(it, op)) => {
                     continue;
                 }
@@ -212,7 +214,7 @@ impl<'e, 'a> Driver<'e, 'a> {
         let (first_built, first_block) = (body.value_count(), body.block_count());
         let built = |value: Value| value.index().checked_sub(first_built);
         let built_block = |block: BlockId| block.index().checked_sub(first_block);
-        let Draft { ops, blocks } = draft;
+        let Draft { ops, blocks, .. } = draft;
         let mut is_needed = vec![false; ops.len()];
         values.iter().filter_map(|&value| built(value)).for_each(|at| is_needed[at] = true);
         for (at, (op, _)) in ops.iter().enumerate().rev() {

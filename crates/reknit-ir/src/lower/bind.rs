@@ -6,11 +6,10 @@ use reknit_tensor::DType;
 use super::{Failure, Lowerer, Result, fail, function::Argument};
 use crate::{
     Attr, BlockId, Catalog, Constant, IntoOp, LocationId, OpSource, SlotData, Type, Values,
-    catalog::steps, resource::converted, stablehlo,
+    catalog::{MAX_MISFITS, steps},
+    resource::converted,
+    stablehlo,
 };
-
-/// With the wrong checkpoint every name is missing, and a few of them tell all.
-const MAX_MISFITS: usize = 10;
 
 /// How the names start that exporters make up for constants, which no checkpoint holds.
 const MADE_UP_PREFIXES: &[&str] = &[
@@ -41,29 +40,16 @@ impl<'a> Lowerer<'a> {
         let catalog = self.catalog?;
         let index = catalog.find(name)?;
         let entry = &catalog.entries()[index];
-        let converts = entry.dtype == dtype || entry.dtype.is_float() && dtype.is_float();
-        if converts && *entry.shape == *shape {
+        if catalog.fits(index, dtype, shape) {
             let data = SlotData::Bound { index, dtype: entry.dtype, shape: shape.into() };
             return Some(Ok(converted(self.slot(entry.dtype, shape, data), dtype)));
         }
-        Some(self.misfit(at, |catalog| {
-            let (stored, wanted) =
-                (Type::tensor(&entry.shape, entry.dtype), Type::tensor(shape, dtype));
-            let near = catalog.near(name, |it| *it.shape == *shape && it.name != entry.name);
-            format!(
-                "`{name}` is a `{stored}` in {}, but the model needs a `{wanted}`{}",
-                catalog.file,
-                lead("; the nearest names of that shape are ", near)
-            )
-        }))
+        Some(self.misfit(at, |catalog| catalog.misfit(index, name, &Type::tensor(shape, dtype))))
     }
 
     /// The error for a weight that the checkpoint lacks. `way_out` ends the message.
     pub(super) fn unbound<T>(&mut self, at: TextRange, name: &str, way_out: &str) -> Result<T> {
-        self.misfit(at, |catalog| {
-            let near = lead("; the nearest names are ", catalog.near(name, |_| true));
-            format!("{} has no `{name}`{near}{way_out}", catalog.file)
-        })
+        self.misfit(at, |catalog| catalog.lacks(name, way_out))
     }
 
     /// Fails if the checkpoint should have given this resource, whose data in the text is then old.
@@ -154,8 +140,4 @@ fn is_made_up(name: &str) -> bool {
 
 fn is_word(step: &str) -> bool {
     step.parse::<usize>().is_err()
-}
-
-fn lead(words: &str, list: String) -> String {
-    if list.is_empty() { list } else { words.to_owned() + &list }
 }

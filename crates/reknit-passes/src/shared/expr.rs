@@ -1,8 +1,17 @@
 //! Formulas in builtin ops, written with Rust's operators. Shapes may be dynamic.
+//!
+//! No method of an [`Expr`] fails. One whose operands do not fit it spoils the rule's draft, so that
+//! the rule is blocked with that reason.
+
+mod math;
+mod movement;
+mod size;
 
 use reknit_ir::{DYNAMIC, IntoOp, OpKind, Type};
+use reknit_rewrite::Miss;
 use reknit_tensor::{Comparison, Tensor};
 
+pub use self::size::Size;
 use crate::prelude::*;
 
 /// A tensor of plain numbers or truth values.
@@ -81,6 +90,32 @@ impl<'a> Expr<'a> {
     /// `operand` as a tensor, in this one's element type if it is a number.
     pub fn with(self, operand: impl Operand) -> Expr<'a> {
         Expr { value: operand.beside(self), ..self }
+    }
+
+    /// The value that a builder gave, or else this one in a spoilt draft.
+    pub fn checked(self, built: Attempt<Value>) -> Expr<'a> {
+        match built {
+            Ok(value) => return self.with(value),
+            Err(Miss::Blocked(reason)) => self.cx.spoil(reason),
+            Err(Miss::NoMatch) => self.cx.spoil("its operands do not fit together".to_owned()),
+        }
+        self
+    }
+
+    /// The result of `op`, which has this tensor's element type and the shape that its row infers.
+    pub fn infer(self, op: impl IntoOp) -> Expr<'a> {
+        self.infer_as(op, self.dtype())
+    }
+
+    /// The result of `op`, which has elements of `dtype` and the shape that its row infers.
+    pub fn infer_as(self, op: impl IntoOp, dtype: DType) -> Expr<'a> {
+        let (cx, op) = (self.cx, op.into_op());
+        let known = |value| cx.constant(value).ok()?.literal().cloned();
+        self.checked(match reknit_ir::infer_shapes(&op, &|value| cx.ty(value), &known) {
+            Ok(shapes) if !shapes.is_empty() => Ok(cx.build(op, Type::tensor(&shapes[0], dtype))),
+            Ok(_) => Err(blocked!("the rank of the result is not known")),
+            Err(misfit) => Err(misfit.into()),
+        })
     }
 
     /// An elementwise op, whose operands broadcast.

@@ -1,0 +1,18 @@
+//! The layers and algorithms that frontends have in common, as formulas on [`Expr`]s.
+//!
+//! Nothing here knows a frontend's op or its defaults. A frontend reads its own arguments, and calls
+//! these. Images have their channels on the second axis, as in PyTorch and ONNX; the optimizer cancels
+//! the transposes around LiteRT's kernels.
+//!
+//! [`Expr`]: prelude::Expr
+
+pub mod attention;
+pub mod einsum;
+pub mod norms;
+
+mod prelude {
+    pub(crate) use reknit_passes::{
+        prelude::*,
+        shared::expr::{Expr, Size},
+    };
+}

@@ -1,0 +1,165 @@
+//! From ATen to builtin ops. Where a job is hard in general, as a scatter is, a lowering builds the
+//! StableHLO op, and leaves the rest to `convert-hlo`.
+//!
+//! Each file has a table of ops, by PyTorch's names without their overloads. A lowering reads its
+//! arguments from a [`Call`], and writes a formula on [`Expr`]s, which bear dynamic sizes. What other
+//! frontends would lower alike is in `reknit-layers`; here is only what PyTorch's arguments mean.
+
+mod activations;
+mod arithmetic;
+mod call;
+mod complex;
+mod convolution;
+mod creation;
+mod fourier;
+mod functions;
+mod indexing;
+mod joining;
+mod losses;
+mod norms;
+mod padding;
+mod pooling;
+mod products;
+mod quantized;
+mod recurrent;
+mod reductions;
+mod resizing;
+mod sorting;
+mod views;
+mod vision;
+mod writes;
+
+use std::sync::LazyLock;
+
+use reknit_ir::aten;
+use reknit_passes::{prelude::*, shared::expr::Expr};
+use reknit_rewrite::{Action, Pass, Replacement};
+use rustc_hash::FxHashMap;
+
+use self::call::Call;
+
+pub static CONVERT_ATEN: Pass = Pass {
+    name: "convert-aten",
+    summary: "Replaces PyTorch's ops by builtin and StableHLO ops.",
+    action: Action::Rules(&[rules![lower_aten_op]]),
+    ..Pass::PLAIN
+};
+
+/// What lowerings are written with.
+mod prelude {
+    pub(super) use reknit_passes::{
+        prelude::*,
+        shared::expr::{Expr, Size},
+    };
+
+    pub(super) use super::{call::Call, lowerings};
+}
+
+/// Gives the results of an op. Each is then cast to the element type that the graph declares.
+type Lowering = for<'a> fn(&Call<'a>) -> Attempt<Vec<Expr<'a>>>;
+type Table = &'static [(&'static [&'static str], Lowering)];
+
+/// Declares a file's `TABLE`, as rows of `"name" | "other name" => |call| result`. A result is one
+/// [`Expr`], or an array or a vector of them.
+macro_rules! lowerings {
+    ($($($name:literal)|+ => |$call:ident| $body:expr,)*) => {
+        pub(super) static TABLE: $crate::lower::Table = &[$(
+            (&[$($name),+], |$call| Ok($crate::lower::Results::into_vec($body))),
+        )*];
+    };
+}
+use lowerings;
+
+trait Results<'a> {
+    fn into_vec(self) -> Vec<Expr<'a>>;
+}
+
+impl<'a> Results<'a> for Expr<'a> {
+    fn into_vec(self) -> Vec<Expr<'a>> {
+        vec![self]
+    }
+}
+
+impl<'a> Results<'a> for Vec<Expr<'a>> {
+    fn into_vec(self) -> Vec<Expr<'a>> {
+        self
+    }
+}
+
+impl<'a, const N: usize> Results<'a> for [Expr<'a>; N] {
+    fn into_vec(self) -> Vec<Expr<'a>> {
+        self.into()
+    }
+}
+
+static LOWERINGS: LazyLock<FxHashMap<&str, Lowering>> = LazyLock::new(|| {
+    let tables = [
+        activations::TABLE,
+        arithmetic::TABLE,
+        complex::TABLE,
+        convolution::TABLE,
+        creation::TABLE,
+        fourier::TABLE,
+        functions::TABLE,
+        indexing::TABLE,
+        joining::TABLE,
+        losses::TABLE,
+        norms::TABLE,
+        padding::TABLE,
+        pooling::TABLE,
+        products::TABLE,
+        quantized::TABLE,
+        recurrent::TABLE,
+        reductions::TABLE,
+        resizing::TABLE,
+        sorting::TABLE,
+        views::TABLE,
+        vision::TABLE,
+        writes::TABLE,
+    ];
+    let mut by_name = FxHashMap::default();
+    for (names, lowering) in tables.into_iter().flatten() {
+        for name in *names {
+            assert!(by_name.insert(*name, *lowering).is_none(), "`{name}` has two lowerings");
+        }
+    }
+    by_name
+});
+
+/// The names of all the ops that have a lowering, in order.
+pub fn lowered_ops() -> Vec<&'static str> {
+    let mut names: Vec<_> = LOWERINGS.keys().copied().collect();
+    names.sort_unstable();
+    names
+}
+
+/// The name in the tables of the op `name`. One such as `view_copy` is there as `view`.
+fn table_name(name: &str) -> &str {
+    name.strip_suffix("_copy").filter(|_| !LOWERINGS.contains_key(name)).unwrap_or(name)
+}
+
+fn lowering(name: &str) -> Attempt<Lowering> {
+    LOWERINGS.get(name).copied().ok_or_else(|| blocked!("reknit has no conversion for this op"))
+}
+
+reknit_ir::families! {
+    /// Any op of PyTorch.
+    AtenOp = |kind| kind.name.starts_with(aten::PREFIX) && kind != aten::Refused::KIND;
+}
+
+/// An op of PyTorch → the formula that its table gives.
+fn lower_aten_op(cx: &Cx<'_>, op: Match<AtenOp>) -> Rewrite {
+    let call = Call::new(cx, table_name(&op.kind.name[aten::PREFIX.len()..]), &op)?;
+    let results = if call.has_complex_numbers() { complex::lower(&call)? } else { call.lower()? };
+    call.require_all_read()?;
+    require!(
+        results.len() == op.results.len(),
+        "it has {} results, and not {}",
+        op.results.len(),
+        results.len()
+    );
+    let declared = |(result, &old): (Expr<'_>, &Value)| {
+        Ok(result.cast(cx.dtype(old)?).retyped(&cx.ty(old)).value)
+    };
+    Ok(Replacement(results.into_iter().zip(&op.results).map(declared).collect::<Attempt<_>>()?))
+}

@@ -1,0 +1,105 @@
+//! From a `.pt2` file to a module with a function for each of its programs.
+//!
+//! The file is a zip archive. A graph is JSON, and each weight is an entry of its own, which is used
+//! where it lies. No pickle is ever read.
+
+mod aliases;
+mod archive;
+mod control;
+mod function;
+mod names;
+mod node;
+mod places;
+mod schema;
+mod variables;
+mod weights;
+
+use reknit_ir::{Attr, Function, Module, SmolStr, UNUSED_WEIGHTS};
+use reknit_syntax::{Ingested, Skeleton};
+use reknit_tensor::{Bytes, Result, ensure};
+use rustc_hash::FxHashSet;
+
+pub use self::archive::is_archive;
+use self::{
+    archive::Archive,
+    function::FunctionReader,
+    places::Places,
+    schema::{ExportedProgram, Versioned},
+    variables::Variables,
+    weights::{Payloads, Weights},
+};
+
+/// A new major version of the schema may give the same fields other meanings.
+const SCHEMA_MAJOR: u32 = 8;
+
+/// One exported program of the archive.
+struct Program {
+    name: SmolStr,
+    exported: ExportedProgram,
+    weights: Weights,
+}
+
+/// What the functions of one module share while they are read.
+#[derive(Default)]
+struct Shared {
+    places: Places,
+    payloads: Payloads,
+    variables: Variables,
+}
+
+/// The skeleton is a listing with a line for each op, in which the module has its ranges.
+pub fn read(bytes: Bytes) -> Result<(Ingested, Module)> {
+    let archive = Archive::open(bytes)?;
+    let names = archive.program_names();
+    ensure!(!names.is_empty(), "it holds no exported program; write it with `torch.export.save`");
+    let programs = names.iter().map(|name| read_program(&archive, name));
+    let mut programs = programs.collect::<Result<Vec<_>>>()?;
+    if let [only] = &mut programs[..] {
+        only.name = "main".into();
+    }
+    // Only the end of a graph tells which weights it changes, so such a model is read twice.
+    let mut shared = Shared::default();
+    let mut functions = read_functions(&archive, &programs, &mut shared)?;
+    if shared.variables.has_candidates() {
+        shared = Shared { variables: shared.variables.confirmed(), ..Shared::default() };
+        functions = read_functions(&archive, &programs, &mut shared)?;
+        functions.push(variables::initializer(&archive, &programs, &mut shared)?);
+    }
+
+    let used: FxHashSet<_> = functions.iter().flat_map(|it| it.resources.values()).collect();
+    let saved = programs.iter().flat_map(|program| program.weights.saved_names());
+    let unused = saved.filter(|name| !used.contains(name)).cloned().map(Attr::Str).collect();
+    let (listing, locations) = shared.places.finish();
+    let mut module = Module::new(functions, locations);
+    module.attrs = module.attrs.with(UNUSED_WEIGHTS, Attr::Array(unused));
+    let payloads = shared.payloads.finish()?;
+    Ok((Ingested { skeleton: Skeleton::listing(listing), payloads }, module))
+}
+
+fn read_program(archive: &Archive, name: &str) -> Result<Program> {
+    let path = format!("models/{name}.json");
+    let exported = archive.json::<ExportedProgram>(&path);
+    // Another version is the likeliest cause of a graph that does not parse.
+    let major = match &exported {
+        Ok(exported) => exported.schema_version.major,
+        Err(_) => archive.json::<Versioned>(&path)?.schema_version.major,
+    };
+    ensure!(
+        major == SCHEMA_MAJOR,
+        "its graph has version {major} of PyTorch's schema, and reknit reads only version {SCHEMA_MAJOR}"
+    );
+    let exported = exported?;
+    let weights = Weights::read(archive, name, &exported.graph_module.signature)?;
+    Ok(Program { name: name.into(), exported, weights })
+}
+
+fn read_functions(
+    archive: &Archive,
+    programs: &[Program],
+    shared: &mut Shared,
+) -> Result<Vec<Function>> {
+    programs
+        .iter()
+        .map(|program| FunctionReader::new(archive, &program.name, shared).entry(program))
+        .collect()
+}
