@@ -110,6 +110,13 @@ impl<'a> Call<'a> {
         self.get(name)
     }
 
+    /// The element type of a tensor argument, before it is widened or narrowed for computing.
+    pub(super) fn declared_type(&self, name: &str) -> Attempt<DType> {
+        let operand =
+            self.raw(name).and_then(aten::referenced_operand).and_then(|at| self.operands.get(at));
+        self.cx.dtype(*operand.ok_or_else(|| blocked!("its `{name}` is no tensor"))?)
+    }
+
     /// The name of the op's first argument.
     pub(super) fn input_name(&self) -> &'static str {
         self.named(&["self", "input", "a", "A", "x"])

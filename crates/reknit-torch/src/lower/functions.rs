@@ -1,3 +1,176 @@
+//! Casts, roundings, tests and the functions of mathematics, element by element.
+
+use std::f64::consts::{LN_2, LOG2_E, LOG10_E, PI};
+
+use reknit_ir::{OpKind, chlo};
+
 use super::prelude::*;
 
-lowerings! {}
+lowerings! {
+    // The cast to the declared type is all that these do.
+    "_to_copy" | "to" | "alias" | "clone" | "contiguous" | "detach" | "lift_fresh" | "positive" | "conj"
+    | "_conj" | "conj_physical" | "resolve_conj" | "resolve_neg" | "real" | "operator.pos"
+    | "operator.sym_float" | "operator.sym_int" => |call| call.input()?,
+    "type_as" => |call| {
+        call.ignore(&["other"]);
+        call.input()?
+    },
+    "item" | "_local_scalar_dense" => |call| call.input()?.reshape([0; 0]),
+    "is_nonzero" => |call| call.input()?.reshape([0; 0]).truth(),
+
+    "abs" | "absolute" => |call| call.input()?.abs(),
+    "sign" | "sgn" => |call| sign(call.input()?),
+    "square" => |call| super::arithmetic::power(call.promoted_input()?, call.scalar(2.0)),
+    "reciprocal" => |call| 1.0 / call.promoted_input()?,
+    "ceil" => |call| rounded(call.input()?, UnaryFn::Ceil),
+    "floor" => |call| rounded(call.input()?, UnaryFn::Floor),
+    "trunc" | "fix" | "operator.trunc" => |call| trunc(call.input()?),
+    "frac" => |call| call.input()? - trunc(call.input()?),
+    "round" => |call| match call.or("decimals", 0_i64)? {
+        0 => rounded(call.input()?, UnaryFn::RoundEven),
+        decimals => {
+            let (x, factor) = (call.input()?.cast(DType::F32), 10_f64.powf(decimals.unsigned_abs() as f64));
+            if decimals > 0 { (x * factor).round() / factor } else { (x / factor).round() * factor }
+        }
+    },
+
+    "sqrt" | "operator.sym_sqrt" => |call| map(call, UnaryFn::Sqrt)?,
+    "rsqrt" => |call| map(call, UnaryFn::Rsqrt)?,
+    "exp" => |call| map(call, UnaryFn::Exp)?,
+    "expm1" | "special_expm1" => |call| map(call, UnaryFn::Expm1)?,
+    "exp2" | "special_exp2" => |call| call.scalar(2.0).pow(call.promoted_input()?),
+    "log" => |call| map(call, UnaryFn::Log)?,
+    "log1p" | "special_log1p" => |call| map(call, UnaryFn::Log1p)?,
+    "log2" => |call| log2(call.promoted_input()?),
+    "log10" => |call| call.promoted_input()?.log() * LOG10_E,
+    "sin" => |call| map(call, UnaryFn::Sin)?,
+    "cos" => |call| map(call, UnaryFn::Cos)?,
+    "tan" => |call| map(call, UnaryFn::Tan)?,
+    "asin" | "arcsin" => |call| map(call, UnaryFn::Asin)?,
+    "acos" | "arccos" => |call| map(call, UnaryFn::Acos)?,
+    "atan" | "arctan" => |call| map(call, UnaryFn::Atan)?,
+    "sinh" => |call| map(call, UnaryFn::Sinh)?,
+    "cosh" => |call| map(call, UnaryFn::Cosh)?,
+    "tanh" => |call| map(call, UnaryFn::Tanh)?,
+    "asinh" | "arcsinh" => |call| map(call, UnaryFn::Asinh)?,
+    "acosh" | "arccosh" => |call| map(call, UnaryFn::Acosh)?,
+    "atanh" | "arctanh" => |call| map(call, UnaryFn::Atanh)?,
+    "erf" | "special_erf" => |call| map(call, UnaryFn::Erf)?,
+    "erfc" | "special_erfc" => |call| map(call, UnaryFn::Erfc)?,
+    "erfinv" | "special_erfinv" => |call| map(call, UnaryFn::ErfInv)?,
+    "lgamma" | "special_gammaln" => |call| map(call, UnaryFn::Lgamma)?,
+    "digamma" | "special_digamma" => |call| map(call, UnaryFn::Digamma)?,
+    "deg2rad" => |call| call.promoted_input()? * (PI / 180.0),
+    "rad2deg" => |call| call.promoted_input()? * (180.0 / PI),
+    "sinc" | "special_sinc" => |call| {
+        let x = call.promoted_input()?;
+        // Whole turns are taken off first, which is exact, so that the zeros stay zeros.
+        let (whole, angle) = (x.round(), x * PI);
+        let sine = ((x - whole) * PI).sin() * (1.0 - whole.floor_mod(2.0) * 2.0);
+        x.ne(0).select(sine / angle, 1.0)
+    },
+    "logit" | "special_logit" => |call| {
+        let mut x = call.promoted_input()?;
+        if let Some(margin) = call.optional::<f64>("eps")? {
+            x = x.lt(margin).select(x.with(margin), x.min(1.0 - margin));
+        }
+        (x / (1.0 - x)).log()
+    },
+    "angle" => |call| {
+        let x = call.promoted_input()?;
+        x.is_nan().select(x, x.lt(0).cast(x.dtype()) * PI)
+    },
+
+    "atan2" | "arctan2" => |call| call.promoted_input()?.zip(tfl::Atan2::KIND, call.promoted("other")?),
+    "hypot" => |call| hypot(call.promoted_input()?, call.promoted("other")?),
+    "copysign" => |call| {
+        let magnitude = call.promoted_input()?.abs();
+        sign_bit(call.promoted("other")?).select(-magnitude, magnitude)
+    },
+    "ldexp" => |call| {
+        let [x, exponent] = [call.input()?, call.tensor("other")?].map(|it| it.cast(DType::F32));
+        x * x.with(2.0).pow(exponent)
+    },
+    "xlogy" | "special_xlogy" => |call| {
+        let (x, y) = (call.promoted_input()?, call.promoted("other")?);
+        (x.ne(0) | y.is_nan()).select(x * y.log(), 0.0)
+    },
+    "logaddexp" => |call| log_add_exp(call.promoted_input()?, call.promoted("other")?, 1.0),
+    "logaddexp2" => |call| log_add_exp(call.promoted_input()?, call.promoted("other")?, LN_2),
+    "heaviside" => |call| {
+        let x = call.promoted_input()?;
+        x.eq(0).select(call.promoted("values")?, x.gt(0).cast(x.dtype()))
+    },
+
+    "isnan" => |call| call.input()?.is_nan(),
+    "isinf" => |call| test(call.input()?, chlo::IsInf::KIND),
+    "isposinf" => |call| test(call.input()?, chlo::IsPosInf::KIND),
+    "isneginf" => |call| test(call.input()?, chlo::IsNegInf::KIND),
+    "isfinite" => |call| test(call.input()?, hlo::IsFinite::KIND),
+    "isreal" => |call| call.scalar(1.0).broadcast_to(call.input()?.shape()),
+    "signbit" => |call| sign_bit(call.input()?),
+    "nan_to_num" => |call| nan_to_num(call)?,
+}
+
+fn map<'a>(call: &Call<'a>, function: UnaryFn) -> Attempt<Expr<'a>> {
+    Ok(call.promoted_input()?.map(function))
+}
+
+/// Integers stay as they are.
+fn rounded(x: Expr<'_>, rounding: UnaryFn) -> Expr<'_> {
+    if x.dtype().is_float() { x.map(rounding) } else { x }
+}
+
+/// Rounds towards zero.
+pub(super) fn trunc(x: Expr<'_>) -> Expr<'_> {
+    if x.dtype().is_float() { x.lt(0).select(x.map(UnaryFn::Ceil), x.floor()) } else { x }
+}
+
+/// As LiteRT's, the sign of a NaN is zero.
+fn sign(x: Expr<'_>) -> Expr<'_> {
+    if x.dtype() == DType::Bool { x } else { x.sign() }
+}
+
+/// That of a power of two is exact, since models round it to pick a level or a bucket.
+fn log2(x: Expr<'_>) -> Expr<'_> {
+    let near = x.log() * LOG2_E;
+    x.with(2.0).pow(near.round()).eq(x).select(near.round(), near)
+}
+
+fn sign_bit(x: Expr<'_>) -> Expr<'_> {
+    if x.dtype().is_float() { x.bitcast(DType::I32).lt(0) } else { x.lt(0) }
+}
+
+/// The squares are those of numbers up to one, so they cannot overflow.
+pub(super) fn hypot<'a>(a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
+    let scale = a.abs().max(b.abs()).max(f64::from(f32::MIN_POSITIVE)).min(f64::from(f32::MAX));
+    ((a / scale).square() + (b / scale).square()).sqrt() * scale
+}
+
+/// `log(exp(a) + exp(b))`, in the base whose natural logarithm is `log_base`.
+fn log_add_exp<'a>(a: Expr<'a>, b: Expr<'a>, log_base: f64) -> Expr<'a> {
+    // Equal infinities have no difference.
+    let distance = a.ne(b).select((a - b).abs(), 0.0);
+    a.max(b) + (distance * -log_base).exp().map(UnaryFn::Log1p) / log_base
+}
+
+/// A test for infinity, of which integers have none.
+fn test(x: Expr<'_>, kind: OpKind) -> Expr<'_> {
+    let x = if x.dtype().is_float() { x } else { x.cast(DType::F32) };
+    x.infer_as(Op::plain(kind, [x.value]), DType::Bool)
+}
+
+fn nan_to_num<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
+    let largest = match call.results[0].dtype() {
+        Some(DType::F16) => 65504.0,
+        Some(DType::BF16) => f32::from_bits(0x7F7F_0000).into(),
+        _ => f32::MAX.into(),
+    };
+    let (x, nan) = (call.input()?, call.or("nan", 0.0)?);
+    let (high, low) = (call.or("posinf", largest)?, call.or("neginf", -largest)?);
+    if !x.dtype().is_float() {
+        return Ok(x);
+    }
+    let finite = test(x, chlo::IsNegInf::KIND).select(x.with(low), x);
+    Ok(x.is_nan().select(x.with(nan), test(x, chlo::IsPosInf::KIND).select(x.with(high), finite)))
+}

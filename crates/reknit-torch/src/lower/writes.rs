@@ -1,3 +1,103 @@
-use super::prelude::*;
+//! The ops that give a tensor with a part of it overwritten, or all of it.
 
-lowerings! {}
+use reknit_ir::SmolStr;
+
+use super::{
+    prelude::*,
+    views::{Diagonal, Part, View},
+};
+
+lowerings! {
+    "copy" => |call| call.promoted("src")?.broadcast_to(call.input()?.shape()),
+    "fill" => |call| call.input()?.filled(call.promoted("value")?),
+    "zero" => |call| call.input()?.filled(0),
+    "slice_scatter" => |call| {
+        let (x, update) = (call.input()?, call.promoted("src")?);
+        let axis = call.axis("dim", Some(0), x.rank())?;
+        let part = Part::of_slice(call, x.size(axis))?.with_length(update.size(axis).declared());
+        overwrite(x, axis, part, update)
+    },
+    "select_scatter" => |call| {
+        let x = call.input()?;
+        let axis = call.axis("dim", None, x.rank())?;
+        overwrite(x, axis, Part::At(call.get::<Size<'_>>("index")?.wrapped(x.size(axis))), call.promoted("src")?)
+    },
+    "diagonal_scatter" => |call| {
+        let x = call.input()?;
+        overwrite_diagonal(x, &Diagonal::of(call, x.rank(), [0, 1])?, call.promoted("src")?)
+    },
+    "fill_diagonal" => |call| {
+        let x = call.input()?;
+        require!(x.rank() == 2 && !call.flag("wrap")?, "reknit fills only the one diagonal of a matrix");
+        super::creation::diagonals(call.cx, [x.size(0), x.size(1)]).eq(0).select(call.promoted("fill_value")?, x)
+    },
+    // The reader's own op: it has the arguments of a view of `self`, whose `view_result`-th result is now `update`.
+    "write_view" => |call| {
+        let (x, update, index) = (call.input()?, call.tensor("update")?, call.get::<usize>("view_result")?);
+        let mut view = call.renamed(&call.get::<SmolStr>("view")?);
+        view.results = vec![reknit_ir::Type::None; call.get("view_results")?];
+        *view.results.get_mut(index).ok_or(NoMatch)? = call.cx.ty(update.value);
+        match View::of(&view, x)? {
+            View::Reshape(_) => update.reshape(x.shape()),
+            View::Bits(_) => return Err(blocked!("reknit cannot write through a view of another type")),
+            View::Permute(order) => update.permute(&shape::invert(&order)),
+            View::Diagonal(diagonal) => overwrite_diagonal(x, &diagonal, update),
+            View::Parts { axis, parts } => overwrite(x, axis, *parts.get(index).ok_or(NoMatch)?, update),
+        }
+    },
+}
+
+/// `x` with `update` in the place of a part along `axis`.
+fn overwrite<'a>(x: Expr<'a>, axis: usize, part: Part<'a>, update: Expr<'a>) -> Expr<'a> {
+    let (cx, size) = (x.cx(), x.size(axis));
+    match part {
+        Part::Whole => update,
+        Part::At(start) => overwrite(
+            x,
+            axis,
+            Part::Range { start, length: 1.into(), step: 1 },
+            update.unsqueeze(axis),
+        ),
+        Part::Range { length: Size::Static(0), .. } => x,
+        Part::Range { start: start @ Size::Dynamic(_), step: 1, .. } => {
+            let starts: Vec<_> =
+                (0..x.rank()).map(|it| if it == axis { start } else { 0.into() }).collect();
+            let start_indices = Size::list(cx, &starts).value;
+            x.infer(tfl::DynamicUpdateSlice {
+                operand: x.value,
+                update: update.value,
+                start_indices,
+            })
+        }
+        Part::Range { start, length, step: 1 } => {
+            let end = start + length;
+            Expr::concat(&[x.narrow(axis, 0, start), update, x.narrow(axis, end, size - end)], axis)
+        }
+        Part::Range { start, length, step } => {
+            // Each position takes from `x`, or from the update behind it.
+            let (positions, step) = (Expr::iota(cx, size), step as i64);
+            let index = (positions - start).floor_div(step);
+            let is_updated =
+                index.ge(0) & index.lt(length) & (positions - start).floor_mod(step).eq(0);
+            Expr::concat(&[x, update], axis).take(axis, is_updated.select(index + size, positions))
+        }
+    }
+}
+
+/// `x` with `update`, whose last axis runs along the diagonal, in the place of that.
+pub(super) fn overwrite_diagonal<'a>(
+    x: Expr<'a>,
+    diagonal: &Diagonal,
+    update: Expr<'a>,
+) -> Expr<'a> {
+    let (order, sizes) = (diagonal.order(x.rank()), diagonal.axes.map(|axis| x.size(axis)));
+    let last = update.rank().saturating_sub(1);
+    if update.size(last).known() == Some(0) {
+        return x;
+    }
+    let before = Size::Static(diagonal.offset.max(0));
+    let row =
+        update.pad_axis(last, [before, sizes[1] - before - update.size(last)], 0).unsqueeze(last);
+    let is_on_it = super::creation::diagonals(x.cx(), sizes).eq(Size::Static(diagonal.offset));
+    is_on_it.select(row, x.permute(&order)).permute(&shape::invert(&order))
+}

@@ -173,7 +173,7 @@ impl<'p> FunctionReader<'_, 'p> {
     pub(super) fn write(&mut self, id: AliasId, value: Value, source: OpSource) -> Result<()> {
         let mut updates = vec![(id, value)];
         while let Some(&(child, update)) = updates.last()
-            && let Some(View { parent, op, result, .. }) = self.alias(child).view.clone()
+            && let Some(View { parent, op, types, result, .. }) = self.alias(child).view.clone()
         {
             let old = self.read(parent)?;
             let mut write =
@@ -185,6 +185,7 @@ impl<'p> FunctionReader<'_, 'p> {
             write.attrs = (write.attrs.without(aten::COMPLEX_RESULTS))
                 .with("view", Attr::Str(op.kind.name[aten::PREFIX.len()..].into()))
                 .with("view_result", Attr::Int(result as i64, DType::I64))
+                .with("view_results", Attr::Int(types.len() as i64, DType::I64))
                 .with("update", reference);
             if self.alias(parent).is_complex {
                 write.attrs = write.attrs.with(aten::COMPLEX_RESULTS, Attr::Unit);
