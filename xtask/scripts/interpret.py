@@ -37,8 +37,8 @@ def encode(array: NDArray[Any]) -> Json:
     return {"dtype": dtype, "shape": array.shape, "hex": array.tobytes().hex()}
 
 
-def run(path: str, entry: int, inputs: list[Json], mode: str) -> list[Json]:
-    """Calls the `entry`-th signature.
+def run(path: str, entry: int, calls: list[list[Json]], mode: str) -> list[list[Json]]:
+    """Calls the `entry`-th signature of one interpreter with each list of inputs in turn.
 
     `mode` is `xnnpack`, `builtin` for those kernels alone, or `preserving` for the same kernels
     with memory of its own for every tensor.
@@ -54,9 +54,13 @@ def run(path: str, entry: int, inputs: list[Json], mode: str) -> list[Json]:
         experimental_preserve_all_tensors=mode == "preserving",
     )
     runner = interpreter.get_signature_runner(signature.signatureKey.decode())
-    pairs = zip(signature.inputs or [], inputs, strict=True)
-    outputs = runner(**{it.name.decode(): decode(tensor) for it, tensor in pairs})
-    return [encode(outputs[it.name.decode()]) for it in signature.outputs]
+
+    def call(inputs: list[Json]) -> list[Json]:
+        pairs = zip(signature.inputs or [], inputs, strict=True)
+        outputs = runner(**{it.name.decode(): decode(tensor) for it, tensor in pairs})
+        return [encode(outputs[it.name.decode()]) for it in signature.outputs]
+
+    return list(map(call, calls))
 
 
 def run_on_gpu(path: str, inputs: list[Json], like: list[Json]) -> Json:
@@ -66,9 +70,12 @@ def run_on_gpu(path: str, inputs: list[Json], like: list[Json]) -> Json:
 
 
 def load(path: str, prefix: str) -> list[Json]:
-    """The arrays `prefix_0`, `prefix_1`… of an `.npz` file."""
+    """The array `prefix` of an `.npz` file, or else its arrays `prefix_0`, `prefix_1`…"""
     with np.load(path) as arrays:
-        return [encode(arrays[f"{prefix}_{index}"]) for index in range(len(arrays))]
+        if prefix in arrays:
+            return [encode(arrays[prefix])]
+        count = sum(name.startswith(f"{prefix}_") for name in arrays)
+        return [encode(arrays[f"{prefix}_{index}"]) for index in range(count)]
 
 
 def describe(path: str) -> Json:

@@ -49,8 +49,8 @@ fn lint(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo fmt --all --check").run()?;
     cmd!(sh, "cargo clippy --locked --workspace --all-targets -- --deny warnings").run()?;
     let python = python(sh, "litert")?;
-    cmd!(sh, "{python} -m ruff check python xtask").run()?;
-    cmd!(sh, "{python} -m ruff format --check python xtask").run()?;
+    cmd!(sh, "{python} -m ruff check python xtask fixtures").run()?;
+    cmd!(sh, "{python} -m ruff format --check python xtask fixtures").run()?;
     cmd!(sh, "{python} -m mypy python/reknit xtask/bench xtask/scripts").run()?;
     let _folder = node_packages(sh, EXTENSION)?;
     Ok(cmd!(sh, "npm run --silent lint").run()?)

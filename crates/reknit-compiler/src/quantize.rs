@@ -99,7 +99,7 @@ impl RecipeFile {
             .flat_map(|it| it.ops().map(|op| (&*it.layers[op.index()], it.body[op].kind)));
         let ops: FxHashSet<_> = ops.collect();
         let layers: std::collections::BTreeSet<&str> =
-            ops.iter().map(|&(layer, _)| layer).collect();
+            ops.iter().flat_map(|&(names, _)| names).map(String::as_str).collect();
         let unmatched = self
             .recipe
             .choices
@@ -139,8 +139,8 @@ impl RecipeFile {
 struct Subject<'a, 'db> {
     entry: &'a Entry<'db>,
     body: &'db Body,
-    /// The name of each op's layer. They are empty unless something goes by them.
-    layers: Vec<String>,
+    /// The names of each op's layer, the usual one first. There are none unless something goes by them.
+    layers: Vec<Vec<String>>,
     calibration: Option<Calibration>,
     demands: Demands,
 }
@@ -155,7 +155,7 @@ impl Subject<'_, '_> {
 
     fn precisions(&self, recipe: &Recipe) -> Vec<Precision> {
         let mut known = FxHashMap::default();
-        let precision = |(at, layer): (usize, &'_ String)| {
+        let precision = |(at, layer): (usize, &'_ Vec<String>)| {
             let kind = self.body[OpId::new(at)].kind;
             let chosen =
                 || recipe.precision_of(layer, kind).or(recipe.default).unwrap_or(Precision::Float);
@@ -200,8 +200,7 @@ impl Compiler {
                     !initializers.contains(&it.entry.function.header.name)
                 };
                 for subject in subjects.iter_mut().filter(is_called) {
-                    let header = self.moved_header(&subject.entry.function.header);
-                    let samples = samples.for_entry(&header, entries.len() == 1)?;
+                    let samples = samples.for_entry(subject.entry.function, entries.len() == 1)?;
                     report.samples = report.samples.max(samples.arguments.len());
                     let calibration = meter.calibrate(subject.body, samples, needs_ranges)?;
                     report.ranges_computed += calibration.ranges_computed;
@@ -268,9 +267,8 @@ impl Compiler {
         let (db, meter) = (&self.db, Meter::new(self, entries, observer));
         let errors = |entry: &Entry<'_>| {
             let samples = self.settings.quantization.samples.as_ref();
-            let samples = samples.and_then(|it| {
-                it.for_entry(&self.moved_header(&entry.function.header), entries.len() == 1).ok()
-            });
+            let samples =
+                samples.and_then(|it| it.for_entry(entry.function, entries.len() == 1).ok());
             match samples.zip(
                 quantized[0].stage.pipeline(db).stage(db, &entry.function.symbol).directions(db),
             ) {
@@ -295,13 +293,12 @@ impl Compiler {
                 entry.stage.passes_done(&self.db),
                 OpId::new(op),
             );
-            provenance.layer(self.skeleton(), &sources)
+            provenance.layer_names(self.skeleton(), &sources)
         };
         let is_named = recipe.is_some() || max_error.is_some();
         let layers =
-            (0..entry.body.op_count()).map(|op| if is_named { layer(op) } else { String::new() });
-        let demands =
-            Demands { io: *io, is_for_micro: self.settings.target == crate::Target::Micro };
+            (0..entry.body.op_count()).map(|op| if is_named { layer(op) } else { Vec::new() });
+        let demands = Demands { io: *io, target: self.settings.target };
         Subject { entry, body: entry.body, layers: layers.collect(), calibration: None, demands }
     }
 }

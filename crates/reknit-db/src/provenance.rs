@@ -116,18 +116,22 @@ impl<'db> Provenance<'db> {
         sources.iter().rev().find_map(|it| self.module.locations.name(it.location))
     }
 
-    /// The name that users know the layer by, or else its line. It leaves out the Python modules of
-    /// classes, which PyTorch spells out at each level.
+    /// The name that users know the layer by, or else its line.
     pub fn layer(&self, skeleton: &Skeleton, sources: &[OpSource]) -> String {
-        let short = |level| match str::rsplit_once(level, '.') {
-            Some((_, class)) if class.starts_with(char::is_uppercase) => class,
-            _ => level,
-        };
-        let name = self
-            .layer_name(sources)
-            .map(|it| it.split('/').map(short).collect::<Vec<_>>().join("/"));
+        self.layer_names(skeleton, sources).swap_remove(0)
+    }
+
+    /// [`Provenance::layer`], and then the path of classes of a layer that goes by its module's path.
+    pub fn layer_names(&self, skeleton: &Skeleton, sources: &[OpSource]) -> Vec<String> {
+        let classes = sources.last().and_then(|it| self.module.locations.class_path(it.location));
         let line = |it: &OpSource| format!("line {}", skeleton.position(it.range.start()).line);
-        name.or_else(|| sources.last().map(line)).unwrap_or_default()
+        match (self.layer_name(sources), classes) {
+            (Some(path), Some(classes)) if path != classes => {
+                vec![path.to_owned(), without_packages(classes)]
+            }
+            (Some(name), _) => vec![without_packages(name)],
+            (None, _) => vec![sources.last().map(line).unwrap_or_default()],
+        }
     }
 
     /// The sources of an op, or else the name of its function in the text.
@@ -185,4 +189,13 @@ impl<'db> Provenance<'db> {
         }
         sources
     }
+}
+
+/// Leaves out the Python modules of classes, which PyTorch spells out at each level.
+fn without_packages(name: &str) -> String {
+    let short = |level| match str::rsplit_once(level, '.') {
+        Some((_, class)) if class.starts_with(char::is_uppercase) => class,
+        _ => level,
+    };
+    name.split('/').map(short).collect::<Vec<_>>().join("/")
 }

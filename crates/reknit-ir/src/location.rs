@@ -91,6 +91,15 @@ impl Locations {
         })
     }
 
+    /// The name that spells out the class of each of PyTorch's modules, such as `Net/Linear_head`. It ends
+    /// with a semicolon, as litert-torch writes it.
+    pub fn class_path(&self, id: LocationId) -> Option<&str> {
+        self.parts(id).find_map(|location| match location {
+            Location::Named(name, _) => name.strip_suffix(';'),
+            _ => None,
+        })
+    }
+
     /// What stands within `loc(…)`, unless the op had none.
     pub fn spell(&self, id: LocationId) -> Option<String> {
         (id != LocationId::default()).then(|| self.spell_within(id, &mut { MAX_PARTS }))

@@ -1,8 +1,8 @@
 //! From a precision for each op and a range for each activation, to the types of all tensors.
 
-use reknit_ir::{Body, DefUse, Element, Op, OpId, QuantType, Traits, Type, Value, tfl};
+use reknit_ir::{Body, DefUse, Element, Op, OpId, OpKind, QuantType, Traits, Type, Value, tfl};
 use reknit_rewrite::{Directions, Directive, WeightForm};
-use reknit_runtimes::{IntegerFault, IntegerOp, Scaling, on_integers, scaling};
+use reknit_runtimes::{IntegerFault, IntegerOp, Scaling, Target, on_integers, scaling};
 use reknit_tensor::DType;
 use rustc_hash::FxHashMap;
 
@@ -42,13 +42,17 @@ pub fn calibrated_values(body: &Body) -> impl Iterator<Item = Value> {
     used.flat_map(|op| activations(body, op)).chain(ends.copied().filter(|&it| is_float(body, it)))
 }
 
+fn is_lookup(kind: OpKind) -> bool {
+    kind == tfl::EmbeddingLookup::KIND || kind == tfl::Gather::KIND
+}
+
 /// What the build asks of the whole model.
 #[derive(Debug, Clone, Copy)]
 pub struct Demands {
     /// The type of the function's own arguments and results, if no float is to be left.
     pub io: Option<DType>,
-    /// Whether to leave out the kernels that LiteRT Micro lacks, where floats will do.
-    pub is_for_micro: bool,
+    /// The forms that it lacks are left out, where floats or wider weights will do.
+    pub target: Target,
 }
 
 pub fn direct(
@@ -82,8 +86,12 @@ pub fn direct(
     let directive = |(at, verdict): (usize, &Verdict)| {
         let op = &body[OpId::new(at)];
         let weights = || match precision(OpId::new(at)).weight_form() {
-            Some(WeightForm::Int8) if demands.is_for_micro => {
+            Some(WeightForm::Int8) if demands.target == Target::Micro => {
                 Directive::Weights(WeightForm::Int8Filters)
+            }
+            // The accelerator crashes on a table in blocks.
+            Some(WeightForm::Blocks) if demands.target == Target::Gpu && is_lookup(op.kind) => {
+                Directive::Weights(WeightForm::Dynamic)
             }
             Some(form) => Directive::Weights(form),
             None => Directive::Keep,
@@ -239,7 +247,7 @@ impl Director<'_> {
         let scaling = scaling.ok_or_else(|| {
             format!("LiteRT has no {}-bit kernel for `{}`", storage.bits(), op.kind)
         })?;
-        if self.demands.is_for_micro
+        if self.demands.target == Target::Micro
             && self.demands.io.is_none()
             && !reknit_runtimes::micro_takes_type(kind, &quantized)
         {

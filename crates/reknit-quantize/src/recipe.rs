@@ -37,8 +37,10 @@ impl Choice {
         Choice { name: Some(WildMatch::new(name)), op: None, precision, span: 0..0 }
     }
 
-    pub fn is_about(&self, layer: &str, kind: OpKind) -> bool {
-        self.op.is_none_or(|it| it == kind) && self.name.as_ref().is_none_or(|it| it.matches(layer))
+    /// `layer` holds each name that the op's layer has.
+    pub fn is_about(&self, layer: &[String], kind: OpKind) -> bool {
+        let is_named = |pattern: &WildMatch| layer.iter().any(|name| pattern.matches(name));
+        self.op.is_none_or(|it| it == kind) && self.name.as_ref().is_none_or(is_named)
     }
 
     fn read(table: &dyn TableLike, span: Range<usize>) -> Result<Choice, Fault> {
@@ -85,7 +87,7 @@ impl Recipe {
         Ok(Recipe { default, choices: choices.into_iter().flatten().collect() })
     }
 
-    pub fn precision_of(&self, layer: &str, kind: OpKind) -> Option<Precision> {
+    pub fn precision_of(&self, layer: &[String], kind: OpKind) -> Option<Precision> {
         self.choices.iter().rfind(|it| it.is_about(layer, kind)).map(|it| it.precision)
     }
 
@@ -181,7 +183,7 @@ precision = "float"
         let recipe = Recipe::parse(FIRST_VERSION).unwrap();
         assert_eq!(recipe.to_text(), FIRST_VERSION);
         assert_eq!(recipe.default, Some(Precision::Int8));
-        let of = |layer, kind| recipe.precision_of(layer, kind);
+        let of = |layer: &str, kind| recipe.precision_of(&[layer.to_owned()], kind);
         assert_eq!(of("block_1/attention/x", tfl::Softmax::KIND), Some(Precision::Float));
         assert_eq!(of("block_1/attention/x", tfl::Add::KIND), Some(Precision::Int16x8));
         assert_eq!(of("head", tfl::Softmax::KIND), None);

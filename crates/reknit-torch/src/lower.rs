@@ -25,7 +25,6 @@ mod recurrent;
 mod reductions;
 mod resizing;
 mod sorting;
-mod spatial;
 mod views;
 mod vision;
 mod writes;

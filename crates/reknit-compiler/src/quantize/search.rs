@@ -86,8 +86,9 @@ impl<'a> Search<'a> {
             (Vec::new(), Vec::<Layer>::new(), FxHashMap::default());
         let mut ops = vec![Err(Precision::Float); body.op_count()];
         for id in subject.ops() {
-            let (op, name) = (&body[id], &*subject.layers[id.index()]);
-            ops[id.index()] = recipe.precision_of(name, op.kind).map_or(Ok(()), Err).map(|()| {
+            let (op, layer) = (&body[id], &subject.layers[id.index()]);
+            let name = layer[0].as_str();
+            ops[id.index()] = recipe.precision_of(layer, op.kind).map_or(Ok(()), Err).map(|()| {
                 let at = *indices.entry(name).or_insert_with(|| {
                     names.push(name);
                     layers.push(Layer::default());

@@ -144,10 +144,19 @@ fn check_quantized(text: &str, inputs: &[Tensor], precision: Precision) -> Resul
     compiler.settings.quantization = quantized::calibrated(precision, None, &[inputs.to_vec()]);
     let expected = Program::parse(&build(&compiler, Format::Mlir)?)?.run(0, inputs)?;
     let trial = Trial { inputs: inputs.to_vec(), expected, share: 0.1 };
+    let plain = Built::new(&compiler)?;
     match trial.check(&mut compiler) {
         // The accelerator refuses some weights, and with them the whole model, so it misreads nothing.
         Err(error) if error.contains("the accelerator failed") => {
-            Built::new(&compiler)?.warning("the whole model").map(drop).ok_or(error)
+            let aimed = Built::new(&compiler)?;
+            if aimed.warning("the whole model").is_some() {
+                return Ok(());
+            }
+            // Otherwise only the default file may fail, and the table of runtimes must foretell it.
+            compiler.settings.quantization = Default::default();
+            compiler.load(&plain.bytes[..]).unwrap();
+            Built::new(&compiler)?.warning("kills the process").ok_or(error)?;
+            trial.run(&aimed).map(drop)
         }
         outcome => outcome,
     }

@@ -37,7 +37,19 @@ impl Model {
     }
 
     fn run_on(&self, entry: usize, inputs: &[Tensor], mode: &str) -> Result<Vec<Tensor>> {
-        ask(json!(["run", self.0.path(), entry, encode(inputs), mode])).map(decode)
+        Ok(self.run_in_turn(entry, &[inputs.to_vec()], mode)?.remove(0))
+    }
+
+    /// Makes each call on the same interpreter, in a mode that `interpret.py` names.
+    pub(crate) fn run_in_turn(
+        &self,
+        entry: usize,
+        calls: &[Vec<Tensor>],
+        mode: &str,
+    ) -> Result<Vec<Vec<Tensor>>> {
+        let calls: Json = calls.iter().map(|inputs| encode(inputs)).collect();
+        let answers = ask(json!(["run", self.0.path(), entry, calls, mode]))?;
+        Ok(answers.as_array().unwrap().iter().cloned().map(decode).collect())
     }
 
     /// Runs on the GPU accelerator, and also gives its words for the ops that it left to the CPU.
@@ -57,7 +69,7 @@ impl Model {
     }
 }
 
-/// The arrays `prefix_0`, `prefix_1`… of an `.npz` file.
+/// The array `prefix` of an `.npz` file, or else its arrays `prefix_0`, `prefix_1`…
 pub(crate) fn load(path: &Path, prefix: &str) -> Vec<Tensor> {
     decode(ask(json!(["load", path, prefix])).unwrap())
 }

@@ -126,7 +126,8 @@ fn skipping_nans<'a>(
     Ok(a.is_nan().select(b, b.is_nan().select(a, pick(a, b))))
 }
 
-/// Both operands in a type that holds the values of each, or as floats if one is.
+/// Both operands as floats if one is, or else as integers. A single number wraps around to the type of
+/// a tensor beside it, as in PyTorch.
 fn comparable<'a>(call: &Call<'a>) -> Attempt<[Expr<'a>; 2]> {
     let operands = [call.input()?, call.tensor(other_name(call))?];
     let holds = |dtype: DType, operand: Expr<'_>| {
@@ -139,6 +140,10 @@ fn comparable<'a>(call: &Call<'a>) -> Attempt<[Expr<'a>; 2]> {
     let dtypes = operands.map(Expr::dtype);
     let dtype = if dtypes.iter().any(|dtype| dtype.is_float()) {
         DType::F32
+    } else if let [tensor] = operands.iter().filter(|it| it.rank() > 0).collect::<Vec<_>>()[..]
+        && tensor.dtype() != DType::Bool
+    {
+        tensor.dtype()
     } else {
         let holds_both = |&dtype: &DType| operands.iter().all(|&operand| holds(dtype, operand));
         dtypes.into_iter().filter(holds_both).min_by_key(|dtype| dtype.bits()).unwrap_or(DType::I64)

@@ -63,11 +63,8 @@ lowerings! {
     "deg2rad" => |call| call.promoted_input()? * (PI / 180.0),
     "rad2deg" => |call| call.promoted_input()? * (180.0 / PI),
     "sinc" | "special_sinc" => |call| {
-        let x = call.promoted_input()?;
-        // Whole turns are taken off first, which is exact, so that the zeros stay zeros.
-        let (whole, angle) = (x.round(), x * PI);
-        let sine = ((x - whole) * PI).sin() * (1.0 - whole.floor_mod(2.0) * 2.0);
-        x.ne(0).select(sine / angle, 1.0)
+        let angle = call.promoted_input()? * PI;
+        angle.ne(0).select(angle.sin() / angle, 1.0)
     },
     "logit" | "special_logit" => |call| {
         let mut x = call.promoted_input()?;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use reknit_ir::{
-    Attr, BlockId, Body, Constant, Function, Header, IntoOp, OpSource, Slot, SlotData, Source,
-    Symbol, Type, Value, Values, func, port,
+    Attr, Attrs, BlockId, Body, Constant, Function, Header, IntoOp, OpSource, Slot, SlotData,
+    SmolStr, Source, Symbol, Type, Value, Values, func, tfl,
 };
 use reknit_tensor::{Bytes, DType, Error, Result, Tensor, ensure};
 use rustc_hash::FxHashMap;
@@ -128,11 +128,7 @@ impl<'s, 'p> FunctionReader<'s, 'p> {
                 self.store_variable(weight, value);
             }
         }
-        let mut function = self.finish(results, input_names, output_names);
-        if let Some(notes) = &program.notes {
-            notes.apply(&mut function.header)?;
-        }
-        Ok(function)
+        Ok(self.finish(results, input_names, output_names))
     }
 
     /// Defines the graph's inputs, and gives the names of those that are the function's too.
@@ -276,7 +272,10 @@ impl<'s, 'p> FunctionReader<'s, 'p> {
     ) -> Function {
         self.append(func::Return { values }, [], self.own_source());
         let named = |values: &[Value], names: Vec<String>| {
-            let attrs = names.into_iter().map(|name| port::attrs(&name, false));
+            let path = |name: String| Attr::Array([Attr::Str(SmolStr::from(name))].into());
+            let attrs = names
+                .into_iter()
+                .map(|name| Attrs::default().with("tf_saved_model.index_path", path(name)));
             self.body.types(values).into_iter().zip(attrs).collect()
         };
         self.function.header.arguments = named(self.body.arguments(Body::ENTRY), inputs);

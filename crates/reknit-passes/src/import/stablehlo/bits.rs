@@ -104,11 +104,12 @@ fn expand_integer_power(cx: &Cx<'_>, op: Match<hlo::Power>) -> Rewrite {
         let factors = (0..=known.ilog2()).zip(squares).filter(|(bit, _)| known >> bit & 1 == 1);
         return replace(factors.map(|it| it.1).reduce(|a, b| a * b).ok_or(NoMatch)?.value);
     }
-    require!(base.dtype().bits() <= 32, "LiteRT has no power of 64-bit integers");
-    let (mut power, mut rest) = (base.with(1), exponent);
-    for square in squares.take(base.dtype().bits() as usize) {
-        power = rest.floor_mod(2).eq(1).select(power * square, power);
-        rest = rest.shift_right(1);
+    let mut power = base.with(1);
+    // Each bit is read by a remainder, since LiteRT shifts no 64-bit integers. The last is the sign.
+    let bits = base.dtype().bits() - u32::from(base.dtype().is_signed_int());
+    for (bit, square) in (0..bits).zip(squares) {
+        let lower = if bit + 1 == bits { exponent } else { exponent.floor_mod(2_i64 << bit) };
+        power = lower.ge(1_i64 << bit).select(power * square, power);
     }
     let vanishes = exponent.lt(0) & base.ne(1) & base.ne(-1);
     replace(vanishes.select(power.with(0), power).value)
