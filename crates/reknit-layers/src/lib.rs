@@ -7,8 +7,13 @@
 //! [`Expr`]: prelude::Expr
 
 pub mod attention;
+pub mod convolution;
 pub mod einsum;
 pub mod norms;
+pub mod padding;
+pub mod pooling;
+pub mod resizing;
+pub mod windows;
 
 mod prelude {
     pub(crate) use reknit_passes::{

@@ -25,6 +25,7 @@ mod recurrent;
 mod reductions;
 mod resizing;
 mod sorting;
+mod spatial;
 mod views;
 mod vision;
 mod writes;
