@@ -14,7 +14,7 @@ use reknit_tflite::Values;
 
 use crate::{
     CheckpointScope, Diagnostic, Format, Observer, Outdated, Output, PassRun, Phase, Quantized,
-    Remark, Settings,
+    Remark, Settings, Severity,
     export::{Entry, Exporter},
     quantize::Measurements,
     schedule::{self, schedule},
@@ -116,6 +116,12 @@ impl Compiler {
             let exporter = self.exporter(&provenance, &entries);
             let mut warnings = self.source_warnings();
             warnings.extend(self.check_checkpoint().map_err(Stop::Failed)?);
+            if !self.settings.expected.is_empty() && exporter.errors().is_empty() {
+                warnings.extend(self.compare_with_expected(&run.floats));
+                if warnings.iter().any(|it| it.severity == Severity::Error) {
+                    return Err(Stop::Failed(warnings));
+                }
+            }
             let output = exporter.export(format, weights, observer)?;
             warnings.extend(exporter.warnings(self.settings.target));
             Ok((output, warnings))
@@ -193,6 +199,7 @@ impl Compiler {
             return Err(self.source_errors());
         }
         let functions = self.sound_entries();
+        self.check_channels_last(self.module())?;
         self.check_input_shapes(self.module())?;
         let message = match self.skeleton().text().trim() {
             _ if !functions.is_empty() => return self.check_checkpoint().map(|_| functions),
@@ -210,6 +217,9 @@ impl Compiler {
         if self.db.has_library() {
             dialects.push("tfr");
         }
+        if self.moves_channels() {
+            dialects.push(schedule::MOVED_CHANNELS);
+        }
         dialects
     }
 
@@ -217,7 +227,7 @@ impl Compiler {
     pub(crate) fn converting(&self) -> Pipeline<'_> {
         let passes = self.settings.custom_passes.clone().unwrap_or_else(|| {
             let passes = schedule(&self.settings, &self.dialects()).converting.into_iter();
-            passes.map(|pass| (pass, Options::default())).collect()
+            passes.map(|pass| (pass, self.options(pass))).collect()
         });
         // To merge equal weights is to fold.
         let start = Pipeline::start(&self.db, passes.iter().any(|(pass, _)| pass.folds));
@@ -231,6 +241,13 @@ impl Compiler {
         let passes = converting.passes(&self.db);
         let length = passes.iter().take_while(|pass| reading.contains(pass)).count();
         converting.prefix(&self.db, length)
+    }
+
+    fn options(&self, pass: &Pass) -> Options {
+        if *pass == reknit_passes::import::channels::MOVE_CHANNELS {
+            return self.channel_options();
+        }
+        Options::default()
     }
 
     /// A step holds only the settings that its pass heeds, so that the others leave it alone.

@@ -14,7 +14,7 @@ use reknit_tensor::{Bytes, Digest, Tensor};
 use reknit_tflite::{Envelope, LeastRuntime, Signature, Values};
 use rustc_hash::FxHashSet;
 
-use crate::{Diagnostic, Observer, Outdated, compiler::Stop};
+use crate::{Diagnostic, Observer, Outdated, channels_last::without_notes, compiler::Stop};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -323,8 +323,11 @@ impl Exporter<'_, '_> {
 
     fn mlir(&self, values: &Values) -> Output {
         let module = self.provenance.module;
-        let headers: Vec<_> =
-            self.entries.iter().map(|it| it.function.header.clone().retyped(it.body)).collect();
+        let headers: Vec<_> = self
+            .entries
+            .iter()
+            .map(|it| without_notes(it.function.header.clone().retyped(it.body)))
+            .collect();
         let functions = headers.iter().zip(self.entries.iter().map(|entry| Some(entry.body)));
         let resolver = Evaluated(values);
         let attrs = printed_attrs(self.db);

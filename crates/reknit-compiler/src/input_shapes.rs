@@ -65,16 +65,16 @@ impl Compiler {
     pub(crate) fn fixed_arguments(&self) -> Vec<(Symbol, usize, Dims)> {
         let mut fixed = Vec::new();
         for Function { symbol, header, .. } in &self.module().functions {
-            let shapes = of_arguments(&self.settings.input_shapes, header);
+            let shapes = of_arguments(&self.settings.input_shapes, &self.moved_header(header));
             fixed.extend(shapes.into_iter().map(|(at, sizes)| (symbol.clone(), at, sizes)));
         }
         fixed
     }
 
-    /// The header of an entry, with the shapes that were given for its inputs.
+    /// The header of an entry, with its channels moved and the shapes that were given for its inputs.
     pub(crate) fn fixed_header(&self, function: &Function) -> Header {
-        let mut header = function.header.clone();
-        for (at, sizes) in of_arguments(&self.settings.input_shapes, &function.header) {
+        let mut header = self.moved_header(&function.header);
+        for (at, sizes) in of_arguments(&self.settings.input_shapes, &header) {
             header.arguments[at].0 = header.arguments[at].0.with_shape(&sizes);
         }
         header
@@ -95,7 +95,7 @@ impl Compiler {
                 )));
             }
             for (function, at) in inputs() {
-                let ty = &function.header.arguments[at].0;
+                let ty = &self.moved_header(&function.header).arguments[at].0;
                 let Some(own) = ty.shape().filter(|own| !shape::admits(own, sizes)) else {
                     continue;
                 };

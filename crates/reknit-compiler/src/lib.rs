@@ -1,15 +1,18 @@
 //! The application above the database: it loads a model, schedules its passes, calibrates and exports
 //! it, and explains, runs, verifies and compares it. It reports in data, and prints nothing.
 
+mod channels_last;
 mod checkpoint;
 mod compiler;
 mod definitions;
 mod diagnostic;
 mod diff;
+mod expect;
 mod explain;
 mod export;
 mod frontend;
 mod input_shapes;
+pub mod link;
 mod load;
 mod opt;
 mod quantize;
@@ -33,6 +36,7 @@ pub use crate::{
     definitions::Definitions,
     diagnostic::{Diagnostic, Place, Remark, Severity},
     diff::{Change, Difference, Snapshot},
+    expect::Expected,
     explain::{
         Explanation, Firing, Graph, GraphNode, LayerError, OutputOp, Role, Subject, Survey,
         tensor_ops,

@@ -200,7 +200,8 @@ impl Compiler {
                     !initializers.contains(&it.entry.function.header.name)
                 };
                 for subject in subjects.iter_mut().filter(is_called) {
-                    let samples = samples.for_entry(subject.entry.function, entries.len() == 1)?;
+                    let header = self.moved_header(&subject.entry.function.header);
+                    let samples = samples.for_entry(&header, entries.len() == 1)?;
                     report.samples = report.samples.max(samples.arguments.len());
                     let calibration = meter.calibrate(subject.body, samples, needs_ranges)?;
                     report.ranges_computed += calibration.ranges_computed;
@@ -267,8 +268,9 @@ impl Compiler {
         let (db, meter) = (&self.db, Meter::new(self, entries, observer));
         let errors = |entry: &Entry<'_>| {
             let samples = self.settings.quantization.samples.as_ref();
-            let samples =
-                samples.and_then(|it| it.for_entry(entry.function, entries.len() == 1).ok());
+            let samples = samples.and_then(|it| {
+                it.for_entry(&self.moved_header(&entry.function.header), entries.len() == 1).ok()
+            });
             match samples.zip(
                 quantized[0].stage.pipeline(db).stage(db, &entry.function.symbol).directions(db),
             ) {

@@ -140,6 +140,9 @@ fn seeded(ty: &Type, seed: usize) -> Result<Tensor> {
         .cast(dtype))
 }
 
+/// Is shown each value that an evaluation computes.
+type ValueObserver<'a> = &'a dyn Fn(&Body, Value, &Tensor);
+
 /// Runs a function with all its callees at one stage.
 pub(crate) struct Evaluator<'db> {
     db: &'db Database,
@@ -147,6 +150,7 @@ pub(crate) struct Evaluator<'db> {
     /// A function that is taken from elsewhere.
     exception: Option<(Symbol, Arc<Body>)>,
     jitter: Option<Jitter>,
+    observer: Option<ValueObserver<'db>>,
     planner: RefCell<Planner<'db>>,
     used: RefCell<FxHashSet<Digest>>,
 }
@@ -154,7 +158,15 @@ pub(crate) struct Evaluator<'db> {
 impl<'db> Evaluator<'db> {
     pub(crate) fn new(db: &'db Database, entry: Stage<'db>) -> Evaluator<'db> {
         let planner = RefCell::new(Planner::new(db));
-        Evaluator { db, entry, exception: None, jitter: None, planner, used: RefCell::default() }
+        Evaluator {
+            db,
+            entry,
+            exception: None,
+            jitter: None,
+            observer: None,
+            planner,
+            used: RefCell::default(),
+        }
     }
 
     pub(crate) fn except(self, symbol: &Symbol, body: Arc<Body>) -> Evaluator<'db> {
@@ -163,6 +175,10 @@ impl<'db> Evaluator<'db> {
 
     pub(crate) fn with_jitter(self, jitter: Jitter) -> Evaluator<'db> {
         Evaluator { jitter: Some(jitter), ..self }
+    }
+
+    pub(crate) fn observed_by(self, observer: ValueObserver<'db>) -> Evaluator<'db> {
+        Evaluator { observer: Some(observer), ..self }
     }
 
     pub(crate) fn run(self, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
@@ -208,7 +224,10 @@ impl reknit_eval::Env for Evaluator<'_> {
         self.db.store().get(&plan)
     }
 
-    fn observe(&self, _: &Body, _: Value, result: Tensor) -> Tensor {
+    fn observe(&self, body: &Body, value: Value, result: Tensor) -> Tensor {
+        if let Some(observer) = self.observer {
+            observer(body, value, &result);
+        }
         match &self.jitter {
             Some(jitter) => jitter.apply(result),
             None => result,

@@ -6,7 +6,7 @@
 use reknit_passes::{
     cleanup, finish,
     import::{
-        composites, prepare, stablehlo,
+        channels, composites, prepare, stablehlo,
         tensorflow::{self, flow},
     },
     kernels, optimize, shapes, target,
@@ -15,6 +15,9 @@ use reknit_rewrite::Pass;
 use reknit_runtimes::{Runtime, Target};
 
 use crate::{Settings, TfOps};
+
+/// Stands among the dialects of a model that is to have the channels of an input or an output last.
+pub(crate) const MOVED_CHANNELS: &str = reknit_ir::port::CHANNELS_LAST;
 
 /// The passes of a build. Calibration lies between the two lists.
 pub struct Schedule {
@@ -40,6 +43,9 @@ pub fn schedule(settings: &Settings, dialects: &[&str]) -> Schedule {
 /// The passes that only work out what the exporter meant. The model is evaluated after them.
 pub(crate) fn reading(dialects: &[&str]) -> Vec<&'static Pass> {
     let mut list = Vec::new();
+    if dialects.contains(&MOVED_CHANNELS) {
+        list.push(&channels::MOVE_CHANNELS);
+    }
     if dialects.contains(&"tfr") {
         list.push(&reknit_tfr::APPLY_DEFINITIONS);
     }
@@ -153,6 +159,7 @@ pub(crate) fn every_pass() -> Vec<&'static Pass> {
     let mut settings = Settings { sparsifies: true, ..Settings::default() };
     settings.quantization.max_error = Some(0.0);
     let mut list = vec![&shapes::REFINE_SHAPES, &flow::KEEP_AS_CUSTOM, &flow::KEEP_AS_SELECT];
+    list.push(&channels::MOVE_CHANNELS);
     for target in [Target::Gpu, Target::Micro] {
         settings.target = target;
         let Schedule { converting, shrinking } = schedule(&settings, &["tfr", "aten"]);

@@ -1,9 +1,11 @@
 //! What the user asks of a build. [`crate::schedule`] turns it into passes.
 
+use std::sync::Arc;
+
 use reknit_rewrite::{PassList, RuleName, suggestion};
 use reknit_runtimes::Target;
 
-use crate::{InputShape, Quantization, schedule};
+use crate::{Expected, InputShape, Quantization, schedule};
 
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
@@ -13,6 +15,10 @@ pub struct Settings {
     pub sparsifies: bool,
     pub tf_ops: TfOps,
     pub input_shapes: Vec<InputShape>,
+    /// The names of the inputs and outputs whose channels are to be on the last axis.
+    pub channels_last: Vec<String>,
+    /// Calls whose results a build must give.
+    pub expected: Vec<Arc<Expected>>,
     pub disabled_rules: Vec<RuleName>,
     /// Passes to run in the place of those that convert the model.
     pub custom_passes: Option<PassList>,

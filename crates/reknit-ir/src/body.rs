@@ -342,7 +342,8 @@ impl Body {
         });
     }
 
-    pub(crate) fn map_attrs(&mut self, mut f: impl FnMut(&Attr) -> Option<Attr>) {
+    /// Replaces each attribute, at any depth, for which `f` gives another.
+    pub fn map_attrs(&mut self, mut f: impl FnMut(&Attr) -> Option<Attr>) {
         for op in &mut self.ops {
             if let Some(attrs) = op.attrs.map_leaves(&mut f) {
                 op.attrs = attrs;

@@ -18,6 +18,7 @@ pub mod interfaces;
 mod location;
 mod lower;
 mod module;
+pub mod port;
 mod print;
 mod rebind;
 mod resource;

@@ -3,6 +3,7 @@
 //! [`composites`] runs before the callees are inlined. Then [`tensorflow`] replaces TensorFlow's ops,
 //! [`prepare`] the ops that hold others up, and [`stablehlo`] all that is left.
 
+pub mod channels;
 pub mod composites;
 pub mod prepare;
 pub mod stablehlo;

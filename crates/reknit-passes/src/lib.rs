@@ -31,6 +31,7 @@ pub static PASSES: &[&Pass] = &[
     &finish::GUARD_MICRO,
     &finish::COPY_REGION_RESULTS,
     &finish::STORE_SPARSE,
+    &import::channels::MOVE_CHANNELS,
     &import::composites::BUILD_COMPOSITES,
     &import::composites::LOWER_COMPOSITES,
     &import::prepare::PREPARE,

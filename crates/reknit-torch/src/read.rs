@@ -9,12 +9,13 @@ mod control;
 mod function;
 mod names;
 mod node;
+mod notes;
 mod places;
 mod schema;
 mod variables;
 mod weights;
 
-use reknit_ir::{Attr, Function, Module, SmolStr, UNUSED_WEIGHTS};
+use reknit_ir::{Attr, Function, Module, SmolStr, UNUSED_WEIGHTS, port};
 use reknit_syntax::{Ingested, Skeleton};
 use reknit_tensor::{Bytes, Result, ensure};
 use rustc_hash::FxHashSet;
@@ -23,6 +24,7 @@ pub use self::archive::is_archive;
 use self::{
     archive::Archive,
     function::FunctionReader,
+    notes::Notes,
     places::Places,
     schema::{ExportedProgram, Versioned},
     variables::Variables,
@@ -37,6 +39,7 @@ struct Program {
     name: SmolStr,
     exported: ExportedProgram,
     weights: Weights,
+    notes: Option<Notes>,
 }
 
 /// What the functions of one module share while they are read.
@@ -54,9 +57,11 @@ pub fn read(bytes: Bytes) -> Result<(Ingested, Module)> {
     ensure!(!names.is_empty(), "it holds no exported program; write it with `torch.export.save`");
     let programs = names.iter().map(|name| read_program(&archive, name));
     let mut programs = programs.collect::<Result<Vec<_>>>()?;
-    if let [only] = &mut programs[..] {
+    if let [only @ Program { notes: None, .. }] = &mut programs[..] {
         only.name = "main".into();
     }
+    let distinct: FxHashSet<_> = programs.iter().map(|program| &program.name).collect();
+    ensure!(distinct.len() == programs.len(), "two of its programs have the same name");
     // Only the end of a graph tells which weights it changes, so such a model is read twice.
     let mut shared = Shared::default();
     let mut functions = read_functions(&archive, &programs, &mut shared)?;
@@ -89,8 +94,13 @@ fn read_program(archive: &Archive, name: &str) -> Result<Program> {
         "its graph has version {major} of PyTorch's schema, and reknit reads only version {SCHEMA_MAJOR}"
     );
     let exported = exported?;
-    let weights = Weights::read(archive, name, &exported.graph_module.signature)?;
-    Ok(Program { name: name.into(), exported, weights })
+    let mut weights = Weights::read(archive, name, &exported.graph_module.signature)?;
+    let notes = Notes::read(archive, name)?;
+    if let Some(notes) = &notes {
+        weights.rename(&notes.weight_names);
+    }
+    let name = notes.as_ref().map_or(name.into(), |notes| port::function_name(&notes.key));
+    Ok(Program { name, exported, weights, notes })
 }
 
 fn read_functions(

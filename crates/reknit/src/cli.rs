@@ -58,6 +58,12 @@ pub(crate) enum Command {
     /// Compare the ops, weights and quantization of two models
     #[command(after_help = "Example:\n  reknit diff old.tflite new.tflite")]
     Diff(DiffArgs),
+    /// Join what frameworks wrote into one MLIR text, for the Python package
+    #[command(hide = true)]
+    Link {
+        #[arg(value_parser = utf8_path())]
+        plan: Utf8PathBuf,
+    },
     /// Be a language server, on standard input and output
     Lsp {
         /// Changes nothing; some editors pass it to every server
@@ -144,6 +150,10 @@ pub(crate) struct RunArgs {
     /// The signature to evaluate [default: the first]
     #[arg(long, value_name = "KEY")]
     pub(crate) entry: Option<String>,
+
+    /// Give this input or output its channels on the last axis, not the second; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub(crate) channels_last: Vec<String>,
 
     #[command(flatten)]
     pub(crate) checkpoint: CheckpointChoices,

@@ -4,6 +4,7 @@ pub(crate) mod build;
 pub(crate) mod check;
 pub(crate) mod diff;
 pub(crate) mod explain;
+pub(crate) mod link;
 pub(crate) mod opt;
 pub(crate) mod run;
 pub(crate) mod verify;

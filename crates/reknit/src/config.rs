@@ -13,17 +13,17 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use reknit_compiler::{
-    Checkpoint, CheckpointScope, Compiler, Definitions, Diagnostic, InputShape, RecipeFile,
-    Samples, Settings, Target, TfOps, read_text, suggestion,
+    Checkpoint, CheckpointScope, Compiler, Definitions, Diagnostic, Expected, InputShape,
+    RecipeFile, Samples, Settings, Target, TfOps, read_text, suggestion,
 };
 use toml_edit::{Array, Document, DocumentMut, Item, Value};
 
 pub(crate) use self::checkpoint::CheckpointChoices;
 use self::quantization::QuantizationChoices;
 use crate::{
-    checkpoint::CheckpointFiles,
+    checkpoint::{CheckpointFiles, read_arrays},
     cli::utf8_path,
-    npz, output,
+    output,
     report::{describe, unreadable},
 };
 
@@ -41,6 +41,14 @@ pub(crate) struct Choices {
     /// Fix the dynamic sizes of an input, as in `input_0=1x224x224x3`; may be repeated
     #[arg(long, value_name = "NAME=SIZES")]
     input_shape: Vec<InputShape>,
+
+    /// Give this input or output its channels on the last axis, not the second; may be repeated
+    #[arg(long, value_name = "NAME")]
+    channels_last: Vec<String>,
+
+    /// Fail unless the float model gives this file's `outputs/NAME` for its `inputs/NAME`; may be repeated
+    #[arg(long, value_name = "F.npz", value_parser = utf8_path())]
+    expect: Vec<Utf8PathBuf>,
 
     /// Prefer the ops that this runtime takes, and warn of each that it does not [default: cpu]
     #[arg(long, value_parser = PossibleValuesParser::new(Target::NAMES).try_map(|it| it.parse::<Target>()))]
@@ -75,6 +83,10 @@ impl Choices {
         Choices { checkpoint, ..Choices::default() }
     }
 
+    pub(crate) fn with_channels_last(self, channels_last: Vec<String>) -> Choices {
+        Choices { channels_last, ..self }
+    }
+
     /// These choices as given on a command line, where a checkpoint is meant for `scope`.
     pub(crate) fn meant_for(mut self, scope: CheckpointScope) -> Choices {
         self.checkpoint.scope = scope;
@@ -88,7 +100,9 @@ impl Choices {
         self.checkpoint.apply(config, folder);
         config.definitions =
             self.definitions.as_ref().map(|it| folder.join(it)).or(config.definitions.take());
+        config.expected.extend(self.expect.iter().map(|path| folder.join(path)));
         let settings = &mut config.settings;
+        settings.channels_last.extend(self.channels_last.iter().cloned());
         settings.sparsifies = self.sparsify.unwrap_or(settings.sparsifies);
         self.input_shape.iter().for_each(|shape| settings.fix_input_shape(shape.clone()));
         settings.target = self.target.unwrap_or(settings.target);
@@ -102,6 +116,7 @@ impl Choices {
 pub(crate) struct Config {
     settings: Settings,
     samples: Option<Utf8PathBuf>,
+    expected: Vec<Utf8PathBuf>,
     recipe: Option<Utf8PathBuf>,
     definitions: Option<Utf8PathBuf>,
     weights: Option<Utf8PathBuf>,
@@ -140,6 +155,7 @@ impl Config {
         let weights = self.checkpoint().into_iter().flat_map(|checkpoint| checkpoint.paths());
         self.samples
             .iter()
+            .chain(&self.expected)
             .chain(&self.recipe)
             .chain(&self.definitions)
             .cloned()
@@ -151,7 +167,7 @@ impl Config {
     pub(crate) fn apply(self, compiler: &mut Compiler) -> Result<(), Vec<Diagnostic>> {
         let (scope, is_partial) = (self.checkpoint_scope, self.has_partial_weights);
         let checkpoint = self.checkpoint();
-        let Config { mut settings, samples, recipe, definitions, .. } = self;
+        let Config { mut settings, samples, expected, recipe, definitions, .. } = self;
         let text = |path: &Utf8Path| {
             File::open(path).and_then(read_text).map_err(|it| unreadable(path, &it))
         };
@@ -162,8 +178,12 @@ impl Config {
         let definitions =
             definitions.map(|it| Definitions::parse(it.as_str(), &text(&it)?)).transpose()?;
         if let Some(path) = samples {
-            let arrays = npz::read(&path).map_err(|error| unreadable(&path, &error))?;
+            let arrays = read_arrays(&path).map_err(|error| unreadable(&path, &error))?;
             settings.quantization.samples = Some(Samples::new(path.to_string(), arrays).into());
+        }
+        for path in expected {
+            let arrays = read_arrays(&path).map_err(|error| unreadable(&path, &error))?;
+            settings.expected.push(Expected { file: path.to_string(), arrays }.into());
         }
         let read_checkpoint = |files: CheckpointFiles| {
             let file = files.main.to_string();

@@ -40,6 +40,7 @@ fn run(command: Command) -> ExitCode {
         Command::Run(args) => commands::run::run(args),
         Command::Verify(args) => commands::verify::run(args),
         Command::Diff(args) => commands::diff::run(args),
+        Command::Link { plan } => commands::link::run(&plan),
         Command::Lsp { .. } => lsp::run(),
         Command::Completions { shell } => report::print(&cli::completions(shell)),
         Command::Opt { words } => return commands::opt::run(words),

@@ -1,6 +1,6 @@
 //! The file of `--calibration`, and the arguments that it holds for an entry.
 
-use reknit_ir::{Function, Type};
+use reknit_ir::{Header, Type};
 use reknit_tensor::{Digest, Error, Result, Tensor, ensure, shape};
 use reknit_tflite::Signature;
 
@@ -32,11 +32,11 @@ impl Samples {
 
     pub(super) fn for_entry(
         &self,
-        function: &Function,
+        header: &Header,
         is_lone: bool,
     ) -> std::result::Result<Bound, Stop> {
-        let signature = Signature::new(&function.header, is_lone);
-        let arguments = self.arguments(function, &signature).map_err(|error| {
+        let signature = Signature::new(header, is_lone);
+        let arguments = self.arguments(header, &signature).map_err(|error| {
             let entry = if is_lone { String::new() } else { format!(" `{}`", signature.key) };
             Diagnostic::error(format!("cannot calibrate{entry} on {}: {error}", self.name))
         })?;
@@ -46,12 +46,12 @@ impl Samples {
                 self.digest,
                 signature.key,
                 signature.inputs,
-                function.header.argument_types(),
+                header.argument_types(),
             )),
         })
     }
 
-    fn arguments(&self, function: &Function, signature: &Signature) -> Result<Vec<Vec<Tensor>>> {
+    fn arguments(&self, header: &Header, signature: &Signature) -> Result<Vec<Vec<Tensor>>> {
         let prefix = format!("{}/", signature.key);
         let own = |(name, array): &(String, Tensor)| {
             Some((name.strip_prefix(&prefix)?.to_owned(), array.clone()))
@@ -59,7 +59,7 @@ impl Samples {
         let own: Arrays = self.arrays.iter().filter_map(own).collect();
         let arrays = if own.is_empty() { &self.arrays } else { &own };
         let mut inputs: Vec<(&String, Vec<Tensor>)> = Vec::new();
-        for (at, (ty, _)) in function.header.arguments.iter().enumerate() {
+        for (at, (ty, _)) in header.arguments.iter().enumerate() {
             let (name, array) = given_input(arrays, signature, at)?;
             let values = split(array, ty).map_err(|error| Error(format!("`{name}` {error}")))?;
             if let Some((first, others)) = inputs.first() {

@@ -20,6 +20,10 @@ pub(crate) struct Jitter {
 }
 
 impl Jitter {
+    pub(crate) fn new(amplitude: f64, seed: u64) -> Jitter {
+        Jitter { amplitude, seed, drawn: Cell::new(0) }
+    }
+
     pub(crate) fn apply(&self, tensor: Tensor) -> Tensor {
         if tensor.dtype() != DType::F32 {
             return tensor;
@@ -47,7 +51,7 @@ pub(super) fn of_outputs(
     let [gentle, hard] = [LAST_BITS, HARDER * LAST_BITS].map(|amplitude| {
         let mut changes = vec![0.0; outputs.len()];
         for seed in 0..TRIALS {
-            let shaken = run(Jitter { amplitude, seed, drawn: Cell::new(0) }).unwrap_or_default();
+            let shaken = run(Jitter::new(amplitude, seed)).unwrap_or_default();
             for (change, (shaken, output)) in changes.iter_mut().zip(shaken.iter().zip(outputs)) {
                 *change = shaken.error_from(output).max(*change);
             }

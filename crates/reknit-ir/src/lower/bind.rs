@@ -21,6 +21,9 @@ const MADE_UP_PREFIXES: &[&str] = &[
     "dense_elements",
 ];
 
+/// The tree in which Flax keeps the means and variances of batch norms.
+const FLAX_STATISTICS: &str = "batch_stats";
+
 /// An argument that becomes a constant.
 pub(super) struct Bound<'a> {
     argument: Argument<'a>,
@@ -96,12 +99,21 @@ impl<'a> Lowerer<'a> {
         bound
     }
 
-    /// An argument beside bound ones in the same tree of parameters is a weight as well.
+    /// An argument is a weight as well if bound ones are in its tree, or are of its layer in another.
     fn report_strays(&mut self, names: &[(Token<'a>, String, bool)]) {
         let Some(catalog) = self.catalog else { return };
         let root = |name| steps(name).next().filter(|_| steps(name).skip(1).any(is_word));
         let roots: Vec<_> = names.iter().filter(|it| it.2).filter_map(|it| root(&it.1)).collect();
-        let is_stray = |name| root(name).is_some_and(|root| roots.contains(&root));
+        let layers: Vec<_> =
+            names.iter().filter(|it| it.2).map(|it| layer_in_tree(&it.1)).collect();
+        let is_stray = |name| {
+            let layer = layer_in_tree(name);
+            root(name).is_some_and(|root| roots.contains(&root) || root == FLAX_STATISTICS)
+                || !layer.is_empty() && layers.contains(&layer)
+        };
+        if !layers.is_empty() {
+            self.warn_of_trees(names.iter().filter(|it| !it.2 && !is_stray(&it.1)));
+        }
         for (token, name, _) in names.iter().filter(|it| !it.2 && is_stray(&it.1)).take(MAX_MISFITS)
         {
             if !catalog.is_partial {
@@ -116,6 +128,28 @@ impl<'a> Lowerer<'a> {
                 catalog.near(name, |_| true)
             );
             self.module.warnings.push(SourceError::new(token.range(), message));
+        }
+    }
+
+    /// A tree of arguments beside other inputs may be one of inputs, or one that the checkpoint lacks.
+    fn warn_of_trees<'n>(&mut self, inputs: impl Iterator<Item = &'n (Token<'a>, String, bool)>)
+    where
+        'a: 'n,
+    {
+        let Some(catalog) = self.catalog.filter(|catalog| !catalog.is_partial) else { return };
+        let mut firsts: Vec<_> = inputs.collect();
+        firsts.dedup_by_key(|(_, name, _)| steps(name).next().map(str::to_owned));
+        if firsts.len() < 2 {
+            return;
+        }
+        for (token, name, _) in firsts {
+            if let Some(root) = steps(name).next().filter(|_| steps(name).skip(1).any(is_word)) {
+                let message = format!(
+                    "{} has nothing of `{root}`, so that stays an input; if it should, add `--partial-weights`",
+                    catalog.file
+                );
+                self.module.warnings.push(SourceError::new(token.range(), message));
+            }
         }
     }
 
@@ -136,6 +170,13 @@ impl<'a> Lowerer<'a> {
 fn is_made_up(name: &str) -> bool {
     let is_hash = |part: &str| part.len() == 16 && part.bytes().all(|it| it.is_ascii_hexdigit());
     MADE_UP_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || name.split('_').any(is_hash)
+}
+
+/// The steps between the root and the leaf of `params['norm']['scale']`.
+fn layer_in_tree(name: &str) -> Vec<&str> {
+    let mut layer: Vec<_> = steps(name).skip(1).collect();
+    layer.pop();
+    if layer.iter().copied().any(is_word) { layer } else { Vec::new() }
 }
 
 fn is_word(step: &str) -> bool {

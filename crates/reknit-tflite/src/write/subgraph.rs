@@ -58,7 +58,10 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         let (inputs, outputs) = (body.arguments(Body::ENTRY), body.results(Body::ENTRY));
         let mut scope = Scope::default();
         let names = entry.signature.iter().flat_map(|it| it.inputs.iter().chain(&it.outputs));
-        let names = names.map(String::as_str).chain(std::iter::repeat("value"));
+        // An input or an output of a file that was read keeps its name, even in another type.
+        let noted = note.iter().flat_map(|it| it.inputs.iter().chain(&it.outputs));
+        let names = names.map(String::as_str).chain(noted.map(|it| it.name.as_str()));
+        let names = names.chain(std::iter::repeat("value"));
         for (&value, name) in inputs.iter().chain(outputs).zip(names) {
             this.tensor_of(&mut scope, value, &|| name.to_owned());
         }

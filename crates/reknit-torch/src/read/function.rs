@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use reknit_ir::{
-    Attr, Attrs, BlockId, Body, Constant, Function, Header, IntoOp, OpSource, Slot, SlotData,
-    SmolStr, Source, Symbol, Type, Value, Values, func, tfl,
+    Attr, BlockId, Body, Constant, Function, Header, IntoOp, OpSource, Slot, SlotData, Source,
+    Symbol, Type, Value, Values, func, port,
 };
 use reknit_tensor::{Bytes, DType, Error, Result, Tensor, ensure};
 use rustc_hash::FxHashMap;
@@ -128,7 +128,11 @@ impl<'s, 'p> FunctionReader<'s, 'p> {
                 self.store_variable(weight, value);
             }
         }
-        Ok(self.finish(results, input_names, output_names))
+        let mut function = self.finish(results, input_names, output_names);
+        if let Some(notes) = &program.notes {
+            notes.apply(&mut function.header)?;
+        }
+        Ok(function)
     }
 
     /// Defines the graph's inputs, and gives the names of those that are the function's too.
@@ -272,10 +276,7 @@ impl<'s, 'p> FunctionReader<'s, 'p> {
     ) -> Function {
         self.append(func::Return { values }, [], self.own_source());
         let named = |values: &[Value], names: Vec<String>| {
-            let path = |name: String| Attr::Array([Attr::Str(SmolStr::from(name))].into());
-            let attrs = names
-                .into_iter()
-                .map(|name| Attrs::default().with("tf_saved_model.index_path", path(name)));
+            let attrs = names.into_iter().map(|name| port::attrs(&name, false));
             self.body.types(values).into_iter().zip(attrs).collect()
         };
         self.function.header.arguments = named(self.body.arguments(Body::ENTRY), inputs);

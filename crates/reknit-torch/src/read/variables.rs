@@ -41,7 +41,7 @@ pub(super) fn initializer(
     let names = shared.variables.confirmed.clone();
     let mut reader = FunctionReader::new(archive, INITIALIZER, shared);
     for name in names {
-        let weight = programs.iter().find_map(|program| program.weights.get(&name).ok());
+        let weight = programs.iter().find_map(|program| program.weights.named(&name));
         let weight = weight.expect("a variable is a weight of some program");
         let value = reader.weight_constant(weight)?;
         reader.store_variable(weight, value);

@@ -64,6 +64,20 @@ impl Weights {
         Ok(&self.all[*index.ok_or_else(|| Error(format!("it lacks the weight `{name}`")))?])
     }
 
+    /// Gives some weights other names. [`Weights::get`] still takes those in the graph.
+    pub(super) fn rename(&mut self, names: &FxHashMap<String, String>) {
+        for weight in &mut self.all {
+            if let Some(name) = names.get(weight.name.as_str()) {
+                weight.name = name.into();
+            }
+        }
+    }
+
+    /// The weight whose own name this is.
+    pub(super) fn named(&self, name: &str) -> Option<&Weight> {
+        self.all.iter().find(|weight| weight.name == name)
+    }
+
     pub(super) fn saved_names(&self) -> impl Iterator<Item = &SmolStr> {
         self.all.iter().filter(|weight| weight.is_saved).map(|weight| &weight.name)
     }

@@ -62,6 +62,14 @@ fn open(path: &Utf8Path) -> io::Result<Format> {
     Ok(Format::Safetensors { file, header, start })
 }
 
+/// Reads inputs or results. Whatever is no `.safetensors` file is held to be an `.npz`.
+pub(crate) fn read_arrays(path: &Utf8Path) -> io::Result<Arrays> {
+    if path.is_file() && matches!(open(path), Ok(Format::Safetensors { .. })) {
+        return read(path);
+    }
+    npz::read(path)
+}
+
 /// It leaves out what is not an array of real numbers.
 pub(super) fn read(path: &Utf8Path) -> io::Result<Arrays> {
     let Format::Safetensors { file, header, start } = open(path)? else {

@@ -15,6 +15,7 @@ use crate::{
 
 pub(crate) fn run(args: RunArgs) -> Outcome {
     let choices = Choices::of_checkpoint(args.checkpoint).meant_for(CheckpointScope::ThisModel);
+    let choices = choices.with_channels_last(args.channels_last);
     let model = Model::new(&args.input, choices, MessageFormat::Human);
     let spared = model.spare_inputs([&args.output]);
     let spared = spared.and(output::spare(std::slice::from_ref(&args.inputs), &args.output));

@@ -1,9 +1,11 @@
 //! The real binary, on a real file system.
 
 mod build;
+mod channels_last;
 mod check;
 mod config;
 mod definitions;
+mod expect;
 #[cfg(target_os = "linux")]
 mod faults;
 mod files;

@@ -200,3 +200,10 @@ pub(crate) fn safetensors(dtype: Dtype, weights: &[Weight], notes: &[(&str, &str
     let notes = notes.iter().map(|(key, note)| (key.to_string(), note.to_string()));
     safetensors::serialize(views, Some(notes.collect())).unwrap()
 }
+
+/// The shape and the values of one array of floats in an `.npz` file.
+pub(crate) fn read_npz(path: &std::path::Path, name: &str) -> (Vec<u64>, Vec<f64>) {
+    let mut archive = zip::ZipArchive::new(fs::File::open(path).unwrap()).unwrap();
+    let array = npyz::NpyFile::new(archive.by_name(&format!("{name}.npy")).unwrap()).unwrap();
+    (array.shape().to_vec(), array.into_vec::<f32>().unwrap().into_iter().map(f64::from).collect())
+}

@@ -309,3 +309,27 @@ fn a_diverged_weight_is_not_quantized() {
     "#]]
     .assert_eq(&messages(&project, "--weights w.safetensors --quantize dynamic"));
 }
+
+#[test]
+fn a_whole_tree_that_the_checkpoint_lacks_is_no_silent_input() {
+    let with_argument = |name: &str| {
+        let model = format!(
+            "func.func @main(%w: tensor<2x2xf32> loc(\"net['fc']['weight']\"), \
+             %b: tensor<1x2xf32> loc(\"net['fc']['bias']\"), %m: tensor<1x2xf32> loc(\"{name}\"), \
+             %x: tensor<1x2xf32> loc(\"x\")) -> tensor<1x2xf32> {{\n\
+             %0 = stablehlo.add %m, %b : tensor<1x2xf32>\n return %0 : tensor<1x2xf32>\n}}"
+        );
+        let project = Project::with_model(&model);
+        project.write_bytes("w", &safetensors(Dtype::F32, WEIGHTS, &[]));
+        assert_eq!(project.run("build model.mlir --weights w --partial-weights").status, 0);
+        project.run("build model.mlir --weights w")
+    };
+    for name in ["state['fc']['mean']", "batch_stats['norm']['mean']"] {
+        let run = with_argument(name);
+        assert!(run.status == 1 && run.stderr.contains("has no `"), "{}", run.stderr);
+    }
+    let run = with_argument("state['mean']");
+    assert!(run.status == 0 && run.stderr.contains("has nothing of `state`"), "{}", run.stderr);
+    let run = with_argument("mask");
+    assert!(run.status == 0 && !run.stderr.contains("warning"), "{}", run.stderr);
+}

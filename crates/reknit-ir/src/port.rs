@@ -1,0 +1,26 @@
+//! What the Python package says of an input or an output, and how a header holds it.
+
+use smol_str::SmolStr;
+
+use crate::{Attr, Attrs, Header};
+
+/// Marks an argument or a result that is to have its channels on the last axis.
+pub const CHANNELS_LAST: &str = "reknit.channels_last";
+
+/// The attributes of an argument or a result with this name in the signature.
+pub fn attrs(name: &str, has_channels_last: bool) -> Attrs {
+    let path = Attr::Array([Attr::Str(name.into())].into());
+    let attrs = Attrs::default().with("tf_saved_model.index_path", path);
+    if has_channels_last { attrs.with(CHANNELS_LAST, Attr::Unit) } else { attrs }
+}
+
+/// The name of the function for the signature with this key.
+pub fn function_name(key: &str) -> SmolStr {
+    SmolStr::new(if key == "serving_default" { "main" } else { key })
+}
+
+/// Makes `key` that of the function's signature, whatever other functions there are.
+pub fn set_key(header: &mut Header, key: &str) {
+    let keys = Attr::Array([Attr::Str(key.into())].into());
+    header.attrs = header.attrs.with("tf_saved_model.exported_names", keys);
+}
