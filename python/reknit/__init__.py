@@ -5,6 +5,7 @@ A framework is imported only when a model of it is handed over.
 
 from reknit._binary import binary
 from reknit._convert import Conversion, convert
+from reknit._entry import Entry
 from reknit._errors import ConversionError, ConversionWarning, Diagnostic, Error, ExportError, Frame
 from reknit._export import export
 
@@ -13,6 +14,7 @@ __all__ = [
     "ConversionError",
     "ConversionWarning",
     "Diagnostic",
+    "Entry",
     "Error",
     "ExportError",
     "Frame",

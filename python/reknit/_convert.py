@@ -1,20 +1,21 @@
-import json
+import gc
 import os
-import subprocess
-import tempfile
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
-from reknit._binary import binary
-from reknit._errors import ConversionError, ConversionWarning, Diagnostic, Frame
-from reknit._export import export, framework_of
-from reknit._files import StrPath
-
-_ERRORS_SHOWN = 10
+from reknit import _arrays, _process, _samples
+from reknit._check import Check
+from reknit._entry import Entry
+from reknit._errors import ConversionWarning, Diagnostic
+from reknit._files import StrPath, scratch_folder
+from reknit._link import is_torch, link, write_archive
+from reknit._models import Signature, failures_of, names_in, trace
+from reknit._signature import Dynamic
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,11 @@ def convert(
     example_inputs: Any = None,
     path: StrPath | None = None,
     *,
+    example_kwargs: Mapping[str, Any] | None = None,
     params: Any = None,
+    dynamic: Dynamic | None = None,
+    channels_last: Sequence[str] = (),
+    check: bool = True,
     weights: StrPath | None = None,
     partial_weights: bool | None = None,
     quantize: Literal["float16", "weights", "dynamic", "int4", "int8", "int16x8"] | None = None,
@@ -52,89 +57,129 @@ def convert(
 ) -> Conversion:
     """Writes a model as `.tflite`: `convert(model, example_inputs, path)`, or from a file.
 
-    The model, its inputs and `params` are as for `export`; `convert(file, path)` takes MLIR or
-    `.tflite`. The other options are those of `reknit build`. `calibration` may also be the samples
-    themselves, each like `example_inputs`. Each warning is issued as a `ConversionWarning`.
+    The model may be a dictionary of entries, one for each signature. It and the options that an
+    `Entry` has are as described there; `calibration` may also be an `.npz` file. The other options
+    are those of `reknit build`. `convert(file, path)` takes what that command does, or the folder
+    of a SavedModel. Each warning is issued as a `ConversionWarning`.
+
+    With `check`, the converted model has to give the framework's own results, before any
+    quantization.
 
     Raises:
         ExportError: The framework cannot trace the model.
-        ConversionError: The compiler refuses it, or an option. The file at `path` stays as it was.
+        ConversionError: The compiler refuses the model or an option, or the check fails. The file
+            at `path` stays as it was.
     """
-    is_file = isinstance(model, str | os.PathLike)
-    if is_file:
-        path = path or example_inputs or Path(model).with_suffix(".tflite")
-    elif path is None or example_inputs is None:
-        raise TypeError("a model needs example inputs and a path to be written to")
-    with tempfile.TemporaryDirectory(prefix="reknit-") as scratch:
-        source = model if is_file else Path(scratch, "model.mlir")
-        if not is_file:
-            export(model, example_inputs, source, params=params, weights=weights is None)
-        if calibration is not None and not isinstance(calibration, str | os.PathLike):
-            keeps_order = is_file or framework_of(model) == "torch"
-            calibration = _save_samples(calibration, Path(scratch, "samples.npz"), keeps_order)
-        shapes = (input_shapes or {}).items()
-        flags = [
-            ("output", path),
-            ("weights", weights),
-            ("partial-weights", None if partial_weights is None else str(partial_weights).lower()),
-            ("quantize", quantize),
-            ("calibration", calibration),
-            ("calibration-method", calibration_method),
-            ("recipe", recipe),
-            ("max-error", max_error),
-            ("io-type", io_type),
-            ("target", target),
-            ("tf-ops", tf_ops),
-            ("definitions", definitions),
-            ("sparsify", None if sparsify is None else str(sparsify).lower()),
-            *(("input-shape", f"{name}={'x'.join(map(str, sizes))}") for name, sizes in shapes),
-            *(("disable-rule", name) for name in disable_rules),
-        ]
-        return _build(source, Path(path), flags)
-
-
-def _leaves(tree: Any, keeps_order: bool) -> list[Any]:
-    """In the order of the model's inputs. All frameworks but PyTorch sort a dictionary's keys."""
-    if isinstance(tree, Mapping):
-        tree = [tree[key] for key in (tree if keeps_order else sorted(tree))]
-    if isinstance(tree, tuple | list):
-        return [leaf for it in tree for leaf in _leaves(it, keeps_order)]
-    return [tree.detach().cpu() if hasattr(tree, "detach") else tree]
-
-
-def _save_samples(samples: Iterable[Any], path: Path, keeps_order: bool) -> Path:
-    numpy = import_module("numpy")
-    rows = [_leaves(it, keeps_order) for it in samples]
-    try:
-        columns = [numpy.stack(it) for it in zip(*rows, strict=True)]
-    except ValueError as error:
-        raise ConversionError("the calibration samples differ in their shapes") from error
-    numpy.savez(path, **{f"input_{at}": it for at, it in enumerate(columns)})
-    return path
-
-
-def _build(source: StrPath, path: Path, flags: Iterable[tuple[str, Any]]) -> Conversion:
-    words = [f"--{flag}={value}" for flag, value in flags if value is not None]
-    command = [str(binary()), "build", "--message-format=json", *words, "--", os.fspath(source)]
-    done = subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", check=False
+    if _is_path(example_inputs) and path is None:
+        example_inputs, path = None, example_inputs
+    if _is_path(model):
+        path = path or Path(model).with_suffix(".tflite")
+        if Path(model, "saved_model.pb").exists():
+            with failures_of("tensorflow"):
+                model = import_module("tensorflow").saved_model.load(os.fspath(model))
+    if path is None:
+        raise TypeError("a model needs a path to be written to")
+    shapes = input_shapes or {}
+    converting = [
+        ("target", target),
+        ("tf-ops", tf_ops),
+        ("definitions", definitions),
+        *(("input-shape", f"{name}={'x'.join(map(str, it))}") for name, it in shapes.items()),
+        *(("disable-rule", name) for name in disable_rules),
+    ]
+    building = [
+        ("output", path),
+        ("weights", weights),
+        ("partial-weights", partial_weights),
+        ("quantize", quantize),
+        ("calibration", calibration if _is_path(calibration) else None),
+        ("calibration-method", calibration_method),
+        ("recipe", recipe),
+        ("max-error", max_error),
+        ("io-type", io_type),
+        ("sparsify", sparsify),
+    ]
+    given = Entry(
+        model,
+        example_inputs,
+        example_kwargs=example_kwargs,
+        params=params,
+        dynamic=dynamic,
+        channels_last=channels_last,
+        calibration=None if isinstance(calibration, str | os.PathLike) else calibration,
     )
-    events = [json.loads(line) for line in done.stdout.split("\n") if line]
-    diagnostics = tuple(_diagnostic(it) for it in events if it["event"] == "diagnostic")
-    if done.returncode:
-        errors = [str(it) for it in diagnostics if it.severity == "error"]
-        more = [f"and {len(errors) - _ERRORS_SHOWN} more"] if len(errors) > _ERRORS_SHOWN else []
-        message = "\n".join(errors[:_ERRORS_SHOWN] + more) or done.stderr.split("\n\n")[0]
-        raise ConversionError(message or f"reknit ended with {done.returncode}", diagnostics)
-    for it in diagnostics:
+    with scratch_folder() as scratch, _without_collections():
+        job = _Job(converting, building, scratch)
+        if _is_path(model):
+            built = job.build_file(given)
+        else:
+            signatures = trace(given)
+            checks = Check(signatures if check else [], shapes, scratch)
+            built = job.build_traced(signatures, checks, has_checkpoint=weights is not None)
+    for it in built.diagnostics:
         if it.severity == "warning":
-            warnings.warn(str(it), ConversionWarning, stacklevel=3)
-    built = next(it for it in events if it["event"] == "built")
-    error = built.get("quantization", {}).get("error")
-    return Conversion(path, built["ops"], built["bytes"], error, diagnostics)
+            warnings.warn(str(it), ConversionWarning, stacklevel=2)
+    error = built.event.get("quantization", {}).get("error")
+    return Conversion(
+        Path(path), built.event["ops"], built.event["bytes"], error, built.diagnostics
+    )
 
 
-def _diagnostic(event: Mapping[str, Any]) -> Diagnostic:
-    origin = tuple(Frame(it["file"], it["line"]) for it in event["origin"])
-    fields = ("severity", "message", "rule", "file", "line", "column")
-    return Diagnostic(origin=origin, **{it: event[it] for it in fields})
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """A trace makes so many objects that Python would often search all memory for cycles."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+@dataclass(frozen=True)
+class _Job:
+    converting: _process.Flags
+    """The flags that decide what the float model is."""
+    building: _process.Flags
+    scratch: Path
+
+    def build_file(self, given: Entry) -> _process.Finished:
+        for name in ("example_kwargs", "params", "dynamic"):
+            if getattr(given, name) is not None:
+                raise TypeError(f"`{name}` is for a model that is yet to be exported, not a file")
+        flags = [*self.converting, *self.building]
+        flags += [("channels-last", name) for name in names_in(given.channels_last)]
+        if given.calibration is not None:
+            flags.append(("calibration", _samples.of_file(given.calibration, self.scratch)))
+        return _process.compile_with("build", given.model, flags)
+
+    def build_traced(
+        self, signatures: Sequence[Signature], check: Check, *, has_checkpoint: bool
+    ) -> _process.Finished:
+        source, own_weights = self._write(signatures, has_checkpoint=has_checkpoint)
+        own = [*self.converting, ("weights", own_weights)]
+        building = [*self.building, ("calibration", _samples.of_entries(signatures, self.scratch))]
+        if has_checkpoint:
+            # The framework's results are those of the model's own weights, not the checkpoint's.
+            check.run(source, own)
+            built = _process.compile_with("build", source, [*self.converting, *building])
+        else:
+            built = check.build(source, own, building)
+        return replace(built, diagnostics=(*built.diagnostics, *check.warnings))
+
+    def _write(
+        self, signatures: Sequence[Signature], *, has_checkpoint: bool
+    ) -> tuple[Path, Path | None]:
+        """The model's file, and that of the weights which it lacks."""
+        if all(map(is_torch, signatures)):
+            write_archive(signatures, self.scratch / "model.pt2")
+            return self.scratch / "model.pt2", None
+        text, weights = self.scratch / "model.mlir", self.scratch / "weights.safetensors"
+        left_out = link(signatures, text, "named" if has_checkpoint else "large", self.scratch)
+        _arrays.save(weights, left_out)
+        return text, weights if left_out else None

@@ -2,6 +2,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from reknit._files import SCRATCH_PREFIX
+
 _LIBRARIES = ("site-packages", "<frozen", os.path.dirname(os.__file__), os.path.dirname(__file__))
 
 
@@ -28,6 +30,8 @@ class Diagnostic:
     def __str__(self) -> str:
         own = (it for it in self.origin if not any(part in it.file for part in _LIBRARIES))
         place = next(own, Frame(self.file, self.line))
+        if SCRATCH_PREFIX in place.file:
+            return self.message
         return f"{place.file}:{place.line}: {self.message}"
 
 
@@ -36,11 +40,11 @@ class Error(Exception):
 
 
 class ExportError(Error):
-    """The model cannot be written as MLIR. The framework's own error, if any, is the cause."""
+    """The model cannot be traced. The framework's own error, if any, is the cause."""
 
 
 class ConversionError(Error):
-    """The compiler refused the model."""
+    """The compiler refused the model, or its results are not the framework's."""
 
     def __init__(self, message: str, diagnostics: Sequence[Diagnostic] = ()) -> None:
         super().__init__(message)

@@ -1,30 +1,35 @@
-import sys
-from collections.abc import Sequence
-from importlib import import_module
+import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from reknit._errors import Error, ExportError
-from reknit._files import StrPath, replacing
-from reknit._graph import Graph
+from reknit import _arrays
+from reknit._entry import Entry
+from reknit._errors import ConversionError, ExportError
+from reknit._files import StrPath, replacing, scratch_folder
+from reknit._link import is_torch, link, write_archive
+from reknit._models import trace
+from reknit._signature import Dynamic
 
 
 def export(
     model: Any,
-    example_inputs: Any,
-    path: StrPath,
+    example_inputs: Any = None,
+    path: StrPath | None = None,
     *,
+    example_kwargs: Mapping[str, Any] | None = None,
     params: Any = None,
+    dynamic: Dynamic | None = None,
+    channels_last: Sequence[str] = (),
     weights: bool | StrPath = True,
 ) -> None:
-    """Writes a model as MLIR, with the source line of each op.
+    """Writes a model for the commands of `reknit`, with the source line of each op.
 
     Args:
-        model: A PyTorch module, a JAX function, a Keras model, or a TensorFlow function or module.
-        example_inputs: A tuple of its arguments, or the only one. They fix its shapes and types.
-        path: The `.mlir` file, which is replaced all at once.
-        params: For a JAX function, the tree of its weights. It is called as
-            `model(params, *example_inputs)`.
+        model: A model, as for `Entry`, or a dictionary of entries. So are the options that an
+            `Entry` has.
+        path: The file, which is replaced all at once. It is MLIR text, unless it ends in `.pt2`
+            and the model is PyTorch's.
         weights: True keeps the weights in the file. False leaves them out, for `--weights` to
             bind by the framework's own names. A path leaves them out, and saves them there as
             `.safetensors`.
@@ -32,48 +37,38 @@ def export(
     Raises:
         ExportError: The framework cannot trace the model, or is not installed.
     """
+    if path is None:
+        raise TypeError("a model needs a path to be written to")
     if not isinstance(weights, bool) and Path(weights).resolve() == Path(path).resolve():
         raise ExportError("the graph would overwrite the weights: give each a path of its own")
-    inputs = example_inputs if isinstance(example_inputs, tuple | list) else (example_inputs,)
-    graph = _lower(model, inputs, params, names_weights=weights is not True)
-    if weights is not True and not any(it.name for it in graph.constants.values()):
-        raise ExportError(
-            "the model has no named weights to leave out; a JAX function takes them as `params`"
+    signatures = trace(
+        Entry(
+            model,
+            example_inputs,
+            example_kwargs=example_kwargs,
+            params=params,
+            dynamic=dynamic,
+            channels_last=channels_last,
         )
-    if not isinstance(weights, bool):
-        with replacing(weights) as file:
-            graph.write_checkpoint(file)
-    with replacing(path) as file:
-        graph.write(file, with_weights=weights is True)
-
-
-def _lower(model: Any, inputs: Sequence[Any], params: Any, *, names_weights: bool) -> Graph:
-    framework = framework_of(model)
-    if params is not None and framework != "jax":
-        raise ExportError("`params` is for JAX functions; other models hold their weights")
-    options = {"jax": {"params": params}, "keras": {"names_weights": names_weights}}
-    try:
-        frontend = import_module(f"reknit._{framework}")
-        graph: Graph = frontend.lower(model, inputs, **options.get(framework, {}))
-    except Error:
-        raise
-    except ModuleNotFoundError as error:
-        extra = framework.replace("tensorflow", "keras")
-        raise ExportError(f"`{error.name}` is missing: pip install 'reknit[{extra}]'") from error
-    except Exception as error:
-        raise ExportError(f"{framework} cannot export the model: {error}") from error
-    return graph
-
-
-def framework_of(model: Any) -> str:
-    packages = {it.__module__.partition(".")[0] for it in type(model).__mro__}
-    # A Keras model is also a module of its backend.
-    for framework in ("keras", "torch", "tensorflow"):
-        if framework in packages:
-            return framework
-    if callable(model) and "jax" in sys.modules:
-        return "jax"
-    raise ExportError(
-        "expected a PyTorch module, a JAX function, a Keras model or a `tf.function`,"
-        f" not `{type(model).__name__}`"
     )
+    if Path(path).suffix == ".pt2":
+        if weights is not True or not all(map(is_torch, signatures)):
+            raise ExportError(
+                "a .pt2 file holds a PyTorch model with its weights: name a .mlir file"
+            )
+        write_archive(signatures, path)
+        return
+    with scratch_folder() as scratch:
+        text = scratch / "model.mlir"
+        try:
+            left_out = link(signatures, text, "none" if weights is True else "named", scratch)
+        except ConversionError as error:
+            raise ExportError(str(error)) from error
+        if weights is not True and not left_out:
+            raise ExportError(
+                "the model has no named weights to leave out; a JAX function takes them as `params`"
+            )
+        if not isinstance(weights, bool):
+            _arrays.save(weights, left_out)
+        with text.open("rb") as source, replacing(path) as target:
+            shutil.copyfileobj(source, target)

@@ -1,46 +1,91 @@
-from collections import Counter
+import re
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
 import keras
 import numpy as np
+from keras.src.utils.naming import to_snake_case
 
+from reknit._entry import Entry
 from reknit._errors import ExportError
-from reknit._graph import Graph
-
-_STATEFUL = (
-    "which would be the same again at each call: take it as an input and return its new value,"
-    " or print a SavedModel with `tf.mlir.experimental.convert_saved_model_v1`"
-)
+from reknit._signature import Inputs, Path, as_arguments, names_of, parameters_of
+from reknit._traced import Graph, State, Traced, Weight
 
 
-def lower(model: Any, inputs: Sequence[Any], *, names_weights: bool) -> Graph:
-    backend = keras.backend.backend()
-    if backend not in ("tensorflow", "jax"):
-        raise ExportError(f"Keras must run on tensorflow or jax, not {backend}: set KERAS_BACKEND")
-    structure = inputs[0] if len(inputs) == 1 else list(inputs)
+def trace(entry: Entry) -> Traced:
+    backend_name = keras.backend.backend()
+    if backend_name not in ("tensorflow", "jax"):
+        raise ExportError(
+            f"Keras must run on tensorflow or jax, not {backend_name}: set KERAS_BACKEND"
+        )
+    backend, model = import_module(f"reknit._{backend_name}"), entry.model
+    args, kwargs = as_arguments(entry.example_inputs), dict(entry.example_kwargs or {})
+    parameters = [it for it in parameters_of(model.call) if it not in ("training", "mask")]
+    # A model with one parameter takes several inputs as a list.
+    is_list = len(args) > max(len(parameters), 1)
     if not model.built:
-        model(structure)
-    variables = [*model.trainable_variables, *model.non_trainable_variables]
-    weights = [(it.path, keras.ops.convert_to_numpy(it)) for it in variables]
-    shared = [name for name, count in Counter(it.path for it in variables).items() if count > 1]
-    if shared and names_weights:
-        raise ExportError(f"several weights are named `{shared[0]}`: give their layers own names")
+        with keras.StatelessScope():
+            model(*([list(args)] if is_list else args), **kwargs)
+    graph_of_layers = getattr(model, "_functional", model)
+    if isinstance(graph_of_layers, keras.Function):
+        args = tuple(args[0]) if len(args) == 1 and isinstance(args[0], tuple | list) else args
+        is_list = len(args) > 1
+        input_names, output_names = map(_names, (graph_of_layers.inputs, graph_of_layers.outputs))
+    else:
+        input_names, output_names = [] if is_list else list(parameters), []
+    inputs = Inputs(backend.flatten, input_names, args, kwargs, entry.dynamic)
+    variables, saved = _variables(model), {id(it) for it in model.weights}
+    weights = [
+        Weight(it, np.asarray(it.numpy()), it.path if id(it) in saved else None) for it in variables
+    ]
+    paths: list[Path] = []
+    changed: list[int] = []
 
-    split = len(model.trainable_variables)
-    values = [it for _, it in weights]
-    updated = model.stateless_call(values[:split], values[split:], structure, training=False)[1]
-    for (name, old), new in zip(weights[split:], updated, strict=True):
-        if "seed_generator" not in name and old.tobytes() != np.asarray(new).tobytes():
-            raise ExportError(f"a call changes `{name}`, {_STATEFUL}")
-    for layer in model._flatten_layers():
-        if getattr(layer, "stateful", False):
-            raise ExportError(f"`{layer.name}` has a state, {_STATEFUL}")
+    def predict(values: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
+        """The outputs, and then the new value of each variable that the call changes."""
+        args, kwargs = inputs.call_with(arrays)
+        if "training" in parameters_of(model.call):
+            kwargs = {"training": False} | kwargs
+        with keras.StatelessScope(list(zip(variables, values, strict=True))) as scope:
+            before = [scope.get_current_value(it) for it in variables]
+            result = model.call(*([list(args)] if is_list else args), **kwargs)
+        after = [scope.get_current_value(it) for it in variables]
+        outputs = [it for it in backend.flatten(result)[0] if it[1] is not None]
+        paths[:] = [path for path, _ in outputs]
+        changed[:] = [at for at, it in enumerate(after) if it is not before[at]]
+        return [leaf for _, leaf in outputs] + [after[at] for at in changed]
 
-    def predict(values: list[Any], inputs: Any) -> Any:
-        return model.stateless_call(values[:split], values[split:], inputs, training=False)[0]
+    text, captured = backend.lower(predict, weights, inputs)
+    count = len(paths)
+    arguments = [State(it) if at in changed else it for at, it in enumerate(weights)]
+    graph = Graph(
+        text,
+        [*arguments, *[None] * len(inputs.names), *captured],
+        [*[None] * count, *(State(weights[at]) for at in changed)],
+    )
+    for at, name in enumerate(output_names):
+        if name and not any(isinstance(step, str) for step in paths[at]):
+            paths[at] = (name,)
+    outputs = names_of(paths, "output")
+    return Traced(
+        graph, inputs, outputs, weights, lambda it: backend.run(predict, weights, it)[:count]
+    )
 
-    frontend = import_module(f"reknit._{backend}")
-    graph: Graph = frontend.lower_with(predict, [values, structure], weights)
-    return graph
+
+def _variables(model: Any) -> list[Any]:
+    """Keras does not count the states of recurrent layers among a model's variables."""
+    layers = [it for it in model._flatten_layers() if getattr(it, "stateful", False)]
+    states = keras.tree.flatten([getattr(layer, "states", None) for layer in layers])
+    variables = [*model.trainable_variables, *model.non_trainable_variables, *states]
+    return list({id(it): it for it in variables if isinstance(it, keras.Variable)}.values())
+
+
+def _names(tensors: Sequence[Any]) -> list[str | None]:
+    """Those of the layers that give these tensors. One that Keras made up changes with each run."""
+    layers = [it._keras_history.operation for it in tensors]
+    made_up = [rf"{to_snake_case(type(it).__name__)}(_\d+)?" for it in layers]
+    return [
+        None if re.fullmatch(pattern, layer.name) else layer.name
+        for layer, pattern in zip(layers, made_up, strict=True)
+    ]

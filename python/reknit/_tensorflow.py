@@ -1,12 +1,19 @@
+import copy
+import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+from tensorflow.python.eager import context
+from tensorflow.python.util import nest
 
+from reknit._entry import DEFAULT_KEY, Entry
 from reknit._errors import ExportError
-from reknit._graph import Constant, Graph, bytes_of
+from reknit._signature import Inputs, Path, as_arguments, listed, names_of, parameters_of
+from reknit._traced import Graph, State, Traced, Weight
 
 # The standard pipeline would fold fake quantization into the weights, and lose their scales.
 _PIPELINE = (
@@ -15,36 +22,128 @@ _PIPELINE = (
 )
 
 
-def lower(model: Any, inputs: Sequence[Any]) -> Graph:
-    """The variables that the function reads become constants without names."""
-    function = model if callable(model) else model.signatures["serving_default"]
-    positional, keywords = getattr(function, "structured_input_signature", None) or ((), {})
-    if positional or len(keywords) < 2:
-        return lower_with(function, inputs, [])
-    if not isinstance(inputs[0], Mapping):
-        raise ExportError(f"the signature takes a dictionary of `{'`, `'.join(sorted(keywords))}`")
-    return lower_with(lambda named: function(**named), inputs, [])
+def flatten(tree: Any) -> tuple[list[tuple[Path, Any]], Callable[[Sequence[Any]], Any]]:
+    return nest.flatten_with_tuple_paths(tree), functools.partial(tf.nest.pack_sequence_as, tree)
 
 
-def lower_with(
-    function: Callable[..., Any], arguments: Sequence[Any], weights: Sequence[tuple[str, Any]]
-) -> Graph:
-    """The weights are the first leaves of the arguments."""
-    names = [f"weight_{at}" for at in range(len(weights))]
-    leaves = tf.nest.flatten(arguments)
-    names += [f"input_{at}" for at in range(len(leaves) - len(weights))]
-    specs = [
-        tf.TensorSpec(it.shape, it.dtype, name) for it, name in zip(leaves, names, strict=True)
-    ]
+def entries(entry: Entry) -> dict[str, Entry]:
+    """One for each signature of a SavedModel. The example is that of the default one."""
+    functions = dict(getattr(entry.model, "signatures", {}))
+    has_example = entry.example_inputs is not None or entry.example_kwargs is not None
+    if not functions or (has_example and callable(entry.model) and not _fits(entry, functions)):
+        functions[DEFAULT_KEY] = entry.model
+    first = DEFAULT_KEY if DEFAULT_KEY in functions else next(iter(functions))
+    others = {key: Entry(function) for key, function in functions.items() if key != first}
+    return {first: replace(entry, model=functions[first])} | others
 
-    def flat(*leaves: Any) -> Any:
-        return function(*tf.nest.pack_sequence_as(arguments, leaves))
 
-    traced = tf.function(flat, autograph=False).get_concrete_function(*specs)
-    frozen = convert_variables_to_constants_v2(traced, lower_control_flow=False)
-    text = tf.mlir.experimental.convert_function(frozen, _PIPELINE, show_debug_info=True)
-    constants = {
-        at: Constant(bytes_of(np.asarray(value)), name) for at, (name, value) in enumerate(weights)
-    }
-    # TensorFlow's names for the outputs are those of its last ops.
-    return Graph(text.replace("tf.entry_function", "tf._entry_function", 1), constants)
+def _fits(entry: Entry, functions: Mapping[str, Any]) -> bool:
+    """Whether the example can be given to the default signature, which takes only keywords."""
+    return DEFAULT_KEY in functions and _keywords(functions[DEFAULT_KEY], entry) is not None
+
+
+def _keywords(function: Any, entry: Entry) -> dict[str, Any] | None:
+    specs, args = function.structured_input_signature[1], as_arguments(entry.example_inputs)
+    given = dict(entry.example_kwargs or {})
+    if len(args) == 1 and isinstance(args[0], Mapping):
+        given |= args[0]
+    elif len(args) == 1 and len(specs) == 1:
+        given |= dict.fromkeys(specs, args[0])
+    elif args:
+        return None
+    return {**specs, **given} if set(given) <= set(specs) else None
+
+
+def _example(entry: Entry) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    """A concrete function knows its own arguments, so it needs no example."""
+    args, kwargs = as_arguments(entry.example_inputs), entry.example_kwargs or {}
+    specs = getattr(entry.model, "structured_input_signature", None)
+    if specs is None:
+        return args or getattr(entry.model, "input_signature", None) or (), kwargs
+    if specs[0]:
+        return (args, kwargs) if args or kwargs else specs
+    keywords = _keywords(entry.model, entry)
+    if keywords is None:
+        raise ExportError(f"the signature takes a dictionary of {listed(sorted(specs[1]))}")
+    return (), keywords
+
+
+def trace(entry: Entry) -> Traced:
+    """The variables that the function uses have no names."""
+    function = entry.model
+    inputs = Inputs(flatten, parameters_of(function), *_example(entry), entry.dynamic)
+    paths: list[Path] = []
+
+    def flat(_: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
+        args, kwargs = inputs.call_with(arrays)
+        outputs = [it for it in flatten(function(*args, **kwargs))[0] if it[1] is not None]
+        paths[:] = [path for path, _ in outputs]
+        return [leaf for _, leaf in outputs]
+
+    text, captured = lower(flat, [], inputs)
+    graph = Graph(text, [*[None] * len(inputs.names), *captured], [None] * len(paths))
+    variables = [it.first for it in captured if isinstance(it, State)]
+
+    def call(arrays: Sequence[Any]) -> list[Any]:
+        try:
+            return run(flat, [], arrays)
+        finally:
+            for it in variables:
+                tf.raw_ops.AssignVariableOp(resource=it.owner, value=it.value)
+
+    return Traced(graph, inputs, names_of(paths, "output"), [], call)
+
+
+def lower(
+    flat: Callable[..., list[Any]], weights: Sequence[Weight], inputs: Inputs
+) -> tuple[str, list[Weight | State]]:
+    """The text of `flat(weights, inputs)`, whose last arguments are what it captures."""
+
+    def spec(example: Any, dynamic_axes: Mapping[int, str], name: str) -> Any:
+        shape = [None if at in dynamic_axes else it for at, it in enumerate(example.shape)]
+        return tf.TensorSpec(shape, example.dtype, name)
+
+    traced = tf.function(flat, autograph=False).get_concrete_function(
+        [spec(it.value, {}, f"weight_{at}") for at, it in enumerate(weights)],
+        [spec(it, inputs.axes[at], f"input_{at}") for at, it in enumerate(inputs.examples)],
+    )
+    variables = {id(it.handle): it for it in traced.variables}
+    captured = [_captured(it, variables) for it in traced.captured_inputs]
+    first = len(weights) + len(inputs.names)
+    values = {at: it.first.value for at, it in enumerate(captured, first) if isinstance(it, State)}
+    return _as_text(traced.function_def, values), captured
+
+
+def _as_text(original: Any, variables: Mapping[int, Any]) -> str:
+    """Without the types of its variables, TensorFlow would infer no shape that depends on one."""
+    definition = copy.deepcopy(original)
+    definition.signature.name += "_typed"
+    for at, value in variables.items():
+        attrs = definition.arg_attr[at].attr
+        attrs["_handle_dtypes"].list.type.append(tf.as_dtype(value.dtype).as_datatype_enum)
+        attrs["_handle_shapes"].list.shape.append(tf.TensorShape(value.shape).as_proto())
+    # TensorFlow looks the function up by its name.
+    context.context().add_function_def(definition)
+    try:
+        function = SimpleNamespace(function_def=definition)
+        return str(tf.mlir.experimental.convert_function(function, _PIPELINE, show_debug_info=True))
+    finally:
+        context.remove_function(definition.signature.name)
+
+
+def _captured(tensor: Any, variables: Mapping[int, Any]) -> Weight | State:
+    """The compiler finds out which variables are ever written, and makes constants of the rest."""
+    if tensor.dtype != tf.resource:
+        return Weight(tensor, np.asarray(tensor))
+    if id(tensor) not in variables:
+        raise ExportError("the model uses a table or another resource that is no variable")
+    return State(Weight(tensor, np.asarray(variables[id(tensor)].numpy())))
+
+
+def run(
+    flat: Callable[..., list[Any]], weights: Sequence[Weight], arrays: Sequence[Any]
+) -> list[Any]:
+    # An accelerator would round the products to fewer bits.
+    with tf.device("CPU"):
+        values = [tf.convert_to_tensor(it.value) for it in weights]
+        return [np.asarray(it) for it in flat(values, list(map(tf.convert_to_tensor, arrays)))]

@@ -1,45 +1,179 @@
+import contextlib
+import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import takewhile
+from traceback import StackSummary
 from typing import Any
 
 import torch
-from litert_torch._convert import core, signature
-from litert_torch.backend import export
+from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind, SymIntArgument
+from torch.fx.experimental.proxy_tensor import _ModuleStackTracer
+from torch.utils import _pytree as pytree
 
+from reknit._arrays import is_array, resized
+from reknit._entry import Entry
 from reknit._errors import ExportError
-from reknit._graph import Constant, Graph
+from reknit._signature import Inputs, Path, as_arguments, names_of, parameters_of, step_of
+from reknit._torch_trial import Trial, undisturbed
+from reknit._traced import LEAST_TRACED_SIZE, Traced, Weight
 
 
-def lower(model: Any, inputs: Sequence[Any]) -> Graph:
-    if any(module.training for module in model.modules()):
+def flatten(tree: Any) -> tuple[list[tuple[Path, Any]], Callable[[Sequence[Any]], Any]]:
+    leaves, structure = pytree.tree_flatten_with_path(tree)
+    return [(tuple(map(step_of, path)), leaf) for path, leaf in leaves], structure.unflatten
+
+
+def trace(entry: Entry) -> Traced:
+    if isinstance(entry.model, torch.export.ExportedProgram):
+        return _of_program(entry)
+    module = _as_module(entry.model)
+    _refuse_training(module)
+    inputs = _inputs(parameters_of(module.forward), entry)
+    # Each input gets a tensor of its own, since PyTorch takes one that comes twice for one input.
+    examples, shapes = [], torch.export.ShapesCollection()
+    for example, axes in zip(inputs.examples, inputs.axes, strict=True):
+        sizes = {axis: max(example.shape[axis], LEAST_TRACED_SIZE) for axis in axes}
+        examples.append(resized(example, sizes).clone(memory_format=torch.contiguous_format))
+        if axes:
+            shapes[examples[-1]] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
+    args, kwargs = inputs.call_with(examples)
+    with undisturbed(module, copies_tensors=False), _recording_every_line():
+        program = torch.export.export(module, args, kwargs, dynamic_shapes=shapes or None)
+    trial = Trial(module, inputs.call_with)
+    excluded = _excluded_sizes(program, inputs)
+    outputs, weights = _output_names(program), _weights(module.state_dict(keep_vars=True))
+    return Traced(program, inputs, outputs, weights, trial.outputs, trial.layers, excluded)
+
+
+@contextlib.contextmanager
+def _recording_every_line() -> Iterator[None]:
+    """By itself, PyTorch notes only the lines of methods that are named `forward`."""
+    foreign = (os.path.dirname(torch.__file__) + os.sep, contextlib.__file__)
+
+    def frames_of_the_model(_tracer: Any, stack: StackSummary) -> StackSummary:
+        inner = list(takewhile(lambda frame: frame.filename != __file__, reversed(stack)))
+        own = [it for it in inner if not it.filename.startswith(foreign)]
+        return StackSummary.from_list(own[::-1])
+
+    _ModuleStackTracer._filter_traceback_frames = frames_of_the_model
+    try:
+        yield
+    finally:
+        del _ModuleStackTracer._filter_traceback_frames
+
+
+def _as_module(model: Any) -> Any:
+    """For a method, a module with that `forward`, and with the very weights of the method's own."""
+    if isinstance(model, torch.nn.Module):
+        return model
+    module = copy.copy(model.__self__)
+    module.forward = model
+    return module
+
+
+def _refuse_training(module: Any) -> None:
+    # The mode of an exported graph is fixed within it, and it refuses `eval()`.
+    parts = (it for it in module.modules() if not isinstance(it, torch.fx.GraphModule))
+    if any(it.training and type(it) is not torch.nn.Module for it in parts):
         raise ExportError("the model is in training mode: call `model.eval()` first")
-    os.environ.setdefault("LITERT_TORCH_SHOW_PROGRESS", "n")
-    examples = torch.utils._pytree.tree_map(torch.as_tensor, tuple(inputs))
-    program = core.export_torch_signature(signature.Signature("main", model, examples, {}))
-    written = program.graph_signature
-    for name in (*written.buffers_to_mutate.values(), *written.parameters_to_mutate.values()):
+
+
+def _inputs(parameters: Sequence[str], entry: Entry) -> Inputs:
+    given = entry.example_kwargs or {}
+    kwargs = {name: given[name] for name in parameters if name in given} | dict(given)
+    call = pytree.tree_map(_as_tensor, (as_arguments(entry.example_inputs), kwargs))
+    return Inputs(flatten, parameters, call[0], call[1], entry.dynamic)
+
+
+def _as_tensor(leaf: Any) -> Any:
+    return torch.as_tensor(leaf).detach() if is_array(leaf) else leaf
+
+
+def _placeholders(program: Any) -> list[tuple[Any, Any]]:
+    """Each leaf of the program's arguments: how the signature lists it, and its traced value."""
+    nodes = [node for node in program.graph.nodes if node.op == "placeholder"]
+    pairs = zip(program.graph_signature.input_specs, nodes, strict=True)
+    return [
+        (spec.arg, node.meta["val"]) for spec, node in pairs if spec.kind == InputKind.USER_INPUT
+    ]
+
+
+def _of_program(entry: Entry) -> Traced:
+    program = entry.model
+    if entry.dynamic:
         raise ExportError(
-            f"`forward` changes `{name}`, which would be the same again at each call:"
-            " take it as an input, and return its new value"
+            "an `ExportedProgram` has its sizes already: give `dynamic` with a module"
         )
-    program = core._run_convert_passes(program)
-    lowered = export.exported_program_to_mlir(program, inline_constants=False)
-    names = _saved_names(model)
-    constants = {
-        at: Constant(_bytes_of(lowered.state_dict[spec.name]), names.get(spec.name))
-        for at, spec in enumerate(it.input_spec for it in lowered.input_signature)
-        if spec.is_parameter
-    }
-    text = lowered.get_text(enable_debug_info=True, large_elements_limit=None)
-    return Graph(text, constants, other_names=list(names))
+    example = program.example_inputs
+    if entry.example_inputs is not None or entry.example_kwargs is not None:
+        example = as_arguments(entry.example_inputs), entry.example_kwargs or {}
+    placeholders, structure = _placeholders(program), program.call_spec.in_spec
+    leaves = [value for _, value in placeholders]
+    if example is not None:
+        keys = structure.unflatten(leaves)[1]
+        leaves = structure.flatten_up_to((tuple(example[0]), {it: example[1][it] for it in keys}))
+    # A dynamic integer is an input of the file, and so a tensor.
+    numbers = {at for at, (spec, _) in enumerate(placeholders) if isinstance(spec, SymIntArgument)}
+    leaves = [
+        torch.tensor(int(it)) if at in numbers else _as_tensor(it) for at, it in enumerate(leaves)
+    ]
+    parameters = program.module_call_graph[0].signature.forward_arg_names or []
+    args, kwargs = structure.unflatten(leaves)
+    inputs = Inputs(flatten, parameters, args, kwargs, None)
+
+    def call_with(values: Sequence[Any]) -> Any:
+        leaves = pytree.tree_leaves(inputs.call_with(values))
+        return structure.unflatten(
+            [int(it) if at in numbers else it for at, it in enumerate(leaves)]
+        )
+
+    def outputs(values: Sequence[Any]) -> list[Any]:
+        return Trial(program.module(), call_with).outputs(values)
+
+    call = None if example is None else outputs
+    return Traced(program, inputs, _output_names(program), _weights(program.state_dict), call)
 
 
-def _saved_names(model: Any) -> dict[str, str]:
-    """Leads from each name of a tied weight to the first, which is the one that is saved."""
-    first: dict[int, str] = {}
-    state = model.state_dict(keep_vars=True)
-    return {name: first.setdefault(id(tensor), name) for name, tensor in state.items()}
+def _weights(state: Mapping[str, Any]) -> list[Weight]:
+    return [Weight(it, it, name) for name, it in state.items() if isinstance(it, torch.Tensor)]
 
 
-def _bytes_of(tensor: Any) -> memoryview:
-    return memoryview(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy())
+def _output_names(program: Any) -> list[str]:
+    specs = [
+        it.arg for it in program.graph_signature.output_specs if it.kind == OutputKind.USER_OUTPUT
+    ]
+    paths = [
+        path
+        for path, spec in zip(_paths(program.call_spec.out_spec), specs, strict=True)
+        if not (isinstance(spec, ConstantArgument) and isinstance(spec.value, str | None))
+    ]
+    return names_of(paths, "output")
+
+
+def _paths(structure: Any) -> list[Path]:
+    if structure.is_leaf():
+        return [()]
+    children = structure.children()
+    keys = getattr(structure.context, "_fields", structure.context)
+    # A dataclass lists its fields, and then those that are None.
+    if isinstance(keys, list) and keys and isinstance(keys[0], list):
+        keys = keys[0]
+    has_keys = isinstance(keys, list | tuple) and len(keys) == len(children)
+    steps: Sequence[str | int] = [str(it) for it in keys] if has_keys else range(len(children))
+    return [
+        (step, *it) for step, child in zip(steps, children, strict=True) for it in _paths(child)
+    ]
+
+
+def _excluded_sizes(program: Any, inputs: Inputs) -> dict[str, list[int]]:
+    """The trace bounds a size at each branch on it, and where the model would fail."""
+    excluded: dict[str, list[int]] = {}
+    tensors = [value for _, value in _placeholders(program) if isinstance(value, torch.Tensor)]
+    for tensor, axes in zip(tensors, inputs.axes, strict=True):
+        for axis, label in axes.items():
+            size = tensor.shape[axis].node
+            bounds = size.shape_env.bound_sympy(size.expr)
+            outside = (it for it in (bounds.lower - 1, bounds.upper + 1) if it < 2**31)
+            excluded.setdefault(label, []).extend(int(it) for it in outside if it > 0)
+    return excluded

@@ -1,7 +1,8 @@
+"""Keras on whichever backend `KERAS_BACKEND` names."""
+
 import keras
 import numpy as np
 import reknit
-import tensorflow as tf
 from keras import layers
 from support import Case, normal
 
@@ -20,33 +21,8 @@ class Keras(Case):
     def test_convert(self):
         model = network(0)
         reknit.convert(model, X, self.output)
+        self.assert_names(["input_0"], ["output_0"])
         self.assert_computes([X], model(X))
-
-    def test_the_manual(self):
-        stack = [layers.Conv2D(2, 3, strides=8), layers.GlobalMaxPool2D()]
-        model, x = keras.Sequential([keras.Input((224, 224, 3)), *stack]), normal(1, 224, 224, 3)
-        model.export(self.folder / "saved_model", verbose=False)
-        for numbers in ([0], [0, 1]):
-            names = self.run_examples("docs/tensorflow.md", *numbers, model=model)
-            if "text" in names:
-                self.graph.write_text(names["text"])
-            reknit.convert(self.graph, self.output)
-            self.assert_computes([x], model(x))
-
-    def test_the_manual_keeps_the_scales_of_quantization_aware_training(self):
-        kernel, x = tf.Variable(normal(3, 3, 3, 2) / 8), normal(1, 224, 224, 3)
-        rounded = tf.quantization.fake_quant_with_min_max_args
-
-        def model(image, training=False):
-            weights = rounded(kernel, -1, 1, narrow_range=True)
-            return rounded(tf.nn.conv2d(rounded(image), weights, 8, "VALID"))
-
-        model = tf.autograph.experimental.do_not_convert(model)
-        self.run_examples("docs/tensorflow.md", 0, model=model)
-        text = reknit.convert(self.graph, self.folder / "final.mlir").path.read_text()
-        self.assertRegex(text, r'"tfl.conv_2d".*-> tensor<1x28x28x2x!quant.uniform<i8')
-        reknit.convert(self.graph, self.output)
-        self.assert_computes([x], model(x), tolerance=0.02)
 
     def test_a_loop(self):
         model, x = keras.Sequential([layers.GRU(4), layers.Dense(3)]), normal(1, 5, 2)
@@ -60,22 +36,63 @@ class Keras(Case):
         reknit.convert(self.graph, weights=self.folder / "w.npz")
         self.assert_computes([X], trained(X))
 
-    def test_a_saved_model(self):
-        model = network(0)
-        model.export(self.folder / "saved", verbose=False)
-        loaded = tf.saved_model.load(self.folder / "saved")
-        reknit.convert(loaded.signatures["serving_default"], X, self.output)
-        self.assert_computes([X], model(X))
+    def test_layers_name_the_inputs_and_outputs_and_keep_their_order(self):
+        image, extra = keras.Input((3,), name="image"), keras.Input((3,), name="extra")
+        sizes = {"zeta": 2, "alpha": 4, "mid": 3}
+        outputs = [layers.Dense(size, name=name)(image - extra) for name, size in sizes.items()]
+        model, a, b = keras.Model([image, extra], outputs), normal(1, 3), normal(1, 3, seed=1)
+        expected = dict(zip(sizes, model([a, b]), strict=True))
+        for example in ((a, b), ([a, b],), {"extra": b, "image": a}):
+            reknit.convert(model, example, self.output)
+            self.assert_gives({"image": a, "extra": b}, expected)
+        reknit.convert(model, (a, b), self.output)
+        self.assert_names(["image", "extra"], list(sizes))
 
-    def test_a_saved_model_with_two_inputs(self):
-        a, b = keras.Input((2,), name="a"), keras.Input((2,), name="b")
-        model = keras.Model({"a": a, "b": b}, layers.Dense(3)(a - b))
-        model.export(self.folder / "saved", verbose=False)
-        named = {"b": normal(1, 2), "a": normal(1, 2, seed=1)}
-        reknit.convert(tf.saved_model.load(self.folder / "saved"), named, self.output)
-        self.assert_computes([named["a"], named["b"]], model(named))
+    def test_keys_name_them_too(self):
+        a, b = keras.Input((3,), name="a"), keras.Input((3,), name="b")
+        model = keras.Model({"b": b, "a": a}, {"sum": a + b, "score": layers.Dense(2)(a - b)})
+        given = {"b": normal(1, 3), "a": normal(1, 3, seed=1)}
+        reknit.convert(model, given, self.output)
+        self.assert_gives(given, model(given))
 
-    def test_state_is_refused(self):
-        model = keras.Sequential([layers.LSTM(2, stateful=True)])
-        with self.assertRaisesRegex(reknit.ExportError, "the same again"):
-            reknit.export(model, normal(1, 3, 2), self.graph)
+    def test_a_subclass_has_parameters_and_keywords(self):
+        class Net(keras.Model):
+            def __init__(self):
+                super().__init__()
+                self.dense, self.dropout = layers.Dense(2), layers.Dropout(0.5)
+
+            def call(self, left, right, gain=1, training=None):
+                return {"y": self.dropout(self.dense(left - right), training=training) * gain}
+
+        model, a, b, gain = Net(), normal(1, 3), normal(1, 3, seed=1), normal(2)
+        reknit.convert(model, (a, b), self.output, example_kwargs={"gain": gain})
+        self.assert_gives({"left": a, "right": b, "gain": gain}, model(a, b, gain=gain))
+
+    def test_a_dynamic_batch_and_image_size(self):
+        stack = [layers.Conv2D(4, 3, activation="relu"), layers.GlobalAveragePooling2D()]
+        model = keras.Sequential(
+            [keras.Input((None, None, 2), name="image"), *stack, layers.Dense(3)]
+        )
+        reknit.convert(
+            model, X, self.output, dynamic={"image": {0: "batch", 1: "rows", 2: "columns"}}
+        )
+        x = normal(3, 9, 7, 2)
+        self.assert_gives({"image": x}, {"output_0": model(x)})
+
+    def test_a_state_lasts_from_call_to_call(self):
+        stack = [layers.LSTM(4, stateful=True, return_sequences=True), layers.GRU(3, stateful=True)]
+        model = keras.Sequential([keras.Input((3, 2), batch_size=1, name="steps"), *stack])
+        model(normal(1, 3, 2))
+        reknit.convert(model, normal(1, 3, 2, seed=1), self.output)
+        runner = self.load().get_signature_runner()
+        for x in (normal(1, 3, 2, seed=it) for it in range(3)):
+            self.assert_gives({"steps": x}, {"output_0": model(x)}, runner)
+
+    def test_entries_share_a_layer(self):
+        shared, x = layers.Dense(64), normal(1, 64)
+        first, second = (keras.Sequential([shared, it]) for it in (layers.ReLU(), layers.Softmax()))
+        entries = {"first": reknit.Entry(first, x), "second": reknit.Entry(second, x)}
+        self.assertLess(reknit.convert(entries, path=self.output).bytes, 1.5 * 64 * 64 * 4)
+        run = self.load().get_signature_runner
+        self.assert_gives({"input_0": x}, {"output_0": first(x)}, run("first"))
+        self.assert_gives({"input_0": x}, {"output_0": second(x)}, run("second"))

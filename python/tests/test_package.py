@@ -5,49 +5,49 @@ import sys
 
 import numpy as np
 import reknit
-from reknit._graph import Constant, Graph, bytes_of
+from reknit import _arrays
+from reknit._signature import names_of
 from support import Case, normal
 
-LAYER = """module {
-  func.func public @main(%w: tensor<3x3xf32> {note = "a, (b"} loc("w"), %x: tensor<1x3xf32>, \
-%unused: tensor<2xf32>, %mask: tensor<1x3xi1> loc(fused["a", "b"])) -> tensor<1x3xf32> {
-    %0 = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] \
-: (tensor<1x3xf32>, tensor<3x3xf32>) -> tensor<1x3xf32> loc("net.py":7:1)
-    %1 = stablehlo.select %mask, %0, %x : tensor<1x3xi1>, tensor<1x3xf32>
-    return %1 : tensor<1x3xf32>
-  }
+W, X, MASK = normal(3, 3).T, normal(1, 3, seed=1), np.array([[True, True, False]])
+LAYER = """func.func @main(%x: tensor<1x3xf32>) -> tensor<1x3xf32> {
+  %w = arith.constant dense_resource<w> : tensor<3x3xf32>
+  %mask = arith.constant dense_resource<mask> : tensor<1x3xi1>
+  %0 = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] \
+: (tensor<1x3xf32>, tensor<3x3xf32>) -> tensor<1x3xf32>
+  %1 = stablehlo.select %mask, %0, %x : tensor<1x3xi1>, tensor<1x3xf32>
+  return %1 : tensor<1x3xf32>
 }
 """
-W, X, MASK = normal(3, 3).T, normal(1, 3, seed=1), np.array([[True, True, False]])
-GRAPH = Graph(
-    LAYER,
-    {
-        0: Constant(bytes_of(W), 'a "weight"'),
-        2: Constant(bytes_of(normal(2)), "unused"),
-        3: Constant(bytes_of(MASK), "mask"),
-    },
-)
 
 
 class Package(Case):
-    def write(self, with_weights=True):
-        with self.graph.open("wb") as file:
-            GRAPH.write(file, with_weights=with_weights)
+    def write(self):
+        self.graph.write_text(LAYER)
+        _arrays.save(self.folder / "w.safetensors", {"w": W, "mask": MASK})
+        (self.folder / "reknit.toml").write_text('weights = "w.safetensors"')
 
-    def test_a_graph_converts_with_its_weights_in_it_or_apart(self):
+    def test_a_file_converts(self):
         self.write()
         result = reknit.convert(self.graph)
         self.assertEqual((result.path, result.bytes), (self.output, self.output.stat().st_size))
         self.assert_computes([X], np.where(MASK, X @ W, X))
 
-        self.output.unlink()
-        self.write(with_weights=False)
-        self.assertIn('reknit.unused_weights = ["unused"]', self.graph.read_text())
-        self.assertNotIn("%unused", self.graph.read_text())
-        with (self.folder / "w.safetensors").open("wb") as file:
-            GRAPH.write_checkpoint(file)
-        reknit.convert(self.graph, self.output, weights=self.folder / "w.safetensors")
-        self.assert_computes([X], np.where(MASK, X @ W, X))
+    def test_a_file_takes_channels_last(self):
+        self.graph.write_text(
+            "func.func @main(%x: tensor<1x2x3xf32>) -> tensor<1x2x3xf32> {\n"
+            "  %0 = stablehlo.negate %x : tensor<1x2x3xf32>\n  return %0 : tensor<1x2x3xf32>\n}"
+        )
+        reknit.convert(self.graph, channels_last=["input_0"])
+        self.assert_computes([normal(1, 3, 2)], -normal(1, 3, 2).swapaxes(1, 2))
+
+    def test_names_tell_all_inputs_and_outputs_apart(self):
+        inputs = [("x",), ("pair", 0), ("batch", "ids"), ("a", "mask"), ("b", "mask"), (5,)]
+        names = ["x", "pair_0", "ids", "a_mask", "b_mask", "input_5"]
+        self.assertEqual(names_of(inputs, "input"), names)
+        outputs = [(0,), (1, "output_0"), (2, "y"), (3, "y"), (4, "cache", 1, "k")]
+        names = ["output_0_0", "output_0", "y", "y_3", "cache.1.k"]
+        self.assertEqual(names_of(outputs, "output"), names)
 
     def test_samples_calibrate(self):
         self.write()

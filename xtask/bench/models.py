@@ -20,6 +20,8 @@ import timm
 import torch
 import transformers
 from jax_models import Cnn, DeepDecoder, Vit
+from litert_torch._convert import core, signature
+from litert_torch.backend import export
 
 RANDOM = np.random.default_rng(0)
 SAMPLES = 8
@@ -79,12 +81,23 @@ MODELS: dict[str, Callable[[], Model]] = {
 }
 
 
+def as_stablehlo(module: Any, example: Any) -> str:
+    """The stock converter reads only what litert-torch writes, so both converters get that."""
+    call = signature.Signature("main", module, (torch.as_tensor(example),), {})
+    program = core._run_convert_passes(core.export_torch_signature(call))
+    lowered = export.exported_program_to_mlir(program)
+    return str(lowered.get_text(enable_debug_info=True, large_elements_limit=None))
+
+
 def write(model: Model, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     x, params, weights = model.sample(), model.params, folder / "weights.safetensors"
     reknit.export(model.function, x, folder / "graph.mlir", params=params, weights=weights)
     start = time.perf_counter()
-    reknit.export(model.function, x, folder / "model.mlir", params=params)
+    if params is None:
+        (folder / "model.mlir").write_text(as_stablehlo(model.function, x))
+    else:
+        reknit.export(model.function, x, folder / "model.mlir", params=params)
     seconds = time.perf_counter() - start
     np.savez(folder / "inputs.npz", input_0=x)
     np.savez(folder / "calibration.npz", input_0=[model.sample() for _ in range(SAMPLES)])

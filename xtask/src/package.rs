@@ -18,8 +18,16 @@ pub(crate) fn test(sh: &Shell, python: &Path, module: &str) -> Result<()> {
 
 pub(crate) fn test_frameworks(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo build --locked").run()?;
-    let tests = [("torch", "test_torch"), ("torch", "test_jax"), ("tensorflow", "test_keras")];
-    tests.iter().try_for_each(|(name, module)| test(sh, &framework(sh, name)?, module))
+    let (torch, tensorflow) = (framework(sh, "torch")?, framework(sh, "tensorflow")?);
+    for module in ["test_torch", "test_torch_models", "test_jax"] {
+        test(sh, &torch, module)?;
+    }
+    test(sh, &tensorflow, "test_tensorflow")?;
+    for backend in ["tensorflow", "jax"] {
+        let _backend = sh.push_env("KERAS_BACKEND", backend);
+        test(sh, &tensorflow, "test_keras")?;
+    }
+    Ok(())
 }
 
 pub(crate) fn wheel(sh: &Shell) -> Result<()> {

@@ -1,0 +1,50 @@
+"""A model as its framework gives it up. Each framework's module has a `trace` that makes one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from reknit._signature import Inputs
+
+LEAST_TRACED_SIZE = 2
+"""PyTorch takes a size of 1 for a fixed one, so a dynamic size is traced as at least this."""
+
+
+@dataclass(frozen=True, eq=False)
+class Weight:
+    owner: Any
+    """The framework's own object, by whose identity entries share the weight."""
+    value: Any
+    name: str | None = None
+    """Its name in a checkpoint, if those hold it."""
+
+
+@dataclass(frozen=True)
+class State:
+    """A weight that a call may change."""
+
+    first: Weight
+
+
+@dataclass(frozen=True)
+class Graph:
+    """MLIR with one public function. Each argument or result that is None is an input or output."""
+
+    text: str
+    arguments: Sequence[Weight | State | None]
+    results: Sequence[State | None]
+
+
+@dataclass(frozen=True)
+class Traced:
+    source: Any
+    """A `Graph`, or an `ExportedProgram` of PyTorch."""
+    inputs: Inputs
+    outputs: Sequence[str]
+    weights: Sequence[Weight]
+    call: Callable[[Sequence[Any]], list[Any]] | None
+    """Runs the model in its framework, from inputs to outputs, and leaves it as it was."""
+    layers: Callable[[Sequence[Any]], list[tuple[str, Any]]] | None = None
+    """Runs it likewise, and gives the name and result of each layer, in the order that they end."""
+    excluded_sizes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """For a dynamic size, the nearest values for which the framework does not vouch."""
