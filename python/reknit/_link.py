@@ -1,7 +1,6 @@
 """Writes traced entries as one MLIR text. The compiler's `link` does the work, by a plan."""
 
 import json
-import math
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -18,6 +17,12 @@ LeftOut = Literal["none", "named", "large"]
 
 # A list of up to so many integers is likely one of sizes or indices, which rules must see.
 _MAX_LITERAL_INTS = 100
+
+
+def _is_literal(array: Any) -> bool:
+    """Whether rules gain by seeing the values of a NumPy array, which then take little text."""
+    is_short_list = array.dtype.kind in "biu" and array.size <= _MAX_LITERAL_INTS
+    return bool(is_short_list or array.size == 0 or (array == array.flat[0]).all())
 
 
 class _Weights:
@@ -37,8 +42,7 @@ class _Weights:
                 )
             return weight.name
         name = self._made_up.setdefault(id(weight.owner), f"reknit.weight_{len(self._made_up)}")
-        most = 1 if "float" in _arrays.type_name(weight.value) else _MAX_LITERAL_INTS
-        if self._left_out == "large" and math.prod(weight.value.shape) > most:
+        if self._left_out == "large" and not _is_literal(weight.value):
             self.apart[name] = weight
         else:
             self.inline[name] = weight.value

@@ -1,13 +1,10 @@
-import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context
 from tensorflow.python.util import nest
 
 from reknit._entry import DEFAULT_KEY, Entry
@@ -103,32 +100,27 @@ def lower(
         shape = [None if at in dynamic_axes else it for at, it in enumerate(example.shape)]
         return tf.TensorSpec(shape, example.dtype, name)
 
-    traced = tf.function(flat, autograph=False).get_concrete_function(
+    def typed(values: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
+        outputs = flat(values, arrays)
+        _note_variable_types(tf.compat.v1.get_default_graph())
+        return outputs
+
+    traced = tf.function(typed, autograph=False).get_concrete_function(
         [spec(it.value, {}, f"weight_{at}") for at, it in enumerate(weights)],
         [spec(it, inputs.axes[at], f"input_{at}") for at, it in enumerate(inputs.examples)],
     )
     variables = {id(it.handle): it for it in traced.variables}
     captured = [_captured(it, variables) for it in traced.captured_inputs]
-    first = len(weights) + len(inputs.names)
-    values = {at: it.first.value for at, it in enumerate(captured, first) if isinstance(it, State)}
-    return _as_text(traced.function_def, values), captured
+    return tf.mlir.experimental.convert_function(traced, _PIPELINE, show_debug_info=True), captured
 
 
-def _as_text(original: Any, variables: Mapping[int, Any]) -> str:
-    """Without the types of its variables, TensorFlow would infer no shape that depends on one."""
-    definition = copy.deepcopy(original)
-    definition.signature.name += "_typed"
-    for at, value in variables.items():
-        attrs = definition.arg_attr[at].attr
-        attrs["_handle_dtypes"].list.type.append(tf.as_dtype(value.dtype).as_datatype_enum)
-        attrs["_handle_shapes"].list.shape.append(tf.TensorShape(value.shape).as_proto())
-    # TensorFlow looks the function up by its name.
-    context.context().add_function_def(definition)
-    try:
-        function = SimpleNamespace(function_def=definition)
-        return str(tf.mlir.experimental.convert_function(function, _PIPELINE, show_debug_info=True))
-    finally:
-        context.remove_function(definition.signature.name)
+def _note_variable_types(graph: Any) -> None:
+    """Without the types of the variables, TensorFlow would infer no shape that depends on one."""
+    variables = {id(it.handle): it for it in graph._watched_variables}
+    for handle, argument in graph.captures:
+        if (variable := variables.get(id(handle))) is not None:
+            argument.op._set_type_list_attr("_handle_dtypes", [variable.dtype])
+            argument.op._set_shape_list_attr("_handle_shapes", [variable.shape])
 
 
 def _captured(tensor: Any, variables: Mapping[int, Any]) -> Weight | State:

@@ -83,6 +83,17 @@ class TensorFlow(Case):
         x, run = normal(3, 5, 2), self.load().get_signature_runner("serving_default")
         self.assert_gives({"steps": x}, {"output_0": model(x)}, run)
 
+    def test_a_refusal_names_the_line(self):
+        w = tf.Variable(normal(3, 3))
+
+        def model(x):
+            return tf.linalg.cholesky(x @ w)
+
+        line = model.__code__.co_firstlineno + 1
+        module = type("Model", (tf.Module,), {"__call__": staticmethod(model)})()
+        with self.assert_refused(f"test_tensorflow.py:{line}: cannot convert `tf.Cholesky`"):
+            reknit.convert(module, normal(3, 3), self.output)
+
     def test_a_function_has_names_and_keywords(self):
         w, x, shift = tf.constant(normal(20, 20)), normal(1, 20), normal(20)
         function = tf.function(lambda x, shift: {"y": x @ w + shift}, autograph=False)
