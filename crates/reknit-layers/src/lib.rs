@@ -9,10 +9,16 @@
 pub mod attention;
 pub mod convolution;
 pub mod einsum;
+pub mod gather;
+pub mod loops;
 pub mod norms;
 pub mod padding;
 pub mod pooling;
+pub mod reductions;
 pub mod resizing;
+pub mod scans;
+pub mod scatter;
+pub mod sorting;
 pub mod windows;
 
 mod prelude {

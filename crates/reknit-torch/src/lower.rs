@@ -7,10 +7,12 @@
 
 mod activations;
 mod arithmetic;
+mod calculus;
 mod call;
 mod complex;
 mod convolution;
 mod creation;
+mod distances;
 mod fourier;
 mod functions;
 mod indexing;
@@ -24,6 +26,7 @@ mod quantized;
 mod recurrent;
 mod reductions;
 mod resizing;
+mod scattering;
 mod sorting;
 mod spatial;
 mod views;
@@ -97,9 +100,11 @@ static LOWERINGS: LazyLock<FxHashMap<&str, Lowering>> = LazyLock::new(|| {
     let tables = [
         activations::TABLE,
         arithmetic::TABLE,
+        calculus::TABLE,
         complex::TABLE,
         convolution::TABLE,
         creation::TABLE,
+        distances::TABLE,
         fourier::TABLE,
         functions::TABLE,
         indexing::TABLE,
@@ -113,6 +118,7 @@ static LOWERINGS: LazyLock<FxHashMap<&str, Lowering>> = LazyLock::new(|| {
         recurrent::TABLE,
         reductions::TABLE,
         resizing::TABLE,
+        scattering::TABLE,
         sorting::TABLE,
         views::TABLE,
         vision::TABLE,

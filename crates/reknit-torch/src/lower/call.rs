@@ -8,7 +8,7 @@
 
 use std::{cell::RefCell, rc::Rc};
 
-use reknit_ir::{Attr, Attrs, SmolStr, Type, aten};
+use reknit_ir::{Attr, Attrs, DYNAMIC, SmolStr, Type, aten};
 use reknit_tensor::Tensor;
 
 use super::prelude::*;
@@ -34,6 +34,8 @@ pub(super) struct Call<'a> {
     operands: Vec<Value>,
     /// The declared types of the results.
     pub(super) results: Vec<Type>,
+    /// Whether the model uses any result but the first.
+    uses_later_results: bool,
     /// The names of the arguments that were looked at, by this call or by one that was made of it.
     read: Rc<RefCell<Vec<SmolStr>>>,
 }
@@ -56,6 +58,7 @@ impl<'a> Call<'a> {
             arguments: op.attrs.clone(),
             operands: op.operands.to_vec(),
             results: op.results.iter().map(|&result| cx.ty(result)).collect(),
+            uses_later_results: op.results.iter().skip(1).any(|&it| !cx.users(it).is_empty()),
             read: Rc::default(),
         })
     }
@@ -189,6 +192,16 @@ impl<'a> Call<'a> {
     /// The results of the op, by its table.
     pub(super) fn lower(&self) -> Attempt<Vec<Expr<'a>>> {
         super::lowering(&self.name)?(self)
+    }
+
+    /// The results of an op whose later ones serve only training: `first`, and zeros that nothing reads.
+    pub(super) fn with_unused_results(&self, first: Expr<'a>) -> Attempt<Vec<Expr<'a>>> {
+        require!(!self.uses_later_results, "reknit converts only its first result");
+        let zeros = |ty: &Type| {
+            let sizes = ty.shape().expect("a call has ranked results").iter();
+            first.with(0).broadcast_to(sizes.map(|&size| if size == DYNAMIC { 1 } else { size }))
+        };
+        Ok([first].into_iter().chain(self.results[1..].iter().map(zeros)).collect())
     }
 
     pub(super) fn has_complex_numbers(&self) -> bool {
