@@ -23,8 +23,7 @@ def trace(entry: Entry) -> Traced:
     function, has_params = entry.model, entry.params is not None
     # As under `jax.jit`, a number among the positional arguments is an input.
     args = jax.tree.map(_as_input, as_arguments(entry.example_inputs))
-    parameters = parameters_of(function)[has_params:]
-    inputs = Inputs(flatten, parameters, args, entry.example_kwargs or {}, entry.dynamic)
+    inputs = Inputs(flatten, _parameters(function, has_params), args, entry.example_kwargs or {}, entry.dynamic)
     leaves, unflatten = flatten(entry.params)
     weights = [_weight(leaf, ".".join(map(str, path)) or "params") for path, leaf in leaves]
     paths: list[Path] = []
@@ -42,6 +41,14 @@ def trace(entry: Entry) -> Traced:
     graph = Graph(text, [*weights, *[None] * len(inputs.names), *captured], [None] * len(paths))
     call = functools.partial(run, flat, weights)
     return Traced(graph, inputs, names_of(paths, "output"), weights, call)
+
+
+def _parameters(function: Any, has_params: bool) -> list[str]:
+    """The `apply` of a Flax module hands all arguments but the first on to the module itself."""
+    module = getattr(function, "__self__", None)
+    if has_params and callable(module) and function.__name__ == "apply":
+        return parameters_of(module.__call__)
+    return parameters_of(function)[has_params:]
 
 
 def _as_input(leaf: Any) -> Any:

@@ -49,7 +49,7 @@ def trace(entry: Entry) -> Traced:
 @contextlib.contextmanager
 def _recording_every_line() -> Iterator[None]:
     """By itself, PyTorch notes only the lines of methods that are named `forward`."""
-    foreign = (os.path.dirname(torch.__file__) + os.sep, contextlib.__file__)
+    foreign = (os.path.dirname(torch.__file__) + os.sep, contextlib.__file__, "<string>", "<eval_with_key>")
 
     def frames_of_the_model(_tracer: Any, stack: StackSummary) -> StackSummary:
         inner = list(takewhile(lambda frame: frame.filename != __file__, reversed(stack)))
@@ -74,9 +74,10 @@ def _as_module(model: Any) -> Any:
 
 def _refuse_training(module: Any) -> None:
     # The mode of an exported graph is fixed within it, and it refuses `eval()`.
-    parts = (it for it in module.modules() if not isinstance(it, torch.fx.GraphModule))
-    if any(it.training and type(it) is not torch.nn.Module for it in parts):
-        raise ExportError("the model is in training mode: call `model.eval()` first")
+    for part in module.modules():
+        is_exported = isinstance(part, torch.fx.GraphModule) or type(part) is torch.nn.Module
+        if part.training and not is_exported and not part.__module__.startswith("torch.export"):
+            raise ExportError("the model is in training mode: call `model.eval()` first")
 
 
 def _inputs(parameters: Sequence[str], entry: Entry) -> Inputs:

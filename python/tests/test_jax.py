@@ -129,6 +129,17 @@ class Signatures(Case):
             x = normal(batch, 6, 6, 2)
             self.assert_gives({"image": x}, {"output_0": model(FIRST, x)})
 
+    def test_a_flax_module_with_a_dynamic_image_size(self):
+        class Net(nn.Module):
+            @nn.compact
+            def __call__(self, image):
+                return nn.Conv(4, (3, 3), strides=2)(image)
+
+        params, x = Net().init(jax.random.key(0), X), normal(1, 9, 12, 2)
+        dynamic = {"image": {1: "rows", 2: "columns"}}
+        reknit.convert(Net().apply, X, self.output, params=params, dynamic=dynamic)
+        self.assert_gives({"image": x}, {"output_0": Net().apply(params, x)})
+
     def test_equal_names_are_equal_sizes(self):
         table = normal(11, 8)
 

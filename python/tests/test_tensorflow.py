@@ -91,8 +91,9 @@ class TensorFlow(Case):
 
         line = model.__code__.co_firstlineno + 1
         module = type("Model", (tf.Module,), {"__call__": staticmethod(model)})()
-        with self.assert_refused(f"test_tensorflow.py:{line}: cannot convert `tf.Cholesky`"):
+        with self.assertRaisesRegex(reknit.ConversionError, "`tf.Cholesky`") as caught:
             reknit.convert(module, normal(3, 3), self.output)
+        self.assertIn(reknit.Frame(__file__, line), caught.exception.diagnostics[0].origin)
 
     def test_a_function_has_names_and_keywords(self):
         w, x, shift = tf.constant(normal(20, 20)), normal(1, 20), normal(20)

@@ -53,6 +53,12 @@ kernels! {
         lhs.dot(&rhs, &op.dot_dimension_numbers)
     },
     Convolution => |op, call| convolution(&op, call),
+    DynamicConv => |op, call| {
+        let fixed = reknit_ir::Op::new(Convolution::KIND, [op.lhs, op.rhs], call.op.attrs.clone());
+        let padding = reknit_ir::Constant::from(call[op.padding].cast(DType::I64));
+        let fixed = fixed.with_attr("padding", padding).view();
+        convolution(&fixed.ok_or_else(|| crate::fault("the op is malformed"))?, call)
+    },
     Reduce => |op, call| call[op.operands[0]].reduce(function(call)?, &call[op.operands[1]], &op.dimensions),
     ReduceWindow => |op, call| {
         call[op.operands[0]].reduce_window(function(call)?, &call[op.operands[1]], &op.window()?)

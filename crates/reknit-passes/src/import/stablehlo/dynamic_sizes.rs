@@ -20,6 +20,7 @@ pub const RULES: &[Rule] = rules![
     legalize_dynamic_iota,
     legalize_real_dynamic_slice,
     legalize_dynamic_pad,
+    split_dynamic_conv,
 ];
 
 pub(super) const BROADCASTS: &[Rule] = rules![broadcast_implicitly];
@@ -116,6 +117,29 @@ fn legalize_dynamic_pad(cx: &Cx<'_>, op: Match<hlo::DynamicPad>) -> Rewrite {
         tfl::Slice { input, begin: (-low).max(0).value, size: size.value },
         cx.ty(op.result),
     ))
+}
+
+/// `dynamic_conv(x, w, padding)` → `convolution(dynamic_pad(x, padding), w)`.
+fn split_dynamic_conv(cx: &Cx<'_>, op: Match<hlo::DynamicConv>) -> Rewrite {
+    let is_spread = op.lhs_dilation.iter().flatten().any(|&dilation| dilation != 1);
+    require!(!is_spread, "a transposed convolution needs static sizes; `--input-shape` fixes them");
+    let (mut sizes, padding) = (cx.sizes(op.lhs)?, narrow(cx, op.padding)?);
+    let mut rows = vec![cx.i32s(&[1, 2], [0, 0]); sizes.len()];
+    for (row, &axis) in op.dimension_numbers.input[1..sizes.len() - 1].iter().enumerate() {
+        (rows[axis], sizes[axis]) = (cx.slice(padding, &[row, 0], &[1, 2])?, DYNAMIC);
+    }
+    let (edges, rank) = (concatenate(cx, &rows, 0)?, sizes.len());
+    let column = |at| cx.reshape(cx.slice(edges, &[0, at], &[rank, 1])?, &[rank]);
+    let pad = hlo::DynamicPad {
+        operand: op.lhs,
+        padding_value: cx.scalar(op.lhs, 0.0)?,
+        edge_padding_low: column(0)?,
+        edge_padding_high: column(1)?,
+        interior_padding: cx.dims(&vec![0; rank]),
+    };
+    let padded = cx.build(pad, cx.ty(op.lhs).with_shape(&sizes));
+    let attrs = cx.body()[op.id].attrs.without("padding");
+    replace(cx.build(Op::new(hlo::Convolution::KIND, [padded, op.rhs], attrs), cx.ty(op.result)))
 }
 
 reknit_ir::families! {
