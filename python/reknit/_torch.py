@@ -15,6 +15,7 @@ from reknit._arrays import is_array, resized
 from reknit._entry import Entry
 from reknit._errors import ExportError
 from reknit._signature import Inputs, Path, as_arguments, names_of, parameters_of, step_of
+from reknit._torch_recurrent import recurrences_by_shape
 from reknit._torch_trial import Trial, undisturbed
 from reknit._traced import LEAST_TRACED_SIZE, Traced, Weight
 
@@ -38,7 +39,7 @@ def trace(entry: Entry) -> Traced:
         if axes:
             shapes[examples[-1]] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
     args, kwargs = inputs.call_with(examples)
-    with undisturbed(module, copies_tensors=False), _recording_every_line():
+    with undisturbed(module, copies_tensors=False), _recording_every_line(), recurrences_by_shape():
         program = torch.export.export(module, args, kwargs, dynamic_shapes=shapes or None)
     trial = Trial(module, inputs.call_with)
     excluded = _excluded_sizes(program, inputs)

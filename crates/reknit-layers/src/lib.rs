@@ -8,14 +8,19 @@
 
 pub mod attention;
 pub mod convolution;
+pub mod detection;
 pub mod einsum;
 pub mod gather;
 pub mod loops;
 pub mod norms;
 pub mod padding;
+pub mod patches;
 pub mod pooling;
+pub mod quantization;
+pub mod recurrent;
 pub mod reductions;
 pub mod resizing;
+pub mod sampling;
 pub mod scans;
 pub mod scatter;
 pub mod sorting;

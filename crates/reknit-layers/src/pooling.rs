@@ -55,8 +55,29 @@ pub fn max_with_indices<'a>(mut x: Expr<'a>, taps: &[Taps<'a>]) -> [Expr<'a>; 2]
     [x, indices]
 }
 
+/// The sum of each window, in which padding is zeros.
+pub fn sum_pool<'a>(x: Expr<'a>, window: &[WindowAxis]) -> Expr<'a> {
+    if x.dtype().is_float() {
+        let all_counted: Vec<_> =
+            window.iter().map(|&axis| (axis, axis.padding.low.max(axis.padding.high))).collect();
+        let taps: f64 = window.iter().map(|axis| axis.size as f64).product();
+        return average_pool(x, &all_counted) * taps;
+    }
+    window.iter().zip(2..).fold(x, |x, (&window, axis)| {
+        let taps = Taps::sliding(x.cx(), x.size(axis), window);
+        in_place_of_axis(taps.read(x, axis, 0.0).sum(&[2], false), x, axis)
+    })
+}
+
 /// The mean of each window, which comes with the amount of padding that counts as zeros at each end.
+/// That of integers is rounded towards zero.
 pub fn average_pool<'a>(x: Expr<'a>, window: &[(WindowAxis, i64)]) -> Expr<'a> {
+    if !x.dtype().is_float() {
+        let sums = sum_pool(x, &window.iter().map(|&(axis, _)| axis).collect::<Vec<_>>());
+        return window.iter().zip(2..).fold(sums, |sums, (&(window, margin), axis)| {
+            sums / counted_taps(x, axis, window, margin).cast(x.dtype()).along(axis, x.rank())
+        });
+    }
     by_planes(x, window, |image, axes| {
         let window = trimmed(image, axes.map(|axis| axis.map(|(window, _)| window)));
         let margins = axes.map(|axis| axis.map_or(0, |(_, margin)| margin));

@@ -63,9 +63,8 @@ pub struct Taps<'a> {
 }
 
 impl<'a> Taps<'a> {
-    /// The taps of a window that slides along `axis`.
-    pub fn sliding(x: Expr<'a>, axis: usize, window: WindowAxis) -> Taps<'a> {
-        let (cx, length) = (x.cx(), x.size(axis));
+    /// The taps of a window that slides along an axis of this `length`.
+    pub fn sliding(cx: &'a Cx<'a>, length: Size<'a>, window: WindowAxis) -> Taps<'a> {
         let starts = Expr::iota(cx, positions(window, length)) * window.stride as i64;
         let offsets = Expr::iota(cx, window.size) * window.dilation as i64 - window.padding.low;
         let indices = starts.unsqueeze(1) + offsets;

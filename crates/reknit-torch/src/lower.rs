@@ -45,7 +45,10 @@ use self::call::Call;
 pub static CONVERT_ATEN: Pass = Pass {
     name: "convert-aten",
     summary: "Replaces PyTorch's ops by builtin and StableHLO ops.",
-    action: Action::Rules(&[rules![lower_aten_op]]),
+    action: Action::Sequence(&[
+        Action::Rules(&[quantized::RULES]),
+        Action::Rules(&[rules![lower_aten_op]]),
+    ]),
     ..Pass::PLAIN
 };
 

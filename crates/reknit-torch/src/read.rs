@@ -7,6 +7,7 @@ mod aliases;
 mod archive;
 mod control;
 mod function;
+mod lstm_states;
 mod names;
 mod node;
 mod notes;
@@ -93,7 +94,8 @@ fn read_program(archive: &Archive, name: &str) -> Result<Program> {
         major == SCHEMA_MAJOR,
         "its graph has version {major} of PyTorch's schema, and reknit reads only version {SCHEMA_MAJOR}"
     );
-    let exported = exported?;
+    let mut exported = exported?;
+    lstm_states::drop_extra_axis(&mut exported.graph_module.graph);
     let mut weights = Weights::read(archive, name, &exported.graph_module.signature)?;
     let notes = Notes::read(archive, name)?;
     if let Some(notes) = &notes {

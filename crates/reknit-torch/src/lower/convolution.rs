@@ -1,6 +1,7 @@
-//! Convolutions, and their transposes.
+//! Convolutions, their transposes, and the patches that they see.
 
-use reknit_layers::convolution::Convolution;
+use reknit_layers::{convolution::Convolution, patches};
+use reknit_tensor::WindowAxis;
 
 use super::{
     prelude::*,
@@ -13,6 +14,15 @@ lowerings! {
     "convolution" | "_convolution" => |call| {
         call.ignore(&["benchmark", "deterministic", "allow_tf32"]);
         convolve(call, call.flag("transposed")?)?
+    },
+    "im2col" => |call| {
+        let window = patch_window(call)?;
+        batched(call.input()?, 2, |x| Ok([patches::extract(x, window)]))?
+    },
+    "col2im" => |call| {
+        let (window, lengths) = (patch_window(call)?, call.get::<Vec<Size<'_>>>("output_size")?);
+        let lengths = lengths.try_into().map_err(|_| blocked!("its `output_size` is no pair"))?;
+        batched(call.input()?, 1, |x| Ok([patches::overlap(x, window, lengths)]))?
     },
 }
 
@@ -42,4 +52,9 @@ fn convolve<'a>(call: &Call<'a>, is_transposed: bool) -> Attempt<[Expr<'a>; 1]> 
         }
         Ok([layer.apply_transposed(x)])
     })
+}
+
+fn patch_window(call: &Call<'_>) -> Attempt<[WindowAxis; 2]> {
+    let window = window(call, &per_axis(call, "kernel_size", 2, &[])?, &[1])?;
+    Ok([window[0], window[1]])
 }

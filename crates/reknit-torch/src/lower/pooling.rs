@@ -1,6 +1,6 @@
-//! The maxima and means of windows.
+//! The maxima and means of windows, and the way back from a maximum's indices.
 
-use reknit_layers::{pooling, windows::Taps};
+use reknit_layers::{gather, pooling, scatter, windows::Taps};
 use reknit_tensor::WindowAxis;
 
 use super::{
@@ -16,7 +16,7 @@ lowerings! {
     "max_pool1d_with_indices" | "max_pool2d_with_indices" | "max_pool3d_with_indices" => |call| {
         let window = pooling_window(call)?;
         on_input(call, |x| {
-            let taps = window.iter().zip(2..).map(|(&window, axis)| Taps::sliding(x, axis, window));
+            let taps = window.iter().zip(2..).map(|(&window, axis)| Taps::sliding(call.cx, x.size(axis), window));
             let [_, indices] = pooling::max_with_indices(x, &taps.collect::<Vec<_>>());
             Ok([pooling::max_pool(x, &window), indices])
         })?
@@ -28,6 +28,20 @@ lowerings! {
     },
     "adaptive_max_pool1d" | "adaptive_max_pool2d" | "adaptive_max_pool3d" => |call| {
         on_input(call, |x| Ok(pooling::adaptive_max_pool(x, &output_size(call)?)))?
+    },
+    "max_unpool2d" | "max_unpool3d" => |call| {
+        call.ignore(&["stride", "padding"]);
+        let x = call.input()?;
+        let mut shape = x.shape();
+        shape.splice(x.rank().saturating_sub(spatial_rank(call)).., output_size(call)?);
+        let zeros = call.scalar(0.0).broadcast_to(shape);
+        scatter::overwrite(zeros, flat_positions(call, zeros)?, x)
+    },
+    "max_pool2d_with_indices_backward" | "max_pool3d_with_indices_backward" => |call| {
+        call.ignore(&["kernel_size", "stride", "padding", "dilation", "ceil_mode"]);
+        let (x, gradient) = (call.input()?, call.tensor("grad_output")?);
+        let [gradient, positions] = [gradient, flat_positions(call, x)?].map(gather::flattened);
+        scatter::sums(gradient, positions, Size::product(&x.shape())).reshape(x.shape())
     },
 }
 
@@ -57,15 +71,24 @@ fn output_size<'a>(call: &Call<'a>) -> Attempt<Vec<Size<'a>>> {
 }
 
 fn average<'a>(call: &Call<'a>, x: Expr<'a>) -> Attempt<Expr<'a>> {
-    require!(x.dtype().is_float(), "reknit averages only floats");
     let (window, counts_padding) = (pooling_window(call)?, call.or("count_include_pad", true)?);
-    let divisor = call.optional::<i64>("divisor_override")?;
+    if let Some(divisor) = call.optional::<i64>("divisor_override")? {
+        return Ok(pooling::sum_pool(x, &window) / divisor);
+    }
     // What a window reaches beyond the padding in `ceil_mode` never counts.
-    let with_margin = |&axis: &WindowAxis| match divisor {
-        Some(_) => (axis, axis.padding.high),
-        None => (axis, if counts_padding { axis.padding.low } else { 0 }),
-    };
-    let means = pooling::average_pool(x, &window.iter().map(with_margin).collect::<Vec<_>>());
-    let taps: f64 = window.iter().map(|axis| axis.size as f64).product();
-    Ok(divisor.map_or(means, |divisor| means * (taps / divisor as f64)))
+    let with_margin = |axis: WindowAxis| (axis, if counts_padding { axis.padding.low } else { 0 });
+    Ok(pooling::average_pool(x, &window.into_iter().map(with_margin).collect::<Vec<_>>()))
+}
+
+/// The `indices` of a pool, which count within each image, as positions among all elements of `images`.
+fn flat_positions<'a>(call: &Call<'a>, images: Expr<'a>) -> Attempt<Expr<'a>> {
+    let indices = call.tensor("indices")?.cast(DType::I32);
+    require!(
+        indices.rank() == images.rank() && images.rank() > spatial_rank(call),
+        "its indices do not match"
+    );
+    let shape = images.shape();
+    let (planes, image) = shape.split_at(images.rank() - spatial_rank(call));
+    let starts = Expr::iota(call.cx, Size::product(planes)) * Size::product(image);
+    Ok(indices + starts.reshape(planes.to_vec()).along(0, image.len() + 1))
 }

@@ -2,7 +2,10 @@
 
 use reknit_layers::resizing::{self, Alignment, Filter, Resized};
 
-use super::{prelude::*, spatial::spatial_rank};
+use super::{
+    prelude::*,
+    spatial::{alignment, spatial_rank},
+};
 
 lowerings! {
     "upsample_nearest1d" | "upsample_nearest2d" | "upsample_nearest3d" => |call| {
@@ -33,10 +36,6 @@ lowerings! {
         require!(x.rank() > 1, "its input has no channels");
         resizing::interleave(x, 1, call.get("groups")?)
     },
-}
-
-fn alignment(call: &Call<'_>) -> Attempt<Alignment> {
-    Ok(if call.flag("align_corners")? { Alignment::Centers } else { Alignment::Edges })
 }
 
 fn interpolate<'a>(

@@ -1,5 +1,6 @@
 //! The arguments that convolutions, pools and resizes have in common.
 
+use reknit_layers::resizing::Alignment;
 use reknit_tensor::WindowAxis;
 
 use super::prelude::*;
@@ -74,4 +75,8 @@ pub(super) fn batched<'a, const N: usize>(
     }
     require!(x.rank() == rank + 2, "its input does not have {rank} spatial axes");
     work(x)
+}
+
+pub(super) fn alignment(call: &Call<'_>) -> Attempt<Alignment> {
+    Ok(if call.flag("align_corners")? { Alignment::Centers } else { Alignment::Edges })
 }

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, io::Cursor};
 
 use reknit_tensor::{Bytes, Error, Result, ensure};
 use serde::de::DeserializeOwned;
-use zip::{CompressionMethod, ZipArchive};
+use zip::{
+    CompressionMethod, ZipArchive,
+    read::{ArchiveOffset, Config},
+};
 
 /// Where the name of the first entry starts.
 const FIRST_NAME: usize = 30;
@@ -54,7 +57,10 @@ impl Archive {
     pub(super) fn open(bytes: Bytes) -> Result<Archive> {
         let damaged =
             |error: zip::result::ZipError| Error(format!("it is damaged or cut short: {error}"));
-        let mut zip = ZipArchive::new(Cursor::new(&bytes[..])).map_err(damaged)?;
+        // A search for the directory would start at its second entry, if the first is as long as the
+        // 64-bit records that PyTorch puts after it.
+        let config = Config { archive_offset: ArchiveOffset::Known(0) };
+        let mut zip = ZipArchive::with_config(config, Cursor::new(&bytes[..])).map_err(damaged)?;
         let mut entries = BTreeMap::new();
         for index in 0..zip.len() {
             let file = zip.by_index_raw(index).map_err(damaged)?;

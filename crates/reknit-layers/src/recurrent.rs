@@ -1,0 +1,111 @@
+//! Recurrent layers, as loops.
+//!
+//! LiteRT's own ops for sequences keep their state from one inference to the next, and neither take a
+//! first state nor give the last, so they compute another function.
+
+use reknit_ir::Type;
+use reknit_passes::shared::layers::dense;
+
+use crate::{loops::repeat_counted, prelude::*};
+
+/// `x · weightᵀ + bias`.
+#[derive(Clone, Copy)]
+pub struct Dense<'a> {
+    pub weight: Expr<'a>,
+    pub bias: Option<Expr<'a>>,
+}
+
+impl<'a> Dense<'a> {
+    fn apply(self, x: Expr<'a>) -> Expr<'a> {
+        let mut layer = dense(x.cx(), x.value, self.weight.value, x.rank() > 2);
+        layer.bias = self.bias.map_or(layer.bias, |bias| bias.value);
+        x.infer(layer)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum CellKind<'a> {
+    /// One dense layer, and this function of it.
+    Plain(UnaryFn),
+    /// The gates are reset, update and new. The reset gate scales the state's product with its bias.
+    Gru,
+    /// The gates are input, forget, cell and output. The state is the output, and then the memory.
+    Lstm { projection: Option<Dense<'a>> },
+}
+
+/// One direction of one layer. The rows of its weights are those of each gate in turn.
+#[derive(Clone, Copy)]
+pub struct Cell<'a> {
+    pub kind: CellKind<'a>,
+    pub of_input: Dense<'a>,
+    pub of_state: Dense<'a>,
+}
+
+/// Tensors of `[batch, units]`, of which the first is also the cell's output.
+pub type State<'a> = Vec<Expr<'a>>;
+
+impl<'a> Cell<'a> {
+    /// The state after `x`, which is `[batch, features]`.
+    pub fn step(self, x: Expr<'a>, state: &[Expr<'a>]) -> State<'a> {
+        self.advance(self.of_input.apply(x), state)
+    }
+
+    /// The output at each step of `[time, batch, features]`, and the state after the step taken last.
+    pub fn run(
+        self,
+        x: Expr<'a>,
+        state: &[Expr<'a>],
+        is_backward: bool,
+    ) -> Attempt<(Expr<'a>, State<'a>)> {
+        if x.size(0).known() == Some(1) {
+            let state = self.step(x.squeeze(&[0]), state);
+            return Ok((state[0].unsqueeze(0), state));
+        }
+        // The inputs of all steps take one product, before the loop.
+        let (inputs, length) = (self.of_input.apply(x), x.size(0));
+        let outputs = x.with(0.0).broadcast_to([length, x.size(1), state[0].size(1)]);
+        let last = (length - 1).scalar(x.cx(), DType::I32);
+        let mut results =
+            repeat_counted(length, &[&[outputs], state].concat(), |turn, carried| {
+                let time = if is_backward { last - turn } else { turn };
+                let state = self.advance(inputs.take(0, time), &carried[1..]);
+                let outputs = outputs.infer(tfl::DynamicUpdateSlice {
+                    operand: carried[0].value,
+                    update: state[0].unsqueeze(0).value,
+                    start_indices: (time * x.cx().dims(&[1, 0, 0])).value,
+                });
+                [vec![outputs], state].concat()
+            })?;
+        Ok((results.remove(0), results))
+    }
+
+    /// The next state, from the product of an input with its weights.
+    fn advance(self, input: Expr<'a>, state: &[Expr<'a>]) -> State<'a> {
+        let (recurrent, sigmoid) =
+            (self.of_state.apply(state[0]), |x: Expr<'a>| x.map(UnaryFn::Logistic));
+        match self.kind {
+            CellKind::Plain(function) => vec![(input + recurrent).map(function)],
+            CellKind::Gru => {
+                let (input, recurrent) = (gates::<3>(input), gates::<3>(recurrent));
+                let [reset, update] = [0, 1].map(|gate| sigmoid(input[gate] + recurrent[gate]));
+                let new = (input[2] + reset * recurrent[2]).tanh();
+                vec![new + update * (state[0] - new)]
+            }
+            CellKind::Lstm { projection } => {
+                let [admit, keep, new, emit] = gates(input + recurrent);
+                let memory = sigmoid(keep) * state[1] + sigmoid(admit) * new.tanh();
+                let output = sigmoid(emit) * memory.tanh();
+                vec![projection.map_or(output, |layer| layer.apply(output)), memory]
+            }
+        }
+    }
+}
+
+/// The `N` equal parts of each row.
+fn gates<const N: usize>(x: Expr<'_>) -> [Expr<'_>; N] {
+    let cx = x.cx();
+    let part = Type::tensor(&[x.size(0), x.size(1).floor_div(N)].map(Size::declared), x.dtype());
+    let split = tfl::Split { split_dim: cx.i32s(&[], [1]), value: x.value, num_splits: N as i32 };
+    let parts = cx.build_all(split, vec![part; N]);
+    std::array::from_fn(|at| x.with(parts[at]))
+}
