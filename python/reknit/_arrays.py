@@ -83,6 +83,15 @@ def _bytes_of(array: Any) -> bytes:
     return ctypes.string_at(dense.data_ptr(), dense.nbytes) if dense.nbytes else b""
 
 
+def are_equal(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """Whether two lists of tensors hold the same bits."""
+
+    def bits(arrays: Sequence[Any]) -> list[bytes]:
+        return [_bytes_of(_as_real(on_host(it))) for it in arrays]
+
+    return bits(first) == bits(second)
+
+
 def save(path: StrPath, arrays: Mapping[str, Any]) -> None:
     saved = {name: _as_real(on_host(array)) for name, array in arrays.items()}
     header, end = {}, 0

@@ -18,6 +18,7 @@ Shapes = Mapping[str, Sequence[int]]
 _BATCH, _LENGTH = 2, 32
 # No larger size is tried only to see what happens past the range that was traced.
 _MAX_TRIED_SIZE = 4097
+_SECOND_CALL = "on the second call; a file keeps only the state that is in buffers or variables"
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,8 @@ class _Call:
     inputs: Sequence[Any]
     outputs: Sequence[Any]
     file: Path
-    change: str
-    """How its sizes differ from the example's, if they do."""
+    occasion: str
+    """How it differs from a first call on the example, as the end of a sentence."""
 
     def save(self, layers: Sequence[tuple[str, Any]] = ()) -> None:
         signature = self.signature
@@ -35,6 +36,10 @@ class _Call:
         for role, values in zip(ROLES, (self.inputs, self.outputs), strict=True):
             named = zip(signature.names(role), signature.as_in_file(role, values), strict=True)
             arrays |= {f"{role}s/{name}": value for name, value in named}
+        if self.occasion == _SECOND_CALL:
+            arrays |= {
+                f"earlier/{name}": it for name, it in arrays.items() if name.startswith("inputs/")
+            }
         arrays |= {f"layers/{at}/{name}": value for at, (name, value) in enumerate(layers)}
         _arrays.save(self.file, {f"{signature.key}/{name}": it for name, it in arrays.items()})
 
@@ -51,7 +56,7 @@ class Check:
 
     def _add_calls(self, signature: Signature, shapes: Shapes) -> None:
         traced = signature.traced
-        if traced.call is None:
+        if traced.calls is None:
             return self._warn(signature, "it has no example inputs")
         fixed = _fixed_sizes(signature, shapes)
         example = _example(signature, fixed)
@@ -63,7 +68,7 @@ class Check:
         }
         inputs = _at_sizes(signature, example, sizes)
         try:
-            outputs = traced.call(inputs)
+            outputs, *later = traced.calls(inputs, 2)
         except Exception as error:
             if not fixed and not any(map(_is_spec, traced.inputs.examples)):
                 raise ExportError(f"the model fails on its example: {error}") from error
@@ -71,31 +76,38 @@ class Check:
         if not all(map(_arrays.can_save, [*inputs, *outputs])):
             return self._warn(signature, "an input or an output holds no numbers")
         self._add(signature, inputs, outputs, "")
+        if later and not _arrays.are_equal(outputs, later[0]):
+            self._add(signature, inputs, later[0], _SECOND_CALL)
         for label, size in _other_sizes(signature, sizes):
             inputs = _at_sizes(signature, example, {**sizes, label: size})
             try:
-                others = traced.call(inputs)
+                [others] = traced.calls(inputs, 1)
             except Exception:  # The model itself does not take this size.
                 continue
             # No file can drop an axis just when its size is 1, as `squeeze()` does.
             if size > 1 or [it.ndim for it in others] == [it.ndim for it in outputs]:
-                self._add(signature, inputs, others, f"`{label}` is {size}")
+                self._add(
+                    signature,
+                    inputs,
+                    others,
+                    f"when `{label}` is {size}, so the model may depend on that size",
+                )
 
     def _warn(self, signature: Signature, why: str) -> None:
         message = f"`{signature.key}` is not checked: {why}"
         self.warnings.append(Diagnostic("warning", message, None, str(self._scratch), 1, 1, ()))
 
     def _add(
-        self, signature: Signature, inputs: Sequence[Any], outputs: Sequence[Any], change: str
+        self, signature: Signature, inputs: Sequence[Any], outputs: Sequence[Any], occasion: str
     ) -> None:
         if len(outputs) != len(signature.traced.outputs):
             raise ConversionError(
-                f"the model gives {len(outputs)} tensors{change and f' when {change}'},"
-                f" but {len(signature.traced.outputs)} when it is traced"
+                f"the model gives {len(outputs)} tensors"
+                f" but {len(signature.traced.outputs)} when it is traced {occasion}".rstrip()
             )
         if outputs:
             file = self._scratch / f"expected_{len(self._calls)}.safetensors"
-            self._calls.append(_Call(signature, inputs, outputs, file, change))
+            self._calls.append(_Call(signature, inputs, outputs, file, occasion))
             self._calls[-1].save()
 
     def run(self, source: Path, flags: _process.Flags) -> None:
@@ -129,15 +141,15 @@ def _explained(
     error: ConversionError, call: _Call, source: Path, flags: _process.Flags
 ) -> ConversionError:
     """The error of one call, which names the first layer that differs if that can be found."""
-    if call.signature.traced.layers:
+    if call.signature.traced.layers and call.occasion != _SECOND_CALL:
         call.save(call.signature.traced.layers(call.inputs))
         try:
             _process.compile_with("check", source, [*flags, ("expect", call.file)])
         except ConversionError as detailed:
             error = detailed
     lines = [str(it) for it in error.diagnostics if it.file == str(call.file)]
-    if call.change:
-        lines.append(f"this happens when {call.change}, so the model may depend on that size")
+    if call.occasion:
+        lines.append(f"this happens {call.occasion}")
     lines.append("nothing was written; `check=False` writes the model all the same")
     return ConversionError("\n".join(lines), error.diagnostics)
 

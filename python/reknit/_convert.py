@@ -170,7 +170,9 @@ class _Job:
             built = _process.compile_with("build", source, [*self.converting, *building])
         else:
             built = check.build(source, own, building)
-        return replace(built, diagnostics=(*built.diagnostics, *check.warnings))
+        # Each call of the check gives the same warnings.
+        unique = {str(it): it for it in (*built.diagnostics, *check.warnings)}
+        return replace(built, diagnostics=tuple(unique.values()))
 
     def _write(
         self, signatures: Sequence[Signature], *, has_checkpoint: bool

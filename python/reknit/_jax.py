@@ -23,7 +23,9 @@ def trace(entry: Entry) -> Traced:
     function, has_params = entry.model, entry.params is not None
     # As under `jax.jit`, a number among the positional arguments is an input.
     args = jax.tree.map(_as_input, as_arguments(entry.example_inputs))
-    inputs = Inputs(flatten, _parameters(function, has_params), args, entry.example_kwargs or {}, entry.dynamic)
+    inputs = Inputs(
+        flatten, _parameters(function, has_params), args, entry.example_kwargs or {}, entry.dynamic
+    )
     leaves, unflatten = flatten(entry.params)
     weights = [_weight(leaf, ".".join(map(str, path)) or "params") for path, leaf in leaves]
     paths: list[Path] = []
@@ -39,8 +41,11 @@ def trace(entry: Entry) -> Traced:
     flat.__name__ = getattr(named, "__name__", "<unknown>")
     text, captured = lower(flat, weights, inputs)
     graph = Graph(text, [*weights, *[None] * len(inputs.names), *captured], [None] * len(paths))
-    call = functools.partial(run, flat, weights)
-    return Traced(graph, inputs, names_of(paths, "output"), weights, call)
+
+    def calls(arrays: Sequence[Any], _count: int) -> list[list[Any]]:
+        return [run(flat, [it.value for it in weights], arrays)]
+
+    return Traced(graph, inputs, names_of(paths, "output"), weights, calls)
 
 
 def _parameters(function: Any, has_params: bool) -> list[str]:
@@ -102,11 +107,9 @@ def _specs(inputs: Inputs) -> list[Any]:
     return [spec(*it) for it in zip(inputs.examples, inputs.axes, strict=True)]
 
 
-def run(
-    flat: Callable[..., list[Any]], weights: Sequence[Weight], arrays: Sequence[Any]
-) -> list[Any]:
+def run(flat: Callable[..., list[Any]], weights: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
     # An accelerator would round the products to fewer bits.
     with jax.default_matmul_precision("highest"):
-        values = [jax.numpy.asarray(it.value) for it in weights]
+        values = [jax.numpy.asarray(it) for it in weights]
         outputs = flat(values, [jax.numpy.array(it) for it in arrays])
         return [np.asarray(jax.numpy.asarray(it)) for it in outputs]

@@ -57,20 +57,27 @@ def trace(entry: Entry) -> Traced:
         return [leaf for _, leaf in outputs] + [after[at] for at in changed]
 
     text, captured = backend.lower(predict, weights, inputs)
-    count = len(paths)
     arguments = [State(it) if at in changed else it for at, it in enumerate(weights)]
     graph = Graph(
         text,
         [*arguments, *[None] * len(inputs.names), *captured],
-        [*[None] * count, *(State(weights[at]) for at in changed)],
+        [*[None] * len(paths), *(State(weights[at]) for at in changed)],
     )
     for at, name in enumerate(output_names):
         if name and not any(isinstance(step, str) for step in paths[at]):
             paths[at] = (name,)
-    outputs = names_of(paths, "output")
-    return Traced(
-        graph, inputs, outputs, weights, lambda it: backend.run(predict, weights, it)[:count]
-    )
+    names = names_of(paths, "output")
+
+    def calls(arrays: Sequence[Any], times: int) -> list[list[Any]]:
+        values, outputs = [it.value for it in weights], []
+        for _ in range(times if changed else 1):
+            results = backend.run(predict, values, arrays)
+            outputs.append(results[: len(paths)])
+            for at, value in zip(changed, results[len(paths) :], strict=True):
+                values[at] = value
+        return outputs
+
+    return Traced(graph, inputs, names, weights, calls)
 
 
 def _variables(model: Any) -> list[Any]:

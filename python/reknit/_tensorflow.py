@@ -81,14 +81,14 @@ def trace(entry: Entry) -> Traced:
     graph = Graph(text, [*[None] * len(inputs.names), *captured], [None] * len(paths))
     variables = [it.first for it in captured if isinstance(it, State)]
 
-    def call(arrays: Sequence[Any]) -> list[Any]:
+    def calls(arrays: Sequence[Any], count: int) -> list[list[Any]]:
         try:
-            return run(flat, [], arrays)
+            return [run(flat, [], arrays) for _ in range(count)]
         finally:
             for it in variables:
                 tf.raw_ops.AssignVariableOp(resource=it.owner, value=it.value)
 
-    return Traced(graph, inputs, names_of(paths, "output"), [], call)
+    return Traced(graph, inputs, names_of(paths, "output"), [], calls)
 
 
 def lower(
@@ -132,10 +132,8 @@ def _captured(tensor: Any, variables: Mapping[int, Any]) -> Weight | State:
     return State(Weight(tensor, np.asarray(variables[id(tensor)].numpy())))
 
 
-def run(
-    flat: Callable[..., list[Any]], weights: Sequence[Weight], arrays: Sequence[Any]
-) -> list[Any]:
+def run(flat: Callable[..., list[Any]], weights: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
     # An accelerator would round the products to fewer bits.
     with tf.device("CPU"):
-        values = [tf.convert_to_tensor(it.value) for it in weights]
+        values = [tf.convert_to_tensor(it) for it in weights]
         return [np.asarray(it) for it in flat(values, list(map(tf.convert_to_tensor, arrays)))]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from traceback import StackSummary
 from typing import Any
+from warnings import catch_warnings, filterwarnings
 
 import torch
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind, SymIntArgument
@@ -39,18 +40,30 @@ def trace(entry: Entry) -> Traced:
         if axes:
             shapes[examples[-1]] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
     args, kwargs = inputs.call_with(examples)
-    with undisturbed(module, copies_tensors=False), _recording_every_line(), recurrences_by_shape():
+    with (
+        undisturbed(module, copies_tensors=False),
+        _recording_every_line(),
+        recurrences_by_shape(),
+        catch_warnings(),
+    ):
+        # PyTorch's own recurrent layers do this. The check finds a state that is kept that way.
+        filterwarnings("ignore", r"The tensor attributes? \S*_flat_weights")
         program = torch.export.export(module, args, kwargs, dynamic_shapes=shapes or None)
     trial = Trial(module, inputs.call_with)
     excluded = _excluded_sizes(program, inputs)
     outputs, weights = _output_names(program), _weights(module.state_dict(keep_vars=True))
-    return Traced(program, inputs, outputs, weights, trial.outputs, trial.layers, excluded)
+    return Traced(program, inputs, outputs, weights, trial.calls, trial.layers, excluded)
 
 
 @contextlib.contextmanager
 def _recording_every_line() -> Iterator[None]:
     """By itself, PyTorch notes only the lines of methods that are named `forward`."""
-    foreign = (os.path.dirname(torch.__file__) + os.sep, contextlib.__file__, "<string>", "<eval_with_key>")
+    foreign = (
+        os.path.dirname(torch.__file__) + os.sep,
+        contextlib.__file__,
+        "<string>",
+        "<eval_with_key>",
+    )
 
     def frames_of_the_model(_tracer: Any, stack: StackSummary) -> StackSummary:
         inner = list(takewhile(lambda frame: frame.filename != __file__, reversed(stack)))
@@ -130,11 +143,11 @@ def _of_program(entry: Entry) -> Traced:
             [int(it) if at in numbers else it for at, it in enumerate(leaves)]
         )
 
-    def outputs(values: Sequence[Any]) -> list[Any]:
-        return Trial(program.module(), call_with).outputs(values)
+    def calls(values: Sequence[Any], count: int) -> list[list[Any]]:
+        return Trial(program.module(), call_with).calls(values, count)
 
-    call = None if example is None else outputs
-    return Traced(program, inputs, _output_names(program), _weights(program.state_dict), call)
+    outputs, weights = _output_names(program), _weights(program.state_dict)
+    return Traced(program, inputs, outputs, weights, None if example is None else calls)
 
 
 def _weights(state: Mapping[str, Any]) -> list[Weight]:

@@ -52,11 +52,14 @@ class Trial:
     call_with: Callable[[Sequence[Any]], Any]
     """Gives the positional and the keyword arguments for some inputs."""
 
-    def outputs(self, inputs: Sequence[Any]) -> list[Any]:
-        args, kwargs = self.call_with([it.clone() for it in inputs])
+    def calls(self, inputs: Sequence[Any], count: int) -> list[list[Any]]:
         with undisturbed(self.module, copies_tensors=True):
-            leaves = pytree.tree_leaves(self.module(*args, **kwargs))
-            return [torch.as_tensor(it).clone() for it in leaves if not isinstance(it, str | None)]
+            return [self._call(inputs) for _ in range(count)]
+
+    def _call(self, inputs: Sequence[Any]) -> list[Any]:
+        args, kwargs = self.call_with([it.clone() for it in inputs])
+        leaves = pytree.tree_leaves(self.module(*args, **kwargs))
+        return [torch.as_tensor(it).clone() for it in leaves if not isinstance(it, str | None)]
 
     def layers(self, inputs: Sequence[Any]) -> list[tuple[str, Any]]:
         results = []
@@ -70,5 +73,5 @@ class Trial:
             for name, layer in self.module.named_modules():
                 if name:
                     hooks.enter_context(layer.register_forward_hook(partial(record, name)))
-            self.outputs(inputs)
+            self.calls(inputs, 1)
         return results

@@ -42,9 +42,10 @@ class Traced:
     inputs: Inputs
     outputs: Sequence[str]
     weights: Sequence[Weight]
-    call: Callable[[Sequence[Any]], list[Any]] | None
-    """Runs the model in its framework, from inputs to outputs, and leaves it as it was."""
+    calls: Callable[[Sequence[Any], int], list[list[Any]]] | None
+    """Calls the model in its framework so many times on the same inputs, gives the outputs of each
+    call, and leaves the model as it was. Where it cannot have a state, one call stands for all."""
     layers: Callable[[Sequence[Any]], list[tuple[str, Any]]] | None = None
-    """Runs it likewise, and gives the name and result of each layer, in the order that they end."""
+    """Calls it once, and gives the name and result of each layer, in the order that they end."""
     excluded_sizes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """For a dynamic size, the nearest values for which the framework does not vouch."""

@@ -259,7 +259,7 @@ class Checks(Case):
         def forward(self, x):
             self.calls += 1
             self.log.append(self.calls)
-            return self.total.add_(x.mul_(2)) * self.calls
+            return self.total.add_(x.mul_(2)) * 1
 
         model, x = module(forward, total=torch.ones(2), calls=0, log=[]), torch.ones(2)
         total, random = model.total, torch.get_rng_state()
@@ -270,6 +270,14 @@ class Checks(Case):
         runner = self.load().get_signature_runner()
         for expected in (3.0, 5.0):
             self.assert_gives({"x": x}, {"output_0": torch.full((2,), expected)}, runner)
+
+    def test_a_state_that_the_file_would_forget_is_refused(self):
+        def forward(self, x):
+            self.calls += 1
+            return x * self.calls
+
+        with self.assert_refused("on the second call"):
+            reknit.convert(module(forward, calls=0), tensor(2), self.output)
 
     def test_a_random_output_is_not_compared(self):
         model = module(lambda self, x: {"noisy": x + torch.randn_like(x), "plain": -x})

@@ -9,6 +9,7 @@ mod layers;
 use std::cell::LazyCell;
 
 use reknit_db::Stage;
+use reknit_eval::Session;
 use reknit_ir::{Body, Function, OpKind, tfl};
 use reknit_tensor::{DType, Error, Result, Tensor, ensure};
 use reknit_tflite::Signature;
@@ -40,7 +41,7 @@ const RANDOM: [OpKind; 3] =
 pub struct Expected {
     /// Its name in messages.
     pub file: String,
-    /// As `inputs/NAME`, `outputs/NAME` and `layers/N/NAME`, perhaps after the entry's `KEY/`.
+    /// As `inputs/NAME`, `outputs/NAME`, `earlier/inputs/NAME` and `layers/N/NAME`, perhaps after the entry's `KEY/`.
     pub arrays: Arrays,
 }
 
@@ -58,6 +59,8 @@ struct Trial<'a> {
     compiler: &'a Compiler,
     entry: Entry<'a>,
     arguments: Vec<Tensor>,
+    /// The arguments of a call that comes before it.
+    earlier: Option<Vec<Tensor>>,
     is_coarse: bool,
 }
 
@@ -87,10 +90,14 @@ impl Compiler {
         let under = |part: &str| expected.under(&format!("{prefix}{part}/"));
         let entry = floats.iter().find(|entry| entry.function.symbol == function.symbol);
         let entry = *entry.expect("each entry has been converted");
+        let given =
+            |arrays: Arrays| arguments(&self.fixed_header(function), signature, Some(&arrays));
+        let earlier = Some(under("earlier/inputs")).filter(|arrays| !arrays.is_empty());
         let trial = Trial {
             compiler: self,
             entry,
-            arguments: arguments(&self.fixed_header(function), signature, Some(&under("inputs")))?,
+            arguments: given(under("inputs"))?,
+            earlier: earlier.map(given).transpose()?,
             is_coarse: is_coarse(function, entry.body),
         };
         let mut diagnostics = trial.judge(signature, &in_order(signature, under("outputs"))?)?;
@@ -152,6 +159,14 @@ impl<'a> Trial<'a> {
         Evaluator::new(&self.compiler.db, stage)
     }
 
+    fn run(&self, evaluator: Evaluator<'_>) -> Result<Vec<Tensor>> {
+        let mut session = Session::default();
+        if let Some(earlier) = &self.earlier {
+            self.evaluator(self.entry.stage).run_in(&mut session, earlier.clone())?;
+        }
+        evaluator.run_in(&mut session, self.arguments.clone())
+    }
+
     fn tolerance(&self, actual: &Tensor) -> f64 {
         match actual.dtype() {
             dtype if !dtype.is_float() => 0.0,
@@ -166,7 +181,7 @@ impl<'a> Trial<'a> {
             let message = "the results are not checked: only the application can run a custom op";
             return Ok(vec![Diagnostic::warning(message)]);
         }
-        let outputs = self.evaluator(stage).run(self.arguments.clone())?;
+        let outputs = self.run(self.evaluator(stage))?;
         let shaken = LazyCell::new(|| self.shaken());
         let (is_random, mut diagnostics) = (random_results(body), Vec::new());
         for (at, (name, actual)) in signature.outputs.iter().zip(&outputs).enumerate() {
@@ -198,7 +213,7 @@ impl<'a> Trial<'a> {
     fn shaken(&self) -> Vec<Vec<Tensor>> {
         let run = |seed| {
             let evaluator = self.evaluator(self.entry.stage).with_jitter(Jitter::new(JITTER, seed));
-            evaluator.run(self.arguments.clone()).ok()
+            self.run(evaluator).ok()
         };
         (0..TRIALS).filter_map(run).collect()
     }

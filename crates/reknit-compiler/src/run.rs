@@ -3,6 +3,7 @@
 use std::{cell::RefCell, sync::Arc};
 
 use reknit_db::{Database, Db, Planner, Stage, body};
+use reknit_eval::Session;
 use reknit_ir::{Body, Constant, DYNAMIC, Function, Header, Symbol, Type, Value};
 use reknit_tensor::{DType, Digest, Dims, Error, Result, Tensor, ensure, shape};
 use reknit_tflite::Signature;
@@ -181,7 +182,17 @@ impl<'db> Evaluator<'db> {
         Evaluator { observer: Some(observer), ..self }
     }
 
+    /// Runs the first inference.
     pub(crate) fn run(self, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        self.run_in(&mut Session::default(), arguments)
+    }
+
+    /// Runs an inference from the state that earlier ones have left in `session`.
+    pub(crate) fn run_in(
+        self,
+        session: &mut Session,
+        arguments: Vec<Tensor>,
+    ) -> Result<Vec<Tensor>> {
         let symbol = self.entry.symbol(self.db);
         let entry = reknit_eval::Env::function(&self, symbol).expect("an entry has a body");
         let written = self.db.module().function(symbol).expect("an entry is in the source");
@@ -200,10 +211,9 @@ impl<'db> Evaluator<'db> {
         };
         let arguments =
             entry.arguments(Body::ENTRY).iter().zip(arguments).map(enter).collect::<Result<_>>();
-        let results =
-            arguments.and_then(|it| reknit_eval::run(&entry, it, &self)).and_then(|results| {
-                entry.results(Body::ENTRY).iter().zip(results).zip(&written).map(leave).collect()
-            });
+        let results = arguments.and_then(|it| session.run(&entry, it, &self)).and_then(|results| {
+            entry.results(Body::ENTRY).iter().zip(results).zip(&written).map(leave).collect()
+        });
         // The next stage needs mostly the same constants, and none of those before.
         self.db.store().sweep(&self.used.borrow());
         results.map_err(|error| Error(format!("cannot evaluate {error}")))

@@ -100,7 +100,7 @@ impl<'a> Trial<'a> {
                 }
             }
         };
-        self.evaluator(stage).observed_by(&observer).run(self.arguments.clone()).ok()?;
+        self.run(self.evaluator(stage).observed_by(&observer)).ok()?;
         Some(layers.into_inner())
     }
 }
