@@ -83,6 +83,11 @@ impl Compiler {
         Compiler { settings, ..Compiler::default() }
     }
 
+    /// Whether the loaded input is MLIR, and not a binary file.
+    pub fn is_text(&self) -> bool {
+        self.db.is_text()
+    }
+
     /// Whether the loaded input is a `.tflite` file.
     pub fn is_flatbuffer(&self) -> bool {
         self.db.envelope().is_some()

@@ -43,7 +43,7 @@ pub use crate::{
         tf_executor, tf_saved_model, tfl, tfr,
     },
     infer::{Known, Shapes, infer_shapes},
-    location::{Frame, LocationId, Locations},
+    location::{Frame, LIBRARY_FOLDERS, LocationId, Locations},
     lower::{is_weight, lower, lower_with, parse_type},
     module::{Function, Header, InnerModule, Module, OpSource, SlotData},
     print::{Printing, Resolver, print_module, quoted, spelt},

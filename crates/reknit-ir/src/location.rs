@@ -29,6 +29,25 @@ pub struct Frame {
     pub line: u32,
 }
 
+/// The names of the folders into which packages are installed.
+pub const LIBRARY_FOLDERS: &[&str] = &["site-packages", "dist-packages", "node_modules"];
+
+impl Frame {
+    /// Those of `frames` that lie in no installed package, or all of them if every one does.
+    pub fn own(frames: &[Frame]) -> impl Iterator<Item = &Frame> {
+        let is_own =
+            |frame: &Frame| !frame.file.split(['/', '\\']).any(|it| LIBRARY_FOLDERS.contains(&it));
+        let has_own = frames.iter().any(is_own);
+        frames.iter().filter(move |frame| !has_own || is_own(frame))
+    }
+}
+
+impl std::fmt::Display for Frame {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Locations(Vec<Location>);
 

@@ -40,7 +40,7 @@ pub fn page(name: &str, summary: &str, notes: &[String], graph: &Graph) -> Strin
             "multiplyAdds": node.op().map_or(0, |op| op.multiply_adds),
             "error": node.op().and_then(|op| op.error),
             "lines": node.lines,
-            "origin": node.origin.iter().map(|it| format!("{}:{}", it.file, it.line)).collect::<Vec<_>>(),
+            "origin": node.origin.iter().map(ToString::to_string).collect::<Vec<_>>(),
             "rules": node.rules,
             "blocked": node.blocked.iter().map(blocked).collect::<Vec<_>>(),
         })

@@ -148,6 +148,10 @@ fn table_name(name: &str) -> &str {
     name.strip_suffix("_copy").filter(|_| !LOWERINGS.contains_key(name)).unwrap_or(name)
 }
 
+pub(crate) fn has_lowering(name: &str) -> bool {
+    LOWERINGS.contains_key(name)
+}
+
 fn lowering(name: &str) -> Attempt<Lowering> {
     LOWERINGS.get(name).copied().ok_or_else(|| blocked!("reknit has no conversion for this op"))
 }

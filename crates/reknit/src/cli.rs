@@ -14,14 +14,14 @@ use crate::{
 
 const EXAMPLES: &str = "\
 Examples:
-  reknit build model.mlir                  Writes model.tflite
+  reknit build model.pt2                   Writes model.tflite
   reknit build model.mlir -o final.mlir    Shows the ops that it would hold
   reknit build model.mlir --quantize int8 --calibration samples.npz --max-error 0.03
   reknit watch model.mlir                  Builds again at every export
   reknit explain model.mlir:120            Tells what became of that line
   reknit verify model.mlir                 Checks that no pass changes the results";
 
-/// Compiles MLIR from PyTorch, JAX and Keras to .tflite, incrementally.
+/// Compiles PyTorch, JAX and Keras models to .tflite, incrementally.
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLES)]
 pub(crate) struct Cli {
@@ -184,7 +184,7 @@ pub(crate) struct VerifyArgs {
 
 #[derive(Args)]
 pub(crate) struct DiffArgs {
-    /// A model. MLIR is compiled first; a .tflite file is taken as it is
+    /// A model. A .tflite file is taken as it is; any other is compiled first
     #[arg(value_name = "A", value_parser = utf8_path())]
     pub(crate) old: Utf8PathBuf,
 

@@ -108,6 +108,6 @@ impl Model {
 fn folder_instead(path: &Utf8Path) -> &'static str {
     match path.join("saved_model.pb").exists() {
         true => "it is a SavedModel; load it, and write it as MLIR with `reknit.export` in Python",
-        false => "it is a folder, and not an MLIR or .tflite file",
+        false => "it is a folder, and not a model's file",
     }
 }

@@ -51,7 +51,7 @@ pub(super) fn why_not(head: &[u8]) -> Option<String> {
         [b'\n', ..] if head.contains(&0x12) && holds("dtype") => GRAPH_DEF,
         _ if head.starts_with(b"node {") => GRAPH_DEF,
         _ if head.contains(&0) => {
-            ("binary, and no .tflite file", "reknit reads MLIR text and .tflite")
+            ("binary, and no model", "reknit reads .pt2, MLIR text and .tflite")
         }
         _ if head.split(|&it| it == b'\n').any(is_import) => ("a Python program", EXPORT),
         _ => return None,
@@ -68,6 +68,9 @@ const GRAPH_DEF: (&str, &str) = (
     "load the model that it was made from, and write that as MLIR with `reknit.export` in Python",
 );
 const WEIGHTS: (&str, &str) =
-    ("a file of arrays, which holds no graph", "give it to `--weights`, with the model's MLIR");
+    ("a file of arrays, which holds no graph", "give it to `--weights`, with the model's graph");
 const KERAS: (&str, &str) = ("a saved Keras model", EXPORT);
-const PYTORCH: (&str, &str) = ("a file that PyTorch saved", EXPORT);
+const PYTORCH: (&str, &str) = (
+    "a file that PyTorch saved, but holds no graph that reknit reads",
+    "save the model with `torch.export.save`, or give it to `reknit.convert` in Python",
+);

@@ -5,12 +5,12 @@ use reknit_compiler::{Build, Compiler, Format};
 const LAYERS: &str = include_str!("../../../../fixtures/tflite/layers.mlir");
 const CONTROL: &str = include_str!("../../../../fixtures/tflite/control.mlir");
 
-fn build(compiler: &mut Compiler, input: &[u8]) -> Build {
+pub(crate) fn build(compiler: &mut Compiler, input: &[u8]) -> Build {
     compiler.load(input).unwrap();
     compiler.build(Format::Tflite, &()).unwrap()
 }
 
-fn bytes(build: &Build) -> Vec<u8> {
+pub(crate) fn bytes(build: &Build) -> Vec<u8> {
     let mut bytes = Vec::new();
     let output = build.output.as_ref().unwrap_or_else(|| panic!("{:?}", build.diagnostics));
     output.write_to(&mut bytes).unwrap();
@@ -54,12 +54,7 @@ fn a_file_that_is_cut_short_is_refused_and_the_last_one_stays() {
 
 #[test]
 fn damage_is_refused_or_built_but_is_never_a_fault() {
-    let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
-    let (rounds, mut state) = (setting("FUZZ_ROUNDS", 1000u64), setting("FUZZ_SEED", 1));
-    let mut random = |limit: usize| {
-        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (state >> 33) as usize % limit
-    };
+    let (rounds, mut random) = crate::damage::rounds_and_dice(1000);
     for file in [compiled(LAYERS), compiled(CONTROL)] {
         let (mut compiler, mut refused) = (Compiler::default(), 0);
         for round in 0..rounds {

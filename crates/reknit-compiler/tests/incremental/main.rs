@@ -1,6 +1,8 @@
 //! After an edit only the dependent work runs, and the result is that of a cold build.
 
 mod any_edits;
+mod archives;
+mod damage;
 mod flatbuffers;
 mod functions;
 mod model;

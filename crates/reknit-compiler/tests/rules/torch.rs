@@ -16,7 +16,9 @@ use crate::{
 fn files() -> Vec<PathBuf> {
     let families = fixtures("torch").into_iter().filter(|path| path.is_dir());
     let files = families.flat_map(|family| entries(&family));
-    files.filter(|path| path.extension().is_some_and(|extension| extension == "pt2")).collect()
+    let is_archive = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "pt2");
+    // The tests of the command line read that one's errors.
+    files.filter(|path| is_archive(path) && !path.ends_with("effects/refused.pt2")).collect()
 }
 
 pub(crate) fn tests() -> Vec<Test> {

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use reknit_ir::DYNAMIC;
+use reknit_ir::{DYNAMIC, OpKind};
 use reknit_tensor::Tensor;
 
 use super::{prelude::*, views::Diagonal, writes::overwrite_diagonal};
@@ -16,6 +16,8 @@ lowerings! {
     },
     "ones" | "ones_like" | "new_ones" => |call| call.scalar(1.0).broadcast_to(new_shape(call)?),
     "full" | "full_like" | "new_full" => |call| call.promoted("fill_value")?.broadcast_to(new_shape(call)?),
+    "rand" | "rand_like" => |call| random(call, tfl::RandomUniform::KIND)?,
+    "randn" | "randn_like" => |call| random(call, tfl::RandomStandardNormal::KIND)?,
     "scalar_tensor" => |call| call.promoted("s")?,
     "arange" => |call| arange(call)?,
     "linspace" => |call| linspace(call)?,
@@ -53,6 +55,13 @@ lowerings! {
 fn new_shape<'a>(call: &Call<'a>) -> Attempt<Vec<Size<'a>>> {
     call.ignore(&["self"]);
     if call.has("size") { call.get("size") } else { Ok(call.input()?.shape()) }
+}
+
+/// Without seeds, LiteRT draws other numbers in each process.
+fn random<'a>(call: &Call<'a>, kind: OpKind) -> Attempt<Expr<'a>> {
+    let shape = new_shape(call)?;
+    let draw = Op::plain(kind, [Size::list(call.cx, &shape).value]);
+    Ok(call.scalar(0.0).built_in(draw, &shape.into_iter().map(Size::declared).collect::<Dims>()))
 }
 
 /// For each element of a matrix of this shape, the offset of the diagonal that it is on.

@@ -42,6 +42,7 @@ lowerings! {
         let starts = Expr::iota(call.cx, (x.size(axis) - size).floor_div(step) + 1) * Size::from(step);
         x.take(axis, starts.unsqueeze(1) + Expr::iota(call.cx, size)).move_axis(axis + 1, x.rank())
     },
+    "as_strided" => |call| as_strided(call)?,
     "sym_size" => |call| {
         let x = call.input()?;
         x.size(call.axis("dim", None, x.rank())?).scalar(call.cx, call.dtype())
@@ -65,6 +66,39 @@ fn expand<'a>(x: Expr<'a>, sizes: Vec<Size<'a>>) -> Expr<'a> {
     x.broadcast_to(
         (0..sizes.len()).map(|axis| if grows(axis) { sizes[axis] } else { x.size(axis) }),
     )
+}
+
+/// Reads the storage of `self` by other strides. The reader tells how `self` lies in that storage.
+fn as_strided<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
+    let (x, sizes, strides) =
+        (call.input()?, call.get::<Vec<usize>>("size")?, call.get::<Vec<usize>>("stride")?);
+    let placement =
+        call.optional::<Vec<usize>>("self_placement")?.filter(|it| it.len() == x.rank() + 1);
+    let placement = placement.ok_or_else(|| blocked!("the strides of its operand are dynamic"))?;
+    let (own_offset, own_strides, own_sizes) =
+        (placement[0], &placement[1..], call.cx.shape(x.value)?);
+    let order: Dims = shape::argsort(own_strides).into_iter().rev().collect();
+    let dense = shape::strides(&pick(&own_sizes, &order));
+    let is_dense = order
+        .iter()
+        .zip(dense)
+        .all(|(&axis, stride)| own_sizes[axis] == 1 || own_strides[axis] == stride);
+    let first = call.or("storage_offset", own_offset)?.checked_sub(own_offset);
+    let reach = sizes
+        .iter()
+        .zip(&strides)
+        .map(|(size, stride)| size.saturating_sub(1) * stride)
+        .fold(0, usize::saturating_add);
+    let first = first.filter(|first| is_dense && first.saturating_add(reach) < count(&own_sizes));
+    let first =
+        first.ok_or_else(|| blocked!("it may read memory that is no part of its operand"))?;
+    let start = Size::from(first).scalar(call.cx, DType::I32);
+    let along = |positions: Expr<'a>, (&size, &stride): (&usize, &usize)| {
+        positions.unsqueeze(positions.rank()) + Expr::iota(call.cx, size) * Size::from(stride)
+    };
+    Ok(x.permute(&order)
+        .flatten(0..x.rank())
+        .take(0, sizes.iter().zip(&strides).fold(start, along)))
 }
 
 pub(super) enum View<'a> {

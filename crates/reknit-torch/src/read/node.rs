@@ -6,7 +6,7 @@ use reknit_tensor::{DType, Error, Result};
 use super::{
     aliases::{self, Sharing, View},
     function::{FunctionReader, Scope},
-    schema::{self, Argument, Node},
+    schema::{self, Argument, Node, SymInt},
 };
 
 /// A value that a node gives.
@@ -72,6 +72,10 @@ impl<'p> FunctionReader<'_, 'p> {
         };
         if let Some(name) = name.strip_prefix("higher_order.") {
             return self.control_flow(scope, name, node, &outputs, source);
+        }
+        // PyTorch names no result that it has worked out, such as the `item` of a constant.
+        if outputs.is_empty() && crate::lower::has_lowering(&name) {
+            return Ok(());
         }
         if let Some(reason) = self.refusal(scope, node, &outputs) {
             self.refuse(scope, reason, &outputs, source);
@@ -186,6 +190,9 @@ impl<'p> FunctionReader<'_, 'p> {
                 attr => attrs.push((SmolStr::new(&input.name), attr)),
             }
         }
+        if name.starts_with("as_strided") {
+            attrs.extend(placement(scope, node).map(|it| ("self_placement".into(), it)));
+        }
         if outputs.iter().any(|output| scope.is_complex(output.name)) {
             attrs.push((aten::COMPLEX_RESULTS.into(), Attr::Unit));
         }
@@ -260,4 +267,19 @@ fn outputs<'p>(scope: &Scope<'p>, node: &'p Node) -> Result<Vec<Output<'p>>> {
         }
     }
     Ok(outputs)
+}
+
+/// The offset and then the strides of a node's `self` in its storage, if they are static.
+fn placement(scope: &Scope<'_>, node: &Node) -> Option<Attr> {
+    let meta = scope.graph.tensor_values.get(node.argument("self")?.name()?)?;
+    let number = |number: &SymInt| match *number {
+        SymInt::Static(number) => Some(Attr::Int(number, DType::I64)),
+        SymInt::Symbolic { .. } => None,
+    };
+    [&meta.storage_offset]
+        .into_iter()
+        .chain(&meta.strides)
+        .map(number)
+        .collect::<Option<_>>()
+        .map(Attr::Array)
 }

@@ -3,8 +3,8 @@ use std::cmp::Reverse;
 use anstyle::Style;
 use camino::{Utf8Path, Utf8PathBuf};
 use reknit_compiler::{
-    Diagnostic, Explanation, Format, LayerError, LeastRuntime, Output, OutputOp, Remark, Severity,
-    Subject, Survey,
+    Diagnostic, Explanation, Format, Frame, LayerError, LeastRuntime, Output, OutputOp, Remark,
+    Severity, Subject, Survey,
 };
 use reknit_ide::wording::{self, grouped, times};
 use serde_json::json;
@@ -63,10 +63,13 @@ pub(crate) fn run(args: ExplainArgs) -> Outcome {
         least_runtime: output.and_then(Output::least_runtime),
         peak_memory: survey.peak_memory(),
     };
+    let lines = if model.compiler.is_text() { Lines::OfText } else { Lines::OfProgram };
     report::print(&match (reporter.format, place) {
         (MessageFormat::Json, _) => events(&reporter.input, &explanation, totals, &survey),
-        (MessageFormat::Human, Some(place)) => story(&place, &explanation),
-        (MessageFormat::Human, None) => summary(&reporter.input, &explanation, totals, &survey),
+        (MessageFormat::Human, Some(place)) => story(&place, &explanation, lines),
+        (MessageFormat::Human, None) => {
+            summary(&reporter.input, &explanation, totals, &survey, lines)
+        }
     })?;
     let mut diagnostics = build.map(|build| build.diagnostics).unwrap_or_default();
     if let Some(path) = page {
@@ -99,6 +102,14 @@ struct Totals {
     bytes: Option<u64>,
     least_runtime: Option<LeastRuntime>,
     peak_memory: u64,
+}
+
+/// Which lines a place is told by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lines {
+    OfText,
+    /// A binary file has none that users could look at, but may name those of their program.
+    OfProgram,
 }
 
 fn page_path(given: Option<Utf8PathBuf>, input: &Utf8Path, is_of_a_line: bool) -> Utf8PathBuf {
@@ -147,7 +158,13 @@ fn least_runtime(LeastRuntime { release, op, version }: LeastRuntime) -> String 
     format!("needs runtime {release} or later, for {form} of `{op}`")
 }
 
-fn summary(input: &str, explanation: &Explanation, totals: Totals, survey: &Survey<'_>) -> String {
+fn summary(
+    input: &str,
+    explanation: &Explanation,
+    totals: Totals,
+    survey: &Survey<'_>,
+    lines: Lines,
+) -> String {
     let headline = headline(explanation, totals);
     let mut text = format!("{HEADING}{}{HEADING:#}: {headline}\n", human::printable(input));
     text.extend(totals.least_runtime.map(|it| format!("  {}\n", least_runtime(it))));
@@ -157,16 +174,22 @@ fn summary(input: &str, explanation: &Explanation, totals: Totals, survey: &Surv
     text += &section("after", [by_count(ops(explanation).map(|op| op.kind))]);
     let mut blocked = grouped(&explanation.blocked, |it| (&it.rule, &it.blocked));
     blocked.sort_by_key(|&(_, count)| Reverse(count));
-    text += &section("most often blocked", blocked.iter().take(MAX_BLOCKED).map(blocked_line));
+    text += &section(
+        "most often blocked",
+        blocked.iter().take(MAX_BLOCKED).map(|it| blocked_line(it, lines)),
+    );
     let errors = survey.layer_errors();
     text += &section(
         "most error of their own, through quantization",
         errors.iter().take(MAX_ERRORS).map(error_line),
     );
-    text + &format!("\nFor one line: reknit explain {}:LINE\n", human::printable(input))
+    let has_program = explanation.fired.iter().any(|remark| !remark.origin.is_empty());
+    let line =
+        if lines == Lines::OfProgram && has_program { " --source FILE:LINE" } else { ":LINE" };
+    text + &format!("\nFor one line: reknit explain {}{line}\n", human::printable(input))
 }
 
-fn story(place: &str, explanation: &Explanation) -> String {
+fn story(place: &str, explanation: &Explanation, lines: Lines) -> String {
     let written = by_count(explanation.written.iter().map(|(kind, _)| kind.as_str()));
     let mut text = format!("{HEADING}{}{HEADING:#}\n  {written}\n", human::printable(place));
     let described = |(op, count): (&OutputOp, usize)| {
@@ -191,7 +214,9 @@ fn story(place: &str, explanation: &Explanation) -> String {
     text += &section("by the rules", passes);
     text + &section(
         "nearly fired",
-        grouped(&explanation.blocked, |it| (&it.rule, &it.blocked)).iter().map(blocked_line),
+        grouped(&explanation.blocked, |it| (&it.rule, &it.blocked))
+            .iter()
+            .map(|it| blocked_line(it, lines)),
     )
 }
 
@@ -216,16 +241,20 @@ fn events(input: &str, explanation: &Explanation, totals: Totals, survey: &Surve
 fn error_line(LayerError { layer, kind, error, place }: &LayerError) -> String {
     let line = place.place.iter().map(|it| format!("line {}", it.position.line));
     let places: Vec<_> =
-        line.chain(place.origin.first().map(|it| format!("{}:{}", it.file, it.line))).collect();
+        line.chain(Frame::own(&place.origin).next().map(Frame::to_string)).collect();
     let places =
         if places.is_empty() { String::new() } else { format!(" ({})", places.join(", ")) };
     human::printable(&format!("{:>6}  {kind} in {layer}{places}", wording::percent(*error)))
 }
 
-fn blocked_line(&(remark, count): &(&Remark, usize)) -> String {
+fn blocked_line(&(remark, count): &(&Remark, usize), lines: Lines) -> String {
     let reason = human::printable(remark.blocked.as_deref().unwrap_or_default());
     let first = if count > 1 { "first at" } else { "at" };
-    format!("{}{}: {reason} ({first} line {})", times(count), remark.rule, remark.position.line)
+    let place = match Frame::own(&remark.origin).next() {
+        Some(frame) if lines == Lines::OfProgram => human::printable(&frame.to_string()),
+        _ => format!("line {}", remark.position.line),
+    };
+    format!("{}{}: {reason} ({first} {place})", times(count), remark.rule)
 }
 
 fn section(heading: &str, lines: impl IntoIterator<Item = String>) -> String {

@@ -6,13 +6,13 @@ use std::{collections::VecDeque, sync::mpsc::Sender, time::Duration};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+use reknit_compiler::LIBRARY_FOLDERS;
 
 use super::inbox::Event;
 use crate::saves;
 
 /// The system allows only so many watches, and the nearest folders are the likeliest.
 const MAX_FOLDERS: usize = 2000;
-const LIBRARIES: &[&str] = &["site-packages", "dist-packages", "node_modules"];
 /// The extensions of the files that a build reads besides the model.
 const READ: &[&str] = &["toml", "npz", "safetensors", "json"];
 
@@ -93,7 +93,7 @@ impl Workspace {
         // The editor knows the file by the root as it spelt that, links and all.
         roots().find_map(|root| {
             let within = real.strip_prefix(root.canonicalize().ok()?).ok()?;
-            let is_in_library = within.iter().any(|name| LIBRARIES.contains(&name));
+            let is_in_library = within.iter().any(|name| LIBRARY_FOLDERS.contains(&name));
             (!is_in_library && !is_model(within)).then(|| root.join(within))
         })
     }
@@ -104,6 +104,6 @@ pub(super) fn is_own_folder(path: &Utf8Path) -> bool {
     let name = path.file_name().unwrap_or_default();
     !name.starts_with(['.'])
         && name != "__pycache__"
-        && !LIBRARIES.contains(&name)
+        && !LIBRARY_FOLDERS.contains(&name)
         && ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"].iter().all(|sign| !path.join(sign).exists())
 }

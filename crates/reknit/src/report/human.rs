@@ -6,7 +6,7 @@ use std::{
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
 use camino::Utf8Path;
-use reknit_compiler::{Build, Diagnostic, Output, Place, Quantized, Severity, Work};
+use reknit_compiler::{Build, Diagnostic, Frame, Output, Place, Quantized, Severity, Work};
 use reknit_ide::wording::{self, counted, size};
 
 /// More errors than this scroll the first ones away; the JSON messages have them all.
@@ -104,11 +104,8 @@ pub(crate) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
         .calls
         .iter()
         .map(|call| format!("called at {file}:{}:{}", call.position.line, call.position.column));
-    let frames = diagnostic
-        .origin
-        .iter()
-        .take(MAX_FRAMES)
-        .map(|frame| format!("from {}:{}", printable(&frame.file), frame.line));
+    let frames = Frame::own(&diagnostic.origin).take(MAX_FRAMES);
+    let frames = frames.map(|frame| format!("from {}", printable(&frame.to_string())));
     let rule = diagnostic.rule.iter().map(|rule| format!("the rule is `{rule}`"));
     let notes = frames.chain(calls).chain(rule).map(|note| Level::NOTE.message(note));
     let text = Renderer::styled().render(&[group.elements(notes)]) + "\n";

@@ -25,6 +25,7 @@ mod project;
 mod quantize;
 mod targets;
 mod tensorflow;
+mod torch;
 // Only inotify tells when a writer closes a file; elsewhere the end of a save is a guess.
 #[cfg(target_os = "linux")]
 mod watch;

@@ -47,8 +47,8 @@ fn cell(text: &str) -> String {
 #[test]
 fn rules_are_listed() {
     let mut comments = BTreeMap::new();
-    let of_build =
-        ["passes", "rewrite", "tfr", "quantize"].map(|name| format!("../../reknit-{name}"));
+    let of_build = ["passes", "rewrite", "tfr", "torch", "quantize"]
+        .map(|name| format!("../../reknit-{name}"));
     let of_upstream = ["litert", "analysis", "containers", "quantizers", "tpu"];
     for folder in of_build.into_iter().chain(of_upstream.map(|name| format!("../reknit-{name}"))) {
         read_comments(&Path::new(&folder).join("src"), &mut comments);
@@ -61,7 +61,7 @@ fn rules_are_listed() {
     joining.retain(|pass| !build.contains(pass));
     let mut page = format!(
         "# Rules\n\n{GENERATED}\n\n`build` runs these passes, in order: {}.\n\n\
-         For a model of TensorFlow it also runs {} before `prepare`.\n\n\
+         For a model of TensorFlow it also runs {} before `prepare`, and for one of PyTorch `convert-aten` first.\n\n\
          The others run only under [`opt`](upstream/opt.md). A rule that several passes share is listed once.\n",
         names(&build),
         names(&joining)
@@ -100,6 +100,10 @@ fn ops_are_listed() {
         kinds.sort_by_key(|kind| kind.name);
         for kind in kinds {
             writeln!(page, "| `{kind}` | {} |", cell(kind.summary)).unwrap();
+        }
+        if dialect == "aten" {
+            let names = reknit_torch::lowered_ops().join("`, `");
+            writeln!(page, "\nAny op of [PyTorch](pytorch.md) is read. These convert, also in place and as `_copy`:\n\n`{names}`.").unwrap();
         }
     }
     expect_file!["../../../../docs/ops.md"].assert_eq(&page);
