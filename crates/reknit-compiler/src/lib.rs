@@ -24,7 +24,7 @@ mod verify;
 mod warnings;
 
 pub use reknit_db::{Observer, Outdated, PassRun, Phase};
-pub use reknit_ir::{Frame, Printing};
+pub use reknit_ir::{Frame, LIBRARY_FOLDERS, Printing};
 pub use reknit_quantize::{Method, Precision};
 pub use reknit_rewrite::{PassList, suggestion};
 pub use reknit_runtimes::Target;

@@ -96,6 +96,9 @@ fn damage(value: &mut Value, random: &mut impl FnMut(usize) -> usize) {
     }
     let mut found = Vec::new();
     leaves(value, &mut found, random(4) == 0);
+    if found.is_empty() {
+        return;
+    }
     let (at, other) = (random(found.len()), found[random(found.len())].clone());
     match &mut *found[at] {
         Value::Array(items) => drop(items.pop()),

@@ -81,7 +81,7 @@ fn all_ops_that_do_not_convert_are_named_with_the_users_lines() {
     let said = project.run("build net.pt2").stderr;
     let errors: Vec<_> = said.split("error: ").skip(1).collect();
     let expected = [
-        ("aten.linalg_det", "det()"),
+        ("aten.det", "det()"),
         ("aten.batch_norm", "self.norm(x)"),
         ("aten.dropout", "train=True"),
     ];
