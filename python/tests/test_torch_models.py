@@ -41,6 +41,18 @@ class Models(Case):
         counts = [self.assert_converts(model, tensor(1, steps, 4)).ops for steps in (12, 24)]
         self.assertEqual(counts[0], counts[1])
 
+    def test_a_recurrent_layer_takes_any_batch_and_length(self):
+        def forward(self, x):
+            steps, state = self.layer(x)
+            return steps[:, -1] + state[0].mean()
+
+        for kind in (nn.LSTM, nn.GRU, nn.RNN):
+            model = module(forward, layer=kind(3, 4, 2, batch_first=True, bidirectional=True))
+            dynamic = {"x": {0: "batch", 1: "length"}}
+            reknit.convert(model, tensor(2, 5, 3), self.output, dynamic=dynamic)
+            for x in (tensor(1, 1, 3), tensor(3, 9, 3)):
+                self.assert_gives({"x": x}, {"output_0": model(x)})
+
     def test_a_prompt_that_is_padded_on_the_left(self):
         sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2}
         heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
