@@ -7,9 +7,11 @@
 //! [`Expr`]: prelude::Expr
 
 pub mod attention;
+pub mod complex;
 pub mod convolution;
 pub mod detection;
 pub mod einsum;
+pub mod fourier;
 pub mod gather;
 pub mod loops;
 pub mod norms;

@@ -104,7 +104,6 @@ static LOWERINGS: LazyLock<FxHashMap<&str, Lowering>> = LazyLock::new(|| {
         activations::TABLE,
         arithmetic::TABLE,
         calculus::TABLE,
-        complex::TABLE,
         convolution::TABLE,
         creation::TABLE,
         distances::TABLE,
@@ -138,8 +137,10 @@ static LOWERINGS: LazyLock<FxHashMap<&str, Lowering>> = LazyLock::new(|| {
 
 /// The names of all the ops that have a lowering, in order.
 pub fn lowered_ops() -> Vec<&'static str> {
-    let mut names: Vec<_> = LOWERINGS.keys().copied().collect();
+    let complex = complex::TABLE.iter().flat_map(|(names, _)| *names);
+    let mut names: Vec<_> = LOWERINGS.keys().chain(complex).copied().collect();
     names.sort_unstable();
+    names.dedup();
     names
 }
 

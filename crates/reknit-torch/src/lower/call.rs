@@ -35,7 +35,7 @@ pub(super) struct Call<'a> {
     /// The declared types of the results.
     pub(super) results: Vec<Type>,
     /// Whether the model uses any result but the first.
-    uses_later_results: bool,
+    pub(super) uses_later_results: bool,
     /// The names of the arguments that were looked at, by this call or by one that was made of it.
     read: Rc<RefCell<Vec<SmolStr>>>,
 }
@@ -177,6 +177,18 @@ impl<'a> Call<'a> {
         let mut call = self.with_argument(name, aten::operand_reference(self.operands.len()));
         call.operands.push(tensor.value);
         call
+    }
+
+    /// The same call with a list of tensors as the argument of this name.
+    pub(super) fn with_tensors(&self, name: &str, tensors: &[Expr<'a>]) -> Call<'a> {
+        let references = (self.operands.len()..).map(aten::operand_reference).take(tensors.len());
+        let mut call = self.with_argument(name, Attr::Array(references.collect()));
+        call.operands.extend(tensors.iter().map(|tensor| tensor.value));
+        call
+    }
+
+    pub(super) fn without(&self, name: &str) -> Call<'a> {
+        Call { arguments: self.arguments.without(name), ..self.clone() }
     }
 
     pub(super) fn with_argument(&self, name: &str, value: Attr) -> Call<'a> {

@@ -67,12 +67,12 @@ fn all_distances<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
 
 fn cosine_similarity<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     let (a, b, epsilon) = (call.promoted("x1")?, call.promoted("x2")?, call.or("eps", 1e-8)?);
-    let joint = Expr::joint_shape(&[a, b]);
+    let joint = Expr::joint_shape(&[a, b.with_rank(1)]);
     let axis = call.axis("dim", Some(1), joint.len())?;
     let [a, b] = [a, b].map(|x| {
-        let mut x = x.with_rank(joint.len().max(1));
+        let mut x = x.with_rank(joint.len());
         if x.sizes()[axis] == 1 {
-            x = x.broadcast_to(joint.clone()).with_rank(1);
+            x = x.broadcast_to(joint.clone());
         }
         x / vector_norm(x, 2.0, &[axis], true).max(epsilon)
     });

@@ -38,6 +38,12 @@ lowerings! {
     },
     "mode" => |call| {
         let (x, axis) = with_axis(call, call.input()?, Some(-1))?;
+        // Up to here PyTorch's sort keeps equal elements in order.
+        const MAX_STABLE: usize = 16;
+        require!(
+            !call.uses_later_results || x.sizes()[axis] <= MAX_STABLE,
+            "PyTorch gives an arbitrary index among more than {MAX_STABLE} elements; use only the values"
+        );
         picked(call, sorting::mode(x, axis)?, axis)?
     },
     "quantile" | "nanquantile" => |call| quantile(call)?,

@@ -27,6 +27,8 @@ fn op_name(target: &str) -> String {
         .map(|name| name.split('.').collect::<Vec<_>>())
         .as_deref()
     {
+        // This overload has another default than the plain one.
+        Some(["aten", "stft", "center"]) => "stft_center".to_owned(),
         Some(["aten", name, ..]) => (*name).to_owned(),
         Some([namespace, name, ..]) => format!("{namespace}.{name}"),
         _ => format!(
