@@ -31,7 +31,8 @@ impl<'a> Complex<'a> {
 
     pub fn of_pairs(pairs: Expr<'a>) -> Complex<'a> {
         let last = pairs.rank().saturating_sub(1);
-        let parts = joined_parts(pairs).unwrap_or_else(|| [0, 1].map(|at| pairs.narrow(last, at, 1)));
+        let parts =
+            joined_parts(pairs).unwrap_or_else(|| [0, 1].map(|at| pairs.narrow(last, at, 1)));
         Complex::new(parts[0].squeeze(&[last]), parts[1].squeeze(&[last]))
     }
 
@@ -79,7 +80,7 @@ impl<'a> Complex<'a> {
         real.abs().max(imaginary.abs()).max(f64::from(f32::MIN_POSITIVE)).min(f64::from(f32::MAX))
     }
 
-    fn squared_magnitude(self) -> Expr<'a> {
+    pub fn squared_magnitude(self) -> Expr<'a> {
         let [real, imaginary] = self.parts();
         real.square() + imaginary.square()
     }

@@ -6,7 +6,7 @@
 
 use std::f64::consts::TAU;
 
-use reknit_ir::Type;
+use reknit_ir::{Element, Type};
 use reknit_tensor::Tensor;
 
 use crate::{complex::Complex, gather::flattened, prelude::*};
@@ -39,9 +39,11 @@ pub fn transform<'a>(
     direction: Direction,
 ) -> Complex<'a> {
     let last = x.real.rank() - 1;
-    let rows = x.map(|part| part.narrow(axis, 0, part.size(axis).min(length)).move_axis(axis, last));
+    let rows =
+        x.map(|part| part.narrow(axis, 0, part.size(axis).min(length)).move_axis(axis, last));
     if last == 0 {
-        return transform_rows(rows.map(|it| it.with_rank(2)), length, bins, direction).map(flattened);
+        return transform_rows(rows.map(|it| it.with_rank(2)), length, bins, direction)
+            .map(flattened);
     }
     transform_rows(rows, length, bins, direction).map(|part| part.move_axis(last, axis))
 }
@@ -105,15 +107,17 @@ fn builtin_transform(x: Expr<'_>, length: i64) -> Complex<'_> {
     let (cx, last) = (x.cx(), x.rank() - 1);
     let sizes = concat(&[&x.sizes()[..last], &[1, length as usize / 2 + 1]]);
     let op = tfl::Rfft2d { input: x.unsqueeze(last).value, fft_length: cx.i32s(&[2], [1, length]) };
-    let input = cx.build(op, Type::tensor(&sizes, COMPLEX_ELEMENT));
+    let input = cx.build(op, Type::tensor(&sizes, Element::Opaque("complex<f32>".into())));
     let (real, imaginary) = (tfl::Real { input }, tfl::Imag { input });
-    Complex::new(x.built_in(real, &sizes), x.built_in(imaginary, &sizes)).map(|it| it.squeeze(&[last]))
+    Complex::new(x.built_in(real, &sizes), x.built_in(imaginary, &sizes))
+        .map(|it| it.squeeze(&[last]))
 }
 
 /// Cooley and Tukey's step: each row is a matrix, whose columns and then rows are transformed.
 fn by_factors(x: Complex<'_>, [height, width]: [i64; 2], direction: Direction) -> Complex<'_> {
     let columns = x.map(|part| part.regroup(1..2, [height, width]).transposed());
-    let twiddles = roots(x.real.cx(), [width, height].map(Size::from), (height * width).into(), direction);
+    let twiddles =
+        roots(x.real.cx(), [width, height].map(Size::from), (height * width).into(), direction);
     let rows = (whole(columns, direction) * twiddles).map(Expr::transposed);
     whole(rows, direction).map(|part| part.transposed().flatten(1..3))
 }
@@ -122,11 +126,13 @@ fn by_factors(x: Complex<'_>, [height, width]: [i64; 2], direction: Direction) -
 fn by_chirps(x: Complex<'_>, length: i64, direction: Direction) -> Complex<'_> {
     let (cx, period) = (x.real.cx(), (2 * length as usize).next_power_of_two());
     let phase = |at: usize| (at * at) as i64;
-    let chirp = unit_roots(cx, &[length as usize], (0..length as usize).map(phase), 2 * length, direction);
+    let chirp =
+        unit_roots(cx, &[length as usize], (0..length as usize).map(phase), 2 * length, direction);
     let phases = (0..period).map(|at| -phase(at.min(period - at)));
     let kernel = unit_roots(cx, &[1, period], phases, 2 * length, direction);
     let kernel = whole(kernel.map(|part| part / period as f64), Direction::Forward);
-    let signal = (x * chirp).map(|it| it.pad_axis(1, [0, period as i64 - length].map(Size::from), 0));
+    let signal =
+        (x * chirp).map(|it| it.pad_axis(1, [0, period as i64 - length].map(Size::from), 0));
     let convolved = whole(whole(signal, Direction::Forward) * kernel, Direction::Inverse);
     convolved.map(|part| part.narrow(1, 0, length)) * chirp
 }

@@ -146,7 +146,12 @@ impl<'a> Scatter<'a> {
 }
 
 /// `target` with `update` in the place of its slices from `start` on along `axis`.
-pub fn overwrite_run<'a>(target: Expr<'a>, axis: usize, start: Size<'a>, update: Expr<'a>) -> Expr<'a> {
+pub fn overwrite_run<'a>(
+    target: Expr<'a>,
+    axis: usize,
+    start: Size<'a>,
+    update: Expr<'a>,
+) -> Expr<'a> {
     if start.known().is_some() {
         let end = start + update.size(axis);
         let after = target.narrow(axis, end, target.size(axis) - end);

@@ -34,8 +34,8 @@ pub(super) struct Call<'a> {
     operands: Vec<Value>,
     /// The declared types of the results.
     pub(super) results: Vec<Type>,
-    /// Whether the model uses any result but the first.
-    pub(super) uses_later_results: bool,
+    /// The values that the results replace.
+    replaced: Vec<Value>,
     /// The names of the arguments that were looked at, by this call or by one that was made of it.
     read: Rc<RefCell<Vec<SmolStr>>>,
 }
@@ -58,7 +58,7 @@ impl<'a> Call<'a> {
             arguments: op.attrs.clone(),
             operands: op.operands.to_vec(),
             results: op.results.iter().map(|&result| cx.ty(result)).collect(),
-            uses_later_results: op.results.iter().skip(1).any(|&it| !cx.users(it).is_empty()),
+            replaced: op.results.to_vec(),
             read: Rc::default(),
         })
     }
@@ -206,9 +206,20 @@ impl<'a> Call<'a> {
         super::lowering(&self.name)?(self)
     }
 
+    /// The ops that read the first result.
+    pub(super) fn users(&self) -> impl Iterator<Item = &'a Op> {
+        let cx = self.cx;
+        cx.users(self.replaced[0]).iter().map(|&user| &cx.body()[user])
+    }
+
+    /// Whether the model uses any result but the first.
+    pub(super) fn uses_later_results(&self) -> bool {
+        self.replaced[1..].iter().any(|&result| !self.cx.users(result).is_empty())
+    }
+
     /// The results of an op whose later ones serve only training: `first`, and zeros that nothing reads.
     pub(super) fn with_unused_results(&self, first: Expr<'a>) -> Attempt<Vec<Expr<'a>>> {
-        require!(!self.uses_later_results, "reknit converts only its first result");
+        require!(!self.uses_later_results(), "reknit converts only its first result");
         let zeros = |ty: &Type| {
             let sizes = ty.shape().expect("a call has ranked results").iter();
             first.with(0).broadcast_to(sizes.map(|&size| if size == DYNAMIC { 1 } else { size }))

@@ -48,7 +48,8 @@ pub(super) fn lower<'a>(call: &Call<'a>) -> Attempt<Vec<Expr<'a>>> {
     }
     let mut rows = TABLE.iter().chain(fourier::TABLE);
     let row = rows.find(|(names, _)| names.contains(&name));
-    let (_, lowering) = row.ok_or_else(|| blocked!("reknit has no conversion for this op on complex numbers"))?;
+    let (_, lowering) =
+        row.ok_or_else(|| blocked!("reknit has no conversion for this op on complex numbers"))?;
     lowering(call)
 }
 
@@ -64,7 +65,11 @@ lowerings! {
     "polar" => |call| Complex::polar(call.tensor("abs")?, call.tensor("angle")?).pairs(),
     "real" => |call| input(call)?.real,
     "imag" => |call| input(call)?.parts()[1],
-    "abs" | "absolute" => |call| input(call)?.magnitude(),
+    "abs" | "absolute" => |call| {
+        // A square overflows anyway, so a power spectrum needs no guard against that.
+        let x = input(call)?;
+        if call.users().all(is_square) { x.squared_magnitude().sqrt() } else { x.magnitude() }
+    },
     "angle" => |call| input(call)?.angle(),
     "conj" | "_conj" | "conj_physical" | "_conj_physical" => |call| input(call)?.conjugate().pairs(),
     "adjoint" | "mH" | "matrix_H" => |call| by_parts(&with_conjugate(call, "self")?)?,
@@ -138,7 +143,9 @@ fn input<'a>(call: &Call<'a>) -> Attempt<Complex<'a>> {
 /// An argument as the pairs that the graph holds, if it is a complex tensor.
 fn pairs<'a>(call: &Call<'a>, name: &str) -> Attempt<Expr<'a>> {
     let reference = call.raw(name).and_then(|attr| attr.as_dict()?.get(aten::COMPLEX));
-    reference.and_then(|it| Expr::decode(call, it)).ok_or_else(|| blocked!("its `{name}` is not complex"))
+    reference
+        .and_then(|it| Expr::decode(call, it))
+        .ok_or_else(|| blocked!("its `{name}` is not complex"))
 }
 
 fn with_complex<'a>(call: &Call<'a>, name: &str, x: Complex<'a>) -> Call<'a> {
@@ -168,9 +175,11 @@ fn with_real_results<'a>(call: &Call<'a>) -> Attempt<Call<'a>> {
 fn of_part<'a>(call: &Call<'a>, part: usize) -> Attempt<Call<'a>> {
     let mut real = with_real_results(call)?;
     // The `source` of `movedim` is an axis.
-    let holds_elements = |name: &str| call.has(name) && (name != "source" || !call.has("destination"));
+    let holds_elements =
+        |name: &str| call.has(name) && (name != "source" || !call.has("destination"));
     for name in ELEMENTS.iter().filter(|name| holds_elements(name)) {
-        let parts: Vec<_> = call.get::<Vec<Complex<'_>>>(name)?.iter().map(|x| x.parts()[part]).collect();
+        let parts: Vec<_> =
+            call.get::<Vec<Complex<'_>>>(name)?.iter().map(|x| x.parts()[part]).collect();
         real = match call.raw(name).and_then(Attr::as_array) {
             Some(_) => real.with_tensors(name, &parts),
             None => real.with_tensor(name, parts[0]),
@@ -181,7 +190,10 @@ fn of_part<'a>(call: &Call<'a>, part: usize) -> Attempt<Call<'a>> {
 
 fn by_parts<'a>(call: &Call<'a>) -> Attempt<Vec<Expr<'a>>> {
     let is_cast_of_bits = call.name() == "view" && call.has("dtype");
-    require!(!is_cast_of_bits && !call.has("reduce"), "reknit converts this form only for real numbers");
+    require!(
+        !is_cast_of_bits && !call.has("reduce"),
+        "reknit converts this form only for real numbers"
+    );
     let real_parts = of_part(call, 0)?.lower()?;
     // A cast to real numbers drops the imaginary parts, but one to truth values looks at both.
     if !call.has(aten::COMPLEX_RESULTS) && call.dtype() != DType::Bool {
@@ -194,6 +206,13 @@ fn by_parts<'a>(call: &Call<'a>) -> Attempt<Vec<Expr<'a>>> {
     Ok(real_parts.into_iter().zip(of_part(call, 1)?.lower()?).map(joined).collect())
 }
 
+fn is_square(op: &Op) -> bool {
+    let is_two =
+        |it: &Attr| it.to_int() == Some(2) || matches!(it, Attr::Float(two, _) if two.0 == 2.0);
+    op.kind.name == "aten.square"
+        || op.kind.name == "aten.pow" && op.attrs.get("exponent").is_some_and(is_two)
+}
+
 fn write_view<'a>(call: &Call<'a>) -> Attempt<Vec<Expr<'a>>> {
     call.ignore(&["self", "view_result", "view_results"]);
     let (view, update) = (call.get::<SmolStr>("view")?, call.get::<Complex<'_>>("update")?);
@@ -203,7 +222,9 @@ fn write_view<'a>(call: &Call<'a>) -> Attempt<Vec<Expr<'a>>> {
         "real" => Complex { real: update.real, ..input(call)? }.pairs(),
         "imag" => Complex::new(input(call)?.real, update.real).pairs(),
         "conj" | "_conj" => update.conjugate().pairs(),
-        adjoint if ADJOINTS.contains(&adjoint) => return by_parts(&with_conjugate(call, "update")?),
+        adjoint if ADJOINTS.contains(&adjoint) => {
+            return by_parts(&with_conjugate(call, "update")?);
+        }
         _ => return by_parts(call),
     }])
 }
@@ -228,7 +249,10 @@ fn product<'a>(call: &Call<'a>, [left, right]: [&str; 2]) -> Attempt<Complex<'a>
 fn einsum<'a>(call: &Call<'a>, chosen: &[Expr<'a>], left: &[Complex<'a>]) -> Attempt<Complex<'a>> {
     /// Each complex operand doubles the number of real products.
     const MAX_OPERANDS: usize = 6;
-    require!(left.len() <= MAX_OPERANDS, "it has over {MAX_OPERANDS} operands, of which some are complex");
+    require!(
+        left.len() <= MAX_OPERANDS,
+        "it has over {MAX_OPERANDS} operands, of which some are complex"
+    );
     let Some((next, left)) = left.split_first() else {
         return Ok(with_real_results(call)?.with_tensors("tensors", chosen).lower()?[0].into());
     };

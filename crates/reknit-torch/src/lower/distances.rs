@@ -1,11 +1,11 @@
-//! Distances, angles and covariances of vectors.
+//! Distances, angles and cross products of vectors.
 
 use reknit_layers::{
-    gather::{self, flattened},
+    gather::flattened,
     reductions::vector_norm,
 };
 
-use super::{prelude::*, reductions::unwrapped};
+use super::prelude::*;
 
 lowerings! {
     "dist" => |call| {
@@ -37,13 +37,6 @@ lowerings! {
         x * norms.gt(limit).select(limit / (norms + 1e-7), 1.0)
     },
     "cross" | "linalg_cross" => |call| cross_product(call)?,
-    "cov" => |call| unwrapped(call, covariances(call)?),
-    "corrcoef" => |call| {
-        let covariances = covariances(call)?;
-        let diagonal = Expr::iota(call.cx, covariances.size(0)).unsqueeze(1);
-        let deviations = gather::elements(covariances, 1, diagonal).sqrt();
-        unwrapped(call, (covariances / deviations / deviations.transposed()).max(-1.0).min(1.0))
-    },
 }
 
 fn all_distances<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
@@ -86,16 +79,4 @@ fn cross_product<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     let axis = call.axis("dim", default, a.rank())?;
     let turned = |x: Expr<'a>| Expr::concat(&[x.narrow(axis, 1, 2), x.narrow(axis, 0, 1)], axis);
     Ok(turned(a * turned(b) - turned(a) * b))
-}
-
-/// The matrix of the covariances of the rows of the input.
-fn covariances<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
-    let x = call.promoted_input()?.with_rank(2);
-    let weights_of = |name| Attempt::Ok(call.promoted_or(name, 1.0)?.broadcast_to([x.size(1)]));
-    let importances = weights_of("aweights")?;
-    let weights = weights_of("fweights")? * importances;
-    let total = weights.sum(&[0], false);
-    let bias = (weights * importances).sum(&[0], false) / total * call.or("correction", 1.0)?;
-    let deviations = x - (x * weights).sum(&[1], true) / total;
-    Ok(deviations.matmul((deviations * weights).transposed()) / (total - bias).max(0.0))
 }

@@ -65,7 +65,8 @@ impl<'a> Transform<'a> {
         let (&last, others) = self.axes.split_last().ok_or_else(|| blocked!("it has no axis"))?;
         require!(self.lengths.len() == self.axes.len(), "its lengths do not match its axes");
         let is_halved = |axis| axis == last && self.sides == Sides::TakesOne;
-        let own = |axis| if is_halved(axis) { (x.real.size(axis) - 1) * 2 } else { x.real.size(axis) };
+        let own =
+            |axis| if is_halved(axis) { (x.real.size(axis) - 1) * 2 } else { x.real.size(axis) };
         let given = self.axes.iter().zip(&self.lengths);
         let lengths: Vec<_> = given.map(|(&axis, length)| length.unwrap_or(own(axis))).collect();
         let (length, direction) = (lengths[others.len()], self.direction);
@@ -97,7 +98,8 @@ fn fft<'a>(call: &Call<'a>, sides: Sides, direction: Direction) -> Attempt<Expr<
         Some('2') => 2,
         _ => 1,
     };
-    let axes = call.axes("dim", rank)?.unwrap_or((rank.saturating_sub(default_count)..rank).collect());
+    let axes =
+        call.axes("dim", rank)?.unwrap_or((rank.saturating_sub(default_count)..rank).collect());
     let lengths = given.unwrap_or(vec![Size::Static(-1); axes.len()]).into_iter();
     let lengths = lengths.map(|it| Some(it).filter(|it| it.known() != Some(-1))).collect();
     let normalization = match call.or("norm", SmolStr::new("backward"))?.as_str() {
@@ -153,7 +155,8 @@ impl<'a> Framing<'a> {
 
 fn stft<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     call.ignore(&["return_complex"]);
-    let (input, Framing { length, hop, window, gain }) = (call.get::<Complex<'_>>("self")?, Framing::of(call)?);
+    let (input, Framing { length, hop, window, gain }) =
+        (call.get::<Complex<'_>>("self")?, Framing::of(call)?);
     require!(!call.flag("align_to_window")?, "reknit has no conversion for `align_to_window`");
     let mut signal = input.map(|part| part.with_rank(2));
     let mode = call.or("pad_mode", SmolStr::new("reflect"))?;
@@ -177,21 +180,26 @@ fn stft<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
 fn istft<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     // The number of frequencies tells it.
     call.ignore(&["onesided"]);
-    let (input, Framing { length, hop, window, gain }) = (call.get::<Complex<'_>>("self")?, Framing::of(call)?);
-    let (spectra, is_complex) = (input.map(|it| it.with_rank(3).transposed()), call.flag("return_complex")?);
+    let (input, Framing { length, hop, window, gain }) =
+        (call.get::<Complex<'_>>("self")?, Framing::of(call)?);
+    let (spectra, is_complex) =
+        (input.map(|it| it.with_rank(3).transposed()), call.flag("return_complex")?);
     let frames = if is_complex {
         fourier::transform(spectra, 2, length.into(), length.into(), Direction::Inverse)
     } else {
         fourier::transform_to_real(spectra, 2, length.into(), Direction::Inverse).into()
     };
     let frames = frames * window.map(|part| part / (gain * length as f64));
-    let weights = (window * window).map(|it| it.broadcast_to([1.into(), spectra.real.size(1), length.into()]));
-    let [sums, weights] = [frames, weights].map(|x| x.map(|it| fourier::overlap_add(it, length, hop)));
+    let weights = (window * window)
+        .map(|it| it.broadcast_to([1.into(), spectra.real.size(1), length.into()]));
+    let [sums, weights] =
+        [frames, weights].map(|x| x.map(|it| fourier::overlap_add(it, length, hop)));
 
     let margin = if call.or("center", true)? { length / 2 } else { 0 };
     let available = sums.real.size(1) - margin;
     let wanted = call.or("length", available - margin)?;
-    let [sums, weights] = [sums, weights].map(|x| x.map(|it| it.narrow(1, margin, wanted.min(available))));
+    let [sums, weights] =
+        [sums, weights].map(|x| x.map(|it| it.narrow(1, margin, wanted.min(available))));
     let unbatched: &[usize] = if input.real.rank() == 2 { &[0] } else { &[] };
     let missing = [0.into(), (wanted - available).max(0)];
     let signal = (sums / weights).map(|part| part.pad_axis(1, missing, 0).squeeze(unbatched));

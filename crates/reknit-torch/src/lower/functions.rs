@@ -4,6 +4,8 @@ use std::f64::consts::{LN_2, LOG2_E, LOG10_E, PI};
 
 use reknit_ir::{OpKind, chlo};
 
+use reknit_layers::complex::Complex;
+
 use super::prelude::*;
 
 lowerings! {
@@ -79,7 +81,7 @@ lowerings! {
     },
 
     "atan2" | "arctan2" => |call| call.promoted_input()?.zip(tfl::Atan2::KIND, call.promoted("other")?),
-    "hypot" => |call| hypot(call.promoted_input()?, call.promoted("other")?),
+    "hypot" => |call| Complex::new(call.promoted_input()?, call.promoted("other")?).magnitude(),
     "copysign" => |call| {
         let magnitude = call.promoted_input()?.abs();
         sign_bit(call.promoted("other")?).select(-magnitude, magnitude)
@@ -136,12 +138,6 @@ fn log2(x: Expr<'_>) -> Expr<'_> {
 
 fn sign_bit(x: Expr<'_>) -> Expr<'_> {
     if x.dtype().is_float() { x.bitcast(DType::I32).lt(0) } else { x.lt(0) }
-}
-
-/// The squares are those of numbers up to one, so they cannot overflow.
-pub(super) fn hypot<'a>(a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
-    let scale = a.abs().max(b.abs()).max(f64::from(f32::MIN_POSITIVE)).min(f64::from(f32::MAX));
-    ((a / scale).square() + (b / scale).square()).sqrt() * scale
 }
 
 /// `log(exp(a) + exp(b))`, in the base whose natural logarithm is `log_base`.

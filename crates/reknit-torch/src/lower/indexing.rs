@@ -2,7 +2,6 @@
 
 use reknit_layers::{
     gather::{self, flattened, wrapped},
-    reductions::Extreme,
     scans::cumulative_sum,
     scatter,
 };
@@ -37,11 +36,7 @@ lowerings! {
     "nonzero_static" => |call| nonzero_static(call)?,
     "repeat_interleave" => |call| repeat_interleave(call)?,
     "one_hot" => |call| {
-        let x = call.input()?;
-        let classes = match call.or("num_classes", Size::Static(-1))? {
-            Size::Static(-1) => Size::of_element(Extreme::Greatest.value(flattened(x), &[0], true)) + 1,
-            classes => classes,
-        };
+        let (x, classes) = (call.input()?, call.get::<Size<'_>>("num_classes")?);
         x.unsqueeze(x.rank()).eq(Expr::iota(call.cx, classes).cast(x.dtype()))
     },
 }

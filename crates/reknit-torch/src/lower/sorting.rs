@@ -41,7 +41,7 @@ lowerings! {
         // Up to here PyTorch's sort keeps equal elements in order.
         const MAX_STABLE: usize = 16;
         require!(
-            !call.uses_later_results || x.sizes()[axis] <= MAX_STABLE,
+            !call.uses_later_results() || x.sizes()[axis] <= MAX_STABLE,
             "PyTorch gives an arbitrary index among more than {MAX_STABLE} elements; use only the values"
         );
         picked(call, sorting::mode(x, axis)?, axis)?

@@ -59,19 +59,8 @@ fn overwrite<'a>(x: Expr<'a>, axis: usize, part: Part<'a>, update: Expr<'a>) -> 
             update.unsqueeze(axis),
         ),
         Part::Range { length: Size::Static(0), .. } => x,
-        Part::Range { start: start @ Size::Dynamic(_), step: 1, .. } => {
-            let starts: Vec<_> =
-                (0..x.rank()).map(|it| if it == axis { start } else { 0.into() }).collect();
-            let start_indices = Size::list(cx, &starts).value;
-            x.infer(tfl::DynamicUpdateSlice {
-                operand: x.value,
-                update: update.value,
-                start_indices,
-            })
-        }
-        Part::Range { start, length, step: 1 } => {
-            let end = start + length;
-            Expr::concat(&[x.narrow(axis, 0, start), update, x.narrow(axis, end, size - end)], axis)
+        Part::Range { start, step: 1, .. } => {
+            reknit_layers::scatter::overwrite_run(x, axis, start, update)
         }
         Part::Range { start, length, step } => {
             // Each position takes from `x`, or from the update behind it.
