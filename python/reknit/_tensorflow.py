@@ -24,14 +24,20 @@ def flatten(tree: Any) -> tuple[list[tuple[Path, Any]], Callable[[Sequence[Any]]
 
 
 def entries(entry: Entry) -> dict[str, Entry]:
-    """One for each signature of a SavedModel. The example is that of the default one."""
+    """One for each signature of a SavedModel. The options are for all that take the same inputs
+    as the default one."""
     functions = dict(getattr(entry.model, "signatures", {}))
     has_example = entry.example_inputs is not None or entry.example_kwargs is not None
     if not functions or (has_example and callable(entry.model) and not _fits(entry, functions)):
         functions[DEFAULT_KEY] = entry.model
     first = DEFAULT_KEY if DEFAULT_KEY in functions else next(iter(functions))
-    others = {key: Entry(function) for key, function in functions.items() if key != first}
-    return {first: replace(entry, model=functions[first])} | others
+    specs = {key: getattr(it, "structured_input_signature", None) for key, it in functions.items()}
+    if entry.calibration is not None:
+        entry = replace(entry, calibration=list(entry.calibration))
+    return {
+        key: replace(entry, model=functions[key]) if specs[key] == specs[first] else Entry(functions[key])
+        for key in sorted(functions, key=lambda key: key != first)
+    }
 
 
 def _fits(entry: Entry, functions: Mapping[str, Any]) -> bool:

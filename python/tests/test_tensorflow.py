@@ -47,6 +47,10 @@ class TensorFlow(Case):
         named = {"b": normal(1, 2), "a": normal(1, 2, seed=1)}
         reknit.convert(tf.saved_model.load(self.folder / "saved"), named, self.output)
         self.assert_computes([named["a"], named["b"]], model(named))
+        options = {"quantize": "int16x8", "calibration": iter([named])}
+        reknit.convert(self.folder / "saved", named, self.output, **options)
+        runner = self.load().get_signature_runner("serve")
+        self.assert_gives(named, {"output_0": model(named)}, runner, tolerance=0.02)
 
     def test_a_saved_model_keeps_all_its_signatures_and_their_variable(self):
         class Meter(tf.Module):
