@@ -29,7 +29,8 @@ pub struct Schedule {
 
 /// `dialects` are those of the model's ops, with `tfr` if the user has defined ops of their own.
 pub fn schedule(settings: &Settings, dialects: &[&str]) -> Schedule {
-    let converting = [reading(dialects), importing(settings, dialects), optimizing(settings)];
+    let converting =
+        [reading(settings, dialects), importing(settings, dialects), optimizing(settings)];
     let mut converting = converting.concat();
     converting.extend(finishing(settings.target));
     converting.extend(match settings.tf_ops {
@@ -41,7 +42,7 @@ pub fn schedule(settings: &Settings, dialects: &[&str]) -> Schedule {
 }
 
 /// The passes that only work out what the exporter meant. The model is evaluated after them.
-pub(crate) fn reading(dialects: &[&str]) -> Vec<&'static Pass> {
+pub(crate) fn reading(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
     let mut list = Vec::new();
     if dialects.contains(&MOVED_CHANNELS) {
         list.push(&channels::MOVE_CHANNELS);
@@ -50,6 +51,9 @@ pub(crate) fn reading(dialects: &[&str]) -> Vec<&'static Pass> {
         list.push(&reknit_tfr::APPLY_DEFINITIONS);
     }
     if dialects.contains(&"aten") {
+        if settings.target == Target::Gpu {
+            list.push(&reknit_torch::UNROLL_RECURRENCES);
+        }
         list.push(&reknit_torch::CONVERT_ATEN);
     }
     list.push(&composites::BUILD_COMPOSITES);

@@ -4,6 +4,7 @@
 //! into the ops between. Any other is computed in floats.
 
 use reknit_ir::QuantType;
+use reknit_passes::shared::{layers::dense, quantized::require_weights};
 use reknit_tensor::Tensor;
 
 use crate::prelude::*;
@@ -50,6 +51,17 @@ impl<'a> Steps<'a> {
             clamped = x.max(low).min(high);
         }
         dequantized(x, cx.quantize(clamped.value, cx.ty(x.value).with_element(element)))
+    }
+
+    /// A dense layer without a bias, on the `stored` matrix of these steps. Its kernel rounds each row of
+    /// `x` to 8 bits by that row's own range, and multiplies integers.
+    pub fn dense_on_integers(self, x: Expr<'a>, stored: Expr<'a>) -> Attempt<tfl::FullyConnected> {
+        let filter = self
+            .stored_weights(stored)
+            .map_err(|_| blocked!("its weights are no constant bytes"))?;
+        require_weights(x.cx(), filter, 0)?;
+        let layer = dense(x.cx(), x.value, filter, x.rank() > 2);
+        Ok(tfl::FullyConnected { asymmetric_quantize_inputs: Some(true), ..layer })
     }
 
     /// The scales and the zero points, in a shape that broadcasts against `x`.

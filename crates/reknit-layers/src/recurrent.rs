@@ -58,8 +58,7 @@ impl<'a> Cell<'a> {
         is_backward: bool,
     ) -> Attempt<(Expr<'a>, State<'a>)> {
         if x.size(0).known() == Some(1) {
-            let state = self.step(x.squeeze(&[0]), state);
-            return Ok((state[0].unsqueeze(0), state));
+            return self.run_unrolled(x, state, is_backward);
         }
         // The inputs of all steps take one product, before the loop.
         let (inputs, length) = (self.of_input.apply(x), x.size(0));
@@ -77,6 +76,25 @@ impl<'a> Cell<'a> {
                 [vec![outputs], state].concat()
             })?;
         Ok((results.remove(0), results))
+    }
+
+    /// [`Cell::run`] with ops for each step, for a runtime without loops.
+    pub fn run_unrolled(
+        self,
+        x: Expr<'a>,
+        state: &[Expr<'a>],
+        is_backward: bool,
+    ) -> Attempt<(Expr<'a>, State<'a>)> {
+        let (length, batch) = (x.size(0).require_static()? as usize, x.size(1));
+        require!(length > 0, "its sequence is empty");
+        let inputs = self.of_input.apply(x.flatten(0..2));
+        let (mut state, mut outputs) = (state.to_vec(), vec![x; length]);
+        for turn in 0..length {
+            let time = if is_backward { length - 1 - turn } else { turn };
+            state = self.advance(inputs.narrow(0, batch * time, batch), &state);
+            outputs[time] = state[0];
+        }
+        Ok((Expr::concat(&outputs, 0).regroup(0..1, [length.into(), batch]), state))
     }
 
     /// The next state, from the product of an input with its weights.

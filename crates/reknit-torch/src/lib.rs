@@ -7,8 +7,8 @@ mod read;
 use reknit_rewrite::Pass;
 
 pub use crate::{
-    lower::{CONVERT_ATEN, lowered_ops},
+    lower::{CONVERT_ATEN, UNROLL_RECURRENCES, lowered_ops},
     read::{is_archive, read},
 };
 
-pub static PASSES: &[&Pass] = &[&CONVERT_ATEN];
+pub static PASSES: &[&Pass] = &[&CONVERT_ATEN, &UNROLL_RECURRENCES];

@@ -41,6 +41,7 @@ use reknit_rewrite::{Action, Pass, Replacement};
 use rustc_hash::FxHashMap;
 
 use self::call::Call;
+pub use self::recurrent::UNROLL_RECURRENCES;
 
 pub static CONVERT_ATEN: Pass = Pass {
     name: "convert-aten",

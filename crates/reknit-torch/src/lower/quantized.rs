@@ -5,7 +5,7 @@ use reknit_layers::{gather::flattened, quantization::Steps};
 
 use super::{AtenOp, prelude::*};
 
-pub(super) const RULES: &[Rule] = rules![join_quantize_and_dequantize];
+pub(super) const RULES: &[Rule] = rules![join_quantize_and_dequantize, quantize_dense_dynamically];
 
 lowerings! {
     "quantized_decomposed.quantize_per_tensor" | "quantized_decomposed.quantize_per_channel"
@@ -65,6 +65,48 @@ fn join_quantize_and_dequantize(cx: &Cx<'_>, outer: Match<AtenOp>) -> Rewrite {
     );
     let op = Op { kind: OpKind::named(joined), ..inner.with_operands(inner.operands.clone()) };
     replace(cx.build(op, cx.ty(outer.result)))
+}
+
+/// `linear(fake_quantize(x, choose_qparams(x)), dequantize(w))` → a `fully_connected` that rounds `x` itself.
+///
+/// The kernel finds steps for each row, which are at least as fine as those for the whole tensor.
+fn quantize_dense_dynamically(cx: &Cx<'_>, op: Match<AtenOp>) -> Rewrite {
+    guard!(op.kind.name == "aten.linear");
+    let linear = Call::new(cx, "linear", &op)?;
+    let rounding = defining_call(linear.input()?, &["fake_quantize_per_tensor_affine"])?;
+    let steps_of_input = &cx.def::<AtenOp>(linear.input()?.value)?.operands[1..];
+    let scale = Expr::new(cx, *steps_of_input.first().ok_or(NoMatch)?);
+    let choice = defining_call(scale, &["quantized_decomposed.choose_qparams"])?;
+    let (x, (low, high)) = (rounding.input()?, range(&rounding)?);
+    guard!(choice.input()?.value == x.value && range(&choice)? == (low, high));
+    guard!(cx.def::<AtenOp>(scale.value)?.results[..] == *steps_of_input);
+    require!(high - low == 255, "the kernel would round its input to more steps");
+    guard!(x.rank() > 1 && linear.results[0].dtype() == Some(DType::F32));
+
+    let weight = linear.tensor("weight")?;
+    guard!(weight.rank() == 2);
+    let folded = [
+        "quantized_decomposed.dequantize_per_tensor",
+        "quantized_decomposed.dequantize_per_channel",
+    ];
+    let unfolded = ["fake_quantize_per_tensor_affine", "fake_quantize_per_channel_affine"];
+    let source = defining_call(weight, &[folded, unfolded].concat())?;
+    let (steps, given) = (steps(&source)?, source.input()?);
+    let stored = if folded.contains(&source.name()) { given } else { steps.quantize(given) };
+    let mut layer = steps.dense_on_integers(x, stored)?;
+    if let Some(bias) = linear.optional::<Expr<'_>>("bias")? {
+        guard!(bias.sizes()[..] == weight.sizes()[..1]);
+        layer.bias = bias.value;
+    }
+    replace(cx.build(layer, cx.ty(op.result)))
+}
+
+/// The op that gives `tensor`, if it has one of these names.
+fn defining_call<'a>(tensor: Expr<'a>, names: &[&str]) -> Attempt<Call<'a>> {
+    let op = tensor.cx().def::<AtenOp>(tensor.value)?;
+    let name = &op.kind.name[aten::PREFIX.len()..];
+    guard!(names.contains(&name));
+    Call::new(tensor.cx(), name, &op)
 }
 
 fn range(call: &Call<'_>) -> Attempt<(i64, i64)> {

@@ -1,8 +1,20 @@
 //! Recurrent layers over whole sequences, and their single steps.
 
+use reknit_ir::Attr;
 use reknit_layers::recurrent::{Cell, CellKind, Dense, State};
+use reknit_rewrite::{Action, Pass, Replacement};
 
-use super::prelude::*;
+use super::{AtenOp, prelude::*};
+
+pub static UNROLL_RECURRENCES: Pass = Pass {
+    name: "unroll-recurrences",
+    summary: "Has PyTorch's recurrent layers converted step by step, since a GPU runs no loop.",
+    action: Action::Rules(&[rules![unroll_recurrence]]),
+    ..Pass::PLAIN
+};
+
+/// The argument, which is not one of PyTorch's, by which an op asks for no loop.
+const UNROLLED: &str = "unrolled";
 
 lowerings! {
     "lstm" => |call| layers(call, CellKind::Lstm { projection: None })?,
@@ -13,6 +25,25 @@ lowerings! {
     "gru_cell" => |call| step(call, CellKind::Gru)?,
     "rnn_tanh_cell" => |call| step(call, CellKind::Plain(UnaryFn::Tanh))?,
     "rnn_relu_cell" => |call| step(call, CellKind::Plain(UnaryFn::Relu))?,
+}
+
+/// A recurrent layer over a short sequence → the same, marked to be converted without a loop.
+fn unroll_recurrence(cx: &Cx<'_>, op: Match<AtenOp>) -> Rewrite {
+    /// A step takes a dozen ops, each of which a GPU compiles when it loads the model.
+    const MAX_STEPS: i64 = 256;
+    guard!(["aten.lstm", "aten.gru", "aten.rnn_tanh", "aten.rnn_relu"].contains(&op.kind.name));
+    guard!(op.attrs.get(UNROLLED).is_none());
+    let call = Call::new(cx, op.kind.name, &op)?;
+    let length = call.input()?.size(usize::from(call.flag("batch_first")?)).known();
+    require!(
+        length.is_some_and(|length| length <= MAX_STEPS),
+        "its sequence may have more than {MAX_STEPS} steps"
+    );
+    let marked = Op {
+        attrs: op.attrs.clone().with(UNROLLED, Attr::Bool(true)),
+        ..op.with_operands(op.operands.clone())
+    };
+    Ok(Replacement(cx.build_all(marked, call.results)))
 }
 
 fn first_state<'a>(call: &Call<'a>, kind: CellKind<'a>) -> Attempt<State<'a>> {
@@ -38,13 +69,14 @@ fn layers<'a>(call: &Call<'a>, kind: CellKind<'a>) -> Attempt<Vec<Expr<'a>>> {
     );
     let directions = if call.flag("bidirectional")? { 2 } else { 1 };
     let (cells, first) = (cells(call, kind, layers * directions)?, first_state(call, kind)?);
+    let run = if call.flag(UNROLLED)? { Cell::run_unrolled } else { Cell::run };
     let time_axis = usize::from(call.flag("batch_first")?);
     let (mut x, mut last_states) = (call.input()?.move_axis(time_axis, 0), Vec::new());
     for layer in cells.chunks(directions) {
         let mut outputs = Vec::new();
         for (direction, cell) in layer.iter().enumerate() {
             let state: State<'a> = first.iter().map(|part| part.at(0, last_states.len())).collect();
-            let (output, state) = cell.run(x, &state, direction == 1)?;
+            let (output, state) = run(*cell, x, &state, direction == 1)?;
             outputs.push(output);
             last_states.push(state);
         }

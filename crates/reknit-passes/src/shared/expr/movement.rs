@@ -285,13 +285,21 @@ impl<'a> Expr<'a> {
                 self.built_in(tfl::PadV2 { input, padding, constant_values }, &declared(&new))
             };
         }
-        for (axis, edges) in edges.iter().enumerate() {
-            let [before, after] = edges.map(|edge| (Size::Static(0) - edge).max(0));
-            if (before + after).known() != Some(0) {
-                self = self.narrow(axis, before, self.size(axis) - before - after);
-            }
+        let is_cropped = |edge: &Size<'_>| edge.known().is_none_or(|edge| edge < 0);
+        if !edges.iter().flatten().any(is_cropped) {
+            return self;
         }
-        self
+        let (mut starts, mut lengths) = (Vec::new(), Vec::new());
+        for (size, edges) in self.shape().into_iter().zip(edges) {
+            let [before, after] = edges.map(|edge| (Size::Static(0) - edge).max(0));
+            starts.push(before);
+            lengths.push(size - before - after);
+        }
+        if lengths.iter().any(|length| length.known().is_some_and(|length| length < 0)) {
+            return self.checked(Err(blocked!("the padding crops more than there is")));
+        }
+        let [begin, size] = [&starts, &lengths].map(|it| Size::list(self.cx, it).value);
+        self.built_in(tfl::Slice { input: self.value, begin, size }, &declared(&lengths))
     }
 
     /// [`Expr::pad`] along one axis.
