@@ -7,7 +7,11 @@ use std::{
 
 use reknit_compiler::{Compiler, Format};
 use serde_json::{Value, json};
-use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
+use zip::{
+    CompressionMethod, ZipArchive, ZipWriter,
+    read::{ArchiveOffset, Config},
+    write::SimpleFileOptions,
+};
 
 use crate::{
     damage::rounds_and_dice,
@@ -20,7 +24,8 @@ const WEIGHTS: &str = "model_weights_config.json";
 
 /// The archive with the entries whose names end so changed, and with right checksums.
 fn edited(archive: &[u8], ending: &str, mut edit: impl FnMut(&mut Vec<u8>)) -> Vec<u8> {
-    let mut old = ZipArchive::new(Cursor::new(archive)).unwrap();
+    let config = Config { archive_offset: ArchiveOffset::Known(0) };
+    let mut old = ZipArchive::with_config(config, Cursor::new(archive)).unwrap();
     let mut new = ZipWriter::new(Cursor::new(Vec::new()));
     for index in 0..old.len() {
         let (mut entry, mut content) = (old.by_index(index).unwrap(), Vec::new());
