@@ -35,7 +35,9 @@ def entries(entry: Entry) -> dict[str, Entry]:
     if entry.calibration is not None:
         entry = replace(entry, calibration=list(entry.calibration))
     return {
-        key: replace(entry, model=functions[key]) if specs[key] == specs[first] else Entry(functions[key])
+        key: replace(entry, model=functions[key])
+        if specs[key] == specs[first]
+        else Entry(functions[key])
         for key in sorted(functions, key=lambda key: key != first)
     }
 

@@ -1,7 +1,7 @@
 """Lets PyTorch trace a recurrent layer over a sequence of any length.
 
-The graph holds such a layer as one op. But to learn the shapes of its results, PyTorch runs every step
-of the example, which is slow, fixes the length, and gives an LSTM's last state an axis too many.
+The graph holds such a layer as one op. But to learn the shapes of its results, PyTorch runs every
+step of the example, which is slow, fixes the length, and gives an LSTM's last state an extra axis.
 """
 
 import contextlib

@@ -12,8 +12,8 @@ use crate::{
 pub fn extract(x: Expr<'_>, window: [WindowAxis; 2]) -> Expr<'_> {
     let counts = [0, 1].map(|at| positions(window[at], x.size(at + 2)));
     let mut planes = padded(x, 2, &window, 0.0).flatten(0..2);
-    for at in 0..2 {
-        planes = planes.take(at + 1, sources(planes, planes.size(at + 1), window[at]));
+    for (axis, window) in (1..).zip(window) {
+        planes = planes.take(axis, sources(planes, planes.size(axis), window));
     }
     let [rows, columns] = window.map(|axis| Size::from(axis.size));
     let apart = planes.reshape([planes.size(0) * rows, counts[0], columns, counts[1]]);

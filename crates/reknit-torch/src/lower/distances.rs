@@ -1,9 +1,6 @@
 //! Distances, angles and cross products of vectors.
 
-use reknit_layers::{
-    gather::flattened,
-    reductions::vector_norm,
-};
+use reknit_layers::{gather::flattened, reductions::vector_norm};
 
 use super::prelude::*;
 
