@@ -3,11 +3,13 @@
 use std::{cell::RefCell, ops::Range};
 
 use reknit_ir::{
-    Attr, BlockId, Body, Constant, DefUse, IntoOp, Op, OpId, OpKind, OpView, Type, Value, Values,
-    are_compatible, func, stablehlo, tf, tfl,
+    Attr, BlockId, Body, Constant, DefUse, IntoOp, Op, OpId, OpKind, OpView, Traits, Type, Value,
+    Values, are_compatible, check_fit, func, stablehlo, tf, tfl, verify_op,
 };
 
-use crate::{Attempt, Builder, Directive, Eagerness, Env, Legality, Miss, Options, fold, guard};
+use crate::{
+    Attempt, Builder, Directive, Eagerness, Env, Legality, Miss, Options, blocked, fold, guard,
+};
 
 /// An op of the body, seen as a `V`.
 #[derive(Debug, Clone)]
@@ -75,6 +77,36 @@ impl<'a> Cx<'a> {
     /// Blocks the rule, whatever it goes on to build. A formula thus needs no `?` after each op.
     pub fn spoil(&self, reason: String) {
         self.draft.borrow_mut().fault.get_or_insert(reason);
+    }
+
+    /// Blocks the rule if it has built an invalid op. A rule needs this only if its input has no
+    /// verifier, and so may be anything that a damaged file holds.
+    pub fn verify_draft(&self) -> Attempt<()> {
+        let draft = self.draft.borrow();
+        let mut entries = &draft.ops[..];
+        while let Some((op, _)) = entries.first() {
+            let (results, rest) = entries.split_at(op.results.len().max(1));
+            entries = rest;
+            if op.operands.is_empty() || !op.regions.is_empty() || op.kind.is(Traits::TERMINATOR) {
+                continue;
+            }
+            // The op stands alone in a body, with only its constant operands defined.
+            let mut body = Body::default();
+            let block = body.add_block([]);
+            let operands = op.operands.iter().map(|&operand| match self.constant(operand) {
+                Ok(constant) => {
+                    let ty = self.ty(operand);
+                    let id = body.append(block, constant_op(op.kind, constant, &ty), [ty]);
+                    body[id].results[0]
+                }
+                Err(_) => body.add_value(self.ty(operand)),
+            });
+            let alone = op.with_operands(operands);
+            let id = body.append(block, alone, results.iter().map(|(_, ty)| ty.clone()));
+            let verdict = verify_op(&body, &body[id]).and_then(|()| check_fit(&body, &body[id]));
+            verdict.map_err(|error| blocked!("`{}` {error}", op.kind.name))?;
+        }
+        Ok(())
     }
 
     /// See [`Env::has_proven_kernel`].

@@ -177,5 +177,7 @@ fn lower_aten_op(cx: &Cx<'_>, op: Match<AtenOp>) -> Rewrite {
     let declared = |(result, &old): (Expr<'_>, &Value)| {
         Ok(result.cast(cx.dtype(old)?).retyped(&cx.ty(old)).value)
     };
-    Ok(Replacement(results.into_iter().zip(&op.results).map(declared).collect::<Attempt<_>>()?))
+    let results = results.into_iter().zip(&op.results).map(declared).collect::<Attempt<_>>()?;
+    cx.verify_draft()?;
+    Ok(Replacement(results))
 }

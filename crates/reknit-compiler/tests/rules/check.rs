@@ -17,7 +17,7 @@ use crate::{
 pub(crate) const ROUNDS: u64 = 3;
 
 pub(crate) fn check(case: &Case) -> Result<()> {
-    let (source, compiler) = (Program::parse(case.text.as_bytes())?, compiler_for(case));
+    let (source, compiler) = (source_of(case)?, compiler_for(case));
     let (text, ops) = match (outputs(case, &compiler), &case.error) {
         (Ok(outputs), None) => (outputs.0.clone(), check_outputs(case, &source, outputs)?),
         (Err(message), Some(part)) if message.contains(part) => Default::default(),
@@ -29,7 +29,7 @@ pub(crate) fn check(case: &Case) -> Result<()> {
 
 /// Checks only the numbers, of a case that may be refused for any fault of its own.
 pub(crate) fn check_if_built(case: &Case) -> Result<Option<Vec<Remark>>> {
-    let (source, compiler) = (Program::parse(case.text.as_bytes())?, compiler_for(case));
+    let (source, compiler) = (source_of(case)?, compiler_for(case));
     match outputs(case, &compiler) {
         Ok(outputs) => {
             check_outputs(case, &source, outputs).map(|_| Some(remarks(case, &compiler)))
@@ -37,6 +37,22 @@ pub(crate) fn check_if_built(case: &Case) -> Result<Option<Vec<Remark>>> {
         Err(message) if message.contains("a fault in reknit") => Err(message),
         Err(_) => Ok(None),
     }
+}
+
+/// PyTorch's ops have no kernels, so they stand for their plain formulas, which `fixtures/torch` holds
+/// to PyTorch itself.
+fn source_of(case: &Case) -> Result<Program> {
+    if !case.text.contains("\"aten.") || case.error.is_some() {
+        return Program::parse(case.text.as_bytes());
+    }
+    let (mut plain, passes) = (compiler(&case.text), reknit_opt::parse_pipeline("convert-aten")?);
+    for rule in reknit_torch::CONVERT_ATEN.rules().map(|rule| rule.name.to_string()) {
+        if rule != "lower-aten-op" {
+            plain.settings.disable_rule(&rule)?;
+        }
+    }
+    let text = plain.opt(&passes, Printing::default(), "").text;
+    Program::parse(text.as_ref().unwrap_or(&case.text).as_bytes())
 }
 
 /// Single passes run on every function, and those of `build` only on what is left after inlining.

@@ -56,7 +56,9 @@ fn multinomial(op: &Multinomial, call: &Call<'_>) -> Result<Tensor> {
 /// The op's next blocks of random bits.
 fn blocks(call: &Call<'_>, seeds: [i64; 2], count: usize) -> impl Iterator<Item = [u32; 4]> {
     let mut draws = call.state.draws.borrow_mut();
-    let drawn = draws.entry(call.op.results[0]).or_default();
+    // Ops without seeds must not draw alike, so each starts far beyond those that drew before it.
+    let start = if seeds == [0, 0] { (draws.len() as u64) << 40 } else { 0 };
+    let drawn = draws.entry(call.op.results[0]).or_insert(start);
     let first = std::mem::replace(drawn, drawn.saturating_add(count as u64));
     // LiteRT reads only the low half of a seed.
     let [key, stream] = seeds.map(|it| it as i32 as u64);

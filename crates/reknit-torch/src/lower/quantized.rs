@@ -98,7 +98,9 @@ fn quantize_dense_dynamically(cx: &Cx<'_>, op: Match<AtenOp>) -> Rewrite {
         guard!(bias.sizes()[..] == weight.sizes()[..1]);
         layer.bias = bias.value;
     }
-    replace(cx.build(layer, cx.ty(op.result)))
+    let result = cx.build(layer, cx.ty(op.result));
+    cx.verify_draft()?;
+    replace(result)
 }
 
 /// The op that gives `tensor`, if it has one of these names.
