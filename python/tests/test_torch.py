@@ -42,7 +42,7 @@ class Torch(Case):
         self.run_examples("docs/weights.md", 0, **given)
         self.run_examples("docs/quantization.md", 0, images=images)
         self.run_examples("docs/python.md", 0, samples=self.folder / "samples.npz", **given)
-        self.run_examples("docs/conversion.md", 1, **given)
+        self.run_examples("docs/pytorch.md", 0, **given)
         reknit.convert(self.folder / "model.pt2")
         self.assert_computes([X], model(X))
 

@@ -54,7 +54,7 @@ pub(crate) fn reading(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pa
         if settings.target == Target::Gpu {
             list.push(&reknit_torch::UNROLL_RECURRENCES);
         }
-        list.push(&reknit_torch::CONVERT_ATEN);
+        list.extend([&reknit_torch::FIND_ATEN_QUANTIZATION, &reknit_torch::CONVERT_ATEN]);
     }
     list.push(&composites::BUILD_COMPOSITES);
     list

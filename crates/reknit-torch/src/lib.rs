@@ -7,8 +7,8 @@ mod read;
 use reknit_rewrite::Pass;
 
 pub use crate::{
-    lower::{CONVERT_ATEN, UNROLL_RECURRENCES, lowered_ops},
+    lower::{CONVERT_ATEN, FIND_ATEN_QUANTIZATION, UNROLL_RECURRENCES, lowered_ops},
     read::{is_archive, read},
 };
 
-pub static PASSES: &[&Pass] = &[&CONVERT_ATEN, &UNROLL_RECURRENCES];
+pub static PASSES: &[&Pass] = &[&UNROLL_RECURRENCES, &FIND_ATEN_QUANTIZATION, &CONVERT_ATEN];

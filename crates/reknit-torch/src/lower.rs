@@ -41,15 +41,12 @@ use reknit_rewrite::{Action, Pass, Replacement};
 use rustc_hash::FxHashMap;
 
 use self::call::Call;
-pub use self::recurrent::UNROLL_RECURRENCES;
+pub use self::{quantized::FIND_ATEN_QUANTIZATION, recurrent::UNROLL_RECURRENCES};
 
 pub static CONVERT_ATEN: Pass = Pass {
     name: "convert-aten",
     summary: "Replaces PyTorch's ops by builtin and StableHLO ops.",
-    action: Action::Sequence(&[
-        Action::Rules(&[quantized::RULES]),
-        Action::Rules(&[rules![lower_aten_op]]),
-    ]),
+    action: Action::Rules(&[rules![lower_aten_op]]),
     ..Pass::PLAIN
 };
 

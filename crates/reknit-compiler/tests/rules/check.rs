@@ -45,13 +45,8 @@ fn source_of(case: &Case) -> Result<Program> {
     if !case.text.contains("\"aten.") || case.error.is_some() {
         return Program::parse(case.text.as_bytes());
     }
-    let (mut plain, passes) = (compiler(&case.text), reknit_opt::parse_pipeline("convert-aten")?);
-    for rule in reknit_torch::CONVERT_ATEN.rules().map(|rule| rule.name.to_string()) {
-        if rule != "lower-aten-op" {
-            plain.settings.disable_rule(&rule)?;
-        }
-    }
-    let text = plain.opt(&passes, Printing::default(), "").text;
+    let passes = reknit_opt::parse_pipeline("convert-aten")?;
+    let text = compiler(&case.text).opt(&passes, Printing::default(), "").text;
     Program::parse(text.as_ref().unwrap_or(&case.text).as_bytes())
 }
 

@@ -2,10 +2,16 @@
 
 use reknit_ir::{Attr, OpKind, aten};
 use reknit_layers::{gather::flattened, quantization::Steps};
+use reknit_rewrite::{Action, Pass};
 
 use super::{AtenOp, prelude::*};
 
-pub(super) const RULES: &[Rule] = rules![join_quantize_and_dequantize, quantize_dense_dynamically];
+pub static FIND_ATEN_QUANTIZATION: Pass = Pass {
+    name: "find-aten-quantization",
+    summary: "Joins the ops by which PyTorch spells a quantized tensor or layer.",
+    action: Action::Rules(&[rules![join_quantize_and_dequantize, quantize_dense_dynamically]]),
+    ..Pass::PLAIN
+};
 
 lowerings! {
     "quantized_decomposed.quantize_per_tensor" | "quantized_decomposed.quantize_per_channel"
