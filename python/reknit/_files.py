@@ -23,7 +23,7 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
     target = Path(path).resolve()
     draft = target.with_name(f".reknit-{uuid.uuid4().hex}")
     try:
-        file = draft.open("wb")
+        file = draft.open("w+b")
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     try:

@@ -1,22 +1,17 @@
-import contextlib
 import copy
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import takewhile
-from traceback import StackSummary
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
 from typing import Any
-from warnings import catch_warnings, filterwarnings
 
 import torch
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind, SymIntArgument
-from torch.fx.experimental.proxy_tensor import _ModuleStackTracer
 from torch.utils import _pytree as pytree
 
 from reknit._arrays import is_array, resized
 from reknit._entry import Entry
 from reknit._errors import ExportError
 from reknit._signature import Inputs, Path, as_arguments, names_of, parameters_of, step_of
-from reknit._torch_recurrent import recurrences_by_shape
+from reknit._torch_recorder import record
 from reknit._torch_trial import Trial, undisturbed
 from reknit._traced import LEAST_TRACED_SIZE, Traced, Weight
 
@@ -33,48 +28,22 @@ def trace(entry: Entry) -> Traced:
     _refuse_training(module)
     inputs = _inputs(parameters_of(module.forward), entry)
     # Each input gets a tensor of its own, since PyTorch takes one that comes twice for one input.
-    examples, shapes = [], torch.export.ShapesCollection()
+    examples = []
     for example, axes in zip(inputs.examples, inputs.axes, strict=True):
         sizes = {axis: max(example.shape[axis], LEAST_TRACED_SIZE) for axis in axes}
         examples.append(resized(example, sizes).clone(memory_format=torch.contiguous_format))
-        if axes:
-            shapes[examples[-1]] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
-    args, kwargs = inputs.call_with(examples)
-    with (
-        undisturbed(module, copies_tensors=False),
-        _recording_every_line(),
-        recurrences_by_shape(),
-        catch_warnings(),
-    ):
-        # PyTorch's own recurrent layers do this. The check finds a state that is kept that way.
-        filterwarnings("ignore", r"The tensor attributes? \S*_flat_weights")
-        program = torch.export.export(module, args, kwargs, dynamic_shapes=shapes or None)
-    trial = Trial(module, inputs.call_with)
-    excluded = _excluded_sizes(program, inputs)
-    outputs, weights = _output_names(program), _weights(module.state_dict(keep_vars=True))
+    trial, weights = Trial(module, inputs.call_with), _weights(module.state_dict(keep_vars=True))
+    if not any(inputs.axes):
+        with undisturbed(module, copies_tensors=False):
+            recording = record(module, *inputs.call_with(examples))
+        if recording:
+            leaves, structure = pytree.tree_flatten(recording.results)
+            outputs = _names_of_outputs(structure, leaves)
+            return Traced(recording, inputs, outputs, weights, trial.calls, trial.layers)
+    with undisturbed(module, copies_tensors=False):
+        program = import_module("reknit._torch_export").export(module, inputs, examples)
+    outputs, excluded = _output_names(program), _excluded_sizes(program, inputs)
     return Traced(program, inputs, outputs, weights, trial.calls, trial.layers, excluded)
-
-
-@contextlib.contextmanager
-def _recording_every_line() -> Iterator[None]:
-    """By itself, PyTorch notes only the lines of methods that are named `forward`."""
-    foreign = (
-        os.path.dirname(torch.__file__) + os.sep,
-        contextlib.__file__,
-        "<string>",
-        "<eval_with_key>",
-    )
-
-    def frames_of_the_model(_tracer: Any, stack: StackSummary) -> StackSummary:
-        inner = list(takewhile(lambda frame: frame.filename != __file__, reversed(stack)))
-        own = [it for it in inner if not it.filename.startswith(foreign)]
-        return StackSummary.from_list(own[::-1])
-
-    _ModuleStackTracer._filter_traceback_frames = frames_of_the_model
-    try:
-        yield
-    finally:
-        del _ModuleStackTracer._filter_traceback_frames
 
 
 def _as_module(model: Any) -> Any:
@@ -158,12 +127,13 @@ def _output_names(program: Any) -> list[str]:
     specs = [
         it.arg for it in program.graph_signature.output_specs if it.kind == OutputKind.USER_OUTPUT
     ]
-    paths = [
-        path
-        for path, spec in zip(_paths(program.call_spec.out_spec), specs, strict=True)
-        if not (isinstance(spec, ConstantArgument) and isinstance(spec.value, str | None))
-    ]
-    return names_of(paths, "output")
+    leaves = [it.value if isinstance(it, ConstantArgument) else it for it in specs]
+    return _names_of_outputs(program.call_spec.out_spec, leaves)
+
+
+def _names_of_outputs(structure: Any, leaves: Sequence[Any]) -> list[str]:
+    pairs = zip(_paths(structure), leaves, strict=True)
+    return names_of([path for path, leaf in pairs if not isinstance(leaf, str | None)], "output")
 
 
 def _paths(structure: Any) -> list[Path]:

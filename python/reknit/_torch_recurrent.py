@@ -10,8 +10,10 @@ from typing import Any
 
 import torch
 
+RECURRENCES = [getattr(torch.ops.aten, it).input for it in ("lstm", "gru", "rnn_tanh", "rnn_relu")]
 
-def _empty_results(
+
+def empty_results(
     sequence: Any,
     state: Any,
     _weights: Any,
@@ -32,15 +34,14 @@ def _empty_results(
 
 @contextlib.contextmanager
 def recurrences_by_shape() -> Iterator[None]:
-    aten, key = torch.ops.aten, torch._C.DispatchKey.CompositeImplicitAutograd
-    ops = [it.input for it in (aten.lstm, aten.gru, aten.rnn_tanh, aten.rnn_relu)]
-    originals = [op.py_kernels[key] for op in ops]
-    for op in ops:
-        op.py_kernels[key] = _empty_results
+    key = torch._C.DispatchKey.CompositeImplicitAutograd
+    originals = [op.py_kernels[key] for op in RECURRENCES]
+    for op in RECURRENCES:
+        op.py_kernels[key] = empty_results
         op._dispatch_cache.clear()
     try:
         yield
     finally:
-        for op, original in zip(ops, originals, strict=True):
+        for op, original in zip(RECURRENCES, originals, strict=True):
             op.py_kernels[key] = original
             op._dispatch_cache.clear()

@@ -38,7 +38,7 @@ class Graph:
 @dataclass(frozen=True)
 class Traced:
     source: Any
-    """A `Graph`, or an `ExportedProgram` of PyTorch."""
+    """A `Graph`, or of PyTorch a `Recording` or an `ExportedProgram`."""
     inputs: Inputs
     outputs: Sequence[str]
     weights: Sequence[Weight]

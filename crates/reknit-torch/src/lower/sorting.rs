@@ -18,12 +18,12 @@ lowerings! {
     "msort" => |call| sort(&call.with_argument("dim", Attr::Int(0, DType::I64)))?[0],
     "topk" => |call| {
         call.ignore(&["sorted"]);
-        let (x, axis) = with_axis(call, call.input()?, Some(-1))?;
+        let (x, axis) = with_axis(call, without_open_ties(call)?, Some(-1))?;
         let first = first_extreme(call.or("largest", true)?);
         sorting::top_k(x, axis, call.get("k")?, first).map(|it| unwrapped(call, it))
     },
     "kthvalue" => |call| {
-        let (x, axis) = with_axis(call, call.input()?, Some(-1))?;
+        let (x, axis) = with_axis(call, without_open_ties(call)?, Some(-1))?;
         picked(call, of_rank(x, axis, call.get::<Size<'_>>("k")? - 1), axis)?
     },
     "median" => |call| {
@@ -61,6 +61,16 @@ lowerings! {
         let is_in = Extreme::Greatest.value(matches, &[elements.rank()], false);
         if call.flag("invert")? { !is_in } else { is_in }
     },
+}
+
+/// The input of an op that picks any one of equal elements. Among floats those are rare.
+fn without_open_ties<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
+    let x = call.input()?;
+    require!(
+        x.dtype().is_float() || x.rank() == 0 || !call.uses_later_results(),
+        "PyTorch gives an arbitrary index among equal integers; take the indices from `sort(stable=True)`"
+    );
+    Ok(x)
 }
 
 fn first_extreme(is_descending: bool) -> Extreme {
