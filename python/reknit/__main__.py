@@ -8,6 +8,8 @@ from reknit import binary
 
 if __name__ == "__main__":
     command = [str(binary()), *sys.argv[1:]]
+    # `watch` runs a script with the first Python on the path, which should be this one.
+    os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
     if sys.platform == "win32":
         sys.exit(subprocess.call(command))
     os.execv(command[0], command)

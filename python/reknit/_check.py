@@ -1,7 +1,9 @@
 """Runs a model in its framework, and saves the results that the compiler's `--expect` takes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -47,8 +49,14 @@ class _Call:
 class Check:
     """The calls that a build is held to: on the example, and at other dynamic sizes."""
 
-    def __init__(self, signatures: Sequence[Signature], shapes: Shapes, scratch: Path) -> None:
-        self._scratch = scratch
+    def __init__(
+        self,
+        signatures: Sequence[Signature],
+        shapes: Shapes,
+        compiler: _process.Compiler,
+        scratch: Path,
+    ) -> None:
+        self._compiler, self._scratch = compiler, scratch
         self._calls: list[_Call] = []
         self.warnings: list[Diagnostic] = []
         for signature in signatures:
@@ -113,7 +121,8 @@ class Check:
     def run(self, source: Path, flags: _process.Flags) -> None:
         """Checks the model, and writes nothing."""
         if self._calls:
-            checked = self._compile("check", source, flags, [])
+            with self._explaining(source, flags):
+                checked = self._compiler.check(source, [*flags, *self._expectations()])
             files = [str(call.file) for call in self._calls]
             self.warnings += [it for it in checked.diagnostics if it.file in files]
 
@@ -121,37 +130,42 @@ class Check:
         self, source: Path, flags: _process.Flags, building: _process.Flags
     ) -> _process.Finished:
         """Builds the model if it passes. The flags in `building` do not change the float model."""
-        return self._compile("build", source, flags, building)
+        with self._explaining(source, flags):
+            return self._compiler.build(source, [*flags, *building, *self._expectations()])
 
-    def _compile(
-        self, command: str, source: Path, flags: _process.Flags, building: _process.Flags
-    ) -> _process.Finished:
-        expected = [("expect", call.file) for call in self._calls]
+    def _expectations(self) -> _process.Flags:
+        return [("expect", call.file) for call in self._calls]
+
+    @contextmanager
+    def _explaining(self, source: Path, flags: _process.Flags) -> Iterator[None]:
         try:
-            return _process.compile_with(command, source, [*flags, *building, *expected])
+            yield
         except ConversionError as error:
             faulty = {it.file for it in error.diagnostics if it.severity == "error"}
             call = next((it for it in self._calls if str(it.file) in faulty), None)
             if call is None:
                 raise
-            raise _explained(error, call, source, flags) from None
+            raise _explained(error, call, partial(self._compiler.check, source), flags) from None
 
 
 def _explained(
-    error: ConversionError, call: _Call, source: Path, flags: _process.Flags
+    error: ConversionError,
+    call: _Call,
+    check: Callable[[_process.Flags], object],
+    flags: _process.Flags,
 ) -> ConversionError:
     """The error of one call, which names the first layer that differs if that can be found."""
     if call.signature.traced.layers and call.occasion != _SECOND_CALL:
         call.save(call.signature.traced.layers(call.inputs))
         try:
-            _process.compile_with("check", source, [*flags, ("expect", call.file)])
+            check([*flags, ("expect", call.file)])
         except ConversionError as detailed:
             error = detailed
     lines = [str(it) for it in error.diagnostics if it.file == str(call.file)]
     if call.occasion:
         lines.append(f"this happens {call.occasion}")
     lines.append("nothing was written; `check=False` writes the model all the same")
-    return ConversionError("\n".join(lines), error.diagnostics)
+    return ConversionError("\n".join(lines), error.diagnostics, is_of_check=True)
 
 
 def _fixed_sizes(signature: Signature, shapes: Shapes) -> dict[tuple[int, int], int]:

@@ -8,11 +8,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
-from reknit import _arrays, _process, _samples
-from reknit._check import Check
+from reknit import _arrays, _process, _samples, _watcher
+from reknit._check import Check, Shapes
 from reknit._entry import Entry
 from reknit._errors import ConversionWarning, Diagnostic
-from reknit._files import StrPath, scratch_folder
+from reknit._files import StrPath
 from reknit._link import is_torch, link, write_archive
 from reknit._models import Signature, failures_of, names_in, trace
 from reknit._signature import Dynamic
@@ -28,6 +28,8 @@ class Conversion:
     error: float | None
     """Of quantization, on the calibration samples, as a share of the output's range."""
     diagnostics: tuple[Diagnostic, ...]
+    passes_reused: int = 0
+    """How many results of passes came from earlier calls."""
 
 
 def convert(
@@ -88,7 +90,6 @@ def convert(
         *(("disable-rule", name) for name in disable_rules),
     ]
     building = [
-        ("output", path),
         ("weights", weights),
         ("partial-weights", partial_weights),
         ("quantize", quantize),
@@ -108,20 +109,24 @@ def convert(
         channels_last=channels_last,
         calibration=None if isinstance(calibration, str | os.PathLike) else calibration,
     )
-    with scratch_folder() as scratch, _without_collections():
-        job = _Job(converting, building, scratch)
+    with (
+        _watcher.reported_call(path) as call,
+        _process.scratch_folder() as scratch,
+        _without_collections(),
+    ):
+        job = _Job(_process.Compiler(path), converting, building, scratch, call)
         if _is_path(model):
             built = job.build_file(given)
         else:
-            signatures = trace(given)
-            checks = Check(signatures if check else [], shapes, scratch)
-            built = job.build_traced(signatures, checks, has_checkpoint=weights is not None)
+            built = job.build_model(given, shapes, checks=check, has_checkpoint=weights is not None)
+        call.diagnostics = built.diagnostics
     for it in built.diagnostics:
         if it.severity == "warning":
             warnings.warn(str(it), ConversionWarning, stacklevel=2)
-    error = built.event.get("quantization", {}).get("error")
+    event = built.event
+    error = event.get("quantization", {}).get("error")
     return Conversion(
-        Path(path), built.event["ops"], built.event["bytes"], error, built.diagnostics
+        Path(path), event["ops"], event["bytes"], error, built.diagnostics, event["passes_reused"]
     )
 
 
@@ -143,10 +148,12 @@ def _is_path(value: Any) -> bool:
 
 @dataclass(frozen=True)
 class _Job:
+    compiler: _process.Compiler
     converting: _process.Flags
     """The flags that decide what the float model is."""
     building: _process.Flags
     scratch: Path
+    call: _watcher.Call
 
     def build_file(self, given: Entry) -> _process.Finished:
         for name in ("example_kwargs", "params", "dynamic"):
@@ -156,20 +163,28 @@ class _Job:
         flags += [("channels-last", name) for name in names_in(given.channels_last)]
         if given.calibration is not None:
             flags.append(("calibration", _samples.of_file(given.calibration, self.scratch)))
-        return _process.compile_with("build", given.model, flags)
+        with self.call.stage("compiling"):
+            return self.compiler.build(given.model, flags)
 
-    def build_traced(
-        self, signatures: Sequence[Signature], check: Check, *, has_checkpoint: bool
+    def build_model(
+        self, given: Entry, shapes: Shapes, *, checks: bool, has_checkpoint: bool
     ) -> _process.Finished:
-        source, own_weights = self._write(signatures, has_checkpoint=has_checkpoint)
+        with self.call.stage("tracing"):
+            signatures = trace(given)
+        with self.call.stage("running the example"):
+            check = Check(signatures if checks else [], shapes, self.compiler, self.scratch)
+        with self.call.stage("handing over"):
+            source, own_weights = self._write(signatures, has_checkpoint=has_checkpoint)
+            samples = _samples.of_entries(signatures, self.scratch)
         own = [*self.converting, ("weights", own_weights)]
-        building = [*self.building, ("calibration", _samples.of_entries(signatures, self.scratch))]
-        if has_checkpoint:
-            # The framework's results are those of the model's own weights, not the checkpoint's.
-            check.run(source, own)
-            built = _process.compile_with("build", source, [*self.converting, *building])
-        else:
-            built = check.build(source, own, building)
+        building = [*self.building, ("calibration", samples)]
+        with self.call.stage("compiling and checking" if checks else "compiling"):
+            if has_checkpoint:
+                # The framework's results are those of the model's own weights.
+                check.run(source, own)
+                built = self.compiler.build(source, [*self.converting, *building])
+            else:
+                built = check.build(source, own, building)
         # Each call of the check gives the same warnings.
         unique = {str(it): it for it in (*built.diagnostics, *check.warnings)}
         return replace(built, diagnostics=tuple(unique.values()))

@@ -4,7 +4,13 @@ from dataclasses import dataclass
 
 from reknit._files import SCRATCH_PREFIX
 
-_LIBRARIES = ("site-packages", "<frozen", os.path.dirname(os.__file__), os.path.dirname(__file__))
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+_LIBRARIES = ("<", os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
+
+
+def is_library(file: str) -> bool:
+    """Whether a file is of Python, of an installed package or made up, and so not the user's."""
+    return file.startswith(_LIBRARIES) or not _LIBRARY_FOLDERS.isdisjoint(file.split(os.sep))
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,7 @@ class Diagnostic:
     origin: tuple[Frame, ...]
 
     def __str__(self) -> str:
-        own = (it for it in self.origin if not any(part in it.file for part in _LIBRARIES))
+        own = (it for it in self.origin if not is_library(it.file))
         place = next(own, Frame(self.file, self.line))
         if SCRATCH_PREFIX in place.file:
             return self.message
@@ -46,8 +52,11 @@ class ExportError(Error):
 class ConversionError(Error):
     """The compiler refused the model, or its results are not the framework's."""
 
-    def __init__(self, message: str, diagnostics: Sequence[Diagnostic] = ()) -> None:
+    def __init__(
+        self, message: str, diagnostics: Sequence[Diagnostic] = (), *, is_of_check: bool = False
+    ) -> None:
         super().__init__(message)
+        self.is_of_check = is_of_check
         self.diagnostics = tuple(diagnostics)
 
 

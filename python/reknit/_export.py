@@ -6,9 +6,10 @@ from typing import Any
 from reknit import _arrays
 from reknit._entry import Entry
 from reknit._errors import ConversionError, ExportError
-from reknit._files import StrPath, replacing, scratch_folder
+from reknit._files import StrPath, replacing
 from reknit._link import is_torch, link, write_archive
 from reknit._models import trace
+from reknit._process import scratch_folder
 from reknit._signature import Dynamic
 
 

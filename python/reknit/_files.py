@@ -12,8 +12,8 @@ SCRATCH_PREFIX = "reknit-scratch-"
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX) as folder:
+def scratch_folder(within: Path | None = None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=within) as folder:
         yield Path(folder)
 
 

@@ -87,7 +87,7 @@ def link(
         "output": str(path),
     }
     (scratch / "plan.json").write_text(json.dumps(plan))
-    linked = _process.run("link", str(scratch / "plan.json")).event
+    linked = _process.link(scratch / "plan.json").event
     return {name: weights.apart[name].value for name in linked["left_out"]}
 
 

@@ -40,10 +40,22 @@ def trace(entry: Entry) -> Traced:
             leaves, structure = pytree.tree_flatten(recording.results)
             outputs = _names_of_outputs(structure, leaves)
             return Traced(recording, inputs, outputs, weights, trial.calls, trial.layers)
-    with undisturbed(module, copies_tensors=False):
-        program = import_module("reknit._torch_export").export(module, inputs, examples)
+    try:
+        with undisturbed(module, copies_tensors=False):
+            program = import_module("reknit._torch_export").export(module, inputs, examples)
+    except Exception:
+        _require_success(trial, examples)
+        raise
     outputs, excluded = _output_names(program), _excluded_sizes(program, inputs)
     return Traced(program, inputs, outputs, weights, trial.calls, trial.layers, excluded)
+
+
+def _require_success(trial: Trial, examples: Sequence[Any]) -> None:
+    """A fault of the model itself is far easier to read without the tracer around it."""
+    try:
+        trial.calls(examples, 1)
+    except Exception as error:
+        raise ExportError(f"the model fails on its example: {error}") from error
 
 
 def _as_module(model: Any) -> Any:

@@ -1,7 +1,7 @@
 """Tensors with a shape and no values, and what ops give for them.
 
-No value exists anywhere while a model runs on these, so a trace cannot bake in a branch on the data,
-nor a size that comes from it. Whatever would need a value raises an error.
+No value exists while a model runs on these, so a trace cannot bake in a branch on the data, nor a
+size that comes from it. Whatever would need a value raises an error.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -87,7 +87,7 @@ def results_of(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Resul
     return _KNOWN[key]
 
 
-def _key(value: Any) -> Hashable:
+def _key(value: Any) -> Any:
     if isinstance(value, Hollow):
         return value.form
     if isinstance(value, list | tuple):
@@ -110,7 +110,7 @@ def _on_meta(value: Any) -> Any:
 
 
 def _infer(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Results:
-    given: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}
+    given: dict[int | str, Any] = dict([*enumerate(args), *kwargs.items()])
     metas = {place: each(_on_meta, value) for place, value in given.items()}
     run = empty_results if op in RECURRENCES else op
     results = run(*(metas[at] for at in range(len(args))), **{it: metas[it] for it in kwargs})

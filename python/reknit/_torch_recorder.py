@@ -14,14 +14,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
-from unittest import mock
+from unittest.mock import patch
 
 import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from reknit import _torch_schema as schema
-from reknit._torch_hollow import Form, Hollow, Results, Written, each, results_of
+from reknit._torch_hollow import Form, Hollow, Written, each, results_of
 from reknit._torch_schema import Json
 
 FOREIGN_FILES = (
@@ -84,11 +84,11 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         leaves, in_spec = pytree.tree_flatten((tuple(args), dict(kwargs)))
         inputs = [self._input(it) for it in leaves]
         args, kwargs = in_spec.unflatten(inputs)
-        flags = {"_is_compiling_flag": True, "_is_exporting_flag": True}
+        # Libraries leave out their branches on the data if they are told of an export.
+        exporting = patch.multiple(torch.compiler, _is_compiling_flag=True, _is_exporting_flag=True)
         # Below autograd, an op such as `linear` arrives whole.
-        with mock.patch.multiple(torch.compiler, **flags), torch._C._AutoDispatchBelowAutograd():
-            with self:
-                results = self._module(*args, **kwargs)
+        with exporting, torch._C._AutoDispatchBelowAutograd(), self:
+            results = self._module(*args, **kwargs)
         if any(held.get(name) is not hollow for held, name, hollow in weights):
             raise TypeError("the model has replaced a weight")
 
@@ -202,13 +202,13 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         )
         if declared.is_mutable and (is_constant or not isinstance(results, Written)):
             raise TypeError(f"{op} changes a constant, or a tensor that it does not return")
-        wish = "getitem" if isinstance(results, list | tuple) else op.overloadpacket.__name__
+        wish = "getitem" if type(results) in (list, tuple) else op.overloadpacket.__name__
         may_alias = any(it.alias_info for it in declared.returns)
 
         def written(result: Written) -> Any:
             return args[result.place] if isinstance(result.place, int) else kwargs[result.place]
 
-        def define(result: Results) -> Hollow | None:
+        def define(result: Form | Written | None) -> Hollow | None:
             form = written(result).form if isinstance(result, Written) else result
             return form and self._define(form, wish, is_constant=is_constant and may_alias)
 

@@ -1,6 +1,6 @@
 """Spells tensors and arguments as the JSON of a `.pt2` file has them.
 
-`torch/_export/serde/schema.py` is the authority. Its own serializer takes longer than a whole trace.
+`torch/_export/serde/schema.py` is the authority. Its serializer takes longer than a recording.
 """
 
 import json

@@ -29,6 +29,12 @@ pub struct Build {
     pub quantized: Option<Quantized>,
 }
 
+impl Build {
+    pub fn failed(diagnostics: Vec<Diagnostic>) -> Build {
+        Build { output: None, diagnostics, work: Work::default(), quantized: None }
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Work {
     pub passes_run: Vec<PassRun>,

@@ -1,6 +1,6 @@
 //! What an op does and what became of it; what a value is.
 
-use reknit_compiler::{Explanation, Observer, Outdated, Subject};
+use reknit_compiler::{Explanation, Observer, Outdated, Subject, Survey};
 use reknit_ir::{Constant, Frame, Function, OpId, OpKind, QuantType, Type, Value};
 use reknit_syntax::{SyntaxKind, SyntaxNode, TextRange, TextSize};
 use reknit_tensor::Statistics;
@@ -44,12 +44,10 @@ impl Document {
     /// Markdown about a line of the user's program, if any op came from it.
     pub fn hover_on_program(
         &self,
-        Frame { file, line }: &Frame,
+        frame: &Frame,
         observer: &dyn Observer,
     ) -> Result<Option<String>, Outdated> {
-        let story =
-            self.compiler.survey(observer)?.map(|it| it.explain(Subject::Source(file, *line)));
-        Ok(story.filter(|it| !it.written.is_empty()).map(|it| fate(&it).join("\n\n")))
+        Ok(self.compiler.survey(observer)?.and_then(|survey| about_line(&survey, frame)))
     }
 
     fn about_op(&self, op: &SyntaxNode, observer: &dyn Observer) -> Result<Vec<String>, Outdated> {
@@ -222,6 +220,11 @@ fn summary(kind: OpKind) -> String {
     let operands = kind.operands.join(", ");
     let operands = if operands.is_empty() { operands } else { format!("({operands})") };
     format!("{}\n\n{}", code(&format!("{kind}{operands}")), kind.summary)
+}
+
+pub(crate) fn about_line(survey: &Survey<'_>, Frame { file, line }: &Frame) -> Option<String> {
+    let story = survey.explain(Subject::Source(file, *line));
+    if story.written.is_empty() { None } else { Some(fate(&story).join("\n\n")) }
 }
 
 /// What some ops became, by which rules, and which rules nearly fired.

@@ -14,6 +14,7 @@ mod navigation;
 mod notes;
 mod ops;
 mod outline;
+mod program;
 pub mod wording;
 
 use std::{cell::OnceCell, io, ops::Range};
@@ -29,6 +30,7 @@ pub use crate::{
     navigation::Destination,
     notes::{Level, Note, Notes, Remarks, SourceLine, Verbosity},
     outline::Item,
+    program::{ProgramNote, program_hovers, program_notes},
 };
 
 /// A model's text, and all that is known of it.

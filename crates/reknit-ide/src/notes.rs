@@ -3,10 +3,13 @@
 use std::hash::Hash;
 
 use camino::Utf8PathBuf;
-use reknit_compiler::{Diagnostic, Firing, Observer, Outdated, PassList, Remark, Severity, Survey};
+use reknit_compiler::{
+    Compiler, Diagnostic, Firing, Observer, Outdated, PassList, Remark, Severity, Survey,
+};
 use reknit_ir::Frame;
 use reknit_syntax::TextRange;
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Document,
@@ -16,7 +19,7 @@ use crate::{
 /// Eight bits cost most ops about a hundredth.
 const LARGE_OWN_ERROR: f64 = 0.05;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Level {
     Error,
     Warning,
@@ -27,7 +30,7 @@ pub enum Level {
 }
 
 /// Which remarks to give. Each choice includes those before it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Remarks {
     None,
     Blocked,
@@ -74,7 +77,7 @@ pub struct Notes {
 }
 
 /// Something to say of one op.
-struct Finding {
+pub(crate) struct Finding {
     level: Level,
     rule: Option<String>,
     text: Text,
@@ -109,63 +112,16 @@ impl Document {
         let (findings, survey) = match &self.schedule {
             Some(schedule) => (self.of_schedule(schedule, verbosity, observer)?, None),
             None => match self.compiler.survey(observer)? {
-                Some(survey) => (self.of_build(&survey, verbosity, observer)?, Some(survey)),
+                Some(survey) => {
+                    (of_build(&self.compiler, &survey, verbosity, observer)?, Some(survey))
+                }
                 None => return Ok(Notes::default()),
             },
         };
-        let mut paths = FxHashMap::default();
-        let in_program = |finding: &Finding| {
-            finding.origin.iter().find_map(|frame| {
-                let path = paths.entry(frame.file.clone()).or_insert_with(|| locate(&frame.file));
-                Some(SourceLine { path: path.clone()?, frame: frame.clone() })
-            })
-        };
         Ok(Notes {
             in_model: placed(&findings, survey.as_ref(), verbosity.repeats, Finding::in_model),
-            in_program: placed(&findings, survey.as_ref(), verbosity.repeats, in_program),
+            in_program: in_program(&findings, survey.as_ref(), verbosity, locate),
         })
-    }
-
-    fn of_build(
-        &self,
-        survey: &Survey<'_>,
-        verbosity: Verbosity,
-        observer: &dyn Observer,
-    ) -> Result<Vec<Finding>, Outdated> {
-        let mut findings: Vec<_> = survey.diagnostics().into_iter().map(Finding::from).collect();
-        let worst = survey.layer_errors().into_iter().take(verbosity.repeats);
-        findings.extend(worst.filter(|it| it.error >= LARGE_OWN_ERROR).map(|it| {
-            let message = format!(
-                "quantization puts `{}` off by {}, even on exact inputs",
-                it.kind,
-                percent(it.error)
-            );
-            Finding::from(Diagnostic { severity: Severity::Warning, message, ..it.place })
-        }));
-        Outdated::check(observer)?;
-        if verbosity.remarks >= Remarks::Blocked {
-            // A rule that keeps an op from being converted has had its say in that error.
-            let told: FxHashSet<_> =
-                findings.iter().map(|it| (it.rule.clone(), it.ops.clone())).collect();
-            let disabled = &self.compiler.settings.disabled_rules;
-            for remark in survey.blocked() {
-                let is_told = told.contains(&(Some(remark.rule.clone()), remark.ranges.clone()));
-                if !is_told && disabled.iter().all(|rule| rule.to_string() != remark.rule) {
-                    let reason = remark.blocked.as_deref().unwrap_or_default();
-                    findings
-                        .push(Finding::of(Text::Ready(format!("not applied: {reason}")), remark));
-                }
-            }
-        }
-        for firing in survey.firings() {
-            if verbosity.remarks >= if firing.saves_ops { Remarks::Fusions } else { Remarks::All } {
-                Outdated::check(observer)?;
-                findings.extend(
-                    survey.remark(firing).map(|it| Finding::of(Text::Outcome(*firing), it)),
-                );
-            }
-        }
-        Ok(findings)
     }
 
     /// Whoever names the passes wants to see all that they do, and not only their fusions.
@@ -185,6 +141,63 @@ impl Document {
         });
         Ok(run.diagnostics.into_iter().map(Finding::from).chain(remarks).collect())
     }
+}
+
+pub(crate) fn of_build(
+    compiler: &Compiler,
+    survey: &Survey<'_>,
+    verbosity: Verbosity,
+    observer: &dyn Observer,
+) -> Result<Vec<Finding>, Outdated> {
+    let mut findings: Vec<_> = survey.diagnostics().into_iter().map(Finding::from).collect();
+    let worst = survey.layer_errors().into_iter().take(verbosity.repeats);
+    findings.extend(worst.filter(|it| it.error >= LARGE_OWN_ERROR).map(|it| {
+        let message = format!(
+            "quantization puts `{}` off by {}, even on exact inputs",
+            it.kind,
+            percent(it.error)
+        );
+        Finding::from(Diagnostic { severity: Severity::Warning, message, ..it.place })
+    }));
+    Outdated::check(observer)?;
+    if verbosity.remarks >= Remarks::Blocked {
+        // A rule that keeps an op from being converted has had its say in that error.
+        let told: FxHashSet<_> =
+            findings.iter().map(|it| (it.rule.clone(), it.ops.clone())).collect();
+        let disabled = &compiler.settings.disabled_rules;
+        for remark in survey.blocked() {
+            let is_told = told.contains(&(Some(remark.rule.clone()), remark.ranges.clone()));
+            if !is_told && disabled.iter().all(|rule| rule.to_string() != remark.rule) {
+                let reason = remark.blocked.as_deref().unwrap_or_default();
+                findings.push(Finding::of(Text::Ready(format!("not applied: {reason}")), remark));
+            }
+        }
+    }
+    for firing in survey.firings() {
+        if verbosity.remarks >= if firing.saves_ops { Remarks::Fusions } else { Remarks::All } {
+            Outdated::check(observer)?;
+            findings
+                .extend(survey.remark(firing).map(|it| Finding::of(Text::Outcome(*firing), it)));
+        }
+    }
+    Ok(findings)
+}
+
+/// Places each finding at the innermost of its lines that `locate` finds.
+pub(crate) fn in_program(
+    findings: &[Finding],
+    survey: Option<&Survey<'_>>,
+    verbosity: Verbosity,
+    locate: &dyn Fn(&str) -> Option<Utf8PathBuf>,
+) -> Vec<Note<SourceLine>> {
+    let mut paths = FxHashMap::default();
+    let line_of = |finding: &Finding| {
+        finding.origin.iter().find_map(|frame| {
+            let path = paths.entry(frame.file.clone()).or_insert_with(|| locate(&frame.file));
+            Some(SourceLine { path: path.clone()?, frame: frame.clone() })
+        })
+    };
+    placed(findings, survey, verbosity.repeats, line_of)
 }
 
 impl From<Diagnostic> for Finding {

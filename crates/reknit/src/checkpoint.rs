@@ -58,6 +58,13 @@ pub(crate) struct CheckpointFiles {
 }
 
 impl CheckpointFiles {
+    /// The same files, by paths that hold in any working folder.
+    pub(crate) fn absolute(&self) -> Option<CheckpointFiles> {
+        let absolute = |path: &Utf8PathBuf| camino::absolute_utf8(path).ok();
+        let alternative = self.alternative.as_ref().and_then(absolute);
+        Some(CheckpointFiles { main: absolute(&self.main)?, alternative })
+    }
+
     /// A folder stands for the checkpoint that Hugging Face's libraries saved in it last. They leave
     /// the file of the other name behind when a model comes to be saved in shards, or in one piece.
     pub(crate) fn at(path: &Utf8Path) -> CheckpointFiles {

@@ -1,3 +1,5 @@
+use std::num::NonZeroUsize;
+
 use camino::{Utf8Path, Utf8PathBuf};
 use clap::{
     Args, CommandFactory, Parser, Subcommand, ValueEnum,
@@ -14,6 +16,7 @@ use crate::{
 
 const EXAMPLES: &str = "\
 Examples:
+  reknit watch convert.py                  Runs the script again at every save
   reknit build model.pt2                   Writes model.tflite
   reknit build model.mlir -o final.mlir    Shows the ops that it would hold
   reknit build model.mlir --quantize int8 --calibration samples.npz --max-error 0.03
@@ -36,17 +39,17 @@ pub(crate) enum Command {
         after_help = "Examples:\n  reknit build model.mlir\n  reknit build model.tflite -o small.tflite --quantize dynamic"
     )]
     Build(BuildArgs),
-    /// Compile a model, and again whenever it changes
+    /// Compile a model or run a Python script, and again whenever it changes
     #[command(
-        after_help = "Examples:\n  reknit watch model.mlir\n  reknit watch graph.mlir --weights checkpoint.safetensors"
+        after_help = "Examples:\n  reknit watch convert.py\n  reknit watch convert.py --python .venv/bin/python -- --width 64\n  reknit watch model.mlir\n  reknit watch graph.mlir --weights checkpoint.safetensors"
     )]
-    Watch(BuildArgs),
+    Watch(WatchArgs),
     /// Give the errors and warnings of a build, and write nothing
     #[command(after_help = "Example:\n  reknit check model.mlir --target gpu")]
     Check(CheckArgs),
     /// Tell what became of a model or of one line, and which rules were blocked
     #[command(
-        after_help = "Examples:\n  reknit explain model.mlir:120\n  reknit explain model.mlir --source net.py:85"
+        after_help = "Examples:\n  reknit explain model.mlir:120\n  reknit explain model.mlir --source net.py:85\n  reknit explain convert.py --html"
     )]
     Explain(ExplainArgs),
     /// Evaluate a model
@@ -64,6 +67,9 @@ pub(crate) enum Command {
         #[arg(value_parser = utf8_path())]
         plan: Utf8PathBuf,
     },
+    /// Compile what the Python package asks for, and keep the work between its calls
+    #[command(hide = true)]
+    Serve,
     /// Be a language server, on standard input and output
     Lsp {
         /// Changes nothing; some editors pass it to every server
@@ -85,7 +91,7 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct BuildArgs {
-    /// The model; `-` for standard input
+    /// The model. `build` also takes `-` for standard input, and `watch` a Python script
     #[arg(value_name = "IN", value_parser = utf8_path())]
     pub(crate) input: Utf8PathBuf,
 
@@ -106,6 +112,43 @@ pub(crate) struct BuildArgs {
 }
 
 #[derive(Args)]
+pub(crate) struct WatchArgs {
+    #[command(flatten)]
+    pub(crate) build: BuildArgs,
+
+    #[command(flatten)]
+    pub(crate) script: ScriptArgs,
+}
+
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "For a Python script")]
+pub(crate) struct ScriptArgs {
+    /// The Python that has the framework and reknit [default: the first on the path]
+    #[arg(long, value_name = "EXE", value_parser = utf8_path())]
+    pub(crate) python: Option<Utf8PathBuf>,
+
+    /// The script's own arguments, after `--`
+    #[arg(value_name = "ARG")]
+    pub(crate) arguments: Vec<String>,
+}
+
+impl ScriptArgs {
+    /// Whether `input` is a script. It exits if the other arguments do not go with that.
+    pub(crate) fn is_script(&self, input: &Utf8Path, options: &Options, command: &str) -> bool {
+        let is_script = input.extension().is_some_and(|it| it.eq_ignore_ascii_case("py"));
+        if is_script && options.choices != Choices::default() {
+            refuse(command, OPTIONS_OF_A_SCRIPT);
+        } else if !is_script && *self != ScriptArgs::default() {
+            refuse(command, "`--python` and further arguments are only for a Python script");
+        }
+        is_script
+    }
+}
+
+pub(crate) const OPTIONS_OF_A_SCRIPT: &str =
+    "a script names its output and its options in its call of `reknit.convert`";
+
+#[derive(Args)]
 pub(crate) struct CheckArgs {
     /// The model; `-` for standard input
     #[arg(value_name = "IN", value_parser = utf8_path())]
@@ -117,7 +160,7 @@ pub(crate) struct CheckArgs {
 
 #[derive(Args)]
 pub(crate) struct ExplainArgs {
-    /// The model, and perhaps a line of it
+    /// The model or a Python script that converts it, and perhaps a line of that
     #[arg(value_name = "IN[:LINE]", value_parser = utf8_path())]
     pub(crate) input: Utf8PathBuf,
 
@@ -129,8 +172,15 @@ pub(crate) struct ExplainArgs {
     #[arg(long, value_name = "PAGE", conflicts_with = "source", value_parser = utf8_path())]
     pub(crate) html: Option<Option<Utf8PathBuf>>,
 
+    /// Which of a script's calls of reknit.convert to explain
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub(crate) call: NonZeroUsize,
+
     #[command(flatten)]
     pub(crate) options: Options,
+
+    #[command(flatten)]
+    pub(crate) script: ScriptArgs,
 }
 
 #[derive(Args)]
@@ -201,7 +251,7 @@ pub(crate) struct DiffArgs {
 pub(crate) struct Options {
     /// Human messages go to standard error, and JSON lines to standard output
     #[arg(long, value_name = "FORMAT", default_value = "human")]
-    message_format: MessageFormat,
+    pub(crate) message_format: MessageFormat,
 
     #[command(flatten)]
     choices: Choices,
@@ -215,14 +265,13 @@ pub(crate) enum MessageFormat {
 
 impl Options {
     pub(crate) fn model(&self, input: &Utf8Path, command: &str) -> Model {
-        self.choices
-            .apply(&mut Config::default(), Utf8Path::new(""))
-            .unwrap_or_else(|it| refuse(command, &it));
-        Model::new(
-            input,
-            self.choices.clone().meant_for(CheckpointScope::ThisModel),
-            self.message_format,
-        )
+        self.try_model(input).unwrap_or_else(|message| refuse(command, &message))
+    }
+
+    pub(crate) fn try_model(&self, input: &Utf8Path) -> Result<Model, String> {
+        self.choices.apply(&mut Config::default(), Utf8Path::new(""))?;
+        let choices = self.choices.clone().meant_for(CheckpointScope::ThisModel);
+        Ok(Model::new(input, choices, self.message_format))
     }
 }
 

@@ -7,6 +7,7 @@ pub(crate) mod explain;
 pub(crate) mod link;
 pub(crate) mod opt;
 pub(crate) mod run;
+pub(crate) mod serve;
 pub(crate) mod verify;
 pub(crate) mod watch;
 

@@ -29,7 +29,7 @@ use crate::{
 
 pub(crate) const FILE_NAME: &str = "reknit.toml";
 
-#[derive(Args, Clone, Default)]
+#[derive(Args, Clone, Default, PartialEq)]
 pub(crate) struct Choices {
     /// Keep a rule from firing, by the name that `explain` prints; may be repeated
     #[arg(long, value_name = "NAME")]

@@ -12,6 +12,7 @@ mod places;
 mod publish;
 mod requests;
 mod sync;
+mod watches;
 mod workspace;
 
 use std::{
@@ -32,6 +33,7 @@ use self::{
     inbox::{Event, Inbox},
     models::Model,
     places::Key,
+    watches::Watch,
     workspace::Workspace,
 };
 use crate::commands::{Failed, Outcome};
@@ -58,6 +60,8 @@ struct Server {
     verbosity: Verbosity,
     workspace: Workspace,
     models: BTreeMap<Key, Model>,
+    /// By the file of its findings.
+    watches: BTreeMap<Utf8PathBuf, Watch>,
     /// The URI and version of each open file that is not a model.
     other_files: BTreeMap<Key, (gen_lsp_types::Uri, i32)>,
     /// Holds the functions that were shown after a pass.
@@ -87,6 +91,7 @@ fn serve(connection: Connection, configure: Configure) -> Result<(), String> {
         workspace: Workspace::new(inbox.sender()),
         inbox,
         models: BTreeMap::new(),
+        watches: BTreeMap::new(),
         other_files: BTreeMap::new(),
         stage_folder: None,
         requests_sent: 0,

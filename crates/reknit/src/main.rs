@@ -4,6 +4,8 @@ mod checkpoint;
 mod cli;
 mod commands;
 mod config;
+mod findings;
+mod job;
 mod lsp;
 mod model;
 mod npz;
@@ -11,6 +13,8 @@ mod output;
 mod progress;
 mod report;
 mod saves;
+mod script;
+mod served;
 mod timings;
 
 use std::process::ExitCode;
@@ -41,6 +45,7 @@ fn run(command: Command) -> ExitCode {
         Command::Verify(args) => commands::verify::run(args),
         Command::Diff(args) => commands::diff::run(args),
         Command::Link { plan } => commands::link::run(&plan),
+        Command::Serve => commands::serve::run(),
         Command::Lsp { .. } => lsp::run(),
         Command::Completions { shell } => report::print(&cli::completions(shell)),
         Command::Opt { words } => return commands::opt::run(words),

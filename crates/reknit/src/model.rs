@@ -3,7 +3,7 @@
 use std::{fs::File, io};
 
 use camino::{Utf8Path, Utf8PathBuf};
-use reknit_compiler::{Build, Compiler, Diagnostic, Format, Outdated, Work};
+use reknit_compiler::{Build, Compiler, Diagnostic, Format, Outdated};
 
 use crate::{
     checkpoint::CheckpointFiles,
@@ -15,13 +15,23 @@ use crate::{
     report::{Reporter, describe},
 };
 
+/// What follows a build.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lifetime {
+    /// Nothing, so no stage need be kept.
+    Once,
+    /// A build at each save. The output is written before the error of quantization is measured.
+    Watched,
+    /// A build at each call from Python, which waits for that error.
+    Served,
+}
+
 pub(crate) struct Model {
     /// None for standard input.
     pub(crate) path: Option<Utf8PathBuf>,
     /// Those of the command line.
     choices: Choices,
-    /// Then it is built again, and written before the error of its quantization is measured.
-    pub(crate) is_watched: bool,
+    pub(crate) lifetime: Lifetime,
     pub(crate) compiler: Compiler,
     pub(crate) reporter: Reporter,
 }
@@ -33,7 +43,7 @@ impl Model {
         Model {
             path,
             choices,
-            is_watched: false,
+            lifetime: Lifetime::Once,
             compiler: Compiler::default(),
             reporter: Reporter { input: name, format },
         }
@@ -53,11 +63,9 @@ impl Model {
         progress: &Progress<'_>,
     ) -> Result<Build, Outdated> {
         match self.load(progress) {
-            Ok(()) if self.is_watched => self.compiler.build(format, progress),
-            Ok(()) => self.compiler.build_last(format, progress),
-            Err(diagnostics) => {
-                Ok(Build { output: None, diagnostics, work: Work::default(), quantized: None })
-            }
+            Ok(()) if self.lifetime == Lifetime::Once => self.compiler.build_last(format, progress),
+            Ok(()) => self.compiler.build(format, progress),
+            Err(diagnostics) => Ok(Build::failed(diagnostics)),
         }
     }
 
@@ -94,7 +102,7 @@ impl Model {
 
     fn load(&mut self, progress: &Progress<'_>) -> Result<(), Vec<Diagnostic>> {
         self.config()?.apply(&mut self.compiler)?;
-        self.compiler.settings.quantization.defers_error = self.is_watched;
+        self.compiler.settings.quantization.defers_error = self.lifetime == Lifetime::Watched;
         let outcome = match &self.path {
             None => self.compiler.load(io::stdin().lock()),
             Some(path) if path.is_dir() => Err(io::Error::other(folder_instead(path))),

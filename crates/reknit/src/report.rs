@@ -2,6 +2,7 @@
 
 pub(crate) mod human;
 pub(crate) mod json;
+mod screen;
 
 use std::{
     io::{self, IsTerminal, Write},
@@ -9,15 +10,19 @@ use std::{
 };
 
 use camino::Utf8Path;
-use reknit_compiler::{Build, Diagnostic, Quantized};
-use reknit_ide::wording;
+use reknit_compiler::{Build, Diagnostic};
 
+pub(crate) use self::screen::Screen;
 use crate::timings::Timing;
 use crate::{
     cli::MessageFormat,
     commands::{Failed, Outcome},
 };
 
+/// A part of what a script did on the way to an output, and its seconds.
+pub(crate) type Stage = (String, f64);
+
+#[derive(Clone)]
 pub(crate) struct Reporter {
     /// The input's name in messages.
     pub(crate) input: String,
@@ -29,28 +34,12 @@ impl Reporter {
         self.format == MessageFormat::Human && io::stderr().is_terminal()
     }
 
-    pub(crate) fn built(
-        &self,
-        build: &Build,
-        output: &Utf8Path,
-        time: Duration,
-        is_watching: bool,
-    ) -> io::Result<()> {
-        self.send(&match self.format {
-            MessageFormat::Human => human::built(&self.input, output, build, time, is_watching),
-            MessageFormat::Json => self.render(&build.diagnostics) + &json::built(build, time),
-        })
-    }
-
-    /// Reports the error of a build that did not wait for it.
-    pub(crate) fn measured(&self, quantized: &Quantized) {
-        _ = self.send(&match self.format {
-            MessageFormat::Human => {
-                let line = wording::output_error(quantized).map(|it| format!("  {it}\n"));
-                line.unwrap_or_default() + &self.render(&quantized.warnings)
-            }
-            MessageFormat::Json => self.render(&quantized.warnings) + &json::measured(quantized),
-        });
+    pub(crate) fn built(&self, build: &Build, output: &Utf8Path, time: Duration) {
+        let status = match self.format {
+            MessageFormat::Human => human::built(output, build, time),
+            MessageFormat::Json => json::built(build, Some(output), time, &[]),
+        };
+        _ = self.send(&(self.render(&build.diagnostics) + &status));
     }
 
     /// Reports where the time of a build went. There are no rows unless `--timings` was given.
@@ -86,9 +75,7 @@ impl Reporter {
     fn render(&self, diagnostics: &[Diagnostic]) -> String {
         match self.format {
             MessageFormat::Human => human::diagnostics(&self.input, diagnostics),
-            MessageFormat::Json => {
-                diagnostics.iter().map(|it| json::diagnostic(&self.input, it)).collect()
-            }
+            MessageFormat::Json => json::diagnostics(&self.input, diagnostics),
         }
     }
 

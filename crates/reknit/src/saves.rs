@@ -9,7 +9,7 @@ mod shards;
 
 use std::{
     collections::BTreeMap,
-    io,
+    fmt, io,
     path::{Path, PathBuf},
     sync::{Arc, Condvar, Mutex, MutexGuard},
     time::{Duration, Instant, SystemTime},
@@ -49,10 +49,31 @@ pub(crate) enum Change {
     Removed,
     /// One file was saved while a writer has another open, which the build may no longer read.
     SavedBesideWriter,
-    /// Nothing has happened for a while, and a writer still has this file open.
+    /// Nothing has happened for a while, and a save is still not over.
+    Stalled(Stall),
+}
+
+pub(crate) enum Stall {
+    /// A writer still has this file open.
     StillOpen(Utf8PathBuf),
-    /// Nothing has happened for a while, and these shards are older than the others.
+    /// These shards are older than the others.
     ShardsBehind(Vec<Utf8PathBuf>),
+}
+
+impl fmt::Display for Stall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Stall::StillOpen(file) => write!(f, "waiting for the writer of {file} to close it"),
+            Stall::ShardsBehind(shards) => {
+                let names: Vec<_> = shards.iter().filter_map(|shard| shard.file_name()).collect();
+                write!(
+                    f,
+                    "waiting for the rest of the checkpoint: {}; `touch` a shard that is to stay as it is",
+                    names.join(", ")
+                )
+            }
+        }
+    }
 }
 
 /// What the thread of the events shares with that of the builds.
@@ -171,6 +192,11 @@ impl Saves {
         move || !shared.ledger().states.is_empty()
     }
 
+    /// Has [`Saves::next`] return a save once the files are quiet, though no event may have told of one.
+    pub(crate) fn stir(&self) {
+        self.shared.ledger().states.entry(self.files[0].clone()).or_insert(State::Stirring);
+    }
+
     /// Whether some shards of the checkpoint are from a later save than the others.
     pub(crate) fn awaits_shards(&self) -> bool {
         !self.shared.ledger().shards.awaited().is_empty()
@@ -185,13 +211,13 @@ impl Saves {
                 // If a folder has gone again meanwhile, the next turn sees that.
                 _ = self.follow(route);
                 // A writer may be at work in the new place, so that too has to be quiet first.
-                self.shared.ledger().states.entry(self.files[0].clone()).or_insert(State::Stirring);
+                self.stir();
             } else if is_over {
                 return if self.files[0].exists() { Change::Saved } else { Change::Removed };
             } else if std::mem::take(&mut self.shared.ledger().has_news) {
                 return Change::SavedBesideWriter;
             } else if let Some(stall) = self.shared.ledger().take_stall() {
-                return stall;
+                return Change::Stalled(stall);
             }
         }
     }
@@ -239,13 +265,13 @@ impl Ledger {
     }
 
     /// What builds have been waiting for since [`PATIENCE`] ran out. It is told only once.
-    fn take_stall(&mut self) -> Option<Change> {
+    fn take_stall(&mut self) -> Option<Stall> {
         self.quiet_since.take_if(|since| since.elapsed() >= PATIENCE)?;
         if let Some((file, _)) = self.states.iter().find(|(_, state)| **state == State::Open) {
-            return Some(Change::StillOpen(file.clone()));
+            return Some(Stall::StillOpen(file.clone()));
         }
         let awaited: Vec<Utf8PathBuf> = self.shards.awaited().iter().cloned().collect();
-        if awaited.is_empty() { None } else { Some(Change::ShardsBehind(awaited)) }
+        if awaited.is_empty() { None } else { Some(Stall::ShardsBehind(awaited)) }
     }
 
     /// Some writers close a file only after renaming it into place, and that is no second save.

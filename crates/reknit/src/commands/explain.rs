@@ -1,3 +1,5 @@
+mod script;
+
 use std::cmp::Reverse;
 
 use anstyle::Style;
@@ -25,11 +27,10 @@ const MAX_OPS: usize = 20;
 
 pub(crate) fn run(args: ExplainArgs) -> Outcome {
     let (input, line) = split_line(&args.input);
-    if input.extension().is_some_and(|extension| extension == "py") {
-        refuse("explain", "name the model too: `reknit explain model.mlir --source FILE:LINE`");
-    }
+    let is_script = args.script.is_script(&input, &args.options, "explain");
     let subject = match (line, args.source.as_deref().map(Utf8Path::new).map(split_line)) {
         (None, None) => None,
+        (Some(line), None) if is_script => Some((input.file_name().map(str::to_owned), line)),
         (Some(line), None) => Some((None, line)),
         (None, Some((file, Some(line)))) => Some((Some(file.to_string()), line)),
         (None, Some((_, None))) => refuse("explain", "`--source` takes `FILE:LINE`"),
@@ -38,7 +39,11 @@ pub(crate) fn run(args: ExplainArgs) -> Outcome {
     let page = args.html.map(|page| page_path(page, &input, subject.is_some()));
     let model = args.options.model(&input, "explain");
     model.spare_inputs(&page).unwrap_or_else(|message| refuse("explain", &message));
-    let model = model.loaded()?;
+    let model = if is_script {
+        script::model(model.reporter, args.script, args.call)?
+    } else {
+        model.loaded()?
+    };
     let reporter = &model.reporter;
     let progress = Progress::new(reporter.shows_progress(), &|| false);
     let survey = model.compiler.survey_whole(&progress);
@@ -63,7 +68,8 @@ pub(crate) fn run(args: ExplainArgs) -> Outcome {
         least_runtime: output.and_then(Output::least_runtime),
         peak_memory: survey.peak_memory(),
     };
-    let lines = if model.compiler.is_text() { Lines::OfText } else { Lines::OfProgram };
+    let lines =
+        if model.compiler.is_text() && !is_script { Lines::OfText } else { Lines::OfProgram };
     report::print(&match (reporter.format, place) {
         (MessageFormat::Json, _) => events(&reporter.input, &explanation, totals, &survey),
         (MessageFormat::Human, Some(place)) => story(&place, &explanation, lines),

@@ -1,27 +1,35 @@
-use std::env;
+mod script;
 
-use reknit_compiler::{Diagnostic, Severity};
+use std::{env, io, time::Instant};
 
-use super::{Outcome, build::Job};
+use reknit_compiler::Diagnostic;
+
+use super::Outcome;
 use crate::{
-    cli::BuildArgs,
-    report::describe,
+    cli::{WatchArgs, refuse},
+    job::Job,
+    model::{Lifetime, Model},
+    progress::Progress,
+    report::{Screen, describe},
     saves::{Change, Saves},
+    timings,
 };
 
 /// Builds now and after every save. It returns only if it cannot start.
-pub(crate) fn run(args: BuildArgs) -> Outcome {
-    let mut job = Job::new(args, true);
+pub(crate) fn run(args: WatchArgs) -> Outcome {
+    if args.script.is_script(&args.build.input, &args.build.options, "watch") {
+        return script::run(args);
+    }
+    let mut job = Job::new(args.build, Lifetime::Watched).unwrap_or_else(|it| refuse("watch", &it));
+    let mut screen = Screen::new(job.model.reporter.clone());
     let input = job.model.reporter.input.clone();
-    let cannot_watch =
-        |error| vec![Diagnostic::error(format!("cannot watch {input}: {}", describe(&error)))];
     // Each file is watched before it is read, so that no save can fall between the two.
     let saves = Saves::watch(&job.model.files(), job.model.checkpoint().as_ref());
-    let mut saves = job.model.reporter.or_report(saves.map_err(cannot_watch))?;
+    let mut saves = job.model.reporter.or_report(saves.map_err(|it| cannot_watch(&input, &it)))?;
     let is_outdated = saves.is_outdated();
     let folder = env::current_dir();
     let mut is_known_to_be_gone = false;
-    _ = job.run(&is_outdated);
+    rebuild(&mut job, &mut screen, &is_outdated);
     loop {
         let change = saves.next();
         // Saves go by the path, and so must reads, if the working folder itself was replaced.
@@ -31,7 +39,7 @@ pub(crate) fn run(args: BuildArgs) -> Outcome {
                 is_known_to_be_gone = false;
                 saves.switch_to(&job.model.files(), job.model.checkpoint().as_ref());
                 if !saves.awaits_shards() {
-                    _ = job.run(&is_outdated);
+                    rebuild(&mut job, &mut screen, &is_outdated);
                 }
                 continue;
             }
@@ -44,18 +52,28 @@ pub(crate) fn run(args: BuildArgs) -> Outcome {
                 is_known_to_be_gone = true;
                 format!("{input} is gone; waiting for it to come back")
             }
-            Change::StillOpen(file) => {
-                format!("waiting for the writer of {file} to close it")
-            }
-            Change::ShardsBehind(shards) => {
-                let names: Vec<_> = shards.iter().filter_map(|shard| shard.file_name()).collect();
-                format!(
-                    "waiting for the rest of the checkpoint: {}; `touch` a shard that is to stay as it is",
-                    names.join(", ")
-                )
-            }
+            Change::Stalled(stall) => stall.to_string(),
         };
-        let warning = Diagnostic { severity: Severity::Warning, ..Diagnostic::error(message) };
-        job.model.reporter.diagnostics(&[warning]);
+        job.model.reporter.diagnostics(&[Diagnostic::warning(message)]);
     }
+}
+
+fn cannot_watch(input: &str, error: &io::Error) -> Vec<Diagnostic> {
+    vec![Diagnostic::error(format!("cannot watch {input}: {}", describe(error)))]
+}
+
+/// An outdated build says nothing.
+fn rebuild(job: &mut Job, screen: &mut Screen, is_outdated: &(dyn Fn() -> bool + Sync)) {
+    let start = Instant::now();
+    let progress = |model: &Model| Progress::new(model.reporter.shows_progress(), is_outdated);
+    let Ok(build) = job.build(&progress(&job.model)) else { return };
+    screen.rebuilt(&build, &job.output.path, start.elapsed());
+    screen.reporter.timings(&timings::take());
+    if build.quantized.is_some_and(|it| it.samples > 0 && it.error.is_none()) {
+        let outcome = job.model.compiler.measure(&progress(&job.model));
+        if let Ok(quantized) = screen.reporter.or_report(outcome) {
+            screen.measured(&quantized, &job.output.path);
+        }
+    }
+    job.output.prepare(&Progress::new(false, is_outdated));
 }

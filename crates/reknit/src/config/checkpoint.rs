@@ -5,7 +5,7 @@ use reknit_compiler::CheckpointScope;
 use super::Config;
 use crate::cli::utf8_path;
 
-#[derive(Args, Clone, Default)]
+#[derive(Args, Clone, Default, PartialEq)]
 pub(crate) struct CheckpointChoices {
     /// Take the weights from a checkpoint: a .safetensors or .npz file, or an index of shards
     #[arg(long, value_name = "F", value_parser = utf8_path())]

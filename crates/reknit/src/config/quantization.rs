@@ -10,7 +10,7 @@ use super::Config;
 use crate::cli::share;
 use crate::cli::utf8_path;
 
-#[derive(Args, Clone, Default)]
+#[derive(Args, Clone, Default, PartialEq)]
 #[command(next_help_heading = "Quantization")]
 pub(super) struct QuantizationChoices {
     /// Quantize the model; int8 and int16x8 need --calibration

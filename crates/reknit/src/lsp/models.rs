@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     config::{self, Config},
+    findings::Findings,
     output,
     progress::Progress,
 };
@@ -149,12 +150,16 @@ impl Server {
 
     fn explore(&mut self, folder: &Utf8Path, delay: Duration) {
         let found = self.workspace.explore(folder);
-        found.iter().take(MAX_FOUND).rev().for_each(|path| self.file_changed(path, delay));
+        let (findings, models): (Vec<_>, _) = found.iter().partition(|it| Findings::is_file(it));
+        let paths = models.into_iter().take(MAX_FOUND).rev().chain(findings);
+        paths.for_each(|path| self.file_changed(path, delay));
     }
 
     pub(super) fn file_changed(&mut self, path: &Utf8Path, delay: Duration) {
         let is_ours = self.workspace.roots.is_empty() || self.workspace.holds(path);
-        if path.is_dir() {
+        if Findings::is_file(path) {
+            return self.findings_changed(path);
+        } else if path.is_dir() {
             if is_ours && workspace::is_own_folder(path) {
                 self.explore(path, delay);
             }

@@ -10,7 +10,7 @@ use gen_lsp_types::{
     Code, Diagnostic, DiagnosticRelatedInformation, DiagnosticSeverity, Location, Message,
     PublishDiagnosticsNotification, PublishDiagnosticsParams, Range, Uri,
 };
-use reknit_ide::{Level, Note, SourceLine, TextRange, wording::grouped};
+use reknit_ide::{Encoding, Level, Note, SourceLine, TextRange, wording::grouped};
 use serde_json::json;
 
 use super::{
@@ -26,7 +26,7 @@ impl Server {
         let Some(model) = self.models.get(key).filter(|it| it.version.is_some()) else { return };
         let converted = |note: Note<TextRange>| {
             let calls = note.ops.iter().skip(1).map(|&it| self.related(model, it, "called here"));
-            diagnostic(model, self.ruler(model).range(note.place), calls.collect(), note)
+            of_model(model, self.ruler(model).range(note.place), calls.collect(), note)
         };
         self.send_diagnostics(
             model.uri.clone(),
@@ -42,27 +42,23 @@ impl Server {
         notes: Vec<Note<SourceLine>>,
     ) -> Vec<(Utf8PathBuf, Diagnostic)> {
         let Some(model) = self.models.get(key) else { return Vec::new() };
-        let mut texts = BTreeMap::new();
-        let mut range = |path: &Utf8Path, line: usize| {
-            let read = || File::open(path).and_then(reknit_compiler::read_text).unwrap_or_default();
-            line_range(texts.entry(path.to_owned()).or_insert_with(read), line, self.encoding)
-        };
+        let mut lines = Lines::new(self.encoding);
         let mut said = Vec::new();
         for note in notes {
             let SourceLine { path, frame } = note.place.clone();
             let op = note.ops.last().map(|&it| self.related(model, it, "in the model"));
-            let range = range(&path, frame.line as usize);
-            said.push((path, diagnostic(model, range, Vec::from_iter(op), note)));
+            let range = lines.range(&path, frame.line as usize);
+            said.push((path, of_model(model, range, Vec::from_iter(op), note)));
         }
         for error in &model.config_errors {
             // Only text has lines to show an error on.
             let file = error.place.as_ref().and(error.file.as_ref()).map(Utf8PathBuf::from);
             let Some(path) = file.or_else(|| key.path().map(config::path_beside)) else { continue };
-            let range = range(&path, error.place.as_ref().map_or(1, |it| it.position.line));
+            let range = lines.range(&path, error.place.as_ref().map_or(1, |it| it.position.line));
             let message = error.message.clone();
             let note =
                 Note { level: Level::Error, rule: None, message, place: (), ops: Vec::new() };
-            said.push((path, diagnostic(model, range, Vec::new(), note)));
+            said.push((path, of_model(model, range, Vec::new(), note)));
         }
         said
     }
@@ -75,10 +71,11 @@ impl Server {
         paths.iter().for_each(|path| self.publish_file(path));
     }
 
-    /// Gathers what all models say of a file. Two exports of one program say much the same.
+    /// Gathers what all models and watches say of a file. Two exports of one program say much the same.
     pub(super) fn publish_file(&self, path: &Utf8Path) {
-        let said =
-            self.models.values().flat_map(|model| &model.elsewhere).filter(|it| it.0 == path);
+        let of_models = self.models.values().flat_map(|model| &model.elsewhere);
+        let of_watches = self.watches.values().flat_map(|watch| &watch.shown);
+        let said = of_models.chain(of_watches).filter(|it| it.0 == path);
         let distinct = grouped(said.map(|it| &it.1), |it| (it.range, &it.code, &it.message));
         let (uri, version) = match self.other_files.get(&Key::File(path.to_owned())) {
             Some((uri, version)) => (uri.clone(), Some(*version)),
@@ -115,13 +112,44 @@ impl Server {
     }
 }
 
-fn diagnostic<Place>(
+/// Finds whole lines in files on the disk, and reads each file once.
+pub(super) struct Lines {
+    texts: BTreeMap<Utf8PathBuf, String>,
+    encoding: Encoding,
+}
+
+impl Lines {
+    pub(super) fn new(encoding: Encoding) -> Lines {
+        Lines { texts: BTreeMap::new(), encoding }
+    }
+
+    pub(super) fn range(&mut self, path: &Utf8Path, line: usize) -> Range {
+        let read = || File::open(path).and_then(reknit_compiler::read_text).unwrap_or_default();
+        line_range(self.texts.entry(path.to_owned()).or_insert_with(read), line, self.encoding)
+    }
+}
+
+fn of_model<Place>(
     model: &Model,
     range: Range,
     related: Vec<DiagnosticRelatedInformation>,
     note: Note<Place>,
 ) -> Diagnostic {
-    let severity = match note.level {
+    Diagnostic {
+        // A code action on a line of Python must know which model to disable the rule for.
+        data: note.rule.as_ref().map(|_| json!({"model": model.uri})),
+        related_information: Some(related).filter(|it| !it.is_empty()),
+        ..diagnostic(range, note.level, note.rule, note.message)
+    }
+}
+
+pub(super) fn diagnostic(
+    range: Range,
+    level: Level,
+    rule: Option<String>,
+    message: String,
+) -> Diagnostic {
+    let severity = match level {
         Level::Error => DiagnosticSeverity::Error,
         Level::Warning => DiagnosticSeverity::Warning,
         Level::Found | Level::Blocked => DiagnosticSeverity::Information,
@@ -130,12 +158,9 @@ fn diagnostic<Place>(
     Diagnostic {
         range,
         severity: Some(severity),
-        // A code action on a line of Python must know which model to disable the rule for.
-        data: note.rule.as_ref().map(|_| json!({"model": model.uri})),
-        code: note.rule.map(Code::String),
+        code: rule.map(Code::String),
         source: Some("reknit".to_owned()),
-        message: Message::String(note.message),
-        related_information: Some(related).filter(|it| !it.is_empty()),
+        message: Message::String(message),
         ..Diagnostic::default()
     }
 }

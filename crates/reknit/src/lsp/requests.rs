@@ -184,6 +184,9 @@ impl Server {
     ) -> Answer<String> {
         let (program, line) = (Key::new(&at.text_document.uri), at.position.line.saturating_add(1));
         let program = program.path().ok_or(Unanswered::Nothing)?;
+        if let Some(text) = self.hover_of_watches(program, line) {
+            return Ok(text);
+        }
         for (key, model) in &self.models {
             let is_program =
                 |file: &&str| self.workspace.locate(file, key.path()).as_deref() == Some(program);

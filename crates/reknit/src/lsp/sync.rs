@@ -140,6 +140,7 @@ impl Server {
         }
         if self.verbosity != old {
             self.models.values_mut().for_each(|model| model.reconsider());
+            self.reconsider_watches();
         }
     }
 }

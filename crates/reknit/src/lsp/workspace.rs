@@ -9,7 +9,7 @@ use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use reknit_compiler::LIBRARY_FOLDERS;
 
 use super::inbox::Event;
-use crate::saves;
+use crate::{findings::Findings, saves};
 
 /// The system allows only so many watches, and the nearest folders are the likeliest.
 const MAX_FOLDERS: usize = 2000;
@@ -53,7 +53,8 @@ impl Workspace {
             .for_each(|it| _ = it.watch(folder.as_std_path(), RecursiveMode::NonRecursive));
     }
 
-    /// Watches `folder` and the user's own folders within it. Gives their models, the newest first.
+    /// Watches `folder` and the user's own folders within it. Gives their models and the findings
+    /// of watches, the newest first.
     pub(super) fn explore(&mut self, folder: &Utf8Path) -> Vec<Utf8PathBuf> {
         let (mut pending, mut models) = (VecDeque::from([folder.to_owned()]), Vec::new());
         for _ in 0..MAX_FOLDERS {
@@ -64,7 +65,8 @@ impl Workspace {
                     path if entry.file_type().is_ok_and(|it| it.is_dir()) => {
                         pending.extend(is_own_folder(&path).then_some(path))
                     }
-                    path => models.extend(is_model(&path).then_some(path)),
+                    path if is_model(&path) || Findings::is_file(&path) => models.push(path),
+                    _ => {}
                 }
             }
         }
@@ -99,11 +101,10 @@ impl Workspace {
     }
 }
 
-/// Not a hidden folder, a library, a virtual environment or a cache.
+/// Not a hidden folder, a library, a virtual environment or a cache other than Python's.
 pub(super) fn is_own_folder(path: &Utf8Path) -> bool {
     let name = path.file_name().unwrap_or_default();
     !name.starts_with(['.'])
-        && name != "__pycache__"
         && !LIBRARY_FOLDERS.contains(&name)
         && ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"].iter().all(|sign| !path.join(sign).exists())
 }

@@ -1,30 +1,20 @@
-use std::{
-    io::{self, IsTerminal},
-    time::Duration,
-};
+use std::time::Duration;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
 use camino::Utf8Path;
-use reknit_compiler::{Build, Diagnostic, Frame, Output, Place, Quantized, Severity, Work};
+use reknit_compiler::{Build, Diagnostic, Frame, Output, Place, Quantized, Severity};
 use reknit_ide::wording::{self, counted, size};
 
 /// More errors than this scroll the first ones away; the JSON messages have them all.
 const MAX_SHOWN: usize = 100;
 const MAX_FRAMES: usize = 4;
-const CLEAR_SCREEN: &str = "\x1b[2J\x1b[H";
+const MAX_LINES: usize = 10;
 const GOOD: Style = AnsiColor::Green.on_default().bold();
-const BAD: Style = AnsiColor::Red.on_default().bold();
-const QUIET: Style = Style::new().dimmed();
+pub(super) const BAD: Style = AnsiColor::Red.on_default().bold();
 
-pub(super) fn built(
-    input: &str,
-    output: &Utf8Path,
-    build: &Build,
-    time: Duration,
-    is_watching: bool,
-) -> String {
-    let diagnostics = diagnostics(input, &build.diagnostics);
+/// The outcome of a build, without its diagnostics.
+pub(super) fn built(output: &Utf8Path, build: &Build, time: Duration) -> String {
     let status = match &build.output {
         Some(it) => success("built", &format!("{output} {}", totals(it, &build.diagnostics, time))),
         None if output.is_file() => {
@@ -32,19 +22,7 @@ pub(super) fn built(
         }
         None => failure(&build.diagnostics, ""),
     };
-    let status = status + &build.quantized.as_ref().map(quantized).unwrap_or_default();
-    if !is_watching {
-        return diagnostics + &status;
-    }
-    let reuse = build.output.iter().map(|_| format!("{QUIET}{}{QUIET:#}\n", work(&build.work)));
-    let status = status + &reuse.collect::<String>();
-    match io::stderr().is_terminal() {
-        true => format!(
-            "{CLEAR_SCREEN}{QUIET}watching {}{QUIET:#}\n\n{status}\n{diagnostics}",
-            printable(input)
-        ),
-        false => diagnostics + &status,
-    }
+    status + &build.quantized.as_ref().map(quantized).unwrap_or_default()
 }
 
 /// `in 12 ms: 37 ops, 46.8 MB`.
@@ -79,14 +57,6 @@ pub(super) fn diagnostics(file: &str, diagnostics: &[Diagnostic]) -> String {
     shown.chain(more).collect()
 }
 
-fn work(work: &Work) -> String {
-    let (passes, reused) = (counted(work.passes_run.len(), "pass", "passes"), work.passes_reused);
-    format!(
-        "  ran {passes} and reused {reused}; evaluated {}",
-        counted(work.constants_evaluated, "constant", "constants")
-    )
-}
-
 pub(crate) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
     let level = match diagnostic.severity {
         Severity::Error => Level::ERROR,
@@ -94,7 +64,9 @@ pub(crate) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
         Severity::Remark => Level::NOTE.with_name("remark"),
     };
     let file = printable(diagnostic.file.as_deref().unwrap_or(file));
-    let mut group = Group::with_title(level.primary_title(printable(&diagnostic.message)));
+    // An error of Python may have several lines.
+    let mut lines = diagnostic.message.lines().filter(|it| !it.trim().is_empty()).map(printable);
+    let mut group = Group::with_title(level.primary_title(lines.next().unwrap_or_default()));
     if let Some(Place { position, excerpt, .. }) = &diagnostic.place {
         let snippet = Snippet::source(&excerpt.text).path(&file).line_start(position.line);
         let highlight = AnnotationKind::Primary.span(excerpt.highlight.clone());
@@ -104,10 +76,15 @@ pub(crate) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
         .calls
         .iter()
         .map(|call| format!("called at {file}:{}:{}", call.position.line, call.position.column));
-    let frames = Frame::own(&diagnostic.origin).take(MAX_FRAMES);
+    let is_shown = |frame: &Frame| {
+        let line = diagnostic.place.as_ref().map(|place| place.position.line);
+        line == Some(frame.line as usize) && Utf8Path::new(&frame.file).ends_with(&file)
+    };
+    let frames = Frame::own(&diagnostic.origin).filter(|it| !is_shown(it)).take(MAX_FRAMES);
     let frames = frames.map(|frame| format!("from {}", printable(&frame.to_string())));
     let rule = diagnostic.rule.iter().map(|rule| format!("the rule is `{rule}`"));
-    let notes = frames.chain(calls).chain(rule).map(|note| Level::NOTE.message(note));
+    let notes = lines.take(MAX_LINES).chain(frames).chain(calls).chain(rule);
+    let notes = notes.map(|note| Level::NOTE.message(note));
     let text = Renderer::styled().render(&[group.elements(notes)]) + "\n";
     let Some(Place { position, excerpt, .. }) = &diagnostic.place else { return text };
     // The renderer takes the column from the excerpt, which may start in the middle of its line.

@@ -2,10 +2,17 @@
 
 use std::time::Duration;
 
+use camino::Utf8Path;
 use reknit_compiler::{Build, Diagnostic, Frame, LayerError, Output, Quantized, Remark};
 use serde_json::{Value, json};
 
-pub(super) fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
+use super::Stage;
+
+pub(crate) fn diagnostics(file: &str, diagnostics: &[Diagnostic]) -> String {
+    diagnostics.iter().map(|it| diagnostic(file, it)).collect()
+}
+
+fn diagnostic(file: &str, diagnostic: &Diagnostic) -> String {
     let position = diagnostic.place.as_ref().map(|place| place.position);
     let event = json!({
         "event": "diagnostic",
@@ -40,9 +47,11 @@ fn origin(frames: &[Frame]) -> Value {
     frames.iter().map(|frame| json!({"file": frame.file.as_str(), "line": frame.line})).collect()
 }
 
-pub(super) fn built(
+pub(crate) fn built(
     Build { output, work, quantized: report, .. }: &Build,
+    path: Option<&Utf8Path>,
     time: Duration,
+    stages: &[Stage],
 ) -> String {
     let mut event = json!({
         "event": "built",
@@ -53,7 +62,11 @@ pub(super) fn built(
         "constants_evaluated": work.constants_evaluated,
         "ops": output.as_ref().map_or(0, Output::ops),
         "bytes": output.as_ref().map_or(0, Output::size),
+        "output": path,
     });
+    if !stages.is_empty() {
+        event["stages"] = stages.iter().map(|(name, seconds)| (name.as_str(), *seconds)).collect();
+    }
     if let Some(report) = report {
         event["quantization"] = quantized(report);
     }

@@ -1,8 +1,10 @@
 //! The folders in which a change can make a path lead to other bytes.
 
 use std::{
+    collections::HashSet,
     io, iter,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -18,14 +20,14 @@ pub(super) struct Hop {
     /// The name in the folder that the links lead to, as the events spell it.
     pub(super) path: PathBuf,
     /// Tells the folder from a later one of the same name.
-    folder: Handle,
+    folder: Arc<Handle>,
 }
 
 impl Hop {
     pub(super) fn new(file: &Utf8Path, path: &Path) -> io::Result<Hop> {
         let folder = folder_of(path).canonicalize()?;
         let path = folder.join(path.file_name().unwrap_or_default());
-        Ok(Hop { file: file.to_owned(), path, folder: Handle::from_path(folder)? })
+        Ok(Hop { file: file.to_owned(), path, folder: Handle::from_path(folder)?.into() })
     }
 
     fn through_link(&self) -> Option<Hop> {
@@ -46,7 +48,13 @@ pub(super) fn route(files: &[Utf8PathBuf]) -> Vec<Hop> {
     let hops = |file: &Utf8PathBuf| {
         iter::successors(Hop::new(file, file.as_std_path()).ok(), Hop::through_link).take(MAX_LINKS)
     };
-    files.iter().flat_map(hops).collect()
+    // A handle holds its folder open, and a process may have only so many.
+    let mut folders = HashSet::new();
+    let sharing = |hop: Hop| {
+        folders.insert(hop.folder.clone());
+        Hop { folder: folders.get(&hop.folder).expect("it was just added").clone(), ..hop }
+    };
+    files.iter().flat_map(hops).map(sharing).collect()
 }
 
 /// The part of `route` that belongs to `file`.
