@@ -15,6 +15,7 @@ let lastPipeline = "-canonicalize -cse";
 export async function activate(context: vscode.ExtensionContext): Promise<void> {
   context.subscriptions.push(
     vscode.commands.registerCommand("reknit.restart", restart),
+    vscode.commands.registerCommand("reknit.watch", watch),
     vscode.commands.registerCommand("reknit.pickStage", pickStage),
     vscode.commands.registerCommand("reknit.pickPipeline", pickPipeline),
     vscode.workspace.onDidChangeConfiguration(async (change) => {
@@ -66,6 +67,36 @@ function servePython(client: LanguageClient): void {
   };
   client.getFeature(HoverRequest.method).register(registration);
   client.getFeature(CodeActionRequest.method).register(registration);
+}
+
+/** Runs `reknit watch` on the open script, in a terminal of its own. The server shows what it finds. */
+async function watch(): Promise<void> {
+  const document = vscode.window.activeTextEditor?.document;
+  if (document?.uri.scheme !== "file" || (document.isDirty && !(await document.save()))) {
+    return;
+  }
+  const python = await pythonFor(document.uri);
+  const args = ["watch", document.uri.fsPath, ...(python ? ["--python", python] : [])];
+  const folder = vscode.workspace.getWorkspaceFolder(document.uri);
+  const task = new vscode.Task(
+    { type: "process" },
+    folder ?? vscode.TaskScope.Workspace,
+    `watch ${vscode.workspace.asRelativePath(document.uri)}`,
+    "reknit",
+    new vscode.ProcessExecution(settings().get("path", "reknit"), args),
+  );
+  task.isBackground = true;
+  await vscode.tasks.executeTask(task);
+}
+
+interface PythonExtension {
+  environments: { getActiveEnvironmentPath(file: vscode.Uri): { path: string } };
+}
+
+/** The interpreter that the user has chosen in the extension for Python, if they have that. */
+async function pythonFor(file: vscode.Uri): Promise<string | undefined> {
+  const extension = vscode.extensions.getExtension<PythonExtension>("ms-python.python");
+  return (await extension?.activate())?.environments.getActiveEnvironmentPath(file).path;
 }
 
 async function pickStage(): Promise<void> {

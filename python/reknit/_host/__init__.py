@@ -47,15 +47,18 @@ class _Host:
     def serve(self) -> None:
         if hasattr(select, "poll"):
             threading.Thread(target=self._end_with_watch, daemon=True).start()
+        try:
+            self._take_orders()
+        except (EOFError, BrokenPipeError):
+            self._end()
+
+    def _take_orders(self) -> NoReturn:
         while True:
             self._libraries.catch_up()
             can_fork = _can_fork()
             # A collection in a run would touch, and so copy, every page of the libraries.
             gc.freeze()
-            try:
-                self._channel.receive("run")
-            except EOFError:
-                self._end()
+            self._channel.receive("run")
             if self._libraries.have_changed():
                 self._channel.send("outgrown")
                 os._exit(0)

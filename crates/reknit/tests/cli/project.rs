@@ -1,8 +1,9 @@
 //! A temporary folder to run reknit in.
 
 use std::{
+    ffi::OsString,
     fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Output},
 };
 
@@ -19,6 +20,25 @@ pub(crate) fn model(ops: usize) -> String {
         "func.func @main(%0: tensor<4xf32>) -> tensor<4xf32> {{\n\
          {body}  return %{ops} : tensor<4xf32>\n}}\n"
     )
+}
+
+/// It needs no framework, since `net.py` gives the text of its model itself.
+pub(crate) const SCRIPT: &str = "\
+import pathlib, net, reknit
+print('this is no JSON')
+pathlib.Path('.out').mkdir(exist_ok=True)
+pathlib.Path('.out/model.mlir').write_text(net.TEXT)
+reknit.convert('.out/model.mlir', 'out.tflite')
+";
+
+/// A `net.py` for [`model`]. Its length does not depend on `ops`, so neither does that tell of an edit.
+pub(crate) fn net(ops: usize) -> String {
+    format!("TEXT = {:<9000}\n", format!("{:?}", model(ops)))
+}
+
+/// A `net.py` whose model is [`LAYER`], with its ops on the second and the third line.
+pub(crate) fn net_with_lines() -> String {
+    format!("TEXT = {LAYER:?}\nTEXT = TEXT.replace('\"net.py', '\"' + __file__)\npass\n")
 }
 
 /// What a cold build makes of `text`.
@@ -105,11 +125,26 @@ impl Project {
     pub(crate) fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_reknit"));
         command.args(arguments.split_whitespace()).current_dir(self.0.path());
-        command.env_remove("CLICOLOR_FORCE");
+        command.env_remove("CLICOLOR_FORCE").env("PYTHONPATH", self.python_path());
         command
     }
 
-    /// The same after a line of the shell that sets limits.
+    /// The package of this checkout, and the project's own `site-packages`.
+    pub(crate) fn python_path(&self) -> OsString {
+        let package =
+            Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().join("python");
+        std::env::join_paths([package, self.path("site-packages")]).unwrap()
+    }
+
+    /// `convert.py` converts the model of `net.py`, which has one op.
+    pub(crate) fn with_script() -> Project {
+        let project = Project::empty();
+        project.write("convert.py", SCRIPT);
+        project.write("net.py", &net(1));
+        project
+    }
+
+    /// [`Project::command`] after a line of the shell that sets limits.
     pub(crate) fn limited(&self, limits: &str, arguments: &str) -> Command {
         let mut command = Command::new("sh");
         command.arg("-c").arg(format!("{limits}; exec \"$0\" {arguments}"));

@@ -2,6 +2,7 @@
 //! more save, so a message too many shows without any waiting for silence.
 
 mod checkpoints;
+mod scripts;
 
 use std::{
     fs::{self, File},
@@ -39,8 +40,11 @@ impl Watch {
     }
 
     fn of(mut command: Command, project: Project, input: &'static str) -> Watch {
-        let mut child =
-            command.arg("--message-format=json").stdout(Stdio::piped()).spawn().unwrap();
+        let child = command.arg("--message-format=json").stdout(Stdio::piped()).spawn().unwrap();
+        Watch::reading(child, project, input)
+    }
+
+    fn reading(mut child: Child, project: Project, input: &'static str) -> Watch {
         let (sender, lines) = mpsc::channel();
         let stdout = BufReader::new(child.stdout.take().unwrap());
         thread::spawn(move || {

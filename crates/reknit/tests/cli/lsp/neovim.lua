@@ -13,7 +13,7 @@ local function show_diagnostics(severity)
   end
 end
 
-local function work()
+local function edit_a_model()
   vim.cmd("edit net.py")
   show_diagnostics(vim.diagnostic.severity.HINT)
 
@@ -30,8 +30,34 @@ local function work()
   show_diagnostics(vim.diagnostic.severity.ERROR)
 end
 
-local is_ok, fault = pcall(work)
-if not is_ok then
-  io.stderr:write(fault)
+local function edit_a_watched_script()
+  vim.cmd("edit net.py")
+  local watch = vim.fn.jobstart({ "reknit", "watch", "convert.py" })
+  show_diagnostics(vim.diagnostic.severity.HINT)
+  local answers = vim.lsp.buf_request_sync(0, "textDocument/hover", {
+    textDocument = vim.lsp.util.make_text_document_params(),
+    position = { line = 2, character = 0 },
+  }, 30000)
+  io.write(select(2, next(answers)).result.contents.value:match("[^\n]*") .. "\n")
+
+  vim.fn.setline(3, "TEXT = TEXT.replace('return %1', '%2 = stablehlo.add %0, %1 : !t return %2')")
+  vim.cmd("silent write")
+  show_diagnostics(vim.diagnostic.severity.INFO)
+
+  vim.fn.setline(3, "TEXT = missing")
+  vim.cmd("silent write")
+  show_diagnostics(vim.diagnostic.severity.ERROR)
+
+  vim.fn.jobstop(watch)
+  wait("the end of the diagnostics", function()
+    return #vim.diagnostic.get(0) == 0
+  end)
 end
-vim.cmd(is_ok and "quitall!" or "cquit!")
+
+local function run(work)
+  local is_ok, fault = pcall(work)
+  if not is_ok then
+    io.stderr:write(fault)
+  end
+  vim.cmd(is_ok and "quitall!" or "cquit!")
+end

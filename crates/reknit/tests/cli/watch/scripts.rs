@@ -1,0 +1,298 @@
+//! `watch` on a Python script.
+
+use std::{
+    fs,
+    path::Path,
+    process::{Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+
+use super::{TIMEOUT, Watch};
+use crate::project::{Project, Run, SCRIPT, compiled, model, net, net_with_lines};
+
+impl Watch {
+    fn script(project: Project) -> Watch {
+        let watch = Watch::of(project.command("watch convert.py"), project, "net.py");
+        watch.expect_built(1);
+        watch
+    }
+
+    /// With `lines` at the top of the script.
+    fn script_after(lines: &str, files: &[(&str, &str)]) -> Watch {
+        let project = Project::with_script();
+        project.write("convert.py", &format!("{lines}\n{SCRIPT}"));
+        files.iter().for_each(|(name, text)| project.write(name, text));
+        Watch::script(project)
+    }
+
+    #[track_caller]
+    fn edit(&self, ops: usize) -> Value {
+        self.save_by_rename("net.py", &net(ops));
+        self.expect_built(ops)
+    }
+
+    #[track_caller]
+    fn expect_error(&self, file: &str, line: u32, part: &str) {
+        let (error, built) = (self.next(), self.next());
+        assert!(error["file"] == file && error["line"] == line, "{error}");
+        assert!(error["message"].as_str().unwrap().contains(part), "{error}");
+        assert!(built["event"] == "built" && built["ok"] == false, "{built}");
+    }
+
+    fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.project.path(name)).unwrap_or_default()
+    }
+}
+
+#[track_caller]
+fn eventually(mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < TIMEOUT, "it did not come to hold");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+fn is_alive(process: &str) -> bool {
+    fs::read_to_string(format!("/proc/{process}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+#[test]
+fn each_edit_gives_what_python_itself_would_write() {
+    let watch = Watch::script(Project::with_script());
+    for ops in 2..5 {
+        assert_eq!(watch.edit(ops)["output"], "out.tflite");
+    }
+    watch.save_by_rename("convert.py", &format!("{SCRIPT}# A comment.\n"));
+    assert_eq!(watch.expect_built(4)["passes_run"], 0);
+
+    let plain = Project::with_script();
+    plain.write("net.py", &net(4));
+    let mut python = Command::new("python3");
+    python.arg("convert.py").current_dir(plain.path("")).env("PYTHONPATH", plain.python_path());
+    assert_eq!(Run::of(python.env("REKNIT_BINARY", env!("CARGO_BIN_EXE_reknit"))).status, 0);
+    assert_eq!(plain.read("out.tflite"), watch.project.read("out.tflite"));
+}
+
+#[test]
+fn a_script_that_fails_leaves_the_last_output() {
+    let watch = Watch::script(Project::with_script());
+    let unconvertible = net(1).replace("tanh", "unheard_of");
+    for (text, file, line, part) in [
+        ("\nTEXT = (", "net.py", 2, "SyntaxError"),
+        ("def f():\n    return {}['key']\nf()", "net.py", 2, "KeyError: 'key'"),
+        ("import sys\nsys.exit('no data')", "net.py", 2, "no data"),
+        ("import os\nos.kill(os.getpid(), 11)", "convert.py", 1, "killed by signal 11"),
+        ("import os\nos._exit(3)", "convert.py", 1, "status 3"),
+        ("raise SystemExit", "convert.py", 1, "without a call of `reknit.convert`"),
+        (&unconvertible, ".out/model.mlir", 2, "unheard_of"),
+        ("import unwritten", "net.py", 1, "No module named 'unwritten'"),
+    ] {
+        watch.save_by_rename("net.py", text);
+        watch.expect_error(file, line, part);
+        assert_eq!(watch.project.read("out.tflite"), compiled(&model(1)));
+    }
+    watch.save_by_rename("unwritten.py", &format!("import net\nnet.{}", net(2)));
+    watch.expect_built(2);
+    watch.edit(3);
+}
+
+#[test]
+fn an_endless_run_is_ended_by_a_save_or_with_watch_and_leaves_no_process() {
+    const ENDLESS: &str = "\
+import os, pathlib, re, subprocess
+child = subprocess.Popen(['sleep', '1000'])
+pathlib.Path('processes').write_text(f'{child.pid} {os.getpid()} {os.getppid()}')
+re.match('(a*)*b', 'a' * 100)
+";
+    let watch = Watch::script(Project::with_script());
+    let hang = || {
+        watch.project.write("processes", "");
+        watch.save_by_rename("net.py", ENDLESS);
+        eventually(|| !watch.text("processes").is_empty());
+        watch.text("processes").split(' ').map(str::to_owned).collect::<Vec<_>>()
+    };
+    let processes = hang();
+    assert!(processes.iter().all(|it| is_alive(it)));
+    watch.edit(2);
+    eventually(|| !is_alive(&processes[0]) && !is_alive(&processes[1]));
+
+    let processes = hang();
+    let host = fs::read_to_string(format!("/proc/{}/cmdline", processes[2])).unwrap();
+    let scratch = Path::new(host.split('\0').find(|it| it.contains("reknit-watch-")).unwrap());
+    drop(watch);
+    eventually(|| !processes.iter().any(|it| is_alive(it)) && !scratch.exists());
+}
+
+#[test]
+fn a_burst_of_saves_ends_with_the_last() {
+    let watch = Watch::script(Project::with_script());
+    for ops in 2..=40 {
+        watch.save_by_rename("net.py", &net(ops));
+        thread::sleep(Duration::from_millis(ops as u64));
+    }
+    let mut built = vec![1];
+    while built.last() != Some(&40) {
+        built.push(watch.next()["ops"].as_u64().unwrap());
+    }
+    assert!(built.is_sorted(), "{built:?}");
+    assert_eq!(watch.project.read("out.tflite"), compiled(&model(40)));
+}
+
+/// It notes each import of itself, and takes its backend from the environment.
+const LIBRARY: &str = "\
+import os
+BACKEND, runs = os.environ.get('BACKEND'), []
+with open('imports', 'a') as file: file.write('x')
+";
+const USES_LIBRARY: &str = "\
+import library
+library.runs.append(1)
+with open('seen', 'w') as file: file.write(f'{library.BACKEND} {library.runs}')";
+
+#[test]
+fn a_library_is_imported_once_and_each_run_gets_it_clean() {
+    let with_backend =
+        |name| format!("import os\nos.environ['BACKEND'] = '{name}'\n{USES_LIBRARY}");
+    let watch = Watch::script_after(&with_backend("a"), &[("site-packages/library.py", LIBRARY)]);
+    watch.edit(2);
+    let imports = watch.text("imports");
+    watch.edit(3);
+    watch.edit(4);
+    assert_eq!((watch.text("imports"), watch.text("seen")), (imports, "a [1]".to_owned()));
+
+    for (lines, seen) in [(with_backend("b"), "b [1]"), (USES_LIBRARY.to_owned(), "None [1]")] {
+        watch.save_by_rename("convert.py", &format!("{lines}\n{SCRIPT}"));
+        watch.expect_built(4);
+        assert_eq!(watch.text("seen"), seen);
+    }
+    watch.save_by_rename("site-packages/library.py", "BACKEND, runs = 'upgraded', []");
+    watch.edit(5);
+    assert_eq!(watch.text("seen"), "upgraded [1]");
+    watch.project.write("library.py", "BACKEND, runs = 'own', []");
+    watch.edit(6);
+    assert_eq!(watch.text("seen"), "own [1]");
+}
+
+#[test]
+fn a_library_with_a_thread_is_not_forked() {
+    const POOL: &str = "\
+from concurrent.futures import ThreadPoolExecutor
+pool = ThreadPoolExecutor(1)
+pool.submit(int).result()
+";
+    let lines = "import library\nlibrary.pool.submit(int).result()";
+    let watch = Watch::script_after(lines, &[("site-packages/library.py", POOL)]);
+    watch.edit(2);
+    watch.edit(3);
+    watch.save_by_rename("net.py", "open('hangs', 'w').write('x')\nwhile True: pass");
+    eventually(|| watch.project.path("hangs").exists());
+    watch.edit(4);
+    watch.edit(5);
+}
+
+#[test]
+fn data_is_followed_unless_the_script_writes_it() {
+    const LINES: &str = "\
+import os
+open('settings.txt').read()
+os.stat('weights.safetensors')
+with open('log.npy', 'a') as file: file.write('x')
+with open('made.txt', 'w') as file: file.write('x')
+open('made.txt').read()";
+    let files = [("settings.txt", ""), ("weights.safetensors", ""), ("log.npy", "")];
+    let watch = Watch::script_after(LINES, &files);
+    for name in ["settings.txt", "weights.safetensors", ".out/reknit.toml"] {
+        watch.save_by_rename(name, "# New.");
+        watch.expect_built(1);
+    }
+    watch.edit(2);
+    assert_eq!(watch.text("log.npy"), "xxxxx");
+}
+
+#[test]
+fn each_call_gets_a_message_and_a_compiler_of_its_own() {
+    let project = Project::with_script();
+    let second = "import sys\nreknit.convert('other.mlir', sys.argv[2], quantize='float16')\n";
+    project.write("convert.py", &format!("{SCRIPT}{second}"));
+    project.write("other.mlir", &model(7));
+    let mut command = project.command("watch convert.py --message-format=json -- --to b.tflite");
+    let watch = Watch::reading(command.stdout(Stdio::piped()).spawn().unwrap(), project, "net.py");
+    watch.expect_built(1);
+    assert_eq!(watch.next()["output"], "b.tflite");
+    watch.edit(2);
+    let built = watch.next();
+    assert!(built["ops"] == 7 && built["passes_run"] == 0, "{built}");
+}
+
+#[test]
+fn memory_stays_flat_over_many_edits() {
+    let watch = Watch::script_after("import os\nopen('host', 'w').write(str(os.getppid()))", &[]);
+    let kilobytes_after = |edits: std::ops::Range<usize>| {
+        for edit in edits {
+            let text = model(2 + edit % 40).replace("<4x", &format!("<{}x", edit + 1));
+            watch.save_by_rename("net.py", &format!("TEXT = {text:?}"));
+            assert_eq!(watch.next()["ops"], 2 + edit % 40);
+        }
+        [watch.child.id().to_string(), watch.text("host")].map(|process| {
+            let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+            let line = status.lines().find(|line| line.starts_with("RssAnon")).unwrap();
+            line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
+        })
+    };
+    let (early, late) = (kilobytes_after(0..50), kilobytes_after(50..200));
+    assert!(late[0] < early[0] + 2000 && late[1] < early[1] + 500, "{early:?} became {late:?}");
+}
+
+#[test]
+fn the_screen_tells_what_is_fresh_and_what_an_edit_did() {
+    let project = Project::with_script();
+    let screen = fs::File::create(project.path("screen")).unwrap();
+    let mut command = project.command("watch convert.py");
+    let watch =
+        Watch::reading(command.stdout(Stdio::piped()).stderr(screen).spawn().unwrap(), project, "");
+    for (shown, next) in [("evaluated", net(3)), ("larger", "1 / 0".to_owned()), ("stale", net(1))]
+    {
+        eventually(|| watch.text("screen").contains(shown));
+        watch.save_by_rename("net.py", &next);
+    }
+    let screen = watch.text("screen");
+    let noise =
+        regex_lite::Regex::new(r"\d\d:\d\d:\d\d|[\d.]+ m?s\b|\d+ (bytes|passes)|/\S*/").unwrap();
+    let lines = screen.lines().filter(|line| !line.trim().starts_with(['~', '^']));
+    let lines: Vec<_> = lines.map(|line| noise.replace_all(line, "…")).collect();
+    let end = lines.iter().position(|line| line.contains("stale")).unwrap();
+    expect_test::expect![[""]].assert_eq(&lines[..=end].join("\n"));
+}
+
+#[test]
+fn explain_takes_the_model_from_a_script_and_writes_no_model() {
+    let project = Project::with_script();
+    project.write("net.py", &net_with_lines());
+    let run = project.run("explain convert.py --source net.py:3");
+    assert!(run.stdout.contains("tfl.fully_connected with RELU"), "{}{}", run.stdout, run.stderr);
+    assert_eq!(project.run("explain convert.py --html").status, 0);
+    assert!(project.path("convert.html").exists());
+    let run = project.run("explain convert.py --call 2");
+    assert!(run.status == 1 && run.stderr.contains("ended after 1 call"), "{}", run.stderr);
+    assert!(!project.path("out.tflite").exists());
+}
+
+#[test]
+fn what_cannot_start_says_why() {
+    let project = Project::with_script();
+    for (arguments, status, part) in [
+        ("watch missing.py", 1, "cannot read missing.py"),
+        ("watch convert.py --python nowhere", 1, "cannot run convert.py with `nowhere`"),
+        ("watch convert.py --python true", 1, "it has no `reknit`"),
+        ("watch convert.py --quantize float16", 2, "in its call of `reknit.convert`"),
+        ("watch convert.py -o out.tflite", 2, "in its call of `reknit.convert`"),
+        ("watch model.mlir --python python3", 2, "only for a Python script"),
+    ] {
+        let run = project.run(arguments);
+        assert!(run.status == status && run.stderr.contains(part), "{arguments}: {}", run.stderr);
+    }
+}
