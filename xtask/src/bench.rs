@@ -12,6 +12,15 @@ pub(crate) fn run(sh: &Shell, mut names: Vec<String>) -> Result<()> {
     program(sh, "time", "time")?;
     cmd!(sh, "cargo build --release --locked").run()?;
     let (reknit, python) = ("target/release/reknit", framework(sh, "torch")?);
+    if names.iter().any(|name| name == "loop") {
+        let tensorflow = framework(sh, "tensorflow")?;
+        cmd!(sh, "{python} xtask/bench/loop.py {reknit} torch").run()?;
+        cmd!(sh, "{tensorflow} xtask/bench/loop.py {reknit} jax keras").run()?;
+        names.retain(|name| name != "loop");
+    }
+    if names.is_empty() {
+        return Ok(());
+    }
     cmd!(sh, "{python} xtask/bench/models.py target/models").env("PYTHONPATH", "python").run()?;
     let all = sh.read_dir("target/models")?;
     let named = |prefix: &str| {

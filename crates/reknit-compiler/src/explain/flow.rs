@@ -206,8 +206,10 @@ fn successions(
     let is_constant = |kind: OpKind| kind.is(Traits::CONSTANT);
     let novel = made.iter().filter(|(_, it)| it.predecessor.is_none() && !is_constant(it.kind));
     for (at, &(old, kind)) in erased.iter().enumerate() {
-        let heir = made.iter().rfind(|(_, it)| it.predecessor == Some(old));
+        let mut successors = made.iter().filter(|(_, it)| it.predecessor == Some(old));
+        let heir = successors.next_back();
         heir.into_iter().for_each(|new| link(old, new.0, true));
+        successors.for_each(|new| link(old, new.0, false));
         let result = made.iter().rfind(|(_, it)| !is_constant(kind) || is_constant(it.kind));
         result.filter(|_| heir.is_none()).into_iter().for_each(|new| link(old, new.0, false));
         if at == 0 || heir.is_none() && !is_constant(kind) {

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use expect_test::{Expect, expect};
 
-use crate::project::Project;
+use crate::{project::Project, workspace::root};
 
 const MODEL: &str = r#"!row = tensor<1x3xf32>
 func.func @main(%x: tensor<1x2xf32>) -> !row {
@@ -31,6 +31,31 @@ fn section(project: &Project, arguments: &str, heading: &str) -> String {
     let text = project.run(arguments).stdout;
     let found = text.split("\n\n").find_map(|it| it.strip_prefix(heading));
     found.unwrap_or_default().trim().to_owned()
+}
+
+#[test]
+fn explain_reaches_every_op_that_build_counts() {
+    let within = |folder| fs::read_dir(folder).into_iter().flatten().map(|it| it.unwrap().path());
+    let folders = ["fixtures/models", "fixtures/torch"].map(|it| root().join(it));
+    let files = folders.into_iter().flat_map(within).flat_map(within);
+    let is_model = |it: &Path| it.ends_with("model.mlir") || it.extension() == Some("pt2".as_ref());
+    let (project, mut compared) = (Project::empty(), 0);
+    for file in files.filter(|it| is_model(it)) {
+        project.write_bytes("model", &fs::read(&file).unwrap());
+        let last = |command| {
+            project.run(&format!("{command} model --message-format json")).events().pop().unwrap()
+        };
+        let built = last("build");
+        if built["ok"] == true {
+            assert_eq!(
+                built["ops"],
+                last("explain")["became"].as_array().unwrap().len(),
+                "{file:?}"
+            );
+            compared += 1;
+        }
+    }
+    assert!(compared > 50, "the models were not found");
 }
 
 #[test]

@@ -13,7 +13,7 @@ use safetensors::Dtype;
 use serde_json::Value;
 
 use crate::{
-    project::{APART, Project, Run, WEIGHTS, compiled, safetensors},
+    project::{APART, Project, Run, WEIGHTS, compiled, net_with_lines, safetensors},
     workspace::root,
 };
 
@@ -32,7 +32,9 @@ func.func @main(%x: tensor<1x224x224x3xf32> {tf_saved_model.index_path = ["image
 }
 
 fn project() -> Project {
-    let project = Project::with_model(&model());
+    let project = Project::with_script();
+    project.write("net.py", &net_with_lines());
+    project.write("model.mlir", &model());
     project.write("calibrated.mlir", &String::from_utf8(project.read("model.mlir")).unwrap());
     project.write("graph.mlir", APART);
     project
@@ -74,7 +76,7 @@ fn shell(project: &Project, line: &str) -> Command {
     let folder = Path::new(env!("CARGO_BIN_EXE_reknit")).parent().unwrap();
     let mut command = Command::new("sh");
     command.arg("-c").arg(format!("PATH=\"$0:$PATH\"; exec {line}"));
-    command.arg(folder).current_dir(project.path(""));
+    command.arg(folder).current_dir(project.path("")).env("PYTHONPATH", project.python_path());
     command
 }
 

@@ -46,5 +46,11 @@ fn neovim_shows_remarks_and_errors_and_renames() {
 fn neovim_shows_what_a_watch_finds_after_each_save() {
     let project = Project::with_script();
     project.write("net.py", &net_with_lines());
-    expect![[""]].assert_eq(&shown(&project, "run(edit_a_watched_script)"));
+    expect![[r#"
+        net.py:3:1: fused into tfl.fully_connected with RELU
+        **Became** tfl.fully_connected with RELU: `tensor<1x2xf32>`
+        net.py:3:1: not applied: the result of `tfl.fully_connected` is also used elsewhere
+        net.py:3:1: NameError: name 'missing' is not defined
+    "#]]
+    .assert_eq(&shown(&project, "run(edit_a_watched_script)"));
 }

@@ -265,7 +265,38 @@ fn the_screen_tells_what_is_fresh_and_what_an_edit_did() {
     let lines = screen.lines().filter(|line| !line.trim().starts_with(['~', '^']));
     let lines: Vec<_> = lines.map(|line| noise.replace_all(line, "…")).collect();
     let end = lines.iter().position(|line| line.contains("stale")).unwrap();
-    expect_test::expect![[""]].assert_eq(&lines[..=end].join("\n"));
+    expect_test::expect![[r#"
+        running convert.py at …
+        this is no JSON
+        built out.tflite in …: 1 op, …
+          fresh at …
+          the script …, compiling …
+          ran … and reused 0; evaluated 0 constants
+        running convert.py at …, as net.py has changed
+        this is no JSON
+        built out.tflite in …: 3 ops, …
+          fresh at …: 2 ops more, … larger
+          the script …, compiling …
+          ran … and reused 0; evaluated 0 constants
+        running convert.py at …, as net.py has changed
+        Traceback (most recent call last):
+          File "…convert.py", line 1, in <module>
+            import pathlib, net, reknit
+          File "…net.py", line 1, in <module>
+            1 / 0
+        ZeroDivisionError: division by zero
+
+        error: ZeroDivisionError: division by zero
+         --> net.py:1:1
+          |
+        1 | 1 / 0
+          | ^^^^^
+          |
+          = note: from …convert.py:1
+
+        failed with 1 error at …
+          out.tflite is stale: it was built at …"#]]
+    .assert_eq(&lines[..=end].join("\n"));
 }
 
 #[test]
