@@ -1,6 +1,8 @@
 import subprocess
 import sys
 from collections import namedtuple
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import reknit
 import torch
@@ -38,7 +40,9 @@ class Torch(Case):
     def test_the_manual(self):
         model, images = Net(1), [X.numpy(), -X.numpy()]
         given = {"model": model, "example": X, "torch": torch}
-        self.run_examples("README.md", 0, **given)
+        self.run_examples("README.md", 0, 1, **given)
+        with patch.dict(sys.modules, net=SimpleNamespace(make=lambda: (model, X))):
+            self.run_examples("docs/scripts.md", 0)
         self.run_examples("docs/weights.md", 0, **given)
         self.run_examples("docs/quantization.md", 0, images=images)
         self.run_examples("docs/python.md", 0, samples=self.folder / "samples.npz", **given)

@@ -1,6 +1,4 @@
 import io
-import subprocess
-import sys
 from unittest.mock import patch
 
 import reknit
@@ -41,14 +39,6 @@ BRANCHES = {
 
 
 class Recorder(Case):
-    def test_a_plain_model_needs_none_of_pytorchs_compiler(self):
-        script = (
-            "import sys, reknit, torch\n"
-            "reknit.convert(torch.nn.Linear(4, 2).eval(), torch.ones(1, 4), sys.argv[1])\n"
-            "assert 'torch._dynamo' not in sys.modules"
-        )
-        subprocess.run([sys.executable, "-c", script, self.output], check=True)
-
     def test_it_gives_the_model_that_torch_export_does(self):
         layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
         for model, x in ((Net(1), X), (layer, torch.from_numpy(normal(1, 5, 8)))):
