@@ -86,13 +86,13 @@ class Jax(Case):
         self.assert_computes([X], MODEL.apply(SECOND, X))
 
     def test_weights_reach_the_compiler_as_bytes(self):
-        w, sizes, build = normal(200, 200), [], reknit._process.compile_with
+        w, sizes, build = normal(200, 200), [], reknit._process.Compiler.build
 
-        def measured(command, source, flags):
+        def measured(compiler, source, flags):
             sizes.append(source.stat().st_size)
-            return build(command, source, flags)
+            return build(compiler, source, flags)
 
-        with mock.patch("reknit._process.compile_with", measured):
+        with mock.patch("reknit._process.Compiler.build", measured):
             reknit.convert(lambda x: x @ w, w[:1], self.output)
             reknit.convert(lambda p, x: x @ p, w[:1], self.output, params=w)
         self.assertEqual([it < w.nbytes / 10 for it in sizes], [True, True])

@@ -102,10 +102,17 @@ impl Script {
                 self.stop();
                 return Step::Outdated;
             }
+            // A run tells of its own write before it, so silence after a change means another's.
+            let has_new_data = host.is_running() && self.sources.has_new_data();
             match host.receive(TICK) {
+                None if has_new_data => {
+                    self.stop();
+                    return Step::Outdated;
+                }
                 None => return Step::Quiet,
                 Some(Message::Started { .. }) => {}
                 Some(Message::Read { path, kind, stamp }) => self.sources.note(path, kind, stamp),
+                Some(Message::Wrote { path }) => self.sources.note_written(path),
                 Some(Message::Compile(request)) => return Step::Compile(request),
                 Some(Message::Converted(conversion)) => return Step::Converted(conversion),
                 Some(Message::Finished { diagnostics }) => {

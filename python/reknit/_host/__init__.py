@@ -29,6 +29,10 @@ _POLL_SECONDS = 0.005
 def main() -> None:
     """The arguments are a folder of `watch`, the script, and those of the script."""
     folder, *arguments = sys.argv[1:]
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        # Or else JAX would compile each op of the model anew in every run.
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = os.path.join(folder, "jax")
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     _Host(Path(folder), arguments).serve()
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from reknit._errors import is_library
-from reknit._host.sources import Stamp, stamp_of
+from reknit._host.sources import Stamp, names_in, stamp_of
 
 Settings = dict[str, str | None]
 """Environment variables that a script has set, or with None removed."""
@@ -64,12 +64,8 @@ class Libraries:
 
 
 def _file_of(module: Any) -> str | None:
-    """Some modules import more when any attribute is asked of them."""
-    with suppress(AttributeError):
-        file = object.__getattribute__(module, "__dict__").get("__file__")
-        if isinstance(file, str) and os.path.isabs(file):
-            return file
-    return None
+    file = names_in(module).get("__file__")
+    return file if isinstance(file, str) and os.path.isabs(file) else None
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import sys
 import threading
 import traceback
@@ -30,6 +31,7 @@ def run(arguments: list[str], libraries: Libraries, watcher: Watcher) -> NoRetur
     stdout.reconfigure(line_buffering=True)
     # `watch` shows these itself.
     warnings.filterwarnings("ignore", category=ConversionWarning, append=True)
+    _reseed()
     _watcher.connect(watcher)
     sources, journal = Sources(watcher, script), ImportJournal(libraries, outgrow)
     for file in libraries.own_files:
@@ -54,10 +56,17 @@ def run(arguments: list[str], libraries: Libraries, watcher: Watcher) -> NoRetur
     os._exit(0)
 
 
+def _reseed() -> None:
+    """These draw a seed as they are imported, which all forks would share."""
+    if numpy := sys.modules.get("numpy.random"):
+        numpy.seed()
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
+
+
 def _execute(script: str, sources: Sources, journal: ImportJournal) -> None:
     sources.note(script, "code")
     code = compile(Path(script).read_bytes(), script, "exec", dont_inherit=True)
-    sources.note_names(os.path.dirname(script), [code, *(it.split("=")[-1] for it in sys.argv)])
     sources.install()
     journal.install()
     invalidate_caches()
@@ -68,9 +77,10 @@ def _execute(script: str, sources: Sources, journal: ImportJournal) -> None:
 
 def _show(error: BaseException, sources: Sources) -> None:
     """Prints the traceback from the script's own first line on."""
-    if isinstance(error, ModuleNotFoundError) and error.name:
+    if isinstance(error, ImportError) and error.name:
         # The user may be about to write it.
-        sources.note(os.path.join(sys.path[0], *error.name.split(".")) + ".py", "code")
+        parts = [*error.name.split("."), *re.findall(r"^cannot import name '(\w+)'", str(error))]
+        sources.note(os.path.join(sys.path[0], *parts) + ".py", "code")
     if isinstance(error, SystemExit | SyntaxError):
         return  # The message and its line say all.
     report = traceback.TracebackException.from_exception(error)

@@ -99,14 +99,19 @@ impl Screen {
     pub(crate) fn failed(&self, errors: Vec<Diagnostic>, time: Duration) {
         let diagnostics = self.reporter.render(&errors);
         let status = match self.reporter.format {
-            MessageFormat::Human => {
-                let stale = self.outputs.iter().filter(|(_, version)| version.is_stale);
-                human::failure(&errors, &format!(" at {}", time_of_day()))
-                    + &stale.map(|(path, version)| staleness(path, version)).collect::<String>()
-            }
+            MessageFormat::Human => human::failure(&errors, &format!(" at {}", time_of_day())),
             MessageFormat::Json => json::built(&Build::failed(errors), None, time, &[]),
         };
         self.send(&(diagnostics + &status));
+        self.left_stale(|_| true);
+    }
+
+    /// Names those of these outputs that the last run did not make.
+    pub(crate) fn left_stale(&self, is_among: impl Fn(&Utf8Path) -> bool) {
+        if self.reporter.format == MessageFormat::Human {
+            let stale = self.outputs.iter().filter(|(path, it)| it.is_stale && is_among(path));
+            self.send(&stale.map(|(path, version)| staleness(path, version)).collect::<String>());
+        }
     }
 
     /// Forgets the outputs that a script no longer makes.

@@ -22,6 +22,10 @@ pub(super) enum Message {
         kind: Use,
         stamp: Stamp,
     },
+    /// The run is about to write this file.
+    Wrote {
+        path: Utf8PathBuf,
+    },
     Compile(Request),
     Converted(Conversion),
     /// The script has come to its end, or has raised an error.

@@ -15,6 +15,9 @@ use serde::Deserialize;
 
 /// A build asks whether it is outdated far more often than is worth a look at the files.
 const PAUSE: Duration = Duration::from_millis(15);
+/// A file that changes during this many runs in a row may be written by a program that the script
+/// starts. To run again for it would never end.
+const RESTLESS_RUNS: usize = 3;
 
 /// The time of a file's last change, in nanoseconds, and its size. None if there is no such file.
 pub(super) type Stamp = Option<(u64, u64)>;
@@ -22,9 +25,6 @@ pub(super) type Stamp = Option<(u64, u64)>;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Use {
-    /// The script names it, and may as well write it as read it.
-    Name,
-    /// A save does not end the run, since it may be the script's own.
     Data,
     Code,
 }
@@ -34,8 +34,12 @@ pub(crate) struct Sources {
     /// No file in here is the user's.
     scratch: PathBuf,
     files: BTreeMap<Utf8PathBuf, (Use, Stamp)>,
-    /// For each file of data, whether it changed during the last run that read it.
-    has_changed_in_run: BTreeMap<Utf8PathBuf, bool>,
+    /// What the run has written itself.
+    written: BTreeSet<Utf8PathBuf>,
+    /// For each file of data, during how many runs in a row it has changed.
+    streaks: BTreeMap<Utf8PathBuf, usize>,
+    /// When the data was last looked at.
+    last_look_at_data: Instant,
     /// When the code was last looked at, and whether it had changed.
     last_look: Mutex<(Instant, bool)>,
 }
@@ -48,22 +52,34 @@ fn stamp_of(path: &Utf8Path) -> Stamp {
 
 impl Sources {
     pub(super) fn new(script: Utf8PathBuf, scratch: &Path) -> Sources {
-        let (files, has_changed_in_run) = Default::default();
-        let last_look = Mutex::new((Instant::now(), false));
-        Sources { script, scratch: scratch.to_owned(), files, has_changed_in_run, last_look }
+        Sources {
+            script,
+            scratch: scratch.to_owned(),
+            files: BTreeMap::new(),
+            written: BTreeSet::new(),
+            streaks: BTreeMap::new(),
+            last_look_at_data: Instant::now(),
+            last_look: Mutex::new((Instant::now(), false)),
+        }
     }
 
     pub(super) fn restart(&mut self) {
         self.files.clear();
+        self.written.clear();
         self.last_look = Mutex::new((Instant::now(), false));
     }
 
     pub(super) fn note(&mut self, path: Utf8PathBuf, kind: Use, stamp: Stamp) {
+        let is_own = self.written.contains(&path);
         let known = self.files.entry(path).or_insert((kind, stamp));
-        // Code stays as it was first read. Data may since have been written by the script.
-        if known.0 != Use::Code {
-            *known = (known.0.max(kind), stamp);
+        if is_own && known.0 == Use::Data {
+            known.1 = stamp;
         }
+        known.0 = known.0.max(kind);
+    }
+
+    pub(crate) fn note_written(&mut self, path: Utf8PathBuf) {
+        self.written.extend(camino::absolute_utf8(path));
     }
 
     /// Notes files that the compiler is about to read for the script.
@@ -76,15 +92,39 @@ impl Sources {
         }
     }
 
-    /// Takes a file of data that changes in every run for one that the script writes itself.
+    /// After a run, forgets the changes that are no reason for another.
     pub(super) fn finish(&mut self) {
-        for (path, (kind, stamp)) in self.files.iter_mut().filter(|(_, it)| it.0 != Use::Code) {
+        let mut streaks = BTreeMap::new();
+        for (path, (_, stamp)) in self.files.iter_mut().filter(|(_, it)| it.0 == Use::Data) {
             let now = stamp_of(path);
-            let did_before = self.has_changed_in_run.insert(path.clone(), now != *stamp);
-            if did_before.unwrap_or(*kind == Use::Name) {
+            if self.written.contains(path) {
                 *stamp = now;
+            } else if now != *stamp {
+                let streak = self.streaks.get(path).unwrap_or(&0) + 1;
+                streaks.insert(path.clone(), streak);
+                if streak >= RESTLESS_RUNS {
+                    *stamp = now;
+                }
             }
         }
+        self.streaks = streaks;
+    }
+
+    /// The files that changed during the last run, and do not start another.
+    pub(crate) fn restless(&self) -> impl Iterator<Item = &Utf8Path> {
+        self.streaks.iter().filter(|it| *it.1 >= RESTLESS_RUNS).map(|it| it.0.as_path())
+    }
+
+    /// Whether the run is to be ended for data that has changed since it was read.
+    pub(super) fn has_new_data(&mut self) -> bool {
+        if self.last_look_at_data.elapsed() < PAUSE {
+            return false;
+        }
+        self.last_look_at_data = Instant::now();
+        let may_end_run = |path: &Utf8Path| {
+            !self.written.contains(path) && self.streaks.get(path).unwrap_or(&0) + 1 < RESTLESS_RUNS
+        };
+        self.changed().into_iter().any(may_end_run)
     }
 
     /// Whether code that the run has read was saved since.

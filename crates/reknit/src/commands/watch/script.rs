@@ -96,15 +96,24 @@ impl Watch {
             }
         };
         if errors.is_empty() && run.converted.is_empty() {
-            errors
-                .push(Diagnostic::error("the script has ended without a call of `reknit.convert`"));
+            let message =
+                "the script has ended without a call of `reknit.convert` in its own process";
+            errors.push(Diagnostic::error(message));
         }
+        let restless = self.script.sources.restless().map(|file| {
+            Diagnostic::warning(format!(
+                "{file} changes during every run, so the output may lack its last change"
+            ))
+        });
+        self.screen.reporter.diagnostics(&restless.collect::<Vec<_>>());
         if !errors.is_empty() {
             run.errors.extend(errors.iter().cloned());
             self.screen.failed(errors, run.start.elapsed());
         } else if run.errors.is_empty() {
             self.servers.retain(|output, _| run.converted.contains_key(output));
             self.screen.retain(|output| run.converted.contains_key(output));
+        } else {
+            self.screen.left_stale(|output| !run.converted.contains_key(output));
         }
         self.publish(&mut run);
         let is_outdated = || self.script.sources.is_outdated();
@@ -121,6 +130,7 @@ impl Watch {
         self.script.sources.note_inputs(&job.model.files());
         self.checkpoint = job.model.checkpoint().and_then(|it| it.absolute());
         let output = job.output.path.clone();
+        self.script.sources.note_written(output.clone());
         let server = self.servers.entry(output.clone()).or_default();
         let is_outdated = || self.script.sources.is_outdated();
         let progress = Progress::new(self.screen.reporter.shows_progress(), &is_outdated);

@@ -197,20 +197,52 @@ pool.submit(int).result()
 #[test]
 fn data_is_followed_unless_the_script_writes_it() {
     const LINES: &str = "\
-import os
-open('settings.txt').read()
-os.stat('weights.safetensors')
+import safetensors
+safetensors.safe_open(open('settings.txt').read()[2:] + 'safetensors')
+open('log.npy').read()
 with open('log.npy', 'a') as file: file.write('x')
 with open('made.txt', 'w') as file: file.write('x')
 open('made.txt').read()";
-    let files = [("settings.txt", ""), ("weights.safetensors", ""), ("log.npy", "")];
+    let files = [
+        ("settings.txt", "# New."),
+        ("log.npy", ""),
+        ("site-packages/safetensors.py", "def safe_open(filename): pass"),
+    ];
     let watch = Watch::script_after(LINES, &files);
-    for name in ["settings.txt", "weights.safetensors", ".out/reknit.toml"] {
+    for name in ["settings.txt", "New.safetensors", ".out/reknit.toml"] {
         watch.save_by_rename(name, "# New.");
         watch.expect_built(1);
     }
     watch.edit(2);
     assert_eq!(watch.text("log.npy"), "xxxxx");
+}
+
+#[test]
+fn data_that_is_saved_during_a_run_ends_it() {
+    const LINES: &str = "\
+import time
+seconds = open('seconds').read()
+open('seen', 'w').write(seconds)
+time.sleep(int(seconds))";
+    let watch = Watch::script_after(LINES, &[("seconds", "0")]);
+    for seconds in ["1000", "2000", "0"] {
+        watch.save_by_rename("seconds", seconds);
+        eventually(|| watch.text("seen") == seconds);
+    }
+    watch.expect_built(1);
+}
+
+#[test]
+fn data_that_changes_in_every_run_gets_a_warning_and_no_endless_loop() {
+    let project = Project::with_script();
+    let lines = "import os\nopen('log').read()\nos.system('echo >> log')";
+    project.write("convert.py", &format!("{lines}\n{SCRIPT}"));
+    project.write("log", "");
+    let watch = Watch::of(project.command("watch convert.py"), project, "net.py");
+    let warning = std::iter::repeat_with(|| watch.next()).find(|it| it["event"] != "built");
+    assert!(warning.unwrap()["message"].as_str().unwrap().contains("log changes during every run"));
+    watch.edit(2);
+    assert_eq!(watch.text("log").len(), 4);
 }
 
 #[test]
