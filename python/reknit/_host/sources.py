@@ -78,21 +78,26 @@ class Sources:
 
         def execute(loader: SourceFileLoader, module: ModuleType) -> None:
             plain_execute(loader, module)
-            self._listen_to(loader.name)
+            if loader.name in _OPENERS:
+                self._listen_to(loader.name)
 
         loader: Any = SourceFileLoader
         loader.get_code, loader.path_stats, loader.exec_module = noted_code, exact_stats, execute
-        for module in _OPENERS:
-            self._listen_to(module)
+        self._listen_to(*_OPENERS)
 
-    def _listen_to(self, module: str) -> None:
-        """Wraps its openers, also in the modules that have imported them."""
-        for name, opening in _OPENERS.get(module, {}).items():
-            if plain := names_in(sys.modules.get(module)).get(name):
-                noted = self._noted(plain, opening)
-                for holder in sys.modules.keys() - sys.builtin_module_names | {module}:
-                    if (names := names_in(sys.modules.get(holder))).get(name) is plain:
-                        names[name] = noted
+    def _listen_to(self, *modules: str) -> None:
+        """Wraps their openers, also in the modules that have imported them."""
+        openers = [
+            (name, plain, self._noted(plain, opening))
+            for module in modules
+            for name, opening in _OPENERS[module].items()
+            if (plain := names_in(sys.modules.get(module)).get(name))
+        ]
+        for holder in sys.modules.keys() - sys.builtin_module_names | set(modules):
+            names = names_in(sys.modules.get(holder))
+            for name, plain, noted in openers:
+                if names.get(name) is plain:
+                    names[name] = noted
 
     def _noted(self, plain: Any, opening: _Opening) -> Any:
         def noted(*args: Any, **kwargs: Any) -> Any:
@@ -117,7 +122,8 @@ class Sources:
         is_own = path.startswith(self._folders) or path.endswith(_CHECKPOINTS)
         if not is_own or is_library(path) or Path(path).is_relative_to(self._watcher.scratch):
             return
-        if not set(mode) <= set("rbt"):
+        # "r+" counts as a read: `numpy.memmap` opens every file so, and seldom writes it.
+        if "r" not in mode:
             self._tell("wrote", path=path)
         elif os.path.isfile(path) or not os.path.exists(path):
             self.note(path, "data")

@@ -218,6 +218,44 @@ open('made.txt').read()";
 }
 
 #[test]
+fn data_that_is_opened_for_update_is_followed() {
+    let lines = "open('seen', 'w').write(open('table.bin', 'r+').read())";
+    let watch = Watch::script_after(lines, &[("table.bin", "a")]);
+    watch.save_by_rename("table.bin", "b");
+    watch.expect_built(1);
+    assert_eq!(watch.text("seen"), "b");
+}
+
+#[test]
+fn a_module_that_a_package_lacks_is_awaited() {
+    let watch = Watch::script_after("", &[("layers/__init__.py", "")]);
+    watch.save_by_rename("net.py", &format!("from layers import head\n{}", net(2)));
+    watch.expect_error("net.py", 1, "cannot import name 'head'");
+    watch.save_by_rename("layers/head.py", "");
+    watch.expect_built(2);
+}
+
+#[test]
+fn each_run_draws_its_own_seed() {
+    const RANDOM: &str = "\
+import os
+def seed():
+    global state
+    state = os.urandom(16).hex()
+seed()
+";
+    let lines = "import numpy.random\nopen('seen', 'w').write(numpy.random.state)";
+    let files =
+        [("site-packages/numpy/__init__.py", ""), ("site-packages/numpy/random.py", RANDOM)];
+    let watch = Watch::script_after(lines, &files);
+    let [first, second] = [2, 3].map(|ops| {
+        watch.edit(ops);
+        watch.text("seen")
+    });
+    assert_ne!(first, second);
+}
+
+#[test]
 fn data_that_is_saved_during_a_run_ends_it() {
     const LINES: &str = "\
 import time
