@@ -9,6 +9,7 @@ import numpy as np
 PAYLOAD = re.compile(rb'("0x[0-9A-Fa-f]{256,}")')
 NUMBERED = re.compile(rb"(%|%cst_|%c_|#loc)(\d+)\b")
 GENERATED = re.compile(rb"(?<=_)[0-9a-f]{8}\b|\b[0-9a-f]{32}\b|(?<=\\22)[0-9a-f]{32}(?=\\22)")
+SUM = re.compile(rb"(?<== stablehlo\.)add(?= %\w+, %\w+ : tensor<\d[\dx]*f32>)")
 RETURN = re.compile(rb"^    return (%\w+)([^:\n]*): (tensor<[^>]*xf32>)", re.M)
 
 Pieces = list[bytes]
@@ -47,6 +48,13 @@ def add_op(pieces: Pieces, turn: int) -> Pieces:
         return added + b"    return %s%s: %s" % (names[-1], found[2], found[3])
 
     return rename([*pieces[:at], RETURN.sub(extended, pieces[at], 1), *pieces[at + 1 :]], turn)
+
+
+def change_line(pieces: Pieces, turn: int) -> Pieces:
+    """Makes a difference of one sum in the middle, and leaves all other lines as they are."""
+    sums = [(at, it.span()) for at in range(0, len(pieces), 2) for it in SUM.finditer(pieces[at])]
+    at, (start, end) = sums[len(sums) * (3 + turn % 5) // 10]
+    return [*pieces[:at], pieces[at][:start] + b"subtract" + pieces[at][end:], *pieces[at + 1 :]]
 
 
 def train(checkpoint: bytes, turn: int) -> Pieces:

@@ -111,6 +111,20 @@ def keystroke(command: list[str], text: str, rounds: int) -> float:
     return statistics.median(times)
 
 
+def remarks(command: list[str], text: str, rounds: int) -> float:
+    """The median seconds from a change to an op in the middle to the remarks that follow it."""
+    server, times = Server(command, text), []
+    sums = [at for at, line in enumerate(server.lines) if '= "stablehlo.add"' in line[:40]]
+    for line in sums[len(sums) // 2 :][:rounds]:
+        time.sleep(PAUSE)
+        column = server.lines[line].index("add")
+        server.replace(line, column, column + len("add"), "subtract")
+        assert not server.errors()
+        times.append(time.perf_counter() - server.sent_at)
+    server.process.kill()
+    return statistics.median(times)
+
+
 def memory(command: list[str]) -> None:
     """Each edit gives a function that no earlier one did, and the passes run on each."""
     text = chain(300)
@@ -136,6 +150,7 @@ def main() -> None:
         ours, theirs = (keystroke(command, text, rounds) for command in ([reknit, "lsp"], [peer]))
         times = f"reknit {ours * 1e3:.1f} ms, mlir-lsp-server {theirs * 1e3:.0f} ms"
         print(f"{name} ({len(text) / 1e6:.1f} MB): {times}, {theirs / ours:.1f}x")
+        print(f"    the remarks after an edit: {remarks([reknit, 'lsp'], text, rounds) * 1e3:.0f} ms")
     memory([reknit, "lsp"])
 
 

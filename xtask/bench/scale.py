@@ -1,73 +1,90 @@
-"""Checks that ten times the model costs at most 15 times as much: `scale.py REKNIT`."""
+"""Checks how costs grow with a model, and what an edit to a long one costs.
 
+usage: scale.py REKNIT
+"""
+
+import statistics
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import graphs
 import numpy as np
-from processes import timed
+from processes import Command, Watch, timed
 
 MAX_RATIO = 15
-TYPES = "!t = tensor<4x8xf32>\n!u = tensor<8x4xf32>\n!w = tensor<8x8xf32>\n"
-RANDOM = np.random.default_rng(0)
+"""What ten times the model may cost."""
+MAX_EDIT = 1 / 8
+"""What a change to one line may cost, as a share of a cold build."""
+
+Generator = Callable[[int], str]
+WIDE = [graphs.users_of_a_transpose, graphs.slices_of_a_layer, graphs.layers_after_a_scale]
 
 
-def weight(count: int) -> str:
-    return f'stablehlo.constant dense<"0x{RANDOM.random(count, np.float32).data.hex()}">'
+def write(make: Generator, count: int, model: Path) -> None:
+    """Writes the model, with one value of its inputs and two samples beside it."""
+    model.write_text(graphs.TYPES + make(count))
+    names = [f"input_{at}" for at in range(count if make is graphs.inputs else 1)]
+    for file, shape in [("inputs", (4, 8)), ("samples", (2, 4, 8))]:
+        arrays = {name: graphs.RANDOM.random(shape, np.float32) for name in names}
+        np.savez(model.with_name(file), allow_pickle=False, **arrays)
 
 
-def layer(at: int) -> str:
-    """Ten ops from `%at` to the next, which several passes have work on."""
-    return f"""
-  %w{at} = {weight(64)} : !w
-  %b{at} = {weight(8)} : tensor<8xf32>
-  %z{at} = stablehlo.constant dense<0.0> : !t
-  %d{at} = stablehlo.dot_general %{at}, %w{at}, contracting_dims = [1] x [0] : (!t, !w) -> !t
-  %c{at} = stablehlo.broadcast_in_dim %b{at}, dims = [1] : (tensor<8xf32>) -> !t
-  %a{at} = stablehlo.add %d{at}, %c{at} : !t
-  %r{at} = stablehlo.maximum %a{at}, %z{at} : !t
-  %t{at} = stablehlo.transpose %r{at}, dims = [1, 0] : (!t) -> !u
-  %h{at} = stablehlo.tanh %t{at} : !u
-  %{at + 1} = stablehlo.transpose %h{at}, dims = [1, 0] : (!u) -> !t"""
+def commands(model: Path) -> dict[str, Command]:
+    samples, inputs = model.with_name("samples.npz"), model.with_name("inputs.npz")
+    return {
+        "build": ["build", model],
+        "build --io-type": ["build", model, "--io-type=int8", "--calibration", samples],
+        "run": ["run", model, "--inputs", inputs, "-o", model.with_name("outputs.npz")],
+        "verify": ["verify", model, "--inputs", inputs],
+        "explain": ["explain", model],
+    }
 
 
-def function(header: str, lines: list[str]) -> str:
-    return f"func.func {header}(%0: !t) -> !t {{{''.join(lines)}\n  return %{len(lines)} : !t\n}}\n"
-
-
-def ops(count: int) -> str:
-    return function("@main", [layer(at) for at in range(count // 10)])
-
-
-def functions(count: int) -> str:
-    calls = [f"\n  %{at + 1} = call @f{at}(%{at}) : (!t) -> !t" for at in range(count)]
-    callees = (function(f"private @f{at}", [layer(0)]) for at in range(count))
-    return function("@main", calls) + "".join(callees)
-
-
-def megabytes(count: int) -> str:
-    ty = f"tensor<{count}x{1 << 17}xf32>"
-    body = f"%w = {weight(count << 17)} : {ty}\n%0 = stablehlo.add %x, %w : {ty}"
-    return f"func.func @main(%x: {ty}) -> {ty} {{\n{body}\nreturn %0 : {ty}\n}}"
-
-
-def ratios(reknit: str, make: Callable[[int], str], count: int, model: Path) -> float:
+def growth(reknit: str, make: Generator, count: int, names: list[str], model: Path) -> float:
+    """Prints the command whose cost grows most, and gives that ratio."""
     costs = []
     for size in (count, 10 * count):
-        model.write_text(TYPES + make(size))
-        costs.append(min(timed([reknit, "build", model]) for _ in range(3)))
-    time, memory = (large / small for small, large in zip(*costs, strict=True))
-    print(
-        f"| {count:,} to {10 * count:,} {make.__name__} | {time:.1f}× ({costs[1][0]:.2f} s)"
-        f" | {memory:.1f}× ({costs[1][1] / 1e6:.0f} MB) |"
+        write(make, size, model)
+        runs = (commands(model)[name] for name in names)
+        costs.append([min(timed([reknit, *it]) for _ in range(2)) for it in runs])
+    time, memory, (seconds, peak), name = max(
+        (large[0] / small[0], large[1] / small[1], large, name)
+        for small, large, name in zip(*costs, names, strict=True)
     )
-    return float(max(time, memory))
+    print(
+        f"| {count:,} to {10 * count:,} {make.__name__.replace('_', ' ')} | `{name}`"
+        f" | {time:.1f}× ({seconds:.2f} s) | {memory:.1f}× ({peak / 1e6:.0f} MB) |",
+        flush=True,
+    )
+    return max(time, memory)
+
+
+def edit(reknit: str, model: Path) -> float:
+    """The time of a change to one line among 20,000 unlike ones, over that of a cold build."""
+    text = graphs.TYPES + graphs.unlike_ops(20_000)
+    model.write_text(text)
+    cold = statistics.median(timed([reknit, "build", model])[0] for _ in range(5))
+    with Watch(reknit, [model]) as watch:
+        times = []
+        for at in range(600, 1500, 100):
+            text = text.replace(f"stablehlo.tanh %t{at} ", f"stablehlo.sine %t{at} ")
+            times.append(watch.save(model, [text.encode()]))
+    line = statistics.median(times)
+    print(f"One line of 20,000: {line * 1e3:.0f} ms, {line / cold:.2f} of a cold build")
+    return line / cold
+
+
+def main(reknit: str, model: Path) -> bool:
+    print("| From | Worst command | Time | Memory |\n| --- | --- | --: | --: |")
+    long = [(graphs.ops, 20_000), (graphs.functions, 2_000), (graphs.megabytes, 50)]
+    ratios = [growth(reknit, make, count, ["build"], model) for make, count in long]
+    every = list(commands(model))
+    ratios += [growth(reknit, make, 1_000, every, model) for make in [*WIDE, graphs.inputs]]
+    return edit(reknit, model) <= MAX_EDIT and max(ratios) <= MAX_RATIO
 
 
 if __name__ == "__main__":
-    print("| From | Time | Memory |\n| --- | --: | --: |")
     with tempfile.TemporaryDirectory() as scratch:
-        cases = [(ops, 20_000), (functions, 2_000), (megabytes, 50)]
-        worst = max(ratios(sys.argv[1], *it, Path(scratch, "model.mlir")) for it in cases)
-    sys.exit(worst > MAX_RATIO)
+        sys.exit(not main(sys.argv[1], Path(scratch, "model.mlir")))

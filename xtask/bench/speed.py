@@ -22,7 +22,7 @@ from inference import load
 from processes import Command, Watch, timed
 
 ROUNDS = 5
-COLUMNS = ("Cold", "A weight changes", "An op is added", "Names change", "A new checkpoint")
+COLUMNS = ("Cold", "A weight changes", "An op is added", "A line changes", "Names change", "A new checkpoint")
 
 
 def io_seconds(source: Path, output: Path) -> float:
@@ -72,7 +72,7 @@ def measure(reknit: str, folder: Path, scratch: Path) -> list[float]:
 
     times = [median(it[0] for it in runs)]
     pieces, saved = edits.PAYLOAD.split(model.read_bytes()), scratch / "saved"
-    for edit in (edits.change_weight, edits.add_op, edits.rename):
+    for edit in (edits.change_weight, edits.add_op, edits.change_line, edits.rename):
         times.append(rebuild_seconds(reknit, [saved], model, saved, partial(edit, pieces)))
     train = partial(edits.train, weights.read_bytes())
     arguments: Command = [folder / "graph.mlir", "--weights", saved]

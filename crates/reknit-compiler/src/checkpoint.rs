@@ -44,9 +44,15 @@ impl Compiler {
             arrays.sort_by(|a, b| a.0.cmp(&b.0));
             catalog = Some(Arc::new(Catalog::new(file, is_partial, catalog_entries(&arrays))));
             // With the name in the digest, weights that are equal for now stay apart in the graph.
-            let payload = |(name, tensor): &(String, Tensor)| Payload {
-                digest: Digest::of(&(name, Digest::of_bytes(tensor.stored_bytes()))),
-                bytes: tensor.stored_bytes().clone(),
+            let known = self.db.bound_payloads();
+            let payload = |(name, tensor): &(String, Tensor)| {
+                let bytes = tensor.stored_bytes().clone();
+                // What still lies in the same memory need not be hashed again.
+                let digest = match known.get(name.as_str()) {
+                    Some(old) if std::ptr::eq(&old.bytes[..], &bytes[..]) => old.digest,
+                    _ => Digest::of(&(name, Digest::of_bytes(&bytes))),
+                };
+                Payload { digest, bytes }
             };
             payloads = arrays.par_iter().map(payload).collect();
         }

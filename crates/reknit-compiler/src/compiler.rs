@@ -5,7 +5,7 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
-use reknit_db::{Database, Db, Pipeline, Planner, Provenance, Stage, Step, Weights, body};
+use reknit_db::{Database, Db, Effort, Pipeline, Planner, Provenance, Stage, Step, Weights, body};
 use reknit_ir::{Constant, Function, Module};
 use reknit_rewrite::{Options, Pass};
 use reknit_syntax::{Parse, Skeleton, SourceError};
@@ -39,7 +39,16 @@ impl Build {
 pub struct Work {
     pub passes_run: Vec<PassRun>,
     pub passes_reused: usize,
+    /// How many visits the passes would pay to ops if they reused nothing.
+    pub ops_to_visit: usize,
     pub constants_evaluated: usize,
+}
+
+impl Work {
+    /// How many they really paid. An op counts once for each pass that tried a rule on it.
+    pub fn ops_visited(&self) -> usize {
+        self.passes_run.iter().map(|it| it.ops_visited).sum()
+    }
 }
 
 pub(crate) enum Stop {
@@ -117,13 +126,13 @@ impl Compiler {
     ) -> Result<Build, Outdated> {
         self.db.forget_executed();
         self.db.store().take_computed();
-        let (mut passes_needed, mut quantized) = (0, None);
+        let (mut effort, mut quantized) = (Effort::default(), None);
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
             let run = self.run_passes(observer)?;
             let entries = run.entries;
             quantized = run.quantized;
             let provenance = self.provenance(&entries)?;
-            passes_needed = provenance.outcomes().count();
+            effort = provenance.effort();
             let exporter = self.exporter(&provenance, &entries);
             let mut warnings = self.source_warnings();
             warnings.extend(self.check_checkpoint().map_err(Stop::Failed)?);
@@ -133,8 +142,9 @@ impl Compiler {
                     return Err(Stop::Failed(warnings));
                 }
             }
-            let output = exporter.export(format, weights, observer)?;
-            warnings.extend(exporter.warnings(self.settings.target));
+            let (output, gaps) =
+                exporter.export(format, self.settings.target, weights, observer)?;
+            warnings.extend(gaps);
             Ok((output, warnings))
         }));
         let (output, diagnostics) = match outcome {
@@ -147,13 +157,19 @@ impl Compiler {
             Err(_) => (None, vec![Diagnostic::own_fault()]),
         };
         let passes_run = self.db.passes_run();
-        let passes_reused = passes_needed.saturating_sub(passes_run.len());
+        let passes_reused = effort.passes.saturating_sub(passes_run.len());
         let work = Work {
             passes_run,
             passes_reused,
+            ops_to_visit: effort.ops_visited,
             constants_evaluated: self.db.store().take_computed(),
         };
         Ok(Build { quantized: quantized.filter(|_| output.is_some()), output, diagnostics, work })
+    }
+
+    /// Does, while nobody waits, what the next build would otherwise start with.
+    pub fn prepare(&mut self) {
+        self.db.free_old_memos();
     }
 
     /// Every rule that fired or stayed blocked, pass by pass.
@@ -243,7 +259,30 @@ impl Compiler {
         // To merge equal weights is to fold.
         let start = Pipeline::start(&self.db, passes.iter().any(|(pass, _)| pass.folds));
         let steps = passes.into_iter().map(|(pass, options)| Step { options, ..self.step(pass) });
-        steps.fold(start, |pipeline, step| pipeline.then(&self.db, step))
+        self.extend(start, steps)
+    }
+
+    /// Adds steps to a pipeline, and groups those that are to run on segments.
+    fn extend<'db>(
+        &'db self,
+        start: Pipeline<'db>,
+        steps: impl Iterator<Item = Step>,
+    ) -> Pipeline<'db> {
+        let (db, mut pipeline, mut group) = (&self.db, start, Vec::new());
+        let size = self.settings.segment_size;
+        let one_by_one = |pipeline: Pipeline<'db>, steps: Vec<Step>| {
+            steps.into_iter().fold(pipeline, |pipeline, step| pipeline.then(db, step))
+        };
+        for step in steps {
+            let pass = step.pass;
+            group.push(step);
+            if pass.mends().is_some() && group.len() > 1 {
+                pipeline = pipeline.then_in_segments(db, std::mem::take(&mut group), size);
+            } else if !schedule::SEGMENTED.contains(&pass) {
+                pipeline = one_by_one(pipeline, std::mem::take(&mut group));
+            }
+        }
+        one_by_one(pipeline, group)
     }
 
     /// The start of that pipeline, after which the model is still as it was written.
@@ -293,17 +332,14 @@ impl Compiler {
         let (mut quantized, mut faults, mut decision) = (None, Vec::new(), None);
         if self.settings.quantization.is_asked() {
             match self.quantize(&floats, observer) {
-                Ok((directed, report)) => {
-                    (decision, quantized) = (Some(self.db.decide(directed)), Some(report));
-                }
+                Ok((made, report)) => (decision, quantized) = (Some(made), Some(report)),
                 Err(Stop::Failed(errors)) => faults = errors,
                 Err(Stop::Outdated) => return Err(Outdated),
             }
         }
         let shrinking = schedule(&self.settings, &self.dialects()).shrinking.into_iter();
-        let whole = shrinking.fold(converting, |pipeline, pass| {
-            pipeline.then(&self.db, Step { decision, ..self.step(pass) })
-        });
+        let whole =
+            self.extend(converting, shrinking.map(|pass| Step { decision, ..self.step(pass) }));
         let entries = self.advance(functions, whole, converting.length(&self.db), observer)?;
         Ok(Run { entries, floats, quantized, faults })
     }
@@ -324,8 +360,12 @@ impl Compiler {
             let Some(&function) = functions.get(at) else { break };
             // Asking for the last stage would do, but could be neither followed nor called off.
             for index in passes.clone() {
+                let stage = pipeline.prefix(db, index + 1).stage(db, &function.symbol);
+                db.compile_segments(stage, observer);
                 Outdated::check(observer)?;
-                body(db, pipeline.prefix(db, index + 1).stage(db, &function.symbol));
+                if !stage.lies_in_segments(db) {
+                    body(db, stage);
+                }
                 observer.advance(1);
             }
             let stage = pipeline.stage(db, &function.symbol);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use reknit_db::Provenance;
 use reknit_ir::{Frame, Module, OpId, OpSource, Symbol};
-use reknit_rewrite::{Outcome, RuleName};
+use reknit_rewrite::RuleName;
 use reknit_syntax::{Excerpt, Position, Skeleton, TextRange};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -139,7 +139,7 @@ impl Remark {
     /// Every rule that fired or stayed blocked on the way to some stages, pass by pass.
     pub(crate) fn all(provenance: &Provenance<'_>, listing: &Skeleton) -> Vec<Remark> {
         let mut remarks = Vec::new();
-        for (symbol, passes_done, Outcome { lineage, .. }) in provenance.outcomes() {
+        for (symbol, passes_done, lineage) in provenance.lineages() {
             let fired = lineage.steps.iter().map(|step| (step.ops[0], step.rule, None));
             let blocked =
                 lineage.blocked.iter().map(|it| (it.op, it.rule, Some(it.reason.clone())));

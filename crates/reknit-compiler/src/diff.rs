@@ -97,7 +97,7 @@ impl<'a> Graph<'a> {
             body.walk(Body::ENTRY).into_iter().partition(|&op| body[op].kind.is(Traits::CONSTANT));
         let constants = constants
             .into_iter()
-            .filter_map(|op| Some((body[op].results[0], &values.get(body[op].constant()?)?.1)));
+            .filter_map(|op| Some((body[op].results[0], values.get(body[op].constant()?)?)));
         Graph { signature, body, values, ops, constants: constants.collect() }
     }
 
@@ -118,8 +118,8 @@ impl<'a> Graph<'a> {
         let ty = self.body[value].quantization()?;
         Some((
             ty.axis,
-            self.values.get(&ty.scales)?.1.cast(reknit_tensor::DType::F32),
-            &self.values.get(&ty.zero_points)?.1,
+            self.values.get(&ty.scales)?.cast(reknit_tensor::DType::F32),
+            self.values.get(&ty.zero_points)?,
         ))
     }
 }

@@ -292,7 +292,9 @@ impl<'db> Survey<'db> {
         }
         let mut standing = BTreeMap::new();
         for (node, blocked) in flow.blocked() {
-            if last_tried.get(&blocked.rule) == Some(&node.passes_done) && is_wanted(&node) {
+            // Mending tries the rules of the passes before it.
+            let is_last = last_tried.get(&blocked.rule).is_some_and(|&it| it <= node.passes_done);
+            if is_last && is_wanted(&node) {
                 let outputs = flow.follow(vec![node], true).outputs.into_iter();
                 standing.extend(outputs.map(|output| ((output, blocked.rule), (node, blocked))));
             }

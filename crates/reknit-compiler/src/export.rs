@@ -1,20 +1,23 @@
 //! From the last stage of each entry to an output, or to the reasons why there can be none.
 
+mod errors;
+mod warnings;
+
 use std::{
     io::{self, Write},
     sync::LazyLock,
 };
 
 use reknit_db::{Database, Db, Plan, Planner, Provenance, Stage, Weights};
-use reknit_ir::{
-    Attrs, BlockId, Body, Constant, Function, Op, OpId, Traits, aten, stablehlo, tfl, tfr,
-};
-use reknit_syntax::Skeleton;
-use reknit_tensor::{Bytes, Digest, Tensor};
+use reknit_ir::{Attrs, Body, Constant, DefUse, Function, OpId, Traits, tfl};
+use reknit_runtimes::Target;
+use reknit_syntax::{Skeleton, TextRange};
+use reknit_tensor::{Bytes, Tensor};
 use reknit_tflite::{Envelope, LeastRuntime, Signature, Values};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::{Diagnostic, Observer, Outdated, channels_last::without_notes, compiler::Stop};
+use self::warnings::gaps;
+use crate::{Diagnostic, Observer, channels_last::without_notes, compiler::Stop};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -80,48 +83,44 @@ pub(crate) struct Exporter<'a, 'db> {
     pub(crate) entries: &'a [Entry<'db>],
 }
 
-impl Exporter<'_, '_> {
+/// The name of the layer, and the place in the input, of each op of an entry.
+struct OpSources<'db> {
+    names: Vec<Option<&'db str>>,
+    ranges: Vec<Option<TextRange>>,
+}
+
+impl<'db> Exporter<'_, 'db> {
+    /// Gives the output with its warnings.
+    ///
+    /// What reads only the bodies runs on another core, beside what needs the database: first the
+    /// checks beside the names and the plans, and then the warnings beside the file.
     pub(crate) fn export(
         &self,
         format: Format,
+        target: Target,
         weights: Weights,
         observer: &dyn Observer,
-    ) -> Result<Output, Stop> {
+    ) -> Result<(Output, Vec<Diagnostic>), Stop> {
         let _span = tracing::info_span!("export").entered();
-        let errors = self.errors();
+        let (entries, checker) = (self.entries, self.checker());
+        let ((refusals, uses), (sources, plans)) = beside(
+            || (checker.refusals(), def_uses(entries)),
+            || (self.op_sources(), self.plans()),
+        );
+        let errors = self.errors_of(refusals);
         if !errors.is_empty() {
             return Err(Stop::Failed(errors));
         }
-        let values = self.evaluate(weights, observer)?;
-        self.check_scales(&values)?;
-        Ok(match format {
-            Format::Tflite => Output::Tflite(self.tflite(&values)?),
-            Format::Mlir => self.mlir(&values),
-        })
-    }
-
-    /// A weight with a NaN, as training leaves when it diverges, gives a scale that LiteRT refuses.
-    fn check_scales(&self, values: &Values) -> Result<(), Stop> {
-        let is_lost = |scale: &Constant| {
-            values.get(scale).is_some_and(|(_, scales)| !scales.all(f64::is_finite))
+        let output = || -> Result<Output, Stop> {
+            let values = self.values(&plans, weights, observer)?;
+            self.check_scales(&values)?;
+            Ok(match format {
+                Format::Tflite => Output::Tflite(self.tflite(sources, &uses, &values)?),
+                Format::Mlir => self.mlir(&values),
+            })
         };
-        for entry @ Entry { body, .. } in self.entries {
-            let ops = || body.walk(Body::ENTRY).into_iter();
-            let in_blocks = ops().filter_map(|op| body[op].view::<tfl::EncodedConst>());
-            let scales: FxHashSet<_> = in_blocks.flat_map(|it| it.parameters).collect();
-            let has_lost_scale = |op: &OpId| {
-                body[*op].results.iter().any(|result| match body[*result].quantization() {
-                    Some(ty) => ty.scales.literal().is_none() && is_lost(&ty.scales),
-                    None => scales.contains(result) && body[*op].constant().is_some_and(is_lost),
-                })
-            };
-            if let Some(op) = ops().find(has_lost_scale) {
-                return Err(self
-                    .error_at(entry, op, "quantize", "a weight is NaN or infinite")
-                    .into());
-            }
-        }
-        Ok(())
+        let (gaps, output) = beside(|| gaps(entries, &uses, target), output);
+        Ok((output?, self.warnings_of(gaps)))
     }
 
     fn envelope(&self) -> &Envelope {
@@ -142,174 +141,75 @@ impl Exporter<'_, '_> {
             .map(move |it| is_called(it).then(|| Signature::new(&it.function.header, is_lone)))
     }
 
-    /// Why there can be no output, in the order of the text.
-    pub(crate) fn errors(&self) -> Vec<Diagnostic> {
-        let mut errors = self.faults();
-        errors.sort_by_key(|error| error.place.as_ref().map(|place| place.position));
-        // A callee's op is reported once for each line of the user's program that leads to it.
-        let mut seen = FxHashSet::default();
-        errors.retain(|it| {
-            let position = it.place.as_ref().map(|at| at.position);
-            seen.insert(Digest::of(&(&it.message, position, it.origin.first())))
-        });
-        errors
-    }
-
-    fn faults(&self) -> Vec<Diagnostic> {
-        let mut errors = Vec::new();
-        for (symbol, passes_done, outcome) in self.provenance.outcomes() {
-            errors.extend(outcome.error.iter().map(|(op, message)| {
-                Diagnostic::error(message).at_op(
-                    self.skeleton,
-                    self.provenance.module,
-                    &self.provenance.sources_at(symbol, passes_done, *op),
-                )
-            }));
-        }
-        if !errors.is_empty() {
-            return errors;
-        }
-        let mut keys = FxHashSet::default();
-        for (entry, signature) in self.entries.iter().zip(self.signatures()) {
-            let Function { header, range, .. } = entry.function;
-            let mut types = header.arguments.iter().chain(&header.results);
-            let fault = match types.try_for_each(|(ty, _)| reknit_tflite::check_boundary(ty)) {
-                Err(error) => Some(error.0),
-                Ok(()) => signature
-                    .and_then(|it| keys.replace(it.key))
-                    .map(|key| format!("another entry is also exported as `{key}`")),
-            };
-            match fault {
-                Some(fault) => errors.push(
-                    Diagnostic::error(format!("cannot convert `@{}`: {fault}", header.name))
-                        .at(self.skeleton, *range),
-                ),
-                None => self.check_block(entry, Body::ENTRY, &mut errors),
-            }
-        }
-        errors
-    }
-
-    /// What lies within an op that cannot be written does not matter.
-    fn check_block(&self, entry: &Entry<'_>, block: BlockId, errors: &mut Vec<Diagnostic>) {
-        for id in entry.body.ops(block) {
-            match self.check(entry, id) {
-                Some(error) => errors.push(error),
-                None => entry.body[id]
-                    .regions
-                    .iter()
-                    .for_each(|&it| self.check_block(entry, it, errors)),
-            }
-        }
-    }
-
-    fn check(&self, entry: &Entry<'_>, id: OpId) -> Option<Diagnostic> {
-        let op = &entry.body[id];
-        let is_missing =
-            |name: &str| !self.entries.iter().any(|it| it.function.header.name == name);
-        let (rule, reason) = match op.kind.builtin {
-            _ if op.kind.is(Traits::TERMINATOR) => return None,
-            // An editor checks a model with errors too, and a broken callee has its own.
-            _ if op.callee().is_some() && !self.provenance.module.errors.is_empty() => return None,
-            _ if let Some(call) = op.view::<tfl::CallOnce>()
-                && is_missing(&call.session_init_function) =>
-            {
-                (None, format!("`@{}` is not defined", call.session_init_function))
-            }
-            None if !tfl::is_tensor(op) && !tfl::is_operator(op) => self.why_unconverted(entry, id),
-            // Any other fault of a constant is also one of its user, which tells more.
-            None if op.constant().is_some() => return None,
-            _ => (None, reknit_tflite::check_op(entry.body, op, self.envelope()).err()?.0),
-        };
-        Some(Diagnostic { rule, ..self.error_at(entry, id, "convert", &reason) })
-    }
-
-    fn why_unconverted(&self, entry: &Entry<'_>, id: OpId) -> (Option<String>, String) {
-        let (db, op) = (self.db, &entry.body[id]);
-        let passes = entry.stage.pipeline(db).passes(db);
-        let trail = self.provenance.unchanged(&entry.function.symbol, passes.len(), id);
-        let conversions = trail.iter().filter(|(passes_done, ..)| {
-            crate::schedule::CONVERSIONS.contains(&passes[passes_done - 1])
-        });
-        let mut blocked = conversions
-            .flat_map(|(_, lineage, id)| lineage.blocked.iter().filter(move |it| it.op == *id));
-        match blocked.next_back() {
-            Some(blocked) => (Some(blocked.rule.to_string()), blocked.reason.clone()),
-            None => (None, generic_reason(op)),
-        }
-    }
-
-    /// "cannot `verb` `the op as the user wrote it`: `reason`".
-    fn error_at(&self, entry: &Entry<'_>, op: OpId, verb: &str, reason: &str) -> Diagnostic {
-        let sources = self.provenance.sources_of_output(
-            &entry.function.symbol,
-            entry.stage.passes_done(self.db),
-            op,
-        );
-        let written = sources
-            .first()
-            .map_or("", |source| self.skeleton.text()[source.range].trim_matches('"'));
-        Diagnostic::error(format!("cannot {verb} `{written}`: {reason}")).at_op(
-            self.skeleton,
-            self.provenance.module,
-            &sources,
-        )
-    }
-
     /// Computes every constant that the store lacks, on all cores, and drops the ones it had spare.
     pub(crate) fn evaluate(
         &self,
         weights: Weights,
         observer: &dyn Observer,
     ) -> Result<Values, Stop> {
-        let store = self.db.store();
-        let constants = self.entries.iter().flat_map(|entry| entry.body.constants());
-        let plans = Planner::new(self.db).plan_all(constants);
-        let failures = store.fill(plans.iter().map(|(_, plan)| plan), weights, observer);
-        Outdated::check(observer)?;
-        if !failures.is_empty() {
-            let failure = |op: &Op| {
-                let (_, plan) =
-                    plans.iter().find(|(constant, _)| op.constant() == Some(constant))?;
-                failures.iter().find(|(failed, _)| *failed == plan)
-            };
-            let errors = self.entries.iter().flat_map(|entry| {
-                let failed = entry
-                    .body
-                    .walk(Body::ENTRY)
-                    .into_iter()
-                    .filter_map(|op| Some((op, failure(&entry.body[op])?)));
-                failed.map(|(op, (_, error))| self.error_at(entry, op, "compute", &error.0))
-            });
-            return Err(Stop::Failed(errors.collect()));
-        }
-        store.sweep(&plans.iter().map(|(_, plan)| plan.digest()).collect());
-        let value = |(constant, plan): &(&Constant, Plan)| {
-            Ok(((*constant).clone(), (plan.digest(), store.get(plan)?)))
-        };
-        let values: reknit_tensor::Result<Values> = plans.iter().map(value).collect();
-        values.map_err(|error| Stop::Failed(vec![Diagnostic::error(error)]))
+        self.values(&self.plans(), weights, observer)
     }
 
-    fn tflite(&self, values: &Values) -> Result<reknit_tflite::File, Stop> {
-        let entries = self.entries.iter().zip(self.signatures()).map(|(entry, signature)| {
-            let Entry { function, stage, body } = *entry;
+    fn plans(&self) -> Vec<(&Constant, Plan)> {
+        let constants = self.entries.iter().flat_map(|entry| entry.body.constants());
+        Planner::resume(self.db).plan_all(constants)
+    }
+
+    fn values(
+        &self,
+        planned: &[(&Constant, Plan)],
+        weights: Weights,
+        observer: &dyn Observer,
+    ) -> Result<Values, Stop> {
+        let plans: Vec<&Plan> = planned.iter().map(|(_, plan)| plan).collect();
+        let results = self.db.store().get_all(&plans, weights, observer)?;
+        let mut values = Values::with_capacity_and_hasher(plans.len(), FxBuildHasher);
+        let mut failures = FxHashMap::default();
+        for (&(constant, _), result) in planned.iter().zip(results) {
+            match result {
+                Ok(tensor) => _ = values.insert(constant.clone(), tensor),
+                Err(error) => _ = failures.insert(constant, error),
+            }
+        }
+        if !failures.is_empty() {
+            return Err(Stop::Failed(self.errors_of_constants(&failures)));
+        }
+        self.db.store().sweep(&plans.into_iter().map(Plan::digest).collect());
+        Ok(values)
+    }
+
+    fn op_sources(&self) -> Vec<OpSources<'db>> {
+        let is_from_file = self.db.envelope().is_some();
+        let of_entry = |&Entry { function, stage, body }: &Entry<'_>| {
+            let passes_done = stage.passes_done(self.db);
             let source = |op: OpId| {
-                let sources = self.provenance.sources_of_output(
-                    &function.symbol,
-                    stage.passes_done(self.db),
-                    op,
-                );
+                // A constant is named after its first user, unless it had a name in a file that was read.
+                if !is_from_file && body[op].kind.is(Traits::CONSTANT) {
+                    return (None, None);
+                }
+                let sources = self.provenance.sources_of_output(&function.symbol, passes_done, op);
                 (self.provenance.layer_name(&sources), sources.first().map(|it| it.range))
             };
-            let (op_names, op_ranges) = (0..body.op_count()).map(OpId::new).map(source).unzip();
-            reknit_tflite::Entry {
-                name: &function.header.name,
-                signature,
-                body,
-                op_names,
-                op_ranges,
-            }
+            let (names, ranges) = (0..body.op_count()).map(OpId::new).map(source).unzip();
+            OpSources { names, ranges }
+        };
+        self.entries.iter().map(of_entry).collect()
+    }
+
+    fn tflite(
+        &self,
+        sources: Vec<OpSources<'_>>,
+        uses: &[DefUse],
+        values: &Values,
+    ) -> Result<reknit_tflite::File, Stop> {
+        let entries = self.entries.iter().zip(self.signatures()).zip(sources).zip(uses);
+        let entries = entries.map(|(((entry, signature), sources), uses)| reknit_tflite::Entry {
+            name: &entry.function.header.name,
+            signature,
+            body: entry.body,
+            uses,
+            op_names: sources.names,
+            op_ranges: sources.ranges,
         });
         let envelope =
             match self.db.envelope() {
@@ -339,39 +239,29 @@ impl Exporter<'_, '_> {
     }
 }
 
+fn def_uses(entries: &[Entry<'_>]) -> Vec<DefUse> {
+    entries.iter().map(|entry| DefUse::new(entry.body)).collect()
+}
+
+/// Runs `aside` on another core, and `here` on this thread, which the database cannot leave.
+fn beside<A: Send, B>(aside: impl FnOnce() -> A + Send, here: impl FnOnce() -> B) -> (A, B) {
+    let mut from_aside = None;
+    let from_here = rayon::in_place_scope(|scope| {
+        scope.spawn(|_| from_aside = Some(aside()));
+        here()
+    });
+    (from_aside.expect("a scope waits for its tasks"), from_here)
+}
+
 /// The attributes of the module in MLIR output. Those of a `.tflite` file hold its metadata.
 pub(crate) fn printed_attrs(db: &Database) -> Attrs {
     db.envelope().map_or_else(|| db.module().attrs.clone(), Envelope::to_module_attrs)
-}
-
-/// Why an op is still there, when no rule came near it.
-fn generic_reason(op: &Op) -> String {
-    if let Some(call) = op.view::<stablehlo::CustomCall>() {
-        format!("reknit does not know the target `{}`", call.call_target_name)
-    } else if let Some(aten::Refused { reason }) = op.view() {
-        reason.into()
-    } else if op.callee().is_some() {
-        "its function has no body".to_owned()
-    } else if op.kind.dialect() == "tf" {
-        let name = tfr::function_name(op.kind.name);
-        let define = name.map(|it| {
-            format!(", and `--definitions` takes a file that composes it as `tfr.func @{it}`")
-        });
-        format!(
-            "LiteRT has no builtin op for it; `--tf-ops` writes it as a custom or a Select TF op{}",
-            define.unwrap_or_default()
-        )
-    } else if op.kind.is_known {
-        "reknit has no conversion for this op".to_owned()
-    } else {
-        "reknit does not know this op".to_owned()
-    }
 }
 
 struct Evaluated<'a>(&'a Values);
 
 impl reknit_ir::Resolver for Evaluated<'_> {
     fn value(&self, constant: &Constant) -> Option<Tensor> {
-        constant.literal().or_else(|| Some(&self.0.get(constant)?.1)).cloned()
+        constant.literal().or_else(|| self.0.get(constant)).cloned()
     }
 }

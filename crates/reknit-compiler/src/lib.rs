@@ -21,12 +21,11 @@ mod schedule;
 mod settings;
 mod stages;
 mod verify;
-mod warnings;
 
 pub use reknit_db::{Observer, Outdated, PassRun, Phase};
 pub use reknit_ir::{Frame, LIBRARY_FOLDERS, Printing};
 pub use reknit_quantize::{Method, Precision};
-pub use reknit_rewrite::{PassList, suggestion};
+pub use reknit_rewrite::{PassList, segment::SegmentSize, suggestion};
 pub use reknit_runtimes::Target;
 pub use reknit_tflite::LeastRuntime;
 

@@ -173,12 +173,13 @@ impl Subject<'_, '_> {
 }
 
 impl Compiler {
-    /// Decides how to quantize `entries`, which have been through the float passes.
+    /// Decides how to quantize `entries`, which have been through the float passes. Gives the number
+    /// of that decision.
     pub(crate) fn quantize(
         &self,
         entries: &[Entry<'_>],
         observer: &dyn Observer,
-    ) -> Result<(Directed, Quantized), Stop> {
+    ) -> Result<(usize, Quantized), Stop> {
         let _span = tracing::info_span!("calibrate").entered();
         let settings = &self.settings.quantization;
         let provenance = self.provenance(entries)?;
@@ -222,11 +223,14 @@ impl Compiler {
             recipe = search::within(budget, recipe, &subjects, &meter, settings)?;
         }
 
-        let (mut directed, mut errors) = (Vec::new(), Vec::new());
-        for subject in &subjects {
-            let precisions = subject.precisions(&recipe);
-            let directions = subject.direct(&precisions, settings);
-            let trial = meter.trial(subject.entry, &directions);
+        let precisions: Vec<_> = subjects.iter().map(|it| it.precisions(&recipe)).collect();
+        let directed = subjects.iter().zip(&precisions).map(|(subject, precisions)| {
+            (subject.entry.function.symbol.clone(), subject.direct(precisions, settings))
+        });
+        let (decision, mut errors) =
+            (self.db.decide(Directed::new(directed.collect())), Vec::new());
+        for (subject, precisions) in subjects.iter().zip(precisions) {
+            let (trial, directions) = meter.decided(subject.entry, decision);
             for (op, made) in trial.changes() {
                 let precision = match (&directions.ops[op.index()], precisions[op.index()]) {
                     (Directive::Integer { .. }, asked) => asked,
@@ -246,11 +250,10 @@ impl Compiler {
                     Some(meter.output_error(&trial, calibration, f64::INFINITY)?)
                 });
             }
-            directed.push((subject.entry.function.symbol.clone(), directions));
         }
         report.error = errors.into_iter().reduce(|a, b| Some(a?.max(b?))).flatten();
         report.warnings.extend(warning(&report, settings).map(Diagnostic::warning));
-        Ok((Directed::new(directed), Quantized { recipe, ..report }))
+        Ok((decision, Quantized { recipe, ..report }))
     }
 
     /// What the last build would have told, had it not deferred its error.

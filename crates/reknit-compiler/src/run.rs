@@ -7,7 +7,7 @@ use reknit_eval::Session;
 use reknit_ir::{Body, Constant, DYNAMIC, Function, Header, Symbol, Type, Value};
 use reknit_tensor::{DType, Digest, Dims, Error, Result, Tensor, ensure, shape};
 use reknit_tflite::Signature;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Compiler, Diagnostic, verify::noise::Jitter};
 
@@ -71,33 +71,34 @@ pub(crate) fn arguments(
     signature: &Signature,
     inputs: Option<&Arrays>,
 ) -> Result<Vec<Tensor>> {
-    let argument = |(at, (ty, _)): (usize, &(Type, _))| {
-        let ty = &reknit_eval::outer_type(ty);
-        let Some(inputs) = inputs else { return seeded(ty, at) };
-        let (name, tensor) = given_input(inputs, signature, at)?;
-        fitted(tensor, ty).map_err(|error| Error(format!("the input `{name}` {error}")))
+    let types = header.arguments.iter().map(|(ty, _)| reknit_eval::outer_type(ty));
+    let Some(inputs) = inputs else {
+        return types.enumerate().map(|(at, ty)| seeded(&ty, at)).collect();
     };
-    header.arguments.iter().enumerate().map(argument).collect()
+    let argument = |(ty, (name, tensor)): (Type, &(String, Tensor))| {
+        fitted(tensor, &ty).map_err(|error| Error(format!("the input `{name}` {error}")))
+    };
+    types.zip(given_inputs(inputs, signature)?).map(argument).collect()
 }
 
-/// The array for the input with index `at`, by its name in the signature or as `input_N`.
-pub(crate) fn given_input<'a>(
+/// The array for each input, by its name in the signature or as `input_N`.
+pub(crate) fn given_inputs<'a>(
     arrays: &'a Arrays,
     signature: &Signature,
-    at: usize,
-) -> Result<&'a (String, Tensor)> {
-    let find = |name: &String| arrays.iter().find(|(given, _)| given == name);
-    let (name, numbered) = (&signature.inputs[at], |at: usize| format!("input_{at}"));
+) -> Result<Vec<&'a (String, Tensor)>> {
+    let by_name: FxHashMap<&str, _> = arrays.iter().rev().map(|it| (it.0.as_str(), it)).collect();
+    let find = |name: &String| by_name.get(name.as_str()).copied();
+    let numbered = |at: usize| find(&format!("input_{at}"));
     // Keras names inputs from `input_1` on, so one name alone does not tell which is meant.
     let is_numbered = !signature.inputs.iter().all(|name| find(name).is_some())
-        && (0..signature.inputs.len()).all(|at| find(&numbered(at)).is_some());
-    let given = find(name).filter(|_| !is_numbered).or_else(|| find(&numbered(at)));
-    given.ok_or_else(|| {
-        Error(format!(
-            "the inputs lack `{name}`; they have {}",
-            listed(arrays.iter().map(|(name, _)| name))
-        ))
-    })
+        && (0..signature.inputs.len()).all(|at| numbered(at).is_some());
+    let given = |(at, name): (usize, &String)| {
+        find(name).filter(|_| !is_numbered).or_else(|| numbered(at)).ok_or_else(|| {
+            let names = listed(arrays.iter().map(|(name, _)| name));
+            Error(format!("the inputs lack `{name}`; they have {names}"))
+        })
+    };
+    signature.inputs.iter().enumerate().map(given).collect()
 }
 
 /// `tensor` in the element type of `ty`. NumPy's defaults are wider than most models' types.

@@ -2,6 +2,9 @@
 //!
 //! The passes up to `inline` also run on every callee. No other code adds a pass to a build, so what
 //! is not here does not run.
+//!
+//! In a long function, each unbroken run of the [`SEGMENTED`] passes that ends in one that mends seams
+//! works on segments.
 
 use reknit_passes::{
     cleanup, finish,
@@ -55,6 +58,7 @@ pub(crate) fn reading(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pa
             list.push(&reknit_torch::UNROLL_RECURRENCES);
         }
         list.extend([&reknit_torch::FIND_ATEN_QUANTIZATION, &reknit_torch::CONVERT_ATEN]);
+        list.push(&cleanup::MEND_SEAMS);
     }
     list.push(&composites::BUILD_COMPOSITES);
     list
@@ -62,15 +66,26 @@ pub(crate) fn reading(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pa
 
 /// From the dialects of the frontends to builtin ops.
 fn importing(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
-    let mut list = vec![&composites::LOWER_COMPOSITES, &cleanup::CANONICALIZE];
+    let has_tensorflow = ["tf", "tf_executor", "tfr"].iter().any(|it| dialects.contains(it));
+    let has_shapes = !settings.input_shapes.is_empty();
+    // The passes on whole functions that follow need constants folded. If there are none, folding can
+    // wait for the next segments.
+    let folds_early = settings.target == Target::Gpu || has_shapes || has_tensorflow;
+    let mut list = vec![&composites::LOWER_COMPOSITES];
+    if folds_early {
+        list.extend([&cleanup::CANONICALIZE, &cleanup::MEND_SEAMS]);
+    }
     if settings.target == Target::Gpu {
         list.push(&target::KEEP_GPU_COMPOSITES);
     }
     list.push(&cleanup::INLINE);
-    if !settings.input_shapes.is_empty() {
+    if !folds_early {
+        list.push(&cleanup::CANONICALIZE);
+    }
+    if has_shapes {
         list.push(&shapes::REFINE_SHAPES);
     }
-    if ["tf", "tf_executor", "tfr"].iter().any(|dialect| dialects.contains(dialect)) {
+    if has_tensorflow {
         list.extend([
             &flow::BREAK_ISLANDS,
             &flow::CONVERT_CONTROL_FLOW,
@@ -96,6 +111,7 @@ fn optimizing(settings: &Settings) -> Vec<&'static Pass> {
         &optimize::FOLD_TRANSPOSES,
         &optimize::OPTIMIZE,
         &optimize::FUSE_LAYERS,
+        &cleanup::MEND_SEAMS,
         &optimize::FUSE_INTEGERS,
         &kernels::TIDY,
     ];
@@ -115,6 +131,7 @@ fn finishing(target: Target) -> Vec<&'static Pass> {
     }
     list.extend([
         &cleanup::CSE,
+        &finish::GUARD_SEAMS,
         &finish::GUARD_MICRO,
         &finish::COPY_REGION_RESULTS,
         &finish::COPY_OVERWRITTEN,
@@ -145,6 +162,30 @@ fn shrinking(settings: &Settings) -> Vec<&'static Pass> {
     }
     list
 }
+
+/// The passes that can run on a segment: they need nothing of a function but its ops.
+pub(crate) static SEGMENTED: &[&Pass] = &[
+    &reknit_torch::UNROLL_RECURRENCES,
+    &reknit_torch::FIND_ATEN_QUANTIZATION,
+    &reknit_torch::CONVERT_ATEN,
+    &cleanup::CANONICALIZE,
+    &cleanup::CSE,
+    &prepare::PREPARE,
+    &stablehlo::CONVERT_HLO,
+    &optimize::OPTIMIZE_BROADCASTS,
+    &optimize::OPTIMIZE_MATMULS,
+    &optimize::FOLD_RESHAPES,
+    &optimize::RECOGNIZE_FUNCTIONS,
+    &optimize::FOLD_TRANSPOSES,
+    &optimize::OPTIMIZE,
+    &optimize::FUSE_LAYERS,
+    &optimize::FUSE_INTEGERS,
+    &kernels::TIDY,
+    &kernels::GUARD_QUANTIZED,
+    &target::PREFER_GPU,
+    &target::PREFER_MICRO,
+    &finish::AVOID_GPU_MISREADINGS,
+];
 
 /// The passes whose blocked rules tell why an op did not become a builtin one.
 pub(crate) static CONVERSIONS: &[&Pass] = &[

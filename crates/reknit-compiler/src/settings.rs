@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reknit_rewrite::{PassList, RuleName, suggestion};
+use reknit_rewrite::{PassList, RuleName, segment::SegmentSize, suggestion};
 use reknit_runtimes::Target;
 
 use crate::{Expected, InputShape, Quantization, schedule};
@@ -20,6 +20,8 @@ pub struct Settings {
     /// Calls whose results a build must give.
     pub expected: Vec<Arc<Expected>>,
     pub disabled_rules: Vec<RuleName>,
+    /// Tests make it small, to have many seams in a small model.
+    pub segment_size: SegmentSize,
     /// Passes to run in the place of those that convert the model.
     pub custom_passes: Option<PassList>,
 }

@@ -1,7 +1,5 @@
 //! One function, as it is after any pass.
 
-use std::sync::Arc;
-
 use reknit_db::{Pipeline, body};
 use reknit_ir::{Attrs, Constant, Function, Resolver, SmolStr, Symbol};
 use reknit_tensor::Tensor;
@@ -17,12 +15,10 @@ impl Survey<'_> {
         let (db, last) = (&self.compiler.db, self.entries[0].stage);
         let body_after =
             |passes_done| body(db, last.at(db, &function.symbol, passes_done)).as_ref();
-        let runs = self.provenance.outcomes().filter(|(symbol, ..)| **symbol == function.symbol);
-        runs.filter(|(_, passes_done, it)| {
-            !body_after(passes_done - 1).is_some_and(|old| Arc::ptr_eq(old, &it.body))
-        })
-        .map(|(_, passes_done, _)| (passes_done, self.provenance.pass(passes_done).name))
-        .collect()
+        let runs = self.provenance.lineages().filter(|(symbol, ..)| **symbol == function.symbol);
+        runs.filter(|&(_, passes_done, _)| body_after(passes_done - 1) != body_after(passes_done))
+            .map(|(_, passes_done, _)| (passes_done, self.provenance.pass(passes_done).name))
+            .collect()
     }
 }
 

@@ -91,8 +91,8 @@ impl<'db> Verifier<'db> {
         );
         for passes_done in first + 1..=last.passes_done(db) {
             if provenance
-                .outcomes()
-                .all(|(_, at, outcome)| at != passes_done || outcome.lineage.steps.is_empty())
+                .lineages()
+                .all(|(_, at, lineage)| at != passes_done || lineage.steps.is_empty())
             {
                 continue;
             }
@@ -151,9 +151,9 @@ impl<'db> Verifier<'db> {
         let db = &self.compiler.db;
         let pass = self.stage(passes_done).pass(db).name;
         let changed = provenance
-            .outcomes()
-            .filter(|(_, at, outcome)| *at == passes_done && !outcome.lineage.steps.is_empty());
-        for (symbol, _, outcome) in changed {
+            .lineages()
+            .filter(|(_, at, lineage)| *at == passes_done && !lineage.steps.is_empty());
+        for (symbol, _, lineage) in changed {
             let differs_after = |steps: usize| {
                 let partial =
                     rerun_pass(db, self.stage(passes_done).at(db, symbol, passes_done), steps);
@@ -161,10 +161,10 @@ impl<'db> Verifier<'db> {
                     differs(self.evaluator(passes_done - 1).except(symbol, partial.body))
                 })
             };
-            let counts: Vec<usize> = (1..=outcome.lineage.steps.len()).collect();
+            let counts: Vec<usize> = (1..=lineage.steps.len()).collect();
             if differs_after(counts.len()) {
                 let Step { rule, ops, .. } =
-                    &outcome.lineage.steps[counts.partition_point(|&steps| !differs_after(steps))];
+                    &lineage.steps[counts.partition_point(|&steps| !differs_after(steps))];
                 let diagnostic =
                     Diagnostic::error(format!("the rule `{rule}` of `{pass}` {effect}"));
                 let diagnostic = diagnostic.at_op(

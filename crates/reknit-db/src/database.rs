@@ -4,7 +4,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use salsa::{Database as _, DatabaseKeyIndex, Event, EventKind, plumbing::FromId};
 
-use crate::{Directed, Stage, Store, source::Inputs};
+use crate::{
+    Directed, Stage, Store, run_pass,
+    source::Inputs,
+    template::{Variant, run_template},
+};
 
 #[salsa::db]
 pub trait Db: salsa::Database {
@@ -15,20 +19,25 @@ pub trait Db: salsa::Database {
     fn decisions(&self) -> MutexGuard<'_, Vec<Directed>>;
 }
 
+/// A clone shares all memos, and is for another thread.
 #[salsa::db]
+#[derive(Clone)]
 pub struct Database {
     storage: salsa::Storage<Database>,
-    store: Store,
-    decisions: Mutex<Vec<Directed>>,
+    store: Arc<Store>,
+    decisions: Arc<Mutex<Vec<Directed>>>,
     /// The queries that salsa says it executed.
     executed: Arc<Mutex<Vec<DatabaseKeyIndex>>>,
 }
 
-/// One pass that really ran on one function.
+/// One pass that really ran on one function, or on one segment.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PassRun {
+    /// Empty for a segment, which any number of functions may have.
     pub function: String,
     pub pass: &'static str,
+    /// On how many ops it tried a rule, or took a step.
+    pub ops_visited: usize,
 }
 
 #[salsa::db]
@@ -56,8 +65,8 @@ impl Default for Database {
         };
         let db = Database {
             storage: salsa::Storage::new(Some(Box::new(on_event))),
-            store: Store::default(),
-            decisions: Mutex::default(),
+            store: Arc::default(),
+            decisions: Arc::default(),
             executed,
         };
         Inputs::create(&db);
@@ -84,6 +93,11 @@ impl Database {
         }
     }
 
+    /// Frees the memos that this revision has replaced. The next one would otherwise start with that.
+    pub fn free_old_memos(&mut self) {
+        self.trigger_lru_eviction();
+    }
+
     pub fn forget_executed(&self) {
         lock(&self.executed).clear();
     }
@@ -91,18 +105,38 @@ impl Database {
     /// The passes that have run since [`Database::forget_executed`].
     pub fn passes_run(&self) -> Vec<PassRun> {
         let executed = lock(&self.executed).clone();
-        let is_pass = |key: &DatabaseKeyIndex| {
-            self.ingredient_debug_name(key.ingredient_index()) == "run_pass"
-        };
-        let describe = |stage: Stage<'_>| PassRun {
+        let mut runs = Vec::new();
+        for key in executed {
+            match &*self.ingredient_debug_name(key.ingredient_index()) {
+                "run_pass" => runs.extend(self.run_on_function(Stage::from_id(key.key_index()))),
+                "run_template" => {
+                    runs.extend(self.runs_on_segment(Variant::from_id(key.key_index())))
+                }
+                _ => {}
+            }
+        }
+        runs
+    }
+
+    /// None if the stage was only put together from what had run on its segments.
+    fn run_on_function(&self, stage: Stage<'_>) -> Option<PassRun> {
+        if stage.lies_in_segments(self) {
+            return None;
+        }
+        Some(PassRun {
             function: stage.function_name(self).into(),
             pass: stage.pass(self).name,
-        };
-        executed
-            .into_iter()
-            .filter(is_pass)
-            .map(|key| describe(Stage::from_id(key.key_index())))
-            .collect()
+            ops_visited: run_pass(self, stage).as_ref().map_or(0, |it| it.lineage.ops_visited),
+        })
+    }
+
+    fn runs_on_segment<'db>(&'db self, variant: Variant<'db>) -> impl Iterator<Item = PassRun> {
+        let steps = variant.template(self).group(self).segment_steps(self);
+        steps.iter().zip(&run_template(self, variant).outcomes).map(|(step, outcome)| PassRun {
+            function: String::new(),
+            pass: step.pass.name,
+            ops_visited: outcome.lineage.ops_visited,
+        })
     }
 }
 

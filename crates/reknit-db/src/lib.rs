@@ -10,8 +10,10 @@ mod pipeline;
 mod plan;
 mod provenance;
 mod queries;
+mod segments;
 mod source;
 mod store;
+mod template;
 mod whole;
 
 pub use crate::{
@@ -19,7 +21,7 @@ pub use crate::{
     observer::{Observer, Outdated, Phase},
     pipeline::{Directed, Pipeline, Stage, Step, first_stage},
     plan::{Plan, Planner},
-    provenance::Provenance,
+    provenance::{Effort, Provenance},
     queries::{body, rerun_pass, run_directed, run_pass},
     source::{Program, Source},
     store::{Store, Weights},

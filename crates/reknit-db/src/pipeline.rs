@@ -6,7 +6,9 @@
 use std::sync::Arc;
 
 use reknit_ir::{SmolStr, Symbol};
-use reknit_rewrite::{Directions, Options, Outlined, Pass, RuleName};
+use reknit_rewrite::{
+    AtSeams, Directions, Options, Outlined, Pass, RuleName, segment::SegmentSize,
+};
 use reknit_tensor::{Digest, Dims};
 use rustc_hash::FxHashMap;
 
@@ -66,16 +68,68 @@ pub struct Pipeline<'db> {
     /// Whether weights that hold the same become one before the first step.
     #[returns(copy)]
     pub(crate) merges_weights: bool,
+    /// The group that the last step belongs to.
+    #[returns(copy)]
+    pub(crate) group: Option<Group<'db>>,
+}
+
+/// Steps that run on the segments of a long function, and after them the one that mends the seams.
+#[salsa::interned]
+pub struct Group<'db> {
+    /// The pipeline before the first of them.
+    #[returns(copy)]
+    pub(crate) start: Pipeline<'db>,
+    pub(crate) steps: Vec<Step>,
+    #[returns(copy)]
+    pub(crate) size: SegmentSize,
+}
+
+impl<'db> Group<'db> {
+    /// The pipeline up to each step.
+    pub(crate) fn pipelines(self, db: &'db dyn Db) -> Vec<Pipeline<'db>> {
+        let mut pipeline = self.start(db);
+        let after = |step: &Step| {
+            pipeline = pipeline.extended(db, step.clone(), Some(self));
+            pipeline
+        };
+        self.steps(db).iter().map(after).collect()
+    }
+
+    /// The steps that run on each segment.
+    pub(crate) fn segment_steps(self, db: &'db dyn Db) -> &'db [Step] {
+        let steps = self.steps(db);
+        &steps[..steps.len() - 1]
+    }
+
+    pub(crate) fn at_seams(self, db: &'db dyn Db) -> AtSeams {
+        let mending = self.steps(db).last().and_then(|step| step.pass.mends());
+        mending.expect("a group ends by mending its seams")
+    }
 }
 
 impl<'db> Pipeline<'db> {
     /// A pipeline of no steps.
     pub fn start(db: &'db dyn Db, merges_weights: bool) -> Pipeline<'db> {
-        Pipeline::new(db, None, None, 0, merges_weights)
+        Pipeline::new(db, None, None, 0, merges_weights, None)
     }
 
     pub fn then(self, db: &'db dyn Db, step: Step) -> Pipeline<'db> {
-        Pipeline::new(db, Some(self), Some(step), self.length(db) + 1, self.merges_weights(db))
+        self.extended(db, step, None)
+    }
+
+    /// Goes on with steps that run on segments of this size. The last of them mends the seams.
+    pub fn then_in_segments(
+        self,
+        db: &'db dyn Db,
+        steps: Vec<Step>,
+        size: SegmentSize,
+    ) -> Pipeline<'db> {
+        Group::new(db, self, steps, size).pipelines(db).pop().expect("a group has steps")
+    }
+
+    fn extended(self, db: &'db dyn Db, step: Step, group: Option<Group<'db>>) -> Pipeline<'db> {
+        let (length, merges_weights) = (self.length(db) + 1, self.merges_weights(db));
+        Pipeline::new(db, Some(self), Some(step), length, merges_weights, group)
     }
 
     /// The pipeline of its first `length` steps.

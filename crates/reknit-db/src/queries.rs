@@ -16,13 +16,14 @@ use rustc_hash::FxHashMap;
 use crate::{
     Db, Plan, Planner, Provenance, Stage, first_stage,
     source::{Inputs, module},
+    template::Guesser,
     whole,
 };
 
 /// A function as it was read, whatever passes follow.
 #[salsa::interned(revisions = 16)]
 pub(crate) struct Func<'db> {
-    symbol: Symbol,
+    pub(crate) symbol: Symbol,
 }
 
 #[salsa::interned(revisions = 16)]
@@ -92,7 +93,7 @@ pub fn body<'db>(db: &'db dyn Db, stage: Stage<'db>) -> Option<Arc<Body>> {
 #[salsa::tracked]
 pub(crate) fn def_use<'db>(db: &'db dyn Db, stage: Stage<'db>) -> Option<Arc<DefUse>> {
     let current = body(db, stage).as_ref()?;
-    if !stage.is_first(db) {
+    if !stage.is_first(db) && stage.segmented(db).is_none() {
         let previous = stage.previous(db);
         if body(db, previous).as_ref().is_some_and(|earlier| Arc::ptr_eq(earlier, current)) {
             return def_use(db, previous).clone();
@@ -109,7 +110,7 @@ pub fn run_pass<'db>(db: &'db dyn Db, stage: Stage<'db>) -> Option<Outcome> {
     {
         return Some(share.clone());
     }
-    PassEnv::new(db, stage, usize::MAX).run()
+    run_on_function(db, stage, usize::MAX)
 }
 
 /// Runs the last pass of `stage` without a memo, and stops it after `max_steps`.
@@ -118,7 +119,14 @@ pub fn rerun_pass<'db>(db: &'db dyn Db, stage: Stage<'db>, max_steps: usize) -> 
         return whole::rerun_module_pass(db, stage.pipeline(db), max_steps)
             .remove(stage.symbol(db));
     }
-    PassEnv::new(db, stage, max_steps).run()
+    run_on_function(db, stage, max_steps)
+}
+
+fn run_on_function<'db>(db: &'db dyn Db, stage: Stage<'db>, max_steps: usize) -> Option<Outcome> {
+    match stage.segmented(db) {
+        Some(segmented) => Some(segmented.run(max_steps)),
+        None => PassEnv::new(db, stage, max_steps).run(),
+    }
 }
 
 /// What the last pass of `stage` would do under these directions, without a memo.
@@ -127,7 +135,7 @@ pub fn run_directed<'db>(
     stage: Stage<'db>,
     directions: &'db Directions,
 ) -> Option<Outcome> {
-    PassEnv { db, stage, max_steps: usize::MAX, directions: Some(directions) }.run()
+    PassEnv { db, stage, max_steps: usize::MAX, directions: Some(directions), guesser: None }.run()
 }
 
 /// Stays equal while the slots that the constant is made from do.
@@ -138,16 +146,20 @@ fn plan<'db>(db: &'db dyn Db, weight: Weight<'db>) -> Option<Plan> {
 
 #[salsa::tracked(returns(copy))]
 fn holds<'db>(db: &'db dyn Db, weight: Weight<'db>, property: Property) -> bool {
-    evaluate(db, weight).is_some_and(|tensor| property.holds(&tensor))
+    plan(db, weight).as_ref().is_some_and(|plan| db.store().holds(plan, property))
 }
 
 #[salsa::tracked]
 fn value<'db>(db: &'db dyn Db, weight: Weight<'db>) -> Option<Tensor> {
-    evaluate(db, weight)
+    db.store().compute(plan(db, weight).as_ref()?).ok()
 }
 
-fn evaluate<'db>(db: &'db dyn Db, weight: Weight<'db>) -> Option<Tensor> {
-    db.store().compute(plan(db, weight).as_ref()?).ok()
+pub(crate) fn weight_holds(db: &dyn Db, constant: &Constant, property: Property) -> bool {
+    holds(db, Weight::new(db, constant.clone()), property)
+}
+
+pub(crate) fn weight_value(db: &dyn Db, constant: &Constant) -> Option<Tensor> {
+    value(db, Weight::new(db, constant.clone())).clone()
 }
 
 /// Answers what a pass asks beyond its body, each time through a query, so that salsa sees it.
@@ -156,11 +168,17 @@ pub(crate) struct PassEnv<'db> {
     pub(crate) stage: Stage<'db>,
     max_steps: usize,
     directions: Option<&'db Directions>,
+    /// Answers for the parameters, if the pass runs on a template.
+    guesser: Option<&'db Guesser<'db>>,
 }
 
 impl<'db> PassEnv<'db> {
     pub(crate) fn new(db: &'db dyn Db, stage: Stage<'db>, max_steps: usize) -> PassEnv<'db> {
-        PassEnv { db, stage, max_steps, directions: stage.directions(db) }
+        PassEnv { db, stage, max_steps, directions: stage.directions(db), guesser: None }
+    }
+
+    pub(crate) fn guessing(self, guesser: &'db Guesser<'db>) -> PassEnv<'db> {
+        PassEnv { guesser: Some(guesser), ..self }
     }
 
     /// Runs the last pass on the function alone.
@@ -176,8 +194,9 @@ impl<'db> PassEnv<'db> {
         self.stage.pipeline(self.db).last_step(self.db)
     }
 
-    fn weight(&self, constant: &Constant) -> Weight<'db> {
-        Weight::new(self.db, constant.clone())
+    /// Who answers for `constant`, if it has no values yet.
+    fn guesser(&self, constant: &Constant) -> Option<&Guesser<'db>> {
+        self.guesser.filter(|_| constant.has_parameters())
     }
 }
 
@@ -195,11 +214,17 @@ impl Env for PassEnv<'_> {
     }
 
     fn holds(&self, constant: &Constant, property: Property) -> bool {
-        holds(self.db, self.weight(constant), property)
+        match self.guesser(constant) {
+            Some(guesser) => guesser.holds(constant, property),
+            None => weight_holds(self.db, constant, property),
+        }
     }
 
     fn value(&self, constant: &Constant) -> Option<Tensor> {
-        value(self.db, self.weight(constant)).clone()
+        match self.guesser(constant) {
+            Some(guesser) => guesser.value(constant),
+            None => weight_value(self.db, constant),
+        }
     }
 
     fn is_resource(&self, constant: &Constant) -> bool {

@@ -3,12 +3,13 @@
 //! Setting an input dirties its readers even if the value is the same, so each is compared first.
 //! They are apart so that a new weight, say, does not make the text be parsed again.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use reknit_ir::{Catalog, Module, tfr::Library};
+use reknit_ir::{Catalog, Lowered, Module, OpId, tfr::Library};
 use reknit_syntax::{Parse, Payload, Skeleton};
 use reknit_tensor::Digest;
 use reknit_tflite::Envelope;
+use rustc_hash::{FxHashMap, FxHashSet};
 use salsa::Setter;
 
 use crate::{Database, Db};
@@ -45,11 +46,25 @@ pub(crate) struct Inputs {
     pub(crate) bound: Vec<Digest>,
     /// What the user's file of definitions holds, if there is one.
     pub(crate) library: Option<Arc<Library>>,
+    /// The last text that had no error. It saves work on the next one and changes no result, so the field
+    /// is never set, and no query depends on what is in it.
+    last_sound_text: Mutex<Option<Arc<Lowered>>>,
 }
 
 impl Inputs {
     pub(crate) fn create(db: &Database) {
-        Inputs::new(db, Arc::default(), Program::Text, None, Vec::new(), None, Vec::new(), None);
+        let (listing, last_sound_text) = (Arc::default(), Mutex::default());
+        Inputs::new(
+            db,
+            listing,
+            Program::Text,
+            None,
+            Vec::new(),
+            None,
+            Vec::new(),
+            None,
+            last_sound_text,
+        );
     }
 }
 
@@ -118,8 +133,17 @@ impl Database {
         Inputs::get(self).payloads(self).iter().filter_map(payload).collect()
     }
 
+    /// Those of the checkpoint that are still in memory, by name.
+    pub fn bound_payloads(&self) -> FxHashMap<&str, Payload> {
+        let names =
+            self.catalog().into_iter().flat_map(Catalog::entries).map(|it| it.name.as_str());
+        let payload = |digest| Some(Payload { digest, bytes: self.store().payload(digest)? });
+        let named = names.zip(Inputs::get(self).bound(self));
+        named.filter_map(|(name, &digest)| Some((name, payload(digest)?))).collect()
+    }
+
     pub fn syntax(&self) -> &Parse {
-        parse(self)
+        &lowered(self).parse
     }
 
     pub fn module(&self) -> &Module {
@@ -136,23 +160,29 @@ fn digests_of(payloads: &[Payload]) -> Vec<Digest> {
     payloads.iter().map(|payload| payload.digest).collect()
 }
 
+/// The listing as MLIR, with the weights of the checkpoint, if there is one.
 #[salsa::tracked(no_eq)]
-fn parse(db: &dyn Db) -> Parse {
-    let _span = tracing::info_span!("parse").entered();
-    reknit_syntax::parse(Inputs::get(db).listing(db).text())
+fn lowered(db: &dyn Db) -> Arc<Lowered> {
+    let inputs = Inputs::get(db);
+    let mut last = inputs.last_sound_text(db).lock().unwrap_or_else(PoisonError::into_inner);
+    let (listing, catalog) = (inputs.listing(db).clone(), inputs.catalog(db).clone());
+    let lowered = Arc::new(Lowered::new(listing, catalog, last.as_deref()));
+    if lowered.is_reusable() {
+        *last = Some(lowered.clone());
+    }
+    lowered
 }
 
 /// The module with the weights of the checkpoint, if there is one.
 #[salsa::tracked(no_eq)]
 fn bound_module(db: &dyn Db) -> Arc<Module> {
     let inputs = Inputs::get(db);
-    match (inputs.program(db), inputs.catalog(db).as_deref()) {
-        (Program::Text, catalog) => {
-            let _span = tracing::info_span!("lower").entered();
-            Arc::new(reknit_ir::lower_with(inputs.listing(db), parse(db), catalog))
-        }
-        (Program::Read(module), Some(catalog)) => Arc::new(module.bound_to(catalog)),
-        (Program::Read(module), None) => module.clone(),
+    match inputs.program(db) {
+        Program::Text => lowered(db).module.clone(),
+        Program::Read(module) => match inputs.catalog(db) {
+            Some(catalog) => Arc::new(module.bound_to(catalog)),
+            None => module.clone(),
+        },
     }
 }
 
@@ -162,12 +192,12 @@ pub(crate) fn module(db: &dyn Db) -> &Module {
 
 #[salsa::tracked]
 fn dialects(db: &dyn Db) -> Vec<&'static str> {
-    let mut dialects = Vec::new();
+    let (mut dialects, mut kinds) = (Vec::new(), FxHashSet::default());
     for body in module(db).functions.iter().filter_map(|function| function.body.as_deref()) {
-        for id in body.walk(reknit_ir::Body::ENTRY) {
-            let dialect = body[id].kind.dialect();
-            if !dialects.contains(&dialect) {
-                dialects.push(dialect);
+        for id in (0..body.op_count()).map(OpId::new) {
+            let kind = body[id].kind;
+            if kinds.insert(kind) && !dialects.contains(&kind.dialect()) {
+                dialects.push(kind.dialect());
             }
         }
     }

@@ -38,12 +38,15 @@ pub struct Document {
     compiler: Compiler,
     /// The passes of `opt` that the notes are about, in the place of those of a build.
     pub schedule: Option<PassList>,
+    /// Made when it is first asked for: errors and remarks do without it.
+    syntax: OnceCell<SyntaxNode>,
     names: OnceCell<Names>,
 }
 
 impl Document {
     pub fn new(settings: Settings) -> Document {
-        Document { compiler: Compiler::new(settings), schedule: None, names: OnceCell::new() }
+        let compiler = Compiler::new(settings);
+        Document { compiler, schedule: None, syntax: OnceCell::new(), names: OnceCell::new() }
     }
 
     pub fn compiler(&self) -> &Compiler {
@@ -52,6 +55,7 @@ impl Document {
 
     /// To load a new text, or to change the settings.
     pub fn compiler_mut(&mut self) -> &mut Compiler {
+        self.syntax.take();
         self.names.take();
         &mut self.compiler
     }
@@ -74,7 +78,7 @@ impl Document {
     }
 
     fn syntax(&self) -> SyntaxNode {
-        self.compiler.syntax().syntax()
+        self.syntax.get_or_init(|| self.compiler.syntax().syntax(self.text())).clone()
     }
 
     fn names(&self) -> &Names {

@@ -45,7 +45,7 @@ pub struct Record {
 }
 
 /// A dictionary of attributes, sorted by name.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, Eq)]
 pub struct Attrs(Option<Arc<[(SmolStr, Attr)]>>);
 
 impl Attr {
@@ -188,6 +188,20 @@ impl FromIterator<(SmolStr, Attr)> for Attrs {
         let mut entries: Vec<_> = entries.into_iter().collect();
         entries.sort_by(|(a, _), (b, _)| a.cmp(b));
         Attrs((!entries.is_empty()).then(|| entries.into()))
+    }
+}
+
+impl PartialEq for Attrs {
+    /// Equal ops mostly share their attributes, and an `Arc` of a slice does not look at that.
+    fn eq(&self, other: &Attrs) -> bool {
+        let (own, others) = (self.iter().as_slice(), other.iter().as_slice());
+        std::ptr::eq(own, others) || own == others
+    }
+}
+
+impl Hash for Attrs {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash(state);
     }
 }
 

@@ -118,6 +118,12 @@ impl Body {
     /// The function's own block, which is the first to be added.
     pub const ENTRY: BlockId = BlockId::new(0);
 
+    /// An empty body with room for so many ops, and as many values.
+    pub fn with_capacity(ops: usize) -> Body {
+        let (links, types) = (Vec::with_capacity(ops), Vec::with_capacity(ops));
+        Body { ops: Vec::with_capacity(ops), links, blocks: Vec::new(), types }
+    }
+
     /// The number of ids in use, unlinked ops included.
     pub fn op_count(&self) -> usize {
         self.ops.len()
@@ -184,14 +190,14 @@ impl Body {
                 order.push(op);
             }
         }
-        let mut order = Vec::new();
+        let mut order = Vec::with_capacity(if block == Body::ENTRY { self.op_count() } else { 0 });
         visit(self, block, &mut order);
         order
     }
 
     /// The op that gives `value`, without a [`crate::DefUse`]. Results are numbered as their ops
     /// are added, so this is a binary search.
-    pub(crate) fn definer(&self, value: Value) -> Option<&Op> {
+    pub fn definer(&self, value: Value) -> Option<&Op> {
         let mut ops = &self.ops[..];
         while !ops.is_empty() {
             let (before, after) = ops.split_at(ops.len() / 2);
@@ -290,16 +296,11 @@ impl Body {
     pub fn compacted(mut self) -> (Body, Vec<OpId>) {
         let ops = self.links.iter().flatten().count();
         let mut compaction = Compaction {
-            new: Body {
-                ops: Vec::with_capacity(ops),
-                links: Vec::with_capacity(ops),
-                ..Body::default()
-            },
+            new: Body::with_capacity(ops),
             values: vec![Value::new(0); self.value_count()],
             old_ids: Vec::with_capacity(ops),
         };
         compaction.move_block(&mut self, Body::ENTRY);
-        compaction.new.types.shrink_to_fit();
         (compaction.new, compaction.old_ids)
     }
 

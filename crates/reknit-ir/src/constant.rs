@@ -7,7 +7,7 @@ use std::{
 
 use reknit_tensor::{DType, Digest, Dims, Tensor, shape};
 
-use crate::{Body, Symbol, Type};
+use crate::{Body, IntoOp, Op, OpId, Symbol, Type, Value, func, stablehlo};
 
 /// A constant tensor. Two are equal if they are made the same way from the same slots.
 #[derive(Clone)]
@@ -18,6 +18,7 @@ struct Node {
     dtype: DType,
     shape: Dims,
     depth: u32,
+    has_parameters: bool,
     source: Source,
 }
 
@@ -29,6 +30,8 @@ pub enum Source {
     Slot(Slot),
     /// A fold that has not been computed.
     Recipe(Recipe),
+    /// Stands for a weight in a template, whose instances each have their own. See [`crate::Binder`].
+    Parameter(u32),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -41,20 +44,99 @@ pub struct Slot {
 /// The result of running `body`, which holds one op, on `operands`.
 #[derive(Debug, Hash)]
 pub struct Recipe {
-    pub body: Body,
+    pub body: Arc<Formula>,
     pub operands: Vec<Constant>,
+}
+
+/// The body of a recipe. It is hashed once, since recipes on other operands share it.
+#[derive(Debug)]
+pub struct Formula {
+    body: Body,
+    digest: Digest,
+    has_parameters: bool,
+}
+
+impl Formula {
+    pub fn new(body: Body) -> Arc<Formula> {
+        let has_parameters = body.constants().into_iter().any(Constant::has_parameters);
+        Arc::new(Formula { digest: Digest::of(&body), body, has_parameters })
+    }
+
+    pub(crate) fn has_parameters(&self) -> bool {
+        self.has_parameters
+    }
+}
+
+impl std::ops::Deref for Formula {
+    type Target = Body;
+
+    fn deref(&self) -> &Body {
+        &self.body
+    }
+}
+
+impl Hash for Formula {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.digest.hash(state);
+    }
 }
 
 impl Constant {
     pub fn new(dtype: DType, shape: &[usize], source: Source) -> Constant {
-        let depth = match &source {
-            Source::Recipe(recipe) => {
-                1 + recipe.operands.iter().map(Self::depth).max().unwrap_or(0)
-            }
-            _ => 0,
+        let (depth, has_parameters) = match &source {
+            Source::Recipe(Recipe { body, operands }) => (
+                1 + operands.iter().map(Constant::depth).max().unwrap_or(0),
+                body.has_parameters || operands.iter().any(Constant::has_parameters),
+            ),
+            Source::Parameter(_) => (0, true),
+            Source::Literal(_) | Source::Slot(_) => (0, false),
         };
-        let digest = Digest::of(&(dtype, shape, &source));
-        Constant(Arc::new(Node { digest, dtype, shape: shape.into(), depth, source }))
+        let (digest, shape) = (Digest::of(&(dtype, shape, &source)), shape.into());
+        Constant(Arc::new(Node { digest, dtype, shape, depth, has_parameters, source }))
+    }
+
+    /// The result of running `body`, which holds one op, on `operands`.
+    pub fn recipe(dtype: DType, shape: &[usize], body: Body, operands: Vec<Constant>) -> Constant {
+        Constant::new(dtype, shape, Source::Recipe(Recipe { body: Formula::new(body), operands }))
+    }
+
+    /// The recipe that applies one op to this constant.
+    pub(crate) fn apply(
+        self,
+        dtype: DType,
+        shape: &[usize],
+        op: impl FnOnce(Value) -> Op,
+    ) -> Constant {
+        let mut body = Body::default();
+        let block = body.add_block([self.ty()]);
+        let op = body.append(block, op(body.arguments(block)[0]), [Type::tensor(shape, dtype)]);
+        body.append(block, func::Return { values: body[op].results.clone() }.into_op(), []);
+        Constant::recipe(dtype, shape, body, vec![self])
+    }
+
+    /// Exporters transpose weights that LiteRT wants as they were, so two transposes become one or none.
+    pub fn transposed(&self, permutation: Dims) -> Constant {
+        if shape::is_identity(&permutation) {
+            return self.clone();
+        }
+        if let Some((operand, inner)) = self.as_transpose() {
+            return operand.transposed(shape::pick(&inner, &permutation));
+        }
+        let shape = shape::pick(self.shape(), &permutation);
+        let op = |operand| stablehlo::Transpose { operand, permutation }.into_op();
+        self.clone().apply(self.dtype(), &shape, op)
+    }
+
+    /// The constant that this one is a transpose of, and the permutation.
+    pub(crate) fn as_transpose(&self) -> Option<(&Constant, Dims)> {
+        let Source::Recipe(Recipe { body, operands }) = self.source() else { return None };
+        let transpose: stablehlo::Transpose = body[OpId::new(0)].view()?;
+        Some((&operands[0], transpose.permutation))
+    }
+
+    /// Whether it is made from a [`Source::Parameter`], and so has no values yet.
+    pub fn has_parameters(&self) -> bool {
+        self.0.has_parameters
     }
 
     pub fn source(&self) -> &Source {
@@ -102,7 +184,7 @@ impl Constant {
     /// The same constant with its weights in other slots, if `f` moves any.
     pub(crate) fn moved(&self, f: &dyn Fn(&Slot) -> Option<Slot>) -> Option<Constant> {
         let source = match self.source() {
-            Source::Literal(_) => return None,
+            Source::Literal(_) | Source::Parameter(_) => return None,
             Source::Slot(slot) => Source::Slot(f(slot)?),
             Source::Recipe(Recipe { body, operands }) => {
                 let moved = |it: &Constant| it.moved(f).unwrap_or_else(|| it.clone());

@@ -1,3 +1,8 @@
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
 use smallvec::SmallVec;
 
 use crate::{Body, Op, OpId, Value};
@@ -8,7 +13,26 @@ pub struct DefUse {
     defs: Vec<Option<OpId>>,
     /// An op appears once for each operand that is the value.
     users: Vec<SmallVec<[OpId; 4]>>,
+    border: Option<Border>,
 }
+
+/// The edge of a body that is only a part of its function. The ops that define its arguments lie beyond
+/// that edge, and so do some users of its arguments and results.
+#[derive(Debug, Clone)]
+struct Border {
+    /// The number of the body's arguments, which are its first values.
+    arguments: usize,
+    terminator: OpId,
+    was_reached: Arc<AtomicBool>,
+}
+
+impl PartialEq for Border {
+    fn eq(&self, other: &Border) -> bool {
+        (self.arguments, self.terminator) == (other.arguments, other.terminator)
+    }
+}
+
+impl Eq for Border {}
 
 impl DefUse {
     pub fn new(body: &Body) -> DefUse {
@@ -20,12 +44,51 @@ impl DefUse {
         index
     }
 
+    /// The index of a body that is a part of a function. It notes each question to which the whole
+    /// function might give another answer: see [`DefUse::take_reached_border`].
+    pub fn of_part(body: &Body) -> DefUse {
+        let border = Border {
+            arguments: body.arguments(Body::ENTRY).len(),
+            terminator: body.terminator(Body::ENTRY).expect("a function has a terminator"),
+            was_reached: Arc::default(),
+        };
+        DefUse { border: Some(border), ..DefUse::new(body) }
+    }
+
+    /// Whether an answer since the last call may have left out ops of other parts.
+    pub fn take_reached_border(&self) -> bool {
+        self.border.as_ref().is_some_and(|it| it.was_reached.swap(false, Ordering::Relaxed))
+    }
+
+    /// Whether ops in other parts of the function may use `value`.
+    pub fn has_unseen_users(&self, value: Value) -> bool {
+        self.border.as_ref().is_some_and(|border| {
+            value.index() < border.arguments
+                || self.users[value.index()].contains(&border.terminator)
+        })
+    }
+
+    /// Indexes `body` anew, after a change that went past this index.
+    pub fn refresh(&mut self, body: &Body) {
+        *self = DefUse { border: self.border.take(), ..DefUse::new(body) };
+    }
+
     /// The op that defines `value`; none for an argument.
     pub fn def(&self, value: Value) -> Option<OpId> {
+        if let Some(border) = &self.border
+            && value.index() < border.arguments
+        {
+            border.was_reached.store(true, Ordering::Relaxed);
+        }
         self.defs[value.index()]
     }
 
     pub fn users(&self, value: Value) -> &[OpId] {
+        if let Some(border) = &self.border
+            && self.has_unseen_users(value)
+        {
+            border.was_reached.store(true, Ordering::Relaxed);
+        }
         &self.users[value.index()]
     }
 

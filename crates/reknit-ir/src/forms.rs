@@ -189,7 +189,7 @@ fn plain(op: &mut OpReader<'_, '_>, keywords: Keywords) -> Result<()> {
 fn keyword_value(op: &mut OpReader<'_, '_>, name: &str) -> Result<Attr> {
     let case =
         |cursor: &mut Cursor<'_>| Ok(enum_attr(name.trim_end_matches("_config"), &cursor.key()?));
-    match op.cursor.nth(0).map(|token| (token.kind, token.text)) {
+    match op.cursor.peek().map(|token| (token.kind, token.text)) {
         _ if name == "precision_config" => {
             Ok(Attr::Array(op.cursor.list(["[", "]"], case)?.into()))
         }
@@ -221,7 +221,7 @@ fn types(op: &mut OpReader<'_, '_>) -> Result<()> {
     if op.operands.is_empty() && !has_results && !op.cursor.at(SyntaxKind::Colon) {
         return Ok(());
     }
-    if op.cursor.nth_is(1, SyntaxKind::LParen) {
+    if op.cursor.second() == Some(SyntaxKind::LParen) {
         return op.functional_type();
     }
     op.cursor.expect_text(":")?;

@@ -4,6 +4,7 @@
 //! change. They lie beside it in a [`Module`].
 
 mod attr;
+mod binder;
 mod body;
 mod catalog;
 mod codec;
@@ -32,10 +33,11 @@ pub use smol_str::SmolStr;
 
 pub use crate::{
     attr::{Attr, Attrs, Float, Record},
+    binder::Binder,
     body::{BlockId, Body, Op, OpId, Value, Values},
     catalog::{Catalog, CatalogEntry, Surplus, UNUSED_WEIGHTS},
     codec::AttrCodec,
-    constant::{Constant, Recipe, Slot, Source},
+    constant::{Constant, Formula, Recipe, Slot, Source},
     copy::Copier,
     def_use::DefUse,
     dialects::{
@@ -44,7 +46,7 @@ pub use crate::{
     },
     infer::{Known, Shapes, infer_shapes},
     location::{Frame, LIBRARY_FOLDERS, LocationId, Locations},
-    lower::{is_weight, lower, lower_with, parse_type},
+    lower::{Lowered, is_weight, lower, parse_type},
     module::{Function, Header, InnerModule, Module, OpSource, SlotData},
     print::{Printing, Resolver, print_module, quoted, spelt},
     resource::Deferred,

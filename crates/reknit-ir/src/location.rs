@@ -11,6 +11,12 @@ const MAX_PARTS: usize = 1000;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct LocationId(u32);
 
+impl LocationId {
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Location {
     Unknown,
@@ -63,6 +69,15 @@ impl Locations {
         LocationId(self.0.len() as u32 - 1)
     }
 
+    pub(crate) fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The first `count` of them, which must not refer to the others.
+    pub(crate) fn first(&self, count: usize) -> Locations {
+        Locations(self.0[..count].to_vec())
+    }
+
     pub fn add_name(&mut self, name: SmolStr) -> LocationId {
         self.add(Location::Named(name, LocationId::default()))
     }
@@ -79,7 +94,7 @@ impl Locations {
     }
 
     pub(crate) fn set(&mut self, id: LocationId, location: Location) {
-        self.0[id.0 as usize] = location;
+        self.0[id.index()] = location;
     }
 
     /// The user's lines, innermost first.
@@ -126,7 +141,7 @@ impl Locations {
 
     fn spell_within(&self, id: LocationId, budget: &mut usize) -> String {
         *budget = budget.saturating_sub(1);
-        let location = if *budget == 0 { &Location::Unknown } else { &self.0[id.0 as usize] };
+        let location = if *budget == 0 { &Location::Unknown } else { &self.0[id.index()] };
         let mut spell = |part: &LocationId| self.spell_within(*part, budget);
         match location {
             Location::Unknown => "unknown".to_owned(),
@@ -148,7 +163,7 @@ impl Locations {
     fn parts(&self, id: LocationId) -> impl Iterator<Item = &Location> {
         let mut pending = smallvec::SmallVec::<[LocationId; 8]>::from_elem(id, 1);
         let parts = std::iter::from_fn(move || {
-            let location = &self.0[pending.pop()?.0 as usize];
+            let location = &self.0[pending.pop()?.index()];
             match location {
                 Location::Unknown | Location::File(..) => {}
                 Location::Named(_, inner) => pending.push(*inner),

@@ -2,6 +2,9 @@
 //!
 //! An error spoils only its own op and the ops that use its results, which fail silently, so one
 //! run reports every independent fault.
+//!
+//! Few ops are really read. Most are made of a [`template`] that an op with the same text left, or after
+//! an edit are copied from the last module, as [`reuse`] tells.
 
 mod attrs;
 mod bind;
@@ -11,15 +14,24 @@ mod function;
 mod link;
 mod locations;
 mod op;
+mod reuse;
+mod scope;
+mod template;
+#[cfg(test)]
+mod tests;
 mod types;
 
-use reknit_syntax::{Parse, Skeleton, SourceError, SyntaxKind, TextRange, Token};
+use reknit_syntax::{Node, Parse, Skeleton, SourceError, SyntaxKind, TextRange, Token};
 use rustc_hash::FxHashMap;
 
-pub use self::dense::is_weight;
 pub(crate) use self::{cursor::Cursor, op::OpReader};
-use self::{cursor::Node, function::Scope};
-use crate::{Catalog, LocationId, Module, Type};
+pub use self::{dense::is_weight, reuse::Lowered};
+use self::{
+    reuse::{Earlier, Notes},
+    scope::Scope,
+    template::Templates,
+};
+use crate::{Catalog, Module, Type};
 
 /// Why an op could not be lowered; nothing if the cause has been reported.
 #[derive(Debug)]
@@ -32,25 +44,7 @@ pub(crate) fn fail<T>(range: TextRange, message: impl Into<String>) -> Result<T>
 }
 
 pub fn lower(skeleton: &Skeleton, parse: &Parse) -> Module {
-    lower_with(skeleton, parse, None)
-}
-
-/// The same with the weights that a checkpoint holds.
-pub fn lower_with(skeleton: &Skeleton, parse: &Parse, catalog: Option<&Catalog>) -> Module {
-    let mut lowerer = Lowerer { catalog, ..Lowerer::new(skeleton) };
-    lowerer.syntax_errors = parse.errors.iter().map(|error| error.range).collect();
-    lowerer.syntax_errors.sort_by_key(|range| range.start());
-    let items: Vec<Node<'_>> = Node::root(&parse.green).children().collect();
-    lowerer.definitions(&items);
-    for item in items.into_iter().filter(|item| item.kind() == SyntaxKind::Op) {
-        lowerer.item(item, 0);
-    }
-    let Lowerer { mut module, functions, .. } = lowerer;
-    link::link(&mut module, functions, parse.errors.is_empty());
-    module.errors.extend(parse.errors.iter().cloned());
-    module.errors.sort_by_key(|error| error.range.start());
-    module.errors.dedup();
-    module
+    Lowerer::new(skeleton).file(parse).0
 }
 
 /// Reads a type that stands alone, as in the string of a custom call.
@@ -74,7 +68,6 @@ pub(crate) struct Lowerer<'a> {
     functions: Vec<link::Unlinked>,
     /// The tokens of each type and attribute alias, which are read anew in each function.
     aliases: FxHashMap<&'a str, Cursor<'a>>,
-    location_aliases: FxHashMap<&'a str, LocationId>,
     lacks_locations: bool,
     /// The hex string of each resource.
     resources: FxHashMap<String, Token<'a>>,
@@ -89,6 +82,9 @@ pub(crate) struct Lowerer<'a> {
     alias_uses: usize,
     depth: usize,
     scope: Scope<'a>,
+    templates: Templates,
+    earlier: Option<Earlier<'a>>,
+    notes: Notes,
 }
 
 impl<'a> Lowerer<'a> {
@@ -99,7 +95,6 @@ impl<'a> Lowerer<'a> {
             module: Module::default(),
             functions: Vec::new(),
             aliases: FxHashMap::default(),
-            location_aliases: FxHashMap::default(),
             lacks_locations: false,
             resources: FxHashMap::default(),
             catalog: None,
@@ -109,29 +104,51 @@ impl<'a> Lowerer<'a> {
             alias_uses: 0,
             depth: 0,
             scope: Scope::default(),
+            templates: Templates::default(),
+            earlier: None,
+            notes: Notes::default(),
         }
     }
 
+    fn file(mut self, parse: &'a Parse) -> (Module, Notes) {
+        self.syntax_errors = parse.errors.iter().map(|error| error.range).collect();
+        self.syntax_errors.sort_by_key(|range| range.start());
+        let root = parse.root(self.skeleton.text());
+        self.notes.ops.reserve(root.descendants() / 2);
+        self.definitions(root);
+        for item in root.children().filter(|item| item.kind() == SyntaxKind::Op) {
+            self.item(item, 0);
+        }
+        let Lowerer { mut module, functions, notes, .. } = self;
+        link::link(&mut module, functions, parse.errors.is_empty());
+        module.errors.extend(parse.errors.iter().cloned());
+        module.errors.sort_by_key(|error| error.range.start());
+        module.errors.dedup();
+        (module, notes)
+    }
+
     /// Reads aliases and resources, which may come after their uses.
-    fn definitions(&mut self, items: &[Node<'a>]) {
+    fn definitions(&mut self, root: Node<'a>) {
         let mut locations = Vec::new();
-        for &item in items {
-            match item.kind() {
-                SyntaxKind::Alias => {
+        for item in root.children() {
+            match (item.kind(), item.tokens().kinds()) {
+                (SyntaxKind::Alias, [_, _, SyntaxKind::Location, ..]) => locations.push(item),
+                (SyntaxKind::Alias, _) => {
                     let mut cursor = Cursor::of_node(item);
                     let (Some(name), _) = (cursor.next(), cursor.next()) else { continue };
-                    match cursor.eat(SyntaxKind::Location) {
-                        Some(location) => locations.push((self.declare_location(name), location)),
-                        None => _ = self.aliases.insert(name.text, cursor),
-                    }
+                    self.aliases.insert(name.text, cursor);
                 }
-                SyntaxKind::Metadata => self.resources(Cursor::of_node(item)),
-                _ => {}
+                (SyntaxKind::Metadata, _) => self.resources(Cursor::of_node(item)),
+                _ => continue,
             }
+            self.notes.definitions.push(item.range());
         }
-        for (id, token) in locations {
-            let outcome = self.define_location(id, token);
-            self.report(token.range(), outcome);
+        self.earlier.take_if(|earlier| !earlier.has_definitions(&self.notes.definitions));
+        match &self.earlier {
+            Some(earlier) => {
+                (self.notes.location_aliases, self.module.locations) = earlier.locations()
+            }
+            None => self.location_aliases(&locations),
         }
     }
 

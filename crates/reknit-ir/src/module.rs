@@ -1,6 +1,6 @@
 //! A lowered file: the bodies, and beside them all that may change while they stay equal.
 
-use std::sync::Arc;
+use std::{cell::LazyCell, sync::Arc};
 
 use reknit_syntax::{SourceError, TextRange};
 use reknit_tensor::{DType, Dims, Tensor};
@@ -25,7 +25,9 @@ pub struct Module {
     pub warnings: Vec<SourceError>,
     /// The places of those errors that spoil no function.
     pub(crate) tolerated: FxHashSet<TextRange>,
-    pub(crate) by_symbol: FxHashMap<Symbol, usize>,
+    by_symbol: FxHashMap<Symbol, usize>,
+    /// The functions that users call.
+    exported: FxHashSet<Symbol>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -89,15 +91,44 @@ pub enum SlotData {
 impl Module {
     /// A module of verified functions that came from no text.
     pub fn new(functions: Vec<Function>, locations: Locations) -> Module {
-        let by_symbol = functions.iter().map(|it| it.symbol.clone()).zip(0..).collect();
-        Module { functions, locations, by_symbol, ..Module::default() }
+        let mut module = Module { locations, ..Module::default() };
+        module.set_functions(functions);
+        module
+    }
+
+    pub(crate) fn set_functions(&mut self, functions: Vec<Function>) {
+        self.by_symbol = functions.iter().map(|it| it.symbol.clone()).zip(0..).collect();
+        self.functions = functions;
+        self.exported = self.find_exported();
+    }
+
+    fn find_exported(&self) -> FxHashSet<Symbol> {
+        let initializers: FxHashSet<SmolStr> = self.initializers().into_iter().collect();
+        let of_custom_calls = LazyCell::new(|| {
+            let mut callees = FxHashSet::default();
+            for body in self.functions.iter().filter_map(|it| it.body.as_deref()) {
+                let mut references = body.symbols();
+                references.retain(|(op, _)| body[*op].kind == stablehlo::CustomCall::KIND);
+                callees.extend(references.into_iter().map(|(_, callee)| callee));
+            }
+            callees
+        });
+        let is_exported = |function: &&Function| {
+            let Function { header, symbol, .. } = function;
+            let is_on_scalars = header.arguments.iter().all(|(ty, _)| ty.shape() == Some(&[]));
+            header.is_public()
+                && !header.is_definition
+                && !initializers.contains(&header.name)
+                && !(is_on_scalars && of_custom_calls.contains(symbol))
+        };
+        self.functions.iter().filter(is_exported).map(|it| it.symbol.clone()).collect()
     }
 
     /// The names of all that may run before the first inference: the functions that `tfl.call_once`
     /// or a SavedModel names for that, and its global tensors.
     pub fn initializers(&self) -> Vec<SmolStr> {
         let bodies = self.functions.iter().filter_map(|it| it.body.as_deref());
-        let of_session = self.session_initializers();
+        let of_session: FxHashSet<Symbol> = self.session_initializers().into_iter().collect();
         let implied = |it: &&Function| it.is_declaration() || of_session.contains(&it.symbol);
         let implied = self.functions.iter().filter(implied).map(|it| it.header.name.clone());
         bodies.flat_map(Body::called_once).chain(implied).collect()
@@ -123,17 +154,7 @@ impl Module {
 
     /// Whether users call `function`. JAX leaves those that custom calls take public too.
     pub fn exports(&self, function: &Function) -> bool {
-        let takes_it = |body: &Body| {
-            let is_custom = |op: crate::OpId| body[op].kind == stablehlo::CustomCall::KIND;
-            body.symbols().into_iter().any(|(op, it)| it == function.symbol && is_custom(op))
-        };
-        let is_on_scalars = function.header.arguments.iter().all(|it| it.0.shape() == Some(&[]));
-        let mut bodies = self.functions.iter().filter_map(|it| it.body.as_deref());
-        let is_setup =
-            || function.is_declaration() || self.initializers().contains(&function.header.name);
-        function.header.is_public()
-            && !function.header.is_definition
-            && !(is_setup() || is_on_scalars && bodies.any(takes_it))
+        self.exported.contains(&function.symbol)
     }
 
     pub fn function(&self, symbol: &Symbol) -> Option<&Function> {
@@ -156,6 +177,11 @@ impl Header {
 
     pub fn is_public(&self) -> bool {
         self.visibility.as_deref().is_none_or(|visibility| visibility == "public")
+    }
+
+    /// Whether the function's symbol is its name. That of any other is made of its content.
+    pub(crate) fn is_known_by_name(&self) -> bool {
+        self.is_public() || self.is_definition
     }
 
     /// The name of the op that it is written as.

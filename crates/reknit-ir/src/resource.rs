@@ -7,9 +7,7 @@ use reknit_tensor::{
 };
 use smol_str::SmolStr;
 
-use crate::{
-    Attr, Body, Constant, IntoOp, Op, OpId, Recipe, Source, Type, Value, func, stablehlo, tfl,
-};
+use crate::{Attr, Constant, IntoOp, Op, OpId, Recipe, Source, Type, stablehlo, tfl};
 
 const PERMUTATION: &str = "litert.layout_permutation";
 const ELEMENT_TYPE: &str = "litert.target_element_type";
@@ -80,7 +78,7 @@ impl Deferred {
         if let Some(permutation) = self.permutation {
             let (dtype, shape) = (constant.dtype(), pick(constant.shape(), &permutation));
             let op = |operand| stablehlo::Transpose { operand, permutation }.into_op();
-            constant = recipe(constant, dtype, &shape, op);
+            constant = constant.apply(dtype, &shape, op);
         }
         if self.is_widened { converted(constant, DType::F32) } else { constant }
     }
@@ -90,19 +88,6 @@ pub(crate) fn converted(constant: Constant, dtype: DType) -> Constant {
     let shape = Dims::from(constant.shape());
     match constant.dtype() == dtype {
         true => constant,
-        false => recipe(constant, dtype, &shape, |input| tfl::Cast { input }.into_op()),
+        false => constant.apply(dtype, &shape, |input| tfl::Cast { input }.into_op()),
     }
-}
-
-fn recipe(
-    operand: Constant,
-    dtype: DType,
-    shape: &[usize],
-    op: impl FnOnce(Value) -> Op,
-) -> Constant {
-    let mut body = Body::default();
-    let block = body.add_block([operand.ty()]);
-    let op = body.append(block, op(body.arguments(block)[0]), [Type::tensor(shape, dtype)]);
-    body.append(block, func::Return { values: body[op].results.clone() }.into_op(), []);
-    Constant::new(dtype, shape, Source::Recipe(Recipe { body, operands: vec![operand] }))
 }

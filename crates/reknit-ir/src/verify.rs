@@ -3,6 +3,8 @@
 mod demand;
 mod signature;
 
+use std::cell::Cell;
+
 use reknit_tensor::{Error, Result, ensure, shape};
 
 pub(crate) use self::{
@@ -18,10 +20,17 @@ pub(crate) type Verifier = fn(&Checked<'_>) -> Result<()>;
 pub(crate) struct Checked<'a> {
     pub(crate) body: &'a Body,
     pub(crate) op: &'a Op,
+    has_seen_definers: Cell<bool>,
 }
 
 /// The error is a sentence about the op, without its name.
 pub fn verify_op(body: &Body, op: &Op) -> Result<()> {
+    verify(&Checked::new(body, op))
+}
+
+/// [`verify_op`], for a caller that wants to know what it looked at.
+pub(crate) fn verify(checked: &Checked<'_>) -> Result<()> {
+    let Checked { body, op, .. } = *checked;
     let kind = op.kind;
     if !kind.is_known {
         return Ok(());
@@ -56,37 +65,56 @@ pub fn verify_op(body: &Body, op: &Op) -> Result<()> {
             "has a region that does not end with a terminator"
         );
     }
-    let op = Checked { body, op };
-    kind.demands.iter().filter(|it| !it.is_of_kernel()).try_for_each(|it| it.check(&op))?;
-    (kind.verifier)(&op)?;
+    kind.demands.iter().filter(|it| !it.is_of_kernel()).try_for_each(|it| it.check(checked))?;
+    (kind.verifier)(checked)?;
     if kind.is(Traits::VERIFIES_SHAPES) {
-        op.has_inferred_shapes()?;
+        checked.has_inferred_shapes()?;
     }
     Ok(())
 }
 
 /// Checks a verified op against the types and ranks that upstream says LiteRT takes.
 pub fn verify_for_runtime(body: &Body, op: &Op) -> Result<()> {
-    let (demands, op) = (op.kind.demands, Checked { body, op });
+    let (demands, op) = (op.kind.demands, Checked::new(body, op));
     signature::check(&op)?;
     demands.iter().filter(|it| it.is_of_kernel()).try_for_each(|it| it.check(&op))
 }
 
 /// Checks that the shapes and types of a verified op fit together, so that it can be run.
 pub fn check_fit(body: &Body, op: &Op) -> Result<()> {
+    fit(&Checked::new(body, op))
+}
+
+/// [`check_fit`], for a caller that wants to know what it looked at.
+pub(crate) fn fit(checked: &Checked<'_>) -> Result<()> {
+    let op = checked.op;
     ensure!(
         !op.kind.is(Traits::ACTIVATES) || op.activation() != tfl::Activation::SignBit,
         "has the activation SIGN_BIT, which no kernel of LiteRT applies"
     );
-    let checked = Checked { body, op };
-    (op.kind.fit)(&checked)?;
+    (op.kind.fit)(checked)?;
     if !op.kind.is(Traits::VERIFIES_SHAPES) {
         checked.has_inferred_shapes()?;
     }
     Ok(())
 }
 
-impl Checked<'_> {
+impl<'a> Checked<'a> {
+    pub(crate) fn new(body: &'a Body, op: &'a Op) -> Checked<'a> {
+        Checked { body, op, has_seen_definers: Cell::new(false) }
+    }
+
+    /// The op that gives `value`. A check must not ask the body for it: lowering takes the verdict of one
+    /// that did not come here to hold for any operands of the same types.
+    pub(crate) fn definer(&self, value: Value) -> Option<&'a Op> {
+        self.has_seen_definers.set(true);
+        self.body.definer(value)
+    }
+
+    pub(crate) fn has_seen_definers(&self) -> bool {
+        self.has_seen_definers.get()
+    }
+
     pub(crate) fn view<V: OpView>(&self) -> Result<V> {
         self.op.view().ok_or_else(|| Error("the op is malformed".to_owned()))
     }
@@ -98,7 +126,7 @@ impl Checked<'_> {
     /// Checks the results against the shapes that the op's own row infers.
     fn has_inferred_shapes(&self) -> Result<()> {
         let type_of = |value: Value| self.body[value].clone();
-        let known = |value| self.body.definer(value)?.constant()?.literal().cloned();
+        let known = |value| self.definer(value)?.constant()?.literal().cloned();
         let shapes = infer::infer_by_own_row(self.op, &type_of, &known)?;
         for (&result, shape) in self.op.results.iter().zip(shapes) {
             let (actual, expected) = (&self.body[result], self.body[result].with_shape(&shape));

@@ -7,7 +7,7 @@ pub(crate) mod identities;
 pub(crate) mod inline;
 mod loops;
 
-use reknit_rewrite::{Action, Pass, PassOption};
+use reknit_rewrite::{Action, AtSeams, Pass, PassOption};
 
 pub static CANONICALIZE: Pass = Pass {
     name: "canonicalize",
@@ -19,6 +19,13 @@ pub static CANONICALIZE: Pass = Pass {
         default: "true",
         summary: "Changes nothing: rules that never settle are always an error.",
     }],
+    ..Pass::PLAIN
+};
+
+pub static MEND_SEAMS: Pass = Pass {
+    name: "mend-seams",
+    summary: "Where a long function was cut into segments, runs the passes before it on the ops at the cuts.",
+    action: Action::Mend(AtSeams::Proceed),
     ..Pass::PLAIN
 };
 

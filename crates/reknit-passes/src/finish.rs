@@ -11,7 +11,7 @@ mod raise;
 mod region_results;
 pub mod sparse;
 
-use reknit_rewrite::{Action, Pass};
+use reknit_rewrite::{Action, AtSeams, Pass};
 
 use self::sparse::store_sparse;
 use crate::{optimize::reshape, prelude::*};
@@ -20,6 +20,13 @@ pub static AVOID_GPU_MISREADINGS: Pass = Pass {
     name: "avoid-gpu-misreadings",
     summary: "Gives each op that a GPU would misread a form that it reads rightly, or else declines.",
     action: Action::Rules(&[reshape::MERGING, masks::RULES, gpu::RULES]),
+    ..Pass::PLAIN
+};
+
+pub static GUARD_SEAMS: Pass = Pass {
+    name: "guard-seams",
+    summary: "As `mend-seams`, for the rules that wait until they can see all ops around theirs.",
+    action: Action::Mend(AtSeams::Wait),
     ..Pass::PLAIN
 };
 

@@ -57,27 +57,16 @@ fn retype_boundary(editor: &mut Editor<'_>, env: &dyn Env) {
         return;
     }
     editor.begin(RETYPE, [last]);
-    let mut replacements = Vec::new();
     for (at, element) in directions.arguments.iter().enumerate() {
         let (Some(element), input) = (element, editor.body().arguments(Body::ENTRY)[at]) else {
             continue;
         };
         let floats = editor.body()[input].clone();
         editor.retype(input, floats.with_element(element.clone()));
-        replacements
-            .push((input, editor.insert(first, tfl::Dequantize { input }.into_op(), [floats])));
+        let dequantize = editor.insert(first, tfl::Dequantize { input }.into_op(), [floats]);
+        editor.replace_uses(input, editor.body()[dequantize].results[0]);
+        editor.set_operand(dequantize, 0, input);
     }
-    editor.edit(|body| {
-        for op in body.walk(Body::ENTRY) {
-            for &(input, dequantize) in replacements.iter().filter(|it| it.1 != op) {
-                let floats = body[dequantize].results[0];
-                body.operands_mut(op)
-                    .iter_mut()
-                    .filter(|it| **it == input)
-                    .for_each(|it| *it = floats);
-            }
-        }
-    });
     let mut results = editor.body()[last].operands.clone();
     for (input, element) in results.iter_mut().zip(&directions.results) {
         let Some(element) = element else { continue };

@@ -9,6 +9,7 @@ use reknit_ir::{
 
 use crate::{
     Attempt, Builder, Directive, Eagerness, Env, Legality, Miss, Options, blocked, fold, guard,
+    require,
 };
 
 /// An op of the body, seen as a `V`.
@@ -136,6 +137,14 @@ impl<'a> Cx<'a> {
         self.uses.users(value)
     }
 
+    /// The users of `value`, for a rule that is tried at each of them and looks at all the others.
+    /// Without a limit, that would take quadratic time.
+    pub fn few_users(&self, value: Value) -> Attempt<&'a [OpId]> {
+        const MAX_USERS: usize = 256;
+        require!(self.users(value).len() <= MAX_USERS, "over {MAX_USERS} ops use the same value");
+        Ok(self.users(value))
+    }
+
     /// Whether just one op uses `value`, so that it goes when that op is replaced.
     pub fn has_one_user(&self, value: Value) -> bool {
         self.users(value).windows(2).all(|pair| pair[0] == pair[1])
@@ -143,7 +152,8 @@ impl<'a> Cx<'a> {
 
     /// Whether `value` is an input of the model, and so no NaN that the model itself made.
     pub fn is_input(&self, value: Value) -> bool {
-        self.body.arguments(Body::ENTRY).contains(&value) && self.env.is_entry()
+        let is_argument = value.index() < self.body.value_count() && self.uses.def(value).is_none();
+        is_argument && self.body.arguments(Body::ENTRY).contains(&value) && self.env.is_entry()
     }
 
     /// See [`Env::callee`].

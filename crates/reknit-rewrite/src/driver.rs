@@ -7,19 +7,21 @@
 
 use std::cell::RefCell;
 
-use reknit_ir::{Attrs, BlockId, Body, Op, OpId, OpKind, Traits, Type, Value, Values};
-use rustc_hash::FxHashMap;
+use reknit_ir::{BlockId, Body, Op, OpId, OpKind, Traits, Type, Value, Values};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::{
-    Blocked, Builder, Cx, Eagerness, Editor, Env, Legality, Match, Miss, Pass, Replacement,
-    Rewrite, Rule, RuleName, cx::Draft, guard, replace, rules,
+    Attempt, Blocked, Builder, Cx, Eagerness, Editor, Env, Legality, Match, Miss, Pass,
+    Replacement, Rewrite, Rule, RuleName, cx::Draft, editor::Constants, guard, op_set::OpSet,
+    replace, require, rules, scope::Scope,
 };
 
 /// Rules that undo each other would never stop; sound ones need a few steps for each op.
 const MAX_STEPS_PER_OP: usize = 200;
 
 type Types = SmallVec<[Type; 1]>;
+type RuleList = SmallVec<[&'static Rule; 24]>;
 
 pub(crate) static FOLD: &[Rule] = rules![fold_constants];
 
@@ -38,18 +40,35 @@ pub(crate) fn run(
 ) {
     let max_steps = MAX_STEPS_PER_OP * editor.body().op_count();
     let (folding, is_verbatim) = (pass.folding(), pass.is_verbatim);
+    if is_verbatim && !pass.folds && !has_work(editor.body(), pass) {
+        return;
+    }
+    // At the seams, one editor serves all passes, and the first has tidied the body for them.
+    let gathered = editor.constants.take().filter(|_| matches!(editor.scope, Scope::Seams { .. }));
     let mut driver =
         Driver { folding, is_verbatim, legality: pass.legality, ..Driver::new(editor, env) };
-    driver.editor.erase_dead_ops();
-    driver.gather_constants();
+    match gathered {
+        Some(constants) => driver.constants = constants,
+        None => {
+            driver.editor.erase_dead_ops();
+            driver.gather_constants();
+        }
+    }
     if !phases.iter().all(|rules| driver.run_to_fixed_point(rules, max_steps)) {
         return driver.report_cycle();
     }
+    editor.constants = Some(driver.constants);
     if phases.len() > 1 || matches!(pass.action, crate::Action::Sequence(_)) {
         let mut blocked = std::mem::take(&mut editor.lineage.blocked);
         blocked.retain(|it| editor.is_live(it.op));
         editor.lineage.blocked = blocked;
     }
+}
+
+/// Whether a rule of `pass` takes any op of `body`.
+fn has_work(body: &Body, pass: &Pass) -> bool {
+    let kinds: FxHashSet<OpKind> = body.walk(Body::ENTRY).iter().map(|&op| body[op].kind).collect();
+    pass.rules().any(|rule| kinds.iter().any(|&kind| (rule.accepts)(kind)))
 }
 
 impl Editor<'_> {
@@ -79,20 +98,19 @@ struct Driver<'e, 'a> {
     is_verbatim: bool,
     legality: Legality,
     rules: &'static [&'static [Rule]],
-    rules_by_kind: FxHashMap<OpKind, SmallVec<[&'static Rule; 12]>>,
+    rules_by_kind: FxHashMap<OpKind, RuleList>,
     /// Each distinct constant is made once, at the top of the function.
-    constants: FxHashMap<(OpKind, Attrs, Type), OpId>,
+    constants: Constants,
     /// A stack, so that what a rewrite touches is looked at next.
     worklist: Vec<OpId>,
-    /// For each op, whether it is on the worklist.
-    is_in_worklist: Vec<bool>,
+    in_worklist: OpSet,
 }
 
 impl<'e, 'a> Driver<'e, 'a> {
     /// A driver that has no rules, and folds nothing.
     fn new(editor: &'e mut Editor<'a>, env: &'e dyn Env) -> Driver<'e, 'a> {
         Driver {
-            is_in_worklist: Vec::new(),
+            in_worklist: OpSet::default(),
             editor,
             env,
             folding: &[],
@@ -114,9 +132,9 @@ impl<'e, 'a> Driver<'e, 'a> {
             let steps = self.editor.lineage.steps.len();
             // Only what is still blocked at the fixed point is worth telling.
             self.editor.lineage.blocked.truncate(blocked_before);
-            self.editor.body().walk(Body::ENTRY).into_iter().rev().for_each(|op| self.push(op));
+            self.editor.ops_in_scope().into_iter().rev().for_each(|op| self.push(op));
             while let Some(op) = self.worklist.pop() {
-                self.is_in_worklist[op.index()] = false;
+                self.in_worklist.remove(op);
                 self.visit(op);
                 if self.editor.lineage.steps.len() > max_steps {
                     return false;
@@ -163,49 +181,73 @@ impl<'e, 'a> Driver<'e, 'a> {
     }
 
     fn push(&mut self, op: OpId) {
-        self.is_in_worklist.resize(self.editor.body().op_count(), false);
-        if !std::mem::replace(&mut self.is_in_worklist[op.index()], true) {
+        if self.in_worklist.insert(op) {
             self.worklist.push(op);
         }
     }
 
     /// Fires the first rule that can at an op, or else records why each that matched is blocked.
     fn visit(&mut self, id: OpId) {
-        if !self.editor.is_live(id) {
+        if !self.editor.is_live(id) || self.editor.scope.is_waiting(id) {
             return;
         }
-        let (body, uses) = (self.editor.body(), self.editor.uses());
-        let (op, lists) = (&body[id], self.rules);
-        let rules = self.rules_by_kind.entry(op.kind).or_insert_with(|| {
-            lists.iter().copied().flatten().filter(|rule| (rule.accepts)(op.kind)).collect()
-        });
-        let is_constant =
-            |&value: &Value| uses.def(value).is_some_and(|def| body[def].kind.is(Traits::CONSTANT));
-        let may_fold = !op.kind.is(Traits::CONSTANT) && op.operands.iter().all(is_constant);
-        let legality = self.legality;
-        let is_kept = (legality.keeps)(body, op, self.env.options());
-        let rules = if is_kept { &[] } else { &rules[..] };
+        let rules = self.rules_for(id);
+        if !rules.is_empty() {
+            self.editor.note_visit(id);
+        }
         let mut blocked = Vec::new();
-        for rule in self.folding.iter().filter(|_| may_fold).chain(rules.iter().copied()) {
-            let (env, is_verbatim) = (self.env, self.is_verbatim);
-            let cx = Cx { body, uses, env, draft: RefCell::default(), is_verbatim, legality };
-            let rewrite = (rule.apply)(&cx, id);
-            let fault = cx.draft.borrow_mut().fault.take();
-            let reason = match fault.map_or(rewrite, |reason| Err(Miss::Blocked(reason))) {
-                Ok(Replacement(values)) if values.iter().any(|&it| cx.is_result_of(it, op)) => {
-                    continue;
+        for rule in rules {
+            self.editor.uses().take_reached_border();
+            let verdict = self.attempt(rule, id);
+            if self.editor.uses().take_reached_border() && self.editor.scope.unsettle(id) {
+                return;
+            }
+            match verdict {
+                Ok((draft, values)) => return self.commit(rule.name, id, draft, values),
+                Err(Miss::Blocked(reason)) => {
+                    blocked.push(Blocked { op: id, rule: rule.name, reason })
                 }
-                Ok(_) if !self.editor.allows(rule.name) => "it is disabled".to_owned(),
-                Ok(Replacement(values)) if cx.may_replace(&op.results, &values) => {
-                    return self.commit(rule.name, id, cx.draft.into_inner(), values);
-                }
-                Ok(_) => "it would change the type of the result".to_owned(),
-                Err(Miss::Blocked(reason)) => reason,
-                Err(Miss::NoMatch) => continue,
-            };
-            blocked.push(Blocked { op: id, rule: rule.name, reason });
+                Err(Miss::NoMatch) => {}
+            }
         }
         self.editor.lineage.blocked.append(&mut blocked);
+    }
+
+    /// The rules to try on an op, in order.
+    fn rules_for(&mut self, id: OpId) -> RuleList {
+        let (body, uses) = (self.editor.body(), self.editor.uses());
+        let (op, lists) = (&body[id], self.rules);
+        let is_constant =
+            |&value: &Value| uses.def(value).is_some_and(|def| body[def].kind.is(Traits::CONSTANT));
+        let mut rules = RuleList::new();
+        if !op.kind.is(Traits::CONSTANT) && op.operands.iter().all(is_constant) {
+            rules.extend(self.folding);
+        }
+        if !(self.legality.keeps)(body, op, self.env.options()) {
+            rules.extend_from_slice(self.rules_by_kind.entry(op.kind).or_insert_with(|| {
+                lists.iter().copied().flatten().filter(|rule| (rule.accepts)(op.kind)).collect()
+            }));
+        }
+        rules
+    }
+
+    /// What `rule` would build at an op, and the values that would replace its results.
+    fn attempt(&self, rule: &Rule, id: OpId) -> Attempt<(Draft, Values)> {
+        let (body, uses) = (self.editor.body(), self.editor.uses());
+        let Driver { env, is_verbatim, legality, .. } = *self;
+        let cx = Cx { body, uses, env, draft: RefCell::default(), is_verbatim, legality };
+        let rewrite = (rule.apply)(&cx, id);
+        if let Some(reason) = cx.draft.borrow_mut().fault.take() {
+            return Err(Miss::Blocked(reason));
+        }
+        let Replacement(values) = rewrite?;
+        guard!(!values.iter().any(|&it| cx.is_result_of(it, &body[id])));
+        require!(self.editor.allows(rule.name), "it is disabled");
+        require!(
+            cx.may_replace(&body[id].results, &values),
+            "it would change the type of the result"
+        );
+        Ok((cx.draft.into_inner(), values))
     }
 
     /// Adds the ops of `draft` that `values` need before `root`, and replaces `root`.
@@ -271,6 +313,7 @@ impl<'e, 'a> Driver<'e, 'a> {
         self.editor.replace(root, &values);
         let unused = values.into_iter().filter(|_| !self.is_verbatim);
         let erased = self.erase_unused_definitions(inputs.into_iter().chain(unused).collect());
+        self.editor.scope.pass_on(&erased, &new_ops);
         self.editor.end_step(erased);
         new_ops.iter().for_each(|&op| self.hoist(op));
         new_ops.into_iter().rev().for_each(|op| self.push(op));

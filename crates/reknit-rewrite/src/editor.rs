@@ -6,46 +6,73 @@
 use std::{borrow::Cow, sync::Arc};
 
 use reknit_ir::{
-    BlockId, Body, Constant, Copier, DefUse, IntoOp, Op, OpId, OpKind, Symbol, Type, Value, Values,
-    tfl,
+    Attrs, BlockId, Body, Constant, Copier, DefUse, IntoOp, Op, OpId, OpKind, Symbol, Traits, Type,
+    Value, Values, tfl,
 };
 
-use crate::{Limits, Lineage, Made, Outcome, Outlined, RuleName, Step};
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Limits, Lineage, Made, Outcome, Outlined, RuleName, Step, op_set::OpSet, scope::Scope,
+};
 
 /// The body is copied at the first change, so a pass that finds nothing to do costs only its walk.
 #[derive(Clone)]
 pub struct Editor<'a> {
     body: Cow<'a, Body>,
     uses: Cow<'a, DefUse>,
-    limits: Limits<'a>,
+    pub(crate) limits: Limits<'a>,
+    pub(crate) scope: Scope,
+    /// The ops that something was tried on.
+    visited: OpSet,
+    /// The constants at the top of the function, once the driver has gathered them there.
+    pub(crate) constants: Option<Constants>,
     pub(crate) lineage: Lineage,
     pub outlined: Vec<Outlined>,
     error: Option<(Option<OpId>, String)>,
 }
 
+/// The op of each distinct constant.
+pub(crate) type Constants = FxHashMap<(OpKind, Attrs, Type), OpId>;
+
 impl<'a> Editor<'a> {
     pub(crate) fn new(body: &'a Body, uses: &'a DefUse, limits: Limits<'a>) -> Editor<'a> {
+        Editor::of(Cow::Borrowed(body), Cow::Borrowed(uses), limits)
+    }
+
+    pub(crate) fn of(body: Cow<'a, Body>, uses: Cow<'a, DefUse>, limits: Limits<'a>) -> Editor<'a> {
         Editor {
-            limits,
             lineage: Lineage { input_ops: body.op_count(), ..Lineage::default() },
-            body: Cow::Borrowed(body),
-            uses: Cow::Borrowed(uses),
+            body,
+            uses,
+            limits,
+            scope: Scope::Function,
+            visited: OpSet::default(),
+            constants: None,
             outlined: Vec::new(),
             error: None,
         }
     }
 
-    pub(crate) fn finish(self, input: &Arc<Body>) -> Outcome {
-        let Editor { body, mut lineage, outlined, error, .. } = self;
+    /// `input` is the body that it began with, if it only borrowed that.
+    pub(crate) fn finish(self, input: Option<&Arc<Body>>) -> Outcome {
+        let Editor { body, mut lineage, scope, visited, outlined, error, .. } = self;
         let body = match body {
-            Cow::Borrowed(_) => input.clone(),
+            Cow::Borrowed(_) => input.expect("a borrowed body has an owner").clone(),
             Cow::Owned(body) => {
                 let (body, survivors) = body.compacted();
                 lineage.survivors = survivors;
                 Arc::new(body)
             }
         };
-        Outcome { body, lineage, outlined, header: None, is_removed: false, error }
+        lineage.ops_visited = visited.len();
+        let unsettled = scope.into_unsettled(&body, &lineage);
+        Outcome { unsettled, outlined, error, ..Outcome::new(body, lineage) }
+    }
+
+    /// Counts `op` among those that the pass has worked on.
+    pub fn note_visit(&mut self, op: OpId) {
+        self.visited.insert(op);
     }
 
     pub fn body(&self) -> &Body {
@@ -66,6 +93,11 @@ impl<'a> Editor<'a> {
         let mut ops = self.body.walk(Body::ENTRY);
         ops.retain(|&id| kinds.contains(&self.body[id].kind));
         ops
+    }
+
+    /// Whether the driver has been at work here, and so has erased the dead ops and merged the constants.
+    pub fn is_tidy(&self) -> bool {
+        self.constants.is_some()
     }
 
     pub fn has_changed(&self) -> bool {
@@ -99,7 +131,12 @@ impl<'a> Editor<'a> {
 
     /// Starts a step that replaces `ops`. The ops inserted from now on are credited to it.
     pub fn begin(&mut self, rule: RuleName, ops: impl IntoIterator<Item = OpId>) {
-        self.lineage.steps.push(Step::new(rule, ops));
+        self.push_step(Step::new(rule, ops));
+    }
+
+    fn push_step(&mut self, step: Step) {
+        step.ops.first().into_iter().for_each(|&root| self.note_visit(root));
+        self.lineage.steps.push(step);
     }
 
     /// Starts a step if `rule` may fire, and tells whether it may.
@@ -113,7 +150,7 @@ impl<'a> Editor<'a> {
 
     /// Replaces `op` by an earlier op that computes the same.
     pub fn merge(&mut self, rule: RuleName, op: OpId, earlier: OpId) {
-        self.lineage.steps.push(Step { merged_into: Some(earlier), ..Step::new(rule, [op]) });
+        self.push_step(Step { merged_into: Some(earlier), ..Step::new(rule, [op]) });
         self.replace(op, &self.body[earlier].results.clone());
     }
 
@@ -201,14 +238,14 @@ impl<'a> Editor<'a> {
         uses.add(body, op);
     }
 
-    pub fn set_attrs(&mut self, op: OpId, attrs: reknit_ir::Attrs) {
+    pub fn set_attrs(&mut self, op: OpId, attrs: Attrs) {
         self.body.to_mut().set_attrs(op, attrs);
     }
 
     /// Changes ops in place. The uses are found anew, so this is for rare edits.
     pub fn edit(&mut self, change: impl FnOnce(&mut Body)) {
         change(self.body.to_mut());
-        self.uses = Cow::Owned(DefUse::new(&self.body));
+        self.uses.to_mut().refresh(&self.body);
     }
 
     pub fn move_before(&mut self, op: OpId, anchor: OpId) {
@@ -237,7 +274,7 @@ impl<'a> Editor<'a> {
         let mut copier = Copier::new(callee);
         copier.bind(callee.arguments(Body::ENTRY), &self.body[call].operands);
         let first = self.body.op_count();
-        self.lineage.steps.push(Step { callee: Some(symbol), ..Step::new(rule, [call]) });
+        self.push_step(Step { callee: Some(symbol), ..Step::new(rule, [call]) });
         for op in callee.ops(Body::ENTRY).filter(|&op| Some(op) != callee.terminator(Body::ENTRY)) {
             let copy = copier.copy_op(op, self.body.to_mut())?;
             self.move_before(copy, call);
@@ -254,6 +291,7 @@ impl<'a> Editor<'a> {
     /// Records the uses of a new op, and credits the current step with it.
     fn note_made(&mut self, op: OpId, original: Option<OpId>) {
         self.uses.to_mut().add(&self.body, op);
+        self.scope.note_change(op);
         let step = self.lineage.steps.len() as u32 - 1;
         self.lineage.made.push(Made {
             step,
@@ -292,12 +330,18 @@ impl<'a> Editor<'a> {
     }
 
     pub fn replace_uses(&mut self, old: Value, new: Value) {
+        if matches!(self.scope, Scope::Seams { .. }) && self.constant(old).is_none() {
+            self.uses.users(old).iter().for_each(|&user| self.scope.note_change(user));
+        }
         self.uses.to_mut().replace_uses(self.body.to_mut(), old, new);
     }
 
     /// Erases `op` with its regions. Nothing may use its results.
     pub fn erase(&mut self, op: OpId) {
         for id in self.nested_ops(op).into_iter().chain([op]) {
+            if !self.body[id].kind.is(Traits::CONSTANT) {
+                self.scope.note_change(id);
+            }
             self.uses.to_mut().remove(id, &self.body[id]);
             self.body.to_mut().unlink(id);
         }

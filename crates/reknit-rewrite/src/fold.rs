@@ -1,7 +1,7 @@
 //! Constant folding: when an op on constants becomes a constant, and whether at once or lazily.
 //!
 //! Small literals are computed at once, so that rules can read the result. Any other fold only makes
-//! a [`Recipe`], which is evaluated when the output is written: to read a weight here would run the
+//! a [`Recipe`](reknit_ir::Recipe), which is evaluated when the output is written: to read a weight here would run the
 //! pass again whenever that weight changes. A recipe can no longer fail gracefully, so all that could
 //! go wrong must be ruled out before one is made.
 //!
@@ -9,8 +9,8 @@
 //! or unpack a quantized one.
 
 use reknit_ir::{
-    Body, Constant, Copier, IntoOp, Op, OpId, Recipe, Source, Traits, Type, Value, are_compatible,
-    check_fit, func, infer_shapes, interfaces::Affine, stablehlo, tf, tfl,
+    Body, Constant, Copier, IntoOp, Op, Traits, Type, Value, are_compatible, check_fit, func,
+    infer_shapes, interfaces::Affine, stablehlo, tf, tfl,
 };
 use reknit_tensor::{Dims, Tensor, shape};
 
@@ -76,7 +76,7 @@ pub(crate) fn fold(cx: &Cx<'_>, op: &Op, ty: &Type, eagerness: Eagerness) -> Att
         && operands[0].literal().is_none()
         && *shape == *shape::pick(operands[0].shape(), &permutation)
     {
-        return Ok(transposed(&operands[0], permutation));
+        return Ok(operands[0].transposed(permutation));
     }
     let body =
         isolate(cx.body, op, exact_types(cx, op)?, ty).filter(can_run).ok_or(Miss::NoMatch)?;
@@ -88,7 +88,7 @@ pub(crate) fn fold(cx: &Cx<'_>, op: &Op, ty: &Type, eagerness: Eagerness) -> Att
                 .map_err(|_| Miss::NoMatch)?;
             Ok(results.remove(0).into())
         }
-        None => Ok(Constant::new(dtype, shape, Source::Recipe(Recipe { body, operands }))),
+        None => Ok(Constant::recipe(dtype, shape, body, operands)),
     }
 }
 
@@ -169,24 +169,6 @@ fn can_run(body: &Body) -> bool {
 fn permutation(cx: &Cx<'_>, op: &Op) -> Option<Dims> {
     let builtin = || cx.permutation(&tf::twin(op).as_ref().unwrap_or(op).view()?).ok();
     op.view::<stablehlo::Transpose>().map(|it| it.permutation).or_else(builtin)
-}
-
-/// Exporters transpose weights that LiteRT wants as they were, so two transposes become one or none.
-fn transposed(constant: &Constant, permutation: Dims) -> Constant {
-    if shape::is_identity(&permutation) {
-        return constant.clone();
-    }
-    if let Source::Recipe(Recipe { body, operands }) = constant.source()
-        && let Some(inner) = body[OpId::new(0)].view::<stablehlo::Transpose>()
-    {
-        return transposed(&operands[0], shape::pick(&inner.permutation, &permutation));
-    }
-    let (dtype, shape) = (constant.dtype(), shape::pick(constant.shape(), &permutation));
-    let mut body = Body::default();
-    let block = body.add_block([constant.ty()]);
-    let op = stablehlo::Transpose { operand: body.arguments(block)[0], permutation };
-    let body = returning(body, op.into_op(), Type::tensor(&shape, dtype));
-    Constant::new(dtype, &shape, Source::Recipe(Recipe { body, operands: vec![constant.clone()] }))
 }
 
 /// A function that applies `op` to arguments of these types, unless its regions in `source` use

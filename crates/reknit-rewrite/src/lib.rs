@@ -12,10 +12,13 @@ mod fold;
 mod lineage;
 mod matchers;
 mod module;
+mod op_set;
 mod options;
 mod pass;
 mod probe;
 mod rule;
+mod scope;
+pub mod segment;
 
 pub use crate::{
     build::{Builder, Cursor, FunctionDraft, TfBuilder},
@@ -28,4 +31,5 @@ pub use crate::{
     options::{FoldFilter, Options, PassOption, suggestion},
     pass::{Action, Env, Legality, Limits, Outcome, Outlined, Pass, PassList, Property},
     rule::{Attempt, Miss, Replacement, Rewrite, Rule, RuleName, replace},
+    scope::AtSeams,
 };

@@ -64,6 +64,8 @@ pub struct Lineage {
     pub blocked: Vec<Blocked>,
     /// What an analysis has to say of an op, or else of the function.
     pub findings: Vec<(Option<OpId>, String)>,
+    /// On how many ops a rule was tried, or a step taken.
+    pub ops_visited: usize,
     pub(crate) input_ops: usize,
     pub(crate) made: Vec<Made>,
     /// The id of each op of the output; empty if the pass changed nothing.
@@ -74,6 +76,12 @@ impl Lineage {
     /// The id that an op of the output had while the pass ran.
     pub fn id_of_output(&self, op: OpId) -> OpId {
         self.survivors.get(op.index()).copied().unwrap_or(op)
+    }
+
+    /// The id that each op of the output had while the pass ran.
+    pub fn ids_of_outputs(&self) -> impl Iterator<Item = OpId> {
+        let count = if self.survivors.is_empty() { self.input_ops } else { self.survivors.len() };
+        (0..count).map(|op| self.id_of_output(OpId::new(op)))
     }
 
     /// The number of ids that were given out.
@@ -95,7 +103,7 @@ impl Lineage {
     }
 
     /// The op of the input that `op` is, or took the place of.
-    pub(crate) fn ancestor(&self, mut op: OpId) -> OpId {
+    pub fn ancestor(&self, mut op: OpId) -> OpId {
         loop {
             op = match self.origin(op) {
                 Origin::Input => return op,

@@ -87,7 +87,7 @@ impl<'a> ModuleEditor<'a> {
         // Copies come last, and must reach their originals before those are finished.
         while let Some(member) = module.members.pop() {
             let Member { symbol, header, editor, is_removed, input, copy_of, .. } = member;
-            let outcome = editor.finish(input.body);
+            let outcome = editor.finish(Some(input.body));
             let Some((original, at)) = copy_of else {
                 let header = Some(header).filter(|it| it != input.header);
                 outcomes.insert(symbol, Outcome { header, is_removed, ..outcome });

@@ -9,7 +9,8 @@ use reknit_ir::{Body, Constant, DefUse, Header, Op, OpId, OpKind, SmolStr, Symbo
 use reknit_tensor::{Dims, Tensor};
 
 use crate::{
-    Directions, Editor, Lineage, ModuleEditor, Options, PassOption, Rule, RuleName, driver,
+    AtSeams, Directions, Editor, Lineage, ModuleEditor, Options, PassOption, Rule, RuleName,
+    driver, scope::Scope,
 };
 
 /// A yes-or-no question about every element of a constant. A new weight seldom changes the
@@ -118,6 +119,8 @@ pub struct Pass {
     /// and constants neither move, merge nor go when they are unused.
     pub is_verbatim: bool,
     pub legality: Legality,
+    /// The dialects of which it is to leave no op.
+    pub converts: &'static [&'static str],
     /// The names of the steps that a custom action takes.
     pub steps: &'static [RuleName],
 }
@@ -156,6 +159,9 @@ pub enum Action {
     /// An action on all functions at once. It runs again after any edit to any of them, so it is for
     /// what must look at callers, or change callees or headers.
     Module(fn(&mut ModuleEditor<'_>)),
+    /// Ends some passes that may run on segments, and runs them again where those meet: see
+    /// [`crate::segment`]. It has nothing to do in a function that was not cut.
+    Mend(AtSeams),
 }
 
 /// What one run of a pass made of one function.
@@ -164,6 +170,8 @@ pub struct Outcome {
     /// The new body, which is the input's own `Arc` if nothing changed.
     pub body: Arc<Body>,
     pub lineage: Lineage,
+    /// In a segment: the ops of `body` at which a rule has looked beyond it, in this pass or before.
+    pub unsettled: Vec<OpId>,
     pub outlined: Vec<Outlined>,
     /// The new header, if the pass changed more of it than the types.
     pub header: Option<Header>,
@@ -171,6 +179,14 @@ pub struct Outcome {
     pub is_removed: bool,
     /// What kept the pass from finishing, and at which op, if at any. The body is valid all the same.
     pub error: Option<(Option<OpId>, String)>,
+}
+
+impl Outcome {
+    /// That of a pass which has only changed ops.
+    pub fn new(body: Arc<Body>, lineage: Lineage) -> Outcome {
+        let (unsettled, outlined) = (Vec::new(), Vec::new());
+        Outcome { body, lineage, unsettled, outlined, header: None, is_removed: false, error: None }
+    }
 }
 
 /// A function that a pass made out of some ops.
@@ -218,6 +234,7 @@ impl Pass {
         folds: true,
         is_verbatim: false,
         legality: Legality::USUAL,
+        converts: &[],
         steps: &[],
     };
 
@@ -225,12 +242,28 @@ impl Pass {
         matches!(self.action, Action::Module(_))
     }
 
+    /// What rules do at the seams, if this is a pass that mends them.
+    pub fn mends(&self) -> Option<AtSeams> {
+        if let Action::Mend(at_seams) = self.action { Some(at_seams) } else { None }
+    }
+
     /// Runs the pass on one function. A pass on the whole module does nothing here:
     /// see [`ModuleEditor::run`].
     pub fn run(&self, body: &Arc<Body>, uses: &DefUse, env: &dyn Env) -> Outcome {
+        self.run_in(Scope::Function, body, uses, env)
+    }
+
+    pub(crate) fn run_in(
+        &self,
+        scope: Scope,
+        body: &Arc<Body>,
+        uses: &DefUse,
+        env: &dyn Env,
+    ) -> Outcome {
         let mut editor = Editor::new(body, uses, env.limits());
+        editor.scope = scope;
         self.action.run(&mut editor, self, env);
-        let outcome = editor.finish(body);
+        let outcome = editor.finish(Some(body));
         debug_assert!(
             Arc::ptr_eq(body, &outcome.body)
                 || first_misfit(&outcome.body).is_none()

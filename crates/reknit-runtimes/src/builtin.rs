@@ -95,10 +95,10 @@ pub(crate) fn is_per_axis(ty: &Type) -> bool {
 fn check_states(body: &Body, op: &Op) -> Result<()> {
     for &at in op.kind.layout.states {
         let state = op.operands[at];
-        let def = body.walk(Body::ENTRY).into_iter().find(|&id| body[id].results.contains(&state));
         let zero = body[state].quantization().and_then(QuantType::per_tensor).map_or(0, |it| it.1);
         ensure!(
-            def.and_then(|id| body[id].constant())
+            body.definer(state)
+                .and_then(Op::constant)
                 .is_none_or(|it| it.splat_value() == Some(zero as f64)),
             "LiteRT starts `{}` at zero, and cannot take other values for it",
             op.kind.operands[at]

@@ -25,7 +25,7 @@ impl<'a> Node<'a> {
     }
 
     pub(crate) fn name(&self) -> &'static str {
-        self.op.kind.name.trim_start_matches("tfl.")
+        self.op.kind.name.strip_prefix("tfl.").unwrap_or(self.op.kind.name)
     }
 
     pub(crate) fn types(&self) -> impl Iterator<Item = &Type> {

@@ -1,7 +1,7 @@
 macro_rules! syntax_kinds {
     ($($(#[$doc:meta])* $kind:ident,)*) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[repr(u16)]
+        #[repr(u8)]
         pub enum SyntaxKind {
             $($(#[$doc])* $kind,)*
         }
@@ -68,6 +68,7 @@ syntax_kinds! {
 }
 
 impl SyntaxKind {
+    #[inline]
     pub fn is_trivia(self) -> bool {
         matches!(self, SyntaxKind::Whitespace | SyntaxKind::Comment)
     }

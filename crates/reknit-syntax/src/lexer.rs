@@ -3,7 +3,13 @@
 
 use rowan::{TextRange, TextSize};
 
-use crate::SyntaxKind::{self, *};
+use crate::{
+    MAX_NESTING,
+    SyntaxKind::{self, *},
+};
+
+/// How far beyond the end of a valid token the lexer may look, as at the `e+x` after a number.
+pub(crate) const LOOKAHEAD: TextSize = TextSize::new(3);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Token<'a> {
@@ -13,22 +19,61 @@ pub struct Token<'a> {
 }
 
 impl Token<'_> {
+    #[inline]
     pub fn range(&self) -> TextRange {
         TextRange::at(self.start, TextSize::of(self.text))
     }
 }
 
 /// All tokens of `text`, trivia included, as if it began at `start`.
-pub fn tokenize(mut text: &str, mut start: TextSize) -> impl Iterator<Item = Token<'_>> {
-    std::iter::from_fn(move || {
-        let (kind, length) = first_token(text)?;
-        let token = Token { kind, text: &text[..length], start };
-        text = &text[length..];
-        start += TextSize::of(token.text);
-        Some(token)
-    })
+pub fn tokenize(text: &str, start: TextSize) -> impl Iterator<Item = Token<'_>> {
+    let mut lexer = Lexer { rest: text, start };
+    std::iter::from_fn(move || lexer.token_or_trivia())
 }
 
+/// An iterator over the tokens of a text that are not trivia.
+#[derive(Clone)]
+pub struct Lexer<'a> {
+    rest: &'a str,
+    start: TextSize,
+}
+
+impl<'a> Lexer<'a> {
+    /// Of `text`, as if it began at `start`.
+    pub fn without_trivia(text: &'a str, start: TextSize) -> Lexer<'a> {
+        Lexer { rest: text, start }
+    }
+
+    #[inline]
+    fn token_or_trivia(&mut self) -> Option<Token<'a>> {
+        let (kind, length) = first_token(self.rest)?;
+        let start = self.start;
+        Some(Token { kind, text: self.take_text(length), start })
+    }
+
+    #[inline]
+    fn take_text(&mut self, length: usize) -> &'a str {
+        let (text, rest) = self.rest.split_at(length);
+        (self.rest, self.start) = (rest, self.start + TextSize::new(length as u32));
+        text
+    }
+}
+
+impl<'a> Iterator for Lexer<'a> {
+    type Item = Token<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Token<'a>> {
+        loop {
+            let token = self.token_or_trivia()?;
+            if !token.kind.is_trivia() {
+                return Some(token);
+            }
+        }
+    }
+}
+
+#[inline]
 fn first_token(text: &str) -> Option<(SyntaxKind, usize)> {
     let bytes = text.as_bytes();
     Some(match bytes {
@@ -77,8 +122,20 @@ fn first_token(text: &str) -> Option<(SyntaxKind, usize)> {
     })
 }
 
+/// A table that tells which bytes are among `members`.
+const fn byte_set(members: &[u8]) -> [bool; 256] {
+    let (mut set, mut at) = ([false; 256], 0);
+    while at < members.len() {
+        set[members[at] as usize] = true;
+        at += 1;
+    }
+    set
+}
+
 fn is_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'$')
+    static WORD: [bool; 256] =
+        byte_set(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.$");
+    WORD[usize::from(byte)]
 }
 
 fn skip(bytes: &[u8], from: usize, keep: impl Fn(u8) -> bool) -> usize {
@@ -137,12 +194,16 @@ fn string_end(bytes: &[u8], quote: usize) -> Option<usize> {
 /// The end of the group that opens at `at`. It may span lines, but holds no SSA value or other
 /// sign of the next statement, which bounds the damage of a missing bracket.
 fn group_end(bytes: &[u8], mut at: usize, close: u8) -> Option<usize> {
+    static NOTABLE: [bool; 256] = byte_set(b"\"%\n<>()");
     let (open, mut depth) = (bytes[at], 0usize);
     loop {
+        at = skip(bytes, at, |byte| !NOTABLE[usize::from(byte)]);
         match *bytes.get(at)? {
             b'"' => at = string_end(bytes, at)? - 1,
             b'%' => return None,
             b'\n' if bytes[at + 1..].starts_with(b"#loc") => return None,
+            // Or else each of many unclosed lines would look through all the others.
+            b'\n' if depth > MAX_NESTING => return None,
             b'>' if bytes[at - 1] == b'-' => {}
             byte if byte == open => depth += 1,
             byte if byte == close && depth == 1 => return Some(at + 1),

@@ -2,22 +2,27 @@
 //!
 //! [`ingest`] takes the weights out of the text, leaving a [`Skeleton`]; [`parse`] turns that into
 //! a tree in which an op is a flat run of tokens, with nodes only for its results and regions.
+//! After a [`Change`], [`reparse`] keeps the parts of the tree that it did not touch.
 
-mod builder;
+mod green;
 mod ingest;
 mod kind;
 mod lexer;
 mod parser;
 mod skeleton;
+mod tokens;
+mod tree;
 
-pub use rowan::{GreenNode, GreenNodeData, NodeOrToken, TextRange, TextSize};
+pub use rowan::{NodeOrToken, TextRange, TextSize};
 
 pub use crate::{
     ingest::{Ingested, Payload, ingest, ingest_in_parts},
     kind::{Mlir, SyntaxKind, SyntaxNode, SyntaxToken},
-    lexer::{Token, tokenize},
-    parser::{MAX_NESTING, Parse, parse},
-    skeleton::{Encoding, Excerpt, Gap, Point, Position, Skeleton},
+    lexer::{Lexer, Token, tokenize},
+    parser::{MAX_NESTING, parse, reparse},
+    skeleton::{Change, Encoding, Excerpt, Gap, Point, Position, Skeleton},
+    tokens::TokenSlice,
+    tree::{Element, Elements, Node, Parse},
 };
 
 /// A fault in the text, and where it is in the skeleton.

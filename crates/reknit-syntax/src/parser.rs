@@ -1,79 +1,74 @@
 //! Builds the tree. The parser knows no op's grammar: an op runs, with its brackets balanced,
 //! up to its location or to the first token that can only start the next op.
 
-use rowan::{GreenNode, TextRange, TextSize};
+mod reparse;
 
+use rowan::{TextRange, TextSize};
+use smallvec::SmallVec;
+
+pub use self::reparse::reparse;
 use crate::{
-    SourceError,
+    Parse, SourceError,
     SyntaxKind::{self, *},
-    SyntaxNode, Token,
-    builder::Builder,
-    tokenize,
+    Token, TokenSlice,
+    tokens::Tokens,
+    tree::NodeData,
 };
 
 /// How deep brackets and regions may nest, so that readers of the tree can recurse.
 pub const MAX_NESTING: usize = 128;
 const MAX_RESULTS: usize = 8000;
-/// Enough to see past the names of that many results.
-const LOOKAHEAD: usize = 1 << 14;
-
-/// A tree that holds every byte of the text, whatever errors there were.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Parse {
-    pub green: GreenNode,
-    pub errors: Vec<SourceError>,
-}
-
-impl Parse {
-    pub fn syntax(&self) -> SyntaxNode {
-        SyntaxNode::new_root(self.green.clone())
-    }
-}
+/// A guess from exported models, which spares the array of nodes its growing.
+const TOKENS_PER_NODE: usize = 4;
 
 pub fn parse(text: &str) -> Parse {
-    let mut parser = Parser {
-        text,
-        unread: Box::new(tokenize(text, 0.into()).filter(|token| !token.kind.is_trivia())),
-        tokens: Vec::new(),
-        next: 0,
-        emitted: 0.into(),
-        depth: 0,
-        builder: Builder::new(),
-        errors: Vec::new(),
-    };
-    parser.read_ahead();
-    parser.file();
+    parse_tokens(text, Tokens::of(text))
+}
+
+fn parse_tokens(text: &str, tokens: Tokens) -> Parse {
+    let mut parser = Parser::new(text, &tokens);
+    parser.nodes.reserve(tokens.len() / TOKENS_PER_NODE);
+    parser.node(File, |p| while p.item() {});
     parser.suspect_a_cut();
-    Parse { green: parser.builder.finish(File), errors: parser.errors }
+    let Parser { nodes, errors, .. } = parser;
+    Parse { tokens, nodes, errors }
 }
 
 struct Parser<'a> {
     text: &'a str,
-    /// The tokens without trivia, which is emitted from the text between them.
-    unread: Box<dyn Iterator<Item = Token<'a>> + 'a>,
-    /// A window on them, from before the previous one. All at once would be far larger than the text.
-    tokens: Vec<Token<'a>>,
+    tokens: TokenSlice<'a>,
     next: usize,
-    emitted: TextSize,
+    /// The number of regions around the next token.
     depth: usize,
-    builder: Builder,
+    nodes: Vec<NodeData>,
     errors: Vec<SourceError>,
 }
 
+/// The indices of the brackets that are not closed yet.
+type OpenBrackets = SmallVec<[usize; 8]>;
+
 impl<'a> Parser<'a> {
-    fn file(&mut self) {
-        while let Some(kind) = self.nth(0) {
-            match kind {
-                _ if self.at_alias() => self.node(Alias, |p| {
-                    p.bump();
-                    p.bump();
-                    p.run_of_tokens();
-                }),
-                LMetadata => self.node(Metadata, Self::metadata),
-                _ => self.statement(),
-            }
+    fn new(text: &'a str, tokens: &'a Tokens) -> Parser<'a> {
+        let tokens = tokens.slice(text, 0..tokens.len());
+        Parser { text, tokens, next: 0, depth: 0, nodes: Vec::new(), errors: Vec::new() }
+    }
+
+    /// Parses the next item of the file, or of the region that it is in. False if there is no more.
+    fn item(&mut self) -> bool {
+        let is_in_region = self.depth > 0;
+        match self.nth(0) {
+            None => return false,
+            Some(RBrace | LMetadata) if is_in_region => return false,
+            _ if is_in_region && self.at_alias() => return false,
+            Some(BlockName) if is_in_region => self.node(BlockLabel, Self::block_label),
+            Some(LMetadata) => self.node(Metadata, Self::metadata),
+            _ if self.at_alias() => self.node(Alias, |p| {
+                p.next += 2;
+                p.run_of_tokens();
+            }),
+            _ => self.statement(),
         }
-        self.trivia();
+        true
     }
 
     fn metadata(&mut self) {
@@ -85,11 +80,13 @@ impl<'a> Parser<'a> {
     }
 
     fn statement(&mut self) {
-        if self.results_length().is_some() || matches!(self.nth(0), Some(Word | Str)) {
-            return self.node(Op, Self::op);
+        let results_length = self.results_length();
+        if results_length.is_some() || matches!(self.nth(0), Some(Word | Str)) {
+            return self.node(Op, |p| p.op(results_length));
         }
         self.node(Skipped, |p| {
-            let token = p.bump();
+            p.bump();
+            let token = p.previous();
             if token.kind != Invalid {
                 p.error(token.range(), format!("expected an op, found {}", quoted(token)));
             }
@@ -99,9 +96,9 @@ impl<'a> Parser<'a> {
         });
     }
 
-    fn op(&mut self) {
-        if let Some(length) = self.results_length() {
-            self.node(Results, |p| (0..length).for_each(|_| _ = p.bump()));
+    fn op(&mut self, results_length: Option<usize>) {
+        if let Some(length) = results_length {
+            self.node(Results, |p| p.next += length);
         }
         if matches!(self.nth(0), Some(Word | Str | Invalid)) {
             self.bump();
@@ -119,16 +116,19 @@ impl<'a> Parser<'a> {
 
     /// Consumes tokens and regions up to the start of the next statement.
     fn run_of_tokens(&mut self) {
-        let mut open: Vec<Token<'a>> = Vec::new();
+        let mut open = OpenBrackets::new();
         while let Some(kind) = self.nth(0) {
             let is_next_statement = match open.last() {
                 None => kind == RBrace || self.at_statement(),
-                Some(bracket) => self.at_line_start() && self.at_statement_within(bracket.kind),
+                Some(&bracket) => {
+                    self.at_statement_within(self.kind(bracket)) && self.at_line_start()
+                }
             };
             if is_next_statement {
                 break;
             }
-            if kind == LBrace && open.iter().all(|it| it.kind == LParen) && self.at_region() {
+            if kind == LBrace && open.iter().all(|&it| self.kind(it) == LParen) && self.at_region()
+            {
                 self.region();
                 continue;
             }
@@ -140,10 +140,10 @@ impl<'a> Parser<'a> {
                 _ if kind.closer().is_some() => {
                     open.push(token);
                     if self.depth + open.len() > MAX_NESTING {
-                        return self.give_up(token, too_deep());
+                        return self.give_up(self.previous(), too_deep());
                     }
                 }
-                _ if kind.is_closer() => self.match_bracket(&mut open, token),
+                _ if kind.is_closer() => self.match_bracket(&mut open, kind),
                 _ => {}
             }
         }
@@ -152,8 +152,8 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn match_bracket(&mut self, open: &mut Vec<Token<'a>>, closer: Token<'a>) {
-        match open.iter().rposition(|it| it.kind.closer() == Some(closer.kind)) {
+    fn match_bracket(&mut self, open: &mut OpenBrackets, closer: SyntaxKind) {
+        match open.iter().rposition(|&it| self.kind(it).closer() == Some(closer)) {
             Some(at) => {
                 if let Some(&skipped) = open.get(at + 1) {
                     self.unclosed(skipped);
@@ -161,6 +161,7 @@ impl<'a> Parser<'a> {
                 open.truncate(at);
             }
             None => {
+                let closer = self.previous();
                 self.error(closer.range(), format!("unexpected {}", quoted(closer)));
                 open.pop();
             }
@@ -172,14 +173,9 @@ impl<'a> Parser<'a> {
         self.node(Region, |p| {
             let open = p.bump();
             if p.depth > MAX_NESTING {
-                return p.give_up(open, too_deep());
+                return p.give_up(p.previous(), too_deep());
             }
-            while !matches!(p.nth(0), None | Some(RBrace | LMetadata)) && !p.at_alias() {
-                match p.nth(0) {
-                    Some(BlockName) => p.node(BlockLabel, Self::block_label),
-                    _ => p.statement(),
-                }
-            }
+            while p.item() {}
             p.close(open, RBrace);
         });
         self.depth -= 1;
@@ -234,16 +230,16 @@ impl<'a> Parser<'a> {
 
     /// Whether the next token, outside all brackets, starts a statement.
     fn at_statement(&self) -> bool {
-        let (token, previous) = (self.tokens[self.next], self.previous());
-        let continues = matches!(previous.kind, Comma | Equals | Colon | Arrow);
-        match token.kind {
-            ValueName => {
-                !continues && previous.text != "scf.for" && self.results_length().is_some()
-            }
+        let continues = || matches!(self.kind(self.next - 1), Comma | Equals | Colon | Arrow);
+        let follows = |word: &str| self.previous().text == word;
+        match self.kind(self.next) {
+            ValueName => !continues() && self.results_length().is_some() && !follows("scf.for"),
             BlockName => self.at_line_start(),
             LMetadata => true,
-            Str => !continues && previous.text != "wraps" && self.nth(1) == Some(LParen),
-            Word => !continues && previous.text != "applies" && is_op_name(token.text),
+            Str => !continues() && self.nth(1) == Some(LParen) && !follows("wraps"),
+            Word => {
+                !continues() && is_op_name(self.tokens.token(self.next).text) && !follows("applies")
+            }
             _ => self.at_alias(),
         }
     }
@@ -252,7 +248,7 @@ impl<'a> Parser<'a> {
     fn at_statement_within(&self, bracket: SyntaxKind) -> bool {
         match self.nth(0) {
             Some(RBrace) => bracket != LBrace,
-            _ => self.previous().kind.closer().is_none() && self.at_statement(),
+            _ => self.kind(self.next - 1).closer().is_none() && self.at_statement(),
         }
     }
 
@@ -263,7 +259,7 @@ impl<'a> Parser<'a> {
         }
         match (self.nth(1), self.nth(2)) {
             (Some(Str), next) => !matches!(next, Some(Equals | Comma | RBrace)),
-            (Some(Word), Some(RBrace)) => is_terminator_name(self.tokens[self.next + 1].text),
+            (Some(Word), Some(RBrace)) => is_terminator_name(self.tokens.token(self.next + 1).text),
             (Some(Word), next) => !matches!(next, Some(Equals | Comma)),
             (Some(RBrace), _) => false,
             _ => true,
@@ -271,63 +267,58 @@ impl<'a> Parser<'a> {
     }
 
     fn at_line_start(&self) -> bool {
-        let end = self.tokens.get(self.next).map_or(TextSize::of(self.text), |token| token.start);
+        let ranges = self.tokens.ranges();
+        let end = ranges.get(self.next).map_or(TextSize::of(self.text), |next| next.start());
         self.next == 0
-            || self.text[TextRange::new(self.previous().range().end(), end)].contains(['\n', '\r'])
+            || self.text[TextRange::new(ranges[self.next - 1].end(), end)].contains(['\n', '\r'])
     }
 
     fn nth(&self, ahead: usize) -> Option<SyntaxKind> {
-        self.tokens.get(self.next + ahead).map(|token| token.kind)
+        self.tokens.kinds().get(self.next + ahead).copied()
+    }
+
+    fn kind(&self, token: usize) -> SyntaxKind {
+        self.tokens.kinds()[token]
     }
 
     fn previous(&self) -> Token<'a> {
-        self.tokens[self.next - 1]
+        self.tokens.token(self.next - 1)
     }
 
     fn node(&mut self, kind: SyntaxKind, content: impl FnOnce(&mut Self)) {
-        self.trivia();
-        let start = self.builder.start();
+        let (index, start) = (self.nodes.len(), self.next as u32);
+        self.nodes.push(NodeData { kind, start, end: start, descendants: 0 });
         content(self);
-        self.builder.node(kind, start);
+        let descendants = (self.nodes.len() - index - 1) as u32;
+        self.nodes[index] = NodeData { kind, start, end: self.next as u32, descendants };
     }
 
-    fn bump(&mut self) -> Token<'a> {
-        self.trivia();
-        let token = self.tokens[self.next];
-        if token.kind == Invalid {
-            let mut message = invalid_token_message(token);
-            if message.ends_with("closed") && token.range().end() == TextSize::of(self.text) {
-                message += CUT_SHORT;
-            }
-            self.error(token.range(), message);
+    /// Consumes a token, and gives its index.
+    #[inline]
+    fn bump(&mut self) -> usize {
+        let index = self.next;
+        if self.kind(index) == Invalid {
+            self.invalid(self.tokens.token(index));
         }
-        self.builder.token(token.kind, token.text);
-        self.emitted = token.range().end();
         self.next += 1;
-        if self.tokens.len() - self.next == LOOKAHEAD {
-            self.read_ahead();
+        index
+    }
+
+    #[cold]
+    fn invalid(&mut self, token: Token<'a>) {
+        let mut message = invalid_token_message(token);
+        if message.ends_with("closed") && token.range().end() == TextSize::of(self.text) {
+            message += CUT_SHORT;
         }
-        token
+        self.error(token.range(), message);
     }
 
-    fn read_ahead(&mut self) {
-        self.next -= self.tokens.drain(..self.next.saturating_sub(1)).len();
-        self.tokens.extend(self.unread.by_ref().take(2 * LOOKAHEAD));
-    }
-
-    fn trivia(&mut self) {
-        let end = self.tokens.get(self.next).map_or(TextSize::of(self.text), |token| token.start);
-        for token in tokenize(&self.text[TextRange::new(self.emitted, end)], self.emitted) {
-            self.builder.token(token.kind, token.text);
-        }
-        self.emitted = end;
-    }
-
-    fn close(&mut self, open: Token<'a>, closer: SyntaxKind) {
+    fn close(&mut self, open: usize, closer: SyntaxKind) {
         if self.nth(0) == Some(closer) { _ = self.bump() } else { self.unclosed(open) }
     }
 
-    fn unclosed(&mut self, open: Token<'a>) {
+    fn unclosed(&mut self, open: usize) {
+        let open = self.tokens.token(open);
         let message = format!("this {} is never closed", quoted(open));
         match self.nth(0) {
             Some(_) => self.error(open.range(), message),
@@ -350,13 +341,7 @@ impl<'a> Parser<'a> {
     }
 
     fn give_up(&mut self, at: Token<'a>, message: String) {
-        let count = self.errors.len();
-        self.node(Skipped, |p| {
-            while p.nth(0).is_some() {
-                p.bump();
-            }
-        });
-        self.errors.truncate(count);
+        self.node(Skipped, |p| p.next = p.tokens.kinds().len());
         self.error(at.range(), message);
     }
 

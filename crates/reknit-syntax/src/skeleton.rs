@@ -1,12 +1,16 @@
 //! A file's text without its weights, and the way back to places in the real file.
 
+mod change;
 mod edit;
 
 use std::{ops::Range, sync::OnceLock};
 
 use rowan::{TextRange, TextSize};
 
-pub use self::edit::{Encoding, Point};
+pub use self::{
+    change::Change,
+    edit::{Encoding, Point},
+};
 
 /// The place from which ingest took the hex digits of a payload.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

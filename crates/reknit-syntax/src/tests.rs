@@ -7,9 +7,10 @@ use crate::*;
 /// Checks the tree's outline and the errors, and that the tree holds the whole text.
 fn check(text: &str, expected: Expect) {
     let parse = parse(text);
-    assert_eq!(parse.syntax().to_string(), text);
+    let root = parse.syntax(text);
+    assert_eq!(root.to_string(), text);
     let mut outline = String::new();
-    for node in parse.syntax().descendants().skip(1) {
+    for node in root.descendants().skip(1) {
         let indent = "  ".repeat(node.ancestors().count() - 2);
         let name = node.children_with_tokens().filter_map(NodeOrToken::into_token);
         let name = name.filter(|token| !token.kind().is_trivia()).take(1);
@@ -105,6 +106,16 @@ fn deep_nesting_is_one_error() {
         let errors = parse(&format!("a.op {}", opening.repeat(100_000))).errors;
         assert_eq!(errors.len(), 1);
         assert!(errors[0].message.contains("nest more than"));
+    }
+}
+
+#[test]
+fn lexing_in_parts_gives_the_same_tokens() {
+    let lines = "%0 = a.op dense<[1,\n 2 // \"\n]> // b<\n\n\"é\" loc(\n\"c\") d<\n";
+    let text = lines.repeat(5);
+    let whole = tokens::Tokens::in_parts(&text, 1);
+    for parts in 2..text.len() + 2 {
+        assert_eq!(tokens::Tokens::in_parts(&text, parts), whole, "{parts} parts");
     }
 }
 

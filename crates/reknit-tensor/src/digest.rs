@@ -35,7 +35,13 @@ struct Transcript(Vec<u8>);
 
 impl Hasher for Transcript {
     fn write(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
+        /// To copy a weight would take longer than to hash it.
+        const LONG: usize = 1 << 10;
+        if bytes.len() > LONG {
+            self.0.extend_from_slice(&Digest::of_bytes(bytes).0.to_le_bytes());
+        } else {
+            self.0.extend_from_slice(bytes);
+        }
     }
 
     fn finish(&self) -> u64 {

@@ -29,7 +29,7 @@ pub struct Envelope {
 impl Envelope {
     /// Whether the file asked of a kernel all that `op` does.
     pub fn has_usage_of(&self, body: &Body, op: &Op) -> bool {
-        self.versions.contains_key(&crate::kernels::usage(body, op))
+        !self.versions.is_empty() && self.versions.contains_key(&crate::kernels::usage(body, op))
     }
 }
 

@@ -12,17 +12,12 @@ pub(crate) fn captures(body: &Body, op: &Op) -> Vec<Value> {
     let inner: Vec<&Op> =
         op.regions.iter().flat_map(|&it| body.walk(it)).map(|id| &body[id]).collect();
     let blocks = inner.iter().flat_map(|it| &it.regions).chain(&op.regions);
-    let constants = body
-        .walk(Body::ENTRY)
-        .into_iter()
-        .map(|id| &body[id])
-        .filter(|it| tfl::is_stored_constant(it));
-    let mut known: FxHashSet<Value> = (inner.iter().copied().chain(constants))
-        .flat_map(|it| &it.results)
+    let mut known: FxHashSet<Value> = (inner.iter().flat_map(|it| &it.results))
         .chain(blocks.flat_map(|&block| body.arguments(block)))
         .copied()
         .collect();
-    inner.iter().flat_map(|it| &it.operands).copied().filter(|&it| known.insert(it)).collect()
+    let outer = inner.iter().flat_map(|it| &it.operands).copied().filter(|&it| known.insert(it));
+    outer.filter(|&value| !body.definer(value).is_some_and(tfl::is_stored_constant)).collect()
 }
 
 /// Checks that the regions of `op` can be the subgraphs that its kernel expects.

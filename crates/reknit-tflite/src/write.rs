@@ -2,16 +2,17 @@
 
 mod fields;
 mod file;
+mod names;
 mod operator;
 mod subgraph;
 mod tensor;
 
 use flatbuffers::FlatBufferBuilder;
-use reknit_ir::{Body, Constant, OpKind, SmolStr};
+use reknit_ir::{Body, Constant, DefUse, OpKind, SmolStr};
 use reknit_runtimes::{Release, versions::Gate};
 use reknit_syntax::TextRange;
 use reknit_tensor::{Bytes, DType, Digest, Tensor};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub use self::file::File;
 use self::{
@@ -36,6 +37,7 @@ pub struct Entry<'a> {
     /// One to add to those in the envelope.
     pub signature: Option<Signature>,
     pub body: &'a Body,
+    pub uses: &'a DefUse,
     /// What the user's program calls each op, if anything.
     pub op_names: Vec<Option<&'a str>>,
     /// Where in the input each op came from.
@@ -55,22 +57,26 @@ pub struct LeastRuntime {
 const MIN_RUNTIME_VERSION: &str = "min_runtime_version";
 const MIN_RUNTIME_VERSION_BYTES: usize = 16;
 
-/// The values of every constant, scale and zero point. Each has the digest of how it was made.
-pub type Values = FxHashMap<Constant, (Digest, Tensor)>;
+/// The values of every constant, scale and zero point.
+pub type Values = FxHashMap<Constant, Tensor>;
 
 fn value_of<'a>(constant: &'a Constant, values: &'a Values) -> Option<&'a Tensor> {
-    constant.literal().or_else(|| Some(&values.get(constant)?.1))
+    constant.literal().or_else(|| values.get(constant))
 }
 
 pub fn write(entries: &[Entry<'_>], values: &Values, envelope: &Envelope) -> File {
+    /// About what an op takes with its tensor. A builder that has to grow copies all that it holds.
+    const BYTES_PER_OP: usize = 200;
+    let ops: usize = entries.iter().map(|entry| entry.body.op_count()).sum();
     let mut writer = Writer {
-        builder: Builder(FlatBufferBuilder::with_capacity(1 << 16)),
+        builder: Builder(FlatBufferBuilder::with_capacity((ops * BYTES_PER_OP).min(1 << 30))),
         entries,
+        entry_indices: entries.iter().enumerate().rev().map(|(at, it)| (it.name, at)).collect(),
         values,
         envelope,
         subgraphs: vec![None; entries.len()],
-        buffers: Vec::new(),
-        buffer_indices: FxHashMap::default(),
+        buffers: Vec::with_capacity(values.len()),
+        buffer_indices: FxHashMap::with_capacity_and_hasher(values.len(), FxBuildHasher),
         codes: Vec::new(),
         gates: Vec::new(),
         ops: 0,
@@ -97,24 +103,20 @@ pub fn write(entries: &[Entry<'_>], values: &Values, envelope: &Envelope) -> Fil
     ]);
     let root = builder.table(fields);
     builder.0.finish(root, Some(schema::IDENTIFIER));
-    buffers.finish(
-        builder.0.finished_data().to_vec(),
-        envelope.trailer.as_ref(),
-        ops,
-        least_runtime,
-    )
+    buffers.finish(builder.0.finished_data(), envelope.trailer.as_ref(), ops, least_runtime)
 }
 
 struct Writer<'a> {
     builder: Builder,
     entries: &'a [Entry<'a>],
+    entry_indices: FxHashMap<&'a str, usize>,
     values: &'a Values,
     envelope: &'a Envelope,
     /// The entries, and after them the regions. Each has its place before it is written.
     subgraphs: Vec<Option<Table>>,
     buffers: Vec<Tensor>,
-    /// By a digest of how each starts.
-    buffer_indices: FxHashMap<Digest, Vec<usize>>,
+    /// By a digest of how each starts, or of all of it if an earlier one starts alike.
+    buffer_indices: FxHashMap<Digest, usize>,
     codes: Vec<Code>,
     /// Each op that needs a later release than its version tells.
     gates: Vec<(OpKind, Gate)>,
@@ -179,7 +181,7 @@ impl Writer<'_> {
     }
 
     fn entry_named(&self, name: &str) -> Option<usize> {
-        self.entries.iter().position(|entry| entry.name == name)
+        self.entry_indices.get(name).copied()
     }
 
     fn tensor_map(&mut self, names: &[(SmolStr, usize)], tensors: &[i32]) -> Field {
@@ -257,16 +259,19 @@ impl Writer<'_> {
         if constant.count() == 0 {
             return 0;
         }
-        let tensor = self.values[constant].1.compacted();
-        let bytes = tensor.stored_bytes();
-        let key = Digest::of(&(tensor.dtype(), tensor.count(), &bytes[..bytes.len().min(PREFIX)]));
-        let alike = self.buffer_indices.entry(key).or_default();
-        let equal = alike.iter().copied().find(|&it| self.buffers[it].stored_bytes() == bytes);
-        let index = equal.unwrap_or_else(|| {
-            alike.push(self.buffers.len());
+        let tensor = self.values[constant].compacted();
+        let (bytes, next) = (tensor.stored_bytes(), self.buffers.len());
+        let mut first_with = |bytes: &[u8]| {
+            let key = Digest::of(&(tensor.dtype(), tensor.count(), bytes));
+            *self.buffer_indices.entry(key).or_insert(next)
+        };
+        let mut index = first_with(&bytes[..bytes.len().min(PREFIX)]);
+        if index != next && self.buffers[index].stored_bytes() != bytes {
+            index = first_with(bytes);
+        }
+        if index == next {
             self.buffers.push(tensor);
-            self.buffers.len() - 1
-        });
+        }
         // The first buffer of a file is the empty one.
         index as i32 + 1
     }

@@ -47,6 +47,7 @@ pub static CONVERT_ATEN: Pass = Pass {
     name: "convert-aten",
     summary: "Replaces PyTorch's ops by builtin and StableHLO ops.",
     action: Action::Rules(&[rules![lower_aten_op]]),
+    converts: &["aten"],
     ..Pass::PLAIN
 };
 

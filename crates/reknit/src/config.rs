@@ -25,6 +25,7 @@ use crate::{
     cli::utf8_path,
     output,
     report::{describe, unreadable},
+    shelf::Shelf,
 };
 
 pub(crate) const FILE_NAME: &str = "reknit.toml";
@@ -164,7 +165,11 @@ impl Config {
     }
 
     /// Reads the files that it names, and hands all to `compiler`; or else nothing.
-    pub(crate) fn apply(self, compiler: &mut Compiler) -> Result<(), Vec<Diagnostic>> {
+    pub(crate) fn apply(
+        self,
+        compiler: &mut Compiler,
+        shelf: &mut Shelf,
+    ) -> Result<(), Vec<Diagnostic>> {
         let (scope, is_partial) = (self.checkpoint_scope, self.has_partial_weights);
         let checkpoint = self.checkpoint();
         let Config { mut settings, samples, expected, recipe, definitions, .. } = self;
@@ -178,18 +183,21 @@ impl Config {
         let definitions =
             definitions.map(|it| Definitions::parse(it.as_str(), &text(&it)?)).transpose()?;
         if let Some(path) = samples {
-            let arrays = read_arrays(&path).map_err(|error| unreadable(&path, &error))?;
+            let arrays =
+                shelf.arrays(&path, read_arrays).map_err(|error| unreadable(&path, &error))?;
             settings.quantization.samples = Some(Samples::new(path.to_string(), arrays).into());
         }
         for path in expected {
-            let arrays = read_arrays(&path).map_err(|error| unreadable(&path, &error))?;
+            let arrays =
+                shelf.arrays(&path, read_arrays).map_err(|error| unreadable(&path, &error))?;
             settings.expected.push(Expected { file: path.to_string(), arrays }.into());
         }
         let read_checkpoint = |files: CheckpointFiles| {
             let file = files.main.to_string();
-            files.read().map(|arrays| Checkpoint { file, arrays, scope, is_partial })
+            files.read(shelf).map(|arrays| Checkpoint { file, arrays, scope, is_partial })
         };
         compiler.bind(checkpoint.map(read_checkpoint).transpose()?);
+        shelf.age();
         compiler.define(definitions);
         compiler.settings = settings;
         Ok(())

@@ -1,5 +1,6 @@
 //! The command line: arguments, files, the watcher, and what is shown.
 
+mod allocator;
 mod checkpoint;
 mod cli;
 mod commands;
@@ -15,6 +16,7 @@ mod report;
 mod saves;
 mod script;
 mod served;
+mod shelf;
 mod timings;
 
 use std::process::ExitCode;
@@ -24,7 +26,7 @@ use clap::Parser;
 use crate::cli::{Cli, Command};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 
 /// Each level of calls in a model is several levels of queries. The pages are touched only if used.
 const STACK_SIZE: usize = 256 << 20;

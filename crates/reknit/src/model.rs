@@ -13,6 +13,7 @@ use crate::{
     output,
     progress::Progress,
     report::{Reporter, describe},
+    shelf::Shelf,
 };
 
 /// What follows a build.
@@ -33,6 +34,7 @@ pub(crate) struct Model {
     choices: Choices,
     pub(crate) lifetime: Lifetime,
     pub(crate) compiler: Compiler,
+    shelf: Shelf,
     pub(crate) reporter: Reporter,
 }
 
@@ -45,6 +47,7 @@ impl Model {
             choices,
             lifetime: Lifetime::Once,
             compiler: Compiler::default(),
+            shelf: Shelf::default(),
             reporter: Reporter { input: name, format },
         }
     }
@@ -101,7 +104,11 @@ impl Model {
     }
 
     fn load(&mut self, progress: &Progress<'_>) -> Result<(), Vec<Diagnostic>> {
-        self.config()?.apply(&mut self.compiler)?;
+        self.config()?.apply(&mut self.compiler, &mut self.shelf)?;
+        // A last build frees each weight as soon as it is done with it.
+        if self.lifetime == Lifetime::Once {
+            self.shelf = Shelf::default();
+        }
         self.compiler.settings.quantization.defers_error = self.lifetime == Lifetime::Watched;
         let outcome = match &self.path {
             None => self.compiler.load(io::stdin().lock()),

@@ -9,7 +9,7 @@ use std::{
 };
 
 use rayon::prelude::*;
-use reknit_db::{Db, Planner, run_directed};
+use reknit_db::{Db, Planner, Stage, Step, Weights, run_directed, run_pass};
 use reknit_ir::{Body, Constant, DefUse, Element, OpId, OpKind, Symbol, Traits, Type, Value, tfl};
 use reknit_quantize::{
     Assembly, GainGroups, Gains, Histogram, Method, Peaks, Range, calibrated_values,
@@ -85,6 +85,11 @@ pub(super) struct Trial {
 }
 
 impl Trial {
+    fn new(outcome: Outcome, directions: &Directions) -> Trial {
+        let Directions { arguments, results, .. } = directions;
+        Trial { outcome, arguments: arguments.clone(), results: results.clone() }
+    }
+
     /// The ops of the float model that were replaced, each with the kinds of those in its place.
     pub(super) fn changes(&self) -> impl Iterator<Item = (OpId, Vec<OpKind>)> {
         let lineage = &self.outcome.lineage;
@@ -137,18 +142,26 @@ impl<'a> Meter<'a> {
         Meter { compiler, entries, observer }
     }
 
-    pub(super) fn trial(&self, entry: &Entry<'_>, directions: &Directions) -> Trial {
+    /// What the entry would be under these directions.
+    pub(super) fn trial(&self, entry: &Entry<'a>, directions: &Directions) -> Trial {
+        let outcome = run_directed(&self.compiler.db, self.quantizing(entry, None), directions);
+        Trial::new(outcome.expect("an entry has a body"), directions)
+    }
+
+    /// What it is under those of a decision. The build goes on from the same memo.
+    pub(super) fn decided(&self, entry: &Entry<'a>, decision: usize) -> (Trial, &'a Directions) {
+        let (db, stage) = (&self.compiler.db, self.quantizing(entry, Some(decision)));
+        let directions = stage.directions(db).expect("a decision is about every entry");
+        (
+            Trial::new(run_pass(db, stage).clone().expect("an entry has a body"), directions),
+            directions,
+        )
+    }
+
+    fn quantizing(&self, entry: &Entry<'a>, decision: Option<usize>) -> Stage<'a> {
         let db = &self.compiler.db;
-        let quantizing = entry
-            .stage
-            .pipeline(db)
-            .then(db, self.compiler.step(&reknit_quantize::passes::QUANTIZE));
-        let outcome = run_directed(db, quantizing.stage(db, &entry.function.symbol), directions);
-        Trial {
-            outcome: outcome.expect("an entry has a body"),
-            arguments: directions.arguments.clone(),
-            results: directions.results.clone(),
-        }
+        let step = Step { decision, ..self.compiler.step(&reknit_quantize::passes::QUANTIZE) };
+        entry.stage.pipeline(db).then(db, step).stage(db, &entry.function.symbol)
     }
 
     pub(super) fn calibrate(
@@ -344,7 +357,7 @@ impl<'a> Meter<'a> {
 
     /// The digest of all that lies upstream of each value, and one for the results together.
     fn digests(&self, body: &Body, samples: &Bound) -> (Vec<Digest>, Digest) {
-        let mut planner = Planner::new(&self.compiler.db);
+        let mut planner = Planner::resume(&self.compiler.db);
         let mut content = |constant: &Constant| planner.plan(constant).map(|plan| plan.digest());
         let mut digests = vec![samples.digest; body.value_count()];
         for (at, argument) in body.arguments(Body::ENTRY).iter().enumerate() {
@@ -388,17 +401,14 @@ impl<'a> Meter<'a> {
         &self,
         constants: impl Iterator<Item = &'c Constant>,
     ) -> Result<FxHashMap<Constant, Tensor>, Stop> {
-        let (store, observer) = (self.compiler.db.store(), self.observer);
-        let plans = Planner::new(&self.compiler.db).plan_all(constants);
-        let failure = store
-            .fill(plans.iter().map(|it| &it.1), reknit_db::Weights::Keep, observer)
-            .into_iter()
-            .next();
-        Outdated::check(observer)?;
-        failure.map_or(Ok(()), |(_, error)| Err(cannot_run(&error)))?;
-        let value = |(constant, plan): &(&Constant, _)| Ok(((*constant).clone(), store.get(plan)?));
-        let constants = plans.iter().map(value).collect::<reknit_tensor::Result<_>>();
-        constants.map_err(|error| cannot_run(&error))
+        let db = &self.compiler.db;
+        let (constants, plans): (Vec<_>, Vec<_>) =
+            Planner::resume(db).plan_all(constants).into_iter().unzip();
+        let plans: Vec<_> = plans.iter().collect();
+        let values = db.store().get_all(&plans, Weights::Keep, self.observer)?;
+        let values: Result<Vec<_>, _> = values.into_iter().collect();
+        let values = values.map_err(|error| cannot_run(&error))?;
+        Ok(constants.into_iter().cloned().zip(values).collect())
     }
 
     /// `body` with its constants computed, so that threads can run it.

@@ -7,7 +7,7 @@ use reknit_tflite::Signature;
 use crate::{
     Arrays, Diagnostic,
     compiler::Stop,
-    run::{fitted, given_input},
+    run::{fitted, given_inputs},
 };
 
 #[derive(Debug)]
@@ -59,8 +59,9 @@ impl Samples {
         let own: Arrays = self.arrays.iter().filter_map(own).collect();
         let arrays = if own.is_empty() { &self.arrays } else { &own };
         let mut inputs: Vec<(&String, Vec<Tensor>)> = Vec::new();
-        for (at, (ty, _)) in header.arguments.iter().enumerate() {
-            let (name, array) = given_input(arrays, signature, at)?;
+        for ((ty, _), (name, array)) in
+            header.arguments.iter().zip(given_inputs(arrays, signature)?)
+        {
             let values = split(array, ty).map_err(|error| Error(format!("`{name}` {error}")))?;
             if let Some((first, others)) = inputs.first() {
                 ensure!(

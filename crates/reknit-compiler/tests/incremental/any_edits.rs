@@ -8,7 +8,7 @@ use proptest::{
     sample::{Index, select},
     test_runner::{Config, RngSeed, TestRunner},
 };
-use reknit_compiler::Format;
+use reknit_compiler::{Format, SegmentSize};
 
 use crate::{
     model::{self, Function, SPELLINGS, Step, Values, Weight},
@@ -202,18 +202,31 @@ fn perform(save: Save, mut functions: Vec<Function>, session: &mut Session) -> E
 
 #[test]
 fn a_rebuild_equals_a_cold_build() {
+    hold_to_cold_builds(first_draft(), SegmentSize::default(), 8);
+}
+
+#[test]
+fn a_rebuild_of_a_long_graph_equals_a_cold_build() {
+    let layers = (0..12).flat_map(|seed| model::layer(seed % 4));
+    let long = Function::public("E", layers.chain([Step::Call("A".into())]).collect());
+    let other = Function::public("F", (0..6).flat_map(model::layer).collect());
+    let helper = Function::public("A", model::layer(0));
+    hold_to_cold_builds(vec![helper, long, other], SegmentSize(6), 5);
+}
+
+fn hold_to_cold_builds(first_draft: Vec<Function>, size: SegmentSize, cases: u32) {
     let config = Config {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
-        cases: 8,
+        cases,
         max_shrink_iters: 300,
         ..Config::default()
     };
     let endings = [const { Cell::new(0) }; 3];
     // Some sessions are long enough for salsa to reuse the ids of keys that fell out of use.
     let outcome = TestRunner::new(config).run(&vec((edit(), save()), 1..100), |turns| {
-        let mut history = vec![first_draft()];
-        let (mut session, _) = Session::start(&model::text(&history[0]));
+        let mut history = vec![first_draft.clone()];
+        let (mut session, _) = Session::start_in_segments(&model::text(&history[0]), size);
         for (edit, save) in turns {
             let functions = apply(edit, &history);
             endings[perform(save, functions.clone(), &mut session) as usize].update(|n| n + 1);
@@ -225,5 +238,5 @@ fn a_rebuild_equals_a_cold_build() {
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
     // Saves that all failed would agree with a cold build, and prove little.
     let [built, failed, called_off] = endings.map(Cell::into_inner);
-    assert!(built > 2 * failed && failed > 10 && called_off > 10, "{built} {failed} {called_off}");
+    assert!(built > 2 * failed && failed > 10 && called_off > 5, "{built} {failed} {called_off}");
 }

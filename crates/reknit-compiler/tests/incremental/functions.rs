@@ -36,7 +36,11 @@ fn a_helper_runs_with_its_caller() {
     for (n, helper) in functions[..20].iter_mut().enumerate() {
         helper.steps.extend(vec![Step::Unary("sine"); n]);
     }
-    assert_eq!(after_new_op(functions, "helper7").functions(), ["helper7", "main"]);
+    assert_eq!(
+        after_new_op(functions, "helper7").functions(),
+        ["", "helper7", "main"],
+        "`main` is cut"
+    );
 }
 
 #[test]
@@ -86,10 +90,10 @@ fn a_new_entry_runs_alone() {
 }
 
 #[test]
-fn another_target_reruns_only_the_passes_from_its_own_on() {
+fn another_target_reruns_only_the_last_group_of_passes() {
     let (mut session, _) =
         Session::start(&model::text(&[Function::public("main", model::layer(0))]));
     session.compiler.settings.target = reknit_compiler::Target::Micro;
     let built = session.compiler.build(reknit_compiler::Format::Tflite, &()).unwrap();
-    assert_eq!(built.work.passes_run[0].pass, "prefer-micro-forms");
+    assert_eq!(built.work.passes_run[0].pass, "fuse-integers");
 }

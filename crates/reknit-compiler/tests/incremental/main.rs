@@ -9,6 +9,7 @@ mod model;
 mod names;
 mod quantization;
 mod schedules;
+mod segments;
 mod session;
 mod tensorflow;
 mod tensorflow_weights;

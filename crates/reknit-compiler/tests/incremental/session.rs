@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-use reknit_compiler::{Build, Compiler, Diagnostic, Format, Observer, Work};
+use reknit_compiler::{Build, Compiler, Diagnostic, Format, Observer, SegmentSize, Work};
 
 #[derive(Default)]
 pub(crate) struct Session {
@@ -20,7 +20,12 @@ pub(crate) struct Built {
 
 impl Session {
     pub(crate) fn start(text: &str) -> (Session, Built) {
+        Session::start_in_segments(text, SegmentSize::default())
+    }
+
+    pub(crate) fn start_in_segments(text: &str, size: SegmentSize) -> (Session, Built) {
         let mut session = Session::default();
+        session.compiler.settings.segment_size = size;
         let built = session.build(text, Format::Tflite);
         assert_eq!(built.diagnostics, []);
         assert!(!built.work.passes_run.is_empty());
@@ -44,6 +49,7 @@ impl Session {
     #[track_caller]
     pub(crate) fn save_as(&mut self, text: &str, format: Format) -> Built {
         let mut fresh = Session::default();
+        fresh.compiler.settings.segment_size = self.compiler.settings.segment_size;
         let (warm, cold) = (self.build(text, format), fresh.build(text, format));
         assert_eq!(warm.diagnostics, cold.diagnostics);
         assert!(warm.bytes == cold.bytes, "the output differs from a cold build's");

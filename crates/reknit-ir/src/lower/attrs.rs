@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use reknit_syntax::{SyntaxKind, Token};
 use reknit_tensor::DType;
+use rustc_hash::FxHashSet;
 use smol_str::{SmolStr, format_smolstr};
 
 use super::{
@@ -14,7 +15,7 @@ use crate::{Attr, Attrs, Float, Record, Symbol};
 
 impl<'a> Lowerer<'a> {
     pub(crate) fn attr(&mut self, cursor: &mut Cursor<'a>) -> Result<Attr> {
-        let Some(token) = cursor.nth(0) else { return cursor.unexpected("an attribute") };
+        let Some(token) = cursor.peek() else { return cursor.unexpected("an attribute") };
         match token.kind {
             SyntaxKind::LBracket => self.nested(token.range(), |this| {
                 Ok(Attr::Array(cursor.list(["[", "]"], |cursor| this.attr(cursor))?.into()))
@@ -74,6 +75,7 @@ impl<'a> Lowerer<'a> {
     }
 
     fn attr_alias(&mut self, name: Token<'a>) -> Result<Attr> {
+        self.scope.has_used_context = true;
         if let Some((attr, uses)) = self.scope.attr_aliases.get(name.text) {
             self.alias_uses += uses;
             return Ok(attr.clone());
@@ -86,7 +88,7 @@ impl<'a> Lowerer<'a> {
     fn number(&mut self, token: Token<'a>, cursor: &mut Cursor<'a>) -> Result<Attr> {
         let is_float = token.text.contains(['.', 'e', 'E']) && !token.text.starts_with("0x");
         let mut dtype = if is_float { DType::F64 } else { DType::I64 };
-        if cursor.at(SyntaxKind::Colon) && cursor.nth_is(1, SyntaxKind::Word) {
+        if cursor.at(SyntaxKind::Colon) && cursor.second() == Some(SyntaxKind::Word) {
             cursor.next();
             let ty = self.ty(cursor)?;
             let Some(plain) = ty.dtype() else {
@@ -109,7 +111,7 @@ impl<'a> Lowerer<'a> {
     /// Reads `#dialect.name<key = value, …>`.
     fn record(&mut self, token: Token<'a>) -> Result<Attr> {
         let (mut cursor, mut fields) = (Cursor::inside(token), Vec::new());
-        while fields.is_empty() || cursor.eat_text(",") && cursor.nth(0).is_some() {
+        while fields.is_empty() || cursor.eat_text(",") && cursor.peek().is_some() {
             let key = cursor.key()?;
             cursor.expect_text("=")?;
             fields.push((key, self.nested(token.range(), |this| this.attr(&mut cursor))?));
@@ -133,9 +135,10 @@ impl<'a> Lowerer<'a> {
         cursor: &mut Cursor<'a>,
         entries: &mut Vec<(SmolStr, Attr)>,
     ) -> Result<()> {
+        let mut keys: FxHashSet<SmolStr> = entries.iter().map(|(key, _)| key.clone()).collect();
         cursor.list(["{", "}"], |cursor| {
             let (at, key) = (cursor.here(), cursor.key()?);
-            if entries.iter().any(|(known, _)| *known == key) {
+            if !keys.insert(key.clone()) {
                 return fail(at, format!("the attribute `{key}` is given twice"));
             }
             entries.push((key, if cursor.eat_text("=") { self.attr(cursor)? } else { Attr::Unit }));

@@ -2,10 +2,11 @@
 
 use reknit_syntax::{SourceError, TextRange, Token};
 use reknit_tensor::DType;
+use rustc_hash::FxHashSet;
 
 use super::{Failure, Lowerer, Result, fail, function::Argument};
 use crate::{
-    Attr, BlockId, Catalog, Constant, IntoOp, LocationId, OpSource, SlotData, Type, Values,
+    Attr, BlockId, Catalog, Constant, IntoOp, LocationId, OpSource, SlotData, Type,
     catalog::{MAX_MISFITS, steps},
     resource::converted,
     stablehlo,
@@ -103,8 +104,9 @@ impl<'a> Lowerer<'a> {
     fn report_strays(&mut self, names: &[(Token<'a>, String, bool)]) {
         let Some(catalog) = self.catalog else { return };
         let root = |name| steps(name).next().filter(|_| steps(name).skip(1).any(is_word));
-        let roots: Vec<_> = names.iter().filter(|it| it.2).filter_map(|it| root(&it.1)).collect();
-        let layers: Vec<_> =
+        let roots: FxHashSet<_> =
+            names.iter().filter(|it| it.2).filter_map(|it| root(&it.1)).collect();
+        let layers: FxHashSet<_> =
             names.iter().filter(|it| it.2).map(|it| layer_in_tree(&it.1)).collect();
         let is_stray = |name| {
             let layer = layer_in_tree(name);
@@ -157,9 +159,9 @@ impl<'a> Lowerer<'a> {
         let Bound { argument: (name, ty), location, value } = bound;
         let values = value.map(|value| {
             let op = stablehlo::Constant { value: Attr::Elements(value) }.into_op();
-            let op = self.scope.body.append(block, op, [ty]);
-            self.scope.ops.push(OpSource { range: name.range(), location });
-            Values::clone(&self.scope.body[op].results)
+            let op = self.scope.append(block, op, [ty], OpSource { range: name.range(), location });
+            let result = self.scope.body[op].results[0].index();
+            result..result + 1
         });
         let outcome = self.scope.define(name, values);
         self.report(name.range(), outcome);

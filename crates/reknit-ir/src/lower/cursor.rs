@@ -2,74 +2,54 @@
 
 use std::borrow::Cow;
 
-use reknit_syntax::{GreenNodeData, NodeOrToken, SyntaxKind, TextRange, TextSize, Token, tokenize};
+use reknit_syntax::{Element, Elements, Lexer, Node, SyntaxKind, TextRange, TextSize, Token};
 use smol_str::SmolStr;
 
 use super::{Result, fail};
 
-/// A node of the green tree, and its offset. Unlike a `SyntaxNode`, it allocates nothing.
-#[derive(Clone, Copy)]
-pub(crate) struct Node<'a> {
-    green: &'a GreenNodeData,
-    start: TextSize,
-}
-
-impl<'a> Node<'a> {
-    pub(super) fn root(green: &'a GreenNodeData) -> Node<'a> {
-        Node { green, start: 0.into() }
-    }
-
-    pub(super) fn kind(self) -> SyntaxKind {
-        self.green.kind().into()
-    }
-
-    pub(super) fn range(self) -> TextRange {
-        TextRange::at(self.start, self.green.text_len())
-    }
-
-    /// Its nodes, without its tokens.
-    pub(super) fn children(self) -> impl Iterator<Item = Node<'a>> {
-        let mut end = self.start;
-        self.green.children().filter_map(move |child| {
-            let start = end;
-            end += child.text_len();
-            Some(Node { green: child.into_node()?, start })
-        })
-    }
-}
-
 /// A run of tokens without trivia. A nested node appears as one token of the node's kind.
 #[derive(Clone)]
 pub(crate) struct Cursor<'a> {
-    tokens: Vec<Token<'a>>,
-    nodes: Vec<Node<'a>>,
-    next: usize,
+    next: Option<Token<'a>>,
+    /// The tokens after `next`.
+    rest: Rest<'a>,
+    previous: Option<Token<'a>>,
     end: TextSize,
 }
 
-impl<'a> Cursor<'a> {
-    pub(super) fn of_node(node: Node<'a>) -> Cursor<'a> {
-        let (mut tokens, mut nodes) = (Vec::with_capacity(node.green.children().len()), Vec::new());
-        let mut start = node.start;
-        for child in node.green.children() {
-            match child {
-                NodeOrToken::Token(token) if SyntaxKind::from(token.kind()).is_trivia() => {}
-                NodeOrToken::Token(token) => {
-                    tokens.push(Token { kind: token.kind().into(), text: token.text(), start });
+#[derive(Clone)]
+enum Rest<'a> {
+    /// With the last node that it gave as a token.
+    OfNode(Elements<'a>, Option<Node<'a>>),
+    OfText(Lexer<'a>),
+}
+
+impl<'a> Rest<'a> {
+    fn next(&mut self) -> Option<Token<'a>> {
+        match self {
+            Rest::OfText(lexer) => lexer.next(),
+            Rest::OfNode(elements, last_node) => match elements.next()? {
+                Element::Token(token) => Some(token),
+                Element::Node(node) => {
+                    *last_node = Some(node);
+                    Some(Token { kind: node.kind(), text: "{", start: node.range().start() })
                 }
-                NodeOrToken::Node(green) => {
-                    tokens.push(Token { kind: green.kind().into(), text: "{", start });
-                    nodes.push(Node { green, start });
-                }
-            }
-            start += child.text_len();
+            },
         }
-        Cursor { tokens, nodes, next: 0, end: node.range().end() }
+    }
+}
+
+impl<'a> Cursor<'a> {
+    fn new(mut rest: Rest<'a>, end: TextSize) -> Cursor<'a> {
+        Cursor { next: rest.next(), rest, previous: None, end }
+    }
+
+    pub(super) fn of_node(node: Node<'a>) -> Cursor<'a> {
+        Cursor::new(Rest::OfNode(node.elements(), None), node.range().end())
     }
 
     pub(super) fn of_text(text: &'a str, start: TextSize) -> Cursor<'a> {
-        let tokens = tokenize(text, start).filter(|token| !token.kind.is_trivia()).collect();
-        Cursor { tokens, nodes: Vec::new(), next: 0, end: start + TextSize::of(text) }
+        Cursor::new(Rest::OfText(Lexer::without_trivia(text, start)), start + TextSize::of(text))
     }
 
     /// The tokens between the brackets of a compound token.
@@ -78,38 +58,47 @@ impl<'a> Cursor<'a> {
         Cursor::of_text(inside.text, inside.start)
     }
 
-    pub(crate) fn nth(&self, ahead: usize) -> Option<Token<'a>> {
-        self.tokens.get(self.next + ahead).copied()
+    pub(crate) fn peek(&self) -> Option<Token<'a>> {
+        self.next
+    }
+
+    /// The kind of the token after the next one.
+    pub(crate) fn second(&self) -> Option<SyntaxKind> {
+        self.rest.clone().next().map(|token| token.kind)
     }
 
     pub(crate) fn at(&self, kind: SyntaxKind) -> bool {
-        self.nth_is(0, kind)
+        self.next.is_some_and(|token| token.kind == kind)
     }
 
-    pub(crate) fn nth_is(&self, ahead: usize, kind: SyntaxKind) -> bool {
-        self.nth(ahead).is_some_and(|token| token.kind == kind)
+    /// Whether the last token has been consumed, and is of this kind.
+    pub(super) fn is_at_end_after(&self, kind: SyntaxKind) -> bool {
+        self.next.is_none() && self.previous.is_some_and(|token| token.kind == kind)
     }
 
     /// The place of the next token, or the end.
     pub(crate) fn here(&self) -> TextRange {
-        self.nth(0).map_or(TextRange::empty(self.end), |token| token.range())
+        self.peek().map_or(TextRange::empty(self.end), |token| token.range())
     }
 
     pub(crate) fn next(&mut self) -> Option<Token<'a>> {
-        self.nth(0).inspect(|_| self.next += 1)
+        let token = self.next?;
+        (self.previous, self.next) = (Some(token), self.rest.next());
+        Some(token)
     }
 
     pub(crate) fn eat(&mut self, kind: SyntaxKind) -> Option<Token<'a>> {
         if self.at(kind) { self.next() } else { None }
     }
 
+    #[inline]
     pub(crate) fn eat_text(&mut self, text: &str) -> bool {
-        self.nth(0).is_some_and(|token| token.text == text) && self.next().is_some()
+        self.peek().is_some_and(|token| token.text == text) && self.next().is_some()
     }
 
     pub(super) fn eat_node(&mut self, kind: SyntaxKind) -> Option<Node<'a>> {
-        let start = self.eat(kind)?.start;
-        self.nodes.iter().copied().find(|node| node.start == start)
+        let Rest::OfNode(_, node) = self.rest else { return None };
+        self.eat(kind).and(node)
     }
 
     pub(crate) fn expect(&mut self, kind: SyntaxKind, what: &str) -> Result<Token<'a>> {
@@ -118,13 +107,16 @@ impl<'a> Cursor<'a> {
 
     /// Consumes each of the space-separated `words`, which may be punctuation.
     pub(crate) fn expect_text(&mut self, words: &str) -> Result<()> {
+        if words.len() == 1 && self.eat_text(words) {
+            return Ok(());
+        }
         let missing = words.split(' ').find(|word| !self.eat_text(word));
         missing.map_or(Ok(()), |word| self.unexpected(&format!("`{word}`")))
     }
 
     pub(crate) fn unexpected<T>(&self, expected: &str) -> Result<T> {
-        let Some(token) = self.nth(0) else {
-            let last = self.tokens.last().map_or(self.here(), Token::range);
+        let Some(token) = self.peek() else {
+            let last = self.previous.map_or(self.here(), |token| token.range());
             return fail(last, format!("expected {expected} after this"));
         };
         let shown = &token.text[..token.text.floor_char_boundary(40)];
@@ -133,7 +125,7 @@ impl<'a> Cursor<'a> {
     }
 
     pub(super) fn finish(&self) -> Result<()> {
-        self.nth(0).map_or(Ok(()), |_| self.unexpected("nothing more"))
+        self.peek().map_or(Ok(()), |_| self.unexpected("nothing more"))
     }
 
     /// Reads `open item, item close`.
@@ -155,7 +147,7 @@ impl<'a> Cursor<'a> {
 
     /// Reads a number, or a truth value as one.
     pub(crate) fn number<T: std::str::FromStr>(&mut self, what: &str) -> Result<T> {
-        let text = match self.nth(0).map(|token| token.text) {
+        let text = match self.peek().map(|token| token.text) {
             Some("true") => "1",
             Some("false") => "0",
             text => text.unwrap_or_default(),
@@ -199,7 +191,7 @@ impl<'a> Cursor<'a> {
 
 /// The word of a compound token, and the text between its brackets.
 pub(super) fn split(token: Token<'_>) -> (&str, Token<'_>) {
-    let Some(open) = token.text.find(['<', '(']) else {
+    let Some(open) = token.text.bytes().position(|byte| matches!(byte, b'<' | b'(')) else {
         return (token.text, Token { text: "", start: token.range().end(), ..token });
     };
     let start = token.start + TextSize::new(open as u32 + 1);
@@ -211,12 +203,19 @@ pub(super) fn split(token: Token<'_>) -> (&str, Token<'_>) {
 
 /// The content of a string literal that is a name. Text without quotes is given back as it is.
 pub(super) fn unquote(text: &str) -> SmolStr {
-    String::from_utf8_lossy(&unquote_bytes(text)).into()
+    match without_quotes(text) {
+        plain if !plain.contains('\\') => plain.into(),
+        _ => String::from_utf8_lossy(&unquote_bytes(text)).into(),
+    }
+}
+
+fn without_quotes(text: &str) -> &str {
+    text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text)
 }
 
 /// The content of a string literal, whose escapes may stand for any bytes.
 pub(super) fn unquote_bytes(text: &str) -> Cow<'_, [u8]> {
-    let text = text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text);
+    let text = without_quotes(text);
     if !text.contains('\\') {
         return text.as_bytes().into();
     }

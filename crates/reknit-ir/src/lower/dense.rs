@@ -7,9 +7,9 @@ use smol_str::format_smolstr;
 use super::{
     Cursor, Failure, Lowerer, Result,
     cursor::{split, unquote},
-    fail, link,
+    fail,
 };
-use crate::{Attr, Constant, Slot, SlotData, Source, Type};
+use crate::{Attr, Constant, Slot, SlotData, Source, Symbol, Type};
 
 /// Integer tensors up to this size are shapes, axes and indices, which rules must read.
 const MAX_LITERAL_INTS: usize = 100;
@@ -78,14 +78,18 @@ impl<'a> Lowerer<'a> {
     }
 
     pub(super) fn slot(&mut self, dtype: DType, shape: &[usize], data: SlotData) -> Constant {
-        let slot = Slot { owner: link::UNLINKED, index: self.scope.slots.len() as u32 };
+        Constant::new(dtype, shape, Source::Slot(self.add_slot(data)))
+    }
+
+    pub(super) fn add_slot(&mut self, data: SlotData) -> Slot {
+        let index = self.scope.slots.len() as u32;
         self.scope.slots.push(data);
-        Constant::new(dtype, shape, Source::Slot(slot))
+        Slot { owner: Symbol::Named(self.scope.owner.clone()), index }
     }
 
     /// Reads `"0x…"`, whose digits ingest may have taken out.
     fn hex(
-        &self,
+        &mut self,
         string: Token<'a>,
         skip: usize,
         dtype: DType,
@@ -108,7 +112,10 @@ impl<'a> Lowerer<'a> {
         if let (DType::Bool, &[bits], count @ ..=8) = (dtype, &bytes[..], shape::count(shape)) {
             bytes = (0..count).map(|at| bits >> at & 1).collect();
         }
-        let data = match self.skeleton.gap_at(start) {
+        let gap = self.skeleton.gap_at(start);
+        // The same text may stand for a payload elsewhere.
+        self.scope.has_used_context |= digits.is_empty() && gap.is_none();
+        let data = match gap {
             Some((index, gap)) => Tensor::check_size(dtype, shape, gap.bytes as usize - skip)
                 .map(|()| SlotData::Payload { index, skip, dtype, shape: shape.into() }),
             None => Tensor::from_bytes(dtype, shape, bytes.into_iter().skip(skip).collect())
@@ -149,13 +156,18 @@ fn numbers<T>(
 ) -> Result<Vec<T>> {
     let mismatch = || fail(text.range(), format!("these values do not have the shape {shape:?}"));
     // The number of items so far in each open list.
-    let (mut values, mut counts, mut start) = (Vec::new(), Dims::new(), text.start);
+    let (mut counts, mut start) = (Dims::new(), text.start);
+    let mut values = Vec::with_capacity(shape::count(shape).min(text.text.len() / 8 + 1));
     let is_list = text.text.trim_start().starts_with('[');
-    for piece in text.text.split_inclusive(['[', ']', ',']) {
-        let number = piece.trim_end_matches(['[', ']', ',']).trim();
+    let mut rest = text.text;
+    while !rest.is_empty() {
+        let length = rest.bytes().position(|byte| matches!(byte, b'[' | b']' | b','));
+        let (item, after) = rest.split_at(length.unwrap_or(rest.len()));
+        let (separator, after) = after.split_at(after.len().min(1));
+        let number = item.trim();
         if !number.is_empty() {
             let Some(value) = parse(number, dtype) else {
-                let at = start + TextSize::of(piece) - TextSize::of(piece.trim_start());
+                let at = start + TextSize::of(item) - TextSize::of(item.trim_start());
                 return fail(
                     TextRange::at(at, TextSize::of(number)),
                     format!("this is not a value of `{dtype}`"),
@@ -167,15 +179,16 @@ fn numbers<T>(
             values.push(value);
             counts.last_mut().into_iter().for_each(|count| *count += 1);
         }
-        if piece.ends_with('[') {
+        if separator == "[" {
             counts.last_mut().into_iter().for_each(|count| *count += 1);
             counts.push(0);
-        } else if piece.ends_with(']')
+        } else if separator == "]"
             && counts.pop().is_none_or(|count| shape.get(counts.len()) != Some(&count))
         {
             return mismatch();
         }
-        start += TextSize::of(piece);
+        start += TextSize::of(item) + TextSize::of(separator);
+        rest = after;
     }
     let count = shape::count(shape);
     let is_whole = counts.is_empty() && (values.len() == count || !is_list && values.len() == 1);

@@ -2,53 +2,21 @@
 
 use std::sync::Arc;
 
-use reknit_syntax::{SyntaxKind, TextRange, Token};
-use rustc_hash::FxHashMap;
+use reknit_syntax::{Node, SyntaxKind, TextRange, Token};
 use smol_str::SmolStr;
 
-use super::{Cursor, Failure, Lowerer, Node, Result, cursor::unquote, fail, link::Unlinked};
+use super::{
+    Cursor, Failure, Lowerer, Result, cursor::unquote, fail, link::Unlinked, scope::Scope,
+};
 use crate::{
-    Attr, Attrs, BlockId, Body, Header, InnerModule, IntoOp, LocationId, OpKind, OpSource,
-    SlotData, Traits, Type, Values, func, tf_saved_model, tfr,
+    Attr, Attrs, BlockId, Body, Header, InnerModule, IntoOp, LocationId, OpKind, OpSource, Traits,
+    Type, Values, func, tf_saved_model, tfr,
 };
 
 const NO_RETURN: &str = "this function does not end with a `return`";
 
 /// A block's argument: its name, and its type.
 pub(crate) type Argument<'a> = (Token<'a>, Type);
-
-/// All that belongs to the function being lowered.
-#[derive(Default)]
-pub(super) struct Scope<'a> {
-    pub(super) body: Body,
-    pub(super) slots: Vec<SlotData>,
-    pub(super) resources: FxHashMap<u32, SmolStr>,
-    pub(super) ops: Vec<OpSource>,
-    /// The values behind each name; none if their op failed.
-    pub(super) values: FxHashMap<&'a str, Option<Values>>,
-    /// The names in `values`, in order, so that a region can drop its own.
-    defined: Vec<&'a str>,
-    pub(super) attr_aliases: FxHashMap<&'a str, super::Counted<Attr>>,
-    /// The ids of `mark_tensor` calls, in the order of first use.
-    pub(super) marks: FxHashMap<SmolStr, usize>,
-    /// Whether the next region is that of an entry, whose arguments a checkpoint may hold.
-    binds_arguments: bool,
-    /// Those of the arguments, by their names.
-    pub(super) locations: FxHashMap<&'a str, LocationId>,
-    /// The positions of the arguments that became constants.
-    pub(super) bound: Vec<usize>,
-    pub(super) is_broken: bool,
-}
-
-impl<'a> Scope<'a> {
-    pub(super) fn define(&mut self, name: Token<'a>, values: Option<Values>) -> Result<()> {
-        self.defined.push(name.text);
-        match self.values.insert(name.text, values) {
-            None => Ok(()),
-            Some(_) => fail(name.range(), format!("`{}` is defined twice", name.text)),
-        }
-    }
-}
 
 /// A module or a function, read up to its region.
 struct Item<'a> {
@@ -64,7 +32,7 @@ impl<'a> Lowerer<'a> {
         self.scope = Scope::default();
         let mut cursor = Cursor::of_node(node);
         let is_generic = cursor.at(SyntaxKind::Str);
-        let outcome = match cursor.nth(0).map(|name| unquote(name.text)).as_deref() {
+        let outcome = match cursor.peek().map(|name| unquote(name.text)).as_deref() {
             Some("module" | "builtin.module") if depth < 2 => self
                 .header(&mut cursor, is_generic, false)
                 .map(|item| self.module_body(item, depth)),
@@ -105,20 +73,26 @@ impl<'a> Lowerer<'a> {
     /// Keeps an op that stands in the module as a function that holds just that op.
     fn declaration(&mut self, node: Node<'a>, range: TextRange) {
         let block = self.scope.body.add_block([]);
+        self.scope.enter_region();
         self.op(node, block);
-        let Scope { mut body, slots, resources, mut ops, is_broken, .. } =
+        let Scope { mut body, owner, slots, resources, mut ops, is_broken, .. } =
             std::mem::take(&mut self.scope);
         let Some(op) = tf_saved_model::declaration(&body) else { return };
         let name = op.attrs.get("sym_name").and_then(Attr::as_str).unwrap_or(op.kind.name).into();
         body.append(block, func::Return { values: Values::new() }.into_op(), []);
         ops.extend(ops.last().copied());
         let (header, body) = (Header { name, ..Header::default() }, (!is_broken).then_some(body));
-        self.functions.push(Unlinked { header, range, body, slots, resources, ops });
+        self.functions.push(Unlinked { header, range, body, owner, slots, resources, ops });
     }
 
     fn function(&mut self, item: Item<'a>, node: Node<'a>) {
         let Item { mut header, name_range, arguments, region } = item;
         if let Some(region) = region {
+            // Most ops are two nodes.
+            self.scope.reserve(region.descendants() / 2);
+            if header.is_known_by_name() {
+                self.scope.owner = header.name.clone();
+            }
             self.scope.binds_arguments =
                 self.catalog.is_some() && header.is_public() && !header.is_definition;
             let outcome = self.region(region, arguments).and_then(|_| {
@@ -128,7 +102,7 @@ impl<'a> Lowerer<'a> {
             });
             self.report(node.range(), outcome);
         }
-        let Scope { mut body, slots, resources, mut ops, is_broken, .. } =
+        let Scope { mut body, owner, slots, resources, mut ops, is_broken, .. } =
             std::mem::take(&mut self.scope);
         let is_whole = region.is_some() && !is_broken && !self.has_syntax_error(node.range());
         if is_whole && !tf_saved_model::bind_inputs(&mut header, &mut body).is_empty() {
@@ -136,11 +110,16 @@ impl<'a> Lowerer<'a> {
             let bound = OpSource { range: name_range, location: LocationId::default() };
             ops = old_ids.iter().map(|it| ops.get(it.index()).copied().unwrap_or(bound)).collect();
             body = compacted;
+            // The notes have the old ids.
+            while self.notes.ops.pop_if(|it| it.function as usize == self.functions.len()).is_some()
+            {
+            }
         }
         self.functions.push(Unlinked {
             header,
             range: name_range,
             body: is_whole.then_some(body),
+            owner,
             slots,
             resources,
             ops,
@@ -305,11 +284,11 @@ impl<'a> Lowerer<'a> {
         }
         let binds = std::mem::take(&mut self.scope.binds_arguments);
         let bound = if binds { self.take_bound(&mut arguments) } else { Vec::new() };
-        let outer_names = self.scope.defined.len();
+        let (start, first_value) = (self.scope.enter_region(), self.scope.body.value_count());
         let block = self.scope.body.add_block(arguments.iter().map(|(_, ty)| ty.clone()));
         for (at, (name, _)) in arguments.into_iter().enumerate() {
-            let value = self.scope.body.arguments(block)[at];
-            let outcome = self.scope.define(name, Some(Values::from_elem(value, 1)));
+            let value = self.scope.body.arguments(block)[at].index();
+            let outcome = self.scope.define(name, Some(value..value + 1));
             self.report(name.range(), outcome);
         }
         bound.into_iter().for_each(|bound| self.define_bound(block, bound));
@@ -321,8 +300,9 @@ impl<'a> Lowerer<'a> {
             SyntaxKind::BlockLabel => fail(child.range(), "a region may have only one block"),
             _ => Ok(()),
         });
-        for name in self.scope.defined.drain(outer_names..) {
-            self.scope.values.remove(name);
+        self.scope.leave_region(start);
+        if let Some(earlier) = &mut self.earlier {
+            earlier.forget_values(first_value);
         }
         outcome.map(|()| block)
     }

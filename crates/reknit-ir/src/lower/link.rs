@@ -8,12 +8,12 @@ use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
 use crate::{
-    Attr, Body, Function, Header, Module, Op, OpId, OpSource, Slot, SlotData, Symbol, Type,
+    Body, Function, Header, Module, Op, OpId, OpSource, Slot, SlotData, Symbol, Type,
     are_compatible, print::type_list, tf,
 };
 
-/// The owner of slots until their function has its symbol.
-pub(super) const UNLINKED: Symbol = Symbol::Named(SmolStr::new_inline(""));
+/// Stands for a function that has no symbol yet.
+const UNLINKED: Symbol = Symbol::Named(SmolStr::new_inline(""));
 /// Each level of calls is a level of recursion, here and in the queries.
 const MAX_CALL_DEPTH: usize = 100;
 /// Nested calls can make a function exponentially larger than its text.
@@ -23,6 +23,8 @@ pub(super) struct Unlinked {
     pub(super) header: Header,
     pub(super) range: TextRange,
     pub(super) body: Option<Body>,
+    /// The name under which it owns its slots so far.
+    pub(super) owner: SmolStr,
     pub(super) slots: Vec<SlotData>,
     pub(super) resources: FxHashMap<u32, SmolStr>,
     pub(super) ops: Vec<OpSource>,
@@ -33,6 +35,7 @@ pub(super) fn link(module: &mut Module, functions: Vec<Unlinked>, is_whole: bool
     let mut linker = Linker {
         states: vec![State::New; functions.len()],
         symbols: vec![UNLINKED; functions.len()],
+        referrers: vec![Vec::new(); functions.len()],
         by_name: FxHashMap::default(),
         occurrences: FxHashMap::default(),
         reports_missing: is_whole && module.fatal_errors().next().is_none(),
@@ -51,16 +54,18 @@ pub(super) fn link(module: &mut Module, functions: Vec<Unlinked>, is_whole: bool
     for index in public.into_iter().chain(private) {
         linker.visit(index, &UNLINKED, 0);
     }
-    let Linker { functions, symbols, by_name, .. } = linker;
-    for (Unlinked { header, range, mut body, slots, resources, ops }, symbol) in
-        functions.into_iter().zip(&symbols)
-    {
+    let Linker { functions, symbols, referrers, by_name, .. } = linker;
+    let mut linked = Vec::with_capacity(functions.len());
+    for (index, function) in functions.into_iter().enumerate() {
+        let Unlinked { header, range, mut body, owner, slots, resources, ops } = function;
+        let symbol = &symbols[index];
         if let Some(body) = &mut body {
-            rename(body, |name| by_name.get(name).map(|&callee| symbols[callee].clone()));
-            body.move_slots(|slot| Some(Slot { owner: symbol.clone(), ..*slot }));
+            rename(body, &referrers[index], |name| Some(symbols[*by_name.get(name)?].clone()));
+            if !slots.is_empty() && *symbol != Symbol::Named(owner) {
+                body.move_slots(|slot| Some(Slot { owner: symbol.clone(), ..*slot }));
+            }
         }
-        module.by_symbol.insert(symbol.clone(), module.functions.len());
-        module.functions.push(Function {
+        linked.push(Function {
             symbol: symbol.clone(),
             header,
             body: body.map(Arc::new),
@@ -70,13 +75,17 @@ pub(super) fn link(module: &mut Module, functions: Vec<Unlinked>, is_whole: bool
             range,
         });
     }
+    module.set_functions(linked);
 }
 
-fn rename(body: &mut Body, new: impl Fn(&str) -> Option<Symbol>) {
-    body.map_attrs(|attr| match attr {
-        Attr::Symbol(Symbol::Named(name)) => new(name).map(Attr::Symbol),
-        _ => None,
-    });
+fn rename(body: &mut Body, referrers: &[OpId], new: impl Fn(&str) -> Option<Symbol>) {
+    for &op in referrers {
+        let attrs = body[op].attrs.with_symbols(|symbol| match symbol {
+            Symbol::Named(name) => new(name),
+            _ => None,
+        });
+        body.set_attrs(op, attrs);
+    }
 }
 
 /// Checks that `op` hands `callee` what it takes, and expects what it gives.
@@ -138,6 +147,8 @@ struct Linker<'m> {
     functions: Vec<Unlinked>,
     states: Vec<State>,
     symbols: Vec<Symbol>,
+    /// The ops of each visited function that name another.
+    referrers: Vec<Vec<OpId>>,
     by_name: FxHashMap<SmolStr, usize>,
     /// Functions with the same code hold different weights, so they are told apart by a count.
     /// Each entry counts its own, so that an edit under one entry renames nothing under another.
@@ -149,7 +160,7 @@ struct Linker<'m> {
 impl Linker<'_> {
     fn is_named(&self, index: usize) -> bool {
         let Unlinked { header, body, .. } = &self.functions[index];
-        header.is_public() || header.is_definition || body.is_none()
+        header.is_known_by_name() || body.is_none()
     }
 
     fn visit(&mut self, index: usize, entry: &Symbol, depth: usize) {
@@ -159,9 +170,10 @@ impl Linker<'_> {
             self.is_named(index).then(|| Symbol::Named(self.functions[index].header.name.clone()));
         let entry = named.as_ref().unwrap_or(entry);
         let mut extent = Extent { height: 0, ops: self.functions[index].ops.len() };
-        for (op, symbol) in
-            self.functions[index].body.iter().flat_map(Body::symbols).collect::<Vec<_>>()
-        {
+        let references = self.functions[index].body.as_ref().map_or(Vec::new(), Body::symbols);
+        self.referrers[index] = references.iter().map(|&(op, _)| op).collect();
+        self.referrers[index].dedup();
+        for (op, symbol) in references {
             let Symbol::Named(name) = symbol else { continue };
             // The entry function of such an op may still lie in its serialized module.
             let is_serialized = |body: &Body| body[op].kind == tf::XlaCallModule::KIND;
@@ -225,10 +237,16 @@ impl Linker<'_> {
     }
 
     fn content(&self, index: usize) -> Digest {
-        let mut body = self.functions[index].body.clone().unwrap_or_default();
-        rename(&mut body, |name| match self.states[*self.by_name.get(name)?] {
-            State::Done { content, .. } => Some(Symbol::Private(content)),
-            _ => None,
+        let Some(body) = &self.functions[index].body else { return Digest::of(&Body::default()) };
+        if self.referrers[index].is_empty() {
+            return Digest::of(body);
+        }
+        let mut body = body.clone();
+        rename(&mut body, &self.referrers[index], |name| {
+            match self.states[*self.by_name.get(name)?] {
+                State::Done { content, .. } => Some(Symbol::Private(content)),
+                _ => None,
+            }
         });
         Digest::of(&body)
     }

@@ -1,20 +1,51 @@
-use reknit_syntax::{SyntaxKind, Token};
+//! Reads `loc(…)`, and the aliases that stand for one.
+
+use std::sync::Arc;
+
+use reknit_syntax::{Node, SyntaxKind, Token};
+use rustc_hash::FxHashMap;
+use smol_str::SmolStr;
 
 use super::{
     Cursor, Failure, Lowerer, Result,
     cursor::{split, unquote},
     fail,
+    op::FlatOp,
 };
-use crate::{Frame, LocationId, location::Location};
+use crate::{Frame, LocationId, OpId, location::Location};
+
+#[derive(Default, Clone)]
+pub(super) struct LocationAliases {
+    by_name: FxHashMap<SmolStr, LocationId>,
+    /// The module's first so many locations are those of the aliases, and their parts.
+    pub(super) location_count: usize,
+}
+
+impl LocationAliases {
+    /// Whether `id` is the same in any module with these aliases.
+    pub(super) fn covers(&self, id: LocationId) -> bool {
+        id.index() < self.location_count
+    }
+}
 
 impl<'a> Lowerer<'a> {
-    pub(super) fn declare_location(&mut self, name: Token<'a>) -> LocationId {
-        let id = self.module.locations.add(Location::Unknown);
-        self.location_aliases.insert(name.text, id);
-        id
+    /// Reads the nodes of the form `#name = loc(…)`, which may refer to each other in any order.
+    pub(super) fn location_aliases(&mut self, aliases: &[Node<'a>]) {
+        let ids: Vec<_> =
+            aliases.iter().map(|_| self.module.locations.add(Location::Unknown)).collect();
+        let names = aliases.iter().map(|alias| SmolStr::new(alias.tokens().token(0).text));
+        let by_name = names.zip(ids.iter().copied()).collect();
+        self.notes.location_aliases = Arc::new(LocationAliases { by_name, location_count: 0 });
+        for (alias, id) in aliases.iter().zip(ids) {
+            let token = alias.tokens().token(2);
+            let outcome = self.define_location(id, token);
+            self.report(token.range(), outcome);
+        }
+        Arc::make_mut(&mut self.notes.location_aliases).location_count =
+            self.module.locations.count();
     }
 
-    pub(super) fn define_location(&mut self, id: LocationId, token: Token<'a>) -> Result<()> {
+    fn define_location(&mut self, id: LocationId, token: Token<'a>) -> Result<()> {
         let mut cursor = Cursor::inside(token);
         let location = self.location(&mut cursor)?;
         self.module.locations.set(id, location);
@@ -23,10 +54,19 @@ impl<'a> Lowerer<'a> {
 
     /// Reads `loc(…)`, if that comes next.
     pub(super) fn trailing_location(&mut self, cursor: &mut Cursor<'a>) -> Result<LocationId> {
-        let Some(token) = cursor.eat(SyntaxKind::Location) else {
-            return Ok(LocationId::default());
-        };
-        if let Some(&id) = self.location_aliases.get(split(token).1.text) {
+        self.optional_location(cursor.eat(SyntaxKind::Location))
+    }
+
+    /// Gives `op` the location that its text ends with.
+    pub(super) fn locate(&mut self, flat: FlatOp<'a>, op: OpId) {
+        let location = self.optional_location(flat.location());
+        let location = self.report(flat.name_range(), location);
+        self.scope.ops[op.index()].location = location.unwrap_or_default();
+    }
+
+    fn optional_location(&mut self, token: Option<Token<'a>>) -> Result<LocationId> {
+        let Some(token) = token else { return Ok(LocationId::default()) };
+        if let Some(&id) = self.notes.location_aliases.by_name.get(split(token).1.text) {
             return Ok(id);
         }
         let id = self.module.locations.add(Location::Unknown);
@@ -38,7 +78,7 @@ impl<'a> Lowerer<'a> {
             let location = self.nested(cursor.here(), |this| this.location(cursor))?;
             return Ok(self.module.locations.add(location));
         };
-        match self.location_aliases.get(alias.text) {
+        match self.notes.location_aliases.by_name.get(alias.text) {
             Some(&id) => Ok(id),
             // Aliases come last in a file: if one is missing, thousands are.
             None if std::mem::replace(&mut self.lacks_locations, true)
@@ -57,7 +97,7 @@ impl<'a> Lowerer<'a> {
         if let Some(string) = cursor.eat(SyntaxKind::Str) {
             return self.file_or_name(string, cursor);
         }
-        let parts = match cursor.nth(0).map(|token| split(token).0) {
+        let parts = match cursor.peek().map(|token| split(token).0) {
             Some("unknown") => return cursor.expect_text("unknown").map(|()| Location::Unknown),
             Some("callsite") => {
                 cursor.expect_text("callsite (")?;

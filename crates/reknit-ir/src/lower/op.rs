@@ -1,15 +1,88 @@
 //! One op: its results, its generic form, and the pieces that custom forms are read from.
 
-use reknit_syntax::{SyntaxKind, TextRange, Token};
+use reknit_syntax::{Node, SyntaxKind, TextRange, Token, TokenSlice};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 
-use super::{Cursor, Failure, Lowerer, Node, Result, cursor::unquote, fail, function::Argument};
-use crate::{
-    Attr, Attrs, BlockId, Body, LocationId, Op, OpKind, OpSource, Type, Value, check_fit, forms,
-    mhlo::{self, Spelling},
-    stablehlo, verify_op,
+use super::{
+    Cursor, Failure, Lowerer, Result, cursor::unquote, fail, function::Argument,
+    reuse::RepeatableOp,
 };
+use crate::{
+    Attr, Attrs, BlockId, Body, LocationId, Op, OpId, OpKind, OpSource, Type, Value, forms,
+    mhlo::{self, Spelling},
+    stablehlo,
+    verify::{self, Checked},
+};
+
+/// The node of an op, and what its `%a, %b:2 =` says.
+#[derive(Clone, Copy)]
+pub(super) struct OpNode<'a> {
+    node: Node<'a>,
+    results: Option<Node<'a>>,
+    /// How many results the text names.
+    pub(super) result_count: usize,
+}
+
+/// An op whose text has no region and no error of syntax. Only such a one can be made without reading it.
+#[derive(Clone, Copy)]
+pub(super) struct FlatOp<'a> {
+    pub(super) op: OpNode<'a>,
+    pub(super) tokens: TokenSlice<'a>,
+    /// The index of the op's name among those.
+    pub(super) name: usize,
+}
+
+/// An op that has been added to the body.
+#[derive(Clone, Copy)]
+pub(super) struct Made {
+    pub(super) op: OpId,
+    pub(super) spelling: Spelling,
+    /// The index of the slot that it took for its value.
+    pub(super) slot: Option<u32>,
+    /// Whether the same text gives the same op, without any error, on all operands of the same types.
+    pub(super) is_repeatable: bool,
+}
+
+impl<'a> OpNode<'a> {
+    fn new(node: Node<'a>) -> OpNode<'a> {
+        let results = node.children().next().filter(|it| it.kind() == SyntaxKind::Results);
+        let mut op = OpNode { node, results, result_count: 0 };
+        op.result_count = op.names().fold(0, |total, (_, count)| total.saturating_add(count));
+        op
+    }
+
+    /// Each name of results, with the number of them that it stands for.
+    fn names(self) -> impl Iterator<Item = (Token<'a>, usize)> {
+        let (tokens, mut at) = (self.results.map(Node::tokens), 0);
+        std::iter::from_fn(move || {
+            let tokens = tokens?;
+            let (name, count, length) = match tokens.kinds().get(at..)? {
+                [] => return None,
+                [_, SyntaxKind::Colon, ..] => {
+                    (at, tokens.token(at + 2).text.parse().unwrap_or(0), 4)
+                }
+                _ => (at, 1, 2),
+            };
+            at += length;
+            Some((tokens.token(name), count))
+        })
+    }
+}
+
+impl<'a> FlatOp<'a> {
+    pub(super) fn name_range(self) -> TextRange {
+        self.tokens.ranges()[self.name]
+    }
+
+    /// The `loc(…)` that it ends with.
+    pub(super) fn location(self) -> Option<Token<'a>> {
+        match self.tokens.kinds() {
+            [before @ .., SyntaxKind::Location] => Some(self.tokens.token(before.len())),
+            _ => None,
+        }
+    }
+}
 
 /// An op that is being read.
 pub(crate) struct OpReader<'l, 'a> {
@@ -22,21 +95,69 @@ pub(crate) struct OpReader<'l, 'a> {
     /// How many results the text names.
     pub(crate) result_count: usize,
     regions: SmallVec<[BlockId; 2]>,
+    has_implied_region: bool,
     name_range: TextRange,
+    /// The numbers of slots and of errors before this op.
+    slots_before: usize,
+    errors_before: usize,
 }
 
 impl<'a> Lowerer<'a> {
     pub(super) fn op(&mut self, node: Node<'a>, block: BlockId) {
-        let mut cursor = Cursor::of_node(node);
-        let names = cursor.eat_node(SyntaxKind::Results).map(result_names).unwrap_or_default();
-        let count = names.iter().fold(0usize, |total, (_, count)| total.saturating_add(*count));
-        let outcome = self.read_op(cursor, count, block);
-        let mut results = self.report(node.range(), outcome).map(IntoIterator::into_iter);
-        for (name, count) in names {
-            let values = results.as_mut().map(|results| results.take(count).collect());
-            let outcome = self.scope.define(name, values);
+        let op = OpNode::new(node);
+        let outcome = match self.flat(op, block) {
+            Some(flat) => self.flat_op(flat, block),
+            None => self.read_op_node(op, block),
+        };
+        let made = self.report(node.range(), outcome);
+        // An op's results are the last values so far.
+        let values = self.scope.body.value_count();
+        let mut next = made.map(|_| values - op.result_count);
+        for (name, count) in op.names() {
+            let outcome = self.scope.define(name, next.map(|first| first..first + count));
             self.report(name.range(), outcome);
+            next = next.map(|first| first + count);
         }
+    }
+
+    fn flat(&self, op: OpNode<'a>, block: BlockId) -> Option<FlatOp<'a>> {
+        if op.node.descendants() > usize::from(op.results.is_some())
+            || self.has_syntax_error(op.node.range())
+            || self.scope.body.terminator(block).is_some()
+        {
+            return None;
+        }
+        let name = op.results.map_or(0, |results| results.tokens().kinds().len());
+        Some(FlatOp { op, tokens: op.node.tokens(), name })
+    }
+
+    /// Makes the op in the cheapest way that applies.
+    fn flat_op(&mut self, flat: FlatOp<'a>, block: BlockId) -> Result<Made> {
+        // After an error, a name may stand for another value than it did.
+        let earlier = self.earlier.as_mut().filter(|_| !self.scope.is_broken);
+        let earlier_op = earlier.and_then(|earlier| earlier.find(flat.op.node));
+        let made = match earlier_op.and_then(|from| self.copy(from, flat, block)) {
+            Some(made) => made,
+            None => self.instantiate_or_read(flat, block)?,
+        };
+        if let Some((earlier, from)) = self.earlier.as_mut().zip(earlier_op) {
+            earlier.match_results(from, &self.scope.body, made.op);
+        }
+        if made.is_repeatable {
+            self.notes.ops.push(RepeatableOp::new(
+                flat.op.node.range(),
+                self.functions.len(),
+                made,
+            ));
+        }
+        self.module.spelling = self.module.spelling.max(made.spelling);
+        Ok(made)
+    }
+
+    pub(super) fn read_op_node(&mut self, op: OpNode<'a>, block: BlockId) -> Result<Made> {
+        let mut cursor = Cursor::of_node(op.node);
+        cursor.eat(SyntaxKind::Results);
+        self.read_op(cursor, op.result_count, block)
     }
 
     fn read_op(
@@ -44,7 +165,7 @@ impl<'a> Lowerer<'a> {
         mut cursor: Cursor<'a>,
         result_count: usize,
         block: BlockId,
-    ) -> Result<crate::Values> {
+    ) -> Result<Made> {
         let Some(name) = cursor.next() else { return Err(Failure(None)) };
         let kind = match name.text {
             "return" => crate::func::Return::KIND,
@@ -56,7 +177,10 @@ impl<'a> Lowerer<'a> {
         }
         let spelling = Spelling::of(name.text.trim_matches('"'));
         self.module.spelling = self.module.spelling.max(spelling);
+        self.scope.has_used_context = false;
         let mut reader = OpReader {
+            slots_before: self.scope.slots.len(),
+            errors_before: self.module.errors.len(),
             lowerer: self,
             cursor,
             kind,
@@ -65,6 +189,7 @@ impl<'a> Lowerer<'a> {
             result_types: Vec::new(),
             result_count,
             regions: SmallVec::new(),
+            has_implied_region: false,
             name_range: name.range(),
         };
         if name.kind == SyntaxKind::Str {
@@ -75,6 +200,23 @@ impl<'a> Lowerer<'a> {
         reader.finish(block, spelling)
     }
 
+    /// Checks an op, and tells whether that took more than the op itself and the types of its values.
+    fn verify(&mut self, op: OpId, name_range: TextRange) -> Result<bool> {
+        let op = &self.scope.body[op];
+        let (checked, kind) = (Checked::new(&self.scope.body, op), op.kind);
+        match verify::verify(&checked) {
+            Ok(()) => {}
+            // A region may lack the op that failed.
+            Err(_) if self.scope.is_broken && !op.regions.is_empty() => return Err(Failure(None)),
+            Err(error) => return fail(name_range, format!("'{kind}' op {error}")),
+        }
+        let (fit, has_seen_definers) = (verify::fit(&checked), checked.has_seen_definers());
+        if let Err(error) = fit {
+            self.tolerate(name_range, format!("'{kind}' op {error}"));
+        }
+        Ok(has_seen_definers)
+    }
+
     /// Exporters draw the id of a `mark_tensor` call at random, so it is replaced by a count.
     fn number_mark(&mut self, op: &mut Op) -> Option<()> {
         let call =
@@ -82,21 +224,12 @@ impl<'a> Lowerer<'a> {
         let mut config: serde_json::Value =
             serde_json::from_str(call.backend_config?.as_str()?).ok()?;
         let (id, marks) = (config.get_mut("id")?, &mut self.scope.marks);
+        self.scope.has_used_context = true;
         let next = marks.len();
         *id = marks.entry(id.as_str()?.into()).or_insert(next).to_string().into();
         op.attrs = op.attrs.with("backend_config", Attr::Str(config.to_string().into()));
         Some(())
     }
-}
-
-/// Each name in `%a, %b:2 =`, with the number of results that it stands for.
-fn result_names(node: Node<'_>) -> SmallVec<[(Token<'_>, usize); 1]> {
-    let (mut cursor, mut names) = (Cursor::of_node(node), SmallVec::new());
-    while let Some(name) = cursor.eat(SyntaxKind::ValueName) {
-        names.push((name, if cursor.eat_text(":") { cursor.number("").unwrap_or(0) } else { 1 }));
-        cursor.next();
-    }
-    names
 }
 
 impl<'a> OpReader<'_, 'a> {
@@ -116,7 +249,8 @@ impl<'a> OpReader<'_, 'a> {
         self.functional_type()
     }
 
-    fn finish(mut self, block: BlockId, spelling: Spelling) -> Result<crate::Values> {
+    fn finish(mut self, block: BlockId, spelling: Spelling) -> Result<Made> {
+        let is_location_attribute = self.cursor.is_at_end_after(SyntaxKind::Location);
         let location = self.lowerer.trailing_location(&mut self.cursor);
         let location = self.lowerer.report(self.name_range, location).unwrap_or_default();
         self.cursor.finish()?;
@@ -144,6 +278,9 @@ impl<'a> OpReader<'_, 'a> {
         if lowerer.scope.body.terminator(block).is_some() {
             return fail(name_range, "this op comes after its block's terminator");
         }
+        let follows_text = self.operands.is_sorted_by(|(_, a), (_, b)| a.start() < b.start())
+            && self.regions.len() == usize::from(self.has_implied_region)
+            && !is_location_attribute;
         let operands = self.operands.iter().map(|&(value, _)| value);
         let mut op = Op {
             regions: self.regions,
@@ -153,22 +290,21 @@ impl<'a> OpReader<'_, 'a> {
             op.attrs = mhlo::read_attrs(kind, &op.attrs);
         }
         lowerer.number_mark(&mut op);
-        let scope = &mut lowerer.scope;
-        let id = scope.body.append(block, op, result_types);
-        scope.ops.push(OpSource { range: name_range, location });
-        let op = &scope.body[id];
-        match verify_op(&scope.body, op) {
-            Ok(()) => {
-                let (results, fit) = (op.results.clone(), check_fit(&scope.body, op));
-                if let Err(error) = fit {
-                    lowerer.tolerate(name_range, format!("'{kind}' op {error}"));
-                }
-                Ok(results)
-            }
-            // A region may lack the op that failed.
-            Err(_) if scope.is_broken && !op.regions.is_empty() => Err(Failure(None)),
-            Err(error) => fail(name_range, format!("'{kind}' op {error}")),
-        }
+        let source = OpSource { range: name_range, location };
+        let id = lowerer.scope.append(block, op, result_types, source);
+        let has_seen_definers = lowerer.verify(id, name_range)?;
+
+        let scope = &lowerer.scope;
+        let holds_weight = || scope.body[id].constant().is_some_and(|it| it.literal().is_none());
+        let (slot, has_other_slots) = match scope.slots.len() - self.slots_before {
+            0 => (None, false),
+            1 if holds_weight() => (Some(self.slots_before as u32), false),
+            _ => (None, true),
+        };
+        let has_errors = lowerer.module.errors.len() > self.errors_before;
+        let is_repeatable = follows_text
+            && !(has_seen_definers || scope.has_used_context || has_other_slots || has_errors);
+        Ok(Made { op: id, spelling, slot, is_repeatable })
     }
 
     pub(crate) fn body(&self) -> &Body {
@@ -189,16 +325,7 @@ impl<'a> OpReader<'_, 'a> {
 
     pub(crate) fn operand(&mut self) -> Result<()> {
         let token = self.cursor.expect(SyntaxKind::ValueName, "a value such as `%0`")?;
-        let (name, index) = token.text.split_once('#').unwrap_or((token.text, "0"));
-        let value = match self.lowerer.scope.values.get(name) {
-            Some(Some(values)) => index.parse().ok().and_then(|index: usize| values.get(index)),
-            Some(None) => return Err(Failure(None)),
-            None => None,
-        };
-        let Some(&value) = value else {
-            return fail(token.range(), format!("`{}` is not defined", token.text));
-        };
-        self.operands.push((value, token.range()));
+        self.operands.push((self.lowerer.scope.value(token)?, token.range()));
         Ok(())
     }
 
@@ -206,7 +333,10 @@ impl<'a> OpReader<'_, 'a> {
     pub(crate) fn operand_list(&mut self) -> Result<()> {
         if self.cursor.at(SyntaxKind::ValueName) {
             self.operand()?;
-            while self.cursor.nth_is(1, SyntaxKind::ValueName) && self.cursor.eat_text(",") {
+            while self.cursor.at(SyntaxKind::Comma)
+                && self.cursor.second() == Some(SyntaxKind::ValueName)
+            {
+                self.cursor.next();
                 self.operand()?;
             }
         }
@@ -289,8 +419,9 @@ impl<'a> OpReader<'_, 'a> {
         if !inner.at(SyntaxKind::Str) {
             return inner.unexpected("an op in the generic form");
         }
-        let results = self.lowerer.read_op(inner, 0, block)?;
-        while self.cursor.nth(1).is_some() || !self.cursor.at(SyntaxKind::Location) {
+        let wrapped = self.lowerer.read_op(inner, 0, block)?.op;
+        let results = self.body()[wrapped].results.clone();
+        while self.cursor.second().is_some() || !self.cursor.at(SyntaxKind::Location) {
             if self.cursor.next().is_none() {
                 break;
             }
@@ -310,24 +441,14 @@ impl<'a> OpReader<'_, 'a> {
     fn terminate(&mut self, block: BlockId, terminator: Op) {
         let scope = &mut self.lowerer.scope;
         if scope.body.terminator(block).is_none() {
-            scope.body.append(block, terminator, []);
-            scope.ops.push(OpSource { range: self.name_range, location: LocationId::default() });
+            let source = OpSource { range: self.name_range, location: LocationId::default() };
+            scope.append(block, terminator, [], source);
         }
     }
 
     /// Adds the region that a short form leaves out: `kind` applied to two arguments.
     pub(crate) fn implied_region(&mut self, kind: OpKind, ty: &Type) {
-        let scope = &mut self.lowerer.scope;
-        let body = &mut scope.body;
-        let block = body.add_block([ty.clone(), ty.clone()]);
-        let apply = Op::new(kind, body.arguments(block).to_vec(), Attrs::default());
-        let apply = body.append(block, apply, [ty.clone()]);
-        body.append(
-            block,
-            Op::new(stablehlo::Return::KIND, body[apply].results.clone(), Attrs::default()),
-            [],
-        );
-        scope.ops.extend([OpSource { range: self.name_range, location: LocationId::default() }; 2]);
-        self.regions.push(block);
+        self.regions.push(self.lowerer.scope.implied_region(kind, ty, self.name_range));
+        self.has_implied_region = true;
     }
 }

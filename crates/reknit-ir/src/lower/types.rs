@@ -13,7 +13,7 @@ const MAX_RANK: usize = 64;
 
 impl<'a> Lowerer<'a> {
     pub(crate) fn ty(&mut self, cursor: &mut Cursor<'a>) -> Result<Type> {
-        let Some(token) = cursor.nth(0).filter(|&token| is_type(token)) else {
+        let Some(token) = cursor.peek().filter(|&token| is_type(token)) else {
             return cursor.unexpected("a type");
         };
         cursor.next();
@@ -50,7 +50,7 @@ impl<'a> Lowerer<'a> {
 
     fn subtypes(&mut self, handle: Token<'a>) -> Result<Vec<Type>> {
         let (mut cursor, mut subtypes) = (Cursor::inside(handle), Vec::new());
-        while cursor.nth(0).is_some() && (subtypes.is_empty() || cursor.eat_text(",")) {
+        while cursor.peek().is_some() && (subtypes.is_empty() || cursor.eat_text(",")) {
             subtypes.push(self.ty(&mut cursor)?);
         }
         cursor.finish().map(|()| subtypes)
@@ -173,7 +173,7 @@ fn quantized(cursor: &mut Cursor<'_>) -> Result<QuantType> {
         Some(width) if !width.starts_with('i') => DType::from_name(&format!("ui{width}")),
         _ => DType::from_name(split(token).0),
     };
-    let storage = cursor.nth(0).and_then(|token| Some((token, name(token)?)));
+    let storage = cursor.peek().and_then(|token| Some((token, name(token)?)));
     let Some((token, storage)) = storage.filter(|(_, it)| !it.is_float() && *it != DType::U64)
     else {
         return cursor.unexpected("an integer storage type");
@@ -191,7 +191,7 @@ fn quantized(cursor: &mut Cursor<'_>) -> Result<QuantType> {
         range = (low, high);
     }
     cursor.expect_text(":")?;
-    let Some(expressed) = cursor.nth(0).and_then(name).filter(|dtype| dtype.is_float()) else {
+    let Some(expressed) = cursor.peek().and_then(name).filter(|dtype| dtype.is_float()) else {
         return cursor.unexpected("a float type");
     };
     cursor.next();

@@ -87,7 +87,7 @@ impl Checked<'_> {
 
     /// The values of an operand that is a short literal list of integers.
     pub(crate) fn ints(&self, at: usize) -> Option<Vec<i64>> {
-        self.body.definer(self.op.operands[at])?.constant()?.to_ints()
+        self.definer(self.op.operands[at])?.constant()?.to_ints()
     }
 
     /// Whether two values have one element type, or are quantized to as many bits.
@@ -101,9 +101,8 @@ impl Checked<'_> {
 
     pub(crate) fn broadcasts_within(&self, limit: usize) -> bool {
         let (operands, first) = (0..self.op.operands.len(), self.ty(0).static_shape());
-        let target = |at: usize| {
-            Some(self.body.definer(self.op.operands[at])?.view::<tfl::BroadcastTo>()?.shape)
-        };
+        let target =
+            |at: usize| Some(self.definer(self.op.operands[at])?.view::<tfl::BroadcastTo>()?.shape);
         target(0).is_some() && operands.clone().all(|at| target(at) == target(0))
             || first.is_some() && operands.clone().all(|at| self.ty(at).static_shape() == first)
             || operands.filter_map(|at| self.rank(at)).all(|rank| rank <= limit)

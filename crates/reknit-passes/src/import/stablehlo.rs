@@ -36,6 +36,7 @@ pub const IDIOMS: &[&[Rule]] = &[idioms::RULES, pooling::IDIOMS];
 pub static CONVERT_HLO: Pass = Pass {
     name: "convert-hlo",
     summary: "Replaces StableHLO and CHLO ops by LiteRT's builtin ops.",
+    converts: &["stablehlo", "chlo"],
     action: Action::Phases(
         |_, _| {},
         &[

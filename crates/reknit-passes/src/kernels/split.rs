@@ -29,12 +29,12 @@ fn slices_to_split(cx: &Cx<'_>, slice: Match<tfl::Slice>) -> Rewrite {
     guard!(ty.dtype() == Some(DType::F32) && ty.static_shape().is_some());
     let [axis, parts, index] = part(cx, slice.id).or(Err(NoMatch))?;
     guard!(parts <= MAX_PARTS && cx.rank(value)? <= reknit_runtimes::xnnpack::MAX_RANK);
+    let users = cx.few_users(value)?;
     let is_split =
         |&user: &OpId| cx.op::<tfl::Split>(user).is_ok_and(|split| cx.ty(split.result) == ty);
-    let is_sliced = |index| {
-        cx.users(value).iter().any(|&it| part(cx, it).is_ok_and(|it| it == [axis, parts, index]))
-    };
-    guard!(cx.users(value).iter().any(is_split) || (0..parts).all(is_sliced));
+    let is_sliced =
+        |index| users.iter().any(|&it| part(cx, it).is_ok_and(|it| it == [axis, parts, index]));
+    guard!(users.iter().any(is_split) || (0..parts).all(is_sliced));
     let split_dim = cx.i32s(&[], [axis as i64]);
     let split = tfl::Split { split_dim, value, num_splits: parts as i32 };
     replace(cx.build_all(split, vec![ty; parts])[index])

@@ -142,9 +142,8 @@ fn remove_computed_zero(cx: &Cx<'_>, op: Match<Binary>) -> Rewrite {
 
 /// Results for NaN inputs are unspecified, but a NaN that the model makes must not be lost.
 fn require_no_nan(cx: &Cx<'_>, value: Value) -> Attempt<()> {
-    let is_input = cx.body().arguments(reknit_ir::Body::ENTRY).contains(&value);
     require!(
-        is_input || !cx.is_float(value) || cx.holds(value, Property::Finite),
+        cx.is_input(value) || !cx.is_float(value) || cx.holds(value, Property::Finite),
         "the value that would vanish may be a NaN"
     );
     Ok(())
@@ -188,6 +187,7 @@ fn divide_by_multiplying(cx: &Cx<'_>, div: Match<tfl::Div>) -> Rewrite {
         !cx.users(div.result).iter().any(|&user| STEPS.contains(&cx.body()[user].kind)),
         "the quotient is rounded to an integer, so its last bit matters"
     );
+    guard!(!cx.uses().has_unseen_users(div.result));
     let rhs = cx.binary(BinaryFn::Div, cx.scalar(div.rhs, 1.0)?, div.rhs)?;
     // The reciprocal of more than a quarter of the largest float is subnormal.
     let fourfold = cx.binary(BinaryFn::Mul, div.rhs, cx.scalar(div.rhs, 4.0)?)?;

@@ -3,7 +3,7 @@
 //! Each op of a group either stays as it is, or works on its tensors permuted in one way. A tensor
 //! that is wanted in both layouts costs a transpose, so the best choice is a minimum cut.
 
-use reknit_ir::{Body, Constant, IntoOp, OpId, Traits, Values};
+use reknit_ir::{Constant, IntoOp, OpId, Traits, Values};
 use reknit_rewrite::{Editor, Env, RuleName};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -15,22 +15,28 @@ pub(super) const ASSIGN: RuleName = RuleName("assign_layout");
 
 /// The search for a cut takes quadratic time at worst.
 const MAX_GROUP: usize = 4096;
+/// So many of the ops beside a transpose are asked whether they would rather take its result.
+const MAX_SIBLINGS: usize = 8;
 
 pub(super) fn run(editor: &mut Editor<'_>, _: &dyn Env) {
-    let (old_ops, mut seen) = (editor.body().op_count(), FxHashSet::default());
-    for id in editor.body().walk(Body::ENTRY) {
+    let old_ops = editor.body().op_count();
+    // The ops that have been in a group, for each way to permute them.
+    let mut seen: FxHashMap<Dims, FxHashSet<OpId>> = FxHashMap::default();
+    for id in editor.ops_in_scope() {
         let Some(order) = permutation(editor, id) else { continue };
+        editor.note_visit(id);
         let (op, uses) = (&editor.body()[id], editor.uses());
+        let beside = uses.users(op.operands[0]).iter().take(MAX_SIBLINGS).copied();
         let above = uses.def(op.operands[0]).map(|it| (it, order.clone()));
         let below = uses.users(op.results[0]).iter().map(|&it| (it, shape::invert(&order)));
-        for (seed, order) in above.into_iter().chain(below).collect::<Vec<_>>() {
-            if !is_flexible(editor, seed) || seen.contains(&(seed, order.clone())) {
+        let seeds = above.into_iter().chain(below).chain(beside.map(|it| (it, order.clone())));
+        for (seed, order) in seeds.collect::<Vec<_>>() {
+            if !is_flexible(editor, seed) {
                 continue;
             }
-            let group = Group::around(editor, seed, &order);
-            seen.extend(group.ops.iter().map(|&op| (op, order.clone())));
+            let group = Group::around(editor, seed, &order, seen.entry(order.clone()).or_default());
             // Beside a group that has just changed, the transposes have yet to cancel.
-            if group.neighbours(editor).all(|op| op.index() < old_ops) {
+            if !group.ops.is_empty() && group.neighbours(editor).all(|op| op.index() < old_ops) {
                 for op in group.best_to_permute(editor).into_iter().flatten() {
                     permute(editor, op, &order);
                 }
@@ -85,18 +91,25 @@ struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
-    fn around(editor: &Editor<'_>, seed: OpId, order: &'a [usize]) -> Group<'a> {
+    /// Leaves out the ops that other groups have `taken`, and adds its own to those.
+    fn around(
+        editor: &Editor<'_>,
+        seed: OpId,
+        order: &'a [usize],
+        taken: &mut FxHashSet<OpId>,
+    ) -> Group<'a> {
         let (body, uses) = (editor.body(), editor.uses());
         let mut group =
             Group { order, ops: Vec::new(), places: FxHashMap::default(), values: Vec::new() };
         let (mut pending, mut seen) = (vec![seed], FxHashSet::default());
         while let Some(id) = pending.pop().filter(|_| group.ops.len() < MAX_GROUP) {
-            if group.places.contains_key(&id)
+            if taken.contains(&id)
                 || !is_flexible(editor, id)
                 || body[body[id].results[0]].shape().map(<[_]>::len) != Some(order.len())
             {
                 continue;
             }
+            taken.insert(id);
             group.places.insert(id, group.ops.len());
             group.ops.push(id);
             for &value in tensors(&body[id]).iter().chain(&body[id].results) {

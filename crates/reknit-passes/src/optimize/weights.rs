@@ -58,7 +58,8 @@ fn fuse_norm_into_dense(cx: &Cx<'_>, dense: Match<tfl::FullyConnected>) -> Rewri
                 && (!is_scale || cx.has_one_user(other.filter))
         })
     };
-    require!(cx.users(op.result).iter().all(takes_it), "not every user can take the constant over");
+    let users = cx.few_users(op.result)?;
+    require!(users.iter().all(takes_it), "not every user can take the constant over");
     require!(cx.holds(c, Property::Finite), "the constant is not finite");
     let (row, mut new) = (cx.reshape(c, &[depth])?, tfl::FullyConnected { input: x, ..dense.view });
     if is_scale {
@@ -103,7 +104,7 @@ fn narrow_dense(cx: &Cx<'_>, slice: Match<tfl::Slice>) -> Rewrite {
         Ok((start as usize, width))
     };
     let (start, width) = range(slice.id)?;
-    let widths = cx.users(dense.result).iter().map(|&user| Ok(range(user)?.1));
+    let widths = cx.few_users(dense.result)?.iter().map(|&user| Ok(range(user)?.1));
     require!(
         widths.sum::<Attempt<usize>>().is_ok_and(|total| total <= units),
         "the layer's result is also used elsewhere"

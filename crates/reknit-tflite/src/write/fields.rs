@@ -3,11 +3,12 @@
 use flatbuffers::{FlatBufferBuilder, Push, TableFinishedWIPOffset, UnionWIPOffset, WIPOffset};
 use reknit_ir::{Attr, Attrs, Wire, WireType};
 use reknit_tensor::{DType, Tensor};
+use smallvec::SmallVec;
 
 use crate::schema::{ABSENT, Layout, Part};
 
 pub(super) type Table = WIPOffset<TableFinishedWIPOffset>;
-pub(super) type Fields = Vec<(u16, Field)>;
+pub(super) type Fields = SmallVec<[(u16, Field); 8]>;
 
 #[derive(Clone, Copy)]
 pub(super) enum Field {
@@ -98,6 +99,9 @@ impl Builder {
         parameters: &[i32],
         values: &super::Values,
     ) -> Fields {
+        if attrs.is_empty() {
+            return Fields::new();
+        }
         let nested = |this: &mut Builder, layout: Layout, attr: &Attr| {
             let fields = this.dictionary(layout, attr.as_dict()?, parameters, values);
             Some(this.table(fields))

@@ -19,6 +19,8 @@ pub struct File {
     flatbuffer: Bytes,
     /// Each buffer, after the offset of its first byte.
     buffers: Vec<(u64, Tensor)>,
+    /// The padding and the length that come before each buffer, one after the other.
+    prefixes: Bytes,
     /// What follows the buffers.
     trailer: Bytes,
     /// The number of operators in all subgraphs.
@@ -72,7 +74,7 @@ impl Buffers {
 
     pub(super) fn finish(
         self,
-        mut flatbuffer: Vec<u8>,
+        graph: &[u8],
         trailer: Option<&Trailer>,
         ops: usize,
         least_runtime: Option<LeastRuntime>,
@@ -80,9 +82,13 @@ impl Buffers {
         // With a little room after the graph, an edit to it seldom moves the weights in the file.
         let data: u64 = self.tensors.iter().map(size).sum();
         let room = (data >> 11).next_power_of_two().min(MAX_ROOM) as usize;
-        let length = flatbuffer.len();
+        let length = graph.len();
+        let mut flatbuffer = Vec::with_capacity(length.next_multiple_of(room));
+        flatbuffer.extend_from_slice(graph);
         flatbuffer.resize(length.next_multiple_of(room), 0);
-        let (mut end, mut buffers) = (flatbuffer.len() as u64, Vec::new());
+        let (mut end, mut buffers) =
+            (flatbuffer.len() as u64, Vec::with_capacity(self.tensors.len()));
+        let mut prefixes = Vec::new();
         for (tensor, from_end) in self.tensors.into_iter().zip(self.pointers) {
             // A vector's length comes just before its data.
             let start = (end + 4).next_multiple_of(ALIGNMENT);
@@ -92,12 +98,15 @@ impl Buffers {
                 false => flatbuffer[at..at + 4]
                     .copy_from_slice(&((start - 4) as u32 - at as u32).to_le_bytes()),
             }
+            prefixes.resize(prefixes.len() + (start - 4 - end) as usize, 0);
+            prefixes.extend((size(&tensor) as u32).to_le_bytes());
             end = start + size(&tensor);
             buffers.push((start, tensor));
         }
         File {
             flatbuffer: flatbuffer.into(),
             buffers,
+            prefixes: prefixes.into(),
             trailer: trailer.map(|it| it.moved_to(end)).unwrap_or_default().into(),
             ops,
             least_runtime,
@@ -113,12 +122,11 @@ impl File {
 
     /// The bytes, in order.
     pub fn pieces(&self) -> impl Iterator<Item = Bytes> {
-        let mut end = self.flatbuffer.len() as u64;
+        let (mut end, mut prefixes) = (self.flatbuffer.len() as u64, self.prefixes.clone());
         let buffers = self.buffers.iter().flat_map(move |(start, tensor)| {
-            let mut prefix = vec![0; (start - 4 - end) as usize];
-            prefix.extend((size(tensor) as u32).to_le_bytes());
+            let prefix = prefixes.split_to((start - end) as usize);
             end = start + size(tensor);
-            [prefix.into(), stored(tensor)]
+            [prefix, stored(tensor)]
         });
         [self.flatbuffer.clone()].into_iter().chain(buffers).chain([self.trailer.clone()])
     }

@@ -2,6 +2,7 @@
 
 use reknit_ir::{Attr, AttrCodec, Blob, Element, Op, OpId, OpKind, SmolStr, Type, tfl};
 use reknit_runtimes::Node;
+use smallvec::SmallVec;
 
 use super::{
     Code,
@@ -29,25 +30,25 @@ impl FunctionWriter<'_, '_> {
     pub(super) fn operator(&mut self, scope: &mut Scope, id: OpId) -> Option<Table> {
         let (body, op) = (self.body, &*tfl::unsealed(&self.body[id]));
         let builtin = op.kind.builtin?;
-        let name =
-            self.entry.op_names[id.index()].unwrap_or(op.kind.name.trim_start_matches("tfl."));
+        let name = self.entry.op_names[id.index()]
+            .unwrap_or_else(|| op.kind.name.trim_start_matches("tfl."));
         // A loop hands what it captures on from each round to the next.
         let captured = regions::captures(body, op);
         let carried = if op.kind == tfl::While::KIND { &captured[..] } else { &[] };
 
-        let mut outputs: Vec<i32> =
-            op.results.iter().map(|&it| self.tensor_of(scope, it, &|| name.to_owned())).collect();
+        let mut outputs: SmallVec<[i32; 4]> =
+            op.results.iter().map(|&it| self.tensor_of(scope, it, &|| name.into())).collect();
         for &value in carried {
-            let name = self.unique(name);
+            let name = self.names.unique(name.into());
             outputs.push(self.copy_of(scope, value, &name));
         }
-        let mut inputs = Vec::new();
+        let mut inputs = SmallVec::<[i32; 4]>::new();
         for (at, &value) in op.operands.iter().chain(&captured).enumerate() {
-            let wish = || format!("{name}/{}", op.kind.operands.get(at).unwrap_or(&"value"));
+            let wish = || [name, "/", op.kind.operands.get(at).unwrap_or(&"value")].concat().into();
             let is_zeros = op.kind.layout.states.contains(&at)
-                && self.defs[value.index()].and_then(Op::constant).is_some();
+                && self.def(value).and_then(Op::constant).is_some();
             inputs.push(if is_zeros {
-                self.variable(scope, &body[value], &wish())
+                self.variable(scope, &body[value], wish())
             } else {
                 self.tensor_of(scope, value, &wish)
             });
@@ -67,10 +68,10 @@ impl FunctionWriter<'_, '_> {
 
         let code = self.code(op, builtin.code);
         let builder = &mut self.writer.builder;
-        let mut fields = vec![
+        let mut fields = Fields::from_slice(&[
             (operator::INPUTS, builder.vector(&inputs)),
             (operator::OUTPUTS, builder.vector(&outputs)),
-        ];
+        ]);
         fields.extend((code != 0).then_some((operator::CODE_INDEX, Field::Int(code))));
         if !intermediates.is_empty() {
             fields.push((operator::INTERMEDIATES, builder.vector(&intermediates)));
@@ -138,8 +139,8 @@ impl FunctionWriter<'_, '_> {
     /// that declines a version declines all the ops with that code.
     fn code(&mut self, op: &Op, number: i32) -> i32 {
         let custom: Option<SmolStr> = op.view::<tfl::Custom>().map(|it| it.custom_code);
-        let version = kernels::version(self.body, &self.uses, op, self.writer.envelope);
-        if let Some(gate) = Node::new(self.body, &self.uses, op).and_then(|node| node.gate()) {
+        let version = kernels::version(self.body, self.entry.uses, op, self.writer.envelope);
+        if let Some(gate) = Node::new(self.body, self.entry.uses, op).and_then(|node| node.gate()) {
             self.writer.gates.push((op.kind, gate));
         }
         let (code, codes) = (Code { op: op.kind, number, custom, version }, &mut self.writer.codes);

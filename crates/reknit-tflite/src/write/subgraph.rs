@@ -1,11 +1,11 @@
 //! From a function to subgraphs: one for its body, and one for each region in it.
 
-use std::collections::hash_map;
+use std::borrow::Cow;
 
-use reknit_ir::{BlockId, Body, DefUse, Op, OpId, SmolStr, Type, Value, tfl};
-use rustc_hash::{FxHashMap, FxHashSet};
+use reknit_ir::{BlockId, Body, Op, OpId, Type, Value, tfl};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::{Boundary, Entry, Writer, fields::Table};
+use super::{Boundary, Entry, Writer, fields::Table, names::Names};
 use crate::{
     envelope::{OpNote, SubgraphNote, TensorNote, computations},
     schema::subgraph,
@@ -15,18 +15,14 @@ pub(super) struct FunctionWriter<'w, 'a> {
     pub(super) writer: &'w mut Writer<'a>,
     pub(super) entry: &'a Entry<'a>,
     pub(super) body: &'a Body,
-    pub(super) uses: DefUse,
-    /// The op that gives each value.
-    pub(super) defs: Vec<Option<&'a Op>>,
     /// What the file that was read said of each value, and of each op.
-    pub(super) notes: Vec<Option<&'a TensorNote>>,
+    pub(super) notes: FxHashMap<Value, &'a TensorNote>,
     pub(super) op_notes: FxHashMap<OpId, &'a OpNote>,
     /// The values that a kernel updates in place.
     pub(super) states: FxHashSet<Value>,
     /// By buffer and type. A constant has one name in all the subgraphs that use it.
-    pub(super) constant_names: FxHashMap<(i32, Type), SmolStr>,
-    /// How often each name was asked for.
-    names: FxHashMap<SmolStr, usize>,
+    pub(super) constant_names: FxHashMap<(i32, Type), Cow<'a, str>>,
+    pub(super) names: Names<'a>,
 }
 
 /// The tensors of one subgraph.
@@ -46,34 +42,37 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
             writer,
             entry,
             body,
-            uses: DefUse::new(body),
-            defs: vec![None; body.value_count()],
-            notes: vec![None; body.value_count()],
+            notes: FxHashMap::default(),
             op_notes: FxHashMap::default(),
             states: FxHashSet::default(),
             constant_names: FxHashMap::default(),
-            names: FxHashMap::default(),
+            names: Names::with_capacity(body.value_count()),
         };
         this.survey(note);
         let (inputs, outputs) = (body.arguments(Body::ENTRY), body.results(Body::ENTRY));
-        let mut scope = Scope::default();
+        let values = FxHashMap::with_capacity_and_hasher(body.value_count(), FxBuildHasher);
+        let mut scope = Scope { values, ..Scope::default() };
         let names = entry.signature.iter().flat_map(|it| it.inputs.iter().chain(&it.outputs));
         // An input or an output of a file that was read keeps its name, even in another type.
         let noted = note.iter().flat_map(|it| it.inputs.iter().chain(&it.outputs));
         let names = names.map(String::as_str).chain(noted.map(|it| it.name.as_str()));
         let names = names.chain(std::iter::repeat("value"));
         for (&value, name) in inputs.iter().chain(outputs).zip(names) {
-            this.tensor_of(&mut scope, value, &|| name.to_owned());
+            this.tensor_of(&mut scope, value, &|| name.into());
         }
         let name = note.map_or(entry.name, |it| &it.name);
         this.subgraph(index, name, scope, Body::ENTRY, inputs, outputs)
     }
 
-    /// Finds what defines each value, and which tensor of the input it still is.
+    /// The op that gives `value`.
+    pub(super) fn def(&self, value: Value) -> Option<&'a Op> {
+        Some(&self.body[self.entry.uses.def(value)?])
+    }
+
+    /// Finds the states, and which tensor of the input each value still is.
     fn survey(&mut self, note: Option<&'a SubgraphNote>) {
         let (body, envelope) = (self.body, self.writer.envelope);
         for op in body.walk(Body::ENTRY).into_iter().map(|id| &body[id]) {
-            op.results.iter().for_each(|it| self.defs[it.index()] = Some(op));
             let states = tfl::unsealed(op).kind.layout.states.iter();
             self.states.extend(states.filter_map(|&at| op.operands.get(at)));
         }
@@ -104,22 +103,8 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         for (value, note) in
             values.iter().zip(notes).rev().filter(|(it, note)| note.suits(&self.body[**it]))
         {
-            self.notes[value.index()] = Some(note);
-            self.names.insert(note.name.clone(), 0);
-        }
-    }
-
-    /// `name`, with a number after it if it is taken.
-    pub(super) fn unique(&mut self, name: &str) -> SmolStr {
-        let mut candidate = SmolStr::new(name);
-        loop {
-            match self.names.entry(candidate) {
-                hash_map::Entry::Vacant(free) => return free.insert_entry(0).key().clone(),
-                hash_map::Entry::Occupied(mut taken) => {
-                    *taken.get_mut() += 1;
-                    candidate = format!("{}_{}", taken.key(), taken.get()).into();
-                }
-            }
+            self.notes.insert(*value, note);
+            self.names.reserve(&note.name);
         }
     }
 
@@ -137,7 +122,7 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         let name = note.map_or_else(|| format!("subgraph_{index}").into(), |it| it.name.clone());
         let (arguments, mut scope) = (body.arguments(block), Scope::default());
         for (at, &value) in arguments.iter().enumerate() {
-            self.tensor_of(&mut scope, value, &|| format!("{name}/input_{at}"));
+            self.tensor_of(&mut scope, value, &|| format!("{name}/input_{at}").into());
         }
         for (&value, at) in captured.iter().zip(arguments.len()..) {
             let tensor = self.copy_of(&mut scope, value, &format!("{name}/input_{at}"));
@@ -164,7 +149,7 @@ impl<'w, 'a> FunctionWriter<'w, 'a> {
         let [inputs, outputs] = [inputs, outputs].map(|values| -> Vec<i32> {
             values
                 .iter()
-                .map(|&it| self.tensor_of(&mut scope, it, &|| format!("{name}/output")))
+                .map(|&it| self.tensor_of(&mut scope, it, &|| format!("{name}/output").into()))
                 .collect()
         });
         let builder = &mut self.writer.builder;

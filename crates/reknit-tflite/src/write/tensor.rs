@@ -1,6 +1,9 @@
 //! The `Tensor` tables.
 
+use std::borrow::Cow;
+
 use reknit_ir::{Attr, Attrs, DYNAMIC, Element, Op, Type, Value, tfl};
+use smallvec::SmallVec;
 
 use super::{
     fields::Field,
@@ -20,23 +23,25 @@ pub(super) struct Details<'a> {
     parameters: Vec<i32>,
 }
 
-impl FunctionWriter<'_, '_> {
+impl<'a> FunctionWriter<'_, 'a> {
     /// The tensor of a value, which is declared at its first use.
     pub(super) fn tensor_of(
         &mut self,
         scope: &mut Scope,
         value: Value,
-        wish: &dyn Fn() -> String,
+        wish: &dyn Fn() -> Cow<'a, str>,
     ) -> i32 {
-        let (ty, note, def) =
-            (&self.body[value], self.notes[value.index()], self.defs[value.index()]);
-        if let Some(tensor) =
-            scope.values.get(&value).copied().or((*ty == Type::None).then_some(ABSENT))
-        {
+        if let Some(&tensor) = scope.values.get(&value) {
             return tensor;
         }
-        let name =
-            |this: &mut Self| note.map_or_else(|| this.unique(&wish()), |it| it.name.clone());
+        let (ty, note, def) = (&self.body[value], self.notes.get(&value).copied(), self.def(value));
+        if *ty == Type::None {
+            return ABSENT;
+        }
+        let name = |this: &mut Self| match note {
+            Some(note) => note.name.as_str().into(),
+            None => this.names.unique(wish()),
+        };
         let mut details = Details {
             shape: note.and_then(|it| it.shape_of(ty)),
             encoding: note.map(|it| it.encoding.clone()).unwrap_or_default(),
@@ -47,12 +52,18 @@ impl FunctionWriter<'_, '_> {
             let ty = &ty.with_shape(constant.shape());
             details.buffer = self.writer.buffer(constant);
             let key = (details.buffer, ty.clone());
-            scope.constants.get(&key).copied().unwrap_or_else(|| {
-                let name = self.constant_names.get(&key).cloned().unwrap_or_else(|| name(self));
-                let tensor = self.declare(scope, &name, ty, details);
-                self.constant_names.insert(key.clone(), name);
-                *scope.constants.entry(key).or_insert(tensor)
-            })
+            match scope.constants.get(&key) {
+                Some(&tensor) => tensor,
+                None => {
+                    let known = self.constant_names.get(&key).cloned();
+                    let name = known.unwrap_or_else(|| name(self));
+                    let tensor = self.declare(scope, &name, ty, details);
+                    if self.body.block_count() > 1 {
+                        self.constant_names.insert(key.clone(), name);
+                    }
+                    *scope.constants.entry(key).or_insert(tensor)
+                }
+            }
         } else {
             details.is_variable =
                 note.is_some_and(|it| it.is_variable) || self.states.contains(&value);
@@ -61,7 +72,7 @@ impl FunctionWriter<'_, '_> {
                     (true, variable.encoding.unwrap_or_default());
             }
             if let Some(encoded) = def.and_then(Op::view::<tfl::EncodedConst>) {
-                let bytes = self.defs[encoded.bytes.index()].and_then(Op::constant);
+                let bytes = self.def(encoded.bytes).and_then(Op::constant);
                 details.buffer = bytes.map_or(0, |it| self.writer.buffer(it));
                 details.encoding = encoded.encoding.unwrap_or_default();
                 details.parameters =
@@ -75,7 +86,7 @@ impl FunctionWriter<'_, '_> {
 
     /// A new tensor that can hold what `value` does.
     pub(super) fn copy_of(&mut self, scope: &mut Scope, value: Value, name: &str) -> i32 {
-        let note = self.notes[value.index()];
+        let note = self.notes.get(&value);
         let encoding = note.map(|it| it.encoding.clone()).unwrap_or_default();
         let details = Details {
             shape: note.and_then(|it| it.shape_of(&self.body[value])),
@@ -86,8 +97,8 @@ impl FunctionWriter<'_, '_> {
     }
 
     /// A new variable, for a state that the text gives as zeros.
-    pub(super) fn variable(&mut self, scope: &mut Scope, ty: &Type, wish: &str) -> i32 {
-        let name = self.unique(wish);
+    pub(super) fn variable(&mut self, scope: &mut Scope, ty: &Type, wish: Cow<'a, str>) -> i32 {
+        let name = self.names.unique(wish);
         self.declare(scope, &name, ty, Details { is_variable: true, ..Details::default() })
     }
 
@@ -100,7 +111,7 @@ impl FunctionWriter<'_, '_> {
     ) -> i32 {
         let Details { buffer, is_variable, shape, encoding, parameters } = details;
         let (builder, values) = (&mut self.writer.builder, self.writer.values);
-        let sizes = |dynamic| -> Vec<i32> {
+        let sizes = |dynamic| -> SmallVec<[i32; 8]> {
             let sizes = ty.shape().unwrap_or_default().iter();
             sizes.map(|&size| if size == DYNAMIC { dynamic } else { size as i32 }).collect()
         };

@@ -75,5 +75,6 @@ fn rebuild(job: &mut Job, screen: &mut Screen, is_outdated: &(dyn Fn() -> bool +
             screen.measured(&quantized, &job.output.path);
         }
     }
+    job.model.compiler.prepare();
     job.output.prepare(&Progress::new(false, is_outdated));
 }

@@ -21,6 +21,7 @@ use crate::{
     findings::Findings,
     output,
     progress::Progress,
+    shelf::Shelf,
 };
 
 /// Of the models that a folder holds when it is first seen, only the newest are read.
@@ -29,8 +30,6 @@ const MAX_FOUND: usize = 16;
 const MAX_KEPT: usize = 4;
 /// The remarks on a smaller file are ready before anyone could see the old ones go.
 const SMALL: u64 = 64 << 10;
-/// A pass cannot be left midway, so on a larger file the passes wait for a pause in the typing.
-const PAUSE: Duration = Duration::from_millis(150);
 
 pub(super) struct Model {
     pub(super) uri: Uri,
@@ -263,7 +262,7 @@ impl Server {
     fn find_errors(&mut self, key: &Key) -> Result<(), Outdated> {
         let Some(model) = self.models.get_mut(key) else { return Ok(()) };
         let is_small = model.is_small();
-        model.schedule(Task::RunPasses, if is_small { Duration::ZERO } else { PAUSE });
+        model.schedule(Task::RunPasses, Duration::ZERO);
         model.pipeline.follow(&mut model.document);
         let errors = model.errors();
         // With no error to show or to take back, the old remarks may as well stay for now.
@@ -307,7 +306,7 @@ fn configure(model: &mut Model, path: &Utf8Path, configure: super::Configure) {
     model.files =
         config.iter().flat_map(Config::files).chain([config::path_beside(path)]).collect();
     let compiler = model.document.compiler_mut();
-    let outcome = config.and_then(|config| config.apply(compiler));
+    let outcome = config.and_then(|config| config.apply(compiler, &mut Shelf::default()));
     if outcome.is_ok() {
         compiler.settings = configure(compiler.settings.clone());
     }

@@ -50,7 +50,7 @@ impl Rewriter {
         let pieces: Pieces = output.pieces().filter(|it| !it.is_empty()).map(placed).collect();
         let (old, stamp) = self.last.take().unzip();
         let old = old.unwrap_or_default();
-        let changed: Pieces = pieces.iter().filter(|it| !holds(&old, it)).cloned().collect();
+        let changed = changed(&old, &pieces);
         let is_in_place = changed.is_empty() && pieces.len() == old.len() && stamp == self.stamp();
         if !(is_in_place && self.touch().is_ok()) {
             let spare = self.spare.take();
@@ -100,9 +100,24 @@ impl Rewriter {
     }
 }
 
-fn holds(pieces: &Pieces, (offset, bytes): &(u64, Bytes)) -> bool {
-    let found = pieces.binary_search_by_key(offset, |it| it.0).map(|at| &pieces[at].1);
-    found.is_ok_and(|old| std::ptr::eq(&old[..], &bytes[..]) || old == bytes)
+/// The pieces of `new` that `old` lacks, with the short runs between them. To skip such a run would
+/// take longer than to write it again.
+fn changed(old: &Pieces, new: &Pieces) -> Pieces {
+    const SHORT: u64 = 16 << 10;
+    let (mut old, mut changed) = (old.iter().peekable(), Pieces::new());
+    let mut first_skipped = None;
+    for (at, (offset, bytes)) in new.iter().enumerate() {
+        while old.next_if(|(start, _)| start < offset).is_some() {}
+        let is_same = |(start, held): &&(u64, Bytes)| {
+            start == offset && (std::ptr::eq(&held[..], &bytes[..]) || held == bytes)
+        };
+        if old.next_if(is_same).is_none() {
+            let from = first_skipped.filter(|&it: &usize| offset - new[it].0 <= SHORT);
+            changed.extend_from_slice(&new[from.unwrap_or(at)..=at]);
+            first_skipped = Some(at + 1);
+        }
+    }
+    changed
 }
 
 fn fill(draft: &Draft, pieces: &Pieces, size: u64, progress: &Progress<'_>) -> io::Result<()> {

@@ -59,6 +59,8 @@ pub(crate) fn built(
         "seconds": time.as_micros() as f64 / 1e6,
         "passes_run": work.passes_run.len(),
         "passes_reused": work.passes_reused,
+        "ops_visited": work.ops_visited(),
+        "ops_to_visit": work.ops_to_visit,
         "constants_evaluated": work.constants_evaluated,
         "ops": output.as_ref().map_or(0, Output::ops),
         "bytes": output.as_ref().map_or(0, Output::size),

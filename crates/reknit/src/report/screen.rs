@@ -204,5 +204,6 @@ fn where_time_went(stages: &[Stage]) -> String {
 fn work(work: &Work) -> String {
     let (passes, reused) = (counted(work.passes_run.len(), "pass", "passes"), work.passes_reused);
     let constants = counted(work.constants_evaluated, "constant", "constants");
-    format!("  ran {passes} and reused {reused}; evaluated {constants}")
+    let visited = format!("{} of {}", work.ops_visited(), counted(work.ops_to_visit, "op", "ops"));
+    format!("  ran {passes} and reused {reused}; visited {visited}; evaluated {constants}")
 }

@@ -39,7 +39,7 @@ fn json_tells_what_was_built() {
     let [built] = &events(&project)[..] else { panic!("one message is due") };
     assert_eq!(
         fields(built),
-        "event ok seconds passes_run passes_reused constants_evaluated ops bytes output"
+        "event ok seconds passes_run passes_reused ops_visited ops_to_visit constants_evaluated ops bytes output"
     );
     assert_eq!(built["event"], "built");
     assert_eq!(built["ok"], true);

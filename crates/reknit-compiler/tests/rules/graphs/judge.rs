@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use reknit_compiler::{Compiler, Format, Precision, Target};
+use reknit_compiler::{Compiler, Format, Precision, SegmentSize, Target};
 use reknit_tensor::Tensor;
 
 use super::{allowance::Expected, graph::Graph};
@@ -131,6 +131,10 @@ fn first_compiler(graph: &Graph, flags: Flags, seed: u64) -> Result<Compiler, Fa
     }
     let mut compiler = compiler_for(&model, flags.target)?;
     compiler.settings.sparsifies = flags.sparsifies;
+    // Half of the graphs are cut, though they are short.
+    if seed % 2 == 1 {
+        compiler.settings.segment_size = SegmentSize(1 + seed as usize / 2 % 8);
+    }
     if flags.precision != Precision::Float {
         compiler.settings.quantization = calibrated(flags.precision, None, &[graph.inputs(seed)]);
     }
