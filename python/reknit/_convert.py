@@ -46,7 +46,7 @@ def convert(
     partial_weights: bool | None = None,
     quantize: Literal["float16", "weights", "dynamic", "int4", "int8", "int16x8"] | None = None,
     calibration: StrPath | Iterable[Any] | None = None,
-    calibration_method: Literal["min-max", "percentile"] | None = None,
+    calibration_method: Literal["least-error", "min-max", "percentile"] | None = None,
     recipe: StrPath | None = None,
     max_error: float | None = None,
     io_type: Literal["float", "int8", "uint8", "int16"] | None = None,

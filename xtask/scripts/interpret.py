@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import runtimes
 from accelerator import accelerate
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -69,6 +70,38 @@ def run_on_gpu(path: str, inputs: list[Json], like: list[Json]) -> Json:
     return {"outputs": list(map(encode, outputs)), "declined": declined}
 
 
+def run_on_micro(path: str, inputs: list[Json]) -> list[Json] | None:
+    """None where LiteRT Micro is not installed."""
+    if not runtimes.HAS_MICRO:
+        return None
+    model = runtimes.micro.Interpreter.from_file(path, arena_size=1 << 22)
+    for index, tensor in enumerate(inputs):
+        model.set_input(decode(tensor), index)
+    model.invoke()
+    return [encode(model.get_output(0))]
+
+
+def undelegated(path: str) -> list[str]:
+    """The ops of the first subgraph that XNNPACK leaves to the built-in kernels."""
+    interpreter = Interpreter(model_path=path)
+    interpreter.allocate_tensors()
+    ops = interpreter._get_ops_details()
+    own = [it for it in ops if it["op_name"] != "DELEGATE"]
+    makers = {tensor: op for op in own for tensor in op["outputs"]}
+    taken = set()
+    for delegate in ops[len(own) :]:
+        pending = list(delegate["outputs"])
+        while pending:
+            op = makers.get(tensor := pending.pop())
+            if op and op["index"] not in taken and tensor not in delegate["inputs"]:
+                taken.add(op["index"])
+                pending += list(op["inputs"])
+    # It unpacks a constant as it loads the model.
+    given = {it["index"] for it in interpreter.get_input_details()} | set(makers)
+    left = (it for it in own if it["index"] not in taken and given & set(it["inputs"]))
+    return [it["op_name"].lower() for it in left]
+
+
 def load(path: str, prefix: str) -> list[Json]:
     """The array `prefix` of an `.npz` file, or else its arrays `prefix_0`, `prefix_1`…"""
     with np.load(path) as arrays:
@@ -121,7 +154,8 @@ def describe(path: str) -> Json:
 def main() -> None:
     warnings.filterwarnings("ignore", ".*experimental_preserve_all_tensors")
     commands: dict[str, Callable[..., object]] = {
-        command.__name__: command for command in (run, run_on_gpu, load, describe)
+        command.__name__: command
+        for command in (run, run_on_gpu, run_on_micro, undelegated, load, describe)
     }
     for line in sys.stdin:
         command, *arguments = json.loads(line)

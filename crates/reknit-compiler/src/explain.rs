@@ -1,5 +1,6 @@
 //! What became of a model, or of one line of it.
 
+mod fast_path;
 mod flow;
 mod graph;
 
@@ -13,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 use self::flow::{Flow, Node, Reach};
 pub use self::{
+    fast_path::SlowOp,
     flow::Firing,
     graph::{Graph, GraphNode, Role},
 };

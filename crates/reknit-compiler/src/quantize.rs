@@ -4,31 +4,34 @@
 //! digest of all that lies upstream, and what is decided from that goes into the steps that follow.
 
 mod measure;
+mod model;
 mod outputs;
+mod report;
 mod samples;
 mod search;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use reknit_db::{Directed, Provenance};
-use reknit_ir::{Body, OpId, Traits, tfl};
-use reknit_quantize::{Assembly, Choice, Demands, Method, Precision, Recipe};
-use reknit_rewrite::suggestion;
-use reknit_rewrite::{Directions, Directive};
+use reknit_ir::{Body, OpId, Traits, Value};
+use reknit_quantize::{
+    Assembly, Choice, Demands, Findings, Method, Precision, Range, Recipe, Variables,
+};
+use reknit_rewrite::{Directions, Tunings, suggestion};
 use reknit_tensor::DType;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::measure::Measurements;
 use self::measure::{Calibration, Meter};
-pub use self::samples::Samples;
+pub use self::{
+    report::{Quantized, Widened},
+    samples::Samples,
+};
 use crate::{
     Compiler, Diagnostic, Observer,
     compiler::{Run, Stop},
     export::Entry,
 };
-
-/// A greater error of the outputs, as a share of their range, gets a warning.
-const LARGE_ERROR: f64 = 0.1;
 
 #[derive(Debug, Clone, Default)]
 pub struct Quantization {
@@ -49,20 +52,6 @@ pub struct RecipeFile {
     name: String,
     text: String,
     recipe: Recipe,
-}
-
-/// What came of it.
-#[derive(Debug, Clone, Default)]
-pub struct Quantized {
-    /// How many ops were quantized in each way.
-    pub ops: BTreeMap<Precision, usize>,
-    /// The greatest of any output or part of one on any sample, as a share of its range.
-    pub error: Option<f64>,
-    pub samples: usize,
-    pub ranges_computed: usize,
-    /// It gives this same model without a search.
-    pub recipe: Recipe,
-    pub warnings: Vec<Diagnostic>,
 }
 
 impl Quantization {
@@ -142,6 +131,9 @@ struct Subject<'a, 'db> {
     /// The names of each op's layer, the usual one first. There are none unless something goes by them.
     layers: Vec<Vec<String>>,
     calibration: Option<Calibration>,
+    /// Those of all entries.
+    variables: Arc<Variables>,
+    tunings: Tunings,
     demands: Demands,
 }
 
@@ -164,11 +156,19 @@ impl Subject<'_, '_> {
         self.layers.iter().enumerate().map(precision).collect()
     }
 
-    fn direct(&self, precisions: &[Precision], settings: &Quantization) -> Directions {
-        let range = |value| self.calibration.as_ref()?.range(value, settings.method);
-        let (precision, no_parts) = (|op: OpId| precisions[op.index()], Assembly::default());
-        let assembly = self.calibration.as_ref().map_or(&no_parts, |known| &known.assembly);
-        reknit_quantize::direct(self.body, &precision, &range, assembly, self.demands)
+    fn range(&self, value: Value) -> Option<Range> {
+        self.calibration.as_ref()?.ranges.get(&value).copied()
+    }
+
+    fn direct(&self, precisions: &[Precision]) -> Directions {
+        let no_parts = Assembly::default();
+        let findings = Findings {
+            range: &|value| self.range(value),
+            assembly: self.calibration.as_ref().map_or(&no_parts, |known| &known.assembly),
+            variables: &self.variables,
+            tunings: &self.tunings,
+        };
+        reknit_quantize::direct(self.body, precisions, findings, self.demands)
     }
 }
 
@@ -189,58 +189,29 @@ impl Compiler {
         let choices =
             settings.recipe.as_ref().map(|it| it.recipe.choices.clone()).unwrap_or_default();
         let mut recipe = Recipe { default: Some(settings.default_precision()), choices };
-        let precisions = || recipe.choices.iter().map(|it| it.precision).chain(recipe.default);
-        let needs_ranges = settings.io.is_some() || precisions().any(|it| it.storage().is_some());
-
         let meter = Meter::new(self, entries, observer);
-        let mut report = Quantized::default();
-        match &settings.samples {
-            Some(samples) => {
-                let initializers = self.module().initializers();
-                let is_called = |it: &&mut Subject<'_, '_>| {
-                    !initializers.contains(&it.entry.function.header.name)
-                };
-                for subject in subjects.iter_mut().filter(is_called) {
-                    let header = self.moved_header(&subject.entry.function.header);
-                    let samples = samples.for_entry(&header, entries.len() == 1)?;
-                    report.samples = report.samples.max(samples.arguments.len());
-                    let calibration = meter.calibrate(subject.body, samples, needs_ranges)?;
-                    report.ranges_computed += calibration.ranges_computed;
-                    subject.calibration = Some(calibration);
-                }
-            }
-            None if needs_ranges || settings.max_error.is_some() => {
-                let what =
-                    if needs_ranges { "integer activations need" } else { "`--max-error` needs" };
-                return Err(Diagnostic::error(format!(
-                    "{what} samples of the inputs: give them with `--calibration F.npz`"
-                ))
-                .into());
-            }
-            None => {}
-        }
+        self.calibrate(&mut subjects, &recipe, &meter)?;
         if let Some(budget) = settings.max_error {
-            recipe = search::within(budget, recipe, &subjects, &meter, settings)?;
+            recipe = search::within(budget, recipe, &subjects, &meter)?;
         }
 
         let precisions: Vec<_> = subjects.iter().map(|it| it.precisions(&recipe)).collect();
         let directed = subjects.iter().zip(&precisions).map(|(subject, precisions)| {
-            (subject.entry.function.symbol.clone(), subject.direct(precisions, settings))
+            (subject.entry.function.symbol.clone(), subject.direct(precisions))
         });
         let (decision, mut errors) =
             (self.db.decide(Directed::new(directed.collect())), Vec::new());
+        let mut report = Quantized { recipe, ..Quantized::default() };
         for (subject, precisions) in subjects.iter().zip(precisions) {
             let (trial, directions) = meter.decided(subject.entry, decision);
-            for (op, made) in trial.changes() {
-                let precision = match (&directions.ops[op.index()], precisions[op.index()]) {
-                    (Directive::Integer { .. }, asked) => asked,
-                    _ if made.contains(&tfl::EncodedConst::KIND) => Precision::Int4,
-                    _ if !made.contains(&tfl::QConst::KIND) => Precision::Float16,
-                    (_, Precision::Int4 | Precision::Dynamic) => Precision::Dynamic,
-                    _ => Precision::Weights,
-                };
-                *report.ops.entry(precision).or_default() += 1;
-            }
+            report.count(subject, &precisions, directions, &trial);
+            report.note_widened(
+                self.skeleton(),
+                &provenance,
+                subject.entry.stage.passes_done(&self.db),
+                subject,
+                directions,
+            );
             if let Some(calibration) =
                 subject.calibration.as_ref().filter(|_| directions.fault.is_none())
             {
@@ -252,8 +223,52 @@ impl Compiler {
             }
         }
         report.error = errors.into_iter().reduce(|a, b| Some(a?.max(b?))).flatten();
-        report.warnings.extend(warning(&report, settings).map(Diagnostic::warning));
-        Ok((decision, Quantized { recipe, ..report }))
+        report.warn(settings);
+        Ok((decision, report))
+    }
+
+    /// Measures on the samples all that the precisions of `recipe` go by.
+    fn calibrate(
+        &self,
+        subjects: &mut [Subject<'_, '_>],
+        recipe: &Recipe,
+        meter: &Meter<'_>,
+    ) -> Result<(), Stop> {
+        let settings = &self.settings.quantization;
+        let precisions = || recipe.choices.iter().map(|it| it.precision).chain(recipe.default);
+        let needs_ranges = settings.io.is_some() || precisions().any(|it| it.storage().is_some());
+        let Some(samples) = &settings.samples else {
+            let what = match settings.max_error {
+                _ if needs_ranges => "integer activations need",
+                Some(_) => "`--max-error` needs",
+                None => return Ok(()),
+            };
+            let message =
+                format!("{what} samples of the inputs: give them with `--calibration F.npz`");
+            return Err(Diagnostic::error(message).into());
+        };
+        let (initializers, is_lone) = (self.module().initializers(), subjects.len() == 1);
+        let mut variables = Variables::default();
+        for subject in subjects.iter_mut() {
+            let header = &subject.entry.function.header;
+            if !initializers.contains(&header.name) {
+                let samples = samples.for_entry(&self.moved_header(header), is_lone)?;
+                let ranges = needs_ranges.then_some((settings.method, subject.demands));
+                subject.calibration = Some(meter.calibrate(subject.body, samples, ranges)?);
+                variables.add(subject.body, &|value| subject.range(value));
+            }
+        }
+        let mut tunings = vec![Tunings::new(); subjects.len()];
+        if precisions().any(Precision::rounds_weights) {
+            tunings = meter.tune(&Vec::from_iter(
+                subjects.iter().map(|it| (it.body, it.calibration.as_ref())),
+            ))?;
+        }
+        let variables = Arc::new(variables);
+        for (subject, tunings) in subjects.iter_mut().zip(tunings) {
+            (subject.variables, subject.tunings) = (variables.clone(), tunings);
+        }
+        Ok(())
     }
 
     /// What the last build would have told, had it not deferred its error.
@@ -304,19 +319,14 @@ impl Compiler {
         let layers =
             (0..entry.body.op_count()).map(|op| if is_named { layer(op) } else { Vec::new() });
         let demands = Demands { io: *io, target: self.settings.target };
-        Subject { entry, body: entry.body, layers: layers.collect(), calibration: None, demands }
-    }
-}
-
-fn warning(report: &Quantized, settings: &Quantization) -> Option<String> {
-    match (settings.max_error, report.error) {
-        (Some(budget), _) if report.ops.is_empty() => Some(format!(
-            "no quantization keeps the error under {budget}, so the model stays in floats"
-        )),
-        (None, Some(error)) if error > LARGE_ERROR => Some(format!(
-            "quantization changes the outputs by {:.0}% of their range; `reknit explain` tells which layers are the cause, and `--max-error 0.05` finds a mix that does better",
-            100.0 * error
-        )),
-        _ => None,
+        Subject {
+            entry,
+            body: entry.body,
+            layers: layers.collect(),
+            calibration: None,
+            variables: Arc::default(),
+            tunings: Tunings::new(),
+            demands,
+        }
     }
 }

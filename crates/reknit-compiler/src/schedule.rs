@@ -54,7 +54,9 @@ pub(crate) fn reading(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pa
         list.push(&reknit_tfr::APPLY_DEFINITIONS);
     }
     if dialects.contains(&"aten") {
-        if settings.target == Target::Gpu {
+        // A GPU runs no loop, and a CPU spends longer on a turn than on a small step. But the ops of all
+        // steps would not fit on a microcontroller.
+        if settings.target != Target::Micro && settings.quantization.io.is_none() {
             list.push(&reknit_torch::UNROLL_RECURRENCES);
         }
         list.extend([&reknit_torch::FIND_ATEN_QUANTIZATION, &reknit_torch::CONVERT_ATEN]);
@@ -115,11 +117,14 @@ fn optimizing(settings: &Settings) -> Vec<&'static Pass> {
         &optimize::FUSE_INTEGERS,
         &kernels::TIDY,
     ];
-    list.extend(match settings.target {
-        Target::Cpu => None,
-        Target::Gpu => Some(&target::PREFER_GPU),
-        Target::Micro => Some(&target::PREFER_MICRO),
+    list.push(match settings.target {
+        Target::Cpu => &target::PREFER_CPU,
+        Target::Gpu => &target::PREFER_GPU,
+        Target::Micro => &target::PREFER_MICRO,
     });
+    if settings.quantization.io.is_some() {
+        list.push(&reknit_quantize::passes::PREPARE_INTEGERS);
+    }
     list
 }
 
@@ -182,8 +187,10 @@ pub(crate) static SEGMENTED: &[&Pass] = &[
     &optimize::FUSE_INTEGERS,
     &kernels::TIDY,
     &kernels::GUARD_QUANTIZED,
+    &target::PREFER_CPU,
     &target::PREFER_GPU,
     &target::PREFER_MICRO,
+    &reknit_quantize::passes::PREPARE_INTEGERS,
     &finish::AVOID_GPU_MISREADINGS,
 ];
 
@@ -204,8 +211,8 @@ pub(crate) fn every_pass() -> Vec<&'static Pass> {
     let mut settings = Settings { sparsifies: true, ..Settings::default() };
     settings.quantization.max_error = Some(0.0);
     let mut list = vec![&shapes::REFINE_SHAPES, &flow::KEEP_AS_CUSTOM, &flow::KEEP_AS_SELECT];
-    list.push(&channels::MOVE_CHANNELS);
-    for target in [Target::Gpu, Target::Micro] {
+    list.extend([&channels::MOVE_CHANNELS, &reknit_quantize::passes::PREPARE_INTEGERS]);
+    for target in [Target::Cpu, Target::Gpu, Target::Micro] {
         settings.target = target;
         let Schedule { converting, shrinking } = schedule(&settings, &["tfr", "aten"]);
         list.extend(converting.into_iter().chain(shrinking));

@@ -7,6 +7,8 @@ pub enum Phase {
     Passes,
     Constants,
     Calibration,
+    /// Of the way in which weights are rounded.
+    Tuning,
     /// Of a quantized model.
     Error,
 }

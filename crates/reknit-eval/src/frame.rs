@@ -59,7 +59,10 @@ impl<'a> Frame<'a> {
     pub(crate) fn run(&mut self, block: BlockId, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
         let (body, parameters) = (self.body, self.body.arguments(block));
         ensure!(arguments.len() == parameters.len(), "expected {} arguments", parameters.len());
-        for (parameter, argument) in parameters.iter().zip(arguments) {
+        for (&parameter, mut argument) in parameters.iter().zip(arguments) {
+            if block != Body::ENTRY {
+                argument = self.env.observe(body, parameter, argument);
+            }
             self.values[parameter.index()] = Some(argument);
         }
         for (id, op) in body.ops(block).map(|id| (id, &body[id])) {

@@ -54,6 +54,12 @@ kernels! {
         Ok(floats?.cast(call.dtype()))
     },
     reknit_ir::own::RoundFilter => |op, call| call[op.filter].rounded_as_filter(&call[op.scales], op.axis),
+    reknit_ir::own::RoundMatrix => |op, call| {
+        let feedback = reknit_tensor::Feedback { order: &call[op.order], shares: &call[op.shares], stretch: &call[op.stretch] };
+        let storage = call.result().dtype().ok_or_else(|| fault("its result must hold plain integers"))?;
+        call[op.weights].rounded_with_feedback(&call[op.scales], &feedback, storage, (op.low, op.high))
+    },
+    reknit_ir::own::FitScales => |op, call| call[op.weights].fitted_scales(&call[op.importance]),
     reknit_ir::own::Peaks => |op, call| call[op.input].peaks(op.axis),
     SelectV2 => |op, call| call[op.condition].select(&call[op.x], &call[op.y]),
     Select => |op, call| {

@@ -164,6 +164,10 @@ pub(crate) fn of_build(
         // A rule that keeps an op from being converted has had its say in that error.
         let told: FxHashSet<_> =
             findings.iter().map(|it| (it.rule.clone(), it.ops.clone())).collect();
+        findings.extend(survey.slow_ops().into_iter().map(|op| {
+            let message = format!("`{}` runs outside the fast path: {}", op.kind, op.place.message);
+            Finding { level: Level::Blocked, ..Diagnostic { message, ..op.place }.into() }
+        }));
         let disabled = &compiler.settings.disabled_rules;
         for remark in survey.blocked() {
             let is_told = told.contains(&(Some(remark.rule.clone()), remark.ranges.clone()));

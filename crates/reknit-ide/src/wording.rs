@@ -87,6 +87,17 @@ pub fn quantized(quantized: &Quantized) -> String {
     format!("quantized {}{}", ops.unwrap_or("nothing".to_owned()), error.unwrap_or_default())
 }
 
+/// Which ops stay wider than the 8 bits that were asked for, if any do.
+pub fn widened(Quantized { widened, .. }: &Quantized) -> Option<String> {
+    let first = widened.first()?;
+    Some(format!(
+        "kept {} wider, as 8 bits cannot hold their values: the first is {} in {}",
+        counted(widened.len(), "op", "ops"),
+        first.kind,
+        first.layer
+    ))
+}
+
 pub fn output_error(Quantized { error, samples, .. }: &Quantized) -> Option<String> {
     let samples = counted(*samples, "sample", "samples");
     error.map(|it| format!("the error on {samples} is {} of the output's range", percent(it)))

@@ -31,7 +31,8 @@ pub fn multiply_adds_per_item(body: &Body, op: &Op) -> Option<u64> {
     products(body, op, elements_per_item)
 }
 
-fn elements_per_item(ty: &Type) -> Option<u64> {
+/// The number of elements, with every dynamic size taken as one.
+pub fn elements_per_item(ty: &Type) -> Option<u64> {
     let known = ty.shape()?.iter().filter(|&&it| it != DYNAMIC);
     Some(known.fold(1, |count, &it| count.saturating_mul(it as u64)))
 }
@@ -44,6 +45,10 @@ fn products(body: &Body, op: &Op, count: fn(&Type) -> Option<u64>) -> Option<u64
         (op.results[0], per_channel(layer.filter(), layer.channel_axis())?)
     } else if let Some(layer) = op.view::<tfl::TransposeConv>() {
         (layer.input, per_channel(layer.weights, 3)?)
+    } else if let Some(layer) = op.view::<tfl::Conv3d>() {
+        (op.results[0], per_channel(layer.filter, 4)?)
+    } else if let Some(layer) = op.view::<tfl::Conv3dTranspose>() {
+        (layer.input, per_channel(layer.filter, 4)?)
     } else {
         let matmul = op.view::<tfl::BatchMatmul>()?;
         let depth = body[matmul.x].static_shape()?.iter().nth_back(usize::from(matmul.adj_x))?;

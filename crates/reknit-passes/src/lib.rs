@@ -57,6 +57,7 @@ pub static PASSES: &[&Pass] = &[
     &optimize::FUSE_INTEGERS,
     &shapes::REFINE_SHAPES,
     &target::KEEP_GPU_COMPOSITES,
+    &target::PREFER_CPU,
     &target::PREFER_GPU,
     &target::PREFER_MICRO,
 ];

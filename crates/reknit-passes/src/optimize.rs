@@ -20,6 +20,7 @@ mod normalization;
 mod products;
 pub mod quantize_casts;
 mod reduction;
+mod repeats;
 pub mod reshape;
 pub(crate) mod tidy;
 pub mod transpose;
@@ -162,6 +163,7 @@ pub static FUSE_LAYERS: Pass = Pass {
             transpose::MERGING,
             transpose::AS_RESHAPES,
             matmul::RULES,
+            repeats::RULES,
             reshape::MERGING,
             reshape::SINKING,
         ],

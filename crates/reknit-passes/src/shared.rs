@@ -1,6 +1,6 @@
 //! What the passes of several folders are written with. Nothing here is a pass.
 
-pub(crate) mod bounds;
+pub mod bounds;
 pub(crate) mod dynamic;
 pub mod expr;
 pub mod flexbuffer;

@@ -1,7 +1,8 @@
-//! What `--target` adds to a build: exact rewrites of the ops that the target lacks into ones that
-//! it has. They run after the passes that would undo them.
+//! What `--target` adds to a build: exact rewrites of the ops that the target lacks, or runs slowly,
+//! into ones that it runs well. They run after the passes that would undo them.
 
 mod composites;
+mod cpu;
 mod forms;
 mod indexing;
 mod integers;
@@ -22,6 +23,13 @@ pub static KEEP_GPU_COMPOSITES: Pass = Pass {
     summary: "Under `--target gpu`, keeps the norms and the attention that the accelerator has kernels for.",
     action: Action::Custom(composites::run),
     steps: &[composites::KEEP],
+    ..Pass::PLAIN
+};
+
+pub static PREFER_CPU: Pass = Pass {
+    name: "prefer-cpu-forms",
+    summary: "Under `--target cpu`, replaces the ops with slow kernels by ones that XNNPACK takes.",
+    action: Action::Rules(&[reshape::MERGING, cpu::RULES]),
     ..Pass::PLAIN
 };
 

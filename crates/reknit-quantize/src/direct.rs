@@ -1,19 +1,27 @@
 //! From a precision for each op and a range for each activation, to the types of all tensors.
 
+mod spare;
+mod state;
+mod widen;
+
 use reknit_ir::{Body, DefUse, Element, Op, OpId, OpKind, QuantType, Traits, Type, Value, tfl};
-use reknit_rewrite::{Directions, Directive, WeightForm};
-use reknit_runtimes::{IntegerFault, IntegerOp, Scaling, Target, on_integers, scaling};
+use reknit_rewrite::{Directions, Directive, Tunings, WeightForm};
+use reknit_runtimes::{Scaling, Target, on_integers, scaling};
 use reknit_tensor::DType;
 use rustc_hash::FxHashMap;
 
+pub use self::state::Variables;
 use crate::{
     Assembly, Precision, Range,
     grids::{Grids, per_tensor},
-    parts::carried_floats,
+    passes::MASK,
 };
 
 /// Greater values are masks or infinities. A scale that reached them would round all else to zero.
 const MAX_MAGNITUDE: f32 = 1e8;
+const UNREACHED: &str = "no sample reaches it";
+/// Integers become quantized values through a table, which has an entry for each.
+const MAX_COUNTED: f32 = 32768.0;
 
 fn is_float(body: &Body, value: Value) -> bool {
     body[value].dtype() == Some(DType::F32)
@@ -35,14 +43,20 @@ fn inputs<'a>(body: &'a Body, op: &'a Op) -> impl Iterator<Item = Value> + 'a {
 }
 
 /// The values whose ranges [`direct`] may ask for, with repeats.
-pub fn calibrated_values(body: &Body) -> impl Iterator<Item = Value> {
-    let ops = body.ops(Body::ENTRY).map(|op| &body[op]).filter(|op| !op.kind.is(Traits::CONSTANT));
-    let used = ops.filter(|op| scaling(on_integers(op.kind), DType::I8).is_some());
-    let ends = body.arguments(Body::ENTRY).iter().chain(body.results(Body::ENTRY));
-    used.flat_map(|op| activations(body, op)).chain(ends.copied().filter(|&it| is_float(body, it)))
+pub fn calibrated_values(body: &Body, demands: Demands) -> Vec<Value> {
+    let mut values = [body.arguments(Body::ENTRY), body.results(Body::ENTRY)].concat();
+    let is_total = demands.io.is_some();
+    let ops = if is_total { body.walk(Body::ENTRY) } else { body.ops(Body::ENTRY).collect() };
+    for op in ops.into_iter().map(|op| &body[op]).filter(|op| !op.kind.is(Traits::CONSTANT)) {
+        if is_total || scaling(on_integers(op.kind), DType::I8).is_some() {
+            values.extend(activations(body, op).chain(state::carried(body, op).concat()));
+        }
+    }
+    values.retain(|&it| is_float(body, it));
+    values
 }
 
-fn is_lookup(kind: OpKind) -> bool {
+pub(crate) fn is_lookup(kind: OpKind) -> bool {
     kind == tfl::EmbeddingLookup::KIND || kind == tfl::Gather::KIND
 }
 
@@ -55,84 +69,45 @@ pub struct Demands {
     pub target: Target,
 }
 
+/// What the samples have told of a function.
+#[derive(Clone, Copy)]
+pub struct Findings<'a> {
+    pub range: &'a dyn Fn(Value) -> Option<Range>,
+    pub assembly: &'a Assembly,
+    pub variables: &'a Variables,
+    pub tunings: &'a Tunings,
+}
+
+/// `precisions` has one for each op.
 pub fn direct(
     body: &Body,
-    precision: &dyn Fn(OpId) -> Precision,
-    range: &dyn Fn(Value) -> Option<Range>,
-    assembly: &Assembly,
+    precisions: &[Precision],
+    findings: Findings<'_>,
     demands: Demands,
 ) -> Directions {
-    let io = demands.io;
     let uses = DefUse::new(body);
-    let stand_ins = pool_paddings(body, &uses);
-    let range = &|value| range(stand_ins.get(&value).copied().unwrap_or(value));
-    let director = Director { body, uses, range, demands };
-    let mut verdicts: Vec<_> = (0..body.op_count())
-        .map(|at| director.verdict(OpId::new(at), precision(OpId::new(at))))
-        .collect();
-    if io.is_none() {
-        director.spare_variances(&mut verdicts);
-        director.spare_discards(&mut verdicts);
-        director.spare_parts(&mut verdicts, assembly);
-        director.spare_moves(&mut verdicts);
-    }
-    let mut grids = director.grids(&verdicts);
-    while director.spare_misread(&mut verdicts, &grids) {
-        if io.is_none() {
-            director.spare_moves(&mut verdicts);
-        }
-        grids = director.grids(&verdicts);
-    }
-    let directive = |(at, verdict): (usize, &Verdict)| {
-        let op = &body[OpId::new(at)];
-        let weights = || match precision(OpId::new(at)).weight_form() {
-            Some(WeightForm::Int8) if demands.target == Target::Micro => {
-                Directive::Weights(WeightForm::Int8Filters)
-            }
-            // The accelerator crashes on a table in blocks.
-            Some(WeightForm::Blocks) if demands.target == Target::Gpu && is_lookup(op.kind) => {
-                Directive::Weights(WeightForm::Dynamic)
-            }
-            Some(form) => Directive::Weights(form),
-            None => Directive::Keep,
+    let stand_ins = saturated_ranges(body, &uses, findings.range);
+    let range = &|value| stand_ins.get(&value).copied().or_else(|| (findings.range)(value));
+    let director =
+        Director { body, uses, range, variables: findings.variables, precisions, demands };
+    let (verdicts, grids, widened) = director.decide(findings.assembly);
+    let ops = || (0..body.op_count()).map(OpId::new);
+    let ends = |values: &[Value]| -> Vec<_> {
+        let element = |&it: &Value| match demands.io? {
+            io if is_float(body, it) => Some(grids.boundary(it, io)),
+            _ => director.as_own_steps(it),
         };
-        match verdict {
-            Verdict::Ignored => Directive::Keep,
-            Verdict::Floats => weights(),
-            Verdict::Refused(_) if director.has_filter(op) => weights(),
-            Verdict::Refused(reason) => Directive::Refused(reason.clone()),
-            &Verdict::Integers(storage, scaling) => {
-                let (operands, results) = elements(body, op, storage, scaling, &grids);
-                Directive::Integer { operands, results }
-            }
-        }
-    };
-    let ends = |values: &[Value]| {
-        let element =
-            |&it: &Value| io.filter(|_| is_float(body, it)).map(|io| grids.boundary(it, io));
         values.iter().map(element).collect()
     };
-    let fault = |(at, verdict): (usize, &Verdict)| {
-        let (op, reason) = match verdict {
-            Verdict::Refused(reason) => (OpId::new(at), reason.clone()),
-            Verdict::Floats => {
-                (OpId::new(at), format!("its precision is `{}`", precision(OpId::new(at)).name()))
-            }
-            _ => return None,
-        };
-        Some((
-            op,
-            format!(
-                "the model cannot be all integers, as `{}` stays in floats: {reason}",
-                body[op].kind
-            ),
-        ))
-    };
     Directions {
-        ops: verdicts.iter().enumerate().map(directive).collect(),
+        ops: ops().map(|id| director.directive(id, &verdicts, &grids)).collect(),
         arguments: ends(body.arguments(Body::ENTRY)),
         results: ends(body.results(Body::ENTRY)),
-        fault: io.and_then(|_| verdicts.iter().enumerate().find_map(fault)),
+        fault: demands
+            .io
+            .and_then(|_| ops().find_map(|id| director.fault(id, &verdicts[id.index()]))),
+        widened,
+        tunings: findings.tunings.clone(),
     }
 }
 
@@ -153,19 +128,40 @@ fn elements(
         Scaling::Fixed(scale, zero_point) => Some(per_tensor(storage, scale, zero_point)),
         _ => element(value),
     };
-    (op.operands.iter().map(element).collect(), op.results.iter().map(result).collect())
+    // An assignment stores its operand at the scale of the variable.
+    let operand = |value: &Value| {
+        if op.results.is_empty() && is_float(body, *value) { result(value) } else { element(value) }
+    };
+    (op.operands.iter().map(operand).collect(), op.results.iter().map(result).collect())
 }
 
-/// A maximum pads with minus infinity, for which the least value of its input's range does as well.
-/// This maps each tensor that is padded so to that input.
-fn pool_paddings(body: &Body, uses: &DefUse) -> FxHashMap<Value, Value> {
-    let stand_in = |op: &Op| {
+/// The ranges of the tensors whose lowest values only stand for "never", and so may be clipped: the padding
+/// of a maximum, and the masked scores of a softmax.
+fn saturated_ranges(
+    body: &Body,
+    uses: &DefUse,
+    range: &dyn Fn(Value) -> Option<Range>,
+) -> FxHashMap<Value, Range> {
+    /// A score that is so much lower than another gets no share that counts.
+    const MARGIN: f32 = 10.0;
+    let only_feeds =
+        |op: &Op, kind| uses.users(op.results[0]).iter().all(|&it| body[it].kind == kind);
+    let padding = |op: &Op| {
         let pad = op.view::<tfl::PadV2>()?;
-        let is_pooled =
-            uses.users(op.results[0]).iter().all(|&it| body[it].kind == tfl::MaxPool2d::KIND);
-        (is_pooled && has_lowest_filling(body, uses, op)).then_some((op.results[0], pad.input))
+        range(pad.input)
+            .filter(|_| only_feeds(op, tfl::MaxPool2d::KIND) && has_lowest_filling(body, uses, op))
     };
-    body.ops(Body::ENTRY).filter_map(|op| stand_in(&body[op])).collect()
+    let scores = |op: &Op| {
+        let sum = op.view::<tfl::Add>().filter(|_| only_feeds(op, tfl::Softmax::KIND))?;
+        let (a, b, whole) = (range(sum.lhs)?, range(sum.rhs)?, range(op.results[0])?);
+        let (mask, scores) = if a.low < b.low { (a, b) } else { (b, a) };
+        let low = scores.low - MARGIN;
+        let is_mask = mask.low < 0.9 * MASK && mask.high == 0.0 && low > 0.5 * MASK;
+        Some(Range { low, narrow: (low, whole.high), typical: scores.typical, ..whole })
+            .filter(|_| is_mask)
+    };
+    let ops = body.walk(Body::ENTRY).into_iter().map(|op| &body[op]);
+    ops.filter_map(|op| padding(op).or_else(|| scores(op)).map(|it| (op.results[0], it))).collect()
 }
 
 fn has_lowest_filling(body: &Body, uses: &DefUse, op: &Op) -> bool {
@@ -179,6 +175,8 @@ enum Verdict {
     Ignored,
     Floats,
     Refused(String),
+    /// It could compute in 8 bits, and is better off without. A layer rounds its input as it runs.
+    Widened(String),
     Integers(DType, Scaling),
 }
 
@@ -186,10 +184,107 @@ struct Director<'a> {
     body: &'a Body,
     uses: DefUse,
     range: &'a dyn Fn(Value) -> Option<Range>,
+    variables: &'a Variables,
+    precisions: &'a [Precision],
     demands: Demands,
 }
 
 impl Director<'_> {
+    /// The verdict on each op, the scales that follow, and the ops that were widened.
+    fn decide(&self, assembly: &Assembly) -> (Vec<Verdict>, Grids<'_>, Vec<(OpId, String)>) {
+        let verdict = |(at, &precision)| self.verdict(OpId::new(at), precision);
+        let mut verdicts: Vec<_> = self.precisions.iter().enumerate().map(verdict).collect();
+        let (allows_floats, mut widened) = (self.demands.io.is_none(), Vec::new());
+        if allows_floats {
+            self.spare_variances(&mut verdicts);
+            self.spare_discards(&mut verdicts);
+            self.spare_parts(&mut verdicts, assembly);
+            widened = self.widen(&mut verdicts);
+        } else {
+            self.variances().into_iter().for_each(|op| _ = self.try_16_bits(op, &mut verdicts));
+        }
+        loop {
+            if allows_floats {
+                self.spare_moves(&mut verdicts);
+            }
+            let grids = self.grids(&verdicts);
+            if !self.spare_misread(&mut verdicts, &grids) {
+                return (verdicts, grids, widened);
+            }
+        }
+    }
+
+    fn directive(&self, id: OpId, verdicts: &[Verdict], grids: &Grids<'_>) -> Directive {
+        let op = &self.body[id];
+        match &verdicts[id.index()] {
+            Verdict::Ignored => Directive::Keep,
+            Verdict::Refused(reason) | Verdict::Widened(reason) if !self.has_filter(op) => {
+                Directive::Refused(reason.clone())
+            }
+            Verdict::Floats | Verdict::Refused(_) | Verdict::Widened(_) => {
+                self.weight_form(id, verdicts).map_or(Directive::Keep, Directive::Weights)
+            }
+            &Verdict::Integers(storage, scaling) => {
+                let (operands, results) = elements(self.body, op, storage, scaling, grids);
+                Directive::Integer { operands, results }
+            }
+        }
+    }
+
+    /// What becomes of the weights of an op that takes and gives floats.
+    fn weight_form(&self, id: OpId, verdicts: &[Verdict]) -> Option<WeightForm> {
+        let op = &self.body[id];
+        let own = |id: OpId| match verdicts[id.index()] {
+            Verdict::Widened(_) => Some(WeightForm::Dynamic),
+            _ => self.precisions[id.index()].weight_form(),
+        };
+        let form = own(id)?;
+        // A table that is also the filter of a dense layer is stored once, as that has it.
+        let table = op.operands.get(op.kind.kernel.operand).filter(|_| is_lookup(op.kind));
+        let mut users = table.into_iter().flat_map(|&it| self.uses.users(it));
+        let tied = users.find(|&&it| self.body[it].kind == tfl::FullyConnected::KIND);
+        let tied = tied.and_then(|&it| own(it)).filter(|&it| it == WeightForm::Dynamic);
+        Some(match tied.filter(|_| form == WeightForm::Int8).unwrap_or(form) {
+            WeightForm::Int8 if self.demands.target == Target::Micro => WeightForm::Int8Filters,
+            // The accelerator crashes on a table in blocks.
+            WeightForm::Blocks if self.demands.target == Target::Gpu && is_lookup(op.kind) => {
+                WeightForm::Dynamic
+            }
+            // XNNPACK has no such kernel, and the filter is tiny.
+            WeightForm::Dynamic | WeightForm::Blocks if op.kind == tfl::DepthwiseConv2d::KIND => {
+                WeightForm::Half
+            }
+            form => form,
+        })
+    }
+
+    /// Why an op keeps the model from being all integers, if it does.
+    fn fault(&self, id: OpId, verdict: &Verdict) -> Option<(OpId, String)> {
+        let reason = match verdict {
+            Verdict::Refused(reason) => reason.clone(),
+            Verdict::Floats => format!("its precision is `{}`", self.precisions[id.index()].name()),
+            _ => return None,
+        };
+        let kind = self.body[id].kind;
+        Some((
+            id,
+            format!("the model cannot be all integers, as `{kind}` stays in floats: {reason}"),
+        ))
+    }
+
+    /// The type of an input of bytes that is only cast to floats, as an image is. Its values are their own steps.
+    fn as_own_steps(&self, value: Value) -> Option<Element> {
+        let storage = self.body[value].dtype().filter(|it| [DType::U8, DType::I8].contains(it))?;
+        let is_cast = |&user: &OpId| {
+            self.body[user].kind == tfl::Cast::KIND
+                && is_float(self.body, self.body[user].results[0])
+        };
+        let is_image = self.body.arguments(Body::ENTRY).contains(&value)
+            && !self.uses.users(value).is_empty()
+            && self.uses.users(value).iter().all(is_cast);
+        self.demands.io.filter(|_| is_image).map(|_| per_tensor(storage, 1.0, 0))
+    }
+
     fn def(&self, value: Value) -> Option<&Op> {
         self.uses.def(value).map(|op| &self.body[op])
     }
@@ -217,13 +312,15 @@ impl Director<'_> {
     fn verdict(&self, id: OpId, precision: Precision) -> Verdict {
         let (body, op) = (self.body, &self.body[id]);
         let has_floats = op.operands.iter().chain(&op.results).any(|&it| is_float(body, it));
-        let is_cast = [tfl::Quantize::KIND, tfl::Dequantize::KIND].contains(&op.kind);
+        let is_cast = [tfl::Quantize::KIND, tfl::Dequantize::KIND].contains(&op.kind)
+            || op.view::<tfl::Cast>().is_some_and(|it| self.as_own_steps(it.input).is_some());
         if !has_floats || is_cast || op.kind.builtin.is_none() {
             return Verdict::Ignored;
         }
         match precision.storage() {
             None if op.regions.is_empty() => Verdict::Floats,
             None => Verdict::Refused("it is a loop or a branch".to_owned()),
+            Some(_) if let Some(verdict) = self.verdict_on_variable(op) => verdict,
             Some(storage) => self
                 .scaling(id, storage)
                 .map_or_else(Verdict::Refused, |it| Verdict::Integers(storage, it)),
@@ -232,8 +329,23 @@ impl Director<'_> {
 
     fn scaling(&self, id: OpId, storage: DType) -> Result<Scaling, String> {
         let (body, op) = (self.body, &self.body[id]);
-        if body.block_of(id) != Some(Body::ENTRY) || !op.regions.is_empty() {
+        let is_total = self.demands.io.is_some();
+        if !is_total && (body.block_of(id) != Some(Body::ENTRY) || !op.regions.is_empty()) {
             return Err("loops and branches are not calibrated".to_owned());
+        }
+        let counts = op
+            .view::<tfl::Cast>()
+            .and_then(|it| body[it.input].dtype())
+            .is_some_and(|it| !it.is_float());
+        if is_total && counts {
+            let Range { low, high, .. } = (self.range)(op.results[0]).ok_or(UNREACHED)?;
+            if high.max(0.0) - low.min(0.0) > MAX_COUNTED {
+                return Err(format!("its integers span more than {MAX_COUNTED}"));
+            }
+            return Ok(Scaling::Free);
+        }
+        if is_total && [tfl::While::KIND, tfl::If::KIND].contains(&op.kind) {
+            return self.check_ranges(op).map(|()| Scaling::Free);
         }
         if op.kind == tfl::Div::KIND {
             return Err(
@@ -266,164 +378,19 @@ impl Director<'_> {
                 return Err("its filter or bias is not a constant".to_owned());
             }
         }
+        self.check_ranges(op).map(|()| scaling)
+    }
+
+    fn check_ranges(&self, op: &Op) -> Result<(), String> {
         for value in self.calibrated(op) {
-            let extreme = (self.range)(value).ok_or("it was not calibrated")?.extreme;
+            let extreme = (self.range)(value).ok_or(UNREACHED)?.extreme;
             if extreme.is_nan() || extreme.abs() > MAX_MAGNITUDE {
                 return Err(format!(
                     "its values reach {extreme:.1e}, beside which no scale can tell the others apart"
                 ));
             }
         }
-        Ok(scaling)
-    }
-
-    /// Leaves in floats the ops that some runtime would misread at these scales. Tells if there were any.
-    fn spare_misread(&self, verdicts: &mut [Verdict], grids: &Grids<'_>) -> bool {
-        let mut found_any = false;
-        for (at, verdict) in verdicts.iter_mut().enumerate() {
-            let &mut Verdict::Integers(storage, scaling) = verdict else { continue };
-            let op = &self.body[OpId::new(at)];
-            let (operands, results) = elements(self.body, op, storage, scaling, grids);
-            let retyped = |(&value, element): (&Value, Option<Element>)| match element {
-                Some(element) => self.body[value].with_element(element),
-                None => self.body[value].clone(),
-            };
-            let operands: Vec<Type> = op.operands.iter().zip(operands).map(retyped).collect();
-            let Some(result) = op.results.iter().zip(results).map(retyped).next() else { continue };
-            let fault =
-                IntegerOp { op, operands: operands.iter().collect(), result: &result }.fault();
-            let fault = match fault {
-                // The pass that quantizes mends these in integers.
-                None | Some(IntegerFault::UnscaledRelu6 | IntegerFault::PowersOfTwo) => continue,
-                Some(fault) => fault,
-            };
-            if self.demands.io.is_none() || !fault.is_bearable_without_floats() {
-                *verdict = Verdict::Refused(fault.misreading().reason.to_owned());
-                found_any = true;
-            }
-        }
-        found_any
-    }
-
-    /// Where an output joins parts of unlike ranges, one scale would leave few steps to the narrow ones.
-    fn spare_parts(&self, verdicts: &mut [Verdict], assembly: &Assembly) {
-        const LEAST_STEPS: f32 = 64.0;
-        let width =
-            |value| (self.range)(value).map_or(0.0, |it| it.high.max(0.0) - it.low.min(0.0));
-        // For each result of the assembly, its range over that of its narrowest part.
-        let mut spreads: FxHashMap<Value, f32> = FxHashMap::default();
-        for &id in &assembly.ops {
-            let op = &self.body[id];
-            let whole = op.results.iter().map(|&result| width(result)).fold(0.0, f32::max);
-            let spread_of = |operand: Value| {
-                let spread = spreads.get(&operand).copied().unwrap_or(1.0);
-                let widens = reknit_runtimes::only_places(op.kind) && width(operand) > 0.0;
-                if widens { spread * (whole / width(operand)).max(1.0) } else { spread }
-            };
-            let spread =
-                carried_floats(self.body, &self.uses, op).map(spread_of).fold(1.0, f32::max);
-            let spread = spread * assembly.groups.get(&id).map_or(1.0, |groups| groups.spread);
-            spreads.extend(op.results.iter().map(|&result| (result, spread)));
-            if let Verdict::Integers(storage, _) = verdicts[id.index()]
-                && spread * LEAST_STEPS > (1u32 << storage.bits()) as f32
-            {
-                let reason = "its result has parts of unlike ranges, which one scale would flatten";
-                verdicts[id.index()] = Verdict::Refused(reason.to_owned());
-            }
-        }
-    }
-
-    /// Squares span twice as many digits as their roots, and a norm divides by the smallest of them.
-    fn spare_variances(&self, verdicts: &mut [Verdict]) {
-        let is_root =
-            |op: &OpId| [tfl::Rsqrt::KIND, tfl::Sqrt::KIND].contains(&self.body[*op].kind);
-        for root in self.body.ops(Body::ENTRY).filter(is_root) {
-            let mut ops = vec![root];
-            if !self.is_of_squares(self.body[root].operands[0], &mut ops) {
-                continue;
-            }
-            for op in ops {
-                if let Verdict::Integers(..) = verdicts[op.index()] {
-                    let reason = "it is part of a variance, whose small values integers would lose";
-                    verdicts[op.index()] = Verdict::Refused(reason.to_owned());
-                }
-            }
-        }
-    }
-
-    /// A select may drop values far greater than any that it keeps, as where each branch is a
-    /// formula for one part of the input's range. Those that it keeps would round to nothing.
-    fn spare_discards(&self, verdicts: &mut [Verdict]) {
-        const MAX_RATIO: f32 = 32.0;
-        let extreme = |value| (self.range)(value).map_or(0.0, |it| it.extreme.abs());
-        let is_select =
-            |op: &OpId| [tfl::Select::KIND, tfl::SelectV2::KIND].contains(&self.body[*op].kind);
-        for select in self.body.ops(Body::ENTRY).filter(is_select) {
-            let limit = MAX_RATIO * extreme(self.body[select].results[0]);
-            let is_vast = |value: &Value| limit > 0.0 && extreme(*value) > limit;
-            let vast_inputs = |op: OpId| inputs(self.body, &self.body[op]).filter(is_vast);
-            let mut pending = Vec::from_iter(vast_inputs(select).next().map(|_| select));
-            while let Some(op) = pending.pop() {
-                if let Verdict::Integers(..) = verdicts[op.index()] {
-                    let reason = "its greatest values are dropped by a `select`, and would flatten the others";
-                    verdicts[op.index()] = Verdict::Refused(reason.to_owned());
-                    pending.extend(vast_inputs(op).filter_map(|it| self.uses.def(it)));
-                }
-            }
-        }
-    }
-
-    /// Whether a few sums and means make `value` from squares. Adds the ops on the way to `ops`.
-    fn is_of_squares(&self, value: Value, ops: &mut Vec<OpId>) -> bool {
-        use tfl::*;
-        const MAX_OPS: usize = 12;
-        let Some(id) = self.uses.def(value).filter(|_| ops.len() < MAX_OPS) else { return false };
-        if self.is_constant(value) {
-            return true;
-        }
-        ops.push(id);
-        let op = &self.body[id];
-        let is_any = |kinds: &[reknit_ir::OpKind]| kinds.contains(&op.kind);
-        is_any(&[Square::KIND, SquaredDifference::KIND])
-            || op.view::<Mul>().is_some_and(|it| it.lhs == it.rhs)
-            || is_any(&[
-                Add::KIND,
-                Maximum::KIND,
-                Mean::KIND,
-                Mul::KIND,
-                Relu::KIND,
-                Reshape::KIND,
-                Sub::KIND,
-                Sum::KIND,
-            ]) && inputs(self.body, op).all(|it| self.is_of_squares(it, ops))
-    }
-
-    /// To quantize floats only to move them, and to dequantize them again, would be all loss. A table
-    /// gives floats too, as that lets each of its rows have a scale.
-    fn spare_moves(&self, verdicts: &mut [Verdict]) {
-        let ops: Vec<OpId> = self.body.ops(Body::ENTRY).collect();
-        let is_move = |it: &Verdict| matches!(it, Verdict::Integers(_, Scaling::Shared));
-        for &op in &ops {
-            if is_move(&verdicts[op.index()]) && self.has_filter(&self.body[op]) {
-                verdicts[op.index()] = Verdict::Floats;
-            }
-        }
-        let mut is_needed: Vec<bool> =
-            verdicts.iter().map(|it| matches!(it, Verdict::Integers(..)) && !is_move(it)).collect();
-        let moves: Vec<OpId> =
-            ops.into_iter().filter(|op| is_move(&verdicts[op.index()])).collect();
-        let mut follows_integers = is_needed.clone();
-        for &op in &moves {
-            let mut defs = inputs(self.body, &self.body[op]).filter_map(|it| self.uses.def(it));
-            follows_integers[op.index()] = defs.any(|it| follows_integers[it.index()]);
-        }
-        for &op in moves.iter().rev() {
-            let mut users = self.body[op].results.iter().flat_map(|&it| self.uses.users(it));
-            is_needed[op.index()] = users.all(|it| is_needed[it.index()]);
-            if !is_needed[op.index()] && !follows_integers[op.index()] {
-                verdicts[op.index()] = Verdict::Floats;
-            }
-        }
+        Ok(())
     }
 
     fn grids(&self, verdicts: &[Verdict]) -> Grids<'_> {
@@ -441,6 +408,16 @@ impl Director<'_> {
                 let given = stored.and_then(Type::quantization).filter(|it| it.storage == storage);
                 let group = grids.group(input, storage);
                 grids.fix(group, given.and_then(QuantType::per_tensor));
+            }
+            for places in state::carried(self.body, op) {
+                let groups: Vec<_> = places.iter().map(|&it| grids.group(it, storage)).collect();
+                groups.iter().for_each(|&it| grids.join(it, groups[0]));
+            }
+            // Else XNNPACK leaves the product to a kernel that is six times slower.
+            if let Some(product) =
+                op.view::<tfl::BatchMatmul>().filter(|_| self.demands.target == Target::Cpu)
+            {
+                grids.make_symmetric(product.y, storage);
             }
             let mut groups: Vec<_> =
                 self.calibrated(op).into_iter().map(|it| grids.group(it, storage)).collect();
@@ -461,7 +438,7 @@ impl Director<'_> {
         const MAX_ROUNDS: usize = 4;
         for _ in 0..MAX_ROUNDS {
             let mut has_grown = false;
-            for id in self.body.ops(Body::ENTRY) {
+            for id in self.body.walk(Body::ENTRY) {
                 let Verdict::Integers(storage, _) = verdicts[id.index()] else { continue };
                 let op = &self.body[id];
                 let scale = |input| grids.parameters(input, storage).0;

@@ -25,12 +25,22 @@ struct Group {
     least_scale: f64,
     /// The scale and zero point that one member comes with. All take them if they can.
     given: Option<(f64, i64)>,
+    /// Whether the zero point must be 0, as it always is in 16 bits.
+    is_symmetric: bool,
+}
+
+/// The scale and the zero point for a range that no other tensor has a say in.
+pub(crate) fn parameters_for(range: Range, storage: DType) -> (f64, i64) {
+    Group::new(0, Some(range), storage).parameters(storage)
 }
 
 impl Group {
-    fn new(parent: usize, range: Option<Range>) -> Group {
-        let (low, high) = range.map_or((0.0, 0.0), |it| (it.low.min(0.0), it.high.max(0.0)));
-        Group { parent, low, high, least_scale: 0.0, given: None }
+    fn new(parent: usize, range: Option<Range>, storage: DType) -> Group {
+        let is_wide = storage == DType::I16;
+        let (low, high) =
+            range.map_or((0.0, 0.0), |it| if is_wide { (it.low, it.high) } else { it.narrow });
+        let (low, high) = (low.min(0.0), high.max(0.0));
+        Group { parent, low, high, least_scale: 0.0, given: None, is_symmetric: is_wide }
     }
 
     fn width(&self) -> f32 {
@@ -42,18 +52,20 @@ impl Group {
         let (low, high) = (f64::from(self.low), f64::from(self.high));
         let covers = |&(scale, zero): &(f64, i64)| {
             scale >= self.least_scale
+                && (zero == 0 || !self.is_symmetric)
                 && scale * (least - 1.0 - zero as f64) <= low
                 && high <= scale * (most + 1.0 - zero as f64)
         };
         let least_width = f64::from(if self.width() == 0.0 { 1.0 } else { MIN_WIDTH })
             .max(self.least_scale * (most - least));
-        self.given.filter(covers).unwrap_or_else(|| match storage {
-            DType::I16 => (f64::from((high.max(-low).max(least_width / 2.0) / most) as f32), 0),
-            _ => {
-                let scale = f64::from(((high - low).max(least_width) / (most - least)) as f32);
-                (scale, (least - low / scale).round().min(most) as i64)
-            }
-        })
+        if let Some(given) = self.given.filter(covers) {
+            return given;
+        }
+        if self.is_symmetric {
+            return (f64::from((high.max(-low).max(least_width / 2.0) / most) as f32), 0);
+        }
+        let scale = f64::from(((high - low).max(least_width) / (most - least)) as f32);
+        (scale, (least - low / scale).round().min(most) as i64)
     }
 }
 
@@ -83,7 +95,7 @@ impl<'a> Grids<'a> {
 
     pub(crate) fn group(&mut self, value: Value, storage: DType) -> usize {
         let group = *self.members.entry((value, storage)).or_insert_with(|| {
-            self.groups.push(Group::new(self.groups.len(), (self.range)(value)));
+            self.groups.push(Group::new(self.groups.len(), (self.range)(value), storage));
             self.groups.len() - 1
         });
         self.root(group)
@@ -91,6 +103,11 @@ impl<'a> Grids<'a> {
 
     pub(crate) fn fix(&mut self, group: usize, given: Option<(f64, i64)>) {
         self.groups[group].given = self.groups[group].given.or(given);
+    }
+
+    pub(crate) fn make_symmetric(&mut self, value: Value, storage: DType) {
+        let group = self.group(value, storage);
+        self.groups[group].is_symmetric = true;
     }
 
     /// The older root stays, which keeps the trees of a long chain flat.
@@ -104,12 +121,13 @@ impl<'a> Grids<'a> {
             high: old.high.max(new.high),
             least_scale: old.least_scale.max(new.least_scale),
             given: old.given.or(new.given),
+            is_symmetric: old.is_symmetric || new.is_symmetric,
         };
     }
 
     pub(crate) fn parameters(&self, value: Value, storage: DType) -> (f64, i64) {
         let group = self.members.get(&(value, storage)).map(|&it| self.groups[self.root(it)]);
-        group.unwrap_or_else(|| Group::new(0, (self.range)(value))).parameters(storage)
+        group.unwrap_or_else(|| Group::new(0, (self.range)(value), storage)).parameters(storage)
     }
 
     pub(crate) fn element(&self, value: Value, storage: DType) -> Element {

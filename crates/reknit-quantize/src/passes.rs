@@ -1,21 +1,30 @@
 //! Post-training quantization. What becomes of each op is decided beforehand, and comes as
 //! directions; the rules here carry them out. The weights' new values are recipes like any others.
 
+mod boundaries;
 mod integers;
+mod prepare;
+mod storing;
 mod weights;
 
-use reknit_ir::{Body, IntoOp};
-use reknit_passes::{
-    kernels::{micro, quantized},
-    prelude::*,
+use reknit_passes::kernels::{micro, quantized};
+use reknit_rewrite::{Action, Editor, Env, Pass};
+
+pub(crate) use self::prepare::MASK;
+
+pub static PREPARE_INTEGERS: Pass = Pass {
+    name: "prepare-integers",
+    summary: "Under `--io-type`, spells divisions, masks and the like with ops that have integer kernels.",
+    action: Action::Rules(&[prepare::RULES]),
+    is_lossy: true,
+    ..Pass::PLAIN
 };
-use reknit_rewrite::{Action, Editor, Env, Pass, RuleName};
 
 pub static QUANTIZE: Pass = Pass {
     name: "quantize",
     summary: "Quantizes each op as `--quantize` and the recipe say.",
     action: Action::Both(
-        report_fault,
+        start,
         &[
             micro::GUARD_REMOVAL,
             integers::RULES,
@@ -26,54 +35,23 @@ pub static QUANTIZE: Pass = Pass {
     ),
     is_lossy: true,
     folds: false,
+    steps: &[boundaries::CARRY],
     ..Pass::PLAIN
 };
 
 pub static QUANTIZE_BOUNDARY: Pass = Pass {
     name: "quantize-io",
     summary: "Makes the model's inputs and outputs integers, as `--io-type` says.",
-    action: Action::Both(retype_boundary, &[integers::JOINING]),
+    action: Action::Both(boundaries::retype_model, &[integers::JOINING]),
     is_lossy: true,
     folds: false,
-    steps: &[RETYPE],
+    steps: &[boundaries::RETYPE],
     ..Pass::PLAIN
 };
 
-/// A float input → `dequantize` of an integer one, and a float output → its `quantize`.
-const RETYPE: RuleName = RuleName("quantize_boundary");
-
-fn report_fault(editor: &mut Editor<'_>, env: &dyn Env) {
+fn start(editor: &mut Editor<'_>, env: &dyn Env) {
     if let Some((op, message)) = env.directions().and_then(|it| it.fault.clone()) {
         editor.fail(op, message);
     }
-}
-
-fn retype_boundary(editor: &mut Editor<'_>, env: &dyn Env) {
-    let (body, directions) = (editor.body(), env.directions());
-    let ends = body.ops(Body::ENTRY).next().zip(body.terminator(Body::ENTRY));
-    let Some((directions, (first, last))) = directions.zip(ends) else { return };
-    let is_asked = directions.arguments.iter().chain(&directions.results).any(Option::is_some);
-    if !is_asked || !editor.allows(RETYPE) {
-        return;
-    }
-    editor.begin(RETYPE, [last]);
-    for (at, element) in directions.arguments.iter().enumerate() {
-        let (Some(element), input) = (element, editor.body().arguments(Body::ENTRY)[at]) else {
-            continue;
-        };
-        let floats = editor.body()[input].clone();
-        editor.retype(input, floats.with_element(element.clone()));
-        let dequantize = editor.insert(first, tfl::Dequantize { input }.into_op(), [floats]);
-        editor.replace_uses(input, editor.body()[dequantize].results[0]);
-        editor.set_operand(dequantize, 0, input);
-    }
-    let mut results = editor.body()[last].operands.clone();
-    for (input, element) in results.iter_mut().zip(&directions.results) {
-        let Some(element) = element else { continue };
-        let qtype = editor.body()[*input].with_element(element.clone());
-        let quantize = tfl::Quantize { input: *input, qtype: qtype.clone() };
-        let quantize = editor.insert(last, quantize.into_op(), [qtype]);
-        *input = editor.body()[quantize].results[0];
-    }
-    editor.edit(|body| body.operands_mut(last).copy_from_slice(&results));
+    boundaries::retype_state(editor, env);
 }

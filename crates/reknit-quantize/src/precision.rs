@@ -1,5 +1,8 @@
 use reknit_rewrite::WeightForm;
+use reknit_runtimes::Target;
 use reknit_tensor::DType;
+
+use crate::Demands;
 
 /// How an op keeps its weights, and in what it computes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,24 +58,34 @@ impl Precision {
         }
     }
 
-    pub(crate) fn weight_bits(self) -> u32 {
-        match self {
-            Precision::Int4 => 4,
-            Precision::Float16 => 16,
-            Precision::Float => 32,
-            _ => 8,
-        }
+    /// Whether filters get 8 bits or fewer.
+    pub fn rounds_weights(self) -> bool {
+        ![Precision::Float16, Precision::Float].contains(&self)
     }
 
-    /// Itself, and then each next step towards floats.
-    pub fn ladder(self) -> impl Iterator<Item = Precision> {
-        std::iter::successors(Some(self), |it| match it {
-            Precision::Int4 => Some(Precision::Dynamic),
-            Precision::Int8 => Some(Precision::Int16x8),
-            Precision::Int16x8 | Precision::Dynamic => Some(Precision::Weights),
-            Precision::Weights => Some(Precision::Float16),
+    /// Itself, and then each next step towards floats that the target runs well.
+    pub fn ladder(self, demands: Demands) -> Vec<Precision> {
+        // XNNPACK takes nothing in 16 bits, and the built-in kernels are far slower than floats.
+        let takes_16_bits = demands.io.is_some() || demands.target == Target::Micro;
+        let next = |precision: &Precision| match precision {
+            Precision::Int8 if takes_16_bits => Some(Precision::Int16x8),
+            _ if demands.io.is_some() => None,
+            Precision::Int4 | Precision::Int8 => Some(Precision::Dynamic),
+            // The accelerator refuses weights that become floats again.
+            Precision::Int16x8 | Precision::Dynamic if demands.target != Target::Gpu => {
+                Some(Precision::Weights)
+            }
+            Precision::Int16x8 | Precision::Dynamic | Precision::Weights => {
+                Some(Precision::Float16)
+            }
             Precision::Float16 => Some(Precision::Float),
             Precision::Float => None,
-        })
+        };
+        std::iter::successors(Some(self), next).collect()
+    }
+
+    /// Whether a layer is faster than in floats, and not only smaller.
+    pub(crate) fn computes_in_integers(self) -> bool {
+        self <= Precision::Dynamic
     }
 }

@@ -118,6 +118,7 @@ function choose(node) {
     ["Weights", node.bytes && `${magnitude(node.bytes)}B`],
     ["Multiply-adds", node.multiplyAdds && magnitude(node.multiplyAdds)],
     ["Own error", node.error && percent(node.error)],
+    ["Outside the fast path", node.slow],
     ["Lines", node.lines.join(", ")],
     ["From", node.origin.join("\n")],
     ["Rules", node.rules.join(", ")],
@@ -208,6 +209,10 @@ const count = { title: "Ops", measure: (some) => some.length, show: String };
 const blocked = groupBy((node) => node.blocked.map((it) => `${it.rule}: ${it.reason}`));
 if (blocked.length) {
   table("blocked", "Blocked rules", blocked, [count], count, MAX_ROWS / 5);
+}
+const slow = groupBy((node) => (node.slow ? [`${node.label[0]}: ${node.slow}`] : []));
+if (slow.length) {
+  table("slow", "Outside the fast path", slow, [count], count, MAX_ROWS / 5);
 }
 const hasErrors = nodes.some((it) => it.error);
 const worst = (some) => some.reduce((most, node) => Math.max(most, node.error), 0);

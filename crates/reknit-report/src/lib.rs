@@ -42,6 +42,7 @@ pub fn page(name: &str, summary: &str, notes: &[String], graph: &Graph) -> Strin
             "lines": node.lines,
             "origin": node.origin.iter().map(ToString::to_string).collect::<Vec<_>>(),
             "rules": node.rules,
+            "slow": node.slow,
             "blocked": node.blocked.iter().map(blocked).collect::<Vec<_>>(),
         })
     });

@@ -8,8 +8,8 @@ use reknit_ir::{
 };
 
 use crate::{
-    Attempt, Builder, Directive, Eagerness, Env, Legality, Miss, Options, blocked, fold, guard,
-    require,
+    Attempt, Builder, Directive, Eagerness, Env, Legality, Miss, Options, Tuning, blocked, fold,
+    guard, require,
 };
 
 /// An op of the body, seen as a `V`.
@@ -118,6 +118,11 @@ impl<'a> Cx<'a> {
     /// How an op of the pass's input is to be quantized. One that a rule made has no directive.
     pub fn directive(&self, op: OpId) -> &'a Directive {
         self.env.directions().and_then(|it| it.ops.get(op.index())).unwrap_or(&Directive::Keep)
+    }
+
+    /// How the weights that are this value of the pass's input are to be rounded, if samples have told.
+    pub fn tuning(&self, weights: Value) -> Option<&'a Tuning> {
+        self.env.directions()?.tunings.get(&weights).map(|it| &**it)
     }
 
     pub fn op<V: OpView>(&self, id: OpId) -> Attempt<Match<V>> {

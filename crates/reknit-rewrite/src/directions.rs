@@ -1,6 +1,8 @@
 //! How each op of a function is to be quantized. That hangs on calibration, which no pass can do.
 
-use reknit_ir::{Element, OpId};
+use std::{collections::BTreeMap, sync::Arc};
+
+use reknit_ir::{Constant, Element, OpId, Value};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Directions {
@@ -11,6 +13,34 @@ pub struct Directions {
     pub results: Vec<Option<Element>>,
     /// An op that keeps the model from being all integers as was asked, and why.
     pub fault: Option<(OpId, String)>,
+    /// The ops that were to compute in 8 bits and are better off wider, each with the reason.
+    pub widened: Vec<(OpId, String)>,
+    pub tunings: Tunings,
+}
+
+/// By the constant whose weights are to be rounded so.
+pub type Tunings = BTreeMap<Value, Arc<Tuning>>;
+
+/// How to round the weights of the layers that take some inputs, for the least error on the samples.
+/// A filter counts as a matrix with a row for each channel of its result.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Tuning {
+    /// These two are as in [`reknit_tensor::Feedback`].
+    pub order: Constant,
+    pub shares: Constant,
+    /// For each column, how much its errors count.
+    pub importance: Constant,
+    /// For a dense layer that rounds its input as it runs, with weights of 8 bits and of 4.
+    pub balance: Balance,
+    pub balance_in_blocks: Balance,
+}
+
+/// `x · w` is computed as `((x − shift) / stretch) · (w · stretch) + shift · w`. That takes the outliers out
+/// of an input in which a few columns are always far greater than the rest.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub struct Balance {
+    pub shift: Option<Constant>,
+    pub stretch: Option<Constant>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -22,6 +52,7 @@ pub enum Directive {
     /// The op's constants shrink, and its activations stay floats.
     Weights(WeightForm),
     /// The op computes in integers. A layer's filter and bias, and what is no float, have no type here.
+    /// A loop carries its values in the types of its results.
     Integer { operands: Vec<Option<Element>>, results: Vec<Option<Element>> },
 }
 

@@ -23,7 +23,7 @@ pub mod segment;
 pub use crate::{
     build::{Builder, Cursor, FunctionDraft, TfBuilder},
     cx::{Cx, Match},
-    directions::{Directions, Directive, WeightForm},
+    directions::{Balance, Directions, Directive, Tuning, Tunings, WeightForm},
     editor::Editor,
     fold::{Eagerness, evaluate_op},
     lineage::{Blocked, Lineage, Made, Origin, Step},

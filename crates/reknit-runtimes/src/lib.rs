@@ -15,6 +15,7 @@ mod micro;
 mod node;
 mod releases;
 mod scales;
+pub mod speed;
 mod target;
 pub mod versions;
 pub mod xnnpack;

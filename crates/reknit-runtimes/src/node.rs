@@ -67,6 +67,12 @@ impl<'a> Node<'a> {
         })
     }
 
+    /// Whether the op only makes floats of a constant, which XNNPACK does once, as it loads the model.
+    pub(crate) fn unpacks_constant(&self) -> bool {
+        [tfl::Dequantize::KIND, tfl::Densify::KIND].contains(&self.op.kind)
+            && self.is_stored(self.op.operands[0])
+    }
+
     /// Checks that those of these operands that the op has are constants.
     pub(crate) fn check_stored(&self, operands: &[usize]) -> Result<()> {
         for &at in operands {

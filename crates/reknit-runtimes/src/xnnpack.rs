@@ -1,8 +1,11 @@
 //! XNNPACK, which takes on some ops that it then fails on or computes wrongly.
 
-use reknit_ir::{Computes, Op, OpKind, Traits, Type, Value, tfl};
+mod delegation;
+
+use reknit_ir::{Computes, Op, OpId, OpKind, Traits, Type, Value, tfl};
 use reknit_tensor::{BinaryFn, DType};
 
+pub use self::delegation::{delegates, takes_type};
 use crate::{Hazard, Node, node::rank};
 
 /// The most dimensions that a tensor has in XNNPACK.
@@ -76,12 +79,8 @@ pub fn exceeds_rank(node: &Node<'_>) -> bool {
 /// Whether the op unpacks a constant that a subgraph gives as a result. XNNPACK does such an op once,
 /// into memory of its own, and keeps it in the graph only for the sake of other ops.
 pub fn is_left_unwritten(node: &Node<'_>) -> bool {
-    if ![tfl::Dequantize::KIND, tfl::Densify::KIND].contains(&node.op.kind) {
-        return false;
-    }
-    let users = node.uses.users(node.op.results[0]);
-    node.is_stored(node.op.operands[0])
-        && users.iter().any(|&user| node.body[user].kind.is(Traits::TERMINATOR))
+    let is_result = |&user: &OpId| node.body[user].kind.is(Traits::TERMINATOR);
+    node.unpacks_constant() && node.uses.users(node.op.results[0]).iter().any(is_result)
 }
 
 /// Whether XNNPACK takes every op that uses the weights which this `dequantize` gives. For an op that

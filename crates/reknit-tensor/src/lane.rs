@@ -115,3 +115,10 @@ macro_rules! impl_lane {
 impl_lane!(f32, Some(DType::F32), |v| (v as i8).clamp(-8, 7));
 impl_lane!(f64, Some(DType::F64), |v| (v as i8).clamp(-8, 7));
 impl_lane!(i128, None, |v| (v as i8) << 4 >> 4);
+
+impl Tensor {
+    /// There must be as many values as the shape has elements.
+    pub fn from_f32s(shape: &[usize], values: Vec<f32>) -> Tensor {
+        f32::store(DType::F32, shape, values)
+    }
+}

@@ -12,6 +12,7 @@ mod linalg;
 mod matmul;
 mod quantize;
 mod reduce;
+mod rounding;
 mod scatter;
 pub mod shape;
 mod sparse;
@@ -32,6 +33,7 @@ pub use crate::{
     layout::Edge,
     linalg::{ConvDims, DotDims},
     quantize::Affine,
+    rounding::{Feedback, feedback},
     shape::Dims,
     sparse::Sparse,
     statistics::Statistics,

@@ -23,7 +23,7 @@ pub(crate) struct Matrices<'a, L> {
 }
 
 impl<L> Matrices<'_, L> {
-    fn from(self, offset: usize) -> Self {
+    pub(crate) fn from(self, offset: usize) -> Self {
         Matrices { data: &self.data[offset..], ..self }
     }
 

@@ -176,7 +176,7 @@ fn round_evenly(weights: &[f32], scales: &[f32], stored: &mut [i8], scratch: &mu
 
 /// `round` of a small number, in a form that needs no instruction which some processors lack.
 #[inline]
-fn rounded(value: f32) -> i32 {
+pub(crate) fn rounded(value: f32) -> i32 {
     /// Beside this, a float's last bit is worth one.
     const SHIFT: f32 = 12_582_912.0;
     let to_even = value + SHIFT;

@@ -15,7 +15,7 @@ use std::{
 use camino::{Utf8Path, Utf8PathBuf};
 use reknit_compiler::{Arrays, Diagnostic, read_text};
 
-pub(crate) use self::formats::{is_whole, read_arrays};
+pub(crate) use self::formats::{is_whole, read_arrays, read_samples};
 use crate::{report::unreadable, shelf::Shelf};
 
 /// A copy of a folder starts each file within this time after the one before, in any order.

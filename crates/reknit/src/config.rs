@@ -21,7 +21,7 @@ use toml_edit::{Array, Document, DocumentMut, Item, Value};
 pub(crate) use self::checkpoint::CheckpointChoices;
 use self::quantization::QuantizationChoices;
 use crate::{
-    checkpoint::{CheckpointFiles, read_arrays},
+    checkpoint::{CheckpointFiles, read_arrays, read_samples},
     cli::utf8_path,
     output,
     report::{describe, unreadable},
@@ -184,7 +184,7 @@ impl Config {
             definitions.map(|it| Definitions::parse(it.as_str(), &text(&it)?)).transpose()?;
         if let Some(path) = samples {
             let arrays =
-                shelf.arrays(&path, read_arrays).map_err(|error| unreadable(&path, &error))?;
+                shelf.arrays(&path, read_samples).map_err(|error| unreadable(&path, &error))?;
             settings.quantization.samples = Some(Samples::new(path.to_string(), arrays).into());
         }
         for path in expected {

@@ -1,8 +1,8 @@
-//! NumPy's `.npz` files: a zip archive with one array in each member.
+//! NumPy's `.npz` files: a zip archive with one array in each member. An `.npy` file is one such array.
 
 use std::{
     fs::File,
-    io::{self, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, Read, Seek, Write},
 };
 
 use camino::Utf8Path;
@@ -58,7 +58,13 @@ fn read_each(path: &Utf8Path) -> io::Result<Vec<io::Result<(String, Tensor)>>> {
     let file = File::open(path)?;
     let mut room = SPARE_ROOM + MAX_EXPANSION * seekable_size(&file)?;
     refuse_stand_in(&file)?;
-    let archive = ZipArchive::new(BufReader::new(file));
+    let mut file = BufReader::new(file);
+    file.rewind()?;
+    if file.fill_buf()?.starts_with(b"\x93NUMPY") {
+        // The name that `numpy.savez` would have given it.
+        return Ok(vec![read_array(file, &mut room).map(|it| ("arr_0".to_owned(), it))]);
+    }
+    let archive = ZipArchive::new(file);
     let mut archive =
         archive.map_err(|_| io::Error::other("it is not an .npz file, as `numpy.savez` writes"))?;
     if archive.file_names().flatten().any(|name| name.ends_with("data.pkl")) {

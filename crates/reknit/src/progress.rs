@@ -49,6 +49,7 @@ impl Observer for Progress<'_> {
             Phase::Reading => "reading",
             Phase::Passes => "running passes",
             Phase::Calibration => "calibrating",
+            Phase::Tuning => "tuning weights",
             Phase::Error => "measuring error",
             Phase::Constants => "folding constants",
         };

@@ -38,12 +38,24 @@ pub struct GraphNode {
     /// The rules that fired on the way, each once.
     pub rules: Vec<String>,
     pub blocked: Vec<Remark>,
+    /// Why XNNPACK leaves it to a built-in kernel, if it does.
+    pub slow: Option<String>,
 }
 
 impl GraphNode {
     fn new(role: Role, layer: String, inputs: Vec<usize>) -> GraphNode {
         let (lines, origin, rules, blocked) = Default::default();
-        GraphNode { role, layer, inputs, weight_bytes: 0, lines, origin, rules, blocked }
+        GraphNode {
+            role,
+            layer,
+            inputs,
+            weight_bytes: 0,
+            lines,
+            origin,
+            rules,
+            blocked,
+            slow: None,
+        }
     }
 
     pub fn op(&self) -> Option<&OutputOp> {
@@ -92,6 +104,9 @@ impl Survey<'_> {
         }
         for (output, remark) in self.standing_remarks(|_| true) {
             indices.get(&output).into_iter().for_each(|&it| nodes[it].blocked.push(remark.clone()));
+        }
+        for op in self.slow_ops() {
+            nodes[indices[&op.id]].slow = Some(op.place.message);
         }
         for node in &mut nodes {
             node.lines.sort_unstable();

@@ -1,5 +1,7 @@
 //! Runs a model on samples, unless what that would tell is already known.
 
+mod tuning;
+
 use std::{
     any::Any,
     sync::{
@@ -10,16 +12,17 @@ use std::{
 
 use rayon::prelude::*;
 use reknit_db::{Db, Planner, Stage, Step, Weights, run_directed, run_pass};
-use reknit_ir::{Body, Constant, DefUse, Element, OpId, OpKind, Symbol, Traits, Type, Value, tfl};
+use reknit_ir::{Body, Constant, DefUse, Element, OpId, OpKind, Symbol, Traits, Value, tfl};
 use reknit_quantize::{
-    Assembly, GainGroups, Gains, Histogram, Method, Peaks, Range, calibrated_values,
+    Assembly, Demands, GainGroups, Gains, Histogram, Method, Peaks, Range, calibrated_values,
 };
 use reknit_rewrite::{Directions, Origin, Outcome};
-use reknit_tensor::{Affine, DType, Digest, Error, Tensor};
+use reknit_tensor::{DType, Digest, Error, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    outputs::{ExactOutputs, ExactRun},
+    model::{Model, Probed},
+    outputs::ExactOutputs,
     samples::Bound,
 };
 use crate::{Compiler, Diagnostic, Observer, Outdated, Phase, compiler::Stop, export::Entry};
@@ -60,20 +63,13 @@ impl Measurements {
 /// What the float model does on the samples.
 pub(super) struct Calibration {
     pub(super) samples: Bound,
-    /// With whether the value is a constant.
-    histograms: FxHashMap<Value, (Arc<Histogram>, bool)>,
+    pub(super) ranges: FxHashMap<Value, Range>,
     pub(super) ranges_computed: usize,
     pub(super) assembly: Assembly,
     outputs: Arc<ExactOutputs>,
+    /// Those of [`Meter::digests`].
+    digests: Vec<Digest>,
     digest: Digest,
-}
-
-impl Calibration {
-    pub(super) fn range(&self, value: Value, method: Method) -> Option<Range> {
-        // Each of a constant's values is there for a reason, so none is an outlier.
-        let (histogram, is_constant) = self.histograms.get(&value)?;
-        Some(histogram.range(if *is_constant { Method::MinMax } else { method }))
-    }
 }
 
 /// An entry as some directions would quantize it.
@@ -90,6 +86,10 @@ impl Trial {
         Trial { outcome, arguments: arguments.clone(), results: results.clone() }
     }
 
+    pub(super) fn body(&self) -> &Body {
+        &self.outcome.body
+    }
+
     /// The ops of the float model that were replaced, each with the kinds of those in its place.
     pub(super) fn changes(&self) -> impl Iterator<Item = (OpId, Vec<OpKind>)> {
         let lineage = &self.outcome.lineage;
@@ -102,7 +102,7 @@ impl Trial {
     /// Each value that stands for one of `float`: that one, and its op if that was replaced.
     fn counterparts(&self, float: &Body) -> FxHashMap<Value, (Value, Option<OpId>)> {
         let Outcome { body, lineage, .. } = &self.outcome;
-        let mut counterparts = FxHashMap::default();
+        let mut latest = FxHashMap::default();
         for id in body.ops(Body::ENTRY) {
             let is_cast = [tfl::Quantize::KIND, tfl::Dequantize::KIND, tfl::EncodedConst::KIND]
                 .contains(&body[id].kind);
@@ -120,10 +120,10 @@ impl Trial {
                     && float[old].dtype() == Some(DType::F32)
                     && body[new].shape() == float[old].shape()
             });
-            counterparts
-                .extend(alike.map(|(&new, &value)| (new, (value, is_changed.then_some(old)))));
+            // Of the ops in the place of one, the last gives its result. Others balance its input.
+            latest.extend(alike.map(|(&new, &value)| (value, (new, is_changed.then_some(old)))));
         }
-        counterparts
+        latest.into_iter().map(|(value, (new, old))| (new, (value, old))).collect()
     }
 }
 
@@ -164,16 +164,18 @@ impl<'a> Meter<'a> {
         entry.stage.pipeline(db).then(db, step).stage(db, &entry.function.symbol)
     }
 
+    /// `ranges` tells how those of activations are wanted, if at all.
     pub(super) fn calibrate(
         &self,
         body: &Body,
         samples: Bound,
-        needs_ranges: bool,
+        ranges: Option<(Method, Demands)>,
     ) -> Result<Calibration, Stop> {
         let (known, uses) = (&self.compiler.measurements, DefUse::new(body));
         let (digests, digest) = self.digests(body, &samples);
         let constant = |value| uses.def(value).and_then(|op| body[op].constant());
-        let wanted: FxHashSet<Value> = calibrated_values(body).filter(|_| needs_ranges).collect();
+        let wanted: FxHashSet<Value> =
+            ranges.into_iter().flat_map(|(_, demands)| calibrated_values(body, demands)).collect();
         let missing =
             wanted.iter().filter(|it| known.get::<Histogram>(digests[it.index()]).is_none());
         let missing: FxHashMap<Value, Mutex<Histogram>> =
@@ -228,11 +230,23 @@ impl<'a> Meter<'a> {
                 (assembly, known.put(digest, ExactOutputs::new(outputs)))
             }
         };
-        let histogram = |value: Value| {
-            Some((value, (known.get(digests[value.index()])?, constant(value).is_some())))
+        let ends: FxHashSet<&Value> =
+            body.arguments(Body::ENTRY).iter().chain(body.results(Body::ENTRY)).collect();
+        let range = |value: Value| {
+            // Each of a constant's values is there for a reason, and the greatest outputs matter most.
+            let method = match ranges?.0 {
+                _ if constant(value).is_some() => Method::MinMax,
+                Method::LeastError if ends.contains(&value) => Method::MinMax,
+                method => method,
+            };
+            let histogram = known.get::<Histogram>(digests[value.index()])?;
+            // A value in a branch that no sample takes has no range.
+            let was_seen =
+                !histogram.is_empty() || body[value].shape().is_some_and(|it| it.contains(&0));
+            was_seen.then(|| (value, histogram.range(method)))
         };
-        let histograms = wanted.into_iter().filter_map(histogram).collect();
-        Ok(Calibration { samples, histograms, ranges_computed, assembly, outputs, digest })
+        let ranges = wanted.into_iter().filter_map(range).collect();
+        Ok(Calibration { samples, ranges, ranges_computed, assembly, outputs, digests, digest })
     }
 
     /// Finds the parts of the outputs. `digests` are those of the values of `body`, and `groups`
@@ -382,6 +396,14 @@ impl<'a> Meter<'a> {
                             all().flat_map(Body::constants).map(&mut content).collect();
                         Digest::of(&(all().collect::<Vec<_>>(), contents, samples.digest))
                     });
+                    for &region in &op.regions {
+                        let ops = body.walk(region).into_iter().map(|inner| &body[inner]);
+                        let blocks = ops.clone().flat_map(|it| &it.regions).chain([&region]);
+                        let arguments = blocks.flat_map(|&block| body.arguments(block));
+                        for value in arguments.chain(ops.flat_map(|it| &it.results)) {
+                            digests[value.index()] = Digest::of(&(whole, value));
+                        }
+                    }
                     Digest::of(&(whole, &op.results))
                 }
             };
@@ -443,19 +465,30 @@ impl<'a> Meter<'a> {
         samples: &[Vec<Tensor>],
         work: impl Fn(usize, &[Tensor]) -> reknit_tensor::Result<T> + Sync,
     ) -> Result<Vec<T>, Stop> {
+        self.observer.enter(phase, samples.len() as u64);
+        self.on_some(model, samples, 0..samples.len(), work)
+    }
+
+    /// Does a part of [`Meter::on_each`].
+    fn on_some<T: Send>(
+        &self,
+        model: &Model<'_>,
+        samples: &[Vec<Tensor>],
+        part: std::ops::Range<usize>,
+        work: impl Fn(usize, &[Tensor]) -> reknit_tensor::Result<T> + Sync,
+    ) -> Result<Vec<T>, Stop> {
         let observer = self.observer;
-        observer.enter(phase, samples.len() as u64);
-        let on_one = |(at, arguments): (usize, &Vec<Tensor>)| {
+        let on_one = |at: usize| {
             Outdated::check(observer)?;
-            let result = work(at, arguments)
+            let result = work(at, &samples[at])
                 .map_err(|error| cannot_run(&Error(format!("on sample {at}, {error}"))));
             observer.advance(1);
             result
         };
         if model.session.is_some() {
-            return samples.iter().enumerate().map(on_one).collect();
+            return part.map(on_one).collect();
         }
-        let results = samples.par_iter().enumerate().map(on_one);
+        let results = part.into_par_iter().map(on_one);
         // The first failure is the same however the threads ran.
         results.collect::<Vec<_>>().into_iter().collect()
     }
@@ -473,106 +506,7 @@ fn sums_of_squares(tensor: &Tensor, exact: &Tensor) -> [f64; 2] {
     pairs.fold([0.0; 2], |[noise, signal], (a, b)| [noise + (a - b) * (a - b), signal + b * b])
 }
 
-struct Model<'a> {
-    body: &'a Body,
-    constants: FxHashMap<Constant, Tensor>,
-    functions: Vec<(Symbol, Arc<Body>)>,
-    /// The floats of each constant, once they have been decoded.
-    weights: FxHashMap<Value, OnceLock<Tensor>>,
-    /// What lasts from one run to the next, if anything does.
-    session: Option<Mutex<reknit_eval::Session>>,
-}
-
-/// Is handed each value of a model, and gives the tensor that takes its place.
-type Probe<'a> = &'a dyn Fn(Value, Tensor) -> Tensor;
-
-impl Model<'_> {
-    fn run(&self, arguments: &[Tensor], probe: Probe<'_>) -> reknit_tensor::Result<Vec<Tensor>> {
-        let parameters = self.body.arguments(Body::ENTRY).iter();
-        let arguments =
-            parameters.zip(arguments).map(|(&value, tensor)| probe(value, tensor.clone()));
-        let (arguments, env) = (arguments.collect(), Probed(self, probe));
-        match &self.session {
-            Some(session) => lock(session).run(self.body, arguments, &env),
-            None => reknit_eval::run(self.body, arguments, &env),
-        }
-    }
-
-    /// Runs the float model. `observe` is handed each value.
-    fn run_exactly(
-        &self,
-        arguments: &[Tensor],
-        watched: &FxHashSet<Value>,
-        observe: &dyn Fn(Value, &Tensor),
-    ) -> reknit_tensor::Result<ExactRun> {
-        let seen = std::cell::RefCell::new(FxHashMap::default());
-        let results = self.run(arguments, &|value, tensor| {
-            observe(value, &tensor);
-            if watched.contains(&value) {
-                let kept = match tensor.dtype() {
-                    DType::F32 => Tensor::splat(DType::F32, tensor.shape(), 0.0),
-                    _ => tensor.clone(),
-                };
-                seen.borrow_mut().insert(value, kept);
-            }
-            tensor
-        })?;
-        Ok(ExactRun { results, seen: seen.into_inner() })
-    }
-
-    /// `tensors` as they are after passing in or out of the model in these types.
-    fn rounded(
-        &self,
-        tensors: &[Tensor],
-        elements: &[Option<Element>],
-    ) -> reknit_tensor::Result<Vec<Tensor>> {
-        let round = |(tensor, element): (&Tensor, &Option<Element>)| match element
-            .clone()
-            .and_then(|element| self.affine(&Type::Scalar(element)))
-        {
-            Some(affine) => affine.dequantize(&affine.quantize(tensor)?),
-            None => Ok(tensor.clone()),
-        };
-        tensors.iter().zip(elements).map(round).collect()
-    }
-
-    fn affine(&self, ty: &Type) -> Option<Affine> {
-        reknit_eval::affine(ty, &Probed(self, &|_, tensor| tensor)).ok()?
-    }
-}
-
-struct Probed<'a>(&'a Model<'a>, Probe<'a>);
-
-impl reknit_eval::Env for Probed<'_> {
-    fn constant(&self, constant: &Constant) -> reknit_tensor::Result<Tensor> {
-        let tensor = constant.literal().or_else(|| self.0.constants.get(constant));
-        tensor.cloned().ok_or_else(|| Error("a weight is missing".to_owned()))
-    }
-
-    fn function(&self, symbol: &Symbol) -> Option<Arc<Body>> {
-        self.0.functions.iter().find(|it| it.0 == *symbol).map(|it| it.1.clone())
-    }
-
-    fn decoded(
-        &self,
-        body: &Body,
-        value: Value,
-        decode: &dyn Fn() -> reknit_tensor::Result<Tensor>,
-    ) -> reknit_tensor::Result<Tensor> {
-        let Some(kept) = self.0.weights.get(&value).filter(|_| std::ptr::eq(body, self.0.body))
-        else {
-            return decode();
-        };
-        // To wait for another thread here could be to wait for one's own stolen task.
-        kept.get().cloned().map_or_else(|| decode().inspect(|it| _ = kept.set(it.clone())), Ok)
-    }
-
-    fn observe(&self, body: &Body, value: Value, result: Tensor) -> Tensor {
-        if std::ptr::eq(body, self.0.body) { self.1(value, result) } else { result }
-    }
-}
-
 /// A panic is reported as a fault, and the compiler goes on, so a poisoned lock is still used.
-fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

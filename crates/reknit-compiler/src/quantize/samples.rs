@@ -1,8 +1,9 @@
 //! The file of `--calibration`, and the arguments that it holds for an entry.
 
 use reknit_ir::{Header, Type};
-use reknit_tensor::{Digest, Error, Result, Tensor, ensure, shape};
+use reknit_tensor::{Digest, Dims, Error, Result, Tensor, ensure, shape};
 use reknit_tflite::Signature;
+use rustc_hash::FxHashSet;
 
 use crate::{
     Arrays, Diagnostic,
@@ -58,10 +59,10 @@ impl Samples {
         };
         let own: Arrays = self.arrays.iter().filter_map(own).collect();
         let arrays = if own.is_empty() { &self.arrays } else { &own };
+        let given = given_inputs(arrays, signature)
+            .or_else(|error| unnamed(arrays, header).ok_or(error))?;
         let mut inputs: Vec<(&String, Vec<Tensor>)> = Vec::new();
-        for ((ty, _), (name, array)) in
-            header.arguments.iter().zip(given_inputs(arrays, signature)?)
-        {
+        for ((ty, _), (name, array)) in header.arguments.iter().zip(given) {
             let values = split(array, ty).map_err(|error| Error(format!("`{name}` {error}")))?;
             if let Some((first, others)) = inputs.first() {
                 ensure!(
@@ -80,17 +81,55 @@ impl Samples {
     }
 }
 
+/// The arrays for the inputs, where no names tell them: those that `numpy.savez` numbers in order, or else
+/// the only one that has the shape and the kind of each input.
+fn unnamed<'a>(arrays: &'a Arrays, header: &Header) -> Option<Vec<&'a (String, Tensor)>> {
+    let types = header.argument_types();
+    let fits = |ty: &Type, array: &Tensor| {
+        sample_shape(array, ty).is_some()
+            && ty.storage().is_some_and(|it| it.is_float() == array.dtype().is_float())
+    };
+    let in_order = |(at, ty)| {
+        arrays.iter().find(|(name, array)| *name == format!("arr_{at}") && fits(ty, array))
+    };
+    let by_shape = |ty| {
+        let mut fitting = arrays.iter().filter(|(_, array)| fits(ty, array));
+        fitting.next().filter(|_| fitting.next().is_none())
+    };
+    // A lone array is meant for a lone input, and if it does not fit, the error had better say so.
+    if let ([only], [_]) = (&arrays[..], &types[..]) {
+        return Some(vec![only]);
+    }
+    let found: Vec<_> = (types.iter().enumerate().map(in_order).collect::<Option<_>>())
+        .or_else(|| types.iter().map(by_shape).collect())?;
+    let names: FxHashSet<&String> = found.iter().map(|(name, _)| name).collect();
+    (names.len() == found.len()).then_some(found)
+}
+
+/// The shape of each sample in `array`, which holds whole values of `ty` along one more axis, or else the
+/// items of many batches along its first.
+fn sample_shape(array: &Tensor, ty: &Type) -> Option<Dims> {
+    let (&count, each) = array.shape().split_first()?;
+    let Some(declared) = ty.shape().filter(|it| !shape::admits(it, each)) else {
+        return Some(each.into());
+    };
+    let batch = declared.first().map(|&size| if size == shape::DYNAMIC { 1 } else { size })?;
+    let sizes = shape::concat(&[&[batch], each]);
+    Some(sizes).filter(|it| shape::admits(declared, it) && (1..=count).contains(&batch))
+}
+
 fn split(array: &Tensor, ty: &Type) -> Result<Vec<Tensor>> {
-    let fits = |sizes: &[usize]| ty.shape().is_none_or(|declared| shape::admits(declared, sizes));
-    let Some((&count, each)) = array.shape().split_first().filter(|(_, each)| fits(each)) else {
+    let Some(each) = &sample_shape(array, ty) else {
         let given = Type::tensor(array.shape(), array.dtype());
         return Err(Error(format!(
-            "is a `{given}`, but must hold whole values of `{ty}` along one more axis, as `numpy.stack` gives them"
+            "is a `{given}`, but must hold values of `{ty}`, joined along their first axis or along one more"
         )));
     };
-    ensure!(count > 0 && array.count() > 0, "has no samples");
+    // The items that do not fill a last batch are left out.
+    let count = array.count().checked_div(shape::count(each)).unwrap_or(0);
+    ensure!(count > 0, "has no samples");
     let array = array.expanded();
-    let size = array.stored_bytes().len() / count;
+    let size = shape::count(each) * array.dtype().size();
     let sample = |at: usize| {
         let sample = Tensor::from_bytes(
             array.dtype(),

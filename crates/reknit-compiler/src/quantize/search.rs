@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use reknit_ir::{Traits, cost};
-use reknit_quantize::{Choice, Layer, Precision, Recipe, Trials, cheapest_mix};
+use reknit_ir::{DefUse, Traits, cost};
+use reknit_quantize::{Choice, Layer, Precision, Recipe, Trials, fastest_mix};
+use reknit_runtimes::{Target, speed};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Quantization, Subject,
+    Subject,
     measure::{Calibration, Meter, Trial},
 };
 use crate::{Diagnostic, compiler::Stop};
@@ -18,21 +19,18 @@ pub(super) fn within(
     recipe: Recipe,
     subjects: &[Subject<'_, '_>],
     meter: &Meter<'_>,
-    settings: &Quantization,
 ) -> Result<Recipe, Stop> {
-    let ladder = settings.default_precision().ladder();
-    let ladder: Vec<_> =
-        ladder.filter(|it| settings.io.is_none() || it.storage().is_some()).collect();
     // Entries may share a layer, which then gets the most that any of them needs.
     let mut raised = BTreeMap::new();
     for subject in subjects {
         let Some(calibration) = &subject.calibration else { continue };
-        let search = Search::new(subject, calibration, &recipe, meter, settings, budget);
-        let Some(mix) = cheapest_mix(&search.layers, &ladder, &search)? else {
+        let ladder = recipe.default.unwrap_or(Precision::Float).ladder(subject.demands);
+        let search = Search::new(subject, calibration, &recipe, meter, budget);
+        let Some(mix) = fastest_mix(&search.layers, &ladder, &search)? else {
             let safest =
                 vec![ladder.last().copied().unwrap_or(Precision::Float); search.layers.len()];
             let least = meter.output_error(&search.trial(&safest), calibration, f64::INFINITY)?;
-            let bound = if settings.io.is_some() {
+            let bound = if subject.demands.io.is_some() {
                 "in integers alone"
             } else {
                 "with the choices of the recipe"
@@ -56,7 +54,6 @@ struct Search<'a> {
     subject: &'a Subject<'a, 'a>,
     calibration: &'a Calibration,
     meter: &'a Meter<'a>,
-    settings: &'a Quantization,
     budget: f64,
     /// The layers that have an op which the recipe leaves open.
     names: Vec<&'a str>,
@@ -71,7 +68,6 @@ impl<'a> Search<'a> {
         calibration: &'a Calibration,
         recipe: &Recipe,
         meter: &'a Meter<'a>,
-        settings: &'a Quantization,
         budget: f64,
     ) -> Search<'a> {
         let body = subject.body;
@@ -84,6 +80,7 @@ impl<'a> Search<'a> {
             constants.flat_map(|op| &op.results).map(|&it| (it, cost::bytes(&body[it]))).collect();
         let (mut names, mut layers, mut indices) =
             (Vec::new(), Vec::<Layer>::new(), FxHashMap::default());
+        let times: FxHashMap<_, _> = speed::of_ops(body, &DefUse::new(body)).collect();
         let mut ops = vec![Err(Precision::Float); body.op_count()];
         for id in subject.ops() {
             let (op, layer) = (&body[id], &subject.layers[id.index()]);
@@ -96,19 +93,17 @@ impl<'a> Search<'a> {
                 });
                 layers[at].weight_bytes +=
                     op.operands.iter().filter_map(|it| sizes.get(it)).sum::<u64>();
-                layers[at].work += cost::multiply_adds_per_item(body, op).unwrap_or(0);
-                layers[at].work +=
-                    op.results.iter().map(|&it| cost::bytes(&body[it]) / 4).sum::<u64>();
+                layers[at].nanoseconds += times.get(&id).unwrap_or(&0.0);
                 at
             });
         }
-        Search { subject, calibration, meter, settings, budget, names, layers, ops }
+        Search { subject, calibration, meter, budget, names, layers, ops }
     }
 
     fn trial(&self, mix: &[Precision]) -> Trial {
         let precisions: Vec<_> =
             self.ops.iter().map(|op| op.map_or_else(|fixed| fixed, |at| mix[at])).collect();
-        self.meter.trial(self.subject.entry, &self.subject.direct(&precisions, self.settings))
+        self.meter.trial(self.subject.entry, &self.subject.direct(&precisions))
     }
 }
 
@@ -117,6 +112,15 @@ impl Trials for Search<'_> {
 
     fn passes(&self, mix: &[Precision]) -> Result<bool, Stop> {
         Ok(self.meter.output_error(&self.trial(mix), self.calibration, self.budget)? <= self.budget)
+    }
+
+    fn nanoseconds(&self, mix: &[Precision]) -> f64 {
+        // The estimates are for XNNPACK. Elsewhere, fewer bits are taken to be faster.
+        if self.subject.demands.target != Target::Cpu {
+            return 0.0;
+        }
+        let trial = self.trial(mix);
+        speed::of_function(trial.body(), &DefUse::new(trial.body()))
     }
 
     fn own_errors(&self, mix: &[Precision]) -> Result<Vec<f64>, Stop> {

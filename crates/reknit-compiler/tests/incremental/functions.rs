@@ -36,11 +36,8 @@ fn a_helper_runs_with_its_caller() {
     for (n, helper) in functions[..20].iter_mut().enumerate() {
         helper.steps.extend(vec![Step::Unary("sine"); n]);
     }
-    assert_eq!(
-        after_new_op(functions, "helper7").functions(),
-        ["", "helper7", "main"],
-        "`main` is cut"
-    );
+    let built = after_edit(functions, |functions| functions[7].steps.push(Step::Unary("abs")));
+    assert_eq!(built.functions(), ["", "helper7", "main"], "`main` is cut into segments");
 }
 
 #[test]

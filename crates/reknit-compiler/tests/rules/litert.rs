@@ -64,6 +64,16 @@ impl Model {
         Ok((decode(answer["outputs"].take()), declined))
     }
 
+    /// The first output, unless LiteRT Micro is not installed.
+    pub(crate) fn run_on_micro(&self, inputs: &[Tensor]) -> Result<Option<Tensor>> {
+        let answer = ask(json!(["run_on_micro", self.0.path(), encode(inputs)]))?;
+        Ok(Some(answer).filter(|it| !it.is_null()).map(|it| decode(it).remove(0)))
+    }
+
+    pub(crate) fn undelegated(&self) -> Vec<String> {
+        serde_json::from_value(ask(json!(["undelegated", self.0.path()])).unwrap()).unwrap()
+    }
+
     pub(crate) fn describe(&self) -> Json {
         ask(json!(["describe", self.0.path()])).unwrap()
     }

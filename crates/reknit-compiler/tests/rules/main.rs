@@ -16,6 +16,7 @@ mod quantized;
 mod shorthand;
 mod torch;
 mod tpu;
+mod tuning;
 mod writer;
 
 use std::{
@@ -81,6 +82,13 @@ fn main() -> ExitCode {
         models::models_match_their_frameworks,
         quantized::models_run_as_they_are_evaluated,
         quantized::old_runtimes_run_a_model_rightly_or_refuse_it,
+        quantized::recurrent_models_and_transformers_run_in_integers_alone,
+        quantized::the_table_tells_which_ops_xnnpack_takes,
+        tuning::a_table_that_is_also_a_filter_is_stored_once,
+        tuning::a_tensor_that_8_bits_cannot_hold_stays_wider,
+        tuning::an_outlier_moves_out_of_the_input,
+        tuning::the_ops_that_balance_an_input_are_not_taken_for_the_layer,
+        tuning::errors_of_weights_make_up_for_each_other,
         tpu::outside_compilation_keeps_the_results,
         tpu::sequencing_keeps_the_results,
         tpu::pipelining_keeps_the_results,

@@ -12,10 +12,11 @@ use crate::{
 };
 
 /// Each model, the most ops that it may have, and its tolerance as a share of an output's range.
-pub(crate) const MODELS: [(&str, usize, f64); 7] = [
+pub(crate) const MODELS: [(&str, usize, f64); 8] = [
     ("jax_cnn", 37, 1e-4),
     ("jax_squeeze_excite", 5, 1e-4),
     ("keras_attention", 54, 1e-4),
+    ("keras_lstm", 47, 1e-4),
     ("keras_unet", 16, 1e-4),
     // Integer kernels round unlike the framework. The stock converter's file is 2.2% off too.
     ("torch_cnn_qdq", 16, 3e-2),

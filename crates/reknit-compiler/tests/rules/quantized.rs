@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use libtest_mimic::Completion;
-use reknit_compiler::{Format, Precision, Quantization, Samples};
+use reknit_compiler::{Format, Precision, Quantization, Samples, Target};
 use reknit_tensor::{DType, Tensor, shape};
 
 use crate::{
@@ -166,6 +166,63 @@ pub(crate) fn old_runtimes_run_a_model_rightly_or_refuse_it() {
                 };
                 assert!(is_right, "{name}, {precision:?}, needs {least:?}, on 2.{minor}: {run:?}");
             }
+        }
+    }
+}
+
+pub(crate) fn the_table_tells_which_ops_xnnpack_takes() {
+    for (name, ..) in MODELS {
+        let Export { text, inputs, .. } = Export::load(name);
+        let (mut compiler, samples) = (compiler(&text), [inputs]);
+        for precision in [Precision::Float, Precision::Dynamic, Precision::Int8] {
+            compiler.settings.quantization = calibrated(precision, None, &samples);
+            let mut real = Model::new(&build(&compiler, Format::Tflite).unwrap()).undelegated();
+            if real.iter().any(|it| it == "while") {
+                continue;
+            }
+            let slow = compiler.survey_whole(&()).unwrap().slow_ops();
+            let mut told = Vec::from_iter(slow.iter().map(|it| it.kind.trim_start_matches("tfl.")));
+            real.sort();
+            told.sort();
+            assert_eq!(told, real, "{name}, {precision:?}");
+        }
+    }
+}
+
+pub(crate) fn recurrent_models_and_transformers_run_in_integers_alone() {
+    for (name, on_micro) in
+        [("keras_lstm", true), ("keras_attention", false), ("torch_minilm", false)]
+    {
+        let Export { text, inputs, expected } = Export::load(name);
+        let mut compiler = compiler(&text);
+        compiler.settings.quantization =
+            calibrated(Precision::Int8, Some(DType::I8), std::slice::from_ref(&inputs));
+        compiler.settings.target = if on_micro { Target::Micro } else { Target::Cpu };
+        let printed =
+            build(&compiler, Format::Mlir).unwrap_or_else(|error| panic!("{name}: {error}"));
+        assert!(!String::from_utf8_lossy(&printed).contains("xf32>"), "{name} has floats");
+        let printed = Program::parse(&printed).unwrap();
+        let header = &printed.entries()[0].header;
+        let affine = |ty| reknit_eval::affine(ty, &printed).unwrap();
+        let arguments = header.arguments.iter().map(|(ty, _)| affine(ty)).zip(&inputs);
+        let inputs: Vec<_> = arguments
+            .map(|(affine, input)| affine.map_or(input.clone(), |it| it.quantize(input).unwrap()))
+            .collect();
+        let model = Model::new(&build(&compiler, Format::Tflite).unwrap());
+        let mut outputs = vec![
+            model.run(0, &inputs).unwrap().remove(0),
+            model.run_delegated(0, &inputs).unwrap().remove(0),
+        ];
+        if on_micro {
+            outputs.extend(model.run_on_micro(&inputs).unwrap());
+        }
+        for output in outputs {
+            let error = affine(&header.results[0].0)
+                .unwrap()
+                .dequantize(&output)
+                .unwrap()
+                .error_from(&expected[0]);
+            assert!(error < 0.1, "{name} is off by {error}");
         }
     }
 }

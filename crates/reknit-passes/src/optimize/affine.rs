@@ -6,7 +6,7 @@ use reknit_rewrite::Eagerness;
 use reknit_tensor::WindowAxis;
 
 use super::{KEEP_INPUT_SCALES, activation::require_fusable, views::Layer};
-use crate::prelude::*;
+use crate::{prelude::*, shared::layers::weighted_row};
 
 pub(super) const RULES: &[Rule] =
     rules![fuse_bias, fuse_scale, fuse_input_shift, fuse_input_scale, fuse_padding];
@@ -224,19 +224,6 @@ fn input_and_constant(
     require_fusable(cx, &cx.body()[op.id], op.result)?;
     require!(cx.ty(x) == cx.ty(op.result), "the constant broadcasts the layer's input");
     Ok((op.function, x, cx.reshape(c, &[count(&shape)])?))
-}
-
-/// What a dense layer without a bias gives for the vector `row`.
-pub(super) fn weighted_row(cx: &Cx<'_>, row: Value, filter: Value) -> Attempt<Value> {
-    let &[units, depth] = &cx.shape(filter)?[..] else { return Err(NoMatch) };
-    let product = tfl::BatchMatmul {
-        x: cx.reshape(row, &[1, depth])?,
-        y: filter,
-        adj_x: false,
-        adj_y: true,
-        asymmetric_quantize_inputs: None,
-    };
-    cx.reshape(cx.build(product, cx.ty(row).with_shape(&[1, units])), &[units])
 }
 
 /// `layer(x ± c, w, b)` → `layer(x, w, b ± layer(c, w))`.

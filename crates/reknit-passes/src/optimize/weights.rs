@@ -3,8 +3,8 @@
 
 use reknit_ir::OpId;
 
-use super::affine::{MAX_SCALED_WEIGHTS, scaled, weighted_row};
-use crate::prelude::*;
+use super::affine::{MAX_SCALED_WEIGHTS, scaled};
+use crate::{prelude::*, shared::layers::weighted_row};
 
 pub(super) const RULES: &[Rule] =
     rules![postpone_scale, fuse_norm_into_dense, fold_transpose_into_dense, narrow_dense];

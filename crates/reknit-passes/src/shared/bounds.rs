@@ -102,12 +102,17 @@ fn is_exact_cast(cx: &Cx<'_>, op: &Op) -> bool {
     !cx.is_float(input) && target.is_some_and(|dtype| bounds(cx, input).fits(dtype))
 }
 
+/// Whether no element of `value` can be less than zero.
+pub fn is_never_negative(cx: &Cx<'_>, value: Value) -> bool {
+    bounds(cx, value).low >= 0.0
+}
+
 pub(crate) fn bounds(cx: &Cx<'_>, value: Value) -> Bounds {
     bounds_within(cx, value, MAX_DEPTH)
 }
 
 /// The operands from which the op takes each element of its result, if it only picks among them.
-pub(crate) fn picked_operands(op: &Op) -> Option<Vec<Value>> {
+pub fn picked_operands(op: &Op) -> Option<Vec<Value>> {
     let is = |kinds: &[OpKind]| kinds.contains(&op.kind);
     if op.kind.builtin.is_none() || op.activation() != Activation::None {
         None

@@ -19,6 +19,19 @@ pub fn dense(cx: &Cx<'_>, input: Value, filter: Value, keep_num_dims: bool) -> t
     }
 }
 
+/// What a dense layer without a bias gives for the vector `row`.
+pub fn weighted_row(cx: &Cx<'_>, row: Value, filter: Value) -> Attempt<Value> {
+    let &[units, depth] = &cx.shape(filter)?[..] else { return Err(NoMatch) };
+    let product = tfl::BatchMatmul {
+        x: cx.reshape(row, &[1, depth])?,
+        y: filter,
+        adj_x: false,
+        adj_y: true,
+        asymmetric_quantize_inputs: None,
+    };
+    cx.reshape(cx.build(product, cx.ty(row).with_shape(&[1, units])), &[units])
+}
+
 /// A `conv_2d`, or a `depthwise_conv_2d` if it has a `depth_multiplier`.
 pub(crate) fn conv_2d(
     [input, filter, bias]: [Value; 3],

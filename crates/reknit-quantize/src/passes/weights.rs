@@ -1,21 +1,16 @@
 //! Smaller weights for ops that still take and give floats.
 
-use reknit_ir::{Attr, Attrs, IntoOp, QuantType, Values, own};
-use reknit_passes::prelude::*;
-use reknit_rewrite::{Directive, Eagerness, Replacement, WeightForm};
+use reknit_ir::{Constant, IntoOp, Values};
+use reknit_passes::{prelude::*, shared::layers::weighted_row};
+use reknit_rewrite::{Balance, Directive, Replacement, WeightForm};
 use reknit_runtimes::{MAX_HYBRID_DEPTH, MIN_BLOCKWISE_OUTPUTS, layer_depth};
-use reknit_tensor::Tensor;
 
-use super::integers::quantized;
+use super::storing::{BLOCK, Filter};
 
 pub(super) const RULES: &[Rule] = rules![quantize_table, shrink_weights];
 
 /// Below this many elements, the `dequantize` op takes more room than it saves.
 const MIN_HALVED: usize = 128;
-/// XNNPACK takes only multiples of this.
-const BLOCK: usize = 32;
-/// A channel of zeros still needs a scale that kernels accept.
-const MIN_SCALE: f64 = 1e-12;
 
 /// `gather(table, i)` → `embedding_lookup` of a quantized table, which dequantizes only the rows
 /// that it takes.
@@ -23,18 +18,31 @@ fn quantize_table(cx: &Cx<'_>, op: Match<tfl::Gather>) -> Rewrite {
     let &Directive::Weights(form) = cx.directive(op.id) else { return Err(NoMatch) };
     guard!(form != WeightForm::Half && cx.dtype(op.indices)? == DType::I32);
     guard!(tfl::channel_axis(&cx.body()[op.id], 0, cx.rank(op.params)?).is_some());
-    let table = float_constant(cx, op.params)?;
-    let (shape, rows) = (cx.shape(table)?, count(&cx.shape(op.indices)?));
-    let value = in_blocks(cx, table, form).or_else(|_| per_channel(cx, table, 0))?;
-    let lookup = tfl::EmbeddingLookup { lookup: cx.reshape(op.indices, &[rows])?, value };
+    let matrix = Matrix::new(cx, op.params, form, true)?;
+    let (shape, rows) = (cx.shape(op.params)?, count(&cx.shape(op.indices)?));
+    let lookup = tfl::EmbeddingLookup {
+        lookup: cx.reshape(op.indices, &[rows])?,
+        value: matrix.stored(cx)?,
+    };
     let found = cx.build(lookup, cx.ty(op.result).with_shape(&concat(&[&[rows], &shape[1..]])));
-    replace(cx.reshape(found, &cx.shape(op.result)?)?)
+    replace(cx.reshape(matrix.unstretch(cx, found)?, &cx.shape(op.result)?)?)
 }
 
 /// `op(x, w)` → `op(x, dequantize(w′))`, or `op(x, w′)` if its kernel may round `x` too. Filters
 /// get 8 or 4 bits, and other large constants 16.
 fn shrink_weights(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     let &Directive::Weights(form) = cx.directive(op.id) else { return Err(NoMatch) };
+    if let Some(lookup) = op.view::<tfl::EmbeddingLookup>().filter(|_| form != WeightForm::Half) {
+        let matrix = Matrix::new(cx, lookup.value, form, true)?;
+        let found = cx
+            .build(tfl::EmbeddingLookup { value: matrix.stored(cx)?, ..lookup }, cx.ty(op.result));
+        return replace(matrix.unstretch(cx, found)?);
+    }
+    if let Some(dense) = op.view::<tfl::FullyConnected>()
+        && let Ok(hybrid) = hybrid(cx, dense, form)
+    {
+        return replace(cx.build(hybrid, cx.ty(op.result)));
+    }
     let (mut operands, mut miss): (Values, _) = (op.operands.clone(), NoMatch);
     for (at, operand) in operands.iter_mut().enumerate() {
         match shrunk(cx, &op, at, form) {
@@ -46,23 +54,76 @@ fn shrink_weights(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     if operands == op.operands {
         return Err(miss);
     }
-    let new = match op.with_operands(operands.clone()).view::<tfl::FullyConnected>() {
-        Some(dense) if !cx.is_float(dense.filter) => hybrid(cx, dense)?.into_op(),
-        _ => op.with_operands(operands),
-    };
-    Ok(Replacement(cx.build_all(new, op.results.iter().map(|&result| cx.ty(result)))))
+    let types = op.results.iter().map(|&result| cx.ty(result));
+    Ok(Replacement(cx.build_all(op.with_operands(operands), types)))
 }
 
-/// XNNPACK rounds the input along its last axis, and fails unless that is a row.
-fn hybrid(cx: &Cx<'_>, dense: tfl::FullyConnected) -> Attempt<tfl::FullyConnected> {
-    let (depth, ty) = (cx.shape(dense.filter)?[1], cx.ty(dense.input));
-    let input = match ty.static_shape() {
-        Some(shape) if shape.last() != Some(&depth) => {
-            cx.reshape(dense.input, &[count(shape) / depth.max(1), depth])?
-        }
-        _ => dense.input,
-    };
-    Ok(tfl::FullyConnected { input, asymmetric_quantize_inputs: Some(true), ..dense })
+/// The filter of a dense layer that rounds its input as it runs, or a table. If it is both, both store the same.
+struct Matrix<'a> {
+    filter: Filter<'a>,
+    is_in_blocks: bool,
+    shift: Option<&'a Constant>,
+}
+
+impl<'a> Matrix<'a> {
+    fn new(cx: &Cx<'a>, operand: Value, form: WeightForm, is_table: bool) -> Attempt<Matrix<'a>> {
+        let mut filter = Filter::new(cx, operand, 0)?;
+        let takes_blocks = matches!(cx.shape(operand)?[..], [rows, depth]
+            if depth.is_multiple_of(BLOCK) && (is_table || rows >= MIN_BLOCKWISE_OUTPUTS));
+        let is_in_blocks = form == WeightForm::Blocks && takes_blocks;
+        let tuning =
+            filter.tuning.filter(|_| matches!(form, WeightForm::Dynamic | WeightForm::Blocks));
+        let balance: Option<&Balance> =
+            tuning.map(|it| if is_in_blocks { &it.balance_in_blocks } else { &it.balance });
+        filter.stretch = balance.and_then(|it| it.stretch.clone()).map(|it| cx.build_constant(it));
+        Ok(Matrix { filter, is_in_blocks, shift: balance.and_then(|it| it.shift.as_ref()) })
+    }
+
+    fn stored(&self, cx: &Cx<'_>) -> Attempt<Value> {
+        if self.is_in_blocks { self.filter.in_blocks(cx) } else { self.filter.per_channel(cx) }
+    }
+
+    /// Divides each column of `rows` by what that of the weights was stretched.
+    fn unstretch(&self, cx: &Cx<'_>, rows: Value) -> Attempt<Value> {
+        let Some(stretch) = self.filter.stretch else { return Ok(rows) };
+        let rhs = cx.binary(BinaryFn::Div, cx.scalar(stretch, 1.0)?, stretch)?;
+        Ok(cx.build(
+            tfl::Mul { lhs: rows, rhs, fused_activation_function: Activation::None },
+            cx.ty(rows),
+        ))
+    }
+}
+
+/// A dense layer that rounds its input as it runs.
+fn hybrid(cx: &Cx<'_>, dense: tfl::FullyConnected, form: WeightForm) -> Attempt<Op> {
+    guard!(matches!(form, WeightForm::Dynamic | WeightForm::Blocks) && cx.rank(dense.filter)? == 2);
+    let (matrix, depth) = (Matrix::new(cx, dense.filter, form, false)?, cx.shape(dense.filter)?[1]);
+    guard!(matrix.is_in_blocks || depth <= MAX_HYBRID_DEPTH);
+    let (mut input, mut bias, ty) = (dense.input, dense.bias, cx.ty(dense.input));
+    // XNNPACK rounds the input along its last axis, and fails unless that is a row.
+    if let Some(shape) = ty.static_shape().filter(|shape| shape.last() != Some(&depth)) {
+        input = cx.reshape(input, &[count(shape) / depth.max(1), depth])?;
+    }
+    let has_rows = cx.ty(input).shape().and_then(<[_]>::last) == Some(&depth);
+    guard!(has_rows || matrix.filter.stretch.is_none());
+    let takes_shift = has_rows && (cx.is_absent(bias) || cx.is_plain_constant(bias));
+    if let Some(shift) = matrix.shift.filter(|_| takes_shift) {
+        let rhs = cx.build_constant(shift.clone());
+        input = cx.build(
+            tfl::Sub { lhs: input, rhs, fused_activation_function: Activation::None },
+            cx.ty(input),
+        );
+        let lost = weighted_row(cx, rhs, matrix.filter.weights)?;
+        bias = if cx.is_absent(bias) {
+            lost
+        } else {
+            cx.binary(BinaryFn::Add, cx.reshape(bias, &cx.shape(lost)?)?, lost)?
+        };
+        cx.constant(bias)?;
+    }
+    let (input, filter) = (matrix.unstretch(cx, input)?, matrix.stored(cx)?);
+    Ok(tfl::FullyConnected { input, filter, bias, asymmetric_quantize_inputs: Some(true), ..dense }
+        .into_op())
 }
 
 fn shrunk(cx: &Cx<'_>, op: &Op, at: usize, form: WeightForm) -> Attempt<Value> {
@@ -85,106 +146,12 @@ fn shrunk(cx: &Cx<'_>, op: &Op, at: usize, form: WeightForm) -> Attempt<Value> {
         }
         return dequantized(cx.cast(operand, DType::F16));
     };
-    let weights = float_constant(cx, operand)?;
-    let shape = cx.shape(weights)?;
+    let stored = Filter::new(cx, operand, axis)?.per_channel(cx)?;
     let channels = |value| cx.ty(value).shape().and_then(|it| it.last().copied());
-    let is_dense = op.kind == tfl::FullyConnected::KIND;
-    let is_table = op.kind == tfl::EmbeddingLookup::KIND;
-    let takes_blocks = is_table || is_dense && shape[0] >= MIN_BLOCKWISE_OUTPUTS;
     // LiteRT's hybrid convolution is wrong for groups.
-    let is_plain_convolution = op.kind == tfl::DepthwiseConv2d::KIND
-        || op.kind == tfl::Conv2d::KIND && channels(op.operands[0]) == channels(weights);
-    let has_hybrid_kernel =
-        (is_dense || is_plain_convolution) && layer_depth(op.kind, &shape) <= MAX_HYBRID_DEPTH;
-    match form {
-        _ if takes_blocks && let Ok(blocks) = in_blocks(cx, weights, form) => Ok(blocks),
-        _ if is_table => per_channel(cx, weights, axis),
-        WeightForm::Dynamic | WeightForm::Blocks if has_hybrid_kernel => {
-            per_channel(cx, weights, axis)
-        }
-        _ => dequantized(per_channel(cx, weights, axis)?),
-    }
-}
-
-/// `value` as a constant of `f32`, even if the model keeps it in a smaller form.
-pub(super) fn float_constant(cx: &Cx<'_>, value: Value) -> Attempt<Value> {
-    guard!(cx.ty(value).dtype() == Some(DType::F32));
-    match cx.def::<tfl::Dequantize>(value) {
-        Ok(op) => cx.fold(&cx.body()[op.id], &cx.ty(value), Eagerness::Insistent),
-        Err(_) => cx.constant(value).map(|_| value),
-    }
-}
-
-/// The greatest magnitude at each index along `axis`.
-pub(super) fn peaks(cx: &Cx<'_>, weights: Value, axis: usize) -> Attempt<Value> {
-    let ty = cx.ty(weights).with_shape(&[cx.shape(weights)?[axis]]);
-    cx.fold(&own::Peaks { input: weights, axis }.into_op(), &ty, Eagerness::Insistent)
-}
-
-fn per_channel(cx: &Cx<'_>, weights: Value, axis: usize) -> Attempt<Value> {
-    symmetric(cx, weights, axis, peaks(cx, weights, axis)?)
-}
-
-/// `weights` in 8 bits, such that each of `peaks` becomes 127.
-pub(super) fn symmetric(cx: &Cx<'_>, weights: Value, axis: usize, peaks: Value) -> Attempt<Value> {
-    with_scales(cx, weights, axis, scales(cx, peaks, 127, MIN_SCALE)?, (DType::I8, 127))
-}
-
-fn scales(cx: &Cx<'_>, peaks: Value, limit: i64, least: f64) -> Attempt<Value> {
-    let scales = cx.binary(BinaryFn::Div, peaks, cx.scalar(peaks, limit as f64)?)?;
-    cx.binary(BinaryFn::Max, scales, cx.scalar(peaks, least)?)
-}
-
-fn with_scales(
-    cx: &Cx<'_>,
-    weights: Value,
-    axis: usize,
-    scales: Value,
-    (storage, limit): (DType, i64),
-) -> Attempt<Value> {
-    let ty = QuantType {
-        storage,
-        expressed: DType::F32,
-        range: (-limit, limit),
-        axis: Some(axis),
-        scales: cx.constant(cx.cast(scales, DType::F64))?,
-        zero_points: Tensor::splat(DType::I64, &cx.shape(scales)?, 0.0).into(),
-    };
-    let (ty, shape) = (cx.ty(weights).with_element(ty), cx.shape(weights)?);
-    if matches!(shape[..], [_, height, width, _] if height * width > 1) && [0, 3].contains(&axis) {
-        let round = own::RoundFilter { filter: weights, scales, axis }.into_op();
-        let stored = cx.fold(&round, &ty.with_element(storage), Eagerness::Insistent)?;
-        return cx.build_constant_as(cx.constant(stored)?, &ty);
-    }
-    let stored = quantized(cx, weights, ty);
-    cx.constant(stored).map(|_| stored)
-}
-
-/// A matrix in 4 bits, with a scale in `f16` for each block of a row.
-fn in_blocks(cx: &Cx<'_>, weights: Value, form: WeightForm) -> Attempt<Value> {
-    /// The tag of quantization by blocks in the schema.
-    const BY_BLOCKS: i64 = 2;
-    const LEAST_F16: f64 = 6e-8;
-    const GREATEST_F16: f64 = 65504.0;
-    let &[rows, depth] = &cx.shape(weights)?[..] else { return Err(NoMatch) };
-    guard!(form == WeightForm::Blocks && depth.is_multiple_of(BLOCK));
-    let blocks = cx.reshape(weights, &[rows * depth / BLOCK, BLOCK])?;
-    let scales = scales(cx, peaks(cx, blocks, 0)?, 7, LEAST_F16)?;
-    let scales = cx.binary(BinaryFn::Min, scales, cx.scalar(scales, GREATEST_F16)?)?;
-    let scales = cx.cast(scales, DType::F16);
-    let stored = cx.constant(with_scales(cx, blocks, 0, scales, (DType::I4, 7))?)?;
-
-    let int = |value| Attr::Int(value, DType::I32);
-    let dict = |entries: &[(&str, Attr)]| {
-        entries.iter().map(|(key, it)| ((*key).into(), it.clone())).collect::<Attrs>()
-    };
-    let details =
-        dict(&[("scales", int(0)), ("zero_points", int(-1)), ("block_size", int(BLOCK as i64))]);
-    let quantization = dict(&[("details_type", int(BY_BLOCKS)), ("details", Attr::Dict(details))]);
-    let encoded = tfl::EncodedConst {
-        bytes: cx.build_constant(stored),
-        parameters: Values::from_elem(cx.reshape(scales, &[rows, depth / BLOCK])?, 1),
-        encoding: Some(dict(&[("quantization", Attr::Dict(quantization))])),
-    };
-    Ok(cx.build(encoded.into_op(), cx.ty(weights).with_element(DType::I4)))
+    let is_hybrid = matches!(form, WeightForm::Dynamic | WeightForm::Blocks)
+        && op.kind == tfl::Conv2d::KIND
+        && channels(op.operands[0]) == channels(operand)
+        && layer_depth(op.kind, &cx.shape(operand)?) <= MAX_HYBRID_DEPTH;
+    if is_hybrid { Ok(stored) } else { dequantized(stored) }
 }

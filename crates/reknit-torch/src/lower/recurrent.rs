@@ -8,7 +8,7 @@ use super::{AtenOp, prelude::*};
 
 pub static UNROLL_RECURRENCES: Pass = Pass {
     name: "unroll-recurrences",
-    summary: "Has PyTorch's recurrent layers converted step by step, since a GPU runs no loop.",
+    summary: "Has PyTorch's recurrent layers converted step by step, and not as loops.",
     action: Action::Rules(&[rules![unroll_recurrence]]),
     ..Pass::PLAIN
 };

@@ -62,6 +62,12 @@ fn open(path: &Utf8Path) -> io::Result<Format> {
     Ok(Format::Safetensors { file, header, start })
 }
 
+/// Reads samples, beside which a file may hold names, labels and the like.
+pub(crate) fn read_samples(path: &Utf8Path) -> io::Result<Arrays> {
+    read_arrays(path)
+        .or_else(|error| npz::read_numbers(path).ok().filter(|it| !it.is_empty()).ok_or(error))
+}
+
 /// Reads inputs or results. Whatever is no `.safetensors` file is held to be an `.npz`.
 pub(crate) fn read_arrays(path: &Utf8Path) -> io::Result<Arrays> {
     if path.is_file() && matches!(open(path), Ok(Format::Safetensors { .. })) {

@@ -6,7 +6,7 @@ use anstyle::Style;
 use camino::{Utf8Path, Utf8PathBuf};
 use reknit_compiler::{
     Diagnostic, Explanation, Format, Frame, LayerError, LeastRuntime, Output, OutputOp, Remark,
-    Severity, Subject, Survey,
+    Severity, SlowOp, Subject, Survey,
 };
 use reknit_ide::wording::{self, grouped, times};
 use serde_json::json;
@@ -189,6 +189,17 @@ fn summary(
         "most error of their own, through quantization",
         errors.iter().take(MAX_ERRORS).map(error_line),
     );
+    let widened = survey.quantized.iter().flat_map(|it| &it.widened);
+    let widened =
+        widened.map(|it| human::printable(&format!("{} in {}: {}", it.kind, it.layer, it.reason)));
+    text += &section("wider than 8 bits", at_most(MAX_ERRORS, widened.collect()));
+    let slow = survey.slow_ops();
+    let slow =
+        grouped(&slow, |it| (it.kind, &it.place.message, Frame::own(&it.place.origin).next()));
+    text += &section(
+        "outside the fast path, the slowest first",
+        at_most(MAX_ERRORS, slow.iter().map(slow_line).collect()),
+    );
     let has_program = explanation.fired.iter().any(|remark| !remark.origin.is_empty());
     let line =
         if lines == Lines::OfProgram && has_program { " --source FILE:LINE" } else { ":LINE" };
@@ -204,14 +215,10 @@ fn story(place: &str, explanation: &Explanation, lines: Lines) -> String {
     };
     let mut became: Vec<_> =
         wording::distinct(&explanation.became).into_iter().map(described).collect();
-    match became.len() {
-        0 => became.push(wording::NOTHING.to_owned()),
-        count if count > MAX_OPS => {
-            _ = became.splice(MAX_OPS.., [format!("… and {} more", count - MAX_OPS)])
-        }
-        _ => {}
+    if became.is_empty() {
+        became.push(wording::NOTHING.to_owned());
     }
-    text += &section("became", became);
+    text += &section("became", at_most(MAX_OPS, became));
     let passes = explanation.fired.chunk_by(|a, b| a.pass == b.pass).map(|remarks| {
         let rules =
             grouped(remarks, |it| &it.rule).into_iter().map(|(it, count)| times(count) + &it.rule);
@@ -239,18 +246,44 @@ fn events(input: &str, explanation: &Explanation, totals: Totals, survey: &Surve
         "min_runtime_version": totals.least_runtime.map(|it| it.release.to_string()),
         "peak_memory": totals.peak_memory,
         "quantization": survey.quantized.as_ref().map(json::quantized),
+        "slow_ops": survey.slow_ops().iter().map(json::slow_op).collect::<Vec<_>>(),
         "layer_errors": survey.layer_errors().iter().map(json::layer_error).collect::<Vec<_>>(),
     });
     remarks.chain([format!("{event}\n")]).collect()
 }
 
+fn at_most(most: usize, mut lines: Vec<String>) -> Vec<String> {
+    if lines.len() > most {
+        let more = format!("… and {} more", lines.len() - most);
+        lines.splice(most.., [more]);
+    }
+    lines
+}
+
 fn error_line(LayerError { layer, kind, error, place }: &LayerError) -> String {
+    human::printable(&format!(
+        "{:>6}  {kind} in {layer}{}",
+        wording::percent(*error),
+        places(place)
+    ))
+}
+
+fn slow_line(&(op, count): &(&SlowOp, usize)) -> String {
+    human::printable(&format!(
+        "{}{}: {}{}",
+        times(count),
+        op.kind,
+        op.place.message,
+        places(&op.place)
+    ))
+}
+
+/// ` (line 7, net.py:12)`, or as much of that as is known.
+fn places(place: &Diagnostic) -> String {
     let line = place.place.iter().map(|it| format!("line {}", it.position.line));
     let places: Vec<_> =
         line.chain(Frame::own(&place.origin).next().map(Frame::to_string)).collect();
-    let places =
-        if places.is_empty() { String::new() } else { format!(" ({})", places.join(", ")) };
-    human::printable(&format!("{:>6}  {kind} in {layer}{places}", wording::percent(*error)))
+    if places.is_empty() { String::new() } else { format!(" ({})", places.join(", ")) }
 }
 
 fn blocked_line(&(remark, count): &(&Remark, usize), lines: Lines) -> String {

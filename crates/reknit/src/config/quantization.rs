@@ -17,19 +17,19 @@ pub(super) struct QuantizationChoices {
     #[arg(long, value_name = "MODE", value_parser = one_of(Precision::ALL.map(|it| (it.name(), it))))]
     quantize: Option<Precision>,
 
-    /// Samples of the inputs: input_N[i] is the i-th whole value of input N
+    /// Samples of the inputs, as an .npz or .npy file. They make every mode with 8 bits or fewer more exact
     #[arg(long, value_name = "F.npz", value_parser = utf8_path())]
     calibration: Option<Utf8PathBuf>,
 
-    /// How a tensor's range follows from the samples; percentile leaves out outliers [default: min-max]
-    #[arg(long, value_name = "METHOD", value_parser = one_of([("min-max", Method::MinMax), ("percentile", Method::Percentile)]))]
+    /// How a tensor's range follows from the samples; percentile leaves out outliers [default: least-error]
+    #[arg(long, value_name = "METHOD", value_parser = one_of([("least-error", Method::LeastError), ("min-max", Method::MinMax), ("percentile", Method::Percentile)]))]
     calibration_method: Option<Method>,
 
     /// A precision for some layers or kinds of op
     #[arg(long, value_name = "F.toml", value_parser = utf8_path())]
     recipe: Option<Utf8PathBuf>,
 
-    /// Keep just enough layers at a higher precision for the error on the samples to stay under
+    /// Find the fastest mix of precisions whose error on the samples stays under
     /// this share of the output's range
     #[arg(long, value_name = "R", value_parser = share)]
     max_error: Option<f64>,

@@ -37,7 +37,8 @@ pub(crate) fn totals(output: &Output, warnings: &[Diagnostic], time: Duration) -
 
 /// A line on what was quantized, and at what cost.
 pub(crate) fn quantized(quantized: &Quantized) -> String {
-    format!("  {}\n", wording::quantized(quantized))
+    let lines = [wording::quantized(quantized)].into_iter().chain(wording::widened(quantized));
+    lines.map(|line| format!("  {}\n", printable(&line))).collect()
 }
 
 pub(crate) fn success(verb: &str, rest: &str) -> String {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use camino::Utf8Path;
-use reknit_compiler::{Build, Diagnostic, Frame, LayerError, Output, Quantized, Remark};
+use reknit_compiler::{Build, Diagnostic, Frame, LayerError, Output, Quantized, Remark, SlowOp};
 use serde_json::{Value, json};
 
 use super::Stage;
@@ -76,10 +76,13 @@ pub(crate) fn built(
 }
 
 pub(crate) fn quantized(
-    Quantized { ops, error, samples, ranges_computed, .. }: &Quantized,
+    Quantized { ops, widened, error, samples, ranges_computed, .. }: &Quantized,
 ) -> Value {
     let ops: Value = ops.iter().map(|(precision, &count)| (precision.name(), count)).collect();
-    json!({"ops": ops, "error": error, "samples": samples, "ranges_computed": ranges_computed})
+    let widened =
+        widened.iter().map(|it| json!({"layer": it.layer, "op": it.kind, "reason": it.reason}));
+    let widened: Value = widened.collect();
+    json!({"ops": ops, "error": error, "samples": samples, "ranges_computed": ranges_computed, "widened": widened})
 }
 
 pub(super) fn measured(report: &Quantized) -> String {
@@ -89,4 +92,9 @@ pub(super) fn measured(report: &Quantized) -> String {
 pub(crate) fn layer_error(LayerError { layer, kind, error, place }: &LayerError) -> Value {
     let line = place.place.as_ref().map(|it| it.position.line);
     json!({"layer": layer, "op": kind, "error": error, "line": line, "origin": origin(&place.origin)})
+}
+
+pub(crate) fn slow_op(SlowOp { kind, share, place, .. }: &SlowOp) -> Value {
+    let (line, origin) = (place.place.as_ref().map(|it| it.position.line), origin(&place.origin));
+    json!({"op": kind, "reason": place.message, "share": share, "line": line, "origin": origin})
 }

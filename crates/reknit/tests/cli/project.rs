@@ -95,17 +95,19 @@ impl Project {
         self.write(&format!("{folder}/model.safetensors.index.json"), &index);
     }
 
-    /// Writes one array in NumPy's default type, and renames the file into place.
     pub(crate) fn write_samples(&self, file: &str, name: &str, shape: &[u64], values: &[f64]) {
-        use npyz::WriterBuilder;
+        self.write_arrays(file, &[(name, shape, values)]);
+    }
+
+    /// Writes arrays as `numpy.savez` does, and renames the file into place.
+    pub(crate) fn write_arrays(&self, file: &str, arrays: &[(&str, &[u64], &[f64])]) {
         let mut archive = zip::ZipWriter::new(fs::File::create(self.path("draft")).unwrap());
-        archive
-            .start_file(format!("{name}.npy"), zip::write::SimpleFileOptions::default())
-            .unwrap();
-        let options = npyz::WriteOptions::new().default_dtype().shape(shape);
-        let mut array = options.writer(&mut archive).begin_nd().unwrap();
-        array.extend(values.iter().copied()).unwrap();
-        array.finish().unwrap();
+        for (name, shape, values) in arrays {
+            archive
+                .start_file(format!("{name}.npy"), zip::write::SimpleFileOptions::default())
+                .unwrap();
+            std::io::Write::write_all(&mut archive, &npy(shape, values)).unwrap();
+        }
         archive.finish().unwrap();
         fs::rename(self.path("draft"), self.path(file)).unwrap();
     }
@@ -241,4 +243,14 @@ pub(crate) fn read_npz(path: &std::path::Path, name: &str) -> (Vec<u64>, Vec<f64
     let mut archive = zip::ZipArchive::new(fs::File::open(path).unwrap()).unwrap();
     let array = npyz::NpyFile::new(archive.by_name(&format!("{name}.npy")).unwrap()).unwrap();
     (array.shape().to_vec(), array.into_vec::<f32>().unwrap().into_iter().map(f64::from).collect())
+}
+
+/// An array in NumPy's default type, as `numpy.save` writes it.
+pub(crate) fn npy(shape: &[u64], values: &[f64]) -> Vec<u8> {
+    use npyz::WriterBuilder;
+    let (mut bytes, options) = (Vec::new(), npyz::WriteOptions::new().default_dtype().shape(shape));
+    let mut array = options.writer(&mut bytes).begin_nd().unwrap();
+    array.extend(values.iter().copied()).unwrap();
+    array.finish().unwrap();
+    bytes
 }

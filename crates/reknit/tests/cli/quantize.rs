@@ -1,7 +1,7 @@
 use expect_test::expect;
 use serde_json::Value;
 
-use crate::project::{NETWORK, Project};
+use crate::project::{NETWORK, Project, npy};
 
 fn project() -> Project {
     let project = Project::with_model(NETWORK);
@@ -66,15 +66,15 @@ fn keeps_a_budget_and_writes_the_recipe_that_does() {
 
         [[layers]]
         name = "net/gate"
-        precision = "int16x8"
+        precision = "dynamic"
 
         [[layers]]
         name = "net/head"
-        precision = "int16x8"
+        precision = "weights"
 
         [[layers]]
         name = "net/stem"
-        precision = "int16x8"
+        precision = "dynamic"
     "#]]
     .assert_eq(&String::from_utf8(project.read("r.toml")).unwrap());
     build(&project, "--recipe r.toml --calibration samples.npz -o again.tflite");
@@ -91,12 +91,33 @@ fn keeps_a_budget_and_writes_the_recipe_that_does() {
 }
 
 #[test]
+fn samples_count_as_people_save_them() {
+    let (project, values) = (project(), ramp(16));
+    let model = |samples: &str| {
+        let (_, found) = build(&project, &format!("--quantize int8 --calibration {samples}"));
+        assert_eq!(found["samples"], 8, "{samples}");
+        project.read("model.tflite")
+    };
+    std::fs::write(project.path("alone.npy"), npy(&[8, 1, 2], &values)).unwrap();
+    project.write_samples("numbered.npz", "arr_0", &[8, 1, 2], &values);
+    project.write_samples("unbatched.npz", "input_0", &[8, 2], &values);
+    project.write_arrays(
+        "labelled.npz",
+        &[("labels", &[8], &values[..8]), ("images", &[8, 2], &values)],
+    );
+    let clean = model("samples.npz");
+    for samples in ["alone.npy", "numbered.npz", "unbatched.npz", "labelled.npz"] {
+        assert_eq!(model(samples), clean, "{samples}");
+    }
+}
+
+#[test]
 fn faulty_samples_are_refused_with_the_cause() {
     let project = project();
     let with_nan = [vec![0.0; 5], vec![f64::NAN]].concat();
     let faults = [
-        ("x", &[8, 1, 2][..], ramp(16)),
-        ("input_0", &[8, 2], ramp(16)),
+        ("x", &[4, 4][..], ramp(16)),
+        ("input_0", &[8, 2, 1], ramp(16)),
         ("input_0", &[0, 1, 2], Vec::new()),
         ("input_0", &[3, 1, 2], with_nan),
     ];
@@ -105,12 +126,15 @@ fn faulty_samples_are_refused_with_the_cause() {
         project.write_samples("samples.npz", name, shape, &values);
         messages.extend(build(&project, "--quantize int8 --calibration samples.npz").0);
     }
+    project.write_arrays("samples.npz", &["a", "b"].map(|name| (name, &[1, 2][..], &[0.0; 2][..])));
+    messages.extend(build(&project, "--quantize int8 --calibration samples.npz").0);
     expect![[r#"
         integer activations need samples of the inputs: give them with `--calibration F.npz`
-        cannot calibrate on samples.npz: the inputs lack `input_0`; they have `x`
-        cannot calibrate on samples.npz: `input_0` is a `tensor<8x2xf64>`, but must hold whole values of `tensor<1x2xf32>` along one more axis, as `numpy.stack` gives them
+        cannot calibrate on samples.npz: `x` is a `tensor<4x4xf64>`, but must hold values of `tensor<1x2xf32>`, joined along their first axis or along one more
+        cannot calibrate on samples.npz: `input_0` is a `tensor<8x2x1xf64>`, but must hold values of `tensor<1x2xf32>`, joined along their first axis or along one more
         cannot calibrate on samples.npz: `input_0` has no samples
-        cannot calibrate on samples.npz: `input_0` has a NaN in sample 2"#]].assert_eq(&messages.join("\n"));
+        cannot calibrate on samples.npz: `input_0` has a NaN in sample 2
+        cannot calibrate on samples.npz: the inputs lack `input_0`; they have `a`, `b`"#]].assert_eq(&messages.join("\n"));
     assert!(!project.path("model.tflite").exists());
 }
 

@@ -280,17 +280,15 @@ impl Env for Observer<'_> {
     }
 
     fn observe(&self, body: &Body, value: Value, result: Tensor) -> Tensor {
-        let definition = || {
-            let id =
-                body.walk(Body::ENTRY).into_iter().find(|&id| body[id].results.contains(&value));
-            &body[id.expect("an op gives each result")]
-        };
+        let mut ops = body.walk(Body::ENTRY).into_iter().map(|id| &body[id]);
+        // What a loop hands on was observed where it was computed.
+        let Some(definition) = ops.find(|op| op.results.contains(&value)) else { return result };
         let Some(shaker) = &self.shaker else {
             let is_moderate =
                 |x: f64| x.abs() < MAX_MAGNITUDE || x.is_infinite() || MASKS.contains(&x);
             if result.dtype().is_float()
                 && !result.all(is_moderate)
-                && !definition().kind.is(Traits::CONSTANT)
+                && !definition.kind.is(Traits::CONSTANT)
             {
                 self.is_tame.replace(false);
             }
@@ -301,6 +299,6 @@ impl Env for Observer<'_> {
             }
             return result;
         };
-        shaker.shake_for_users(body, value, shaker.shake_result(body, definition(), value, result))
+        shaker.shake_for_users(body, value, shaker.shake_result(body, definition, value, result))
     }
 }

@@ -331,7 +331,8 @@ fn the_screen_tells_what_is_fresh_and_what_an_edit_did() {
     }
     let screen = watch.text("screen");
     let noise =
-        regex_lite::Regex::new(r"\d\d:\d\d:\d\d|[\d.]+ m?s\b|\d+ (bytes|passes)|/\S*/").unwrap();
+        regex_lite::Regex::new(r"\d\d:\d\d:\d\d|[\d.]+ m?s\b|\d+ (bytes|passes|of \d+ ops)|/\S*/")
+            .unwrap();
     let lines = screen.lines().filter(|line| !line.trim().starts_with(['~', '^']));
     let lines: Vec<_> = lines.map(|line| noise.replace_all(line, "…")).collect();
     let end = lines.iter().position(|line| line.contains("stale")).unwrap();
@@ -341,13 +342,13 @@ fn the_screen_tells_what_is_fresh_and_what_an_edit_did() {
         built out.tflite in …: 1 op, …
           fresh at …
           the script …, compiling …
-          ran … and reused 0; visited 17 of 17 ops; evaluated 0 constants
+          ran … and reused 0; visited …; evaluated 0 constants
         running convert.py at …, as net.py has changed
         this is no JSON
         built out.tflite in …: 3 ops, …
           fresh at …: 2 ops more, … larger
           the script …, compiling …
-          ran … and reused 0; visited 41 of 41 ops; evaluated 0 constants
+          ran … and reused 0; visited …; evaluated 0 constants
         running convert.py at …, as net.py has changed
         Traceback (most recent call last):
           File "…convert.py", line 1, in <module>
