@@ -8,6 +8,7 @@ from reknit._convert import Conversion, convert
 from reknit._entry import Entry
 from reknit._errors import ConversionError, ConversionWarning, Diagnostic, Error, ExportError, Frame
 from reknit._export import export
+from reknit._llm import convert_llm
 
 __all__ = [
     "Conversion",
@@ -20,5 +21,6 @@ __all__ = [
     "Frame",
     "binary",
     "convert",
+    "convert_llm",
     "export",
 ]

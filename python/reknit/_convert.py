@@ -30,6 +30,10 @@ class Conversion:
     diagnostics: tuple[Diagnostic, ...]
     passes_reused: int = 0
     """How many results of passes came from earlier calls."""
+    drift: float | None = None
+    """Of a language model, the mean absolute change of a token's log-probability on the texts."""
+    agreement: float | None = None
+    """The share of those tokens after which the same one stays likeliest."""
 
 
 def convert(
@@ -112,7 +116,7 @@ def convert(
     with (
         _watcher.reported_call(path) as call,
         _process.scratch_folder() as scratch,
-        _without_collections(),
+        without_collections(),
     ):
         job = _Job(_process.Compiler(path), converting, building, scratch, call)
         if _is_path(model):
@@ -120,18 +124,31 @@ def convert(
         else:
             built = job.build_model(given, shapes, checks=check, has_checkpoint=weights is not None)
         call.diagnostics = built.diagnostics
+    return concluded(built, path)
+
+
+def concluded(built: _process.Finished, path: StrPath) -> Conversion:
+    """Issues the warnings, at the line that called its caller."""
     for it in built.diagnostics:
         if it.severity == "warning":
-            warnings.warn(str(it), ConversionWarning, stacklevel=2)
+            warnings.warn(str(it), ConversionWarning, stacklevel=3)
     event = built.event
-    error = event.get("quantization", {}).get("error")
+    quantization = event.get("quantization", {})
+    drift = quantization.get("drift", {})
     return Conversion(
-        Path(path), event["ops"], event["bytes"], error, built.diagnostics, event["passes_reused"]
+        Path(path),
+        event["ops"],
+        event["bytes"],
+        quantization.get("error"),
+        built.diagnostics,
+        event["passes_reused"],
+        drift.get("mean"),
+        drift.get("agreement"),
     )
 
 
 @contextmanager
-def _without_collections() -> Iterator[None]:
+def without_collections() -> Iterator[None]:
     """A trace makes so many objects that Python would often search all memory for cycles."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -38,6 +38,7 @@ def write(signatures: Sequence[Signature], path: StrPath) -> None:
             "inputs": signature.ports("input"),
             "outputs": signature.ports("output"),
             "weight_names": names.changes(signature),
+            **signature.traced.notes,
         }
         entries[f"extra/reknit/{name}.json"] = json.dumps(note)
     with replacing(path) as file, failures_of("torch"):
@@ -71,15 +72,17 @@ def _tensors(folder: str, prefix: str, program: str, tensors: Mapping[str, Any])
     config, files = {}, dict[int, str]()
     for name, tensor in tensors.items():
         storage = tensor.untyped_storage()
-        if (address := storage.data_ptr()) not in files:
+        if (address := storage.data_ptr() or storage._cdata) not in files:
             files[address] = f"{prefix}_{len(files)}"
-            content = (ctypes.c_char * storage.nbytes()).from_address(address)
-            yield f"data/{folder}/{files[address]}", content
+            if not tensor.is_meta:
+                content = (ctypes.c_char * storage.nbytes()).from_address(storage.data_ptr())
+                yield f"data/{folder}/{files[address]}", content
         config[name] = {
             "path_name": files[address],
             "is_param": isinstance(tensor, torch.nn.Parameter),
             "use_pickle": False,
             "tensor_meta": tensor_meta(tensor),
+            **({"is_absent": True} if tensor.is_meta else {}),
         }
     yield f"data/{folder}/{program}_{folder}_config.json", json.dumps({"config": config})
 

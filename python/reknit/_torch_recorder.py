@@ -49,18 +49,24 @@ class Recording:
 
 def record(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Recording | None:
     """None if it gives up. The caller has to put back the attributes of `module`."""
-    recorder = _Recorder(module)
     try:
-        recording = recorder.run(args, kwargs)
+        return record_or_raise(module, args, kwargs)
     except Exception:  # If the model itself is at fault, `torch.export` will say so.
         return None
-    return None if recorder.has_failed else recording
+
+
+def record_or_raise(module: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Recording:
+    recorder = _Recorder(module)
+    recording = recorder.run(args, kwargs)
+    if recorder.failure:
+        raise recorder.failure
+    return recording
 
 
 class _Recorder(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, module: Any) -> None:
         super().__init__()
-        self.has_failed = False
+        self.failure: Exception | None = None
         """The model may have caught the error, and gone on in a way that a real call would not."""
         self._module = module
         self._layers = {id(it): _layer(path, it) for path, it in module.named_modules()}
@@ -130,7 +136,8 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def _stand_in(self, real: Any, wish: str, kind: str, details: Json) -> Hollow:
         """Makes `real` a placeholder of the graph. Tied weights have one stand-in."""
-        if type(real) not in (torch.Tensor, torch.nn.Parameter) or not real.is_cpu:
+        is_placed = real.is_cpu or real.is_meta and kind == "parameter"
+        if type(real) not in (torch.Tensor, torch.nn.Parameter) or not is_placed:
             raise TypeError("a weight is no plain tensor on the CPU")
         hollow = self._define(Form.of(real), wish, is_constant=kind == "tensor_constant")
         spec = {kind: {"arg": {"name": hollow.node}, **details}}
@@ -189,8 +196,8 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
             if op is torch.ops.aten.lift_fresh.default:
                 op = torch.ops.aten.lift_fresh_copy.default
             return self._call(op, each(self._hollow, args), kwargs)
-        except Exception:
-            self.has_failed = True
+        except Exception as error:
+            self.failure = error
             raise
 
     def _call(self, op: Any, args: Sequence[Any], kwargs: Json) -> Any:

@@ -49,3 +49,5 @@ class Traced:
     """Calls it once, and gives the name and result of each layer, in the order that they end."""
     excluded_sizes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """For a dynamic size, the nearest values for which the framework does not vouch."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """Of PyTorch, what else the compiler is told of it."""

@@ -36,9 +36,10 @@ class Models(Case):
         model = module(forward, lstm=nn.LSTM(3, 4, batch_first=True), head=nn.Linear(4, 3))
         self.assert_converts(model, tensor(2, 2, 3))
 
-    def test_an_lstm_is_not_unrolled(self):
+    def test_only_a_short_lstm_is_unrolled(self):
         model = nn.LSTM(4, 6, batch_first=True).eval()
-        counts = [self.assert_converts(model, tensor(1, steps, 4)).ops for steps in (12, 24)]
+        counts = [self.assert_converts(model, tensor(1, it, 4)).ops for it in (300, 400, 12)]
+        self.assertLess(counts[0], counts[2])
         self.assertEqual(counts[0], counts[1])
 
     def test_a_recurrent_layer_takes_any_batch_and_length(self):

@@ -150,7 +150,9 @@ def main() -> None:
         ours, theirs = (keystroke(command, text, rounds) for command in ([reknit, "lsp"], [peer]))
         times = f"reknit {ours * 1e3:.1f} ms, mlir-lsp-server {theirs * 1e3:.0f} ms"
         print(f"{name} ({len(text) / 1e6:.1f} MB): {times}, {theirs / ours:.1f}x")
-        print(f"    the remarks after an edit: {remarks([reknit, 'lsp'], text, rounds) * 1e3:.0f} ms")
+        print(
+            f"    the remarks after an edit: {remarks([reknit, 'lsp'], text, rounds) * 1e3:.0f} ms"
+        )
     memory([reknit, "lsp"])
 
 

@@ -58,7 +58,7 @@ def growth(reknit: str, make: Generator, count: int, names: list[str], model: Pa
         f" | {time:.1f}× ({seconds:.2f} s) | {memory:.1f}× ({peak / 1e6:.0f} MB) |",
         flush=True,
     )
-    return max(time, memory)
+    return float(max(time, memory))
 
 
 def edit(reknit: str, model: Path) -> float:

@@ -22,7 +22,14 @@ from inference import load
 from processes import Command, Watch, timed
 
 ROUNDS = 5
-COLUMNS = ("Cold", "A weight changes", "An op is added", "A line changes", "Names change", "A new checkpoint")
+COLUMNS = (
+    "Cold",
+    "A weight changes",
+    "An op is added",
+    "A line changes",
+    "Names change",
+    "A new checkpoint",
+)
 
 
 def io_seconds(source: Path, output: Path) -> float:

@@ -18,6 +18,12 @@ pub(crate) fn run(sh: &Shell, mut names: Vec<String>) -> Result<()> {
         cmd!(sh, "{tensorflow} xtask/bench/loop.py {reknit} jax keras").run()?;
         names.retain(|name| name != "loop");
     }
+    if names.iter().any(|name| name == "language") {
+        let script =
+            cmd!(sh, "{python} xtask/bench/language.py HuggingFaceTB/SmolLM2-135M-Instruct");
+        script.env("PYTHONPATH", "python").env("REKNIT_BINARY", reknit).run()?;
+        names.retain(|name| name != "language");
+    }
     if names.is_empty() {
         return Ok(());
     }
@@ -31,11 +37,11 @@ pub(crate) fn run(sh: &Shell, mut names: Vec<String>) -> Result<()> {
         let script = cmd!(sh, "{python} xtask/bench/{name}.py {reknit}");
         let lacks_reference = all.iter().any(|it| !it.join("reference.tflite").exists());
         let script = match name.as_str() {
-            "inference" | "quantize" if lacks_reference => {
+            "inference" | "quantize" | "outputs" if lacks_reference => {
                 bail!("this needs the stock converter's outputs: run `cargo xtask bench` first")
             }
             "speed" | "inference" => script.args(&all),
-            "quantize" => script.args(named("torch")),
+            "quantize" | "outputs" => script.args(named("torch")),
             "scale" => script,
             "memory" => script.args(named("jax_cnn")),
             "lsp" => {

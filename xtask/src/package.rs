@@ -19,7 +19,8 @@ pub(crate) fn test(sh: &Shell, python: &Path, module: &str) -> Result<()> {
 pub(crate) fn test_frameworks(sh: &Shell) -> Result<()> {
     cmd!(sh, "cargo build --locked").run()?;
     let (torch, tensorflow) = (framework(sh, "torch")?, framework(sh, "tensorflow")?);
-    for module in ["test_torch", "test_torch_models", "test_torch_recorder", "test_jax"] {
+    for module in ["test_torch", "test_torch_models", "test_torch_recorder", "test_llm", "test_jax"]
+    {
         test(sh, &torch, module)?;
     }
     test(sh, &tensorflow, "test_tensorflow")?;

@@ -5,19 +5,18 @@
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
+use reknit_db::Saved;
 use reknit_ir::{Catalog, CatalogEntry};
-use reknit_syntax::Payload;
-use reknit_tensor::{Digest, Tensor};
+use reknit_tensor::Digest;
 use rustc_hash::FxHashMap;
 
-use crate::{Arrays, Compiler, Diagnostic};
+use crate::{Compiler, Diagnostic};
 
 /// Weights by name, for a model that was exported without them.
 pub struct Checkpoint {
     /// Its name in messages.
     pub file: String,
-    pub arrays: Arrays,
+    pub arrays: Vec<(String, Saved)>,
     pub scope: CheckpointScope,
     /// Whether it may lack weights of the model, and hold tensors of another.
     pub is_partial: bool,
@@ -38,25 +37,17 @@ pub enum CheckpointScope {
 impl Compiler {
     /// Takes the weights that the text names. New values under the same names run no pass.
     pub fn bind(&mut self, checkpoint: Option<Checkpoint>) {
-        let (mut catalog, mut payloads) = (None, Vec::new());
+        let (mut catalog, mut weights) = (None, Vec::new());
         if let Some(Checkpoint { file, mut arrays, scope, is_partial }) = checkpoint {
             self.checkpoint_scope = scope;
             arrays.sort_by(|a, b| a.0.cmp(&b.0));
             catalog = Some(Arc::new(Catalog::new(file, is_partial, catalog_entries(&arrays))));
             // With the name in the digest, weights that are equal for now stay apart in the graph.
-            let known = self.db.bound_payloads();
-            let payload = |(name, tensor): &(String, Tensor)| {
-                let bytes = tensor.stored_bytes().clone();
-                // What still lies in the same memory need not be hashed again.
-                let digest = match known.get(name.as_str()) {
-                    Some(old) if std::ptr::eq(&old.bytes[..], &bytes[..]) => old.digest,
-                    _ => Digest::of(&(name, Digest::of_bytes(&bytes))),
-                };
-                Payload { digest, bytes }
-            };
-            payloads = arrays.par_iter().map(payload).collect();
+            let weight =
+                |(name, saved): (String, Saved)| (Digest::of(&(name, saved.digest)), saved.read);
+            weights = arrays.into_iter().map(weight).collect();
         }
-        self.db.set_checkpoint(catalog, payloads);
+        self.db.set_checkpoint(catalog, weights);
     }
 
     /// Whether any weight of the model comes from the checkpoint.
@@ -110,14 +101,14 @@ impl Compiler {
     }
 }
 
-fn catalog_entries(arrays: &Arrays) -> Vec<CatalogEntry> {
-    // The names of a tied weight share their bytes in memory.
+fn catalog_entries(arrays: &[(String, Saved)]) -> Vec<CatalogEntry> {
+    // The names of a tied weight share the way to their bytes.
     let mut first_with_bytes = FxHashMap::default();
-    let entry = |(index, (name, tensor)): (usize, &(String, Tensor))| CatalogEntry {
+    let entry = |(index, (name, saved)): (usize, &(String, Saved))| CatalogEntry {
         name: name.into(),
-        dtype: tensor.dtype(),
-        shape: tensor.shape().into(),
-        storage: *first_with_bytes.entry(tensor.stored_bytes().as_ptr_range()).or_insert(index),
+        dtype: saved.dtype,
+        shape: saved.shape.clone(),
+        storage: *first_with_bytes.entry(Arc::as_ptr(&saved.read).addr()).or_insert(index),
     };
     arrays.iter().enumerate().map(entry).collect()
 }

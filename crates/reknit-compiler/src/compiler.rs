@@ -247,6 +247,10 @@ impl Compiler {
         if self.moves_channels() {
             dialects.push(schedule::MOVED_CHANNELS);
         }
+        if self.module().functions.iter().any(|it| it.header.attrs.get(schedule::DECODER).is_some())
+        {
+            dialects.push(schedule::DECODER);
+        }
         dialects
     }
 
@@ -328,7 +332,7 @@ impl Compiler {
         observer: &dyn Observer,
     ) -> Result<Run<'db>, Outdated> {
         let converting = self.converting();
-        let floats = self.advance(functions, converting, 0, observer)?;
+        let mut floats = self.advance(functions, converting, 0, observer)?;
         let (mut quantized, mut faults, mut decision) = (None, Vec::new(), None);
         if self.settings.quantization.is_asked() {
             match self.quantize(&floats, observer) {
@@ -337,6 +341,9 @@ impl Compiler {
                 Err(Stop::Outdated) => return Err(Outdated),
             }
         }
+        let is_written = |it: &&Function| !reknit_ir::port::is_probe(&it.header);
+        floats.retain(|it| is_written(&it.function));
+        let functions = &Vec::from_iter(functions.iter().copied().filter(is_written));
         let shrinking = schedule(&self.settings, &self.dialects()).shrinking.into_iter();
         let whole =
             self.extend(converting, shrinking.map(|pass| Step { decision, ..self.step(pass) }));

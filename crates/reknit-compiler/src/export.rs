@@ -28,29 +28,36 @@ pub enum Format {
 
 #[derive(Debug)]
 pub enum Output {
-    Tflite(reknit_tflite::File),
-    Mlir { text: String, ops: usize },
+    /// `head` is that of the container in which the model lies, if any.
+    Tflite {
+        head: Bytes,
+        file: reknit_tflite::File,
+    },
+    Mlir {
+        text: String,
+        ops: usize,
+    },
 }
 
 impl Output {
     /// The number of ops, constants aside.
     pub fn ops(&self) -> usize {
         match self {
-            Output::Tflite(file) => file.ops,
+            Output::Tflite { file, .. } => file.ops,
             Output::Mlir { ops, .. } => *ops,
         }
     }
 
     pub fn least_runtime(&self) -> Option<LeastRuntime> {
         match self {
-            Output::Tflite(file) => file.least_runtime,
+            Output::Tflite { file, .. } => file.least_runtime,
             Output::Mlir { .. } => None,
         }
     }
 
     pub fn size(&self) -> u64 {
         match self {
-            Output::Tflite(file) => file.size(),
+            Output::Tflite { head, file } => head.len() as u64 + file.size(),
             Output::Mlir { text, .. } => text.len() as u64,
         }
     }
@@ -58,7 +65,9 @@ impl Output {
     /// The bytes, in order. A weight is a piece of its own, and is not copied.
     pub fn pieces(&self) -> Box<dyn Iterator<Item = Bytes> + '_> {
         match self {
-            Output::Tflite(file) => Box::new(file.pieces()),
+            Output::Tflite { head, file } => {
+                Box::new([head.clone()].into_iter().chain(file.pieces()))
+            }
             Output::Mlir { text, .. } => Box::new([text.clone().into()].into_iter()),
         }
     }
@@ -115,7 +124,10 @@ impl<'db> Exporter<'_, 'db> {
             let values = self.values(&plans, weights, observer)?;
             self.check_scales(&values)?;
             Ok(match format {
-                Format::Tflite => Output::Tflite(self.tflite(sources, &uses, &values)?),
+                Format::Tflite => Output::Tflite {
+                    head: Bytes::new(),
+                    file: self.tflite(sources, &uses, &values)?,
+                },
                 Format::Mlir => self.mlir(&values),
             })
         };

@@ -44,10 +44,11 @@ pub use crate::{
     input_shapes::InputShape,
     load::{read_range, read_text, refuse_stand_in},
     opt::{Printed, ScheduleRun},
-    quantize::{Quantization, Quantized, RecipeFile, Samples, Widened},
+    quantize::{Drift, Quantization, Quantized, RecipeFile, Samples, Widened},
     run::{Arrays, Call},
     schedule::{Schedule, schedule},
     settings::{Settings, TfOps},
     stages::PrintedStage,
     verify::{Check, Verification},
 };
+pub use reknit_db::Saved;

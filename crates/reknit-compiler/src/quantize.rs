@@ -13,7 +13,7 @@ mod search;
 use std::sync::Arc;
 
 use reknit_db::{Directed, Provenance};
-use reknit_ir::{Body, OpId, Traits, Value};
+use reknit_ir::{Body, OpId, Traits, Value, port};
 use reknit_quantize::{
     Assembly, Choice, Demands, Findings, Method, Precision, Range, Recipe, Variables,
 };
@@ -24,7 +24,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use self::measure::Measurements;
 use self::measure::{Calibration, Meter};
 pub use self::{
-    report::{Quantized, Widened},
+    report::{Drift, Quantized, Widened},
     samples::Samples,
 };
 use crate::{
@@ -204,6 +204,11 @@ impl Compiler {
         let mut report = Quantized { recipe, ..Quantized::default() };
         for (subject, precisions) in subjects.iter().zip(precisions) {
             let (trial, directions) = meter.decided(subject.entry, decision);
+            if port::is_probe(&subject.entry.function.header) {
+                let drift = subject.calibration.as_ref().map(|it| meter.drift(&trial, it));
+                report.drift = drift.transpose()?;
+                continue;
+            }
             report.count(subject, &precisions, directions, &trial);
             report.note_widened(
                 self.skeleton(),
@@ -248,13 +253,18 @@ impl Compiler {
             return Err(Diagnostic::error(message).into());
         };
         let (initializers, is_lone) = (self.module().initializers(), subjects.len() == 1);
+        let has_probe = subjects.iter().any(|it| port::is_probe(&it.entry.function.header));
         let mut variables = Variables::default();
         for subject in subjects.iter_mut() {
             let header = &subject.entry.function.header;
-            if !initializers.contains(&header.name) {
+            if !initializers.contains(&header.name) && port::is_probe(header) == has_probe {
                 let samples = samples.for_entry(&self.moved_header(header), is_lone)?;
                 let ranges = needs_ranges.then_some((settings.method, subject.demands));
-                subject.calibration = Some(meter.calibrate(subject.body, samples, ranges)?);
+                let mut calibration = meter.calibrate(subject.body, samples, ranges)?;
+                if let Some(exact) = self.before_preparing(subject.entry) {
+                    meter.compare_with(exact, &mut calibration)?;
+                }
+                subject.calibration = Some(calibration);
                 variables.add(subject.body, &|value| subject.range(value));
             }
         }
@@ -269,6 +279,17 @@ impl Compiler {
             (subject.variables, subject.tunings) = (variables.clone(), tunings);
         }
         Ok(())
+    }
+
+    /// The entry before its masks were softened for integers, which may change its results.
+    fn before_preparing<'db>(&'db self, entry: &Entry<'db>) -> Option<&'db Body> {
+        let (db, pipeline) = (&self.db, entry.stage.pipeline(&self.db));
+        let length = pipeline
+            .passes(db)
+            .iter()
+            .position(|it| **it == reknit_quantize::passes::PREPARE_INTEGERS)?;
+        reknit_db::body(db, pipeline.prefix(db, length).stage(db, &entry.function.symbol))
+            .as_deref()
     }
 
     /// What the last build would have told, had it not deferred its error.

@@ -22,6 +22,9 @@ use crate::{Settings, TfOps};
 /// Stands among the dialects of a model that is to have the channels of an input or an output last.
 pub(crate) const MOVED_CHANNELS: &str = reknit_ir::port::CHANNELS_LAST;
 
+/// The same for a language model.
+pub(crate) const DECODER: &str = reknit_ir::port::DECODER;
+
 /// The passes of a build. Calibration lies between the two lists.
 pub struct Schedule {
     /// From the model as it was read to builtin ops, in the precisions that it was written in.
@@ -35,6 +38,9 @@ pub fn schedule(settings: &Settings, dialects: &[&str]) -> Schedule {
     let converting =
         [reading(settings, dialects), importing(settings, dialects), optimizing(settings)];
     let mut converting = converting.concat();
+    if dialects.contains(&DECODER) && settings.target == Target::Cpu {
+        converting.push(&target::SHORTEN_ATTENTION);
+    }
     converting.extend(finishing(settings.target));
     converting.extend(match settings.tf_ops {
         TfOps::Refuse => None,
@@ -214,7 +220,7 @@ pub(crate) fn every_pass() -> Vec<&'static Pass> {
     list.extend([&channels::MOVE_CHANNELS, &reknit_quantize::passes::PREPARE_INTEGERS]);
     for target in [Target::Cpu, Target::Gpu, Target::Micro] {
         settings.target = target;
-        let Schedule { converting, shrinking } = schedule(&settings, &["tfr", "aten"]);
+        let Schedule { converting, shrinking } = schedule(&settings, &["tfr", "aten", DECODER]);
         list.extend(converting.into_iter().chain(shrinking));
     }
     list

@@ -10,6 +10,7 @@ mod pipeline;
 mod plan;
 mod provenance;
 mod queries;
+mod saved;
 mod segments;
 mod source;
 mod store;
@@ -23,6 +24,7 @@ pub use crate::{
     plan::{Plan, Planner},
     provenance::{Effort, Provenance},
     queries::{body, rerun_pass, run_directed, run_pass},
+    saved::{ReadBytes, Saved},
     source::{Program, Source},
     store::{Store, Weights},
     whole::{header, members},

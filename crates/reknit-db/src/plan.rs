@@ -81,6 +81,14 @@ impl Plan {
         self.digest
     }
 
+    pub(crate) fn shape(&self) -> &[usize] {
+        match self.derivation() {
+            Derivation::Ready(tensor) => tensor.shape(),
+            Derivation::Payload { shape, .. } => shape,
+            Derivation::Recipe { constant, .. } => constant.shape(),
+        }
+    }
+
     pub(crate) fn derivation(&self) -> &Derivation {
         &self.derivation
     }

@@ -9,10 +9,10 @@ use reknit_ir::{Catalog, Lowered, Module, OpId, tfr::Library};
 use reknit_syntax::{Parse, Payload, Skeleton};
 use reknit_tensor::Digest;
 use reknit_tflite::Envelope;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use salsa::Setter;
 
-use crate::{Database, Db};
+use crate::{Database, Db, ReadBytes};
 
 /// What a frontend makes of a model's file.
 pub struct Source {
@@ -87,10 +87,14 @@ impl Database {
         }
     }
 
-    /// Takes a checkpoint: its names, and a payload for each.
-    pub fn set_checkpoint(&mut self, catalog: Option<Arc<Catalog>>, payloads: Vec<Payload>) {
-        let (inputs, digests) = (Inputs::get(self), digests_of(&payloads));
-        self.store().set_bound(payloads);
+    /// Takes a checkpoint: its names, and for each a digest and the way to its bytes.
+    pub fn set_checkpoint(
+        &mut self,
+        catalog: Option<Arc<Catalog>>,
+        weights: Vec<(Digest, ReadBytes)>,
+    ) {
+        let (inputs, digests) = (Inputs::get(self), Vec::from_iter(weights.iter().map(|it| it.0)));
+        self.store().set_bound(weights);
         if *inputs.catalog(self) != catalog {
             inputs.set_catalog(self).to(catalog);
         }
@@ -131,15 +135,6 @@ impl Database {
     pub fn payloads(&self) -> Vec<Payload> {
         let payload = |&digest| Some(Payload { digest, bytes: self.store().payload(digest)? });
         Inputs::get(self).payloads(self).iter().filter_map(payload).collect()
-    }
-
-    /// Those of the checkpoint that are still in memory, by name.
-    pub fn bound_payloads(&self) -> FxHashMap<&str, Payload> {
-        let names =
-            self.catalog().into_iter().flat_map(Catalog::entries).map(|it| it.name.as_str());
-        let payload = |digest| Some(Payload { digest, bytes: self.store().payload(digest)? });
-        let named = names.zip(Inputs::get(self).bound(self));
-        named.filter_map(|(name, &digest)| Some((name, payload(digest)?))).collect()
     }
 
     pub fn syntax(&self) -> &Parse {

@@ -1,8 +1,11 @@
 //! The bytes of weights and of evaluated recipes. They are kept outside salsa, by content, so that
 //! memos stay small and old weights can be freed.
 
+mod slabs;
+
 use std::{
     cmp::Reverse,
+    ops::Range,
     sync::{
         Mutex, MutexGuard, PoisonError,
         atomic::{AtomicUsize, Ordering},
@@ -14,11 +17,11 @@ use rayon::prelude::*;
 use reknit_ir::{Constant, Source};
 use reknit_rewrite::Property;
 use reknit_syntax::Payload;
-use reknit_tensor::{Bytes, Digest, Error, Result, Tensor};
+use reknit_tensor::{Bytes, Digest, Error, Result, Tensor, shape};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::{
-    Observer, Outdated, Phase,
+    Observer, Outdated, Phase, ReadBytes,
     plan::{Derivation, Plan, PlanTable},
 };
 
@@ -45,7 +48,7 @@ pub struct Store {
     /// The digest of each of those, by the digest of its first bytes.
     heads: DashMap<Digest, Digest, FxBuildHasher>,
     /// The weights of the current checkpoint.
-    bound: DashMap<Digest, Bytes, FxBuildHasher>,
+    bound: DashMap<Digest, ReadBytes, FxBuildHasher>,
     /// The recipes that the last good output holds, and some steps of those computed since.
     evaluated: DashMap<Digest, Tensor, FxBuildHasher>,
     /// How often each step of a recipe was computed since the last sweep.
@@ -58,7 +61,17 @@ pub struct Store {
 
 impl Store {
     pub fn payload(&self, digest: Digest) -> Option<Bytes> {
-        self.payloads.get(&digest).or_else(|| self.bound.get(&digest)).map(|bytes| bytes.clone())
+        self.payloads.get(&digest).map(|bytes| bytes.clone())
+    }
+
+    /// A part of a weight of the source or of the checkpoint.
+    fn read(&self, digest: Digest, range: Range<usize>) -> Result<Bytes> {
+        if let Some(read) = self.bound.get(&digest).map(|it| it.clone()) {
+            return read(range);
+        }
+        let lost = "a weight is no longer in memory, which is a fault in reknit";
+        let bytes = self.payload(digest).filter(|it| range.end <= it.len());
+        Ok(bytes.ok_or_else(|| Error(lost.to_owned()))?.slice(range))
     }
 
     pub fn payload_with_head(&self, head: Digest) -> Option<Payload> {
@@ -76,10 +89,10 @@ impl Store {
         }
     }
 
-    pub(crate) fn set_bound(&self, payloads: Vec<Payload>) {
+    pub(crate) fn set_bound(&self, weights: Vec<(Digest, ReadBytes)>) {
         self.plans().is_stale = true;
         self.bound.clear();
-        payloads.into_iter().for_each(|it| _ = self.bound.insert(it.digest, it.bytes));
+        weights.into_iter().for_each(|(digest, read)| _ = self.bound.insert(digest, read));
     }
 
     pub(crate) fn plans(&self) -> MutexGuard<'_, PlanTable> {
@@ -169,9 +182,8 @@ impl Store {
         match plan.derivation() {
             Derivation::Ready(tensor) => Some(Ok(tensor.clone())),
             Derivation::Payload { digest, skip, dtype, shape } => {
-                let lost = "a weight is no longer in memory, which is a fault in reknit";
-                let bytes = self.payload(*digest).ok_or_else(|| Error(lost.to_owned()));
-                Some(bytes.and_then(|it| Tensor::from_bytes(*dtype, shape, it.slice(skip..))))
+                let bytes = self.read(*digest, *skip..skip + shape::count(shape) * dtype.size());
+                Some(bytes.and_then(|it| Tensor::from_bytes(*dtype, shape, it)))
             }
             Derivation::Recipe { .. } => Some(Ok(self.evaluated.get(&plan.digest())?.clone())),
         }
@@ -204,16 +216,10 @@ impl Store {
         let Derivation::Recipe { constant, operands, is_summary } = plan.derivation() else {
             unreachable!("all but a recipe is at hand");
         };
-        let Source::Recipe(recipe) = constant.source() else {
-            unreachable!("the plan of a recipe holds that recipe");
+        let tensor = match slabs::count(plan) {
+            1 => run(constant, operands.iter().map(|it| self.compute_with(it, done)))?,
+            count => self.compute_in_slabs(plan, count, done)?,
         };
-        let mut tensors: Vec<_> =
-            operands.iter().map(|it| self.compute_with(it, done)).collect::<Result<_>>()?;
-        let (within, mut inner) = (tensors.split_off(recipe.operands.len()), Inner::default());
-        if !within.is_empty() {
-            inner.0.extend(recipe.body.constants().into_iter().zip(within));
-        }
-        let tensor = reknit_eval::run(&recipe.body, tensors, &inner)?.remove(0);
         done.insert(plan.digest(), tensor.clone());
         // A summary takes no room, and the scales and the bias of a weight need its peaks too.
         if *is_summary || self.count_repeat(plan) >= MAX_REPEATS {
@@ -238,6 +244,19 @@ impl Store {
     pub fn take_computed(&self) -> usize {
         self.computed.swap(0, Ordering::Relaxed)
     }
+}
+
+/// Runs the recipe of `constant` on the values of the operands of its plan.
+fn run(constant: &Constant, operands: impl Iterator<Item = Result<Tensor>>) -> Result<Tensor> {
+    let Source::Recipe(recipe) = constant.source() else {
+        unreachable!("the plan of a recipe holds that recipe");
+    };
+    let mut tensors: Vec<_> = operands.collect::<Result<_>>()?;
+    let (within, mut inner) = (tensors.split_off(recipe.operands.len()), Inner::default());
+    if !within.is_empty() {
+        inner.0.extend(recipe.body.constants().into_iter().zip(within));
+    }
+    Ok(reknit_eval::run(&recipe.body, tensors, &inner)?.remove(0))
 }
 
 /// How many recipes have yet to read each payload, and each step that leads to one.

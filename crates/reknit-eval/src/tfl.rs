@@ -59,6 +59,11 @@ kernels! {
         let storage = call.result().dtype().ok_or_else(|| fault("its result must hold plain integers"))?;
         call[op.weights].rounded_with_feedback(&call[op.scales], &feedback, storage, (op.low, op.high))
     },
+    reknit_ir::own::RoundRows => |op, call| {
+        let storage = call.result().dtype().ok_or_else(|| fault("its result must hold plain integers"))?;
+        call[op.weights].rounded_by_parts(&call[op.scales], storage, (op.low, op.high))
+    },
+    reknit_ir::own::PackNibbles => |op, call| call[op.input].packed(),
     reknit_ir::own::FitScales => |op, call| call[op.weights].fitted_scales(&call[op.importance]),
     reknit_ir::own::Peaks => |op, call| call[op.input].peaks(op.axis),
     SelectV2 => |op, call| call[op.condition].select(&call[op.x], &call[op.y]),

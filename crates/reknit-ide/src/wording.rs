@@ -2,7 +2,7 @@
 
 use std::{collections::hash_map::Entry, hash::Hash};
 
-use reknit_compiler::{OutputOp, Quantized};
+use reknit_compiler::{Drift, OutputOp, Quantized};
 use rustc_hash::FxHashMap;
 
 pub fn counted(count: usize, one: &str, many: &str) -> String {
@@ -98,7 +98,14 @@ pub fn widened(Quantized { widened, .. }: &Quantized) -> Option<String> {
     ))
 }
 
-pub fn output_error(Quantized { error, samples, .. }: &Quantized) -> Option<String> {
+pub fn output_error(Quantized { error, samples, drift, .. }: &Quantized) -> Option<String> {
+    if let Some(Drift { mean, agreement, tokens }) = *drift {
+        return Some(format!(
+            "on {}, log-probabilities drift by {mean:.3}, and {} of the top tokens agree",
+            counted(tokens, "token", "tokens"),
+            percent(agreement)
+        ));
+    }
     let samples = counted(*samples, "sample", "samples");
     error.map(|it| format!("the error on {samples} is {} of the output's range", percent(it)))
 }

@@ -116,10 +116,10 @@ impl Module {
         let is_exported = |function: &&Function| {
             let Function { header, symbol, .. } = function;
             let is_on_scalars = header.arguments.iter().all(|(ty, _)| ty.shape() == Some(&[]));
-            header.is_public()
-                && !header.is_definition
-                && !initializers.contains(&header.name)
-                && !(is_on_scalars && of_custom_calls.contains(symbol))
+            let is_helper = header.is_definition
+                || initializers.contains(&header.name)
+                || is_on_scalars && of_custom_calls.contains(symbol);
+            header.is_public() && !is_helper
         };
         self.functions.iter().filter(is_exported).map(|it| it.symbol.clone()).collect()
     }

@@ -7,6 +7,17 @@ use crate::{Attr, Attrs, Header};
 /// Marks an argument or a result that is to have its channels on the last axis.
 pub const CHANNELS_LAST: &str = "reknit.channels_last";
 
+/// Marks the entries of a language model. Of a token that its mask hides wholly, no result is ever read.
+pub const DECODER: &str = "reknit.decoder";
+
+/// Marks the entry of a language model that is run on the samples in place of all others, and is not written.
+/// For each token of a text, it gives the log-probability of the next one, and the likeliest next one.
+pub const PROBE: &str = "reknit.probe";
+
+pub fn is_probe(header: &Header) -> bool {
+    header.attrs.get(PROBE).is_some()
+}
+
 /// The attributes of an argument or a result with this name in the signature.
 pub fn attrs(name: &str, has_channels_last: bool) -> Attrs {
     let path = Attr::Array([Attr::Str(name.into())].into());

@@ -58,6 +58,7 @@ pub static PASSES: &[&Pass] = &[
     &shapes::REFINE_SHAPES,
     &target::KEEP_GPU_COMPOSITES,
     &target::PREFER_CPU,
+    &target::SHORTEN_ATTENTION,
     &target::PREFER_GPU,
     &target::PREFER_MICRO,
 ];

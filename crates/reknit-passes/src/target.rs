@@ -1,6 +1,7 @@
 //! What `--target` adds to a build: exact rewrites of the ops that the target lacks, or runs slowly,
 //! into ones that it runs well. They run after the passes that would undo them.
 
+mod caches;
 mod composites;
 mod cpu;
 mod forms;
@@ -30,6 +31,13 @@ pub static PREFER_CPU: Pass = Pass {
     name: "prefer-cpu-forms",
     summary: "Under `--target cpu`, replaces the ops with slow kernels by ones that XNNPACK takes.",
     action: Action::Rules(&[reshape::MERGING, cpu::RULES]),
+    ..Pass::PLAIN
+};
+
+pub static SHORTEN_ATTENTION: Pass = Pass {
+    name: "shorten-attention",
+    summary: "Under `--target cpu`, has a language model read only the filled part of its caches.",
+    action: Action::Rules(&[caches::RULES]),
     ..Pass::PLAIN
 };
 

@@ -3,6 +3,8 @@
 //! A layer is a product of *rows* of its input with its filter. For a convolution, a row is all that one
 //! position of its window covers.
 
+use std::borrow::Cow;
+
 use reknit_ir::{Body, DefUse, OpId, Value, tfl};
 use reknit_rewrite::{Balance, Tuning};
 use reknit_tensor::{DType, Digest, DotDims, Result, Tensor, dims, feedback, shape};
@@ -16,6 +18,8 @@ const MAX_BLOCK: usize = 768;
 const MAX_COVARIANCES: usize = 1 << 22;
 /// So many rows are kept as they are.
 const MAX_KEPT: usize = 64;
+/// A row counts as at most so many times as long as the median one, or else a stray sample would drown the rest.
+const MAX_LENGTH: f32 = 8.0;
 
 /// A dense layer or a plain convolution, whose filter is a constant of floats.
 #[derive(Debug, Clone, Copy)]
@@ -129,15 +133,13 @@ impl Moments {
 
     pub fn add(&mut self, rows: &[f32]) -> Result<()> {
         let depth = self.order.len();
-        // Masks and infinities would drown all else.
-        let is_tame = |row: &&[f32]| row.iter().fold(true, |all, it| all & (it.abs() < 1e12));
-        let rows: Vec<&[f32]> = rows.chunks(depth).filter(is_tame).collect();
+        let rows = tamed(rows, depth);
         if rows.is_empty() {
             return Ok(());
         }
         let mut sums = vec![0.0; depth];
         for row in &rows {
-            sums.iter_mut().zip(*row).for_each(|(sum, &it)| *sum += f64::from(it));
+            sums.iter_mut().zip(&**row).for_each(|(sum, &it)| *sum += f64::from(it));
         }
         if self.count == 0 {
             self.centre = sums.iter().map(|sum| (sum / rows.len() as f64) as f32).collect();
@@ -147,7 +149,7 @@ impl Moments {
             self.kept = rows
                 .iter()
                 .step_by(rows.len().div_ceil(MAX_KEPT) | 1)
-                .flat_map(|it| *it)
+                .flat_map(|it| &**it)
                 .copied()
                 .collect();
         }
@@ -168,7 +170,7 @@ impl Moments {
         Ok(())
     }
 
-    /// None if there were no rows. `dense` are the filters that take them, if those are of dense layers.
+    /// None if the rows were all alike, and so tell nothing of others. `dense` are the filters that take them, if those are of dense layers.
     pub fn tuning(self, dense: &[Tensor], is_tied: bool) -> Option<Tuning> {
         if self.count == 0 {
             return None;
@@ -192,9 +194,10 @@ impl Moments {
         // Few rows show likenesses that other inputs lack, and leave columns unused that others use. So each
         // column gets some variance that is its own. In a table, every error counts by itself.
         let doubt = (0.02 + 0.1 * self.block as f32 / count as f32).min(0.5);
-        let usual =
-            median(variances.iter().copied()).or_else(|| median(means.iter().map(|it| it * it)));
-        let floor = usual.unwrap_or(1.0) * (0.01 + 4.0 / count as f32 + f32::from(is_tied));
+        let (spread, level) =
+            (variances.iter().sum::<f32>(), means.iter().map(|it| it * it).sum::<f32>());
+        let usual = median(variances.iter().copied()).filter(|_| spread > 1e-6 * level)?;
+        let floor = usual * (0.01 + 4.0 / count as f32 + f32::from(is_tied));
         let own = |at: usize| doubt * variances[at] + floor + 1e-4 * means[at] * means[at];
         let importance: Vec<f32> = (0..depth).map(|at| variances[at] + own(at)).collect();
 
@@ -234,6 +237,18 @@ impl Moments {
             balance_in_blocks,
         })
     }
+}
+
+/// `rows` without those of masks and infinities, and with the others no longer than [`MAX_LENGTH`] allows.
+fn tamed(rows: &[f32], depth: usize) -> Vec<Cow<'_, [f32]>> {
+    let length = |row: &[f32]| row.iter().map(|it| it * it).sum::<f32>().sqrt();
+    let rows =
+        Vec::from_iter(rows.chunks(depth).map(|row| (row, length(row))).filter(|it| it.1 < 1e12));
+    let most = MAX_LENGTH * median(rows.iter().map(|it| it.1)).unwrap_or(0.0);
+    let shortened = |row: &[f32], length: f32| row.iter().map(|it| it * (most / length)).collect();
+    rows.into_iter()
+        .map(|(row, length)| if length <= most { row.into() } else { shortened(row, length) })
+        .collect()
 }
 
 /// The median of the positive ones among `values`.

@@ -73,7 +73,7 @@ pub fn seam_ops(last: &Outcome) -> Vec<OpId> {
 }
 
 /// Runs `passes` on the ops at the seams of a spliced body, and on whatever they change.
-pub fn mend<'a>(body: Body, seam_ops: &[OpId], passes: &[(&Pass, &'a dyn Env)]) -> Outcome {
+pub fn mend(body: Body, seam_ops: &[OpId], passes: &[(&Pass, &dyn Env)]) -> Outcome {
     let uses = DefUse::new(&body);
     let mut editor = Editor::of(Cow::Owned(body), Cow::Owned(uses), passes[0].1.limits());
     let unsettled = seam_ops.iter().copied().collect();

@@ -326,6 +326,10 @@ impl Tensor {
                 half::vec::HalfFloatVecExt::from_f32_slice(&f32::load(self));
             return Tensor::from_parts(dtype, self.shape(), crate::lane::into_bytes(halves));
         }
+        if matches!((self.dtype(), dtype), (DType::I4 | DType::I8, DType::F32)) {
+            let values = self.stored_bytes().iter().map(|&it| f32::from(it as i8));
+            return f32::store(dtype, self.shape(), values.collect());
+        }
         with_lane!(self.dtype(), L => L::store(dtype, self.shape(), L::load(self).into_owned()))
     }
 

@@ -115,6 +115,43 @@ impl Tensor {
         Ok(Tensor::from_parts(storage, self.shape(), into_bytes(stored)))
     }
 
+    /// The same as [`Tensor::rounded_with_feedback`], but with each weight rounded to its nearest step.
+    pub fn rounded_by_parts(
+        &self,
+        scales: &Tensor,
+        storage: DType,
+        (low, high): (i64, i64),
+    ) -> Result<Tensor> {
+        ensure!(
+            matches!((self.shape(), scales.shape()), (&[rows, depth], &[same, parts])
+                if rows == same && depth > 0 && depth.is_multiple_of(parts)),
+            "the scales do not fit the weights"
+        );
+        let (length, [weights, scales]) =
+            (self.shape()[1] / scales.shape()[1], [self, scales].map(Tensor::expanded));
+        let mut stored = vec![0; self.count()];
+        round_parts(
+            &f32::load(&weights),
+            &f32::load(&scales),
+            length,
+            (low as f32, high as f32),
+            &mut stored,
+        );
+        Ok(Tensor::from_parts(storage, self.shape(), into_bytes(stored)))
+    }
+
+    /// A matrix of 4 bits as one of bytes, each with the first of two in its low half.
+    pub fn packed(&self) -> Result<Tensor> {
+        ensure!(
+            self.dtype() == DType::I4 && self.rank() == 2 && self.shape()[1].is_multiple_of(2),
+            "the rows do not fall into bytes"
+        );
+        let whole = self.expanded();
+        let pairs = whole.stored_bytes().as_chunks().0.iter();
+        let bytes: Vec<u8> = pairs.map(|&[low, high]| high << 4 | low & 0xF).collect();
+        Tensor::from_bytes(DType::U8, &[self.shape()[0], self.shape()[1] / 2], bytes.into())
+    }
+
     /// For each 32 weights of a matrix, the scale at which 4 bits hold them best. Each column's errors count
     /// by its `importance`.
     pub fn fitted_scales(&self, importance: &Tensor) -> Result<Tensor> {
@@ -129,6 +166,23 @@ impl Tensor {
         let rows = scales.par_chunks_mut(parts.max(1)).zip(weights.par_chunks(depth.max(1)));
         rows.with_min_len(ROWS).for_each(|(scales, row)| fit_row(row, &importance, scales));
         Ok(f32::store(DType::F32, &[self.shape()[0], parts], scales))
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn round_parts(
+    weights: &[f32],
+    scales: &[f32],
+    length: usize,
+    (low, high): (f32, f32),
+    stored: &mut [i8],
+) {
+    for ((stored, weights), scale) in
+        stored.chunks_mut(length).zip(weights.chunks(length)).zip(scales)
+    {
+        for (stored, weight) in stored.iter_mut().zip(weights) {
+            *stored = rounded((weight / scale).max(low).min(high)) as i8;
+        }
     }
 }
 

@@ -74,7 +74,9 @@ pub fn read(bytes: Bytes) -> Result<(Ingested, Module)> {
 
     let used: FxHashSet<_> = functions.iter().flat_map(|it| it.resources.values()).collect();
     let saved = programs.iter().flat_map(|program| program.weights.saved_names());
-    let unused = saved.filter(|name| !used.contains(name)).cloned().map(Attr::Str).collect();
+    let ignored = programs.iter().flat_map(|it| &it.notes).flat_map(|it| &it.ignored_weights);
+    let unused = saved.cloned().chain(ignored.map(SmolStr::new));
+    let unused = unused.filter(|name| !used.contains(name)).map(Attr::Str).collect();
     let (listing, locations) = shared.places.finish();
     let mut module = Module::new(functions, locations);
     module.attrs = module.attrs.with(UNUSED_WEIGHTS, Attr::Array(unused));

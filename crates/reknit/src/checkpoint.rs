@@ -13,7 +13,7 @@ use std::{
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
-use reknit_compiler::{Arrays, Diagnostic, read_text};
+use reknit_compiler::{Diagnostic, Saved, read_text};
 
 pub(crate) use self::formats::{is_whole, read_arrays, read_samples};
 use crate::{report::unreadable, shelf::Shelf};
@@ -119,7 +119,7 @@ impl CheckpointFiles {
     }
 
     /// It leaves out what is not an array of real numbers.
-    pub(crate) fn read(&self, shelf: &mut Shelf) -> Result<Arrays, Vec<Diagnostic>> {
+    pub(crate) fn read(&self, shelf: &mut Shelf) -> Result<Vec<(String, Saved)>, Vec<Diagnostic>> {
         let fault = |cause: String| unreadable(&self.main, &io::Error::other(cause));
         let files = if self.is_index() {
             read_index(&self.main).map_err(|error| unreadable(&self.main, &error))?
@@ -136,7 +136,7 @@ impl CheckpointFiles {
         let mut arrays = BTreeMap::new();
         for file in &files {
             for (name, tensor) in
-                shelf.arrays(file, formats::read).map_err(|error| unreadable(file, &error))?
+                shelf.get(file, formats::read).map_err(|error| unreadable(file, &error))?
             {
                 if arrays.get(&name).is_some_and(|earlier| *earlier != tensor) {
                     return Err(fault(format!("its shards hold two different `{name}`")));

@@ -103,6 +103,10 @@ pub(crate) struct BuildArgs {
     #[arg(long, value_name = "F.toml", help_heading = "Quantization", value_parser = utf8_path())]
     pub(crate) write_recipe: Option<Utf8PathBuf>,
 
+    /// What `reknit.convert_llm` has for a .litertlm file beside the model, as JSON
+    #[arg(long, hide = true, value_parser = utf8_path())]
+    pub(crate) chat: Option<Utf8PathBuf>,
+
     /// Tell how long each stage and each pass took
     #[arg(long)]
     pub(crate) timings: bool,

@@ -184,12 +184,12 @@ impl Config {
             definitions.map(|it| Definitions::parse(it.as_str(), &text(&it)?)).transpose()?;
         if let Some(path) = samples {
             let arrays =
-                shelf.arrays(&path, read_samples).map_err(|error| unreadable(&path, &error))?;
+                shelf.get(&path, read_samples).map_err(|error| unreadable(&path, &error))?;
             settings.quantization.samples = Some(Samples::new(path.to_string(), arrays).into());
         }
         for path in expected {
             let arrays =
-                shelf.arrays(&path, read_arrays).map_err(|error| unreadable(&path, &error))?;
+                shelf.get(&path, read_arrays).map_err(|error| unreadable(&path, &error))?;
             settings.expected.push(Expected { file: path.to_string(), arrays }.into());
         }
         let read_checkpoint = |files: CheckpointFiles| {

@@ -1,7 +1,8 @@
 //! A model, from its file to its output. `build` does it once, `watch` and `serve` often.
 
-use camino::Utf8PathBuf;
-use reknit_compiler::{Build, Diagnostic, Format, Observer, Outdated};
+use camino::{Utf8Path, Utf8PathBuf};
+use reknit_chat::Chat;
+use reknit_compiler::{Build, Diagnostic, Format, Observer, Outdated, Output};
 
 use crate::{
     cli::BuildArgs,
@@ -16,6 +17,7 @@ pub(crate) struct Job {
     pub(crate) model: Model,
     pub(crate) output: Rewriter,
     recipe: Option<Utf8PathBuf>,
+    chat: Option<Chat>,
 }
 
 impl Job {
@@ -39,7 +41,11 @@ impl Job {
         if args.write_recipe.as_ref().is_some_and(|it| output::is_same_file(it, &output)) {
             return Err("the recipe would overwrite the output".to_owned());
         }
-        let job = Job { model, output: Rewriter::new(output), recipe: args.write_recipe };
+        let chat = args.chat.as_deref().map(read_chat).transpose()?;
+        if chat.is_none() && has_extension(&output, "litertlm") {
+            return Err("a .litertlm file needs a tokenizer too: write it with `reknit.convert_llm` in Python".to_owned());
+        }
+        let job = Job { model, output: Rewriter::new(output), recipe: args.write_recipe, chat };
         job.spare_inputs()?;
         Ok(job)
     }
@@ -51,6 +57,9 @@ impl Job {
     /// Builds, and replaces the output. The result has an output only if that is in place.
     pub(crate) fn build(&mut self, progress: &Progress<'_>) -> Result<Build, Outdated> {
         let mut build = self.model.build(self.format(), progress)?;
+        if let (Some(chat), Some(Output::Tflite { head, file })) = (&self.chat, &mut build.output) {
+            *head = chat.head(file.size()).into();
+        }
         // A `reknit.toml` may since have come to name an output as an input.
         if self.model.lifetime == Lifetime::Watched
             && let Err(message) = self.spare_inputs()
@@ -79,8 +88,15 @@ impl Job {
     }
 
     fn format(&self) -> Format {
-        let is_text =
-            self.output.path.extension().is_some_and(|it| it.eq_ignore_ascii_case("mlir"));
-        if is_text { Format::Mlir } else { Format::Tflite }
+        if has_extension(&self.output.path, "mlir") { Format::Mlir } else { Format::Tflite }
     }
+}
+
+fn has_extension(path: &Utf8Path, extension: &str) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
+}
+
+fn read_chat(path: &Utf8Path) -> Result<Chat, String> {
+    let chat = std::fs::read(path).and_then(|it| Ok(serde_json::from_slice(&it)?));
+    chat.map_err(|error| cannot("read", path, &error).message)
 }

@@ -1,41 +1,47 @@
 //! The arrays of the files that the last build read, so that a save elsewhere reads none of them again.
 
 use std::{
+    any::Any,
     collections::HashMap,
     io, mem,
     time::{Duration, SystemTime},
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
-use reknit_compiler::Arrays;
 
 use crate::checkpoint::Stamp;
 
 /// Some file systems keep times so coarsely that a file could be saved again under the same stamp.
 const COARSEST_TIME: Duration = Duration::from_secs(2);
 
+/// What was read, and how its file was then.
+type Item = ((Stamp, SystemTime), Box<dyn Any + Send>);
+
 #[derive(Default)]
 pub(crate) struct Shelf {
     /// What this build has asked for.
-    current: HashMap<Utf8PathBuf, ((Stamp, SystemTime), Arrays)>,
-    earlier: HashMap<Utf8PathBuf, ((Stamp, SystemTime), Arrays)>,
+    current: HashMap<Utf8PathBuf, Item>,
+    earlier: HashMap<Utf8PathBuf, Item>,
 }
 
 impl Shelf {
     /// What `read` gives for the file.
-    pub(crate) fn arrays(
+    pub(crate) fn get<T: Any + Clone + Send>(
         &mut self,
         path: &Utf8Path,
-        read: fn(&Utf8Path) -> io::Result<Arrays>,
-    ) -> io::Result<Arrays> {
+        read: fn(&Utf8Path) -> io::Result<T>,
+    ) -> io::Result<T> {
         let is_settled = |&changed: &SystemTime| changed + COARSEST_TIME < SystemTime::now();
         let stamp = Stamp::of(path).zip(last_change(path).filter(is_settled));
-        let arrays = match self.earlier.remove(path).filter(|(old, _)| Some(*old) == stamp) {
-            Some((_, arrays)) => arrays,
+        let known = self.earlier.remove(path).filter(|(old, _)| Some(*old) == stamp);
+        let value = match known.and_then(|(_, value)| value.downcast().ok()) {
+            Some(value) => *value,
             None => read(path)?,
         };
-        self.current.extend(stamp.map(|stamp| (path.to_owned(), (stamp, arrays.clone()))));
-        Ok(arrays)
+        if let Some(stamp) = stamp {
+            self.current.insert(path.to_owned(), (stamp, Box::new(value.clone())));
+        }
+        Ok(value)
     }
 
     /// Ends the reading of a build, and lets go of the files that it did not ask for.
@@ -61,23 +67,18 @@ fn last_change(path: &Utf8Path) -> Option<SystemTime> {
 mod tests {
     use std::{fs, thread};
 
-    use reknit_tensor::{DType, Tensor};
-
     use super::*;
-
-    fn by_content(path: &Utf8Path) -> io::Result<Arrays> {
-        Ok(vec![(fs::read_to_string(path)?, Tensor::splat(DType::F32, &[], 0.0))])
-    }
 
     #[test]
     fn a_file_is_read_again_only_if_it_may_have_changed() {
         let folder = tempfile::tempdir().unwrap();
         let path = &Utf8PathBuf::try_from(folder.path().join("weights")).unwrap();
         let mut shelf = Shelf::default();
+        let by_content = |path: &Utf8Path| fs::read_to_string(path);
         let mut ask = |read| {
-            let arrays = shelf.arrays(path, read);
+            let text = shelf.get::<String>(path, read);
             shelf.age();
-            arrays.map(|it| it[0].0.clone()).ok()
+            text.ok()
         };
         let refuse = |_: &Utf8Path| Err(io::Error::other("it was read"));
         fs::write(path, "old").unwrap();

@@ -1,5 +1,6 @@
 //! Runs a model on samples, unless what that would tell is already known.
 
+mod drift;
 mod tuning;
 
 use std::{
@@ -247,6 +248,18 @@ impl<'a> Meter<'a> {
         };
         let ranges = wanted.into_iter().filter_map(range).collect();
         Ok(Calibration { samples, ranges, ranges_computed, assembly, outputs, digests, digest })
+    }
+
+    /// Makes the results of `exact` those against which errors are measured.
+    pub(super) fn compare_with(
+        &self,
+        exact: &Body,
+        calibration: &mut Calibration,
+    ) -> Result<(), Stop> {
+        let Calibration { outputs, digest, .. } =
+            self.calibrate(exact, calibration.samples.clone(), None)?;
+        (calibration.outputs, calibration.digest) = (outputs, digest);
+        Ok(())
     }
 
     /// Finds the parts of the outputs. `digests` are those of the values of `body`, and `groups`

@@ -36,6 +36,10 @@ impl ExactOutputs {
         ExactOutputs { samples, part_ranges }
     }
 
+    pub(super) fn exact(&self, sample: usize, output: usize) -> &Tensor {
+        &self.samples[sample][output].values
+    }
+
     /// The greatest change of an output or of a part of one, as a share of its own range.
     pub(super) fn error(&self, sample: usize, outputs: &[Tensor]) -> f64 {
         let mut worst = 0.0f64;

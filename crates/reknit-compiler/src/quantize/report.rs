@@ -29,10 +29,22 @@ pub struct Quantized {
     /// The greatest of any output or part of one on any sample, as a share of its range.
     pub error: Option<f64>,
     pub samples: usize,
+    /// For a language model, this stands in for `error`.
+    pub drift: Option<Drift>,
     pub ranges_computed: usize,
     /// With the same samples, it gives this same model without a search.
     pub recipe: Recipe,
     pub warnings: Vec<Diagnostic>,
+}
+
+/// How a language model's predictions change on its samples.
+#[derive(Debug, Clone, Copy)]
+pub struct Drift {
+    /// The mean absolute change of a token's log-probability.
+    pub mean: f64,
+    /// The share of tokens after which the same one is likeliest.
+    pub agreement: f64,
+    pub tokens: usize,
 }
 
 /// An op that was to compute in 8 bits, and stays wider.

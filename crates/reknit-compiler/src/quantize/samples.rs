@@ -19,10 +19,18 @@ pub struct Samples {
 }
 
 /// The samples for one entry.
+#[derive(Clone)]
 pub(super) struct Bound {
     /// All the arguments of each sample.
     pub(super) arguments: Vec<Vec<Tensor>>,
     pub(super) digest: Digest,
+}
+
+impl Bound {
+    /// No weight is rounded by such a sample, so that the error on it is that on new inputs.
+    pub(super) fn is_held_out(at: usize) -> bool {
+        at.is_multiple_of(4)
+    }
 }
 
 impl Samples {
@@ -85,19 +93,21 @@ impl Samples {
 /// the only one that has the shape and the kind of each input.
 fn unnamed<'a>(arrays: &'a Arrays, header: &Header) -> Option<Vec<&'a (String, Tensor)>> {
     let types = header.argument_types();
+    // Those of another entry have its key before their names.
+    let arrays = Vec::from_iter(arrays.iter().filter(|(name, _)| !name.contains('/')));
     let fits = |ty: &Type, array: &Tensor| {
         sample_shape(array, ty).is_some()
             && ty.storage().is_some_and(|it| it.is_float() == array.dtype().is_float())
     };
     let in_order = |(at, ty)| {
-        arrays.iter().find(|(name, array)| *name == format!("arr_{at}") && fits(ty, array))
+        arrays.iter().copied().find(|(name, array)| *name == format!("arr_{at}") && fits(ty, array))
     };
     let by_shape = |ty| {
-        let mut fitting = arrays.iter().filter(|(_, array)| fits(ty, array));
+        let mut fitting = arrays.iter().copied().filter(|(_, array)| fits(ty, array));
         fitting.next().filter(|_| fitting.next().is_none())
     };
     // A lone array is meant for a lone input, and if it does not fit, the error had better say so.
-    if let ([only], [_]) = (&arrays[..], &types[..]) {
+    if let (&[only], [_]) = (&arrays[..], &types[..]) {
         return Some(vec![only]);
     }
     let found: Vec<_> = (types.iter().enumerate().map(in_order).collect::<Option<_>>())
@@ -113,16 +123,21 @@ fn sample_shape(array: &Tensor, ty: &Type) -> Option<Dims> {
     let Some(declared) = ty.shape().filter(|it| !shape::admits(it, each)) else {
         return Some(each.into());
     };
+    let lone = shape::concat(&[&[1], array.shape()]);
+    if shape::admits(declared, &lone) {
+        return Some(lone);
+    }
     let batch = declared.first().map(|&size| if size == shape::DYNAMIC { 1 } else { size })?;
     let sizes = shape::concat(&[&[batch], each]);
-    Some(sizes).filter(|it| shape::admits(declared, it) && (1..=count).contains(&batch))
+    Some(sizes)
+        .filter(|it| shape::admits(declared, it) && (count == 0 || (1..=count).contains(&batch)))
 }
 
 fn split(array: &Tensor, ty: &Type) -> Result<Vec<Tensor>> {
     let Some(each) = &sample_shape(array, ty) else {
         let given = Type::tensor(array.shape(), array.dtype());
         return Err(Error(format!(
-            "is a `{given}`, but must hold values of `{ty}`, joined along their first axis or along one more"
+            "is a `{given}`, but must hold values of `{ty}`, as `numpy.stack` or `numpy.concatenate` joins them"
         )));
     };
     // The items that do not fill a last batch are left out.

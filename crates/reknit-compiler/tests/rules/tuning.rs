@@ -106,6 +106,47 @@ pub(crate) fn an_outlier_moves_out_of_the_input() {
     assert!(gain > 10.0, "{gain}");
 }
 
+pub(crate) fn odd_samples_do_no_harm() {
+    let (text, input) = (dense(256), |seed| vec![random(seed, &[128, DEPTH])]);
+    let flat = |_| vec![Tensor::splat(DType::F32, &[128, DEPTH], 100.0)];
+    let stray = |seed| {
+        vec![
+            input(seed)[0]
+                .overwritten(&Tensor::splat(DType::F32, &[1, DEPTH], 1e6), &[0, 0])
+                .unwrap(),
+        ]
+    };
+    let noise = |samples| noises(&text, &quantized(&text, Precision::Dynamic, samples), &input)[0];
+    let [without, flat, stray] = [None, Some(&flat as Input<'_>), Some(&stray)].map(noise);
+    assert!(flat.max(stray) < 1.1 * without, "{without} {flat} {stray}");
+}
+
+pub(crate) fn the_reported_error_holds_for_new_inputs() {
+    // So few rows leave most errors of the weights free to hide from them.
+    let text = dense(256).replace("128x", "4x");
+    let input = |seed| vec![random(seed, &[4, DEPTH])];
+    let compiler = quantized(&text, Precision::Int4, Some(&input));
+    let reported = compiler.build(Format::Tflite, &()).unwrap().quantized.unwrap().error.unwrap();
+    let exact = Program::parse(text.as_bytes()).unwrap().run(0, &input(7)).unwrap();
+    let model = Model::new(&build(&compiler, Format::Tflite).unwrap());
+    let real = model.run_delegated(0, &input(7)).unwrap()[0].error_from(&exact[0]);
+    assert!(real < 1.5 * reported, "{real} {reported}");
+}
+
+pub(crate) fn the_error_of_a_softened_mask_is_reported() {
+    let text = r#"func.func @main(%x: tensor<1x4xf32>) -> tensor<1x4xf32> {
+      %mask = arith.constant dense<[0.0, 0.0, -1.0e9, 0.0]> : tensor<4xf32>
+      %s = "tfl.add"(%x, %mask) {fused_activation_function = "NONE"} : (tensor<1x4xf32>, tensor<4xf32>) -> tensor<1x4xf32>
+      %y = "tfl.softmax"(%s) {beta = 1.0 : f32} : (tensor<1x4xf32>) -> tensor<1x4xf32>
+      return %y : tensor<1x4xf32>
+    }"#;
+    let (mut compiler, scores) = (compiler(text), vec![0.0, 1.0, 900.0, 2.0]);
+    let sample = vec![Tensor::from_floats(DType::F32, &[1, 4], scores)];
+    compiler.settings.quantization = calibrated(Precision::Int16x8, Some(DType::I16), &[sample]);
+    let report = compiler.build(Format::Tflite, &()).unwrap().quantized.unwrap();
+    assert!(report.error > Some(0.5) && !report.warnings.is_empty(), "{report:?}");
+}
+
 pub(crate) fn the_ops_that_balance_an_input_are_not_taken_for_the_layer() {
     let compiler =
         quantized(&dense(DEPTH), Precision::Dynamic, Some(&|seed| vec![rows(seed, 60.0)]));

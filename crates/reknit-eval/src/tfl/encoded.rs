@@ -69,10 +69,6 @@ fn decode(op: &EncodedConst, call: &Call<'_>) -> Result<Tensor> {
 
 /// Reads the first elements in `bytes`. Those narrower than a byte are packed from its low end.
 fn elements(bytes: &Tensor, ty: &reknit_ir::Type, shape: &[usize]) -> Result<Tensor> {
-    if bytes.dtype() == DType::I4 {
-        // They are packed only as they are written.
-        return bytes.reshape(shape);
-    }
     let (dtype, bits) = match (crate::call::storage(ty), ty.element()) {
         (Some(DType::I4), _) => (DType::I4, 4),
         (Some(dtype), _) => (dtype, 8 * dtype.size()),

@@ -44,7 +44,8 @@ pub(super) fn retype_state(editor: &mut Editor<'_>, env: &dyn Env) {
                 .next()
                 .zip(body.terminator(region))
                 .expect("a region has a terminator");
-            retype(editor, &body.arguments(region).to_vec(), results, first);
+            let arguments = body.arguments(region).to_vec();
+            retype(editor, &arguments, results, first);
             if op.kind != tfl::While::KIND || at == 1 {
                 quantize_operands(editor, last, results);
             }

@@ -16,6 +16,8 @@ pub(super) const RULES: &[Rule] =
 /// What a mask adds to a score that is to get no share. A scale that reached further would be too coarse
 /// for the kernel of the sum.
 pub(crate) const MASK: f32 = -512.0;
+/// Models mask with this, or with less. A greater number is part of a score.
+const MEANS_NEVER: f64 = -1e4;
 /// How many ops are followed back from a softmax. Each may double the work.
 const MAX_DEPTH: usize = 8;
 
@@ -58,7 +60,7 @@ fn expand_squared_difference(cx: &Cx<'_>, op: Match<tfl::SquaredDifference>) -> 
 /// `softmax(x + mask)`, or one after a selection → the same with a mask of −512 where it was lower.
 fn soften_mask(cx: &Cx<'_>, op: Match<tfl::Softmax>) -> Rewrite {
     let masked = floats(cx, op.input)?;
-    let is_vast = |value: Value| cx.splat(value).is_ok_and(|it| it < MASK.into());
+    let is_vast = |value: Value| cx.splat(value).is_ok_and(|it| it <= MEANS_NEVER);
     let input = match cx.def::<tfl::SelectV2>(op.input) {
         Ok(select) if is_vast(select.x) != is_vast(select.y) => {
             let (keep, drop) = (masked.with(0.0), masked.with(f64::from(MASK)));
@@ -76,12 +78,16 @@ fn soften_mask(cx: &Cx<'_>, op: Match<tfl::Softmax>) -> Rewrite {
 fn softened(cx: &Cx<'_>, value: Value, depth: usize) -> Attempt<Value> {
     guard!(depth > 0 && cx.dtype(value)? == DType::F32);
     if cx.is_plain_constant(value) {
-        guard!(!cx.tensor(value)?.all(|it| it >= MASK.into() || it.is_nan()));
+        let (mask, is_kept) = (cx.tensor(value)?, |it: f64| it >= MASK.into());
+        guard!(!mask.all(is_kept) && mask.all(|it| is_kept(it) || it <= MEANS_NEVER));
         return cx.binary(BinaryFn::Max, value, cx.scalar(value, MASK.into())?);
     }
     if let Ok(product) = cx.binary_of(value, BinaryFn::Mul) {
         let (truths, factor) = cx.with_splat(&product)?;
-        guard!(factor.abs() > -f64::from(MASK) && is_given(cx, truths, depth));
+        // A positive factor is for `ones − 1`. On an input itself, it is a temperature.
+        let is_mask =
+            factor <= MEANS_NEVER || -factor <= MEANS_NEVER && cx.def::<Op>(truths).is_ok();
+        guard!(is_mask && is_given(cx, truths, depth));
         let rhs = cx.scalar(value, f64::from(MASK).copysign(factor))?;
         return Ok(cx.build(Binary { lhs: truths, rhs, ..product.view }, cx.ty(value)));
     }

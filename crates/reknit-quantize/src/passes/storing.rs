@@ -53,27 +53,35 @@ impl<'a> Filter<'a> {
         let quantization = quantization(cx, scales, axis, DType::I8, (-127, 127))?;
         let (ty, shape) = (cx.ty(weights).with_element(quantization), cx.shape(weights)?);
         let has_window = matches!(shape[..], [_, height, width, _] if height * width > 1);
-        let stored = if let Some(tuning) = self.tuning {
-            let scales = cx.reshape(scales, &[shape[0], 1])?;
-            cx.reshape(self.with_feedback(cx, tuning, scales, DType::I8, (-127, 127))?, &shape)?
-        } else if has_window && [0, 3].contains(&axis) {
-            let round = own::RoundFilter { filter: weights, scales, axis }.into_op();
-            cx.fold(&round, &ty.with_element(DType::I8), Eagerness::Insistent)?
-        } else {
-            quantized(cx, weights, ty.clone())
-        };
+        let stored =
+            if self.tuning.is_some() || (shape.len(), axis) == (2, 0) && !shape.contains(&0) {
+                let scales = cx.reshape(scales, &[shape[0], 1])?;
+                cx.reshape(self.by_rows(cx, scales, DType::I8, (-127, 127))?, &shape)?
+            } else if has_window && [0, 3].contains(&axis) {
+                let round = own::RoundFilter { filter: weights, scales, axis }.into_op();
+                cx.fold(&round, &ty.with_element(DType::I8), Eagerness::Insistent)?
+            } else {
+                quantized(cx, weights, ty.clone())
+            };
         cx.build_constant_as(cx.constant(stored)?, &ty)
     }
 
     /// The stored values, as a matrix. `scales` has a row for each channel.
-    fn with_feedback(
+    fn by_rows(
         self,
         cx: &Cx<'_>,
-        tuning: &Tuning,
         scales: Value,
         storage: DType,
         (low, high): (i64, i64),
     ) -> Attempt<Value> {
+        let Some(tuning) = self.tuning else {
+            let round = own::RoundRows { weights: self.weights, scales, low, high }.into_op();
+            return cx.fold(
+                &round,
+                &cx.ty(self.weights).with_element(storage),
+                Eagerness::Insistent,
+            );
+        };
         let matrix = [cx.shape(self.weights)?[0], tuning.order.count()];
         let ones = || cx.build_constant(Tensor::splat(DType::F32, &matrix[1..], 1.0));
         let round = own::RoundMatrix {
@@ -94,15 +102,9 @@ impl<'a> Filter<'a> {
         const BY_BLOCKS: i64 = 2;
         const RANGE: (i64, i64) = (-8, 7);
         let scales = self.scales_of_blocks(cx)?;
-        let stored = match self.tuning {
-            Some(tuning) => self.with_feedback(cx, tuning, scales, DType::I4, RANGE)?,
-            None => {
-                let count = count(&cx.shape(scales)?);
-                let blocks = cx.reshape(self.weights, &[count, BLOCK])?;
-                let ty = quantization(cx, cx.reshape(scales, &[count])?, 0, DType::I4, RANGE)?;
-                quantized(cx, blocks, cx.ty(blocks).with_element(ty))
-            }
-        };
+        let (input, sizes) = (self.by_rows(cx, scales, DType::I4, RANGE)?, cx.shape(self.weights)?);
+        let ty = Type::tensor(&[sizes[0], sizes[1] / 2], DType::U8);
+        let stored = cx.fold(&own::PackNibbles { input }.into_op(), &ty, Eagerness::Insistent)?;
         let int = |value| Attr::Int(value, DType::I32);
         let dict = |entries: &[(&str, Attr)]| {
             entries.iter().map(|(key, it)| ((*key).into(), it.clone())).collect::<Attrs>()

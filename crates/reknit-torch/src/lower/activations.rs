@@ -27,8 +27,10 @@ lowerings! {
     },
     "softplus" => |call| {
         let (x, beta) = (call.input()?, call.or("beta", 1.0)?);
-        let (scaled, threshold) = (x * beta, call.or("threshold", 20.0)?);
-        scaled.gt(threshold).select(x, scaled.exp().map(UnaryFn::Log1p) / beta)
+        let (scaled, threshold) = (x * beta, call.or::<f64>("threshold", 20.0)?);
+        let smooth = softplus(scaled) / beta;
+        // From there on, a float cannot tell the two apart.
+        if threshold >= 17.0 { smooth } else { scaled.gt(threshold).select(x, smooth) }
     },
     "log_sigmoid" => |call| {
         let x = call.input()?;
@@ -108,4 +110,15 @@ fn along_dim<'a>(call: &Call<'a>, function: fn(Expr<'a>, usize) -> Expr<'a>) -> 
     let x = call.promoted_input()?;
     let result = function(x.with_rank(1), call.axis("dim", None, x.rank())?);
     Ok(if x.rank() == 0 { result.squeeze(&[0]) } else { result })
+}
+
+/// `log(1 + eˣ)` without a selection, which XNNPACK lacks. With `e = exp(−|x|)`, it is
+/// `max(x, 0) + 2·atanh(e / (2 + e))`, and that series converges fast.
+fn softplus(x: Expr<'_>) -> Expr<'_> {
+    let small = (-x.abs()).exp();
+    let ratio = small / (small + 2.0);
+    let square = ratio * ratio;
+    let tail = ([9.0, 7.0, 5.0, 3.0].into_iter())
+        .fold(square * (2.0 / 11.0), |sum, power: f64| (sum + 2.0 / power) * square);
+    x.max(0.0) + (tail + 2.0) * ratio
 }

@@ -31,6 +31,11 @@ lowerings! {
         require!(x.rank() == 2 && !call.flag("wrap")?, "reknit fills only the one diagonal of a matrix");
         super::creation::diagonals(call.cx, [x.size(0), x.size(1)]).eq(0).select(call.promoted("fill_value")?, x)
     },
+    // The package's own op for a cache, since PyTorch has none that starts at the value of a tensor.
+    "reknit.overwrite" => |call| {
+        let (x, start) = (call.input()?, Size::of_element(call.tensor("start")?.cast(DType::I32)));
+        reknit_layers::scatter::overwrite_run(x, call.axis("dim", None, x.rank())?, start, call.promoted("src")?)
+    },
     // The reader's own op: it has the arguments of a view of `self`, whose `view_result`-th result is now `update`.
     "write_view" => |call| {
         let (x, update, index) = (call.input()?, call.tensor("update")?, call.get::<usize>("view_result")?);

@@ -225,10 +225,17 @@ impl<'s, 'p> FunctionReader<'s, 'p> {
 
     /// The value of a weight in the archive.
     pub(super) fn weight_constant(&mut self, weight: &Weight) -> Result<Value> {
+        let source = self.shared.places.of_named(&weight.name, "weight");
+        let absent = weight.absent_type();
+        if let Some((dtype, shape)) =
+            absent.as_ref().and_then(|it| it.dtype().zip(it.static_shape()))
+        {
+            let slot = self.slot(SlotData::Elided, Some(weight));
+            return Ok(self.append_constant(Constant::new(dtype, shape, slot), source));
+        }
         let (tensor, entry) = weight.load(self.archive)?;
         let (dtype, shape) = (tensor.dtype(), tensor.shape());
         self.shared.payloads.rely_on(entry);
-        let source = self.shared.places.of_named(&weight.name, "weight");
         let can_be_bound = weight.is_saved && tensor.count() > 0;
         if !can_be_bound && !reknit_ir::is_weight(&tensor.clone().compacted()) {
             // Bodies outlive the file, and must not keep it in memory.
@@ -237,14 +244,18 @@ impl<'s, 'p> FunctionReader<'s, 'p> {
                 self.append_constant(Tensor::from_bytes(dtype, shape, bytes)?.into(), source)
             );
         }
-        let slot =
-            Slot { owner: self.function.symbol.clone(), index: self.function.slots.len() as u32 };
-        if can_be_bound {
-            self.function.resources.insert(slot.index, weight.name.clone());
-        }
         let index = self.shared.payloads.add(tensor.stored_bytes().clone());
-        self.function.slots.push(SlotData::Payload { index, skip: 0, dtype, shape: shape.into() });
-        Ok(self.append_constant(Constant::new(dtype, shape, Source::Slot(slot)), source))
+        let data = SlotData::Payload { index, skip: 0, dtype, shape: shape.into() };
+        let slot = self.slot(data, can_be_bound.then_some(weight));
+        Ok(self.append_constant(Constant::new(dtype, shape, slot), source))
+    }
+
+    /// A new slot, which a checkpoint may fill if it is for a `saved` weight.
+    fn slot(&mut self, data: SlotData, saved: Option<&Weight>) -> Source {
+        let index = self.function.slots.len() as u32;
+        self.function.resources.extend(saved.map(|weight| (index, weight.name.clone())));
+        self.function.slots.push(data);
+        Source::Slot(Slot { owner: self.function.symbol.clone(), index })
     }
 
     fn append_constant(&mut self, constant: Constant, source: OpSource) -> Value {

@@ -1,7 +1,7 @@
 //! What the Python package adds to an archive, since a program cannot hold it: the key of its
 //! signature, the names and layouts of its inputs and outputs, and which weights programs share.
 
-use reknit_ir::{Attrs, Header, Type, port};
+use reknit_ir::{Attr, Attrs, Header, Type, port};
 use reknit_tensor::{Result, ensure};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
@@ -15,6 +15,12 @@ pub(super) struct Notes {
     outputs: Vec<Port>,
     /// Other names for some weights, so that one name is one tensor in all the programs.
     pub(super) weight_names: FxHashMap<String, String>,
+    /// What a checkpoint may hold beside the weights.
+    #[serde(default)]
+    pub(super) ignored_weights: Vec<String>,
+    /// Attributes of the function, such as [`port::DECODER`].
+    #[serde(default)]
+    marks: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -31,6 +37,12 @@ impl Notes {
 
     pub(super) fn apply(&self, header: &mut Header) -> Result<()> {
         port::set_key(header, &self.key);
+        for mark in [port::DECODER, port::PROBE]
+            .into_iter()
+            .filter(|it| self.marks.iter().any(|own| own == it))
+        {
+            header.attrs = header.attrs.with(mark, Attr::Unit);
+        }
         name(&mut header.arguments, &self.inputs)?;
         name(&mut header.results, &self.outputs)
     }

@@ -341,5 +341,8 @@ pub(super) struct PayloadConfig {
 pub(super) struct PayloadMeta {
     pub(super) path_name: String,
     pub(super) use_pickle: bool,
+    /// Our own mark for a weight that was traced without its values, which a checkpoint has to give.
+    #[serde(default)]
+    pub(super) is_absent: bool,
     pub(super) tensor_meta: Option<TensorMeta>,
 }

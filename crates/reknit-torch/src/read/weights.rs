@@ -2,7 +2,7 @@
 //! with strides and an offset. Tied weights are the same part of the same storage.
 
 use rayon::prelude::*;
-use reknit_ir::SmolStr;
+use reknit_ir::{SmolStr, Type};
 use reknit_syntax::Payload;
 use reknit_tensor::{Bytes, Digest, Dims, Error, Result, Tensor, ensure, shape};
 use rustc_hash::FxHashMap;
@@ -84,6 +84,11 @@ impl Weights {
 }
 
 impl Weight {
+    /// Its type, if the archive has nothing else of it.
+    pub(super) fn absent_type(&self) -> Option<Type> {
+        self.meta.tensor_meta.as_ref().filter(|_| self.meta.is_absent)?.ty().ok()
+    }
+
     /// Its values, and the entry that they are from.
     pub(super) fn load<'a>(&self, archive: &'a Archive) -> Result<(Tensor, &'a Entry)> {
         let name = &self.name;

@@ -4,21 +4,29 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::{self, Read},
+    ops::Range,
+    sync::Arc,
+    time::SystemTime,
 };
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 use rayon::prelude::*;
-use reknit_compiler::{Arrays, read_range, refuse_stand_in};
-use reknit_tensor::{DType, Tensor};
+use reknit_compiler::{Arrays, Saved, read_range, refuse_stand_in};
+use reknit_tensor::{Bytes, DType, Digest, Error, Tensor};
 use safetensors::{
     Dtype,
     tensor::{Metadata, TensorInfo},
 };
 
-use crate::npz::{self, seekable_size};
+use crate::{
+    npz::{self, seekable_size},
+    report::describe,
+};
 
 /// The longest header that the format's own reader takes.
 const MAX_HEADER: u64 = 100_000_000;
+/// A tensor of more bytes stays in its file, and is hashed in parts of this size.
+const MAX_HELD: u64 = 4 << 20;
 
 enum Format {
     Npz,
@@ -71,22 +79,30 @@ pub(crate) fn read_samples(path: &Utf8Path) -> io::Result<Arrays> {
 /// Reads inputs or results. Whatever is no `.safetensors` file is held to be an `.npz`.
 pub(crate) fn read_arrays(path: &Utf8Path) -> io::Result<Arrays> {
     if path.is_file() && matches!(open(path), Ok(Format::Safetensors { .. })) {
-        return read(path);
+        let array = |(name, saved): (String, Saved)| Ok((name, saved.tensor()?));
+        let arrays = read(path)?.into_iter().map(array).collect::<Result<_, Error>>();
+        return arrays.map_err(|error| io::Error::other(error.0));
     }
     npz::read(path)
 }
 
 /// It leaves out what is not an array of real numbers.
-pub(super) fn read(path: &Utf8Path) -> io::Result<Arrays> {
+pub(super) fn read(path: &Utf8Path) -> io::Result<Vec<(String, Saved)>> {
     let Format::Safetensors { file, header, start } = open(path)? else {
-        return npz::read_numbers(path);
+        return Ok(npz::read_numbers(path)?
+            .into_par_iter()
+            .map(|(name, it)| (name, it.into()))
+            .collect());
     };
+    let file = Arc::new(Unchanged::new(file, path)?);
     let array = |(name, info, dtype): (String, &TensorInfo, DType)| {
-        let fault = |cause: String| io::Error::other(format!("in `{name}`: {cause}"));
-        let (from, to) = info.data_offsets;
-        let bytes = read_range(&file, start + from as u64..start + to as u64)?;
-        let tensor = Tensor::from_bytes(dtype, &info.shape, bytes).map_err(|it| fault(it.0))?;
-        Ok((name, tensor))
+        let range = start + info.data_offsets.0 as u64..start + info.data_offsets.1 as u64;
+        if range.end - range.start > MAX_HELD {
+            return Ok((name, file.clone().tensor(range, dtype, &info.shape)?));
+        }
+        let tensor = Tensor::from_bytes(dtype, &info.shape, read_range(&file.file, range)?);
+        let tensor = tensor.map_err(|it| io::Error::other(format!("in `{name}`: {it}")))?;
+        Ok((name, tensor.into()))
     };
     let typed = |(name, info): (String, _)| Some((name, info, dtype(info)?));
     let listed = header.tensors().into_par_iter().filter_map(typed);
@@ -98,6 +114,44 @@ pub(super) fn read(path: &Utf8Path) -> io::Result<Arrays> {
         }
     }
     Ok(arrays.into_iter().collect())
+}
+
+/// A file that is read bit by bit, and must not be written over meanwhile. It may be replaced.
+struct Unchanged {
+    file: File,
+    path: Utf8PathBuf,
+    modified: SystemTime,
+}
+
+impl Unchanged {
+    fn new(file: File, path: &Utf8Path) -> io::Result<Unchanged> {
+        Ok(Unchanged { modified: file.metadata()?.modified()?, file, path: path.to_owned() })
+    }
+
+    fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
+        let bytes = read_range(&self.file, range);
+        if self.file.metadata()?.modified()? != self.modified {
+            return Err(io::Error::other("it was saved anew while it was being read"));
+        }
+        bytes
+    }
+
+    fn tensor(
+        self: Arc<Self>,
+        range: Range<u64>,
+        dtype: DType,
+        shape: &[usize],
+    ) -> io::Result<Saved> {
+        let part =
+            |from: u64| Ok(Digest::of_bytes(&self.read(from..range.end.min(from + MAX_HELD))?));
+        let starts = Vec::from_iter(range.clone().step_by(MAX_HELD as usize));
+        let digest = Digest::of(&starts.into_par_iter().map(part).collect::<io::Result<Vec<_>>>()?);
+        let read = move |part: Range<usize>| {
+            let bytes = self.read(range.start + part.start as u64..range.start + part.end as u64);
+            bytes.map_err(|error| Error(format!("cannot read {}: {}", self.path, describe(&error))))
+        };
+        Ok(Saved { dtype, shape: shape.into(), digest, read: Arc::new(read) })
+    }
 }
 
 fn dtype(info: &TensorInfo) -> Option<DType> {
@@ -117,4 +171,35 @@ fn dtype(info: &TensorInfo) -> Option<DType> {
         Dtype::F64 => DType::F64,
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, time::Duration};
+
+    use super::*;
+
+    #[test]
+    fn a_large_tensor_outlasts_a_new_file_but_not_a_write_into_its_own() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = &Utf8PathBuf::try_from(folder.path().join("weights")).unwrap();
+        let size = MAX_HELD as usize + 1;
+        let save = |last: u8| {
+            let header =
+                format!(r#"{{"w":{{"dtype":"U8","shape":[{size}],"data_offsets":[0,{size}]}}}}"#);
+            let length = (header.len() as u64).to_le_bytes();
+            fs::write(path, [&length, header.as_bytes(), &vec![0; size - 1], &[last]].concat())
+                .unwrap();
+            read(path).unwrap().remove(0).1
+        };
+        let old = save(1);
+        fs::remove_file(path).unwrap();
+        let new = save(2);
+        assert!(old != new);
+        assert_eq!([&old, &new].map(|it| (it.read)(size - 1..size).unwrap()[0]), [1, 2]);
+
+        let file = File::options().write(true).open(path).unwrap();
+        file.set_modified(SystemTime::now() + Duration::from_secs(1)).unwrap();
+        assert!(new.tensor().unwrap_err().0.ends_with("it was saved anew while it was being read"));
+    }
 }

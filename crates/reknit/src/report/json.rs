@@ -76,13 +76,18 @@ pub(crate) fn built(
 }
 
 pub(crate) fn quantized(
-    Quantized { ops, widened, error, samples, ranges_computed, .. }: &Quantized,
+    Quantized { ops, widened, drift, error, samples, ranges_computed, .. }: &Quantized,
 ) -> Value {
     let ops: Value = ops.iter().map(|(precision, &count)| (precision.name(), count)).collect();
     let widened =
         widened.iter().map(|it| json!({"layer": it.layer, "op": it.kind, "reason": it.reason}));
     let widened: Value = widened.collect();
-    json!({"ops": ops, "error": error, "samples": samples, "ranges_computed": ranges_computed, "widened": widened})
+    let mut all = json!({"ops": ops, "error": error, "samples": samples, "ranges_computed": ranges_computed, "widened": widened});
+    if let Some(drift) = drift {
+        all["drift"] =
+            json!({"mean": drift.mean, "agreement": drift.agreement, "tokens": drift.tokens});
+    }
+    all
 }
 
 pub(super) fn measured(report: &Quantized) -> String {

@@ -130,8 +130,8 @@ fn faulty_samples_are_refused_with_the_cause() {
     messages.extend(build(&project, "--quantize int8 --calibration samples.npz").0);
     expect![[r#"
         integer activations need samples of the inputs: give them with `--calibration F.npz`
-        cannot calibrate on samples.npz: `x` is a `tensor<4x4xf64>`, but must hold values of `tensor<1x2xf32>`, joined along their first axis or along one more
-        cannot calibrate on samples.npz: `input_0` is a `tensor<8x2x1xf64>`, but must hold values of `tensor<1x2xf32>`, joined along their first axis or along one more
+        cannot calibrate on samples.npz: `x` is a `tensor<4x4xf64>`, but must hold values of `tensor<1x2xf32>`, as `numpy.stack` or `numpy.concatenate` joins them
+        cannot calibrate on samples.npz: `input_0` is a `tensor<8x2x1xf64>`, but must hold values of `tensor<1x2xf32>`, as `numpy.stack` or `numpy.concatenate` joins them
         cannot calibrate on samples.npz: `input_0` has no samples
         cannot calibrate on samples.npz: `input_0` has a NaN in sample 2
         cannot calibrate on samples.npz: the inputs lack `input_0`; they have `a`, `b`"#]].assert_eq(&messages.join("\n"));

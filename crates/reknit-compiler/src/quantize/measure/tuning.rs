@@ -4,20 +4,22 @@ use std::{cell::RefCell, sync::Arc};
 
 use rayon::prelude::*;
 use reknit_db::Planner;
-use reknit_ir::{Body, Constant, DefUse, Value, tfl};
+use reknit_ir::{Body, Constant, DefUse, Op, Value, tfl};
 use reknit_quantize::{Moments, Site};
 use reknit_rewrite::{Tuning, Tunings};
 use reknit_tensor::Digest;
 use rustc_hash::FxHashMap;
 
-use super::{Calibration, Meter, cannot_run};
+use super::{Bound, Calibration, Meter, cannot_run};
 use crate::{Outdated, Phase, compiler::Stop};
 
 /// About so many rows of a layer's input tell its moments well enough.
 const ROWS: usize = 2048;
+/// The pixels of an image are alike, but each token of a text tells something new.
 const MIN_ROWS_PER_SAMPLE: usize = 64;
+const MIN_DENSE_ROWS_PER_SAMPLE: usize = 256;
 /// The rows of so many samples are held, and added at once. The sums thus do not depend on the threads.
-const BATCH: usize = 16;
+const BATCH: usize = 8;
 
 /// A function, and its calibration unless it has no samples.
 pub(crate) type Measured<'a> = (&'a Body, Option<&'a Calibration>);
@@ -50,15 +52,21 @@ impl Meter<'_> {
         for (family, found) in missing.iter().zip(self.find_tunings(functions, &missing)?) {
             known.put(key(family), found.map(Arc::new));
         }
-        let mut tunings = vec![Tunings::new(); functions.len()];
+        let mut by_filter = FxHashMap::default();
         for family in &families {
             let Some(tuning) = tuning(family).and_then(|it| Option::clone(&it)) else { continue };
-            family
-                .sites
-                .iter()
-                .for_each(|&(at, site)| _ = tunings[at].insert(site.filter, tuning.clone()));
+            by_filter.extend(family.filters.iter().map(|&(digest, _)| (digest, tuning.clone())));
         }
-        Ok(tunings)
+        // A filter has its tuning also where it is only a table, or else it would be stored twice.
+        let mut planner = Planner::resume(&self.compiler.db);
+        let of_function = |&(body, _): &Measured<'_>| {
+            let tuned = |op: &Op| {
+                let weights = op.constant().filter(|it| it.shape().len() > 1)?;
+                Some((op.results[0], by_filter.get(&planner.plan(weights)?.digest())?.clone()))
+            };
+            body.ops(Body::ENTRY).map(|op| &body[op]).filter_map(tuned).collect()
+        };
+        Ok(functions.iter().map(of_function).collect())
     }
 
     fn families<'a>(&self, functions: &[Measured<'a>]) -> Vec<Family<'a>> {
@@ -133,7 +141,17 @@ impl Meter<'_> {
         observer.enter(Phase::Tuning, families.len() as u64);
         let tune = |(family, moments): (&&Family<'_>, Moments)| {
             Outdated::check(observer)?;
-            let dense = family.filters.iter().filter(|(_, filter)| filter.shape().len() == 2);
+            // What balances one input would unbalance another.
+            let mut inputs = family
+                .sites
+                .iter()
+                .filter(|(at, _)| functions[*at].1.is_some())
+                .map(|(at, site)| (at, site.input));
+            let has_one_input = inputs.next().is_some_and(|first| inputs.all(|it| it == first));
+            let dense = family
+                .filters
+                .iter()
+                .filter(|(_, filter)| has_one_input && filter.shape().len() == 2);
             let dense = Vec::from_iter(dense.map(|(_, filter)| filters[*filter].clone()));
             let tuning = moments.tuning(&dense, family.sites.iter().any(|(_, site)| site.is_tied));
             observer.advance(1);
@@ -151,17 +169,34 @@ impl Meter<'_> {
         moments: &mut [Moments],
     ) -> Result<(), Stop> {
         let (model, samples) = (self.loaded(body)?, &calibration.samples.arguments);
-        let (most, families) = ((ROWS / samples.len()).max(MIN_ROWS_PER_SAMPLE), moments.len());
+        let most = |site: Site| {
+            let is_dense = body[site.op].kind == tfl::FullyConnected::KIND;
+            (ROWS / samples.len()).max(if is_dense {
+                MIN_DENSE_ROWS_PER_SAMPLE
+            } else {
+                MIN_ROWS_PER_SAMPLE
+            })
+        };
+        let families = moments.len();
         self.observer.enter(Phase::Tuning, samples.len() as u64);
         for start in (0..samples.len()).step_by(BATCH) {
             let batch = start..samples.len().min(start + BATCH);
             let rows = self.on_some(&model, samples, batch, |at, arguments| {
                 let rows = RefCell::new(vec![Vec::new(); families]);
+                if Bound::is_held_out(at) {
+                    // Only the state that it leaves is of use.
+                    model
+                        .session
+                        .as_ref()
+                        .map(|_| model.run(arguments, &|_, it| it))
+                        .transpose()?;
+                    return Ok(rows.into_inner());
+                }
                 model.run(arguments, &|value, tensor| {
                     for &(family, site) in sites.get(&value).into_iter().flatten() {
                         // If the input does not fit, the layer itself fails next.
                         rows.borrow_mut()[family]
-                            .extend(site.rows(body, &tensor, most, at).unwrap_or_default());
+                            .extend(site.rows(body, &tensor, most(site), at).unwrap_or_default());
                     }
                     tensor
                 })?;

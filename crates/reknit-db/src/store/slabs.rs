@@ -1,0 +1,93 @@
+//! Computes what is made of a large matrix some rows at a time, so that its floats are never there at once.
+
+use std::ops::Range;
+
+use reknit_ir::{Body, Source, own};
+use reknit_tensor::{Digest, Result, Tensor, shape};
+use rustc_hash::FxHashMap;
+
+use super::{Store, run};
+use crate::plan::{Derivation, Plan};
+
+/// About so many elements of the matrix make a slab.
+const SLAB: usize = 1 << 20;
+
+/// The operands of a recipe that [works by rows](own::works_by_rows). Any other plan has none.
+fn operands(plan: &Plan) -> &[Plan] {
+    let Derivation::Recipe { constant, operands, .. } = plan.derivation() else { return &[] };
+    let Source::Recipe(recipe) = constant.source() else { return &[] };
+    let op = recipe.body.ops(Body::ENTRY).next().map(|op| &recipe.body[op]);
+    if (1..=2).contains(&plan.shape().len()) && op.is_some_and(own::works_by_rows) {
+        operands
+    } else {
+        &[]
+    }
+}
+
+fn is_cut(operand: &Plan, plan: &Plan) -> bool {
+    matches!(operand.shape(), [rows, _] if *rows == plan.shape()[0])
+}
+
+/// In how many slabs to compute a recipe.
+pub(super) fn count(plan: &Plan) -> usize {
+    let cut = operands(plan).iter().filter(|it| is_cut(it, plan));
+    cut.map(|it| (shape::count(it.shape()) / SLAB).min(it.shape()[0])).fold(1, usize::max)
+}
+
+impl Store {
+    pub(super) fn compute_in_slabs(
+        &self,
+        plan: &Plan,
+        count: usize,
+        done: &mut FxHashMap<Digest, Tensor>,
+    ) -> Result<Tensor> {
+        let Derivation::Recipe { constant, .. } = plan.derivation() else {
+            unreachable!("only a recipe has slabs");
+        };
+        let mut bytes = Vec::with_capacity(constant.count() * constant.dtype().size());
+        let edge = |at: usize| at * plan.shape()[0] / count;
+        for at in 0..count {
+            let slab = self.compute_rows(plan, edge(at)..edge(at + 1), done)?;
+            bytes.extend_from_slice(slab.expanded().stored_bytes());
+        }
+        Tensor::from_bytes(constant.dtype(), plan.shape(), bytes.into())
+    }
+
+    fn compute_rows(
+        &self,
+        plan: &Plan,
+        rows: Range<usize>,
+        done: &mut FxHashMap<Digest, Tensor>,
+    ) -> Result<Tensor> {
+        match plan.derivation() {
+            &Derivation::Payload { digest, skip, dtype, ref shape } => {
+                let start = |row: usize| skip + row * shape[1] * dtype.size();
+                let bytes = self.read(digest, start(rows.start)..start(rows.end))?;
+                Tensor::from_bytes(dtype, &[rows.len(), shape[1]], bytes)
+            }
+            Derivation::Recipe { constant, operands, .. } if count(plan) > 1 => {
+                // A small operand, such as the scales, is computed once and whole. Others need it too.
+                let operand = |it: &Plan| match shape::count(it.shape()) {
+                    _ if !is_cut(it, plan) => self.compute_with(it, done),
+                    count if count < constant.count() => self.rows_of_whole(it, &rows, done),
+                    _ => self.compute_rows(it, rows.clone(), done),
+                };
+                run(constant, operands.iter().map(operand))
+            }
+            _ => self.rows_of_whole(plan, &rows, done),
+        }
+    }
+
+    fn rows_of_whole(
+        &self,
+        plan: &Plan,
+        rows: &Range<usize>,
+        done: &mut FxHashMap<Digest, Tensor>,
+    ) -> Result<Tensor> {
+        self.compute_with(plan, done)?.slice(
+            &[rows.start, 0],
+            &[rows.len(), plan.shape()[1]],
+            &[1, 1],
+        )
+    }
+}

@@ -1,0 +1,101 @@
+"""From a decoder of Hugging Face's `transformers` to a file that LiteRT-LM chats with."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from reknit import _process, _samples, _watcher
+from reknit._convert import Conversion, concluded, without_collections
+from reknit._errors import Error, ExportError
+from reknit._files import StrPath
+from reknit._link import write_archive
+
+_MODES = (None, "float16", "weights", "dynamic", "int4")
+_FOLDS_OF_GAINS = ("fuse-norm-into-dense", "fuse-input-scale")
+"""A norm's gains tame the outliers in a layer's input. Only texts tell how to do without them."""
+
+
+def convert_llm(
+    model: StrPath,
+    path: StrPath,
+    *,
+    quantize: Literal["float16", "weights", "dynamic", "int4"] | None = None,
+    context: int = 1024,
+    prefill: int | Sequence[int] | None = None,
+    calibration: Iterable[str] | None = None,
+    recipe: StrPath | None = None,
+    target: Literal["cpu", "gpu"] | None = None,
+    disable_rules: Iterable[str] = (),
+) -> Conversion:
+    """Writes a language model, given by its name on Hugging Face or by its folder.
+
+    A `path` that ends in `.litertlm` gets the tokenizer and the chat template too. The model holds
+    `context` tokens, and reads a prompt in pieces of the lengths in `prefill`. `calibration` has
+    texts, by which the weights are rounded. The other options are those of `convert`.
+
+    Raises:
+        ExportError: The model cannot be found, or is of a kind that does not convert.
+        ConversionError: The compiler refuses the model, its checkpoint or an option.
+    """
+    lengths = _lengths(prefill, context)
+    if quantize not in _MODES:
+        raise ValueError(f"`quantize` must be one of {_MODES} for a language model")
+    if calibration is not None and not (quantize or recipe):
+        raise ValueError("`calibration` is for a model that is quantized: give `quantize` too")
+    flags: list[tuple[str, Any]] = [("quantize", quantize), ("recipe", recipe), ("target", target)]
+    disable_rules = [disable_rules] if isinstance(disable_rules, str) else disable_rules
+    if (quantize in ("dynamic", "int4") or recipe) and calibration is None:
+        disable_rules = [*disable_rules, *_FOLDS_OF_GAINS]
+    flags += [("disable-rule", name) for name in disable_rules]
+    with (
+        _watcher.reported_call(path) as call,
+        _process.scratch_folder() as scratch,
+        without_collections(),
+    ):
+        with call.stage("tracing"), _failures(model):
+            from reknit._llm import chat, texts
+            from reknit._llm.decoder import Decoder
+            from reknit._llm.pretrained import Pretrained
+
+            pretrained = Pretrained(model)
+            decoder = Decoder(pretrained, context)
+            signatures = [*map(decoder.prefill, lengths), decoder.decode()]
+            if calibration is not None:
+                windows = texts.windows(calibration, pretrained.tokenizer, context)
+                signatures.append(decoder.probe(windows))
+            if Path(path).suffix.lower() == ".litertlm":
+                (scratch / "chat.json").write_text(json.dumps(chat.of(pretrained, decoder)))
+                flags.append(("chat", scratch / "chat.json"))
+        with call.stage("handing over"):
+            write_archive(signatures, scratch / "model.pt2")
+            flags.append(("calibration", _samples.of_entries(signatures, scratch)))
+        with call.stage("compiling"):
+            flags.append(("weights", pretrained.folder))
+            built = _process.Compiler(path).build(scratch / "model.pt2", flags)
+        call.diagnostics = built.diagnostics
+    return concluded(built, path)
+
+
+def _lengths(prefill: int | Sequence[int] | None, context: int) -> list[int]:
+    if not isinstance(context, int) or context < 2:
+        raise ValueError(f"`context` must be a number of tokens, not {context!r}")
+    if prefill is None:
+        prefill = min(128, context // 2)
+    lengths = list(dict.fromkeys(prefill)) if isinstance(prefill, Iterable) else [prefill]
+    if not lengths or not all(isinstance(it, int) and 0 < it < context for it in lengths):
+        raise ValueError(f"`prefill` needs lengths from 1 to below the context of {context}")
+    return lengths
+
+
+@contextmanager
+def _failures(model: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except ModuleNotFoundError as error:
+        raise ExportError(f"`{error.name}` is missing: pip install 'reknit[llm]'") from error
+    except Exception as error:
+        raise ExportError(f"cannot convert {model}: {error}") from error
