@@ -1,7 +1,7 @@
 """From what a user hands over to traced entries, each by its own framework."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from importlib import import_module
@@ -61,7 +61,7 @@ def trace(given: Entry) -> list[Signature]:
     return signatures
 
 
-def names_in(names: Sequence[str]) -> list[str]:
+def names_in(names: Iterable[str]) -> list[str]:
     """A string is a sequence too, but not of names."""
     return [names] if isinstance(names, str) else list(names)
 
@@ -101,7 +101,7 @@ def failures_of(framework: str) -> Iterator[None]:
     except Error:
         raise
     except ModuleNotFoundError as error:
-        extra = framework.replace("tensorflow", "keras")
+        extra = {"tensorflow": "keras", "transformers": "llm"}.get(framework, framework)
         raise ExportError(f"`{error.name}` is missing: pip install 'reknit[{extra}]'") from error
     except Exception as error:
         raise ExportError(f"{framework} cannot export the model: {error}") from error

@@ -1,16 +1,15 @@
 """From a decoder of Hugging Face's `transformers` to a file that LiteRT-LM chats with."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from reknit import _process, _samples, _watcher
 from reknit._convert import Conversion, concluded, without_collections
-from reknit._errors import Error, ExportError
 from reknit._files import StrPath
 from reknit._link import write_archive
+from reknit._models import failures_of, names_in
 
 _MODES = (None, "float16", "weights", "dynamic", "int4")
 _FOLDS_OF_GAINS = ("fuse-norm-into-dense", "fuse-input-scale")
@@ -45,7 +44,7 @@ def convert_llm(
     if calibration is not None and not (quantize or recipe):
         raise ValueError("`calibration` is for a model that is quantized: give `quantize` too")
     flags: list[tuple[str, Any]] = [("quantize", quantize), ("recipe", recipe), ("target", target)]
-    disable_rules = [disable_rules] if isinstance(disable_rules, str) else disable_rules
+    disable_rules = names_in(disable_rules)
     if (quantize in ("dynamic", "int4") or recipe) and calibration is None:
         disable_rules = [*disable_rules, *_FOLDS_OF_GAINS]
     flags += [("disable-rule", name) for name in disable_rules]
@@ -54,7 +53,7 @@ def convert_llm(
         _process.scratch_folder() as scratch,
         without_collections(),
     ):
-        with call.stage("tracing"), _failures(model):
+        with call.stage("tracing"), failures_of("transformers"):
             from reknit._llm import chat, texts
             from reknit._llm.decoder import Decoder
             from reknit._llm.pretrained import Pretrained
@@ -87,15 +86,3 @@ def _lengths(prefill: int | Sequence[int] | None, context: int) -> list[int]:
     if not lengths or not all(isinstance(it, int) and 0 < it < context for it in lengths):
         raise ValueError(f"`prefill` needs lengths from 1 to below the context of {context}")
     return lengths
-
-
-@contextmanager
-def _failures(model: StrPath) -> Iterator[None]:
-    try:
-        yield
-    except Error:
-        raise
-    except ModuleNotFoundError as error:
-        raise ExportError(f"`{error.name}` is missing: pip install 'reknit[llm]'") from error
-    except Exception as error:
-        raise ExportError(f"cannot convert {model}: {error}") from error
