@@ -10,6 +10,7 @@ pub use crate::pipeline::{parse_pass, parse_pipeline};
 pub fn passes() -> impl Iterator<Item = &'static Pass> {
     let lists = [
         reknit_passes::PASSES,
+        reknit_expand::PASSES,
         reknit_torch::PASSES,
         reknit_quantize::PASSES,
         reknit_litert::PASSES,
