@@ -1,6 +1,9 @@
 //! Which inputs and outputs are to have their channels last: by the settings, or by a note in the model.
 
-use reknit_ir::{Attrs, Header, Module, Type, port::CHANNELS_LAST};
+use reknit_ir::{
+    Attr, Attrs, Header, Module, Type,
+    port::{CHANNELS_LAST, SIZE_NAMES},
+};
 use reknit_passes::import::channels::{PORTS, Port, with_channels_last};
 use reknit_rewrite::Options;
 use reknit_tflite::Signature;
@@ -33,13 +36,13 @@ fn named(header: &Header, name: &str) -> Vec<Port> {
 /// `header` as that of a function whose channels have been moved, so that no build moves them again.
 pub(crate) fn without_notes(mut header: Header) -> Header {
     for (_, attrs) in header.arguments.iter_mut().chain(&mut header.results) {
-        *attrs = attrs.without(CHANNELS_LAST);
+        *attrs = attrs.without(CHANNELS_LAST).without(SIZE_NAMES);
     }
     header
 }
 
 impl Compiler {
-    fn moved_ports(&self, header: &Header) -> Vec<Port> {
+    pub(crate) fn moved_ports(&self, header: &Header) -> Vec<Port> {
         let inputs = (0..).map(Port::Input).zip(&header.arguments);
         let outputs = (0..).map(Port::Output).zip(&header.results);
         let asked: Vec<_> =
@@ -77,10 +80,17 @@ impl Compiler {
     pub(crate) fn moved_header(&self, header: &Header) -> Header {
         let mut moved = header.clone();
         for port in self.moved_ports(header) {
-            let (ty, _) = typed(&mut moved, port);
+            let (ty, attrs) = typed(&mut moved, port);
             // A type without a second axis is reported by the pass.
             if let Some(new) = with_channels_last(ty) {
                 *ty = new;
+                if let Some(Attr::Array(names)) =
+                    attrs.get(SIZE_NAMES).filter(|it| it.as_array().is_some_and(|it| it.len() > 1))
+                {
+                    let mut names = names.to_vec();
+                    names[1..].rotate_left(1);
+                    *attrs = attrs.with(SIZE_NAMES, Attr::Array(names.into()));
+                }
             }
         }
         moved

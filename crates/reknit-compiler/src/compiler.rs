@@ -91,6 +91,7 @@ pub struct Compiler {
     pub(crate) db: Database,
     pub(crate) measurements: Measurements,
     pub(crate) checkpoint_scope: CheckpointScope,
+    pub(crate) external_files: Vec<std::path::PathBuf>,
 }
 
 impl Compiler {
@@ -302,7 +303,11 @@ impl Compiler {
         if *pass == reknit_passes::import::channels::MOVE_CHANNELS {
             return self.channel_options();
         }
-        Options::default()
+        let mut options = Options::default();
+        if *pass == reknit_onnx::CONVERT_ONNX && !schedule::unrolls_recurrences(&self.settings) {
+            options.set(&reknit_onnx::KEEP_LOOPS, None).expect("it is a flag");
+        }
+        options
     }
 
     /// A step holds only the settings that its pass heeds, so that the others leave it alone.
@@ -312,6 +317,8 @@ impl Compiler {
         step.disabled = self.settings.disabled_rules.iter().copied().filter(is_own).collect();
         if *pass == reknit_passes::shapes::REFINE_SHAPES {
             step.input_shapes = self.fixed_arguments();
+        } else if *pass == reknit_onnx::CONVERT_ONNX {
+            step.input_shapes = self.fixed_arguments_as_written();
         }
         step
     }

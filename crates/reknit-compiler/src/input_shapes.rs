@@ -1,6 +1,7 @@
 //! Sizes that the user gives for a model's inputs, and the arguments that they belong to.
 
-use reknit_ir::{Function, Header, Module, Symbol, are_compatible};
+use reknit_ir::{Attr, DYNAMIC, Function, Header, Module, Symbol, are_compatible, port};
+use reknit_passes::import::channels::Port;
 use reknit_tensor::{Dims, shape};
 use reknit_tflite::Signature;
 
@@ -57,7 +58,33 @@ fn of_arguments(shapes: &[InputShape], header: &Header) -> Vec<(usize, Dims)> {
         let ty = &header.arguments[*at].0;
         are_compatible(ty, &ty.with_shape(sizes))
     };
-    shapes.iter().filter(|_| header.is_public()).filter_map(placed).filter(fits).collect()
+    let mut fixed: Vec<_> =
+        shapes.iter().filter(|_| header.is_public()).filter_map(placed).filter(fits).collect();
+    let others = (0..header.arguments.len()).filter(|at| fixed.iter().all(|it| it.0 != *at));
+    let implied: Vec<_> =
+        others.filter_map(|at| Some((at, by_names(header, at, &fixed)?))).collect();
+    fixed.extend(implied);
+    fixed
+}
+
+fn size_names(header: &Header, at: usize) -> impl Iterator<Item = &str> {
+    let names = header.arguments[at].1.get(port::SIZE_NAMES).and_then(Attr::as_array);
+    names.into_iter().flatten().filter_map(Attr::as_str)
+}
+
+/// The sizes of an argument, if it shares the name of one with those that are `fixed`, and they agree on it.
+fn by_names(header: &Header, at: usize, fixed: &[(usize, Dims)]) -> Option<Dims> {
+    let written = header.arguments[at].0.shape()?;
+    let mut sizes = Dims::from(written);
+    for (size, name) in sizes.iter_mut().zip(size_names(header, at)) {
+        let named = fixed.iter().flat_map(|(other, sizes)| size_names(header, *other).zip(sizes));
+        let given: Dims =
+            named.filter(|(other, _)| *other == name).map(|(_, &size)| size).collect();
+        if *size == DYNAMIC && !name.is_empty() && given.windows(2).all(|pair| pair[0] == pair[1]) {
+            *size = given.first().copied().unwrap_or(DYNAMIC);
+        }
+    }
+    Some(sizes).filter(|sizes| **sizes != *written)
 }
 
 impl Compiler {
@@ -67,6 +94,18 @@ impl Compiler {
         for Function { symbol, header, .. } in &self.module().functions {
             let shapes = of_arguments(&self.settings.input_shapes, &self.moved_header(header));
             fixed.extend(shapes.into_iter().map(|(at, sizes)| (symbol.clone(), at, sizes)));
+        }
+        fixed
+    }
+
+    /// [`Compiler::fixed_arguments`], for a pass that runs before any channels are moved.
+    pub(crate) fn fixed_arguments_as_written(&self) -> Vec<(Symbol, usize, Dims)> {
+        let mut fixed = self.fixed_arguments();
+        for (symbol, at, sizes) in &mut fixed {
+            let header = &self.module().function(symbol).expect("it is in the module").header;
+            if sizes.len() > 1 && self.moved_ports(header).contains(&Port::Input(*at)) {
+                sizes[1..].rotate_right(1);
+            }
         }
         fixed
     }

@@ -1,11 +1,13 @@
 //! How a model gets into the compiler.
 
+mod external;
 mod foreign;
 
 use std::{
     fs,
     io::{self, Read},
     ops::Range,
+    path::{Path, PathBuf},
 };
 
 use encoding_rs_io::DecodeReaderBytes;
@@ -15,6 +17,7 @@ use reknit_db::{Db, Source};
 use reknit_syntax::{Encoding, Ingested, Point};
 use reknit_tensor::Bytes;
 
+pub(crate) use self::external::ExternalFiles;
 use crate::{
     Compiler, Observer, Phase,
     frontend::{BINARY_FRONTENDS, BinaryFrontend, from_text},
@@ -78,7 +81,7 @@ impl Compiler {
         let ingested = match kind {
             Kind::Binary(frontend) => {
                 input.read_to_end(&mut head)?;
-                return self.load_binary(frontend, head.into());
+                return self.load_binary(frontend, head.into(), None);
             }
             Kind::Text => reknit_syntax::ingest(head.chain(input), known)?,
             Kind::Utf16 => reknit_syntax::ingest(DecodeReaderBytes::new(head.chain(input)), known)?,
@@ -88,7 +91,8 @@ impl Compiler {
     }
 
     /// Takes the model from a file, which is read on all cores unless it is a pipe.
-    pub fn load_file(&mut self, file: &fs::File, observer: &dyn Observer) -> io::Result<()> {
+    pub fn load_file(&mut self, path: &Path, observer: &dyn Observer) -> io::Result<()> {
+        let file = &fs::File::open(path)?;
         let (metadata, file) = (file.metadata()?, Observed { file, observer });
         let size = metadata.len();
         if !metadata.is_file() || size == 0 {
@@ -97,7 +101,9 @@ impl Compiler {
         let _span = tracing::info_span!("read").entered();
         observer.enter(Phase::Reading, size);
         match sniff(positioned_io::Cursor::new(&file))?.0 {
-            Kind::Binary(frontend) => self.load_binary(frontend, read_range(&file, 0..size)?),
+            Kind::Binary(frontend) => {
+                self.load_binary(frontend, read_range(&file, 0..size)?, Some(path))
+            }
             Kind::Utf16 => self.load(positioned_io::Cursor::new(&file)),
             Kind::Text => {
                 let parts = (size / SHARE).clamp(1, rayon::current_num_threads() as u64);
@@ -110,9 +116,24 @@ impl Compiler {
         }
     }
 
-    fn load_binary(&mut self, frontend: &BinaryFrontend, bytes: Bytes) -> io::Result<()> {
-        self.set_source((frontend.read)(bytes).map_err(|error| invalid(error.0))?);
+    fn load_binary(
+        &mut self,
+        frontend: &BinaryFrontend,
+        bytes: Bytes,
+        path: Option<&Path>,
+    ) -> io::Result<()> {
+        let files = ExternalFiles::beside(path);
+        let source = (frontend.read)(bytes, &files);
+        self.external_files = files.into_paths();
+        self.external_files.sort();
+        self.external_files.dedup();
+        self.set_source(source.map_err(|error| invalid(error.0))?);
         Ok(())
+    }
+
+    /// The files that the last binary model asked for, beside its own.
+    pub fn external_files(&self) -> &[PathBuf] {
+        &self.external_files
     }
 
     /// Takes the whole text of an editor.

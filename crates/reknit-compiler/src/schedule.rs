@@ -53,6 +53,9 @@ pub fn schedule(settings: &Settings, dialects: &[&str]) -> Schedule {
 /// The passes that only work out what the exporter meant. The model is evaluated after them.
 pub(crate) fn reading(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
     let mut list = Vec::new();
+    if dialects.contains(&"onnx") {
+        list.push(&reknit_onnx::CONVERT_ONNX);
+    }
     if dialects.contains(&MOVED_CHANNELS) {
         list.push(&channels::MOVE_CHANNELS);
     }
@@ -60,9 +63,7 @@ pub(crate) fn reading(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pa
         list.push(&reknit_tfr::APPLY_DEFINITIONS);
     }
     if dialects.contains(&"aten") {
-        // A GPU runs no loop, and a CPU spends longer on a turn than on a small step. But the ops of all
-        // steps would not fit on a microcontroller.
-        if settings.target != Target::Micro && settings.quantization.io.is_none() {
+        if unrolls_recurrences(settings) {
             list.push(&reknit_torch::UNROLL_RECURRENCES);
         }
         list.extend([&reknit_torch::FIND_ATEN_QUANTIZATION, &reknit_torch::CONVERT_ATEN]);
@@ -70,6 +71,12 @@ pub(crate) fn reading(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pa
     }
     list.push(&composites::BUILD_COMPOSITES);
     list
+}
+
+/// A GPU runs no loop, and a CPU spends longer on a turn than on a small step. But the ops of all steps
+/// would not fit on a microcontroller.
+pub(crate) fn unrolls_recurrences(settings: &Settings) -> bool {
+    settings.target != Target::Micro && settings.quantization.io.is_none()
 }
 
 /// From the dialects of the frontends to builtin ops.
@@ -202,6 +209,7 @@ pub(crate) static SEGMENTED: &[&Pass] = &[
 
 /// The passes whose blocked rules tell why an op did not become a builtin one.
 pub(crate) static CONVERSIONS: &[&Pass] = &[
+    &reknit_onnx::CONVERT_ONNX,
     &reknit_torch::CONVERT_ATEN,
     &flow::KEEP_AS_CUSTOM,
     &flow::KEEP_AS_SELECT,
@@ -220,7 +228,8 @@ pub(crate) fn every_pass() -> Vec<&'static Pass> {
     list.extend([&channels::MOVE_CHANNELS, &reknit_quantize::passes::PREPARE_INTEGERS]);
     for target in [Target::Cpu, Target::Gpu, Target::Micro] {
         settings.target = target;
-        let Schedule { converting, shrinking } = schedule(&settings, &["tfr", "aten", DECODER]);
+        let Schedule { converting, shrinking } =
+            schedule(&settings, &["tfr", "aten", "onnx", DECODER]);
         list.extend(converting.into_iter().chain(shrinking));
     }
     list

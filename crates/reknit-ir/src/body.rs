@@ -163,6 +163,18 @@ impl Body {
         values.iter().map(|&value| self[value].clone()).collect()
     }
 
+    /// The values of a pending type that `op` takes from outside it, in its regions too.
+    pub fn pending_inputs(&self, op: OpId) -> impl Iterator<Item = Value> {
+        let nested: Vec<OpId> = self[op].regions.iter().flat_map(|&it| self.walk(it)).collect();
+        let regions = nested.iter().chain([&op]).flat_map(|&it| &self[it].regions);
+        let arguments = regions.flat_map(|&region| self.arguments(region));
+        let results = nested.iter().flat_map(|&it| &self[it].results);
+        let own: rustc_hash::FxHashSet<Value> = arguments.chain(results).copied().collect();
+        let operands =
+            nested.into_iter().chain([op]).flat_map(|it| self[it].operands.iter().copied());
+        operands.filter(move |value| self[*value].is_pending() && !own.contains(value))
+    }
+
     /// The block that holds `op`, unless it was unlinked.
     pub fn block_of(&self, op: OpId) -> Option<BlockId> {
         self.links[op.index()].map(|link| link.block)

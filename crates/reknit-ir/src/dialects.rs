@@ -6,6 +6,7 @@ pub mod chlo;
 pub mod foreign;
 pub mod func;
 pub mod mhlo;
+pub mod onnx;
 pub mod own;
 pub mod quant;
 pub mod scf;
@@ -25,6 +26,7 @@ pub(crate) fn all() -> impl Iterator<Item = OpKind> {
         func::TABLE,
         arith::TABLE,
         aten::TABLE,
+        onnx::TABLE,
         scf::TABLE,
         shape::TABLE,
         tfr::TABLE,

@@ -16,6 +16,7 @@ mod dialects;
 mod forms;
 mod infer;
 pub mod interfaces;
+mod listing;
 mod location;
 mod lower;
 mod module;
@@ -41,10 +42,11 @@ pub use crate::{
     copy::Copier,
     def_use::DefUse,
     dialects::{
-        arith, aten, chlo, foreign, func, mhlo, own, quant, scf, shape, stablehlo, tf, tf_device,
-        tf_executor, tf_saved_model, tfl, tfr,
+        arith, aten, chlo, foreign, func, mhlo, onnx, own, quant, scf, shape, stablehlo, tf,
+        tf_device, tf_executor, tf_saved_model, tfl, tfr,
     },
     infer::{Known, Shapes, infer_shapes},
+    listing::{ListedFunction, Listing},
     location::{Frame, LIBRARY_FOLDERS, LocationId, Locations},
     lower::{Lowered, is_weight, lower, parse_type},
     module::{Function, Header, InnerModule, Module, OpSource, SlotData},

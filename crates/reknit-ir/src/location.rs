@@ -39,6 +39,16 @@ pub struct Frame {
 pub const LIBRARY_FOLDERS: &[&str] = &["site-packages", "dist-packages", "node_modules"];
 
 impl Frame {
+    /// The lines of a traceback of Python's, each of which is like `File "net.py", line 7, in forward`.
+    pub fn of_traceback(text: &str) -> Vec<Frame> {
+        let frame = |line: &str| {
+            let (file, rest) =
+                line.trim_start().strip_prefix("File \"")?.rsplit_once("\", line ")?;
+            Some(Frame { file: file.into(), line: rest.split(',').next()?.parse().ok()? })
+        };
+        text.lines().filter_map(frame).collect()
+    }
+
     /// Those of `frames` that lie in no installed package, or all of them if every one does.
     pub fn own(frames: &[Frame]) -> impl Iterator<Item = &Frame> {
         let is_own =

@@ -14,6 +14,9 @@ pub const DECODER: &str = "reknit.decoder";
 /// For each token of a text, it gives the log-probability of the next one, and the likeliest next one.
 pub const PROBE: &str = "reknit.probe";
 
+/// Lists a name for each axis of an argument. Axes with the same name, unless it is empty, have the same size.
+pub const SIZE_NAMES: &str = "reknit.size_names";
+
 pub fn is_probe(header: &Header) -> bool {
     header.attrs.get(PROBE).is_some()
 }

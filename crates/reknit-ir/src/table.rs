@@ -12,7 +12,7 @@ use crate::{
     Attr, AttrCodec, Element, Field, Op, Type, aten, dialects,
     forms::Form,
     infer::ShapeFunction,
-    mhlo,
+    mhlo, onnx,
     verify::{Checked, Demand, Verifier},
 };
 
@@ -419,15 +419,18 @@ impl OpKind {
     }
 
     /// An op outside the tables gets a row that lasts as long as the process. It says nothing, unless
-    /// the op is one of PyTorch's.
+    /// the op is one of PyTorch's or of ONNX's.
     pub fn named(name: &str) -> OpKind {
         static UNKNOWN: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
         OpKind::known(name).unwrap_or_else(|| {
             let mut unknown = UNKNOWN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
             unknown.get(name).copied().unwrap_or_else(|| {
                 let name = &*name.to_owned().leak();
-                let row =
-                    if name.starts_with(aten::PREFIX) { aten::OPEN_ROW } else { OpInfo::UNKNOWN };
+                let row = match name {
+                    _ if name.starts_with(aten::PREFIX) => aten::OPEN_ROW,
+                    _ if name.starts_with(onnx::PREFIX) => onnx::OPEN_ROW,
+                    _ => OpInfo::UNKNOWN,
+                };
                 let kind = OpKind(Box::leak(Box::new(OpInfo { name, ..row })));
                 unknown.insert(name, kind);
                 kind

@@ -6,6 +6,8 @@ use smol_str::SmolStr;
 
 use crate::Constant;
 
+const PENDING: &str = "!reknit.pending";
+
 /// The type of a value; cheap to clone.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Type {
@@ -86,6 +88,15 @@ impl Type {
 
     pub fn unranked(element: impl Into<Element>) -> Type {
         Type::Tensor(Arc::new(TensorType { shape: None, element: element.into() }))
+    }
+
+    /// The type of a value of which the file tells nothing. A rule may replace it by one of any type.
+    pub fn pending() -> Type {
+        Type::unranked(Element::Opaque(SmolStr::new_static(PENDING)))
+    }
+
+    pub fn is_pending(&self) -> bool {
+        matches!(self.element(), Some(Element::Opaque(name)) if name == PENDING)
     }
 
     pub fn handle(&self) -> Option<&Handle> {

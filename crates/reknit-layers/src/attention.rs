@@ -15,12 +15,23 @@ pub struct Attention<'a> {
     pub scale: Option<f64>,
     /// Whether neighbouring heads of the query may share one head of the key and the value.
     pub shares_heads: bool,
+    /// A bound that the scores approach as a `tanh` does.
+    pub cap: Option<f64>,
+}
+
+/// What attention computes, in order. All but the last are `[batch…, heads, queries, keys]`.
+pub struct Attended<'a> {
+    pub scores: Expr<'a>,
+    pub capped: Expr<'a>,
+    pub masked: Expr<'a>,
+    pub weights: Expr<'a>,
+    pub output: Expr<'a>,
 }
 
 /// A query that may see no key gives zeros. All that is needed for that is worked out from the mask,
 /// and so once for all layers.
-pub fn attend<'a>(attention: &Attention<'a>) -> Attempt<Expr<'a>> {
-    let &Attention { query, key, value, mut mask, .. } = attention;
+pub fn attend<'a>(attention: &Attention<'a>) -> Attempt<Attended<'a>> {
+    let &Attention { query, key, value, mask, .. } = attention;
     let (cx, rank) = (query.cx(), query.rank());
     require!(
         rank.min(key.rank()) >= 2 + usize::from(attention.shares_heads),
@@ -32,19 +43,25 @@ pub fn attend<'a>(attention: &Attention<'a>) -> Attempt<Expr<'a>> {
     };
     let product =
         |a: Expr<'a>, b| if attention.shares_heads { product_by_groups(a, b) } else { a.matmul(b) };
-    let mut scores = product(query * scale, key.transposed());
+    let scores = product(query * scale, key.transposed());
+    let capped = attention.cap.map_or(scores, |cap| (scores / cap).tanh() * cap);
+    let mut masked = capped;
     if attention.is_causal {
         let [queries, keys] = [query, key].map(|it| Expr::iota(cx, it.size(it.rank() - 2)));
-        scores = scores + additive(keys.le(queries.unsqueeze(1)));
+        masked = masked + additive(keys.le(queries.unsqueeze(1)));
     }
-    mask = mask.map(|mask| mask.with_rank(1));
-    let Some(mask) = mask else { return Ok(product(scores.softmax(scores.rank() - 1), value)) };
-
-    let scores = scores + additive(mask);
-    let attended = product(scores.softmax(scores.rank() - 1), value);
-    let sees = if mask.dtype() == DType::Bool { mask } else { mask.gt(f64::NEG_INFINITY) };
-    let sees_any = sees.cast(DType::F32).reduce(tfl::ReduceMax::KIND, &[mask.rank() - 1], true);
-    Ok(if cx.holds(sees_any.value, Property::NonZero) { attended } else { attended * sees_any })
+    let mask = mask.map(|mask| mask.with_rank(1));
+    masked = mask.map_or(masked, |mask| masked + additive(mask));
+    let mut weights = masked.softmax(masked.rank() - 1);
+    let mut output = product(weights, value);
+    if let Some(mask) = mask {
+        let sees = if mask.dtype() == DType::Bool { mask } else { mask.gt(f64::NEG_INFINITY) };
+        let sees_any = sees.cast(DType::F32).reduce(tfl::ReduceMax::KIND, &[mask.rank() - 1], true);
+        if !cx.holds(sees_any.value, Property::NonZero) {
+            (weights, output) = (weights * sees_any, output * sees_any);
+        }
+    }
+    Ok(Attended { scores, capped, masked, weights, output })
 }
 
 /// A mask as what is added to the scores. It is finite, so that no softmax gives a NaN.

@@ -104,3 +104,33 @@ pub fn nonzero(x: Expr<'_>) -> Expr<'_> {
 pub fn nonzero_positions(x: Expr<'_>) -> Expr<'_> {
     nonzero(flattened(x)).squeeze(&[1]).cast(DType::I32)
 }
+
+/// The corner of `x` that is as large as `like`, along each of `axes`.
+pub fn cropped<'a>(x: Expr<'a>, like: Expr<'a>, axes: &[usize]) -> Expr<'a> {
+    axes.iter().fold(x, |x, &axis| x.narrow(axis, 0, like.size(axis)))
+}
+
+/// [`elements`], for `indices` that may be smaller than `x` along any axis. `prepare` makes them valid.
+pub fn elements_of_corner<'a>(
+    x: Expr<'a>,
+    axis: usize,
+    mut indices: Expr<'a>,
+    prepare: impl FnOnce(Expr<'a>) -> Expr<'a>,
+) -> Expr<'a> {
+    let x = cropped(x, indices, &shape::other_axes(x.rank(), &[axis]));
+    // Indices that were expanded, as in `i[..., None].expand(…)`, pick whole slices.
+    if let Ok(expansion) = x.cx().def::<tfl::BroadcastTo>(indices.value) {
+        let compact = indices.with(expansion.input).with_rank(indices.rank());
+        let is_shared = |other: usize| other != axis && compact.sizes()[other] == 1;
+        let size = |other| if is_shared(other) { Size::Static(1) } else { indices.size(other) };
+        indices = compact.broadcast_to((0..indices.rank()).map(size));
+    }
+    elements(x, axis, prepare(indices))
+}
+
+/// The positions in the flattened `x` of the elements that `indices` name along `axis`.
+pub fn element_positions<'a>(x: Expr<'a>, axis: usize, indices: Expr<'a>) -> Expr<'a> {
+    let counted = |other| Expr::iota(x.cx(), indices.size(other)).along(other, x.rank());
+    let coordinate = |other: usize| if other == axis { indices } else { counted(other) };
+    flat_positions(&(0..x.rank()).map(coordinate).collect::<Vec<_>>(), &x.shape())
+}

@@ -6,18 +6,23 @@
 //!
 //! [`Expr`]: prelude::Expr
 
+pub mod activations;
+pub mod arithmetic;
 pub mod attention;
 pub mod complex;
 pub mod convolution;
+pub mod creation;
 pub mod detection;
 pub mod einsum;
 pub mod fourier;
 pub mod gather;
 pub mod loops;
+pub mod movement;
 pub mod norms;
 pub mod padding;
 pub mod patches;
 pub mod pooling;
+pub mod products;
 pub mod quantization;
 pub mod recurrent;
 pub mod reductions;
@@ -26,6 +31,7 @@ pub mod sampling;
 pub mod scans;
 pub mod scatter;
 pub mod sorting;
+pub mod tables;
 pub mod windows;
 
 mod prelude {

@@ -30,7 +30,8 @@ pub fn repeat_counted<'a>(
     Ok(last.split_off(1))
 }
 
-fn build_loop<'a>(
+/// [`repeat_while`], for a state of any length.
+pub fn build_loop<'a>(
     state: &[Expr<'a>],
     holds: impl FnOnce(&[Expr<'a>]) -> Expr<'a>,
     step: impl FnOnce(&[Expr<'a>]) -> Vec<Expr<'a>>,

@@ -11,6 +11,16 @@ pub fn reflect<'a>(x: Expr<'a>, edges: &Edges<'a>) -> Expr<'a> {
     if added.iter().all(|edge| edge.known() == Some(0)) {
         return cropped(x, edges);
     }
+    let exceeds = |(size, added): (Size<'a>, &[Size<'a>])| {
+        (added[0].max(added[1]) - size).known().is_some_and(|excess| excess >= 0)
+    };
+    // The kernel mirrors only once.
+    if x.shape().into_iter().zip(added.chunks(2)).any(exceeds) {
+        return by_indices(x, edges, |indices, length| {
+            let last = indices.with(length - 1);
+            last - (indices.floor_mod((last * 2).max(1)) - last).abs()
+        });
+    }
     let pad = Size::list(x.cx(), &added).reshape([edges.len(), 2]).value;
     let grown = |(size, added): (Size<'a>, &[Size<'a>])| (size + added[0] + added[1]).declared();
     let sizes: Dims = x.shape().into_iter().zip(added.chunks(2)).map(grown).collect();

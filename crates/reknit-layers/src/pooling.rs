@@ -57,7 +57,7 @@ pub fn max_with_indices<'a>(mut x: Expr<'a>, taps: &[Taps<'a>]) -> [Expr<'a>; 2]
 
 /// The sum of each window, in which padding is zeros.
 pub fn sum_pool<'a>(x: Expr<'a>, window: &[WindowAxis]) -> Expr<'a> {
-    if x.dtype().is_float() {
+    if x.dtype().is_float() && window.iter().all(|axis| axis.dilation == 1) {
         let all_counted: Vec<_> =
             window.iter().map(|&axis| (axis, axis.padding.low.max(axis.padding.high))).collect();
         let taps: f64 = window.iter().map(|axis| axis.size as f64).product();

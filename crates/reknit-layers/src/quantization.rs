@@ -18,13 +18,16 @@ pub struct Steps<'a> {
     pub zero_points: Expr<'a>,
     pub axis: Option<usize>,
     pub range: (i64, i64),
+    /// Whether a number is divided by its scale, and not multiplied by the reciprocal. Ties depend on that.
+    pub divides: bool,
 }
 
 impl<'a> Steps<'a> {
     /// The number of the step nearest to each of `x`, as a float.
     pub fn quantize(self, x: Expr<'a>) -> Expr<'a> {
         let [scales, zero_points] = self.beside(x);
-        ((x * (1.0 / scales)).round() + zero_points).max(self.range.0).min(self.range.1)
+        let ratio = if self.divides { x / scales } else { x * (1.0 / scales) };
+        (ratio.round() + zero_points).max(self.range.0).min(self.range.1)
     }
 
     /// The real numbers that `stored` stands for.

@@ -8,6 +8,10 @@ use reknit_passes::shared::layers::dense;
 
 use crate::{loops::repeat_counted, prelude::*};
 
+/// The longest sequence that is worth [unrolling](Cell::run_unrolled). A step takes a dozen ops, each of
+/// which a GPU compiles when it loads the model.
+pub const MAX_UNROLLED_STEPS: i64 = 256;
+
 /// `x · weightᵀ + bias`.
 #[derive(Clone, Copy)]
 pub struct Dense<'a> {
@@ -21,6 +25,12 @@ impl<'a> Dense<'a> {
         layer.bias = self.bias.map_or(layer.bias, |bias| bias.value);
         x.infer(layer)
     }
+
+    /// The layer that gives some of the `units` outputs each of this one's gates.
+    fn of_gates(self, first: usize, count: usize, units: Size<'a>) -> Dense<'a> {
+        let rows = |it: Expr<'a>| it.narrow(0, units * first, units * count);
+        Dense { weight: rows(self.weight), bias: self.bias.map(rows) }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -29,8 +39,18 @@ pub enum CellKind<'a> {
     Plain(UnaryFn),
     /// The gates are reset, update and new. The reset gate scales the state's product with its bias.
     Gru,
+    /// The same gates, of which the reset gate scales the state before its product.
+    GruResettingFirst,
     /// The gates are input, forget, cell and output. The state is the output, and then the memory.
-    Lstm { projection: Option<Dense<'a>> },
+    Lstm {
+        projection: Option<Dense<'a>>,
+        /// The factors by which the input, forget and output gates see the memory.
+        peepholes: Option<[Expr<'a>; 3]>,
+    },
+}
+
+impl CellKind<'_> {
+    pub const PLAIN_LSTM: Self = CellKind::Lstm { projection: None, peepholes: None };
 }
 
 /// One direction of one layer. The rows of its weights are those of each gate in turn.
@@ -39,6 +59,8 @@ pub struct Cell<'a> {
     pub kind: CellKind<'a>,
     pub of_input: Dense<'a>,
     pub of_state: Dense<'a>,
+    /// The `i32` length of each sequence, if they differ. Past it, the state stays and the output is zero.
+    pub lengths: Option<Expr<'a>>,
 }
 
 /// Tensors of `[batch, units]`, of which the first is also the cell's output.
@@ -67,10 +89,10 @@ impl<'a> Cell<'a> {
         let mut results =
             repeat_counted(length, &[&[outputs], state].concat(), |turn, carried| {
                 let time = if is_backward { last - turn } else { turn };
-                let state = self.advance(inputs.take(0, time), &carried[1..]);
+                let (output, state) = self.advance_at(time, inputs.take(0, time), &carried[1..]);
                 let outputs = outputs.infer(tfl::DynamicUpdateSlice {
                     operand: carried[0].value,
-                    update: state[0].unsqueeze(0).value,
+                    update: output.unsqueeze(0).value,
                     start_indices: (time * x.cx().dims(&[1, 0, 0])).value,
                 });
                 [vec![outputs], state].concat()
@@ -91,10 +113,24 @@ impl<'a> Cell<'a> {
         let (mut state, mut outputs) = (state.to_vec(), vec![x; length]);
         for turn in 0..length {
             let time = if is_backward { length - 1 - turn } else { turn };
-            state = self.advance(inputs.narrow(0, batch * time, batch), &state);
-            outputs[time] = state[0];
+            let (input, now) = (inputs.narrow(0, batch * time, batch), Size::from(time));
+            (outputs[time], state) = self.advance_at(now.scalar(x.cx(), DType::I32), input, &state);
         }
         Ok((Expr::concat(&outputs, 0).regroup(0..1, [length.into(), batch]), state))
+    }
+
+    /// The output at the step `time`, and the state after it.
+    fn advance_at(
+        self,
+        time: Expr<'a>,
+        input: Expr<'a>,
+        old: &[Expr<'a>],
+    ) -> (Expr<'a>, State<'a>) {
+        let new = self.advance(input, old);
+        let Some(lengths) = self.lengths else { return (new[0], new) };
+        let is_within = time.lt(lengths).unsqueeze(1);
+        let kept = new.iter().zip(old).map(|(&new, &old)| is_within.select(new, old));
+        (is_within.select(new[0], 0.0), kept.collect())
     }
 
     /// The next state, from the product of an input with its weights.
@@ -109,10 +145,22 @@ impl<'a> Cell<'a> {
                 let new = (input[2] + reset * recurrent[2]).tanh();
                 vec![new + update * (state[0] - new)]
             }
-            CellKind::Lstm { projection } => {
+            CellKind::GruResettingFirst => {
+                let (input, units) = (gates::<3>(input), state[0].size(1));
+                let recurrent = gates::<2>(self.of_state.of_gates(0, 2, units).apply(state[0]));
+                let [reset, update] = [0, 1].map(|gate| sigmoid(input[gate] + recurrent[gate]));
+                let new =
+                    (input[2] + self.of_state.of_gates(2, 1, units).apply(reset * state[0])).tanh();
+                vec![new + update * (state[0] - new)]
+            }
+            CellKind::Lstm { projection, peepholes } => {
                 let [admit, keep, new, emit] = gates(input + recurrent);
-                let memory = sigmoid(keep) * state[1] + sigmoid(admit) * new.tanh();
-                let output = sigmoid(emit) * memory.tanh();
+                let open = |gate: Expr<'a>, at: usize, memory: Expr<'a>| {
+                    sigmoid(peepholes.map_or(gate, |factors| gate + memory * factors[at]))
+                };
+                let memory =
+                    open(keep, 1, state[1]) * state[1] + open(admit, 0, state[1]) * new.tanh();
+                let output = open(emit, 2, memory) * memory.tanh();
                 vec![projection.map_or(output, |layer| layer.apply(output)), memory]
             }
         }

@@ -76,11 +76,37 @@ pub fn resize<'a>(
             let nearest = if alignment == Alignment::Centers { centers + 0.5 } else { centers };
             return x.take(axis, nearest.cast(DType::I32).min(x.size(axis) - 1));
         }
-        let places = (centers - offset).unsqueeze(1);
-        let offsets = Expr::iota(x.cx(), 2 * filter.radius()) - (filter.radius() - 1);
-        let indices = places.floor().cast(DType::I32) + offsets;
-        weighted_sum(x, axis, indices, filter.weight(indices.cast(DType::F32) - places))
+        Interpolation { filter, width: 1.0, repeats_border: true }.at(x, axis, centers - offset)
     })
+}
+
+/// How an axis is read between its elements.
+#[derive(Clone, Copy)]
+pub struct Interpolation {
+    pub filter: Filter,
+    /// The factor by which the filter is widened.
+    pub width: f64,
+    /// Whether the outermost elements stand for those beyond them. If not, the others weigh more.
+    pub repeats_border: bool,
+}
+
+impl Interpolation {
+    /// `x` at `places` along `axis`.
+    pub fn at<'a>(self, x: Expr<'a>, axis: usize, places: Expr<'a>) -> Expr<'a> {
+        let radius = (self.filter.radius() as f64 * self.width).ceil() as i64;
+        let (places, offsets) =
+            (places.unsqueeze(1), Expr::iota(x.cx(), 2 * radius) - (radius - 1));
+        let indices = places.floor().cast(DType::I32) + offsets;
+        let distances = indices.cast(DType::F32) - places;
+        if self.width == 1.0 && self.repeats_border {
+            return weighted_sum(x, axis, indices, self.filter.weight(distances));
+        }
+        let mut weights = self.filter.weight(distances / self.width);
+        if !self.repeats_border {
+            weights = (indices.ge(0) & indices.lt(x.size(axis))).select(weights, 0.0);
+        }
+        weighted_sum(x, axis, indices, weights / weights.sum(&[1], true))
+    }
 }
 
 /// Resizes as Pillow does. The filter is as much wider as an axis shrinks, so that no pixel is missed,
@@ -195,18 +221,65 @@ pub fn interleave<'a>(x: Expr<'a>, axis: usize, groups: Size<'a>) -> Expr<'a> {
     apart.reshape(shape)
 }
 
-/// Spreads each run of `block²` channels of an image over a square of pixels.
-pub fn channels_to_pixels(x: Expr<'_>, block: usize) -> Expr<'_> {
-    with_channels_last(x, |x| {
-        let input = interleave(x, 3, x.size(3).floor_div(block * block)).value;
-        x.infer(tfl::DepthToSpace { input, block_size: block as i32 })
+/// How the channels of an image are ordered that hold the pixels of a square.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Packing {
+    /// The channels of one pixel lie together.
+    ByPixel,
+    /// The pixels of one channel lie together.
+    ByChannel,
+}
+
+/// Spreads the channels of each pixel of an image over a square of `block²` pixels.
+pub fn channels_to_pixels(x: Expr<'_>, block: usize, packing: Packing) -> Expr<'_> {
+    with_channels_last(x, |mut x| {
+        if packing == Packing::ByChannel {
+            x = interleave(x, 3, x.size(3).floor_div(block * block));
+        }
+        x.infer(tfl::DepthToSpace { input: x.value, block_size: block as i32 })
     })
 }
 
 /// The inverse of [`channels_to_pixels`].
-pub fn pixels_to_channels(x: Expr<'_>, block: usize) -> Expr<'_> {
+pub fn pixels_to_channels(x: Expr<'_>, block: usize, packing: Packing) -> Expr<'_> {
     with_channels_last(x, |x| {
         let stacked = x.infer(tfl::SpaceToDepth { input: x.value, block_size: block as i32 });
-        interleave(stacked, 3, (block * block).into())
+        match packing {
+            Packing::ByPixel => stacked,
+            Packing::ByChannel => interleave(stacked, 3, (block * block).into()),
+        }
     })
+}
+
+/// `⌊length · scale⌋` in doubles. LiteRT has none, so a dynamic length is
+/// multiplied by the fraction that `scale` was rounded from.
+pub fn scaled_length(length: Size<'_>, scale: f64) -> Attempt<Size<'_>> {
+    const MAX_TERM: f64 = 10_000.0;
+    if let Some(length) = length.known() {
+        return Ok(Size::Static((length as f64 * scale) as i64));
+    }
+    let mut fractions = (1..=MAX_TERM as i32).map(f64::from).map(|it| ((scale * it).round(), it));
+    let fraction = fractions.find(|&(above, below)| above / below == scale && above <= MAX_TERM);
+    let (above, below) = fraction.ok_or_else(|| {
+        blocked!("it scales a dynamic size by {scale}, which is no simple fraction")
+    })?;
+    if below == 1.0 {
+        return Ok(length * above as i64);
+    }
+    let wholes = length.floor_div(below as i64);
+    let rest = length - wholes * below as i64;
+    let exact = wholes * above as i64 + (rest * above as i64).floor_div(below as i64);
+    // If `scale` was rounded down, a product that should be whole may fall short, as 90 · 0.7 does.
+    // That happens where it lies between `limit` and 2 times a power of two.
+    let shortfall = -scale.mul_add(below, -above) / above;
+    let limit = f64::EPSILON / 2.0 / shortfall;
+    let (Size::Dynamic(product), Size::Dynamic(rest), 0.0..2.0) = (exact, rest, limit) else {
+        return Ok(exact);
+    };
+    let powers = |factor: f64| {
+        let multiples = (0..30).map(|power| (factor * f64::from(1 << power)) as i64);
+        product.with(product.cx().i32s(&[30], multiples))
+    };
+    let falls_short = product.gt(powers(limit)) & product.le(powers(2.0)) & rest.eq(0);
+    Ok(exact - Size::Dynamic(falls_short.cast(DType::I32).sum(&[0], true)))
 }

@@ -137,6 +137,22 @@ impl<'a> Cx<'a> {
         self.op(if is_built { None } else { self.uses.def(value) }.ok_or(Miss::NoMatch)?)
     }
 
+    /// The op that gives `value` as its only result, whether it is in the body or has just been built.
+    pub fn maker(&self, value: Value) -> Option<Op> {
+        let Some(built) = value.index().checked_sub(self.body.value_count()) else {
+            return Some(self.body[self.uses.def(value)?].clone())
+                .filter(|op| op.results.len() == 1);
+        };
+        let draft = self.draft.borrow();
+        let (op, _) = &draft.ops[built];
+        // The later results of an op have placeholders, which use its first.
+        let first =
+            op.operands.first().and_then(|it| it.index().checked_sub(self.body.value_count()));
+        let is_later = first.is_some_and(|first| draft.ops[first].0.results.contains(&value));
+        let is_other = is_later || op.results.len() > 1 || op.kind.is(Traits::TERMINATOR);
+        if is_other { None } else { Some(op.clone()) }
+    }
+
     /// The ops that use a value of the body, once for each use.
     pub fn users(&self, value: Value) -> &'a [OpId] {
         self.uses.users(value)
@@ -181,10 +197,13 @@ impl<'a> Cx<'a> {
             && (new.kind, &new.attrs, ty) == (op.kind, &op.attrs, &self.body[op.results[0]])
     }
 
-    /// Whether `values` have the types of `results`. Of several, one that nothing uses takes any.
+    /// Whether `values` have the types of `results`. A pending one takes any, and so does one of several
+    /// that nothing uses.
     pub(crate) fn may_replace(&self, results: &[Value], values: &[Value]) -> bool {
         let is_spare = |result| results.len() > 1 && self.users(result).is_empty();
-        let fits = |(&old, &new)| self.ty(old) == self.ty(new) || is_spare(old);
+        let fits = |(&old, &new)| {
+            self.ty(old) == self.ty(new) || self.ty(old).is_pending() || is_spare(old)
+        };
         results.len() == values.len() && results.iter().zip(values).all(fits)
     }
 

@@ -29,6 +29,13 @@ pub struct Payload {
 }
 
 impl Payload {
+    /// Hashes each of `weights`, on all cores.
+    pub fn of_each(weights: Vec<Bytes>) -> Vec<Payload> {
+        use rayon::prelude::*;
+        let payload = |bytes: Bytes| Payload { digest: Digest::of_bytes(&bytes), bytes };
+        weights.into_par_iter().map(payload).collect()
+    }
+
     /// The digest of its first bytes, by which ingest guesses that it has met the payload before.
     pub fn head(&self) -> Digest {
         head_of(&self.bytes)

@@ -53,50 +53,18 @@ pub static CONVERT_ATEN: Pass = Pass {
 
 /// What lowerings are written with.
 mod prelude {
+    pub(super) use reknit_layers::lowerings;
     pub(super) use reknit_passes::{
         prelude::*,
         shared::expr::{Expr, Size},
     };
 
-    pub(super) use super::{call::Call, lowerings};
+    pub(super) use super::{Table, call::Call};
 }
 
 /// Gives the results of an op. Each is then cast to the element type that the graph declares.
 type Lowering = for<'a> fn(&Call<'a>) -> Attempt<Vec<Expr<'a>>>;
-type Table = &'static [(&'static [&'static str], Lowering)];
-
-/// Declares a file's `TABLE`, as rows of `"name" | "other name" => |call| result`. A result is one
-/// [`Expr`], or an array or a vector of them.
-macro_rules! lowerings {
-    ($($($name:literal)|+ => |$call:ident| $body:expr,)*) => {
-        pub(super) static TABLE: $crate::lower::Table = &[$(
-            (&[$($name),+], |$call| Ok($crate::lower::Results::into_vec($body))),
-        )*];
-    };
-}
-use lowerings;
-
-trait Results<'a> {
-    fn into_vec(self) -> Vec<Expr<'a>>;
-}
-
-impl<'a> Results<'a> for Expr<'a> {
-    fn into_vec(self) -> Vec<Expr<'a>> {
-        vec![self]
-    }
-}
-
-impl<'a> Results<'a> for Vec<Expr<'a>> {
-    fn into_vec(self) -> Vec<Expr<'a>> {
-        self
-    }
-}
-
-impl<'a, const N: usize> Results<'a> for [Expr<'a>; N] {
-    fn into_vec(self) -> Vec<Expr<'a>> {
-        self.into()
-    }
-}
+type Table = reknit_layers::tables::Table<Lowering>;
 
 static LOWERINGS: LazyLock<FxHashMap<&str, Lowering>> = LazyLock::new(|| {
     let tables = [
@@ -125,13 +93,7 @@ static LOWERINGS: LazyLock<FxHashMap<&str, Lowering>> = LazyLock::new(|| {
         vision::TABLE,
         writes::TABLE,
     ];
-    let mut by_name = FxHashMap::default();
-    for (names, lowering) in tables.into_iter().flatten() {
-        for name in *names {
-            assert!(by_name.insert(*name, *lowering).is_none(), "`{name}` has two lowerings");
-        }
-    }
-    by_name
+    reknit_layers::tables::by_name(&tables)
 });
 
 /// The names of all the ops that have a lowering, in order.

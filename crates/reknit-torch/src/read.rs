@@ -16,20 +16,21 @@ mod schema;
 mod variables;
 mod weights;
 
-use reknit_ir::{Attr, Function, Module, SmolStr, UNUSED_WEIGHTS, port};
-use reknit_syntax::{Ingested, Skeleton};
+use rayon::prelude::*;
+use reknit_ir::{Attr, Function, Listing, Module, SmolStr, UNUSED_WEIGHTS, port};
+use reknit_syntax::Ingested;
 use reknit_tensor::{Bytes, Result, ensure};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::archive::is_archive;
 use self::{
-    archive::Archive,
+    archive::{Archive, Entry},
     function::FunctionReader,
     notes::Notes,
     places::Places,
     schema::{ExportedProgram, Versioned},
     variables::Variables,
-    weights::{Payloads, Weights},
+    weights::Weights,
 };
 
 /// A new major version of the schema may give the same fields other meanings.
@@ -46,8 +47,10 @@ struct Program {
 /// What the functions of one module share while they are read.
 #[derive(Default)]
 struct Shared {
+    listing: Listing,
     places: Places,
-    payloads: Payloads,
+    /// The entries with the weights that the module uses, by their paths. Only those are checked.
+    used_entries: FxHashMap<String, Entry>,
     variables: Variables,
 }
 
@@ -77,11 +80,10 @@ pub fn read(bytes: Bytes) -> Result<(Ingested, Module)> {
     let ignored = programs.iter().flat_map(|it| &it.notes).flat_map(|it| &it.ignored_weights);
     let unused = saved.cloned().chain(ignored.map(SmolStr::new));
     let unused = unused.filter(|name| !used.contains(name)).map(Attr::Str).collect();
-    let (listing, locations) = shared.places.finish();
-    let mut module = Module::new(functions, locations);
+    shared.used_entries.par_iter().try_for_each(|(_, entry)| entry.check())?;
+    let (listing, mut module) = shared.listing.finish(functions);
     module.attrs = module.attrs.with(UNUSED_WEIGHTS, Attr::Array(unused));
-    let payloads = shared.payloads.finish()?;
-    Ok((Ingested { skeleton: Skeleton::listing(listing), payloads }, module))
+    Ok((listing, module))
 }
 
 fn read_program(archive: &Archive, name: &str) -> Result<Program> {

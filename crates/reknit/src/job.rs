@@ -60,10 +60,8 @@ impl Job {
         if let (Some(chat), Some(Output::Tflite { head, file })) = (&self.chat, &mut build.output) {
             *head = chat.head(file.size()).into();
         }
-        // A `reknit.toml` may since have come to name an output as an input.
-        if self.model.lifetime == Lifetime::Watched
-            && let Err(message) = self.spare_inputs()
-        {
+        // The model may have named an output as a file of its weights, and so may a newer `reknit.toml`.
+        if let Err(message) = self.spare_inputs() {
             build.output = None;
             build.diagnostics.push(Diagnostic::error(message));
         }

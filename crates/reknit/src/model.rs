@@ -1,6 +1,6 @@
 //! A model's file, the compiler that holds it, and the channel for what is said about it.
 
-use std::{fs::File, io};
+use std::io;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use reknit_compiler::{Build, Compiler, Diagnostic, Format, Outdated};
@@ -75,6 +75,9 @@ impl Model {
     /// Every file that a build would read now, the model first.
     pub(crate) fn files(&self) -> Vec<Utf8PathBuf> {
         let own = self.path.iter().flat_map(|path| [path.clone(), config::path_beside(path)]);
+        let external =
+            self.compiler.external_files().iter().filter_map(|it| Utf8Path::from_path(it));
+        let own = own.chain(external.map(Utf8Path::to_owned));
         own.chain(self.config().map(|config| config.files()).unwrap_or_default()).collect()
     }
 
@@ -113,7 +116,7 @@ impl Model {
         let outcome = match &self.path {
             None => self.compiler.load(io::stdin().lock()),
             Some(path) if path.is_dir() => Err(io::Error::other(folder_instead(path))),
-            Some(path) => File::open(path).and_then(|it| self.compiler.load_file(&it, progress)),
+            Some(path) => self.compiler.load_file(path.as_std_path(), progress),
         };
         let message = |error| format!("cannot read {}: {}", self.reporter.input, describe(&error));
         outcome.map_err(|error| vec![Diagnostic::error(message(error))])

@@ -124,19 +124,24 @@ impl Exporter<'_, '_> {
                     Diagnostic::error(format!("cannot convert `@{}`: {fault}", header.name))
                         .at(self.skeleton, *range),
                 ),
-                None => errors
-                    .extend(refusals.into_iter().map(|(op, why)| self.refused(entry, op, why))),
+                None => errors.extend(
+                    refusals.into_iter().filter_map(|(op, why)| self.refused(entry, op, why)),
+                ),
             }
         }
         errors
     }
 
-    fn refused(&self, entry: &Entry<'_>, op: OpId, refusal: Refusal) -> Diagnostic {
+    /// An op that only waits for the type of an operand is not at fault. The op before it has the error.
+    fn refused(&self, entry: &Entry<'_>, op: OpId, refusal: Refusal) -> Option<Diagnostic> {
         let (rule, reason) = match refusal {
             Refusal::Unconverted => self.why_unconverted(entry, op),
             Refusal::Because(reason) => (None, reason),
         };
-        Diagnostic { rule, ..self.error_at(entry, op, "convert", &reason) }
+        if rule.is_none() && entry.body.pending_inputs(op).next().is_some() {
+            return None;
+        }
+        Some(Diagnostic { rule, ..self.error_at(entry, op, "convert", &reason) })
     }
 
     fn why_unconverted(&self, entry: &Entry<'_>, id: OpId) -> (Option<String>, String) {

@@ -39,19 +39,14 @@ pub(super) fn why_not(head: &[u8]) -> Option<String> {
         }
         [b'G', b'G', b'U', b'F', ..] => ("a GGUF file, which holds no graph", EXPORT),
         [_, _, _, _, 0, 0, 0, 0, b'{', ..] => WEIGHTS,
-        // Both are protocol buffers that start with a version, and ONNX's is past 2.
         [8, 1, 0x12, ..] => (
             "the graph of a SavedModel",
             "load it, and write it as MLIR with `reknit.export` in Python",
         ),
-        [8, 3..=30, 0x12 | 0x1A | 0x22 | 0x28 | 0x32 | 0x3A, ..] => (
-            "an ONNX model",
-            "go back to the framework that made it, and write the model as MLIR with `reknit.export` in Python",
-        ),
         [b'\n', ..] if head.contains(&0x12) && holds("dtype") => GRAPH_DEF,
         _ if head.starts_with(b"node {") => GRAPH_DEF,
         _ if head.contains(&0) => {
-            ("binary, and no model", "reknit reads .pt2, MLIR text and .tflite")
+            ("binary, and no model", "reknit reads .pt2, .onnx, MLIR text and .tflite")
         }
         _ if head.split(|&it| it == b'\n').any(is_import) => ("a Python program", EXPORT),
         _ => return None,

@@ -7,6 +7,7 @@ mod flatbuffers;
 mod functions;
 mod model;
 mod names;
+mod onnx;
 mod quantization;
 mod schedules;
 mod segments;

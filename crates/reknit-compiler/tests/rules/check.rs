@@ -39,13 +39,14 @@ pub(crate) fn check_if_built(case: &Case) -> Result<Option<Vec<Remark>>> {
     }
 }
 
-/// PyTorch's ops have no kernels, so they stand for their plain formulas, which `fixtures/torch` holds
-/// to PyTorch itself.
+/// The ops of PyTorch and ONNX have no kernels, so they stand for their plain formulas, which
+/// `fixtures/torch` and `fixtures/onnx` hold to those frameworks.
 fn source_of(case: &Case) -> Result<Program> {
-    if !case.text.contains("\"aten.") || case.error.is_some() {
+    let dialect = ["aten", "onnx"].into_iter().find(|it| case.text.contains(&format!("\"{it}.")));
+    let Some(dialect) = dialect.filter(|_| case.error.is_none()) else {
         return Program::parse(case.text.as_bytes());
-    }
-    let passes = reknit_opt::parse_pipeline("convert-aten")?;
+    };
+    let passes = reknit_opt::parse_pipeline(&format!("convert-{dialect}"))?;
     let text = compiler(&case.text).opt(&passes, Printing::default(), "").text;
     Program::parse(text.as_ref().unwrap_or(&case.text).as_bytes())
 }

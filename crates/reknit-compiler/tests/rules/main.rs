@@ -4,6 +4,7 @@
 
 mod case;
 mod check;
+mod exports;
 mod fuzz;
 mod gpu;
 mod graphs;
@@ -14,7 +15,6 @@ mod numbers;
 mod program;
 mod quantized;
 mod shorthand;
-mod torch;
 mod tpu;
 mod tuning;
 mod writer;
@@ -110,7 +110,7 @@ fn main() -> ExitCode {
         tests.extend(quantized::tests(case, arguments.include_ignored));
     }
     tests.extend(gpu::tests());
-    tests.extend(torch::tests());
+    tests.extend(exports::tests());
     libtest_mimic::run(&arguments, tests).exit_code()
 }
 

@@ -1,11 +1,11 @@
 //! Activation functions, softmax and dropout.
 
 use reknit_ir::SmolStr;
+use reknit_layers::activations::{
+    SELU_ALPHA, SELU_SCALE, clamp, elu, leaky_relu, log_softmax, mish, prelu, softplus, swish,
+};
 
 use super::prelude::*;
-
-const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
-const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
 
 lowerings! {
     "relu" => |call| clamp(call.input()?, 0.0, f64::INFINITY),
@@ -14,17 +14,12 @@ lowerings! {
     "hardsigmoid" => |call| clamp(call.input()? + 3.0, 0.0, 6.0) * (1.0 / 6.0),
     "hardswish" => |call| call.input()?.map(UnaryFn::HardSwish),
     "sigmoid" | "special_expit" => |call| call.promoted_input()?.map(UnaryFn::Logistic),
-    "silu" => |call| call.input()? * call.input()?.map(UnaryFn::Logistic),
+    "silu" => |call| swish(call.input()?, 1.0),
     "gelu" => |call| {
         let is_approximate = call.optional::<SmolStr>("approximate")?.is_some_and(|it| it == "tanh");
         call.input()?.map(if is_approximate { UnaryFn::GeluTanh } else { UnaryFn::Gelu })
     },
-    "mish" => |call| {
-        // tanh(softplus(x)), with one exponential. From 20 on it rounds to one.
-        let (x, grown) = (call.input()?, call.input()?.min(20.0).exp());
-        let excess = grown * (grown + 2.0);
-        x * (excess / (excess + 2.0))
-    },
+    "mish" => |call| mish(call.input()?),
     "softplus" => |call| {
         let (x, beta) = (call.input()?, call.or("beta", 1.0)?);
         let (scaled, threshold) = (x * beta, call.or::<f64>("threshold", 20.0)?);
@@ -45,7 +40,7 @@ lowerings! {
         let (x, slopes) = (call.input()?, call.tensor("weight")?);
         let is_one = slopes.sizes().iter().all(|&size| size == 1);
         let slopes = if is_one { slopes.reshape([0; 0]) } else { slopes.along(1, x.rank()) };
-        x.gt(0).select(x, x * slopes)
+        prelu(x, slopes)
     },
     "elu" => |call| elu(call.input()?, call.or("alpha", 1.0)?, call.or("input_scale", 1.0)?) * call.or("scale", 1.0)?,
     "selu" => |call| elu(call.input()?, SELU_ALPHA, 1.0) * SELU_SCALE,
@@ -66,9 +61,7 @@ lowerings! {
     },
 
     "softmax" | "_softmax" | "special_softmax" => |call| along_dim(call, Expr::softmax)?,
-    "log_softmax" | "_log_softmax" | "special_log_softmax" => |call| {
-        along_dim(call, |x, axis| x.on_last_axis(axis, |x| x.infer(tfl::LogSoftmax { input: x.value })))?
-    },
+    "log_softmax" | "_log_softmax" | "special_log_softmax" => |call| along_dim(call, log_softmax)?,
     "_safe_softmax" => |call| along_dim(call, reknit_layers::attention::safe_softmax)?,
 
     // The reader leaves these out where they do nothing.
@@ -84,41 +77,9 @@ pub(super) fn require_inference(is_training: bool) -> Attempt<()> {
     Ok(())
 }
 
-/// The optimizer makes a ReLU of the bounds that LiteRT has one for.
-fn clamp(x: Expr<'_>, low: f64, high: f64) -> Expr<'_> {
-    let raised = x.max(low);
-    if high == f64::INFINITY { raised } else { raised.min(high) }
-}
-
-fn leaky_relu(x: Expr<'_>, slope: f64) -> Expr<'_> {
-    x.infer(tfl::LeakyRelu { input: x.value, alpha: slope as f32 })
-}
-
-/// `x` where it is positive, and else `alpha · (exp(rate · x) − 1)`.
-fn elu(x: Expr<'_>, alpha: f64, rate: f64) -> Expr<'_> {
-    let unit = |x: Expr<'_>| x.infer(tfl::Elu { x: x.value }).value;
-    if (alpha, rate) == (1.0, 1.0) {
-        return x.with(unit(x));
-    } else if rate > 0.0 {
-        return x.max(0.0) + x.with(unit(x.min(0.0) * rate)) * alpha;
-    }
-    x.gt(0).select(x, (x * rate).map(UnaryFn::Expm1) * alpha)
-}
-
 fn along_dim<'a>(call: &Call<'a>, function: fn(Expr<'a>, usize) -> Expr<'a>) -> Attempt<Expr<'a>> {
     call.ignore(&["half_to_float"]);
     let x = call.promoted_input()?;
     let result = function(x.with_rank(1), call.axis("dim", None, x.rank())?);
     Ok(if x.rank() == 0 { result.squeeze(&[0]) } else { result })
-}
-
-/// `log(1 + eˣ)` without a selection, which XNNPACK lacks. With `e = exp(−|x|)`, it is
-/// `max(x, 0) + 2·atanh(e / (2 + e))`, and that series converges fast.
-fn softplus(x: Expr<'_>) -> Expr<'_> {
-    let small = (-x.abs()).exp();
-    let ratio = small / (small + 2.0);
-    let square = ratio * ratio;
-    let tail = ([9.0, 7.0, 5.0, 3.0].into_iter())
-        .fold(square * (2.0 / 11.0), |sum, power: f64| (sum + 2.0 / power) * square);
-    x.max(0.0) + (tail + 2.0) * ratio
 }

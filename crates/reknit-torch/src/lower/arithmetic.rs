@@ -1,9 +1,10 @@
 //! Arithmetic, comparisons and logic, on tensors and on the sizes and numbers of Python.
 
 use reknit_ir::{OpKind, SmolStr};
+use reknit_layers::arithmetic::{power, shift_right, trunc};
 use reknit_tensor::Comparison;
 
-use super::{functions::trunc, prelude::*};
+use super::prelude::*;
 
 lowerings! {
     "add" | "operator.add" => |call| call.promoted_input()? + scaled(call, other(call)?, "alpha")?,
@@ -64,9 +65,7 @@ lowerings! {
         call.promoted_input()?.zip(hlo::ShiftLeft::KIND, other(call)?)
     },
     "bitwise_right_shift" | "__rshift__" | "operator.rshift" => |call| {
-        let is_signed = call.dtype().is_signed_int();
-        let kind = if is_signed { hlo::ShiftRightArithmetic::KIND } else { hlo::ShiftRightLogical::KIND };
-        call.promoted_input()?.zip(kind, other(call)?)
+        shift_right(call.promoted_input()?, other(call)?)
     },
 
     "where" => |call| {
@@ -101,16 +100,6 @@ fn divide<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
         Some("trunc") => Ok(trunc(a / b)),
         Some("floor") => Ok(a.floor_div(b)),
         Some(other) => Err(blocked!("reknit does not know the rounding mode `{other}`")),
-    }
-}
-
-pub(super) fn power<'a>(base: Expr<'a>, exponent: Expr<'a>) -> Expr<'a> {
-    match base.cx().splat(exponent.value).ok().filter(|_| exponent.rank() == 0) {
-        Some(2.0) if base.dtype().is_float() => base.square(),
-        Some(2.0) => base * base,
-        Some(0.5) => base.sqrt(),
-        _ if base.dtype().is_float() => base.pow(exponent),
-        _ => base.zip(hlo::Power::KIND, exponent),
     }
 }
 

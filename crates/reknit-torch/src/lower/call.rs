@@ -9,6 +9,7 @@
 use std::{cell::RefCell, rc::Rc};
 
 use reknit_ir::{Attr, Attrs, DYNAMIC, SmolStr, Type, aten};
+use reknit_layers::arithmetic::working_type;
 use reknit_tensor::Tensor;
 
 use super::prelude::*;
@@ -38,11 +39,6 @@ pub(super) struct Call<'a> {
     replaced: Vec<Value>,
     /// The names of the arguments that were looked at, by this call or by one that was made of it.
     read: Rc<RefCell<Vec<SmolStr>>>,
-}
-
-/// The type in which elements of `dtype` are computed.
-pub(super) fn working_type(dtype: DType) -> DType {
-    if dtype.is_float() { DType::F32 } else { dtype }
 }
 
 impl<'a> Call<'a> {

@@ -1,8 +1,7 @@
 //! The ops that make a tensor of sizes and numbers, and those on the diagonals of matrices.
 
-use std::f64::consts::TAU;
-
-use reknit_ir::{DYNAMIC, OpKind};
+use reknit_ir::DYNAMIC;
+use reknit_layers::creation::{self, diagonals, random};
 use reknit_tensor::Tensor;
 
 use super::{prelude::*, views::Diagonal, writes::overwrite_diagonal};
@@ -16,8 +15,8 @@ lowerings! {
     },
     "ones" | "ones_like" | "new_ones" => |call| call.scalar(1.0).broadcast_to(new_shape(call)?),
     "full" | "full_like" | "new_full" => |call| call.promoted("fill_value")?.broadcast_to(new_shape(call)?),
-    "rand" | "rand_like" => |call| random(call, tfl::RandomUniform::KIND)?,
-    "randn" | "randn_like" => |call| random(call, tfl::RandomStandardNormal::KIND)?,
+    "rand" | "rand_like" => |call| random(call.cx, tfl::RandomUniform::KIND, &new_shape(call)?),
+    "randn" | "randn_like" => |call| random(call.cx, tfl::RandomStandardNormal::KIND, &new_shape(call)?),
     "scalar_tensor" => |call| call.promoted("s")?,
     "arange" => |call| arange(call)?,
     "linspace" => |call| linspace(call)?,
@@ -55,18 +54,6 @@ lowerings! {
 fn new_shape<'a>(call: &Call<'a>) -> Attempt<Vec<Size<'a>>> {
     call.ignore(&["self"]);
     if call.has("size") { call.get("size") } else { Ok(call.input()?.shape()) }
-}
-
-/// Without seeds, LiteRT draws other numbers in each process.
-fn random<'a>(call: &Call<'a>, kind: OpKind) -> Attempt<Expr<'a>> {
-    let shape = new_shape(call)?;
-    let draw = Op::plain(kind, [Size::list(call.cx, &shape).value]);
-    Ok(call.scalar(0.0).built_in(draw, &shape.into_iter().map(Size::declared).collect::<Dims>()))
-}
-
-/// For each element of a matrix of this shape, the offset of the diagonal that it is on.
-pub(super) fn diagonals<'a>(cx: &'a Cx<'a>, [rows, columns]: [Size<'a>; 2]) -> Expr<'a> {
-    Expr::iota(cx, columns) - Expr::iota(cx, rows).unsqueeze(1)
 }
 
 fn triangle<'a>(call: &Call<'a>, keeps: fn(Expr<'a>, Size<'a>) -> Expr<'a>) -> Attempt<Expr<'a>> {
@@ -142,14 +129,10 @@ fn linspace_of_floats<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     Ok(start * (1.0 - share) + end * share)
 }
 
-/// `a₀ − a₁ · cos(t) + a₂ · cos(2t) − …` over one turn.
 fn cosine_window<'a>(call: &Call<'a>, coefficients: &[f64]) -> Attempt<Expr<'a>> {
     let length = call.get::<usize>("window_length")? as f64;
     let period = if call.or("periodic", true)? { length } else { length - 1.0 };
     tabulated(call, DType::F32, |index| {
-        let term = |(order, coefficient): (i32, &f64)| {
-            (-1_f64).powi(order) * coefficient * (TAU * f64::from(order) * index / period).cos()
-        };
-        if length == 1.0 { 1.0 } else { (0..).zip(coefficients).map(term).sum() }
+        if length == 1.0 { 1.0 } else { creation::cosine_window(coefficients, period, index) }
     })
 }

@@ -2,9 +2,11 @@
 
 use std::f64::consts::{LN_2, LOG2_E, LOG10_E, PI};
 
-use reknit_ir::{OpKind, chlo};
-
-use reknit_layers::complex::Complex;
+use reknit_ir::chlo;
+use reknit_layers::{
+    arithmetic::{power, test_infinity, trunc},
+    complex::Complex,
+};
 
 use super::prelude::*;
 
@@ -22,7 +24,7 @@ lowerings! {
 
     "abs" | "absolute" => |call| call.input()?.abs(),
     "sign" | "sgn" => |call| sign(call.input()?),
-    "square" => |call| super::arithmetic::power(call.promoted_input()?, call.scalar(2.0)),
+    "square" => |call| power(call.promoted_input()?, call.scalar(2.0)),
     "reciprocal" => |call| 1.0 / call.promoted_input()?,
     "ceil" => |call| rounded(call.input()?, UnaryFn::Ceil),
     "floor" => |call| rounded(call.input()?, UnaryFn::Floor),
@@ -102,10 +104,10 @@ lowerings! {
     },
 
     "isnan" => |call| call.input()?.is_nan(),
-    "isinf" => |call| test(call.input()?, chlo::IsInf::KIND),
-    "isposinf" => |call| test(call.input()?, chlo::IsPosInf::KIND),
-    "isneginf" => |call| test(call.input()?, chlo::IsNegInf::KIND),
-    "isfinite" => |call| test(call.input()?, hlo::IsFinite::KIND),
+    "isinf" => |call| test_infinity(call.input()?, chlo::IsInf::KIND),
+    "isposinf" => |call| test_infinity(call.input()?, chlo::IsPosInf::KIND),
+    "isneginf" => |call| test_infinity(call.input()?, chlo::IsNegInf::KIND),
+    "isfinite" => |call| test_infinity(call.input()?, hlo::IsFinite::KIND),
     "isreal" => |call| call.scalar(1.0).broadcast_to(call.input()?.shape()),
     "signbit" => |call| sign_bit(call.input()?),
     "nan_to_num" => |call| nan_to_num(call)?,
@@ -118,11 +120,6 @@ fn map<'a>(call: &Call<'a>, function: UnaryFn) -> Attempt<Expr<'a>> {
 /// Integers stay as they are.
 fn rounded(x: Expr<'_>, rounding: UnaryFn) -> Expr<'_> {
     if x.dtype().is_float() { x.map(rounding) } else { x }
-}
-
-/// Rounds towards zero.
-pub(super) fn trunc(x: Expr<'_>) -> Expr<'_> {
-    if x.dtype().is_float() { x.lt(0).select(x.map(UnaryFn::Ceil), x.floor()) } else { x }
 }
 
 /// As LiteRT's, the sign of a NaN is zero.
@@ -147,12 +144,6 @@ fn log_add_exp<'a>(a: Expr<'a>, b: Expr<'a>, log_base: f64) -> Expr<'a> {
     a.max(b) + (distance * -log_base).exp().map(UnaryFn::Log1p) / log_base
 }
 
-/// A test for infinity, of which integers have none.
-fn test(x: Expr<'_>, kind: OpKind) -> Expr<'_> {
-    let x = if x.dtype().is_float() { x } else { x.cast(DType::F32) };
-    x.infer_as(Op::plain(kind, [x.value]), DType::Bool)
-}
-
 fn nan_to_num<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     let largest = match call.results[0].dtype() {
         Some(DType::F16) => 65504.0,
@@ -164,6 +155,7 @@ fn nan_to_num<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     if !x.dtype().is_float() {
         return Ok(x);
     }
-    let finite = test(x, chlo::IsNegInf::KIND).select(x.with(low), x);
-    Ok(x.is_nan().select(x.with(nan), test(x, chlo::IsPosInf::KIND).select(x.with(high), finite)))
+    let finite = test_infinity(x, chlo::IsNegInf::KIND).select(x.with(low), x);
+    Ok(x.is_nan()
+        .select(x.with(nan), test_infinity(x, chlo::IsPosInf::KIND).select(x.with(high), finite)))
 }

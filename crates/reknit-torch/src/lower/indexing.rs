@@ -88,27 +88,14 @@ pub(super) fn coordinates(x: Expr<'_>) -> Vec<Expr<'_>> {
     (0..x.rank()).map(|axis| rows.at(1, axis)).collect()
 }
 
-/// The corner of `x` that is as large as `like`, along each of `axes`.
-pub(super) fn cropped<'a>(x: Expr<'a>, like: Expr<'a>, axes: &[usize]) -> Expr<'a> {
-    axes.iter().fold(x, |x, &axis| x.narrow(axis, 0, like.size(axis)))
-}
-
 fn gather_elements<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     call.ignore(&["sparse_grad"]);
     let (x, axis) = with_axis(call, call.input()?, None)?;
-    let mut index = call.tensor("index")?.with_rank(1);
+    let index = call.tensor("index")?.with_rank(1);
     if index.sizes().contains(&0) {
         return Ok(index);
     }
-    let x = cropped(x, index, &shape::other_axes(x.rank(), &[axis]));
-    // An index that was expanded, as in `i[..., None].expand(…)`, picks whole slices.
-    if let Ok(expansion) = call.cx.def::<tfl::BroadcastTo>(index.value) {
-        let compact = index.with(expansion.input).with_rank(index.rank());
-        let is_shared = |other: usize| other != axis && compact.sizes()[other] == 1;
-        let size = |other| if is_shared(other) { Size::Static(1) } else { index.size(other) };
-        index = compact.broadcast_to((0..index.rank()).map(size));
-    }
-    Ok(unwrapped(call, gather::elements(x, axis, index)))
+    Ok(unwrapped(call, gather::elements_of_corner(x, axis, index, |index| index)))
 }
 
 fn take_along_dim<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {

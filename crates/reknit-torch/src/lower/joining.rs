@@ -1,6 +1,7 @@
 //! The ops that join, repeat, rotate and reverse tensors.
 
 use reknit_ir::SmolStr;
+use reknit_layers::movement::tile;
 
 use super::{prelude::*, views::at_least};
 
@@ -88,18 +89,6 @@ fn grid(vectors: Vec<Expr<'_>>, swaps_first_axes: bool) -> Vec<Expr<'_>> {
             .map(|(at, it)| it.with_rank(1).along(axis(at), rank).with_rank(rank))
             .collect(),
     )
-}
-
-fn tile<'a>(x: Expr<'a>, repeats: &[Size<'a>]) -> Expr<'a> {
-    let repeated = || x.shape().into_iter().zip(repeats);
-    let shape: Vec<_> = repeated().map(|(size, &times)| size * times).collect();
-    if repeats.iter().all(|times| times.known() == Some(1)) {
-        return x;
-    } else if repeated().all(|(size, times)| size.known() == Some(1) || times.known() == Some(1)) {
-        return x.broadcast_to(shape);
-    }
-    let tile = tfl::Tile { input: x.value, multiples: Size::list(x.cx(), repeats).value };
-    x.built_in(tile, &shape.into_iter().map(Size::declared).collect::<Dims>())
 }
 
 fn roll<'a>(x: Expr<'a>, axis: usize, shift: Size<'a>) -> Expr<'a> {

@@ -131,7 +131,7 @@ fn steps<'a>(call: &Call<'a>) -> Attempt<Steps<'a>> {
     } else if call.name().contains("per_tensor") {
         [scales, zero_points] = [scales, zero_points].map(|it| it.reshape([0; 0]));
     }
-    Ok(Steps { scales, zero_points, axis, range: range(call)? })
+    Ok(Steps { scales, zero_points, axis, range: range(call)?, divides: false })
 }
 
 /// Runs `convert` on each run of `group_size` elements of a matrix's rows, which has steps of its own.

@@ -1,7 +1,7 @@
 //! Recurrent layers over whole sequences, and their single steps.
 
 use reknit_ir::Attr;
-use reknit_layers::recurrent::{Cell, CellKind, Dense, State};
+use reknit_layers::recurrent::{Cell, CellKind, Dense, MAX_UNROLLED_STEPS, State};
 use reknit_rewrite::{Action, Pass, Replacement};
 
 use super::{AtenOp, prelude::*};
@@ -17,11 +17,11 @@ pub static UNROLL_RECURRENCES: Pass = Pass {
 const UNROLLED: &str = "unrolled";
 
 lowerings! {
-    "lstm" => |call| layers(call, CellKind::Lstm { projection: None })?,
+    "lstm" => |call| layers(call, CellKind::PLAIN_LSTM)?,
     "gru" => |call| layers(call, CellKind::Gru)?,
     "rnn_tanh" => |call| layers(call, CellKind::Plain(UnaryFn::Tanh))?,
     "rnn_relu" => |call| layers(call, CellKind::Plain(UnaryFn::Relu))?,
-    "lstm_cell" => |call| step(call, CellKind::Lstm { projection: None })?,
+    "lstm_cell" => |call| step(call, CellKind::PLAIN_LSTM)?,
     "gru_cell" => |call| step(call, CellKind::Gru)?,
     "rnn_tanh_cell" => |call| step(call, CellKind::Plain(UnaryFn::Tanh))?,
     "rnn_relu_cell" => |call| step(call, CellKind::Plain(UnaryFn::Relu))?,
@@ -29,15 +29,13 @@ lowerings! {
 
 /// A recurrent layer over a short sequence → the same, marked to be converted without a loop.
 fn unroll_recurrence(cx: &Cx<'_>, op: Match<AtenOp>) -> Rewrite {
-    /// A step takes a dozen ops, each of which a GPU compiles when it loads the model.
-    const MAX_STEPS: i64 = 256;
     guard!(["aten.lstm", "aten.gru", "aten.rnn_tanh", "aten.rnn_relu"].contains(&op.kind.name));
     guard!(op.attrs.get(UNROLLED).is_none());
     let call = Call::new(cx, op.kind.name, &op)?;
     let length = call.input()?.size(usize::from(call.flag("batch_first")?)).known();
     require!(
-        length.is_some_and(|length| length <= MAX_STEPS),
-        "its sequence may have more than {MAX_STEPS} steps"
+        length.is_some_and(|length| length <= MAX_UNROLLED_STEPS),
+        "its sequence may have more than {MAX_UNROLLED_STEPS} steps"
     );
     let marked = Op {
         attrs: op.attrs.clone().with(UNROLLED, Attr::Bool(true)),
@@ -56,7 +54,8 @@ fn first_state<'a>(call: &Call<'a>, kind: CellKind<'a>) -> Attempt<State<'a>> {
 fn step<'a>(call: &Call<'a>, kind: CellKind<'a>) -> Attempt<State<'a>> {
     let of_input = Dense { weight: call.tensor("w_ih")?, bias: call.optional("b_ih")? };
     let of_state = Dense { weight: call.tensor("w_hh")?, bias: call.optional("b_hh")? };
-    Ok(Cell { kind, of_input, of_state }.step(call.input()?, &first_state(call, kind)?))
+    Ok(Cell { kind, of_input, of_state, lengths: None }
+        .step(call.input()?, &first_state(call, kind)?))
 }
 
 /// The output of the last layer, and then each part of the last state of every layer and direction.
@@ -99,10 +98,12 @@ fn cells<'a>(call: &Call<'a>, kind: CellKind<'a>, count: usize) -> Attempt<Vec<C
         let [of_input, of_state] =
             [0, 1].map(|at| Dense { weight: own[at], bias: own[..plain].get(at + 2).copied() });
         let kind = match own.get(plain) {
-            Some(&weight) => CellKind::Lstm { projection: Some(Dense { weight, bias: None }) },
+            Some(&weight) => {
+                CellKind::Lstm { projection: Some(Dense { weight, bias: None }), peepholes: None }
+            }
             None => kind,
         };
-        Cell { kind, of_input, of_state }
+        Cell { kind, of_input, of_state, lengths: None }
     };
     Ok(weights.chunks(each).map(cell).collect())
 }

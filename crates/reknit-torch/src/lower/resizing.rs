@@ -1,6 +1,6 @@
 //! Interpolation, and the shuffles of pixels and channels.
 
-use reknit_layers::resizing::{self, Alignment, Filter, Resized};
+use reknit_layers::resizing::{self, Alignment, Filter, Packing, Resized, scaled_length};
 
 use super::{
     prelude::*,
@@ -108,44 +108,11 @@ fn step<'a>(
     if call.cx.is_splat_of(step.eq(ratio).value, 1.0) { None } else { Some(step) }
 }
 
-/// `⌊length · scale⌋` as PyTorch computes it, in doubles. LiteRT has none, so a dynamic length is
-/// multiplied by the fraction that `scale` was rounded from.
-fn scaled_length(length: Size<'_>, scale: f64) -> Attempt<Size<'_>> {
-    const MAX_TERM: f64 = 10_000.0;
-    if let Some(length) = length.known() {
-        return Ok(Size::Static((length as f64 * scale) as i64));
-    }
-    let mut fractions = (1..=MAX_TERM as i32).map(f64::from).map(|it| ((scale * it).round(), it));
-    let fraction = fractions.find(|&(above, below)| above / below == scale && above <= MAX_TERM);
-    let (above, below) = fraction.ok_or_else(|| {
-        blocked!("it scales a dynamic size by {scale}, which is no simple fraction")
-    })?;
-    if below == 1.0 {
-        return Ok(length * above as i64);
-    }
-    let wholes = length.floor_div(below as i64);
-    let rest = length - wholes * below as i64;
-    let exact = wholes * above as i64 + (rest * above as i64).floor_div(below as i64);
-    // If `scale` was rounded down, a product that should be whole may fall short, as 90 · 0.7 does.
-    // That happens where it lies between `limit` and 2 times a power of two.
-    let shortfall = -scale.mul_add(below, -above) / above;
-    let limit = f64::EPSILON / 2.0 / shortfall;
-    let (Size::Dynamic(product), Size::Dynamic(rest), 0.0..2.0) = (exact, rest, limit) else {
-        return Ok(exact);
-    };
-    let powers = |factor: f64| {
-        let multiples = (0..30).map(|power| (factor * f64::from(1 << power)) as i64);
-        product.with(product.cx().i32s(&[30], multiples))
-    };
-    let falls_short = product.gt(powers(limit)) & product.le(powers(2.0)) & rest.eq(0);
-    Ok(exact - Size::Dynamic(falls_short.cast(DType::I32).sum(&[0], true)))
-}
-
 /// PyTorch shuffles the last three axes, and takes any number before them for the batch.
 fn shuffle_pixels<'a>(
     call: &Call<'a>,
     factor: &str,
-    shuffle: fn(Expr<'a>, usize) -> Expr<'a>,
+    shuffle: fn(Expr<'a>, usize, Packing) -> Expr<'a>,
 ) -> Attempt<Expr<'a>> {
     let (x, block) = (call.input()?, call.get::<usize>(factor)?);
     require!(x.rank() >= 3 && block > 0, "it needs an image, and a positive factor");
@@ -154,7 +121,8 @@ fn shuffle_pixels<'a>(
     }
     let batch = x.rank() - 3;
     if batch == 1 {
-        return Ok(shuffle(x, block));
+        return Ok(shuffle(x, block, Packing::ByChannel));
     }
-    Ok(shuffle(x.flatten(0..batch), block).regroup(0..1, x.shape()[..batch].to_vec()))
+    Ok(shuffle(x.flatten(0..batch), block, Packing::ByChannel)
+        .regroup(0..1, x.shape()[..batch].to_vec()))
 }

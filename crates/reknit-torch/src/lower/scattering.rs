@@ -2,14 +2,14 @@
 
 use reknit_ir::SmolStr;
 use reknit_layers::{
-    gather::{flat_positions, flattened, wrapped},
+    gather::{cropped, element_positions, flat_positions, flattened, wrapped},
     reductions::{Extreme, vector_norm},
     scans::cumulative_sum,
     scatter::{self, Combiner, Scatter},
 };
 
 use super::{
-    indexing::{Subscript, cropped, is_mask},
+    indexing::{Subscript, is_mask},
     prelude::*,
     reductions::{unwrapped, with_axis},
 };
@@ -122,14 +122,7 @@ fn scatter_elements<'a>(call: &Call<'a>, combiner: Combiner) -> Attempt<Expr<'a>
     } else if updates.rank() > 0 {
         updates = cropped(updates, index, &(0..x.rank()).collect::<Dims>());
     }
-    let coordinate = |other: usize| {
-        if other == axis {
-            index
-        } else {
-            Expr::iota(call.cx, index.size(other)).along(other, x.rank())
-        }
-    };
-    let positions = flat_positions(&(0..x.rank()).map(coordinate).collect::<Vec<_>>(), &x.shape());
+    let positions = element_positions(x, axis, index);
     let updated = apply(call, Scatter::of_elements(x, positions, updates), combiner)?;
     Ok(updated.reshape(call.input()?.shape()))
 }

@@ -3,6 +3,7 @@
 //! [`View`] is all that one of them does, so that `writes` can do the opposite.
 
 use reknit_ir::DYNAMIC;
+use reknit_layers::movement::slice_bounds;
 
 use super::prelude::*;
 
@@ -165,7 +166,7 @@ impl<'a> View<'a> {
                     "reknit takes bytes only for elements of the same size"
                 );
                 require!(
-                    old == super::call::working_type(old),
+                    old == reknit_layers::arithmetic::working_type(old),
                     "reknit takes the bytes of no floats but `f32`"
                 );
                 View::Bits(dtype)
@@ -202,16 +203,10 @@ impl<'a> Part<'a> {
 
     /// Python's `[start:end:step]` along an axis of this size.
     fn between(start: Size<'a>, end: Option<Size<'a>>, step: usize, size: Size<'a>) -> Part<'a> {
-        let end = end.filter(|end| end.known().is_none_or(|end| end < i32::MAX.into()));
-        if start.known() == Some(0) && end.is_none() && step == 1 {
-            return Part::Whole;
+        match slice_bounds(start, end, step, size) {
+            Some([start, length]) => Part::Range { start, length, step },
+            None => Part::Whole,
         }
-        let bound = |index: Size<'a>| match index {
-            Size::Static(0) => index,
-            _ => index.wrapped(size).max(0).min(size),
-        };
-        let (start, end) = (bound(start), end.map_or(size, bound));
-        Part::Range { start, length: (end - start).max(0).ceil_div(step), step }
     }
 
     /// The part that a `slice` or a `slice_scatter` names.

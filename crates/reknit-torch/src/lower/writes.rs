@@ -1,6 +1,7 @@
 //! The ops that give a tensor with a part of it overwritten, or all of it.
 
 use reknit_ir::SmolStr;
+use reknit_layers::creation::diagonals;
 
 use super::{
     prelude::*,
@@ -29,7 +30,7 @@ lowerings! {
     "fill_diagonal" => |call| {
         let x = call.input()?;
         require!(x.rank() == 2 && !call.flag("wrap")?, "reknit fills only the one diagonal of a matrix");
-        super::creation::diagonals(call.cx, [x.size(0), x.size(1)]).eq(0).select(call.promoted("fill_value")?, x)
+        diagonals(call.cx, [x.size(0), x.size(1)]).eq(0).select(call.promoted("fill_value")?, x)
     },
     // The package's own op for a cache, since PyTorch has none that starts at the value of a tensor.
     "reknit.overwrite" => |call| {
@@ -92,6 +93,6 @@ pub(super) fn overwrite_diagonal<'a>(
     let before = Size::Static(diagonal.offset.max(0));
     let row =
         update.pad_axis(last, [before, sizes[1] - before - update.size(last)], 0).unsqueeze(last);
-    let is_on_it = super::creation::diagonals(x.cx(), sizes).eq(Size::Static(diagonal.offset));
+    let is_on_it = diagonals(x.cx(), sizes).eq(Size::Static(diagonal.offset));
     is_on_it.select(row, x.permute(&order)).permute(&shape::invert(&order))
 }

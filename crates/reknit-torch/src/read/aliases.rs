@@ -163,7 +163,7 @@ impl<'p> FunctionReader<'_, 'p> {
         };
         self.set(current, value);
         for (id, View { op, types, result, source, .. }) in stale.into_iter().rev() {
-            value = self.append(op.with_operand(0, value), types, source)[result];
+            value = self.function.append(op.with_operand(0, value), types, source)[result];
             self.set(id, value);
         }
         Ok(value)
@@ -191,7 +191,10 @@ impl<'p> FunctionReader<'_, 'p> {
                 write.attrs = write.attrs.with(aten::COMPLEX_RESULTS, Attr::Unit);
             }
             write.operands.push(update);
-            updates.push((parent, self.append(write, [self.body[old].clone()], source)[0]));
+            updates.push((
+                parent,
+                self.function.append(write, [self.function.body[old].clone()], source)[0],
+            ));
         }
         let root = self.alias(id).root;
         self.aliases[root.0].writes += 1;

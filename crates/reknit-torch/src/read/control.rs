@@ -37,7 +37,7 @@ impl<'p> FunctionReader<'_, 'p> {
                 let regions =
                     [yes, no].map(|graph| self.region(graph, &[], &given, &types, source));
                 let regions = regions.into_iter().collect::<Result<_>>()?;
-                self.append(Op { regions, ..hlo::If { pred }.into_op() }, types, source)
+                self.function.append(Op { regions, ..hlo::If { pred }.into_op() }, types, source)
             }
             ("while_loop", [Sub { graph: test }, Sub { graph: step }, carried, others]) => {
                 let (carried, others) =
@@ -50,7 +50,7 @@ impl<'p> FunctionReader<'_, 'p> {
                     .collect();
                 let test = self.region(test, &types, &others, &truth, source)?;
                 let step = self.region(step, &types, &others, &types, source)?;
-                self.append(
+                self.function.append(
                     Op { regions: [test, step].into(), ..hlo::While { values }.into_op() },
                     types,
                     source,
@@ -105,9 +105,9 @@ impl<'p> FunctionReader<'_, 'p> {
         results: &[Type],
         source: OpSource,
     ) -> Result<BlockId> {
-        let block = self.body.add_block(carried.iter().cloned());
-        let outer = std::mem::replace(&mut self.block, block);
-        let given = [self.body.arguments(block), captured].concat();
+        let block = self.function.body.add_block(carried.iter().cloned());
+        let outer = std::mem::replace(&mut self.function.block, block);
+        let given = [self.function.body.arguments(block), captured].concat();
         let (mut scope, mut inputs) = (Scope::new(graph), Vec::new());
         ensure!(given.len() == graph.inputs.len(), "a subgraph does not take what it is given");
         for (input, value) in graph.inputs.iter().zip(given) {
@@ -128,8 +128,8 @@ impl<'p> FunctionReader<'_, 'p> {
             let value = self.value(&scope, output, source)?;
             values.push(self.converted(value, ty, source));
         }
-        self.append(hlo::Return { values }, [], source);
-        self.block = outer;
+        self.function.append(hlo::Return { values }, [], source);
+        self.function.block = outer;
         Ok(block)
     }
 
@@ -149,12 +149,12 @@ impl<'p> FunctionReader<'_, 'p> {
 
     /// `value` as a `ty`, of the same elements.
     fn converted(&mut self, value: Value, ty: &Type, source: OpSource) -> Value {
-        if self.body[value] == *ty {
+        if self.function.body[value] == *ty {
             return value;
         }
         let name = if ty.shape() == Some(&[]) { "aten.item" } else { "aten.clone" };
         let op =
             Op::plain(OpKind::named(name), [value]).with_attr("self", aten::operand_reference(0));
-        self.append(op, [ty.clone()], source)[0]
+        self.function.append(op, [ty.clone()], source)[0]
     }
 }

@@ -1,12 +1,7 @@
 //! From a program's signature to a function: its inputs, its weights and its outputs.
 
-use std::sync::Arc;
-
-use reknit_ir::{
-    Attr, BlockId, Body, Constant, Function, Header, IntoOp, OpSource, Slot, SlotData, Source,
-    Symbol, Type, Value, Values, func, port,
-};
-use reknit_tensor::{Bytes, DType, Error, Result, Tensor, ensure};
+use reknit_ir::{Constant, Function, ListedFunction, OpSource, SlotData, Type, Value, Values};
+use reknit_tensor::{DType, Error, Result, Tensor, ensure};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -21,11 +16,7 @@ use super::{
 pub(super) struct FunctionReader<'s, 'p> {
     archive: &'p Archive,
     pub(super) shared: &'s mut Shared,
-    /// All but its body and its types, which [`FunctionReader::finish`] adds.
-    function: Function,
-    pub(super) body: Body,
-    /// Where new ops go.
-    pub(super) block: BlockId,
+    pub(super) function: ListedFunction,
     pub(super) aliases: Vec<Alias<'p>>,
     /// The alias of each weight, which tied ones share.
     weights: FxHashMap<&'p str, AliasId>,
@@ -83,23 +74,11 @@ impl<'p> Scope<'p> {
 
 impl<'s, 'p> FunctionReader<'s, 'p> {
     pub(super) fn new(archive: &'p Archive, name: &str, shared: &'s mut Shared) -> Self {
-        let function = Function {
-            symbol: Symbol::Named(name.into()),
-            header: Header { name: name.into(), ..Header::default() },
-            body: None,
-            slots: Vec::new(),
-            resources: FxHashMap::default(),
-            ops: Vec::new(),
-            range: shared.places.list("program", name, ""),
-        };
-        let mut body = Body::default();
-        let block = body.add_block([]);
+        let function = ListedFunction::new(&mut shared.listing, "program", name);
         FunctionReader {
             archive,
             shared,
             function,
-            body,
-            block,
             aliases: Vec::new(),
             weights: FxHashMap::default(),
         }
@@ -128,7 +107,7 @@ impl<'s, 'p> FunctionReader<'s, 'p> {
                 self.store_variable(weight, value);
             }
         }
-        let mut function = self.finish(results, input_names, output_names);
+        let mut function = self.function.finish(results, &input_names, &output_names);
         if let Some(notes) = &program.notes {
             notes.apply(&mut function.header)?;
         }
@@ -143,8 +122,7 @@ impl<'s, 'p> FunctionReader<'s, 'p> {
             let id = if let Some((weight, _)) = spec.weight() {
                 self.weight_alias(program.weights.get(weight)?, scope.is_complex(name))
             } else if let InputSpec::UserInput(_) = spec {
-                let value = self.body.add_value(scope.ty(input)?);
-                self.body.arguments_mut(Body::ENTRY).push(value);
+                let value = self.function.add_argument(scope.ty(input)?);
                 names.push(names::input_name(module, name).to_owned());
                 self.add_root(value, scope.is_complex(name))
             } else {
@@ -161,7 +139,7 @@ impl<'s, 'p> FunctionReader<'s, 'p> {
         program: &'p Program,
         scope: &Scope<'p>,
     ) -> Result<(Values, Vec<String>)> {
-        let (module, source) = (&program.exported.graph_module, self.own_source());
+        let (module, source) = (&program.exported.graph_module, self.function.own_source());
         let (mut results, mut names) = (Values::new(), Vec::new());
         let mut keys = names::output_names(module).into_iter();
         for (output, spec) in module.graph.outputs.iter().zip(&module.signature.output_specs) {
@@ -211,7 +189,7 @@ impl<'s, 'p> FunctionReader<'s, 'p> {
             Argument::Bool(truth) => Tensor::splat(DType::Bool, &[], (*truth).into()),
             _ => return Err(no_value()),
         };
-        Ok(self.append_constant(number.into(), source))
+        Ok(self.function.append_constant(number.into(), source))
     }
 
     /// The value of a weight at the start of a call.
@@ -225,73 +203,23 @@ impl<'s, 'p> FunctionReader<'s, 'p> {
 
     /// The value of a weight in the archive.
     pub(super) fn weight_constant(&mut self, weight: &Weight) -> Result<Value> {
-        let source = self.shared.places.of_named(&weight.name, "weight");
+        let source = self.shared.listing.add_named(&weight.name, "weight");
         let absent = weight.absent_type();
         if let Some((dtype, shape)) =
             absent.as_ref().and_then(|it| it.dtype().zip(it.static_shape()))
         {
-            let slot = self.slot(SlotData::Elided, Some(weight));
-            return Ok(self.append_constant(Constant::new(dtype, shape, slot), source));
+            let slot = self.function.add_slot(SlotData::Elided, Some(weight.name.clone()));
+            return Ok(self.function.append_constant(Constant::new(dtype, shape, slot), source));
         }
         let (tensor, entry) = weight.load(self.archive)?;
-        let (dtype, shape) = (tensor.dtype(), tensor.shape());
-        self.shared.payloads.rely_on(entry);
-        let can_be_bound = weight.is_saved && tensor.count() > 0;
-        if !can_be_bound && !reknit_ir::is_weight(&tensor.clone().compacted()) {
-            // Bodies outlive the file, and must not keep it in memory.
-            let bytes = Bytes::copy_from_slice(tensor.stored_bytes());
-            return Ok(
-                self.append_constant(Tensor::from_bytes(dtype, shape, bytes)?.into(), source)
-            );
+        let Shared { listing, used_entries, .. } = &mut *self.shared;
+        used_entries.entry(entry.path.clone()).or_insert_with(|| entry.clone());
+        if !weight.is_saved || tensor.count() == 0 {
+            return Ok(self.function.append_tensor(listing, &tensor, source));
         }
-        let index = self.shared.payloads.add(tensor.stored_bytes().clone());
-        let data = SlotData::Payload { index, skip: 0, dtype, shape: shape.into() };
-        let slot = self.slot(data, can_be_bound.then_some(weight));
-        Ok(self.append_constant(Constant::new(dtype, shape, slot), source))
-    }
-
-    /// A new slot, which a checkpoint may fill if it is for a `saved` weight.
-    fn slot(&mut self, data: SlotData, saved: Option<&Weight>) -> Source {
-        let index = self.function.slots.len() as u32;
-        self.function.resources.extend(saved.map(|weight| (index, weight.name.clone())));
-        self.function.slots.push(data);
-        Source::Slot(Slot { owner: self.function.symbol.clone(), index })
-    }
-
-    fn append_constant(&mut self, constant: Constant, source: OpSource) -> Value {
-        let ty = constant.ty();
-        self.append(func::Constant { value: Attr::Elements(constant) }, [ty], source)[0]
-    }
-
-    pub(super) fn append(
-        &mut self,
-        op: impl IntoOp,
-        types: impl IntoIterator<Item = Type>,
-        source: OpSource,
-    ) -> Values {
-        let id = self.body.append(self.block, op.into_op(), types);
-        self.function.ops.push(source);
-        self.body[id].results.clone()
-    }
-
-    /// The place of the ops that belong to no node.
-    pub(super) fn own_source(&self) -> OpSource {
-        OpSource { range: self.function.range, location: Default::default() }
-    }
-
-    pub(super) fn finish(
-        mut self,
-        values: Values,
-        inputs: Vec<String>,
-        outputs: Vec<String>,
-    ) -> Function {
-        self.append(func::Return { values }, [], self.own_source());
-        let named = |values: &[Value], names: Vec<String>| {
-            let attrs = names.into_iter().map(|name| port::attrs(&name, false));
-            self.body.types(values).into_iter().zip(attrs).collect()
-        };
-        self.function.header.arguments = named(self.body.arguments(Body::ENTRY), inputs);
-        self.function.header.results = named(self.body.results(Body::ENTRY), outputs);
-        Function { body: Some(Arc::new(self.body)), ..self.function }
+        let slot = self.function.add_slot(listing.add_payload(&tensor), Some(weight.name.clone()));
+        Ok(self
+            .function
+            .append_constant(Constant::new(tensor.dtype(), tensor.shape(), slot), source))
     }
 }

@@ -69,8 +69,12 @@ impl<'p> FunctionReader<'_, 'p> {
             if name.contains('.') { name.clone() } else { format!("{}{name}", aten::PREFIX) };
         let given: Vec<_> = node.inputs.iter().filter_map(|input| input.arg.name()).collect();
         let source = OpSource {
-            range: self.shared.places.list(label, &shown, &format!("({})", given.join(", "))),
-            location: self.shared.places.locate(&node.metadata, label),
+            range: self.shared.listing.add_line(label, &shown, &format!("({})", given.join(", "))),
+            location: self.shared.places.locate(
+                &mut self.shared.listing.locations,
+                &node.metadata,
+                label,
+            ),
         };
         if let Some(name) = name.strip_prefix("higher_order.") {
             return self.control_flow(scope, name, node, &outputs, source);
@@ -111,7 +115,7 @@ impl<'p> FunctionReader<'_, 'p> {
 
         let op = self.op(scope, name, node, outputs)?;
         let types: Vec<Type> = outputs.iter().map(|output| output.ty.clone()).collect();
-        let values = self.append(op.clone(), types.clone(), source);
+        let values = self.function.append(op.clone(), types.clone(), source);
         let written = match node.argument("out").and_then(Argument::name) {
             Some(out) => Some(scope.get(out)?),
             // An in-place view, such as `unsqueeze_`, changes no element.
@@ -166,7 +170,7 @@ impl<'p> FunctionReader<'_, 'p> {
         source: OpSource,
     ) {
         let types = outputs.iter().map(|output| output.ty.clone());
-        let values = self.append(aten::Refused { reason: reason.into() }, types, source);
+        let values = self.function.append(aten::Refused { reason: reason.into() }, types, source);
         self.define(scope, outputs, values);
     }
 

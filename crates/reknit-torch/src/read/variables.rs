@@ -46,38 +46,38 @@ pub(super) fn initializer(
         let value = reader.weight_constant(weight)?;
         reader.store_variable(weight, value);
     }
-    Ok(reader.finish(Values::new(), Vec::new(), Vec::new()))
+    Ok(reader.function.finish(Values::new(), &[], &[]))
 }
 
 impl FunctionReader<'_, '_> {
     pub(super) fn call_initializer(&mut self) {
         if !self.shared.variables.confirmed.is_empty() {
-            self.append(
+            self.function.append(
                 tfl::CallOnce { session_init_function: INITIALIZER.into() },
                 [],
-                self.own_source(),
+                self.function.own_source(),
             );
         }
     }
 
     pub(super) fn read_variable(&mut self, weight: &Weight, ty: Type) -> Value {
         let (resource_id, source) = self.handle(weight);
-        self.append(tfl::ReadVariable { resource_id }, [ty], source)[0]
+        self.function.append(tfl::ReadVariable { resource_id }, [ty], source)[0]
     }
 
     pub(super) fn store_variable(&mut self, weight: &Weight, value: Value) {
         self.shared.variables.candidates.insert(weight.name.clone());
         let (resource_id, source) = self.handle(weight);
-        self.append(tfl::AssignVariable { resource_id, value }, [], source);
+        self.function.append(tfl::AssignVariable { resource_id, value }, [], source);
     }
 
     fn handle(&mut self, weight: &Weight) -> (Value, OpSource) {
-        let source = self.shared.places.of_named(&weight.name, "variable");
+        let source = self.shared.listing.add_named(&weight.name, "variable");
         let handle = tfl::VarHandle {
             container: Some(SmolStr::default()),
             shared_name: Some(weight.name.clone()),
         };
         let ty = Type::tensor(&[], HandleKind::Resource.holding(Vec::new()));
-        (self.append(handle, [ty], source)[0], source)
+        (self.function.append(handle, [ty], source)[0], source)
     }
 }

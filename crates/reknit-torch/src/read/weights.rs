@@ -1,10 +1,8 @@
 //! The weights of a program. An entry of the archive is a whole storage, of which a weight is a part
 //! with strides and an offset. Tied weights are the same part of the same storage.
 
-use rayon::prelude::*;
 use reknit_ir::{SmolStr, Type};
-use reknit_syntax::Payload;
-use reknit_tensor::{Bytes, Digest, Dims, Error, Result, Tensor, ensure, shape};
+use reknit_tensor::{Bytes, Dims, Error, Result, Tensor, ensure, shape};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -136,30 +134,4 @@ fn extract(meta: &TensorMeta, storage: &Bytes) -> Result<Tensor> {
         copy.extend_from_slice(&storage[at * width..][..width]);
     });
     Tensor::from_bytes(dtype, shape, copy.into())
-}
-
-/// The bytes of the weights that a module uses. They are checked and hashed together, on all cores.
-#[derive(Default)]
-pub(super) struct Payloads {
-    bytes: Vec<Bytes>,
-    entries: FxHashMap<String, Entry>,
-}
-
-impl Payloads {
-    /// Notes that the module depends on the bytes of `entry`.
-    pub(super) fn rely_on(&mut self, entry: &Entry) {
-        self.entries.entry(entry.path.clone()).or_insert_with(|| entry.clone());
-    }
-
-    /// Gives the index of the new payload.
-    pub(super) fn add(&mut self, bytes: Bytes) -> usize {
-        self.bytes.push(bytes);
-        self.bytes.len() - 1
-    }
-
-    pub(super) fn finish(self) -> Result<Vec<Payload>> {
-        self.entries.par_iter().try_for_each(|(_, entry)| entry.check())?;
-        let payload = |bytes: Bytes| Payload { digest: Digest::of_bytes(&bytes), bytes };
-        Ok(self.bytes.into_par_iter().map(payload).collect())
-    }
 }

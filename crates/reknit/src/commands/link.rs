@@ -2,7 +2,7 @@
 //!
 //! It is no part of the stable interface: the package and the binary are always of one version.
 
-use std::fs::{self, File};
+use std::fs;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use reknit_compiler::{
@@ -81,7 +81,7 @@ fn carry_out(path: &Utf8Path) -> Result<Linked, Vec<Diagnostic>> {
 
 fn load(PlannedPart { file, entry }: PlannedPart) -> Result<Part, Vec<Diagnostic>> {
     let (path, mut compiler) = (Utf8Path::new(&file), Compiler::default());
-    let loaded = File::open(path).and_then(|file| compiler.load_file(&file, &()));
+    let loaded = compiler.load_file(path.as_std_path(), &());
     loaded.map_err(|error| unreadable(path, &error))?;
     let roles = |planned: Vec<PlannedRole>| planned.into_iter().map(Role::from).collect();
     let entry = entry.map(|PlannedEntry { key, arguments, results }| EntryPlan {

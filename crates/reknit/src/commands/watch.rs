@@ -1,6 +1,9 @@
 mod script;
 
-use std::{env, io, time::Instant};
+use std::{
+    env, io,
+    time::{Instant, SystemTime},
+};
 
 use reknit_compiler::Diagnostic;
 
@@ -29,7 +32,7 @@ pub(crate) fn run(args: WatchArgs) -> Outcome {
     let is_outdated = saves.is_outdated();
     let folder = env::current_dir();
     let mut is_known_to_be_gone = false;
-    rebuild(&mut job, &mut screen, &is_outdated);
+    rebuild_and_follow(&mut job, &mut screen, &mut saves, &is_outdated);
     loop {
         let change = saves.next();
         // Saves go by the path, and so must reads, if the working folder itself was replaced.
@@ -39,7 +42,7 @@ pub(crate) fn run(args: WatchArgs) -> Outcome {
                 is_known_to_be_gone = false;
                 saves.switch_to(&job.model.files(), job.model.checkpoint().as_ref());
                 if !saves.awaits_shards() {
-                    rebuild(&mut job, &mut screen, &is_outdated);
+                    rebuild_and_follow(&mut job, &mut screen, &mut saves, &is_outdated);
                 }
                 continue;
             }
@@ -60,6 +63,27 @@ pub(crate) fn run(args: WatchArgs) -> Outcome {
 
 fn cannot_watch(input: &str, error: &io::Error) -> Vec<Diagnostic> {
     vec![Diagnostic::error(format!("cannot watch {input}: {}", describe(error)))]
+}
+
+/// Only a build tells which files a model keeps its weights in. One that it comes to name was read before
+/// it was watched, so it is read again if it has changed since the build began.
+fn rebuild_and_follow(
+    job: &mut Job,
+    screen: &mut Screen,
+    saves: &mut Saves,
+    is_outdated: &(dyn Fn() -> bool + Sync),
+) {
+    let (watched, start) = (job.model.compiler.external_files().to_vec(), SystemTime::now());
+    rebuild(job, screen, is_outdated);
+    let files = job.model.compiler.external_files();
+    if files == watched {
+        return;
+    }
+    saves.switch_to(&job.model.files(), job.model.checkpoint().as_ref());
+    let mut times = files.iter().flat_map(|file| file.metadata()?.modified());
+    if times.any(|time| time >= start) {
+        rebuild(job, screen, is_outdated);
+    }
 }
 
 /// An outdated build says nothing.

@@ -1,9 +1,6 @@
 //! The models that the server knows, open or only on disk, and the work that each still needs.
 
-use std::{
-    fs::File,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use gen_lsp_types::Uri;
@@ -225,9 +222,8 @@ impl Server {
     fn read(&mut self, key: &Key, progress: &Progress<'_>) -> Result<(), Outdated> {
         let Some((path, model)) = key.path().zip(self.models.get_mut(key)) else { return Ok(()) };
         // To open a pipe would be to wait for its writer.
-        let file = path.is_file().then(|| File::open(path).ok()).flatten();
         let compiler = model.document.compiler_mut();
-        let is_read = file.is_some_and(|it| compiler.load_file(&it, progress).is_ok());
+        let is_read = path.is_file() && compiler.load_file(path.as_ref(), progress).is_ok();
         if !is_read {
             Outdated::check(progress)?;
             self.remove(key);

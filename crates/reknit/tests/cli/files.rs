@@ -175,7 +175,7 @@ fn near_misses_name_their_cause_and_the_way_out() {
         error: this `dense<` is never closed: is the file cut short?
         error: this weight was left out when the model was printed: export it again with its large constants
         error: cannot read bytecode: it is MLIR bytecode; write it as text, with `as_text()` or `mlir_module()` in JAX, or with `stablehlo-translate --deserialize`
-        error: cannot read onnx: it is an ONNX model; go back to the framework that made it, and write the model as MLIR with `reknit.export` in Python
+        error: cannot read onnx: it is an ONNX model without a graph
         error: cannot read pt: it is a file that PyTorch saved, but holds no graph that reknit reads; save the model with `torch.export.save`, or give it to `reknit.convert` in Python
         error: cannot read keras: it is a saved Keras model; write the model as MLIR with `reknit.export` in Python
         error: cannot read npz: it is a file of arrays, which holds no graph; give it to `--weights`, with the model's graph

@@ -18,6 +18,7 @@ mod lsp;
 #[cfg(unix)]
 mod manual;
 mod messages;
+mod onnx;
 mod opt;
 mod outputs;
 mod page;

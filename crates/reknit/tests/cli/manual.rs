@@ -39,6 +39,7 @@ fn project() -> Project {
     project.write("graph.mlir", APART);
     project
         .write_bytes("model.pt2", include_bytes!("../../../../fixtures/torch/effects/names.pt2"));
+    project.write_bytes("model.onnx", crate::onnx::NAMES);
     project.write_bytes("checkpoint.safetensors", &safetensors(Dtype::F32, WEIGHTS, &[]));
     let image: Vec<_> = (0..224 * 224 * 3).map(|it| f64::from(it % 5) - 1.5).collect();
     project.write_samples("samples.npz", "input_0", &[1, 1, 224, 224, 3], &image);

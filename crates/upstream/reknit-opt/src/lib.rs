@@ -12,6 +12,7 @@ pub fn passes() -> impl Iterator<Item = &'static Pass> {
         reknit_passes::PASSES,
         reknit_expand::PASSES,
         reknit_torch::PASSES,
+        reknit_onnx::PASSES,
         reknit_quantize::PASSES,
         reknit_litert::PASSES,
         reknit_analysis::PASSES,

@@ -61,7 +61,7 @@ fn rules_are_listed() {
     joining.retain(|pass| !build.contains(pass));
     let mut page = format!(
         "# Rules\n\n{GENERATED}\n\n`build` runs these passes, in order: {}.\n\n\
-         For a model of TensorFlow it also runs {} before `prepare`, and for one of PyTorch `convert-aten` first.\n\n\
+         For a model of TensorFlow it also runs {} before `prepare`, and for one of PyTorch or ONNX `convert-aten` or `convert-onnx` first.\n\n\
          The others run only under [`opt`](upstream/opt.md). A rule that several passes share is listed once.\n",
         names(&build),
         names(&joining)
@@ -104,6 +104,10 @@ fn ops_are_listed() {
         if dialect == "aten" {
             let names = reknit_torch::lowered_ops().join("`, `");
             writeln!(page, "\nAny op of [PyTorch](pytorch.md) is read. These convert, also in place and as `_copy`:\n\n`{names}`.").unwrap();
+        } else if dialect == "onnx" {
+            let names = reknit_onnx::lowered_ops().join("`, `");
+            writeln!(page, "\nAny op of [ONNX](onnx.md) is read. These convert:\n\n`{names}`.")
+                .unwrap();
         }
     }
     expect_file!["../../../../docs/ops.md"].assert_eq(&page);

@@ -156,3 +156,18 @@ fn memory_stays_flat_under_quantization() {
     let (early, late) = (kilobytes_after(1..50), kilobytes_after(50..250));
     assert!(late < early + 4096, "{early} kB grew to {late} kB");
 }
+
+#[test]
+fn the_external_data_of_an_onnx_model_is_followed() {
+    let project = Project::empty();
+    project.write_bytes("model.onnx", crate::onnx::EXTERNAL);
+    let watch = Watch::spawn(project, "model.onnx");
+    watch.expect_failed();
+    pause();
+    watch.project.write_bytes("weights.bin", crate::onnx::WEIGHTS);
+    assert_eq!(watch.next()["ok"], true);
+    let trained: Vec<u8> = (1..=6_u8).flat_map(|it| f32::from(it).to_le_bytes()).collect();
+    watch.project.write_bytes("weights.bin", &trained);
+    assert_eq!(watch.next()["passes_run"], 0);
+    assert!(watch.project.read("out.tflite").windows(4).any(|it| it == 6_f32.to_le_bytes()));
+}

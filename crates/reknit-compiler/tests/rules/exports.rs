@@ -1,4 +1,4 @@
-//! The `.pt2` files in `fixtures/torch`, against PyTorch's own results.
+//! The files in `fixtures/torch` and `fixtures/onnx`, against the results of PyTorch and of ONNX Runtime.
 
 use std::path::{Path, PathBuf};
 
@@ -13,26 +13,31 @@ use crate::{
     test,
 };
 
-fn files() -> Vec<PathBuf> {
-    let families = fixtures("torch").into_iter().filter(|path| path.is_dir());
-    let files = families.flat_map(|family| entries(&family));
-    let is_archive = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "pt2");
-    // The tests of the command line read that one's errors.
-    files.filter(|path| is_archive(path) && !path.ends_with("effects/refused.pt2")).collect()
+fn files(framework: &str, extension: &str) -> Vec<PathBuf> {
+    let families = fixtures(framework).into_iter().filter(|path| path.is_dir());
+    let mut files: Vec<_> = families.flat_map(|family| entries(&family)).collect();
+    // The tests of the command line read the errors of those.
+    files.retain(|path| {
+        path.extension() == Some(extension.as_ref()) && path.file_stem().unwrap() != "refused"
+    });
+    files
 }
 
 pub(crate) fn tests() -> Vec<Test> {
-    let of_file = |path: PathBuf| {
-        let [family, case] =
-            [path.parent().unwrap(), &path].map(|it| it.file_stem().unwrap().to_str().unwrap());
-        test(format!("torch::{family}::{case}"), move || check(&path))
-    };
-    files().into_iter().map(of_file).collect()
+    let mut tests = Vec::new();
+    for (framework, extension) in [("torch", "pt2"), ("onnx", "onnx")] {
+        for path in files(framework, extension) {
+            let [family, case] =
+                [path.parent().unwrap(), &path].map(|it| it.file_stem().unwrap().to_str().unwrap());
+            tests.push(test(format!("{framework}::{family}::{case}"), move || check(&path)));
+        }
+    }
+    tests
 }
 
 fn loaded(path: &Path) -> Compiler {
     let mut compiler = Compiler::default();
-    compiler.load(std::fs::File::open(path).unwrap()).unwrap();
+    compiler.load_file(path, &()).unwrap();
     compiler
 }
 

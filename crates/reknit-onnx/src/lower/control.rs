@@ -1,0 +1,295 @@
+//! Branches and loops.
+//!
+//! The ops in a branch use only values from around it, so they are lowered where they stand. Those in a loop
+//! wait for the types of what it carries, which are known only once a turn has been lowered. So a loop
+//! lowers a copy of its graph: first to learn those types, and then for good.
+
+use reknit_ir::{BlockId, DYNAMIC, IntoOp, Type, Values};
+use reknit_layers::{loops::build_loop, scatter::overwrite_run};
+use reknit_passes::shapes::common_type;
+use rustc_hash::FxHashMap;
+
+use super::{name_of, node, prelude::*, sequences};
+
+/// Each loop lowers those within it at least twice.
+const MAX_NESTING: usize = 6;
+
+lowerings! {
+    "If" => |node| branch(node)?,
+    "Loop" => |node| repeat(node)?,
+    "Scan" => |node| scan(node)?,
+}
+
+fn graph(node: &Node<'_>, name: &str) -> Attempt<BlockId> {
+    node.op.regions.get(node.get::<usize>(name)?).copied().ok_or(NoMatch)
+}
+
+/// Lowers a copy of a graph of `node` on these arguments, and gives its results.
+pub(super) fn call<'a>(
+    node: &Node<'a>,
+    name: &str,
+    arguments: &[Expr<'a>],
+) -> Attempt<Vec<Expr<'a>>> {
+    let arguments: Values = arguments.iter().map(|argument| argument.value).collect();
+    let results = copy_block(node.cx, graph(node, name)?, &arguments, node.copies.clone())?;
+    results.into_iter().map(|result| Expr::plain(node.cx, result).map(node::widened)).collect()
+}
+
+/// Lowers the ops of ONNX in `block`, and copies those that have been lowered already.
+fn copy_block(
+    cx: &Cx<'_>,
+    block: BlockId,
+    arguments: &[Value],
+    mut copies: FxHashMap<Value, Value>,
+) -> Attempt<Values> {
+    let body = cx.body();
+    require!(
+        body.arguments(block).len() == arguments.len(),
+        "its graph does not take what it is given"
+    );
+    copies.extend(body.arguments(block).iter().copied().zip(arguments.iter().copied()));
+    let copied = |copies: &FxHashMap<Value, Value>, values: &[Value]| -> Values {
+        values.iter().map(|value| *copies.get(value).unwrap_or(value)).collect()
+    };
+    for id in body.ops(block).filter(|&id| Some(id) != body.terminator(block)) {
+        let (original, name) = (&body[id], name_of(&body[id]));
+        let mut op = Op { operands: copied(&copies, &original.operands), ..original.clone() };
+        let results = if name.is_empty() || sequences::MAKERS.contains(&name) {
+            for region in &mut op.regions {
+                let (inner, types) = (*region, body.types(body.arguments(*region)));
+                *region = cx.build_region(&types, |arguments| {
+                    copy_block(cx, inner, arguments, copies.clone())
+                })?;
+            }
+            cx.build_all(op, body.types(&original.results))
+        } else {
+            let visible = if op.regions.is_empty() { FxHashMap::default() } else { copies.clone() };
+            super::lower(Node::new(cx, op, visible)).map_err(|miss| match miss {
+                reknit_rewrite::Miss::Blocked(why) => {
+                    blocked!("for the `{name}` in its graph, {why}")
+                }
+                NoMatch => NoMatch,
+            })?
+        };
+        copies.extend(original.results.iter().copied().zip(results));
+    }
+    Ok(copied(&copies, body.results(block)))
+}
+
+/// The type that admits both `a` and `b`.
+fn joint_type(a: Expr<'_>, b: Expr<'_>) -> Attempt<Type> {
+    let [a, b] = [a, b].map(|it| it.cx().ty(it.value));
+    let joint = common_type(&a, &b);
+    require!(
+        joint.shape().is_some() && a.dtype() == b.dtype(),
+        "a value may be a `{a}` or a `{b}`; if that depends on sizes, fix those with `--input-shape`"
+    );
+    Ok(joint)
+}
+
+fn branch<'a>(node: &Node<'a>) -> Attempt<Vec<Expr<'a>>> {
+    const GRAPHS: [&str; 2] = ["then_branch", "else_branch"];
+    let (cx, body, test) = (node.cx, node.cx.body(), node.input(0)?.reshape([0; 0]));
+    let mut regions = [graph(node, GRAPHS[0])?, graph(node, GRAPHS[1])?];
+    if let Ok(truth) = cx.ints(test.value) {
+        return call(node, GRAPHS[usize::from(truth[0] == 0)], &[]);
+    }
+    let [yes, no] = [call(node, GRAPHS[0], &[])?, call(node, GRAPHS[1], &[])?];
+    require!(!yes.is_empty() && yes.len() == no.len(), "its branches differ in their results");
+    let types: Vec<Type> =
+        yes.iter().zip(&no).map(|(&a, &b)| joint_type(a, b)).collect::<Attempt<_>>()?;
+    for (region, name) in regions.iter_mut().zip(GRAPHS) {
+        // A branch that is ready as it stands is kept, so that its ops keep their names.
+        let is_lowered =
+            body.walk(*region).iter().all(|&id| body[id].view::<super::OnnxOp>().is_none());
+        if !node.copies.is_empty() || !is_lowered || body.types(body.results(*region)) != types {
+            *region = cx.build_region(&[], |_| {
+                Ok(call(node, name, &[])?
+                    .into_iter()
+                    .zip(&types)
+                    .map(|(it, ty)| it.retyped(ty).value)
+                    .collect())
+            })?;
+        }
+    }
+    let op = Op { regions: regions.into(), ..tfl::If { cond: test.value }.into_op() };
+    Ok(cx.build_all(op, types).into_iter().map(|result| test.with(result)).collect())
+}
+
+/// What one turn of a loop gives.
+struct Turn<'a> {
+    goes_on: Expr<'a>,
+    state: Vec<Expr<'a>>,
+    /// The loop gives each of these for all its turns, along a new first axis.
+    items: Vec<Expr<'a>>,
+}
+
+/// Takes up to `limit` turns for as long as each says so, if the first `starts`. Gives the last state, and
+/// then the stacked items.
+fn run<'a>(
+    node: &Node<'a>,
+    limit: Size<'a>,
+    starts: Expr<'a>,
+    mut state: Vec<Expr<'a>>,
+    take_turn: impl Fn(Expr<'a>, Expr<'a>, &[Expr<'a>]) -> Attempt<Turn<'a>>,
+) -> Attempt<Vec<Expr<'a>>> {
+    let (cx, zero) = (node.cx, Expr::scalar(node.cx, DType::I32, 0.0));
+    require!(nesting(cx, &node.op) <= MAX_NESTING, "its graphs nest over {MAX_NESTING} deep");
+    // Each trial that changes a type makes another size dynamic, so this ends.
+    let trial = loop {
+        let types: Vec<Type> =
+            [&[zero], &state[..]].concat().iter().map(|it| cx.ty(it.value)).collect();
+        let mut trial = None;
+        cx.build_region(&types, |arguments| {
+            let arguments: Vec<_> = arguments.iter().map(|&argument| zero.with(argument)).collect();
+            trial = Some(take_turn(arguments[0], zero.eq(0), &arguments[1..])?);
+            Ok(Values::new())
+        })?;
+        let trial = trial.expect("the region was built");
+        for (old, &new) in state.iter_mut().zip(&trial.state) {
+            *old = old.retyped(&joint_type(*old, new)?);
+        }
+        if state.iter().map(|it| cx.ty(it.value)).eq(types[1..].iter().cloned()) {
+            break trial;
+        }
+    };
+    let is_counted = [starts, trial.goes_on].iter().all(|truth| cx.is_splat_of(truth.value, 1.0));
+    let stacks: Vec<Stack<'a>> =
+        trial.items.iter().map(|&item| Stack::new(item, limit, is_counted)).collect();
+    let first = [zero, starts]
+        .into_iter()
+        .chain(state.iter().copied())
+        .chain(stacks.iter().flat_map(|it| it.empty.clone()));
+    let (carried, mut failure) = (2 + state.len(), None);
+    let last = build_loop(
+        &first.collect::<Vec<_>>(),
+        |old| if is_counted { old[0].lt(limit) } else { old[0].lt(limit) & old[1] },
+        |old| match take_turn(old[0], zero.eq(0), &old[2..carried]) {
+            Ok(Turn { goes_on, state, items }) => {
+                let mut parts = old[carried..].iter().copied();
+                let grown = stacks
+                    .iter()
+                    .zip(items)
+                    .flat_map(|(stack, item)| stack.pushed(&mut parts, old[0], item));
+                [old[0] + 1, goes_on].into_iter().chain(state).chain(grown).collect()
+            }
+            Err(miss) => {
+                failure = Some(miss);
+                old.to_vec()
+            }
+        },
+    )?;
+    failure.map_or(Ok(()), Err)?;
+    let mut parts = last[carried..].iter().copied();
+    let stacked = stacks.iter().map(|stack| stack.finished(&mut parts, last[0]));
+    Ok(last[2..carried].iter().copied().chain(stacked).collect())
+}
+
+fn nesting(cx: &Cx<'_>, op: &Op) -> usize {
+    let inner = op.regions.iter().flat_map(|&region| cx.body().ops(region));
+    inner.map(|id| 1 + nesting(cx, &cx.body()[id])).max().unwrap_or(0)
+}
+
+/// The items of all turns so far, as some of the values that a loop carries.
+struct Stack<'a> {
+    /// The sizes in the type of an item.
+    sizes: Dims,
+    /// Room for all items, if their number and their shape are known before the loop. Else a vector of their
+    /// elements, which grows, and their shape.
+    empty: Vec<Expr<'a>>,
+}
+
+impl<'a> Stack<'a> {
+    fn new(item: Expr<'a>, limit: Size<'a>, is_counted: bool) -> Stack<'a> {
+        let (sizes, cx) = (item.sizes(), item.cx());
+        if is_counted && !sizes.contains(&DYNAMIC) {
+            let shape = [limit.max(0)].into_iter().chain(item.shape());
+            return Stack { sizes, empty: vec![item.with(0).broadcast_to(shape)] };
+        }
+        // The vector starts with one element of no item, since an empty constant would have no type to grow in.
+        let elements = item.with(0).with_rank(1).retyped(&Type::tensor(&[DYNAMIC], item.dtype()));
+        Stack { empty: vec![elements, item.with(cx.dims(&vec![0; sizes.len() + 1]))], sizes }
+    }
+
+    fn pushed(
+        &self,
+        parts: &mut impl Iterator<Item = Expr<'a>>,
+        turn: Expr<'a>,
+        item: Expr<'a>,
+    ) -> Vec<Expr<'a>> {
+        match parts.take(self.empty.len()).collect::<Vec<_>>()[..] {
+            [room] => vec![overwrite_run(room, 0, Size::of_element(turn), item.unsqueeze(0))],
+            ref parts => {
+                let elements = Expr::concat(&[parts[0], item.flatten(0..item.rank())], 0);
+                vec![elements, Size::list(item.cx(), &item.unsqueeze(0).shape())]
+            }
+        }
+    }
+
+    fn finished(&self, parts: &mut impl Iterator<Item = Expr<'a>>, turns: Expr<'a>) -> Expr<'a> {
+        let parts: Vec<_> = parts.take(self.empty.len()).collect();
+        let [elements, shape] = parts[..] else { return parts[0] };
+        let size = |(&size, axis): (&usize, usize)| {
+            if size == DYNAMIC { Size::of_element(shape.at(0, axis)) } else { size.into() }
+        };
+        let shape =
+            [Size::of_element(turns)].into_iter().chain(self.sizes.iter().zip(1..).map(size));
+        elements.narrow(0, 1, elements.size(0) - 1).reshape(shape)
+    }
+}
+
+/// The results of a graph as a turn, of which the first `carried` are the state.
+fn split_turn<'a>(goes_on: Expr<'a>, results: &[Expr<'a>], carried: usize) -> Attempt<Turn<'a>> {
+    let (state, items) = results
+        .split_at_checked(carried)
+        .ok_or_else(|| blocked!("its graph gives too few results"))?;
+    Ok(Turn { goes_on, state: state.to_vec(), items: items.to_vec() })
+}
+
+fn repeat<'a>(node: &Node<'a>) -> Attempt<Vec<Expr<'a>>> {
+    let (most, always) = (i64::from(i32::MAX), Expr::scalar(node.cx, DType::Bool, 1.0));
+    let (limit, test) = (node.optional_input(0)?, node.optional_input(1)?);
+    require!(limit.or(test).is_some(), "it never ends");
+    let limit = limit.map_or(most.into(), |limit| Size::of_element(limit.min(most)));
+    let starts = test.map_or(always, |test| test.reshape([0; 0]));
+    run(node, limit, starts, node.inputs_from(2)?, |turn, goes_on, state| {
+        let results = call(node, "body", &[&[turn.cast(DType::I64), goes_on], state].concat())?;
+        let (goes_on, results) = results.split_first().ok_or(NoMatch)?;
+        split_turn(
+            if test.is_some() { goes_on.reshape([0; 0]) } else { always },
+            results,
+            state.len(),
+        )
+    })
+}
+
+fn scan<'a>(node: &Node<'a>) -> Attempt<Vec<Expr<'a>>> {
+    require!(node.opset() >= 9, "reknit converts it from operator set 9 on");
+    let (mut state, scanned) = (node.inputs_from(0)?, node.positive("num_scan_inputs", None)?);
+    let carried = state.len().checked_sub(scanned).ok_or(NoMatch)?;
+    // The axis of time of an input or an output, and whether time runs backwards along it.
+    let timing = |side: &str, at: usize, rank: usize| {
+        let listed = |what: &str| {
+            Attempt::Ok(
+                node.or(&format!("scan_{side}_{what}"), Vec::new())?.get(at).copied().unwrap_or(0),
+            )
+        };
+        let reversed: &[usize] = if listed("directions")? == 0_i64 { &[] } else { &[0] };
+        Attempt::Ok((node::axis(listed("axes")?, rank)?, reversed))
+    };
+    let mut inputs = state.split_off(carried);
+    for (at, input) in inputs.iter_mut().enumerate() {
+        let (axis, reversed) = timing("input", at, input.rank())?;
+        *input = input.move_axis(axis, 0).flip(reversed);
+    }
+    let always = Expr::scalar(node.cx, DType::Bool, 1.0);
+    let mut results = run(node, inputs[0].size(0), always, state, |turn, _, state| {
+        let arguments = state.iter().copied().chain(inputs.iter().map(|input| input.take(0, turn)));
+        split_turn(always, &call(node, "body", &arguments.collect::<Vec<_>>())?, carried)
+    })?;
+    for (at, output) in results[carried..].iter_mut().enumerate() {
+        let (axis, reversed) = timing("output", at, output.rank())?;
+        *output = output.flip(reversed).move_axis(0, axis);
+    }
+    Ok(results)
+}

@@ -1,0 +1,353 @@
+//! Quantized models: pairs of `QuantizeLinear` and `DequantizeLinear`, and ops on integers.
+//!
+//! Before any op is lowered, rules bring all of those into one form: an op on floats between two roundings.
+//! `fuse-integers` later makes ops on integers of that, wherever LiteRT has them.
+
+use reknit_ir::{Attr, Attrs, OpKind, Type, onnx};
+use reknit_layers::{
+    products::{linear, matmul},
+    quantization::Steps,
+};
+
+use super::{OnnxOp, name_of, prelude::*, products::product, windows::convolve};
+
+pub(super) const RULES: &[Rule] = rules![
+    expand_integer_op,
+    dequantize_before_moving,
+    join_onnx_quantization,
+    recognize_dynamic_product
+];
+
+/// reknit's own op for a `QuantizeLinear` whose result is dequantized at once. It has the same operands.
+pub(super) const ROUND: &str = "reknit.Round";
+/// The most products of two bytes whose sum a float holds exactly.
+const MAX_EXACT_TERMS: usize = 256;
+
+lowerings! {
+    "QuantizeLinear" | "com.microsoft.QuantizeLinear" => |node| {
+        require!(!node.flag(onnx::HAS_NIBBLES)?, "LiteRT has no activations of 4 bits");
+        let dtype = quantized_type(node)?;
+        steps(node, dtype)?.quantize(node.input(0)?.cast(DType::F32)).cast(dtype)
+    },
+    "DequantizeLinear" | "com.microsoft.DequantizeLinear" => |node| {
+        node.ignore(&["output_dtype", onnx::HAS_NIBBLES]);
+        let stored = node.input(0)?;
+        require!(!stored.dtype().is_float(), "it takes integers");
+        steps(node, stored.dtype())?.dequantize(stored)
+    },
+    "reknit.Round" => |node| steps(node, quantized_type(node)?)?.round(node.input(0)?.cast(DType::F32)),
+    "DynamicQuantizeLinear" => |node| {
+        let (x, axes) = (node.floats()?, shape::other_axes(node.floats()?.rank(), &[]));
+        let least = x.reduce(tfl::ReduceMin::KIND, &axes, false).min(0.0);
+        let span = x.reduce(tfl::ReduceMax::KIND, &axes, false).max(0.0) - least;
+        let scales = span.gt(0.0).select(span / 255.0, 1.0);
+        let zero_points = (-least / scales).max(0.0).min(255.0).round();
+        let steps = Steps { scales, zero_points, axis: None, range: (0, 255), divides: true };
+        [steps.quantize(x).cast(DType::U8), scales, zero_points.cast(DType::U8)]
+    },
+
+    "MatMulInteger" => |node| multiply_integers(node)?,
+    "ConvInteger" => |node| {
+        let filter = centered(node, 1, 3, 0)?;
+        let terms = count(filter.sizes().get(1..).unwrap_or_default());
+        require!(terms <= MAX_EXACT_TERMS || becomes_floats(node), "its sums would be rounded, as LiteRT computes them in floats");
+        convolve(node, centered(node, 0, 2, 1)?, filter, None)?.cast(DType::I32)
+    },
+    "com.microsoft.MatMulIntegerToFloat" => |node| {
+        let last = node.input_of_rank(1, 2..)?.rank() - 1;
+        let y = product(centered(node, 0, 4, 0)? * node.input(2)?, centered(node, 1, 5, last)? * node.input(3)?);
+        node.optional_input(6)?.map_or(y, |bias| y + bias)
+    },
+    "com.microsoft.DynamicQuantizeMatMul" => |node| multiply_dynamically(node)?,
+    "com.microsoft.MatMulNBits" => |node| linear(node.floats()?, unpacked_weights(node)?, node.optional_input(5)?),
+}
+
+fn quantized_type(node: &Node<'_>) -> Attempt<DType> {
+    node.ignore(&["precision"]);
+    let named = Some(node.or("output_dtype", 0_i64)?)
+        .filter(|&code| code != 0)
+        .map(crate::read::element_type);
+    let named = named.transpose().map_err(|why| blocked!("its result {why}"))?;
+    let dtype = node.optional_input(2)?.map(Expr::dtype).or(named).unwrap_or(DType::U8);
+    require!(!dtype.is_float() && dtype.bits() <= 16, "it does not give short integers");
+    Ok(dtype)
+}
+
+/// The steps of an op whose operands are a tensor, its scales and its zero points.
+fn steps<'a>(node: &Node<'a>, dtype: DType) -> Attempt<Steps<'a>> {
+    let (x, scales, block) = (node.input(0)?, node.input(1)?, node.or("block_size", 0_usize)?);
+    let zero_points =
+        node.optional_input(2)?.map_or_else(|| scales.filled(0.0), |it| it.cast(DType::F32));
+    let (mut parameters, mut axis) = ([scales, zero_points], None);
+    if count(&scales.sizes()) == 1 {
+        node.ignore(&["axis"]);
+        parameters = parameters.map(|it| it.reshape([0; 0]));
+    } else if block == 0 {
+        require!(scales.rank() == 1, "its scales are no list");
+        axis = Some(node.axis(1, x.rank())?);
+    } else {
+        let along = node.axis(1, x.rank())?;
+        parameters = parameters
+            .map(|it| it.take(along, Expr::iota(node.cx, x.size(along)).floor_div(block as i64)));
+    }
+    let ([scales, zero_points], (low, high)) = (parameters, dtype.int_range());
+    Ok(Steps { scales, zero_points, axis, range: (low as i64, high as i64), divides: true })
+}
+
+/// An operand of integers less its zero points, as floats. A list of those lies along `axis`.
+fn centered<'a>(node: &Node<'a>, at: usize, zero_points: usize, axis: usize) -> Attempt<Expr<'a>> {
+    let x = node.input(at)?.cast(DType::F32);
+    let Some(zero_points) = node.optional_input(zero_points)? else { return Ok(x) };
+    let is_list = zero_points.rank() == 1 && x.rank() > 1;
+    Ok(x - if is_list { zero_points.along(axis, x.rank()) } else { zero_points }.cast(DType::F32))
+}
+
+/// Whether the result is only ever made floats, so that no user sees whether it was rounded before.
+fn becomes_floats(node: &Node<'_>) -> bool {
+    let is_to_floats =
+        |op: &Op| name_of(op) == "Cast" && op.attrs.get("to").and_then(Attr::to_int) == Some(1);
+    node.cx.users(node.op.results[0]).iter().all(|&user| is_to_floats(&node.cx.body()[user]))
+}
+
+/// LiteRT multiplies no matrices of plain integers, so this adds up products of floats that are exact.
+fn multiply_integers<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
+    let [left, right] = [node.input_of_rank(0, 1..)?.rank(), node.input_of_rank(1, 1..)?.rank()];
+    let (a, b) = (centered(node, 0, 2, left.saturating_sub(2))?, centered(node, 1, 3, right - 1)?);
+    if becomes_floats(node) {
+        return Ok(product(a, b).cast(DType::I32));
+    }
+    let depth = a.size(left - 1).require_static()? as usize;
+    let part = |start: usize| {
+        let length = MAX_EXACT_TERMS.min(depth - start);
+        matmul(a.narrow(left - 1, start, length), b.narrow(right.saturating_sub(2), start, length))
+            .cast(DType::I32)
+    };
+    (0..depth).step_by(MAX_EXACT_TERMS).map(part).reduce(|sum, part| sum + part).ok_or(NoMatch)
+}
+
+/// LiteRT's kernel rounds each row of the input by its own range, which is at least as fine as ONNX's one range.
+/// It takes only weights that are signed bytes around zero. Others become floats, and the input is not rounded.
+fn multiply_dynamically<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
+    let (x, rank) = (node.input_of_rank(0, 1..)?, node.input_of_rank(1, 2..)?.rank());
+    let (weights, scales) = (centered(node, 1, 3, rank - 1)?, node.input(2)?);
+    let fits = rank == 2
+        && x.rank() > 1
+        && node.cx.holds(weights.abs().le(127.0).value, Property::NonZero);
+    let steps = Steps {
+        scales,
+        zero_points: scales.filled(0.0),
+        axis: Some(0),
+        range: (-127, 127),
+        divides: true,
+    };
+    let layer = if fits {
+        steps.dense_on_integers(x, weights.cast(DType::I8).transposed()).ok()
+    } else {
+        None
+    };
+    let y = layer.map_or_else(|| product(x, weights * scales), |layer| x.infer(layer));
+    Ok(node.optional_input(4)?.map_or(y, |bias| y + bias))
+}
+
+/// The `[outputs, inputs]` floats of weights that are packed into bytes, in blocks with a scale each.
+fn unpacked_weights<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
+    node.ignore(&["accuracy_level"]);
+    let (inputs, outputs) = (node.positive("K", None)?, node.positive("N", None)?);
+    let (bits, block) = (node.or("bits", 4_usize)?, node.positive("block_size", None)?);
+    require!([2, 4, 8].contains(&bits), "its weights have {bits} bits");
+    let blocks = inputs.div_ceil(block);
+    let rows = |x: Expr<'a>| x.reshape([outputs, count(&x.sizes()) / outputs]);
+    // The first number lies in the lowest bits of its byte.
+    let unpacked = |bytes: Expr<'a>, length: usize| {
+        let number = |at: usize| {
+            rows(bytes).cast(DType::I32).floor_div(1_i64 << (at * bits)).floor_mod(1_i64 << bits)
+        };
+        let numbers = Expr::stack(&(0..8 / bits).map(number).collect::<Vec<_>>(), 2);
+        numbers.flatten(1..3).narrow(1, 0, length).cast(DType::F32)
+    };
+    let zero_points = match node.optional_input(3)? {
+        Some(bytes) if !bytes.dtype().is_float() => unpacked(bytes, blocks).unsqueeze(2),
+        Some(floats) => rows(floats).unsqueeze(2),
+        None => Expr::scalar(node.cx, DType::F32, f64::from(1 << (bits - 1))),
+    };
+    let numbers = unpacked(node.input(1)?, blocks * block).regroup(1..2, [blocks, block]);
+    Ok(((numbers - zero_points) * rows(node.input(2)?).unsqueeze(2))
+        .flatten(1..3)
+        .narrow(1, 0, inputs))
+}
+
+/// An op on integers: its name, the op on floats, where each of its inputs starts, and where the scale of its
+/// result is. An input is three operands, as `DequantizeLinear` takes them.
+type IntegerOp = (&'static str, &'static str, &'static [usize], usize);
+
+const INTEGER_OPS: &[IntegerOp] = &[
+    ("QLinearConv", "Conv", &[0, 3], 6),
+    ("QLinearMatMul", "MatMul", &[0, 3], 6),
+    ("com.microsoft.QGemm", "Gemm", &[0, 3], 7),
+    ("com.microsoft.QLinearAdd", "Add", &[0, 3], 6),
+    ("com.microsoft.QLinearMul", "Mul", &[0, 3], 6),
+    ("com.microsoft.QLinearSigmoid", "Sigmoid", &[0], 3),
+    ("com.microsoft.QLinearLeakyRelu", "LeakyRelu", &[0], 3),
+    ("com.microsoft.QLinearSoftmax", "Softmax", &[0], 3),
+    ("com.microsoft.QLinearAveragePool", "AveragePool", &[0], 3),
+    ("com.microsoft.QLinearGlobalAveragePool", "GlobalAveragePool", &[0], 3),
+    ("com.microsoft.QLinearConcat", "Concat", &[], 0),
+];
+
+pub(super) fn integer_ops() -> impl Iterator<Item = &'static str> {
+    INTEGER_OPS.iter().map(|&(name, ..)| name)
+}
+
+fn build(
+    cx: &Cx<'_>,
+    name: &str,
+    operands: impl IntoIterator<Item = Value>,
+    attrs: Attrs,
+) -> Value {
+    cx.build(
+        Op::new(OpKind::named(&format!("{}{name}", onnx::PREFIX)), operands, attrs),
+        Type::pending(),
+    )
+}
+
+fn along(axis: i64) -> Attrs {
+    Attrs::default().with("axis", Attr::Int(axis, DType::I64))
+}
+
+/// `QLinearConv(x, w)` → `quantize(Conv(dequantize(x), dequantize(w)))`, and the like.
+fn expand_integer_op(cx: &Cx<'_>, op: Match<OnnxOp>) -> Rewrite {
+    let &(_, name, starts, result) =
+        INTEGER_OPS.iter().find(|it| it.0 == name_of(&op)).ok_or(NoMatch)?;
+    let number = |name: &str| op.attrs.get(name).and_then(Attr::to_int).unwrap_or(0);
+    require!(number("channels_last") == 0, "it was arranged for one kind of processor");
+    let operand = |at: usize| op.operands.get(at).copied().filter(|&it| !cx.is_absent(it));
+    let operands = |first: usize, count: usize| {
+        (first..first + count).map(move |at| operand(at).unwrap_or_else(|| cx.absent()))
+    };
+    let outputs_axis = if name == "Conv" || number("transB") != 0 { 0 } else { -1 };
+    let starts: Vec<usize> = if name == "Concat" {
+        (2..op.operands.len()).step_by(3).collect()
+    } else {
+        starts.to_vec()
+    };
+    let dequantized = |&start: &usize| {
+        build(
+            cx,
+            "DequantizeLinear",
+            operands(start, 3),
+            along(if start == 0 { -2 } else { outputs_axis }),
+        )
+    };
+    let mut inputs: Vec<Value> = starts.iter().map(dequantized).collect();
+    let bias = match name {
+        "Conv" => operand(8),
+        "Gemm" => operand(6),
+        _ => None,
+    };
+    let mut attrs = op.attrs.without("channels_last");
+    if let Some(bias) = bias {
+        let scales = build(cx, "Mul", [1, 4].map(|at| op.operands[at]), Attrs::default());
+        inputs.push(build(cx, "DequantizeLinear", [bias, scales], along(-1)));
+        // The bias is added to the integers, before `alpha` scales them.
+        attrs =
+            op.attrs.get("alpha").map_or(attrs.clone(), |alpha| attrs.with("beta", alpha.clone()));
+    }
+    let floats = build(cx, name, inputs, attrs);
+    if operand(result).is_none() {
+        return replace(floats);
+    }
+    require!(
+        operand(result + 1).is_some(),
+        "it lacks the zero point that tells the type of its result"
+    );
+    replace(build(
+        cx,
+        "QuantizeLinear",
+        [floats].into_iter().chain(operands(result, 2)),
+        Attrs::default(),
+    ))
+}
+
+fn is_named(op: &Op, name: &str) -> bool {
+    name_of(op).trim_start_matches("com.microsoft.") == name
+}
+
+/// `dequantize(MaxPool(q))` → `round(MaxPool(dequantize(q)))`, for any op that only moves or picks elements.
+fn dequantize_before_moving(cx: &Cx<'_>, outer: Match<OnnxOp>) -> Rewrite {
+    const MOVES: &[&str] = &[
+        "MaxPool",
+        "Reshape",
+        "Transpose",
+        "Flatten",
+        "Squeeze",
+        "Unsqueeze",
+        "Slice",
+        "DepthToSpace",
+    ];
+    guard!(is_named(&outer, "DequantizeLinear") && outer.operands.len() == 3);
+    let inner = cx.def::<OnnxOp>(outer.operands[0])?;
+    guard!(
+        MOVES.contains(&name_of(&inner)) && inner.results.len() == 1 && !inner.operands.is_empty()
+    );
+    let steps = [outer.operands[1], outer.operands[2]];
+    require!(
+        cx.splat(steps[0]).is_ok_and(|scale| scale > 0.0) && count(&cx.sizes(steps[0])?) == 1,
+        "it has not one positive scale"
+    );
+    guard!(cx.dtype(steps[1])?.bits() == 8 && cx.constant(inner.operands[0]).is_err());
+    let mut operands = inner.operands.clone();
+    operands[0] =
+        build(cx, "DequantizeLinear", [operands[0], steps[0], steps[1]], Attrs::default());
+    let moved = cx.build(inner.with_operands(operands), Type::pending());
+    replace(build(cx, ROUND, [moved, steps[0], steps[1]], Attrs::default()))
+}
+
+/// `dequantize(quantize(x))` with the same steps → `round(x)`, whose integers need no plain type.
+fn join_onnx_quantization(cx: &Cx<'_>, outer: Match<OnnxOp>) -> Rewrite {
+    guard!(is_named(&outer, "DequantizeLinear"));
+    let inner = cx.def::<OnnxOp>(*outer.operands.first().ok_or(NoMatch)?)?;
+    guard!(is_named(&inner, "QuantizeLinear") && inner.operands.len() > 1);
+    // Weights are better stored as their integers.
+    guard!(cx.constant(inner.operands[0]).is_err());
+    let is_single = cx.sizes(inner.operands[1]).is_ok_and(|sizes| count(&sizes) == 1);
+    let has_same = |name: &str| is_single || inner.attrs.get(name) == outer.attrs.get(name);
+    require!(
+        inner.operands[1..] == outer.operands[1..] && has_same("axis") && has_same("block_size"),
+        "it dequantizes by other steps than were quantized to"
+    );
+    replace(build(cx, ROUND, inner.operands.clone(), inner.attrs.clone()))
+}
+
+/// `float(MatMulInteger(q, w)) · (s · t)`, with `q` and `s` from `DynamicQuantizeLinear(x)` → `DynamicQuantizeMatMul(x, w, t)`.
+fn recognize_dynamic_product(cx: &Cx<'_>, op: Match<OnnxOp>) -> Rewrite {
+    let named = |value: Value, name: &str| {
+        cx.def::<OnnxOp>(value).ok().filter(|it| name_of(it) == name).ok_or(NoMatch)
+    };
+    let factors =
+        |op: &Op| if let [a, b] = op.operands[..] { Ok([(a, b), (b, a)]) } else { Err(NoMatch) };
+    guard!(name_of(&op) == "Mul");
+    let as_operands =
+        |(sums, scales): (Value, Value)| named(sums, "Cast").ok().zip(named(scales, "Mul").ok());
+    let (cast, scales) = factors(&op)?.into_iter().find_map(as_operands).ok_or(NoMatch)?;
+    let sums = named(*cast.operands.first().ok_or(NoMatch)?, "MatMulInteger")?;
+    let [input, weights, zero_point, ref weights_zero_points @ ..] = sums.operands[..] else {
+        return Err(NoMatch);
+    };
+    let rounding = named(input, "DynamicQuantizeLinear")?;
+    let [integers, scale, own_zero_point] = rounding.results[..] else { return Err(NoMatch) };
+    let weights_scales =
+        factors(&scales)?.into_iter().find(|&(own, _)| own == scale).map(|(_, other)| other);
+    let Some(weights_scales) =
+        weights_scales.filter(|_| (input, zero_point) == (integers, own_zero_point))
+    else {
+        return Err(blocked!("its input is not scaled back by its own steps"));
+    };
+    guard!(
+        cx.rank(weights)? == 2
+            && cx.rank(weights_scales)? <= 1
+            && cast.attrs.get("to").and_then(Attr::to_int) == Some(1)
+    );
+    let operands = [*rounding.operands.first().ok_or(NoMatch)?, weights, weights_scales];
+    let operands = operands.into_iter().chain(weights_zero_points.iter().copied());
+    replace(build(cx, "com.microsoft.DynamicQuantizeMatMul", operands, Attrs::default()))
+}
