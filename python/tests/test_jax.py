@@ -18,6 +18,11 @@ class Jax(Case):
         self.run_examples("docs/conversion.md", 0, jax=jax, model=MODEL, variables=FIRST, example=X)
         reknit.convert(self.graph, self.output)
         self.assert_computes([X], MODEL.apply(FIRST, X))
+        self.run_examples("docs/jax-keras.md", 0, model=MODEL, variables=FIRST, example=X)
+        self.assert_computes([X], MODEL.apply(FIRST, X))
+        self.run_examples("docs/jax-keras.md", 1, model=MODEL, variables=FIRST, example=X)
+        batch = normal(3, 6, 6, 2)
+        self.assert_gives({"image": batch}, {"output_0": MODEL.apply(FIRST, batch)})
 
     def test_a_closure(self):
         reknit.convert(lambda x: MODEL.apply(FIRST, x), X, self.output)

@@ -18,6 +18,16 @@ X = normal(1, 6, 6, 2)
 
 
 class Keras(Case):
+    def test_the_manual(self):
+        model = network(0)
+        self.run_examples("docs/jax-keras.md", 2, model=model, example=X)
+        self.assert_computes([X], model(X))
+        if keras.backend.backend() == "tensorflow":
+            self.output.unlink()
+            model.export(self.folder / "saved_model", verbose=False)
+            self.run_examples("docs/jax-keras.md", 3)
+            self.assertIn("serving_default", self.signatures())
+
     def test_convert(self):
         model = network(0)
         reknit.convert(model, X, self.output)

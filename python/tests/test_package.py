@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import reknit
@@ -32,6 +33,12 @@ class Package(Case):
         result = reknit.convert(self.graph)
         self.assertEqual((result.path, result.bytes), (self.output, self.output.stat().st_size))
         self.assert_computes([X], np.where(MASK, X @ W, X))
+
+    def test_an_onnx_file_converts(self):
+        model = Path(__file__).parents[2] / "fixtures/onnx/commands/external.onnx"
+        reknit.convert(model, self.output)
+        results = np.load(model.with_suffix(".npz"))
+        self.assert_gives({"x": results["0_input_0"]}, {"y": results["0_output_0"]})
 
     def test_a_file_takes_channels_last(self):
         self.graph.write_text(

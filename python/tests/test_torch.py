@@ -1,6 +1,8 @@
 import subprocess
 import sys
 from collections import namedtuple
+from contextlib import redirect_stdout
+from io import StringIO
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -8,7 +10,7 @@ import reknit
 import torch
 import transformers
 from safetensors.torch import save_file
-from support import Case, normal
+from support import Case, assert_close, normal
 from torch import nn
 
 
@@ -36,6 +38,14 @@ class Torch(Case):
         model = Net(1)
         reknit.convert(model, X, self.output)
         self.assert_computes([X], model(X))
+
+    def test_getting_started(self):
+        make = self.run_examples("docs/start.md", 0)["make"]
+        samples = [torch.randn(1, 3, 32, 32) for _ in range(4)]
+        with patch.dict(sys.modules, net=SimpleNamespace(make=make)), redirect_stdout(StringIO()):
+            names = self.run_examples("docs/start.md", 1, 2, 3, samples=samples)
+        assert_close(names["scores"], names["model"](names["example"]), 1e-4)
+        self.assertLess(names["small"].error, 0.1)
 
     def test_the_manual(self):
         model, images = Net(1), [X.numpy(), -X.numpy()]

@@ -43,7 +43,11 @@ pub fn cumulative_extreme(x: Expr<'_>, axis: usize, extreme: Extreme) -> Attempt
 
 /// `log` of the running sums of `eˣ`, without overflow.
 pub fn cumulative_log_sum_exp(x: Expr<'_>, axis: usize) -> Attempt<Expr<'_>> {
-    scan(x, axis, |a, b| a.max(b) + (a.min(b) - finite(a.max(b))).exp().map(UnaryFn::Log1p))
+    scan(x, axis, |a, b| {
+        // A maximum and a minimum might both drop a NaN.
+        let (high, low) = (a.gt(b).select(a, b), a.gt(b).select(b, a));
+        high + (low - finite(high)).exp().map(UnaryFn::Log1p)
+    })
 }
 
 /// All elements along `axis` but the last, and all but the first.

@@ -107,11 +107,18 @@ fn coordinates<'a>(x: Expr<'a>, indices: Expr<'a>, batch: usize) -> Attempt<Vec<
 
 fn combiner(node: &Node<'_>) -> Attempt<Combiner> {
     let (max, min) = (Combiner::Extreme(Extreme::Greatest), Combiner::Extreme(Extreme::Least));
-    let (none, add, mul) = (Combiner::Last, Combiner::Sum, Combiner::Product);
-    node.choice(
-        "reduction",
-        &[("none", none), ("add", add), ("mul", mul), ("max", max), ("min", min)],
-    )
+    let mut choices = vec![
+        ("none", Combiner::Last),
+        ("add", Combiner::Sum),
+        ("mul", Combiner::Product),
+        ("max", max),
+        ("min", min),
+    ];
+    // A mean of integers would be rounded the other way.
+    if node.input(0)?.dtype().is_float() {
+        choices.push(("mean", Combiner::Mean));
+    }
+    node.choice("reduction", &choices)
 }
 
 fn scatter_slices<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {

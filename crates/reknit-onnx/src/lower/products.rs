@@ -46,7 +46,7 @@ fn scaled(x: Expr<'_>, factor: f64) -> Expr<'_> {
 }
 
 fn gemm<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
-    let (a, b) = (node.input_of_rank(0, 2..=2)?, node.input_of_rank(1, 2..=2)?);
+    let (a, b) = (node.input_of_rank(0, 1..)?, node.input_of_rank(1, 2..=2)?);
     let a = if node.flag("transA")? { a.transposed() } else { a };
     let weight = if node.flag("transB")? { b } else { b.transposed() };
     let (alpha, beta) = (node.or("alpha", 1.0)?, node.or("beta", 1.0)?);

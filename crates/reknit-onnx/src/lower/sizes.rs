@@ -5,7 +5,7 @@
 //! looks back through the ops that have been lowered, entry by entry. A lowering then builds only the
 //! sizes that it needs, and the chain is dead.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use reknit_ir::{DYNAMIC, Traits};
 use reknit_tensor::Tensor;
@@ -25,7 +25,7 @@ pub(super) type Axis = (Value, usize);
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Entry {
     Number(i64),
-    /// The dynamic size of an axis, which is its own [`origin`].
+    /// The dynamic size of an axis.
     SizeOf(Axis),
     Unknown,
 }
@@ -87,7 +87,7 @@ fn number(entry: Entry) -> Option<i64> {
 struct Search<'a> {
     cx: &'a Cx<'a>,
     steps_left: Cell<usize>,
-    origins: std::cell::RefCell<FxHashMap<Axis, Axis>>,
+    origins: RefCell<FxHashMap<Axis, Axis>>,
 }
 
 impl<'a> Search<'a> {
@@ -114,9 +114,14 @@ impl<'a> Search<'a> {
 
     fn results_of(&self, op: &Op, result: Value) -> Option<Vec<Entry>> {
         if let Some(tfl::Shape { input }) = op.view() {
-            return Some(
-                (0..self.cx.rank(input).ok()?).map(|axis| self.size((input, axis))).collect(),
-            );
+            let entry = |(axis, &size): (usize, &usize)| {
+                if size == DYNAMIC {
+                    Entry::SizeOf((input, axis))
+                } else {
+                    Entry::Number(size as i64)
+                }
+            };
+            return Some(self.cx.sizes(input).ok()?.iter().enumerate().map(entry).collect());
         } else if op.kind == tfl::Concatenation::KIND {
             return self.moved(op, op.operands.len(), result);
         } else if op.kind.is(Traits::MOVES) {
@@ -195,14 +200,23 @@ impl<'a> Search<'a> {
         self.cx.ty(tensor).shape().map_or(DYNAMIC, |sizes| sizes[axis])
     }
 
-    /// The earliest axis that is known to be as long as this dynamic one.
+    /// The earliest axis that is known to be as long as this dynamic one. A search ends at a tensor that is
+    /// measured already, so that in a deep model the next one need not go as far, and finds the same.
     fn origin(&self, axis: Axis) -> Axis {
         if let Some(&known) = self.origins.borrow().get(&axis) {
             return known;
+        } else if self.is_measured(axis.0) {
+            return axis;
         }
         let origin = self.maker(axis.0).and_then(|op| self.inherited(&op, axis)).unwrap_or(axis);
         self.origins.borrow_mut().insert(axis, origin);
         origin
+    }
+
+    fn is_measured(&self, tensor: Value) -> bool {
+        let body = self.cx.body();
+        tensor.index() < body.value_count()
+            && self.cx.users(tensor).iter().any(|&user| body[user].kind == tfl::Shape::KIND)
     }
 
     /// The origin of an axis of the result of `op`, if an operand has that axis too.

@@ -80,7 +80,8 @@ fn cosh(x: Expr<'_>) -> Expr<'_> {
 pub(crate) fn log1p(x: Expr<'_>) -> Expr<'_> {
     // Below this, the series is closer than a logarithm of the rounded sum.
     let is_small = x.abs().lt(1.0 / 32.0);
-    is_small.select(x.polynomial(&[-0.25, 1.0 / 3.0, -0.5, 1.0]) * x, (x + 1.0).log())
+    // The kernel of a sum gives the largest float for infinity, whose logarithm is 88.
+    is_small.select(x.polynomial(&[-0.25, 1.0 / 3.0, -0.5, 1.0]) * x, (x + 1.0).max(x).log())
 }
 
 fn asinh(x: Expr<'_>) -> Expr<'_> {
