@@ -99,6 +99,10 @@ def write(model: Model, folder: Path) -> None:
     else:
         reknit.export(model.function, x, folder / "model.mlir", params=params)
     seconds = time.perf_counter() - start
+    if params is None:
+        torch.onnx.export(
+            model.function, (x,), folder / "model.onnx", external_data=False, verbose=False
+        )
     np.savez(folder / "inputs.npz", input_0=x)
     np.savez(folder / "calibration.npz", input_0=[model.sample() for _ in range(SAMPLES)])
     options = {"model_origin_framework": "PYTORCH" if params is None else "JAX"}

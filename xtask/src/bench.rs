@@ -34,7 +34,8 @@ pub(crate) fn run(sh: &Shell, mut names: Vec<String>) -> Result<()> {
         all.iter().filter(|it| it.file_name().is_some_and(has_it)).collect::<Vec<_>>()
     };
     for name in names {
-        let script = cmd!(sh, "{python} xtask/bench/{name}.py {reknit}");
+        let file = if name == "onnx" { "onnx_files" } else { &name };
+        let script = cmd!(sh, "{python} xtask/bench/{file}.py {reknit}");
         let lacks_reference = all.iter().any(|it| !it.join("reference.tflite").exists());
         let script = match name.as_str() {
             "inference" | "quantize" | "outputs" if lacks_reference => {
@@ -42,6 +43,10 @@ pub(crate) fn run(sh: &Shell, mut names: Vec<String>) -> Result<()> {
             }
             "speed" | "inference" => script.args(&all),
             "quantize" | "outputs" => script.args(named("torch")),
+            "onnx" => {
+                let peer = framework(sh, "onnx2tf")?.with_file_name("onnx2tf");
+                script.arg(peer).args(named("torch").iter().map(|it| it.join("model.onnx")))
+            }
             "scale" => script,
             "memory" => script.args(named("jax_cnn")),
             "lsp" => {

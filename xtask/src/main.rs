@@ -20,7 +20,7 @@ usage: cargo xtask TASK
   graphs      Check many graphs that are grown at random: graphs [COUNT] [FIRST-SEED]
   damage      Damage MLIR and .tflite inputs at random: damage [ROUNDS] [SEED]
   frameworks  Test the Python package with PyTorch, JAX and Keras
-  bench       Measure beside the peers: bench [loop|speed|memory|scale|inference|quantize|outputs|language|lsp]...
+  bench       Measure beside the peers: bench [loop|speed|memory|scale|inference|quantize|outputs|language|onnx|lsp]...
   wheel       Build the Python package into target/wheels, and try it outside the checkout
   vscode      Package the VS Code extension as target/reknit.vsix
   python      Set up the LiteRT interpreter, and print the path of its Python";

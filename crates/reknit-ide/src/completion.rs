@@ -29,7 +29,7 @@ impl Document {
     /// The word before `offset`, and what may take its place.
     pub fn completions(&self, offset: TextSize) -> (TextRange, Vec<Completion>) {
         // A half-typed word may be no token, or part of a wrong one, so this goes by the text.
-        let line = self.text()[..offset.into()].rsplit('\n').next().unwrap_or_default();
+        let line = self.text()[..offset.into()].rsplit(['\n', '\r']).next().unwrap_or_default();
         let before =
             line.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "_.$".contains(c));
         let before = before.strip_suffix(['%', '@', '#', '!']).unwrap_or(before);

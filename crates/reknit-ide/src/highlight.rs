@@ -32,7 +32,7 @@ impl Document {
         // Few editors take a token of several lines, as a long literal may be.
         let lines = |(token, role): (TextRange, Highlight)| {
             let text = &self.text()[token];
-            text.split_inclusive('\n').scan(token.start(), move |start, line| {
+            reknit_syntax::lines(text).scan(token.start(), move |start, line| {
                 let range = TextRange::at(*start, TextSize::of(line.trim_end()));
                 *start += TextSize::of(line);
                 Some((range, role))

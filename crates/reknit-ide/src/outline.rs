@@ -42,7 +42,7 @@ impl Document {
             let runs = children.chunk_by(|a, b| a.0 == b.0).filter(|run| run[0].0);
             folds.extend(runs.map(|run| run[0].1.cover(run[run.len() - 1].1)));
         }
-        folds.retain(|&range| self.text()[range].contains('\n'));
+        folds.retain(|&range| self.text()[range].contains(['\n', '\r']));
         folds.sort_by_key(|range| range.start());
         folds
     }

@@ -1,5 +1,7 @@
 //! Scaled dot-product attention.
 
+use reknit_passes::shared::bounds::bounds;
+
 use crate::prelude::*;
 
 /// The tensors are `[batch…, heads, positions, features]`.
@@ -54,14 +56,28 @@ pub fn attend<'a>(attention: &Attention<'a>) -> Attempt<Attended<'a>> {
     masked = mask.map_or(masked, |mask| masked + additive(mask));
     let mut weights = masked.softmax(masked.rank() - 1);
     let mut output = product(weights, value);
-    if let Some(mask) = mask {
-        let sees = if mask.dtype() == DType::Bool { mask } else { mask.gt(f64::NEG_INFINITY) };
-        let sees_any = sees.cast(DType::F32).reduce(tfl::ReduceMax::KIND, &[mask.rank() - 1], true);
-        if !cx.holds(sees_any.value, Property::NonZero) {
-            (weights, output) = (weights * sees_any, output * sees_any);
-        }
+    if let Some(sees_any) = mask.and_then(sees_any) {
+        (weights, output) = (weights * sees_any, output * sees_any);
     }
     Ok(Attended { scores, capped, masked, weights, output })
+}
+
+/// The softmax of the last axis of `scores` under `mask`, with zeros for a query that sees no key.
+pub fn masked_softmax<'a>(scores: Expr<'a>, mask: Expr<'a>) -> Expr<'a> {
+    let masked = scores + additive(mask);
+    let weights = masked.softmax(masked.rank() - 1);
+    sees_any(mask.with_rank(1)).map_or(weights, |sees_any| weights * sees_any)
+}
+
+/// One for each query that sees some key, and else zero. None if all are known to see one.
+fn sees_any(mask: Expr<'_>) -> Option<Expr<'_>> {
+    let cx = mask.cx();
+    if mask.dtype().is_float() && bounds(cx, mask.value).low > f64::NEG_INFINITY {
+        return None;
+    }
+    let sees = if mask.dtype() == DType::Bool { mask } else { mask.gt(f64::NEG_INFINITY) };
+    let sees_any = sees.cast(DType::F32).reduce(tfl::ReduceMax::KIND, &[mask.rank() - 1], true);
+    Some(sees_any).filter(|it| !cx.holds(it.value, Property::NonZero))
 }
 
 /// A mask as what is added to the scores. It is finite, so that no softmax gives a NaN.

@@ -3,7 +3,10 @@
 // Names come from the model: they go into text nodes, and never into markup.
 
 const byId = (id) => document.getElementById(id);
-const { name, summary, notes, height, nodes } = JSON.parse(byId("data").textContent);
+const { name, summary, notes, height, nodes, whole, folded } = JSON.parse(byId("data").textContent);
+// A node has its place in the whole drawing. A box of the folded one has the facts of its first node.
+nodes.forEach((node, at) => Object.assign(node, whole[at]));
+const foldedBoxes = folded.map((it) => ({ ...nodes[it.first], ...it }));
 const [view, graph] = [byId("view"), byId("graph")];
 const MARGIN = 30;
 // An arrow from another band is drawn only if it is this short, or if one of its ends is chosen.
@@ -11,10 +14,16 @@ const NEAR = 400;
 const MAX_ROWS = 50;
 const MAX_BARS = 160;
 
-const farthest = (measure) => nodes.reduce((most, node) => Math.max(most, measure(node)), 0);
-const halfWidth = farthest((it) => Math.abs(it.centre[0]) + it.width / 2) + 3 * MARGIN;
-const fullHeight = farthest((it) => it.centre[1]) + height + 2 * MARGIN;
-let [zoom, chosen] = [1, undefined];
+let [zoom, chosen, boxes, halfWidth, fullHeight] = [1, undefined, nodes, 0, 0];
+const isChosen = (box) => !box.isFold && nodes[box.first] === chosen;
+
+function setFolded(isFolded) {
+  byId("fold").checked = isFolded;
+  boxes = isFolded ? foldedBoxes : nodes;
+  const farthest = (measure) => boxes.reduce((most, box) => Math.max(most, measure(box)), 0);
+  halfWidth = farthest((it) => Math.abs(it.centre[0]) + it.width / 2) + 3 * MARGIN;
+  fullHeight = farthest((it) => it.centre[1]) + height + 2 * MARGIN;
+}
 
 function element(tag, attributes, ...children) {
   const made = ["g", "rect", "text", "path"].includes(tag)
@@ -48,17 +57,17 @@ function curve(points) {
 
 function edges(node, top, bottom) {
   return node.inputs.flatMap((index, at) => {
-    const input = nodes[index];
+    const input = boxes[index];
     const [[fromX, fromY], [toX, toY]] = [input.centre, node.centre];
-    const isChosen = chosen === input || chosen === node;
+    const isLit = isChosen(input) || isChosen(node);
     let route = node.routes[at];
-    if (toY < top || fromY > bottom || !(route.length || isChosen || toY - fromY < NEAR)) {
+    if (toY < top || fromY > bottom || !(route.length || isLit || toY - fromY < NEAR)) {
       return [];
     }
     if (!route.length) {
       route = [[fromX, fromY], [fromX, fromY + height], [toX, toY - height], [toX, toY]];
     }
-    return element("path", { class: isChosen ? "edge chosen" : "edge", d: curve(route) });
+    return element("path", { class: isLit ? "edge chosen" : "edge", d: curve(route) });
   });
 }
 
@@ -67,9 +76,10 @@ function box(node) {
   const classes = {
     node: true,
     end: !node.isOp,
-    heavy: node.multiplyAdds,
-    blocked: node.blocked.length,
-    chosen: node === chosen,
+    fold: node.isFold,
+    heavy: !node.isFold && node.multiplyAdds,
+    blocked: !node.isFold && node.blocked.length,
+    chosen: isChosen(node),
   };
   const group = element(
     "g",
@@ -78,7 +88,7 @@ function box(node) {
     element("text", { y: -3 }, label[0]),
     element("text", { y: 12 }, label[1]),
   );
-  return Object.assign(group, { onclick: () => choose(node) });
+  return Object.assign(group, { onclick: () => (node.isFold ? visitNext([nodes[node.first]]) : choose(nodes[node.first])) });
 }
 
 /** The width of the drawing on the screen, which is centred if it is narrower than the view. */
@@ -91,8 +101,8 @@ function draw() {
   const bottom = top + depth / zoom;
   Object.assign(graph.style, { width: `${width}px`, height: `${depth}px` });
   graph.setAttribute("viewBox", `${left} ${top} ${width / zoom} ${depth / zoom}`);
-  const inView = nodes.filter(({ centre: [, y] }) => y > top - height && y < bottom + height);
-  graph.replaceChildren(...nodes.flatMap((it) => edges(it, top, bottom)), ...inView.map(box));
+  const inView = boxes.filter(({ centre: [, y] }) => y > top - height && y < bottom + height);
+  graph.replaceChildren(...boxes.flatMap((it) => edges(it, top, bottom)), ...inView.map(box));
 }
 
 function centreOn([x, y]) {
@@ -129,12 +139,16 @@ function choose(node) {
   draw();
 }
 
-/** Goes to the one of `some` that comes after the chosen node. */
+/** Goes to the one of `some` that comes after the chosen node, and unfolds the graph if that hides it. */
 function visitNext(some) {
   const next = some[(some.indexOf(chosen) + 1) % some.length];
   if (next) {
     choose(next);
-    centreOn(next.centre);
+    const box = boxes.find(isChosen);
+    if (!box) {
+      setFolded(false);
+    }
+    centreOn((box ?? next).centre);
   }
 }
 
@@ -240,5 +254,11 @@ view.onkeydown = (event) => {
     visitNext([next]);
   }
 };
+byId("folding").hidden = !folded.length;
+byId("fold").onchange = () => {
+  setFolded(byId("fold").checked);
+  centreOn((boxes.find(isChosen) ?? boxes[0]).centre);
+};
+setFolded(false);
 view.onscroll = window.onresize = draw;
 centreOn([nodes[0]?.centre[0] ?? 0, 0]);

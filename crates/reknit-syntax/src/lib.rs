@@ -20,7 +20,7 @@ pub use crate::{
     kind::{Mlir, SyntaxKind, SyntaxNode, SyntaxToken},
     lexer::{Lexer, Token, tokenize},
     parser::{MAX_NESTING, parse, reparse},
-    skeleton::{Change, Encoding, Excerpt, Gap, Point, Position, Skeleton},
+    skeleton::{Change, Encoding, Excerpt, Gap, Point, Position, Skeleton, lines},
     tokens::TokenSlice,
     tree::{Element, Elements, Node, Parse},
 };

@@ -141,9 +141,22 @@ impl Skeleton {
     }
 
     fn line_starts(&self) -> &[usize] {
-        self.line_starts.get_or_init(|| {
-            let breaks = memchr::memchr_iter(b'\n', self.text.as_bytes());
-            std::iter::once(0).chain(breaks.map(|at| at + 1)).collect()
-        })
+        self.line_starts.get_or_init(|| std::iter::once(0).chain(line_breaks(&self.text)).collect())
     }
+}
+
+/// The offset after each line's ending. As for an editor, that is `\n`, `\r\n` or a lone `\r`.
+fn line_breaks(text: &str) -> impl Iterator<Item = usize> {
+    let bytes = text.as_bytes();
+    let ends = memchr::memchr2_iter(b'\n', b'\r', bytes);
+    ends.filter(|&at| !bytes[at..].starts_with(b"\r\n")).map(|at| at + 1)
+}
+
+/// The lines of `text`, each with its ending.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    let lines = line_breaks(text)
+        .chain([text.len()])
+        .map(move |end| &text[std::mem::replace(&mut start, end)..end]);
+    lines.filter(|line| !line.is_empty())
 }

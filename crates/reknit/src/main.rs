@@ -45,7 +45,7 @@ fn run(command: Command) -> ExitCode {
         Command::Explain(args) => commands::explain::run(args),
         Command::Run(args) => commands::run::run(args),
         Command::Verify(args) => commands::verify::run(args),
-        Command::Diff(args) => commands::diff::run(args),
+        Command::Diff(args) => return commands::diff::run(args),
         Command::Link { plan } => commands::link::run(&plan),
         Command::Serve => commands::serve::run(),
         Command::Lsp { .. } => lsp::run(),

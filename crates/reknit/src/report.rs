@@ -79,14 +79,26 @@ impl Reporter {
         }
     }
 
+    /// JSON messages are a command's result, so the process fails at once if one is lost.
     pub(crate) fn send(&self, text: &str) -> io::Result<()> {
-        match self.format {
-            MessageFormat::Human => anstream::stderr().write_all(text.as_bytes()),
-            MessageFormat::Json => {
-                io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())
-            }
+        if self.format == MessageFormat::Human {
+            return anstream::stderr().write_all(text.as_bytes());
         }
+        if let Err(error) =
+            io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())
+        {
+            if error.kind() != io::ErrorKind::BrokenPipe {
+                report_lost_output(&error);
+            }
+            std::process::exit(1);
+        }
+        Ok(())
     }
+}
+
+fn report_lost_output(error: &io::Error) {
+    let said = human::diagnostics("", &[cannot("write", "the output".as_ref(), error)]);
+    _ = anstream::stderr().write_all(said.as_bytes());
 }
 
 /// Prints a command's result. A reader that has seen enough, as `head` does, is no fault.
@@ -94,8 +106,7 @@ pub(crate) fn print(text: &str) -> Outcome {
     let mut stdout = anstream::stdout();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            let said = human::diagnostics("", &[cannot("write", "the output".as_ref(), &error)]);
-            _ = anstream::stderr().write_all(said.as_bytes());
+            report_lost_output(&error);
             Err(Failed)
         }
         _ => Ok(()),

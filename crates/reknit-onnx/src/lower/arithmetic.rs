@@ -3,7 +3,7 @@
 use reknit_ir::chlo;
 use reknit_layers::arithmetic::{power, shift_right, test_infinity};
 
-use super::prelude::*;
+use super::{attention, prelude::*};
 
 lowerings! {
     "Add" | "Sum" => |node| combined(node, |a, b| a + b)?,
@@ -35,7 +35,11 @@ lowerings! {
     "Neg" => |node| -node.input(0)?,
     "Abs" => |node| node.input(0)?.abs(),
     "Sign" => |node| node.input(0)?.sign(),
-    "Reciprocal" => |node| 1.0 / node.floats()?,
+    "Reciprocal" => |node| {
+        // ONNX has no op for the reciprocal of a root.
+        let x = node.floats()?;
+        node.cx.unary_of(x.value, UnaryFn::Sqrt).map_or(1.0 / x, |square| x.with(square).map(UnaryFn::Rsqrt))
+    },
 
     "Equal" => |node| combined(node, Expr::eq)?,
     "Less" => |node| combined(node, Expr::lt)?,
@@ -46,7 +50,10 @@ lowerings! {
     "Or" => |node| combined(node, |a, b| a | b)?,
     "Xor" => |node| combined(node, Expr::ne)?,
     "Not" => |node| !node.input(0)?,
-    "Where" => |node| node.input(0)?.select(node.input(1)?, node.input(2)?),
+    "Where" => |node| {
+        let (test, yes, no) = (node.input(0)?, node.input(1)?, node.input(2)?);
+        attention::guarded_softmax(test, yes, no).unwrap_or_else(|_| test.select(yes, no))
+    },
     "BitwiseAnd" => |node| combined(node, |a, b| a.zip(hlo::And::KIND, b))?,
     "BitwiseOr" => |node| combined(node, |a, b| a.zip(hlo::Or::KIND, b))?,
     "BitwiseXor" => |node| combined(node, |a, b| a.zip(hlo::Xor::KIND, b))?,

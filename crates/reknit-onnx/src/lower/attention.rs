@@ -2,7 +2,7 @@
 //! `[batch, heads, positions, features]`.
 
 use reknit_layers::{
-    attention::{Attended, Attention, attend},
+    attention::{Attended, Attention, attend, masked_softmax},
     complex::Complex,
     loops::repeat_counted,
     scatter::overwrite_run,
@@ -48,6 +48,25 @@ lowerings! {
         }
         attend_with_padding(node, parts, 4, 5)?
     },
+}
+
+/// `where(isnan(w), 0, w)` with `w = softmax(q · k + mask)`, by which PyTorch's exporter gives zeros for a query
+/// that sees no key. The mask alone tells those, and XNNPACK takes no test for a NaN.
+pub(super) fn guarded_softmax<'a>(
+    test: Expr<'a>,
+    zero: Expr<'a>,
+    weights: Expr<'a>,
+) -> Attempt<Expr<'a>> {
+    let cx = weights.cx();
+    guard!(cx.def::<Op>(test.value).is_ok_and(|it| it.kind == tfl::NotEqual::KIND && it.operands[..] == [weights.value; 2]));
+    guard!(
+        cx.is_splat_of(zero.value, 0.0)
+            && count(&zero.sizes()) == 1
+            && zero.rank() <= weights.rank()
+    );
+    let sum = cx.binary_of(cx.def::<tfl::Softmax>(weights.value)?.input, BinaryFn::Add)?;
+    cx.def::<tfl::BatchMatmul>(sum.lhs)?;
+    Ok(masked_softmax(weights.with(sum.lhs), weights.with(sum.rhs)))
 }
 
 /// `[batch, positions, heads · features]` by heads.

@@ -12,9 +12,9 @@ const MAX_DEPTH: usize = 10;
 
 /// The numbers from `low` to `high`, both included.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Bounds {
-    pub(crate) low: f64,
-    pub(crate) high: f64,
+pub struct Bounds {
+    pub low: f64,
+    pub high: f64,
 }
 
 impl Bounds {
@@ -107,7 +107,7 @@ pub fn is_never_negative(cx: &Cx<'_>, value: Value) -> bool {
     bounds(cx, value).low >= 0.0
 }
 
-pub(crate) fn bounds(cx: &Cx<'_>, value: Value) -> Bounds {
+pub fn bounds(cx: &Cx<'_>, value: Value) -> Bounds {
     bounds_within(cx, value, MAX_DEPTH)
 }
 

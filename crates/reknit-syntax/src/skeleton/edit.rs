@@ -152,7 +152,7 @@ mod tests {
     fn text(pieces: usize) -> impl Strategy<Value = String> {
         let digits = "0A".repeat(150);
         let hex = [format!("dense<\"0x{digits}\">"), format!("\"0x{digits}\"")];
-        let plain = ["\n", "\r\n", "é", "😀", "1F", "7", "x", "\"", ": "].map(String::from);
+        let plain = ["\n", "\r\n", "\r", "é", "😀", "1F", "7", "x", "\"", ": "].map(String::from);
         let piece = prop::sample::select([&hex[..], &plain].concat());
         prop::collection::vec(piece, 0..pieces).prop_map(|pieces| pieces.concat())
     }
@@ -160,13 +160,20 @@ mod tests {
     /// A place that an editor could name: not within a character or a line's ending.
     fn place(text: &str, index: Index, encoding: Encoding) -> (usize, Point) {
         let at = text.floor_char_boundary(index.index(text.len() + 1));
-        let before = text[..at].trim_end_matches('\r');
-        let line = before.rsplit('\n').next().unwrap();
+        let before =
+            &text[..at - usize::from(text[..at].ends_with('\r') && text[at..].starts_with('\n'))];
+        let line = before.rsplit(['\n', '\r']).next().unwrap();
         let column = match encoding {
             Encoding::Utf8 => line.len(),
             Encoding::Utf16 => line.encode_utf16().count(),
         };
-        (before.len(), Point { line: before.matches('\n').count() as u32, column: column as u32 })
+        (
+            before.len(),
+            Point {
+                line: before.replace("\r\n", "\n").matches(['\n', '\r']).count() as u32,
+                column: column as u32,
+            },
+        )
     }
 
     proptest! {

@@ -1,3 +1,5 @@
+use std::process::ExitCode;
+
 use anstyle::AnsiColor;
 use camino::Utf8Path;
 use reknit_compiler::{Change, CheckpointScope, Diagnostic, Difference, Settings};
@@ -10,8 +12,17 @@ use crate::{
     report::{self, human},
 };
 
-/// Like any other `diff`, it fails if there is a difference.
-pub(crate) fn run(args: DiffArgs) -> Outcome {
+/// Exits as any other `diff` does: with 1 if there is a difference, and with 2 after an error.
+pub(crate) fn run(args: DiffArgs) -> ExitCode {
+    match print_differences(args) {
+        Ok(0) => ExitCode::SUCCESS,
+        Ok(_) => ExitCode::from(1),
+        Err(Failed) => ExitCode::from(2),
+    }
+}
+
+/// Gives their number.
+fn print_differences(args: DiffArgs) -> Outcome<usize> {
     let choices =
         Choices::of_checkpoint(args.checkpoint.clone()).meant_for(CheckpointScope::EitherModel);
     let load = |path: &Utf8Path| {
@@ -44,7 +55,7 @@ pub(crate) fn run(args: DiffArgs) -> Outcome {
         }
     };
     report::print(&text)?;
-    if differences.is_empty() { Ok(()) } else { Err(Failed) }
+    Ok(differences.len())
 }
 
 fn lines(difference: &Difference) -> String {

@@ -87,7 +87,7 @@ pub(crate) fn run(args: ExplainArgs) -> Outcome {
             .chain(diagnostics.iter().map(note))
             .collect();
         let page = reknit_report::page(
-            &reporter.input,
+            camino::Utf8Path::new(&reporter.input).file_name().unwrap_or(&reporter.input),
             &headline(&explanation, totals),
             &notes,
             &survey.graph(),

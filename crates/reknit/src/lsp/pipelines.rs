@@ -136,7 +136,7 @@ impl Server {
 fn run_line(text: &str) -> Option<(TextRange, Vec<String>)> {
     let (mut command, mut end) = (String::new(), 0);
     let is_comment = |line: &&str| line.trim().is_empty() || line.trim().starts_with("//");
-    for line in text.split_inclusive('\n').take_while(is_comment) {
+    for line in reknit_syntax::lines(text).take_while(is_comment) {
         let place = TextRange::at(TextSize::new(end), TextSize::of(line.trim_end()));
         end += line.len() as u32;
         let Some(part) = line.trim().trim_start_matches(['/', ' ']).strip_prefix("RUN:") else {

@@ -81,7 +81,7 @@ impl Ruler<'_> {
 /// The line of `text` with this number, counted from 1, without its indentation.
 pub(super) fn line_range(text: &str, number: usize, encoding: Encoding) -> Range {
     let line = number.saturating_sub(1);
-    let text = text.lines().nth(line).unwrap_or_default().trim_end();
+    let text = reknit_syntax::lines(text).nth(line).unwrap_or_default().trim_end();
     let [start, end] = [&text[..text.len() - text.trim_start().len()], text]
         .map(|before| Position { line: line as u32, character: encoding.width(before) as u32 });
     Range { start, end }

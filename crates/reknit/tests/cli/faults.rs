@@ -148,3 +148,15 @@ fn an_input_that_is_a_pipe() {
     assert_eq!(Run::of(&mut project.limited(feed, "build pipe")).status, 0);
     assert_eq!(project.read("pipe.tflite"), crate::project::compiled(&model(2)));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn lost_json_messages_fail_the_command() {
+    let project = Project::with_model(&model(1));
+    for command in ["build", "check", "explain", "verify"] {
+        let mut command = project.command(&format!("{command} model.mlir --message-format json"));
+        let run = Run::of(command.stdout(std::fs::File::create("/dev/full").unwrap()));
+        assert_eq!(run.status, 1);
+        assert!(run.stderr.contains("cannot write the output: no space left"), "{}", run.stderr);
+    }
+}

@@ -283,3 +283,11 @@ fn verify_reports_each_pass() {
     assert_eq!((run.status, &event["ok"]), (0, &true.into()));
     assert!(event["passes"].as_array().unwrap().iter().any(|it| it["pass"] == "convert-hlo"));
 }
+
+#[test]
+fn diff_tells_an_error_from_a_difference() {
+    let project = Project::with_model(&crate::project::model(1));
+    project.write("longer.mlir", &crate::project::model(2));
+    let status = |other: &str| project.run(&format!("diff model.mlir {other}")).status;
+    assert_eq!(["model.mlir", "longer.mlir", "missing.mlir"].map(status), [0, 1, 2]);
+}

@@ -24,6 +24,7 @@ mod outputs;
 mod page;
 mod project;
 mod quantize;
+mod released;
 mod targets;
 mod tensorflow;
 mod torch;

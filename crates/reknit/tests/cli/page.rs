@@ -86,3 +86,22 @@ fn a_large_graph_is_drawn_only_where_it_is_in_view() {
         true"#]]
     .assert_eq(&in_chromium(&project, script));
 }
+
+#[test]
+fn repeated_layers_fold_and_open_again() {
+    let project = Project::empty();
+    project.write("nets/model.mlir", &model(14));
+    assert_eq!(project.run("explain nets/model.mlir --html model.html").status, 0);
+    let script = "
+        const fold = document.querySelector('#fold');
+        report(text('#name')); fold.click();
+        report(text('.node text:first-of-type')); report(text('.node.fold text'));
+        document.querySelector('.node.fold').onclick();
+        report(`${fold.checked} ${text('.node.chosen').length} ${text('.node.fold').length}`);";
+    expect![[r#"
+        model.mlir
+        input input_0,tanh,tanh,tanh,tanh,the 4 ops above,tanh,tanh,output output_0
+        the 4 ops above,repeated 2×
+        false 1 0"#]]
+    .assert_eq(&in_chromium(&project, script));
+}
