@@ -167,6 +167,28 @@ pub fn overwrite_run<'a>(
     })
 }
 
+/// [`overwrite_run`] with a start for each item along the first axis. If it `wraps`, a run that passes the end
+/// goes on at the start.
+pub fn overwrite_runs<'a>(
+    target: Expr<'a>,
+    axis: usize,
+    starts: Expr<'a>,
+    update: Expr<'a>,
+    wraps: bool,
+) -> Expr<'a> {
+    if !wraps && target.size(0).known() == Some(1) {
+        return overwrite_run(target, axis, Size::of_element(starts), update);
+    }
+    let (cx, length) = (target.cx(), target.size(axis));
+    let steps = (starts.cast(DType::I32).unsqueeze(1) + Expr::iota(cx, update.size(axis)))
+        .floor_mod(length);
+    let positions = flattened(steps + (Expr::iota(cx, target.size(0)) * length).unsqueeze(1));
+    let (arranged, updates) = (target.move_axis(axis, 1), update.move_axis(axis, 1).flatten(0..2));
+    let written =
+        Scatter { target: arranged.flatten(0..2), axis: 0, positions, updates }.overwritten();
+    written.reshape(arranged.shape()).move_axis(1, axis)
+}
+
 fn quotient<'a>(sums: Expr<'a>, counts: Expr<'a>) -> Expr<'a> {
     let counts = counts.cast(sums.dtype());
     if sums.dtype().is_float() { sums / counts } else { sums.floor_div(counts) }

@@ -4,8 +4,9 @@
 use reknit_layers::{
     attention::{Attended, Attention, attend, masked_softmax},
     complex::Complex,
+    gather::flattened,
     loops::repeat_counted,
-    scatter::overwrite_run,
+    scatter::{overwrite_run, overwrite_runs},
 };
 
 use super::{control, movement, prelude::*, products::product};
@@ -40,6 +41,7 @@ lowerings! {
         let parts = movement::split(projected, 2, &widths).try_into().map_err(|_| NoMatch)?;
         attend_with_padding(node, parts, 3, 5)?
     },
+    "com.microsoft.GroupQueryAttention" => |node| attend_with_cache(node)?,
     "com.microsoft.MultiHeadAttention" => |node| {
         let mut parts = [node.input_of_rank(0, 3..=3)?, node.input_of_rank(1, 3..=3)?, node.input_of_rank(2, 3..=3)?];
         if let Some(bias) = node.optional_input(3)? {
@@ -223,8 +225,18 @@ fn embed_positions<'a>(
         }
         angles = angles.map(|table| table.take(0, positions));
     }
+    let y = rotated(x, angles, pairs, node.flag("interleaved")?);
+    Ok(if given.rank() == 3 { joined_heads(y) } else { y })
+}
+
+/// `x` with so many pairs of features turned. The cosines and the sines are `[batch, positions, pairs]`.
+fn rotated<'a>(
+    x: Expr<'a>,
+    angles: [Expr<'a>; 2],
+    pairs: Size<'a>,
+    is_interleaved: bool,
+) -> Expr<'a> {
     let [cosines, sines] = angles.map(|it| it.unsqueeze(1).narrow(3, 0, pairs));
-    let is_interleaved = node.flag("interleaved")?;
     let part = |at: usize| {
         if is_interleaved { x.strided(3, at, pairs, 2) } else { x.narrow(3, pairs * at, pairs) }
     };
@@ -234,8 +246,54 @@ fn embed_positions<'a>(
     } else {
         Expr::concat(&turned.parts(), 3)
     };
-    let y = Expr::concat(&[turned, x.narrow(3, pairs * 2, x.size(3) - pairs * 2)], 3);
-    Ok(if given.rank() == 3 { joined_heads(y) } else { y })
+    Expr::concat(&[turned, x.narrow(3, pairs * 2, x.size(3) - pairs * 2)], 3)
+}
+
+/// The attention of a decoder: the result, and its caches with the new keys and values.
+///
+/// The operand 5 is the last position of each item of the batch, and the operand 6 the length of the longest.
+/// A cache grows to that length, unless it is longer.
+fn attend_with_cache<'a>(node: &Node<'a>) -> Attempt<[Expr<'a>; 3]> {
+    require!(!node.flag("smooth_softmax")?, "its softmax has a sink");
+    let (heads, groups) = (node.positive("num_heads", None)?, node.positive("kv_num_heads", None)?);
+    let [mut query, mut key, value] = if node.operand(1).is_some() {
+        let operand =
+            |at: usize, heads: usize| Attempt::Ok(by_heads(node.input_of_rank(at, 3..=3)?, heads));
+        [operand(0, heads)?, operand(1, groups)?, operand(2, groups)?]
+    } else {
+        let packed = by_heads(node.input_of_rank(0, 3..=3)?, heads + 2 * groups);
+        [(0, heads), (heads, groups), (heads + groups, groups)]
+            .map(|(start, count)| packed.narrow(1, start, count))
+    };
+    let (new, total) = (query.size(2), node.size(6)?);
+    let lengths = flattened(node.input(5)?).cast(DType::I32) + 1;
+    // A prompt that is shorter than others is padded at its end.
+    let starts = (lengths - new).max(0);
+    let positions = starts.unsqueeze(1) + Expr::iota(node.cx, new);
+    let (is_interleaved, tables) =
+        (node.flag("rotary_interleaved")?, node.optional_input(7)?.zip(node.optional_input(8)?));
+    if node.flag("do_rotary")? {
+        let (cosines, sines) = tables.ok_or(NoMatch)?;
+        let angles = [cosines, sines].map(|table| table.take(0, positions));
+        [query, key] = [query, key].map(|it| rotated(it, angles, cosines.size(1), is_interleaved));
+    }
+    let cached = |at: usize, new: Expr<'a>| {
+        let Some(past) = node.optional_input(at)? else { return Ok(new) };
+        let grown = past.pad_axis(2, [0.into(), (total - past.size(2)).max(0)], 0.0);
+        Attempt::Ok(overwrite_runs(grown, 2, starts, new, false))
+    };
+    let (key, value) = (cached(3, key)?, cached(4, value)?);
+    let age = positions.regroup(1..2, [1.into(), new, 1.into()]) - Expr::iota(node.cx, key.size(2));
+    let mask = Some(match node.or("local_window_size", -1_i64)? {
+        window @ 1.. => age.ge(0) & age.lt(Size::from(window).min(i32::MAX)),
+        _ => age.ge(0),
+    });
+    let cap = node.optional::<f64>("softcap")?.filter(|&cap| cap > 0.0);
+    Ok([
+        joined_heads(attend(&Attention { mask, cap, ..plain(node, query, key, value)? })?.output),
+        key,
+        value,
+    ])
 }
 
 /// Each head has a matrix as its state, which each position decays, corrects by its key and value, and reads.

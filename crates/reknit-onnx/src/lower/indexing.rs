@@ -131,7 +131,7 @@ fn scatter_slices<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
     Ok(scatter.combined(combiner(node)?)?.reshape(x.shape()))
 }
 
-/// Writes a run of positions into the cache of each item of a batch, from that item's own start on.
+/// Writes a run of positions into the cache of each item of a batch.
 fn overwrite_cache<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
     let (cache, update, starts) = (node.input(0)?, node.input(1)?, node.optional_input(2)?);
     let axis = node.axis(-2, cache.rank())?;
@@ -140,15 +140,5 @@ fn overwrite_cache<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
     let Some(starts) = starts else {
         return Ok(scatter::overwrite_run(cache, axis, 0.into(), update));
     };
-    if !is_circular && cache.size(0).known() == Some(1) {
-        return Ok(scatter::overwrite_run(cache, axis, Size::of_element(starts), update));
-    }
-    let length = cache.size(axis);
-    let steps = (starts.cast(DType::I32).unsqueeze(1) + Expr::iota(node.cx, update.size(axis)))
-        .floor_mod(length);
-    let positions = flattened(steps + (Expr::iota(node.cx, cache.size(0)) * length).unsqueeze(1));
-    let (arranged, updates) = (cache.move_axis(axis, 1), update.move_axis(axis, 1).flatten(0..2));
-    let written = Scatter { target: arranged.flatten(0..2), axis: 0, positions, updates }
-        .combined(Combiner::Last)?;
-    Ok(written.reshape(arranged.shape()).move_axis(1, axis))
+    Ok(scatter::overwrite_runs(cache, axis, starts, update, is_circular))
 }
