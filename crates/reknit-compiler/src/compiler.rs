@@ -292,7 +292,7 @@ impl Compiler {
     /// The start of that pipeline, after which the model is still as it was written.
     pub(crate) fn reading(&self) -> Pipeline<'_> {
         let (converting, reading) =
-            (self.converting(), schedule::reading(&self.settings, &self.dialects()));
+            (self.converting(), schedule::before_evaluation(&self.settings, &self.dialects()));
         let passes = converting.passes(&self.db);
         let length = passes.iter().take_while(|pass| reading.contains(pass)).count();
         converting.prefix(&self.db, length)

@@ -37,6 +37,12 @@ impl Compiler {
         Ok(outputs.into_iter().enumerate().map(|(at, it)| (format!("output_{at}"), it)).collect())
     }
 
+    /// Which outputs of [`Compiler::run`] are strings, whose bytes lie along the last axis.
+    pub fn string_outputs(&self, call: Call<'_>) -> std::result::Result<Vec<bool>, Vec<Diagnostic>> {
+        let types = self.entries_for(call)?[0].0.header.result_types();
+        Ok(types.iter().map(reknit_ir::strings::is_string).collect())
+    }
+
     /// The entry that `call` names or gives inputs for, or else all. There is at least one.
     pub(crate) fn entries_for(
         &self,

@@ -50,8 +50,8 @@ pub fn schedule(settings: &Settings, dialects: &[&str]) -> Schedule {
     Schedule { converting, shrinking: shrinking(settings) }
 }
 
-/// The passes that only work out what the exporter meant. The model is evaluated after them.
-pub(crate) fn reading(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
+/// The passes that only work out what the exporter meant.
+fn reading(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
     let mut list = Vec::new();
     if dialects.contains(&MOVED_CHANNELS) {
         list.push(&channels::MOVE_CHANNELS);
@@ -69,6 +69,16 @@ pub(crate) fn reading(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pa
         list.push(&cleanup::MEND_SEAMS);
     }
     list.push(&composites::BUILD_COMPOSITES);
+    list
+}
+
+/// The passes before the evaluator knows every op: [`reading`], and more if some of TensorFlow's have no kernel.
+pub(crate) fn before_evaluation(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
+    let mut list = reading(settings, dialects);
+    if dialects.contains(&reknit_ir::tf::EXPANDED) {
+        let importing = importing(settings, dialects).into_iter();
+        list.extend(importing.take_while(|&pass| *pass != tensorflow::CONVERT));
+    }
     list
 }
 
@@ -98,9 +108,15 @@ fn importing(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
             &flow::BREAK_ISLANDS,
             &flow::CONVERT_CONTROL_FLOW,
             &flow::FORWARD_VALUES,
+        ]);
+        if dialects.contains(&reknit_ir::tf::EXPANDED) {
+            list.extend([&reknit_expand::RESOLVE_TABLES, &reknit_expand::SPLIT_UPDATES]);
+        }
+        list.extend([
             &flow::RESOLVE_VARIABLES,
             &flow::STACK_LISTS,
             &flow::SIMPLIFY_CONTROL_FLOW,
+            &reknit_expand::EXPAND_TF,
             &tensorflow::CONVERT,
         ]);
     }
@@ -207,6 +223,9 @@ pub(crate) static CONVERSIONS: &[&Pass] = &[
     &flow::KEEP_AS_SELECT,
     &flow::STACK_LISTS,
     &flow::SIMPLIFY_CONTROL_FLOW,
+    &reknit_expand::RESOLVE_TABLES,
+    &reknit_expand::SPLIT_UPDATES,
+    &reknit_expand::EXPAND_TF,
     &tensorflow::CONVERT,
     &prepare::PREPARE,
     &stablehlo::CONVERT_HLO,
@@ -218,6 +237,7 @@ pub(crate) fn every_pass() -> Vec<&'static Pass> {
     settings.quantization.max_error = Some(0.0);
     let mut list = vec![&shapes::REFINE_SHAPES, &flow::KEEP_AS_CUSTOM, &flow::KEEP_AS_SELECT];
     list.extend([&channels::MOVE_CHANNELS, &reknit_quantize::passes::PREPARE_INTEGERS]);
+    list.extend([&reknit_expand::RESOLVE_TABLES, &reknit_expand::SPLIT_UPDATES]);
     for target in [Target::Cpu, Target::Gpu, Target::Micro] {
         settings.target = target;
         let Schedule { converting, shrinking } = schedule(&settings, &["tfr", "aten", DECODER]);

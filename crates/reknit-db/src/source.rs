@@ -191,8 +191,14 @@ fn dialects(db: &dyn Db) -> Vec<&'static str> {
     for body in module(db).functions.iter().filter_map(|function| function.body.as_deref()) {
         for id in (0..body.op_count()).map(OpId::new) {
             let kind = body[id].kind;
-            if kinds.insert(kind) && !dialects.contains(&kind.dialect()) {
-                dialects.push(kind.dialect());
+            if !kinds.insert(kind) {
+                continue;
+            }
+            let expanded = reknit_ir::tf::is_expanded(kind).then_some(reknit_ir::tf::EXPANDED);
+            for dialect in [kind.dialect()].into_iter().chain(expanded) {
+                if !dialects.contains(&dialect) {
+                    dialects.push(dialect);
+                }
             }
         }
     }

@@ -38,6 +38,9 @@ impl Index<Value> for Call<'_> {
 
 /// The type of the tensors that hold values of `ty`.
 pub(crate) fn storage(ty: &Type) -> Option<DType> {
+    if reknit_ir::strings::is_string(ty) {
+        return Some(crate::strings::STORAGE);
+    }
     ty.storage().or_else(|| complex::is_complex(ty).then_some(complex::STORAGE))
 }
 
@@ -46,6 +49,9 @@ impl Call<'_> {
     pub(crate) fn results(mut self) -> Result<Vec<Tensor>> {
         if let Some(constant) = self.op.constant() {
             return Ok(vec![quant::as_stored(&self, self.env.constant(constant)?)?]);
+        }
+        if let Some(results) = crate::strings::results(&self) {
+            return results;
         }
         if let Some(stored) = quant::storage_cast(&self) {
             return Ok(vec![stored?]);
@@ -73,6 +79,7 @@ impl Call<'_> {
         if let Some(input) = hybrid::rounded_input(&self) {
             self.operands[0] = Some(input);
         }
+        crate::strings::check(&self)?;
         complex::check(&self)?;
         let computes = !self.op.kind.is(Traits::MOVES);
         for at in (0..self.operands.len()).filter(|_| computes) {

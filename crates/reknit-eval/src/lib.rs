@@ -10,6 +10,7 @@ mod frame;
 mod quant;
 mod regions;
 mod stablehlo;
+mod strings;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -73,7 +74,7 @@ impl Env for Literals {
 /// Runs a function, as the first inference of a model: every variable is fresh.
 ///
 /// Quantized arguments and results are given by their stored values, and complex ones as pairs of
-/// floats along one more axis.
+/// floats along one more axis. Strings have their bytes along one more axis, and then zeros, as in NumPy.
 pub fn run(body: &Body, arguments: Vec<Tensor>, env: &dyn Env) -> Result<Vec<Tensor>> {
     Session::default().run(body, arguments, env)
 }
@@ -95,10 +96,12 @@ impl Session {
     ) -> Result<Vec<Tensor>> {
         let arguments =
             complex::convert(body, body.arguments(Body::ENTRY), arguments, complex::pack)?;
+        let arguments = self.state.strings.enter(body, arguments)?;
         let mut frame = Frame::new(body, env, &self.state);
         frame.earlier = self.recurrent.clone();
         let results = frame.run(Body::ENTRY, arguments)?;
         self.recurrent.extend(frame.latest);
+        let results = self.state.strings.leave(body, results)?;
         complex::convert(body, body.results(Body::ENTRY), results, complex::unpack)
     }
 }
@@ -120,6 +123,9 @@ pub fn run_op(body: &Body, op: &Op, operands: Vec<Tensor>, env: &dyn Env) -> Res
 
 /// The type of what [`run`] takes or gives for a value of `ty`.
 pub fn outer_type(ty: &Type) -> Type {
+    if reknit_ir::strings::is_string(ty) {
+        return strings::outer_type(ty);
+    }
     if !complex::is_complex(ty) {
         return ty.clone();
     }

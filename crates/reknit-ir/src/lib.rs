@@ -23,6 +23,7 @@ pub mod port;
 mod print;
 mod rebind;
 mod resource;
+pub mod strings;
 mod symbol;
 mod table;
 mod ty;

@@ -21,6 +21,7 @@ mod template;
 mod tests;
 mod types;
 
+pub(crate) use self::cursor::unquote_bytes;
 use reknit_syntax::{Node, Parse, Skeleton, SourceError, SyntaxKind, TextRange, Token};
 use rustc_hash::FxHashMap;
 

@@ -193,7 +193,7 @@ impl<'a> Convolution<'a> {
 }
 
 /// Puts `stride − 1` zeros after each element along `axis`.
-fn spread(x: Expr<'_>, axis: usize, stride: usize) -> Expr<'_> {
+pub fn spread(x: Expr<'_>, axis: usize, stride: usize) -> Expr<'_> {
     if stride == 1 {
         return x;
     }

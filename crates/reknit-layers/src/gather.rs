@@ -26,7 +26,7 @@ fn counts_positions(indices: Expr<'_>) -> bool {
 }
 
 /// The first of `indices`, if they are constants that count up by one.
-pub(crate) fn start_of_run(indices: Expr<'_>) -> Option<i64> {
+pub fn start_of_run(indices: Expr<'_>) -> Option<i64> {
     let numbers = indices.cx().tensor(indices.value).ok()?.to_ints();
     if !numbers.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
         return None;

@@ -31,7 +31,8 @@ const BRANCHES: [reknit_ir::OpKind; 5] =
 /// Longer tensors are data, and not lists of sizes.
 const MAX_KNOWN: usize = 100;
 
-pub(crate) fn run(editor: &mut Editor<'_>, env: &dyn Env) {
+/// Infers the types, and replaces the ops whose results follow from those.
+pub fn run(editor: &mut Editor<'_>, env: &dyn Env) {
     let fixed = match infer_types(editor, env) {
         Ok(fixed) => fixed,
         Err((op, message)) => return editor.fail(op, message),

@@ -1,7 +1,7 @@
 //! LiteRT's built-in kernels. Each op's row lists the types and the rank that its kernel takes, and
 //! this file has the limits that a row cannot state.
 
-use reknit_ir::{Body, Op, OpKind, QuantType, Traits, Type, tfl};
+use reknit_ir::{Body, Op, OpKind, QuantType, Traits, Type, strings, tfl};
 use reknit_tensor::{DType, Result, ensure};
 
 use crate::{
@@ -65,6 +65,10 @@ pub fn check_kernel(body: &Body, op: &Op) -> Result<()> {
             "LiteRT's `{}` needs a block size for each axis but the first and the last",
             op.kind
         );
+    }
+    if op.kind == tfl::Gather::KIND && strings::is_string(result) {
+        let is_vector = body[op.operands[0]].shape().is_some_and(|it| it.len() == 1);
+        ensure!(is_vector, "LiteRT gathers strings only from a vector");
     }
     if op.kind == tfl::Quantize::KIND {
         let is_plain = |ty: &QuantType| {

@@ -1,6 +1,6 @@
 //! Whether an op can be written to a file, and with which version.
 
-use reknit_ir::{AttrCodec, Blob, Body, DefUse, Element, Op, Traits, Type, tfl};
+use reknit_ir::{AttrCodec, Blob, Body, DefUse, Element, Op, Traits, Type, strings, tfl};
 use reknit_runtimes::{Node, versions};
 use reknit_tensor::{Digest, Result, ensure, shape};
 
@@ -35,8 +35,8 @@ pub fn check_op(body: &Body, op: &Op, envelope: &Envelope) -> Result<()> {
     types().try_for_each(check_boundary)?;
     if op.kind.is(Traits::CONSTANT) {
         ensure!(
-            op.constant().is_some() || op.kind == tfl::NoValue::KIND,
-            "its value is not a dense tensor of numbers"
+            op.constant().is_some() || op.kind == tfl::NoValue::KIND || strings::of_constant(body, op).is_some(),
+            "its value is not a dense tensor of numbers or strings"
         );
         return Ok(());
     }

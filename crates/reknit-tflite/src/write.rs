@@ -254,12 +254,18 @@ impl Writer<'_> {
 
     /// The index of the buffer with these elements, in whatever shape.
     fn buffer(&mut self, constant: &Constant) -> i32 {
+        if constant.count() == 0 { 0 } else { self.buffer_of(self.values[constant].compacted()) }
+    }
+
+    fn buffer_of_strings(&mut self, strings: &[Vec<u8>]) -> i32 {
+        let bytes = reknit_ir::strings::to_buffer(strings);
+        let bytes = Tensor::from_bytes(reknit_tensor::DType::U8, &[bytes.len()], bytes.into());
+        self.buffer_of(bytes.expect("the shape counts the bytes"))
+    }
+
+    fn buffer_of(&mut self, tensor: Tensor) -> i32 {
         /// Weights that differ do so early, so only equal ones are read to their end.
         const PREFIX: usize = 256;
-        if constant.count() == 0 {
-            return 0;
-        }
-        let tensor = self.values[constant].compacted();
         let (bytes, next) = (tensor.stored_bytes(), self.buffers.len());
         let mut first_with = |bytes: &[u8]| {
             let key = Digest::of(&(tensor.dtype(), tensor.count(), bytes));

@@ -6,7 +6,7 @@ use std::{
 };
 
 use camino::Utf8Path;
-use npyz::{Endianness, NpyHeader, Order};
+use npyz::{Endianness, NpyHeader, Order, TypeChar};
 use reknit_compiler::{Arrays, refuse_stand_in};
 use reknit_tensor::{DType, Dims, Tensor};
 use zip::{CompressionMethod, ZipArchive, ZipWriter, write::SimpleFileOptions};
@@ -36,13 +36,24 @@ fn widened(dtype: DType) -> DType {
 }
 
 pub(crate) fn read(path: &Utf8Path) -> io::Result<Arrays> {
-    read_each(path)?.into_iter().collect()
+    read_each(path, Content::Numbers)?.into_iter().collect()
+}
+
+/// The same with strings too. Their bytes lie along one more axis, with zeros after them.
+pub(crate) fn read_with_strings(path: &Utf8Path) -> io::Result<Arrays> {
+    read_each(path, Content::NumbersOrStrings)?.into_iter().collect()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Content {
+    Numbers,
+    NumbersOrStrings,
 }
 
 /// The same without the members that hold other things than numbers.
 pub(crate) fn read_numbers(path: &Utf8Path) -> io::Result<Arrays> {
     let is_other = |error: &io::Error| error.kind() == io::ErrorKind::Unsupported;
-    read_each(path)?.into_iter().filter(|it| !it.as_ref().is_err_and(is_other)).collect()
+    read_each(path, Content::Numbers)?.into_iter().filter(|it| !it.as_ref().is_err_and(is_other)).collect()
 }
 
 /// Arrays are read out of order, which a pipe does not allow.
@@ -54,7 +65,7 @@ pub(crate) fn seekable_size(file: &File) -> io::Result<u64> {
     }
 }
 
-fn read_each(path: &Utf8Path) -> io::Result<Vec<io::Result<(String, Tensor)>>> {
+fn read_each(path: &Utf8Path, content: Content) -> io::Result<Vec<io::Result<(String, Tensor)>>> {
     let file = File::open(path)?;
     let mut room = SPARE_ROOM + MAX_EXPANSION * seekable_size(&file)?;
     refuse_stand_in(&file)?;
@@ -62,7 +73,7 @@ fn read_each(path: &Utf8Path) -> io::Result<Vec<io::Result<(String, Tensor)>>> {
     file.rewind()?;
     if file.fill_buf()?.starts_with(b"\x93NUMPY") {
         // The name that `numpy.savez` would have given it.
-        return Ok(vec![read_array(file, &mut room).map(|it| ("arr_0".to_owned(), it))]);
+        return Ok(vec![read_array(file, content, &mut room).map(|it| ("arr_0".to_owned(), it))]);
     }
     let archive = ZipArchive::new(file);
     let mut archive =
@@ -75,16 +86,21 @@ fn read_each(path: &Utf8Path) -> io::Result<Vec<io::Result<(String, Tensor)>>> {
     let read_member = |index| {
         let member = archive.by_index(index)?;
         let name = member.name()?.trim_end_matches(".npy").to_owned();
-        let tensor = read_array(member, &mut room)
+        let tensor = read_array(member, content, &mut room)
             .map_err(|error| io::Error::new(error.kind(), format!("in `{name}`: {error}")))?;
         Ok((name, tensor))
     };
     Ok(members.map(read_member).collect())
 }
 
-fn read_array(mut member: impl Read, room: &mut u64) -> io::Result<Tensor> {
+fn read_array(mut member: impl Read, content: Content, room: &mut u64) -> io::Result<Tensor> {
     let header = NpyHeader::from_reader(&mut member)?;
-    let known = |descriptor: &npyz::TypeStr| {
+    let mut string_length = None;
+    let mut known = |descriptor: &npyz::TypeStr| {
+        if descriptor.type_char() == TypeChar::ByteStr && content == Content::NumbersOrStrings {
+            string_length = Some(descriptor.size_field() as usize);
+            return Some((DType::U8, descriptor.endianness()));
+        }
         let written = format!("{}{}", descriptor.type_char().to_str(), descriptor.size_field());
         // NumPy saves the `bfloat16` of JAX as two bytes of no kind.
         let own = DType::ALL.into_iter().find(|&it| widened(it) == it && code(it) == written);
@@ -98,6 +114,8 @@ fn read_array(mut member: impl Read, room: &mut u64) -> io::Result<Tensor> {
         io::Error::new(io::ErrorKind::Unsupported, message)
     })?;
     let mut shape: Dims = header.shape().iter().map(|&size| size as usize).collect();
+    let rank = shape.len();
+    shape.extend(string_length);
     let size = reknit_tensor::shape::count(&shape).saturating_mul(dtype.size());
     *room = room.checked_sub(size as u64).ok_or_else(|| {
         io::Error::other(format!(
@@ -120,28 +138,30 @@ fn read_array(mut member: impl Read, room: &mut u64) -> io::Result<Tensor> {
     }
     let mut axes: Dims = (0..shape.len()).collect();
     if header.order() == Order::Fortran {
-        shape.reverse();
-        axes.reverse();
+        shape[..rank].reverse();
+        axes[..rank].reverse();
     }
     Tensor::from_bytes(dtype, &shape, bytes.into())
         .and_then(|it| it.transpose(&axes))
         .map_err(io::Error::other)
 }
 
-pub(crate) fn write(out: &mut dyn Write, arrays: &Arrays) -> io::Result<()> {
+/// `are_strings` tells which arrays hold the bytes of strings along their last axis.
+pub(crate) fn write(out: &mut dyn Write, arrays: &Arrays, are_strings: &[bool]) -> io::Result<()> {
     let mut archive = ZipWriter::new(io::Cursor::new(Vec::new()));
-    for (name, tensor) in arrays {
+    for ((name, tensor), &is_string) in arrays.iter().zip(are_strings) {
         let tensor = tensor.cast(widened(tensor.dtype())).expanded();
         let is_large = tensor.stored_bytes().len() > i32::MAX as usize;
         let options = SimpleFileOptions::default()
             .compression_method(CompressionMethod::Stored)
             .large_file(is_large);
         archive.start_file(format!("{name}.npy"), options)?;
-        let shape: String = tensor.shape().iter().map(|size| format!("{size},")).collect();
-        let header = format!(
-            "{{'descr': '<{}', 'fortran_order': False, 'shape': ({shape})}}",
-            code(tensor.dtype())
-        );
+        let (code, shape) = match tensor.shape().split_last() {
+            Some((length, shape)) if is_string => (format!("|S{length}"), shape),
+            _ => (format!("<{}", code(tensor.dtype())), tensor.shape()),
+        };
+        let shape: String = shape.iter().map(|size| format!("{size},")).collect();
+        let header = format!("{{'descr': '{code}', 'fortran_order': False, 'shape': ({shape})}}");
         // With the ten bytes before it, the header ends at a multiple of 64.
         let length = (header.len() + 11).next_multiple_of(64) - 10;
         archive.write_all(b"\x93NUMPY\x01\x00")?;

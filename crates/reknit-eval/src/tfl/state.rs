@@ -18,6 +18,7 @@ pub(crate) struct State {
     called: RefCell<FxHashSet<SmolStr>>,
     /// For the result of each random op, the number of blocks that it has drawn.
     pub(super) draws: RefCell<FxHashMap<Value, u64>>,
+    pub(crate) strings: crate::strings::Strings,
     pub(crate) tasks: crate::tasks::Tasks,
 }
 

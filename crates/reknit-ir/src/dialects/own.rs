@@ -1,6 +1,6 @@
-//! Ops of our own. They are steps of recipes, and never reach a file.
+//! Ops of our own. They are steps of recipes or of a conversion, and never reach a file.
 
-use crate::{Op, table::ops, tfl};
+use crate::{Attrs, Op, SmolStr, infer, table::ops, tfl};
 
 ops! {
     /// The greatest magnitude at each index along an axis.
@@ -15,6 +15,11 @@ ops! {
     PackNibbles = "reknit.pack_nibbles"(input);
     /// The scale at which 4 bits hold each 32 weights of a matrix best.
     FitScales = "reknit.fit_scales"(weights, importance);
+
+    /// The value that goes with each of `queries` among the integer `keys`, or else a default.
+    FindInTable = "reknit.find_in_table"(queries, keys, values, default) .shapes(infer::like::<0>);
+    /// The new values that an op of TensorFlow gives its variables. It has their old values for their handles.
+    Updated = "reknit.updated"(*inputs) { op: SmolStr, attributes: Attrs } .any_results().shapes(infer::like_operands);
 }
 
 /// Whether some rows of the result of `op` follow from just those rows of the operands that are matrices as

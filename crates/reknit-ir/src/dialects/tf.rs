@@ -9,6 +9,7 @@ mod arrays;
 mod checks;
 mod control;
 mod equation;
+mod expanded;
 mod indexing;
 mod layers;
 mod lists;
@@ -32,6 +33,7 @@ pub use self::{
     arrays::*,
     control::*,
     equation::Contraction,
+    expanded::*,
     indexing::*,
     layers::*,
     lists::*,
@@ -50,6 +52,7 @@ pub(crate) static TABLES: &[&[OpKind]] = &[
     arithmetic::TABLE,
     arrays::TABLE,
     control::TABLE,
+    expanded::TABLE,
     indexing::TABLE,
     layers::TABLE,
     lists::TABLE,

@@ -173,6 +173,7 @@ const PICKED: &[(Types, u8)] = &[(WIDE.and(ANY_U8), 1), (ANY_I8, 2)];
 const EXTREMES: &[(Types, u8)] = &[(WIDE.and(ANY_U8), 1), (ANY_I8, 2), (QI16, 4)];
 const ORDERED: &[(Types, u8)] = &[(WIDE.and(QU8), 1), (QI8, 2)];
 const EQUATABLE: &[(Types, u8)] = &[(WIDE.and(QU8).and(BOOL), 1), (QI8, 2)];
+const EQUATABLE_OR_STRING: &[(Types, u8)] = &[EQUATABLE[0], EQUATABLE[1], (STRING, 3)];
 const BITS: &[(Types, u8)] =
     &[(Types::I8.and(Types::U8).and(I16).and(Types::U16).and(I32).and(U32), 1)];
 const RANKED: &[(Types, u8)] = &[(F32.and(I32).and(ANY_U8), 1), (ANY_I8, 2), (BOOL, 3)];

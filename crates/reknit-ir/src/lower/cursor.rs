@@ -214,7 +214,7 @@ fn without_quotes(text: &str) -> &str {
 }
 
 /// The content of a string literal, whose escapes may stand for any bytes.
-pub(super) fn unquote_bytes(text: &str) -> Cow<'_, [u8]> {
+pub(crate) fn unquote_bytes(text: &str) -> Cow<'_, [u8]> {
     let text = without_quotes(text);
     if !text.contains('\\') {
         return text.as_bytes().into();

@@ -9,7 +9,7 @@ use super::{
     cursor::{split, unquote},
     fail,
 };
-use crate::{Attr, Constant, Slot, SlotData, Source, Symbol, Type};
+use crate::{Attr, Constant, Slot, SlotData, Source, Symbol, Type, strings};
 
 /// Integer tensors up to this size are shapes, axes and indices, which rules must read.
 const MAX_LITERAL_INTS: usize = 100;
@@ -35,6 +35,13 @@ impl<'a> Lowerer<'a> {
             return fail(token.range(), format!("a constant cannot have the type `{ty}`"));
         };
         let Some(dtype) = ty.storage().filter(|_| keyword != "sparse") else {
+            // Ingest takes the digits out of any long `"0x…"`.
+            let mut starts = token.text.match_indices("\"0x\"").map(|(at, _)| at as u32 + 3);
+            if strings::is_string(ty)
+                && starts.any(|at| self.skeleton.gap_at(token.start + TextSize::new(at)).is_some())
+            {
+                return fail(token.range(), "a long string cannot be `0x` and then only hex digits");
+            }
             return Ok(Attr::Opaque(format_smolstr!("{} : {ty}", token.text)));
         };
         if keyword == "dense_resource" && inside.text.trim() == "__elided__" {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use reknit_ir::{Attr, Attrs, DYNAMIC, Element, Op, Type, Value, tfl};
+use reknit_ir::{Attr, Attrs, DYNAMIC, Element, Op, Type, Value, strings, tfl};
 use smallvec::SmallVec;
 
 use super::{
@@ -77,6 +77,9 @@ impl<'a> FunctionWriter<'_, 'a> {
                 details.encoding = encoded.encoding.unwrap_or_default();
                 details.parameters =
                     encoded.parameters.iter().map(|&it| self.tensor_of(scope, it, wish)).collect();
+            }
+            if let Some(strings) = def.and_then(|op| strings::of_constant(self.body, op)) {
+                details.buffer = self.writer.buffer_of_strings(&strings);
             }
             let name = name(self);
             self.declare(scope, &name, ty, details)

@@ -23,10 +23,11 @@ pub(crate) fn run(args: RunArgs) -> Outcome {
     let Model { compiler, reporter, .. } = model.loaded()?;
     let inputs = read_inputs(&args.inputs, &reporter)?;
     let start = Instant::now();
-    let outputs = reporter
-        .or_report(compiler.run(Call { entry: args.entry.as_deref(), inputs: Some(&inputs) }))?;
+    let call = Call { entry: args.entry.as_deref(), inputs: Some(&inputs) };
+    let outputs = reporter.or_report(compiler.run(call))?;
     let time = start.elapsed();
-    let written = output::replace(&args.output, |file| npz::write(file, &outputs));
+    let are_strings = reporter.or_report(compiler.string_outputs(call))?;
+    let written = output::replace(&args.output, |file| npz::write(file, &outputs, &are_strings));
     reporter.or_report(written.map_err(|error| vec![cannot("write", &args.output, &error)]))?;
     let described =
         |(name, it): &(String, Tensor)| format!("  {name}: {}{:?}\n", it.dtype(), it.shape());
@@ -37,5 +38,5 @@ pub(crate) fn run(args: RunArgs) -> Outcome {
 }
 
 pub(super) fn read_inputs(path: &Utf8Path, reporter: &Reporter) -> Outcome<Arrays> {
-    reporter.or_report(npz::read(path).map_err(|error| vec![cannot("read", path, &error)]))
+    reporter.or_report(npz::read_with_strings(path).map_err(|error| vec![cannot("read", path, &error)]))
 }

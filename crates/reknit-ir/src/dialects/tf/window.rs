@@ -44,8 +44,11 @@ impl Window {
             );
             Ok(spatial.iter().map(|&axis| all[axis] as usize).collect::<Dims>())
         };
-        let sizes = filter.map_or_else(|| along("ksize"), |it| Ok(it[..rank - 2].into()))?;
-        let (strides, dilations) = (along("strides")?, along("dilations")?);
+        // The ops that extract patches have other names for the same.
+        let [size, dilation] =
+            if op.kind.has_attr("ksizes") { ["ksizes", "rates"] } else { ["ksize", "dilations"] };
+        let sizes = filter.map_or_else(|| along(size), |it| Ok(it[..rank - 2].into()))?;
+        let (strides, dilations) = (along("strides")?, along(dilation)?);
         let padding = op.attrs.get("padding").and_then(Attr::as_str).unwrap_or_default();
         let edges = match padding {
             "SAME" | "VALID" => vec![0; 2 * rank],

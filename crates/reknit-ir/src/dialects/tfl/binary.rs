@@ -72,10 +72,10 @@ ops! {
         .short_form().builtin(99, 76).takes(&[(F32.and(I32), 1), (QI8, 2)])
         .typed("T -> T; f32 i32 qi8").demands(&[BINARY, Like(0, "values and output"), BroadcastsWithin(4)]);
     /// `a = b`.
-    Equal = "tfl.equal"(lhs, rhs) .compares(Comparison::Eq).builtin(71, 53).takes(EQUATABLE)
+    Equal = "tfl.equal"(lhs, rhs) .compares(Comparison::Eq).builtin(71, 53).takes(EQUATABLE_OR_STRING)
         .typed("i1 f32 i16 i32 i64 qi8 qui8 qi16 ui8 string -> i1").demands(&[COMPARABLE, BroadcastsWithin(4)]);
     /// `a ≠ b`.
-    NotEqual = "tfl.not_equal"(lhs, rhs) .compares(Comparison::Ne).short_form().builtin(72, 54).takes(EQUATABLE)
+    NotEqual = "tfl.not_equal"(lhs, rhs) .compares(Comparison::Ne).short_form().builtin(72, 54).takes(EQUATABLE_OR_STRING)
         .typed("i1 f32 i32 i64 qui8 qi8 qi16 quint8 string -> i1").demands(&[COMPARABLE, BroadcastsWithin(4)]);
     /// `a < b`.
     Less = "tfl.less"(lhs, rhs) .compares(Comparison::Lt).short_form().builtin(58, 41).takes(ORDERED)

@@ -35,7 +35,7 @@ ops! {
         .has_effects().builtin(136, 107).takes(HANDLE).typed("-> resource");
     /// Looks keys up in a hash table.
     HashtableFind = "tfl.hashtable_find"(hash_table, keys, default_value) .has_effects().builtin(137, 108)
-        .typed_by(1).takes(KEYS)
+        .typed_by(1).takes(KEYS).shapes(infer::like::<1>)
         .typed("resource, i32 string i64, T -> T; f32 i32 string i64");
     /// Fills a hash table.
     HashtableImport = "tfl.hashtable_import"(hash_table, keys, values) .has_effects().results(0).builtin(138, 109)

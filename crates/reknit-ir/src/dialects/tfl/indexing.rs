@@ -5,12 +5,12 @@ use super::*;
 ops! {
     /// Takes the slices along one axis at the given indices.
     Gather = "tfl.gather"(params, indices) { axis: i32 => 0, batch_dims: i32 = 0 => 1 }
-        .is(Traits::MOVES).builtin(36, 23).takes(&[(WIDE.and(ANY_U8), 1), (ANY_I8, 2), (BOOL, 3), (ANY_I16, 4)])
+        .is(Traits::MOVES).builtin(36, 23).takes(&[(WIDE.and(ANY_U8).and(STRING), 1), (ANY_I8, 2), (BOOL, 3), (ANY_I16, 4)])
         .typed("T, i16 i32 i64 -> T; f32 f8E4M3FN f8E5M2 i1 i4 i8 i16 i32 i64 string ui8 qi8 qui8 qi16")
         .demands(&[Reaches(0, 1), Like(0, "params and output")]).verify(checks::gather).shapes(shapes::gather);
     /// Takes slices of the leading axes at the index vectors in the last axis of `indices`.
     GatherNd = "tfl.gather_nd"(params, indices) .is(Traits::MOVES)
-        .builtin(107, 83).takes(&[(WIDE.and(ANY_U8).and(ANY_I8), 1), (ANY_I16, 3), (BOOL, 5)])
+        .builtin(107, 83).takes(&[(WIDE.and(ANY_U8).and(ANY_I8), 1), (STRING, 2), (ANY_I16, 3), (BOOL, 5)])
         .typed("T, i16 i32 i64 -> T; f32 f8E4M3FN f8E5M2 i1 i8 i16 i64 i32 ui8 qi8 string")
         .demands(&[Like(0, "params and output")]).shapes(shapes::gather_nd);
     /// Takes the rows of a table at the given indices.

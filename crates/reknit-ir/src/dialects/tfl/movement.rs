@@ -24,7 +24,7 @@ ops! {
         .demands(&[Keeps(0), Ranked(&[1], 1)]).shapes(infer::like::<0>);
     /// A box of a tensor.
     Slice = "tfl.slice"(input, begin, size) .is(Traits::RETYPES).is(Traits::MOVES)
-        .builtin(65, 48).max_rank(5).takes(&[(WIDE.and(BOOL).and(ANY_U8), 1), (ANY_I8, 2), (ANY_I16, 4), (U32, 6)])
+        .builtin(65, 48).max_rank(5).takes(&[(WIDE.and(BOOL).and(ANY_U8), 1), (ANY_I8, 2), (STRING, 3), (ANY_I16, 4), (U32, 6)])
         .typed("T, i32/64 -> T; f32 f16 i32 i64 qi4 i8 ui8 ui32 i1 string qi8 qui8 quint8 qi16")
         .demands(&[Keeps(0), Runs("input must have rank at most 6", |op| op.rank(0) <= Some(6)), MaxRank(1, 1), MaxRank(2, 1)])
         .verify(checks::slice).shapes(shapes::slice);
@@ -36,7 +36,7 @@ ops! {
         new_axis_mask: i32 => 3,
         shrink_axis_mask: i32 => 4,
         offset: bool = false => 5,
-    } .is(Traits::MOVES).builtin(45, 32).max_rank(5).takes(&[(WIDE.and(ANY_U8).and(ANY_I16), 1), (ANY_I8, 2), (BOOL, 3), (U32, 7)])
+    } .is(Traits::MOVES).builtin(45, 32).max_rank(5).takes(&[(WIDE.and(ANY_U8).and(ANY_I16), 1), (ANY_I8, 2), (BOOL, 3), (STRING, 5), (U32, 7)])
         .typed("T, i32 -> T; f32 f16 i32 i64 i8 ui8 ui32 qi8 qui8 i1 i16 qi16 quint8 string")
         .demands(&[Keeps(0), Ranked(&[1, 2, 3], 1), SLICED_RANK])
         .fits(checks::strided_slice).shapes(shapes::strided_slice);
