@@ -3,7 +3,8 @@
     python xtask/scripts/tf_signatures.py > \\
         crates/reknit-passes/src/import/tensorflow/flow/custom/signatures.txt
 
-Needs TensorFlow. It leaves out the ops that make no sense in a model for LiteRT.
+Needs TensorFlow. It leaves out the ops without a kernel for the CPU, and the control flow and the
+references of TensorFlow 1.
 """
 
 from __future__ import annotations
@@ -16,11 +17,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.framework import kernels, op_def_registry
 
-UNWANTED = re.compile(
-    "Dataset|Iterator|TPU|Collective|Summary|Queue|Reader|Stage|Accumulator|Barrier|Debug|Xla|Nccl"
-    "|Boosted|Sdca|Save|Restore|File|Session|Send|Recv|PyFunc|Quantized|Grad(V\\d)?$|Backprop"
-    "|^(Switch|Merge|Enter|Exit|NextIteration|LoopCond|Placeholder.*|Const)$"
-)
+PARTS_OF_GRAPHS = re.compile("Switch|Merge|Enter|Exit|NextIteration|LoopCond|Placeholder.*|Const")
 
 
 def spelt(argument: Any) -> str:
@@ -31,17 +28,10 @@ def spelt(argument: Any) -> str:
 
 
 def is_wanted(op: Any) -> bool:
-    def has_one_length(arguments: Any) -> bool:
-        return len({it.number_attr or it.type_list_attr for it in arguments} - {""}) <= 1
-
-    arguments = [*op.input_arg, *op.output_arg]
     registered = kernels.get_registered_kernels_for_op(op.name).kernel
     return (
-        not UNWANTED.search(op.name.removesuffix("BackpropInput").removesuffix("BackpropInputV2"))
-        and not any(it.is_ref or it.type == tf.resource.as_datatype_enum for it in arguments)
-        and not any("func" in it.type for it in op.attr)
-        and has_one_length(op.input_arg)
-        and has_one_length(op.output_arg)
+        not PARTS_OF_GRAPHS.fullmatch(op.name)
+        and not any(it.is_ref for it in [*op.input_arg, *op.output_arg])
         and any(it.device_type in ("CPU", "DEFAULT") for it in registered)
     )
 

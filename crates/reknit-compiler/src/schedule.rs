@@ -113,7 +113,10 @@ fn importing(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
             list.extend([&reknit_expand::RESOLVE_TABLES, &reknit_expand::SPLIT_UPDATES]);
         }
         list.extend([
-            &flow::RESOLVE_VARIABLES,
+            match settings.tf_ops {
+                TfOps::Select => &flow::RESOLVE_OR_LEAVE_VARIABLES,
+                TfOps::Refuse | TfOps::Custom => &flow::RESOLVE_VARIABLES,
+            },
             &flow::STACK_LISTS,
             &flow::SIMPLIFY_CONTROL_FLOW,
             &reknit_expand::EXPAND_TF,
@@ -238,6 +241,7 @@ pub(crate) fn every_pass() -> Vec<&'static Pass> {
     let mut list = vec![&shapes::REFINE_SHAPES, &flow::KEEP_AS_CUSTOM, &flow::KEEP_AS_SELECT];
     list.extend([&channels::MOVE_CHANNELS, &reknit_quantize::passes::PREPARE_INTEGERS]);
     list.extend([&reknit_expand::RESOLVE_TABLES, &reknit_expand::SPLIT_UPDATES]);
+    list.push(&flow::RESOLVE_OR_LEAVE_VARIABLES);
     for target in [Target::Cpu, Target::Gpu, Target::Micro] {
         settings.target = target;
         let Schedule { converting, shrinking } = schedule(&settings, &["tfr", "aten", DECODER]);

@@ -10,6 +10,7 @@ mod images;
 mod indices;
 mod norms;
 mod optimizers;
+mod random;
 mod strings;
 mod tables;
 mod updates;
@@ -58,7 +59,7 @@ pub static EXPAND_TF: Pass = Pass {
 const RULES: &[&[Rule]] = &[rules![expand_tf_op], optimizers::RULES, tables::RULES, strings::RULES];
 
 const FORMULAS: &[Formulas] =
-    &[gradients::FORMULAS, images::FORMULAS, indices::FORMULAS, norms::FORMULAS, windows::FORMULAS];
+    &[gradients::FORMULAS, images::FORMULAS, indices::FORMULAS, norms::FORMULAS, random::FORMULAS, windows::FORMULAS];
 
 fn formula(kind: OpKind) -> Option<fn(Call<'_>) -> Results<'_>> {
     FORMULAS.iter().copied().flatten().find(|it| it.0 == kind).map(|it| it.1)

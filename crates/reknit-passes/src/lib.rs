@@ -41,6 +41,7 @@ pub static PASSES: &[&Pass] = &[
     &import::tensorflow::flow::CONVERT_CONTROL_FLOW,
     &import::tensorflow::flow::FORWARD_VALUES,
     &import::tensorflow::flow::RESOLVE_VARIABLES,
+    &import::tensorflow::flow::RESOLVE_OR_LEAVE_VARIABLES,
     &import::tensorflow::flow::STACK_LISTS,
     &import::tensorflow::flow::SIMPLIFY_CONTROL_FLOW,
     &import::tensorflow::flow::KEEP_AS_CUSTOM,

@@ -163,6 +163,9 @@ impl Walk<'_> {
             .and_then(|()| check_fit(&self.body, &current))
             .map_err(|error| format!("`{}` does not take these sizes: {error}", op.kind))?;
 
+        if op.kind == tf::ShapeN::KIND {
+            self.measure_each(&op);
+        }
         if let Some(sum) = op.view::<Binary>().filter(|it| it.function == BinaryFn::Add) {
             self.sums.insert(op.results[0], sum);
         }
@@ -176,6 +179,17 @@ impl Walk<'_> {
         }
         self.fixed.extend(replacement.map(|it| (id, it)));
         Ok(())
+    }
+
+    /// Notes the static ones among the shapes that a `ShapeN` gives.
+    fn measure_each(&mut self, op: &Op) {
+        for (&input, &result) in op.operands.iter().zip(&op.results) {
+            let sizes = self.body[input].static_shape().filter(|_| self.body[input].handle().is_none());
+            if let Some((sizes, dtype)) = sizes.zip(self.body[result].dtype()) {
+                let values = sizes.iter().map(|&size| size as i128).collect();
+                self.known.insert(result, Tensor::from_ints(dtype, &[sizes.len()], values).into());
+            }
+        }
     }
 
     /// The shape of `x[i : i + n]`, which StableHLO requires to lie within `x`.

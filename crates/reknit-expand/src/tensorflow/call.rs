@@ -41,11 +41,23 @@ impl<'a> Call<'a> {
     /// The shape of the first result, which the vector `sizes` lists. Its type may know more of it.
     pub(super) fn listed_shape(self, sizes: Expr<'a>) -> Attempt<Vec<Size<'a>>> {
         let declared = self.cx.sizes(self.op.results[0])?;
+        let measured = self.measured_by(sizes.value).filter(|it| it.len() == declared.len());
+        let declared = measured.iter().fold(declared, |declared, measured| {
+            declared.iter().zip(measured).map(|(&a, &b)| a.min(b)).collect()
+        });
         let size = |(axis, &size): (usize, &usize)| match size {
             DYNAMIC => element(sizes, axis),
             size => size.into(),
         };
         Ok(declared.iter().enumerate().map(size).collect())
+    }
+
+    /// The sizes in the type of the tensor that `sizes` is the shape of.
+    fn measured_by(self, sizes: Value) -> Option<Dims> {
+        let op = self.cx.def::<Op>(sizes).ok()?;
+        let at = op.results.iter().position(|&it| it == sizes)?;
+        let is_shape = op.kind == tf::Shape::KIND || op.kind == tf::ShapeN::KIND;
+        self.cx.sizes(*op.operands.get(at).filter(|_| is_shape)?).ok()
     }
 
     pub(super) fn replace_by(self, results: Vec<Expr<'a>>) -> Rewrite {

@@ -1,4 +1,5 @@
 //! The gradients of slices and paddings, and the ops by which gradients work out shapes and axes.
+//! Also running products and counts.
 
 use reknit_ir::SmolStr;
 use reknit_layers::{
@@ -22,6 +23,8 @@ pub(super) const FORMULAS: Formulas = &[
     (tf::InvertPermutation::KIND, invert_permutation),
     (tf::ListDiff::KIND, difference),
     (tf::Cumprod::KIND, running_products),
+    (tf::Bincount::KIND, count_in_bins),
+    (tf::DenseBincount::KIND, count_in_bins),
 ];
 
 /// Spreads the gradient by the strides, and pads it to the shape that was sliced. Its own sizes tell
@@ -171,4 +174,20 @@ fn running_products(call: Call<'_>) -> Results<'_> {
     let shift = i64::from(call.attr::<bool>("exclusive")?);
     let factors = x.flip(reversed).pad_axis(axis, [shift.into(), (-shift).into()], 1.0);
     Ok(vec![scan(factors, axis, |a, b| a * b)?.flip(reversed)])
+}
+
+/// Each row of numbers has its own bins, and one more for the numbers beyond them.
+fn count_in_bins(call: Call<'_>) -> Results<'_> {
+    let [numbers, size, weights] = call.operands()?;
+    let (size, is_binary) = (Size::of_element(size), call.attr("binary_output").unwrap_or(false));
+    let has_rows = call.op.kind == tf::DenseBincount::KIND && numbers.rank() == 2;
+    let rows = if has_rows { numbers } else { flattened(numbers).unsqueeze(0) };
+    let starts = Expr::iota(call.cx, rows.size(0)).unsqueeze(1) * (size + 1);
+    let bins = flattened(rows.min(size).cast(DType::I32) + starts);
+    let is_weighted = !is_binary && !weights.sizes().contains(&0);
+    let amounts = if is_weighted { flattened(weights) } else { weights.with(1).broadcast_to(bins.shape()) };
+    let totals = scatter::sums(amounts, bins, rows.size(0) * (size + 1));
+    let totals = totals.reshape([rows.size(0), size + 1]).narrow(1, 0, size);
+    let totals = if is_binary { totals.min(1) } else { totals };
+    Ok(vec![if has_rows { totals } else { totals.squeeze(&[0]) }])
 }

@@ -94,6 +94,16 @@ ops! {
     ListDiff = "tf.ListDiff"(x, y) .gives(&["out", "idx"]).shapes(two_vectors);
     /// The running products along an axis.
     Cumprod = "tf.Cumprod"(x, axis) { exclusive: bool = false, reverse: bool = false } .shapes(like::<0>);
+    /// How often each number below `size` occurs, or the sum of its weights if there are any.
+    Bincount = "tf.Bincount"(input, size, weights) .shapes(bins);
+    /// The same for each row, if the input is a matrix.
+    DenseBincount = "tf.DenseBincount"(input, size, weights) { binary_output: bool = false } .shapes(bins);
+
+    /// The key and the counter of Philox that two seeds stand for.
+    StatelessRandomGetKeyCounter = "tf.StatelessRandomGetKeyCounter"(seed) .gives(&["key", "counter"])
+        .shapes(|_| Ok(smallvec![dims![1], dims![2]]));
+    /// The numbers in `[0, 1)` that follow from a key and a counter.
+    StatelessRandomUniformV2 = "tf.StatelessRandomUniformV2"(shape, key, counter, algorithm) .shapes(listed_in::<0>);
 
     /// Resamples boxes of images, whose corners go from 0 to 1, to one size.
     CropAndResize = "tf.CropAndResize"(image, boxes, box_indices, crop_size) { method: Option<SmolStr>, extrapolation_value: f32 = 0.0 }
@@ -174,6 +184,14 @@ fn detections(op: &Inference<'_>) -> Inferred {
         [total, of_classes] => total.min(of_classes),
     };
     Ok(smallvec![dims![batch, count, 4], dims![batch, count], dims![batch, count], dims![batch]])
+}
+
+fn bins(op: &Inference<'_>) -> Inferred {
+    let size = op.size(op.operand(1)?);
+    match op.operand_shape(0)?[..] {
+        [rows, _] if op.op.kind == DenseBincount::KIND => one([rows, size]),
+        _ => one([size]),
+    }
 }
 
 fn same_rank(op: &Inference<'_>) -> Inferred {

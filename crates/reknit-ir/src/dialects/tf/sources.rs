@@ -30,6 +30,8 @@ ops! {
     /// Draws classes at random, by their logits.
     Multinomial = "tf.Multinomial"(logits, num_samples) { seed: i64 = 0, seed2: i64 = 0 } .like(tfl::Multinomial::KIND);
 
+    /// Prints tensors into a string, mostly for an `Assert`.
+    StringFormat = "tf.StringFormat"(*inputs) { placeholder: Carried, strtemplate: Carried, summarize: Carried } .shapes(infer::scalar);
     /// Fails unless a condition holds.
     Assert = "tf.Assert"(condition, *data) { summarize: Carried } .has_effects().results(0);
     /// Does nothing.

@@ -51,6 +51,14 @@ pub static RESOLVE_VARIABLES: Pass = Pass {
     ..Pass::PLAIN
 };
 
+pub static RESOLVE_OR_LEAVE_VARIABLES: Pass = Pass {
+    name: "resolve-or-leave-tf-variables",
+    summary: "Resolves variables under `--tf-ops select`: one that an op without a builtin takes stays TensorFlow's.",
+    action: Action::Module(variables::resolve_or_leave),
+    steps: &[variables::FREEZE, variables::KEEP, variables::INITIALIZE],
+    ..Pass::PLAIN
+};
+
 pub static STACK_LISTS: Pass = Pass {
     name: "stack-tensor-lists",
     summary: "Infers shapes, and holds each tensor list as the tensor whose rows are its items.",

@@ -1,8 +1,9 @@
 //! The ops of TensorFlow that no builtin stands for.
 
 pub mod select;
+mod untwin;
 
-use reknit_ir::{Attr, AttrCodec, Attrs, Blob, Body, HandleKind, Traits};
+use reknit_ir::{Attr, AttrCodec, Attrs, Blob, Body, Traits};
 use reknit_rewrite::{Editor, Env, RuleName};
 
 use crate::{prelude::*, shared::flexbuffer};
@@ -23,7 +24,10 @@ pub(super) fn keep_as_custom(editor: &mut Editor<'_>, _: &dyn Env) {
     });
 }
 
-pub(super) fn keep_as_select(editor: &mut Editor<'_>, _: &dyn Env) {
+pub(super) fn keep_as_select(editor: &mut Editor<'_>, env: &dyn Env) {
+    for id in editor.body().walk(Body::ENTRY) {
+        untwin::restore_if_lacking(editor, env, id);
+    }
     keep_all(editor, AS_SELECT, "Flex", select::options);
 }
 
@@ -45,11 +49,10 @@ fn keep_all(editor: &mut Editor<'_>, rule: RuleName, prefix: &str, encode: Encod
             .filter(|(key, _)| key != "device" && !key.starts_with('_'))
             .cloned()
             .collect();
-        let is_resource = |&it: &Value| body[it].is_handle(HandleKind::Resource);
-        let options = match op.operands.iter().chain(&op.results).any(is_resource) {
-            true => Err("no other kernel can share LiteRT's variables and tables".to_owned()),
-            false if !op.regions.is_empty() => Err("it has regions".to_owned()),
-            false => encode(body, op, name, &attrs),
+        let options = if op.regions.is_empty() {
+            encode(body, op, name, &attrs)
+        } else {
+            Err("it has regions".to_owned())
         };
         match options.map(|it| Blob(it).encode()) {
             Ok(Some(custom_option)) => {

@@ -36,6 +36,15 @@ struct Variable {
 }
 
 pub(super) fn resolve(module: &mut ModuleEditor<'_>) {
+    resolve_all(module, false);
+}
+
+/// Leaves a variable to TensorFlow's own ops if one that does not convert takes its handle.
+pub(super) fn resolve_or_leave(module: &mut ModuleEditor<'_>) {
+    resolve_all(module, true);
+}
+
+fn resolve_all(module: &mut ModuleEditor<'_>, may_leave: bool) {
     let declared = |id| declaration(module[id].body())?.view::<SessionInitializer>();
     let of_session = module.ids().into_iter().filter_map(declared).flat_map(|it| it.initializers);
     let mut initializers: Vec<MemberId> = of_session.filter_map(|it| module.find(&it)).collect();
@@ -48,8 +57,18 @@ pub(super) fn resolve(module: &mut ModuleEditor<'_>) {
     entries.iter().for_each(|&it| refuse_handle_inputs(&mut module[it].editor));
 
     // The first global tensor that stays a variable becomes the initializer of all.
-    let (mut host, mut firsts) = (None, Vec::new());
+    let (mut host, mut firsts, mut left) = (None, Vec::new(), Vec::new());
     for (key, variable) in survey(module, &initializers) {
+        if may_leave && variable.misuse.is_some() {
+            if let Some((global, first)) = variable.global.zip(variable.first) {
+                for &(member, handle) in &variable.handles {
+                    module[member].editor.try_replace_op(KEEP, handle, own_handle(&key));
+                }
+                host = host.or(Some(global));
+                left.push((key, first));
+            }
+            continue;
+        }
         let is_blank = variable.first.is_none() && !variable.is_written;
         let fault = match variable.misuse {
             Some(place) => Some((place, "reknit converts only its reads and assignments")),
@@ -76,7 +95,7 @@ pub(super) fn resolve(module: &mut ModuleEditor<'_>) {
         }
     }
     if let Some(host) = host {
-        assign_firsts(&mut module[host].editor, firsts);
+        assign_firsts(&mut module[host].editor, firsts, left);
         initializers.insert(0, host);
     }
     initializers.retain(|&it| has_effects(&mut module[it].editor));
@@ -206,6 +225,11 @@ fn replace_handle(
     Some(())
 }
 
+fn own_handle(key: &Key) -> tf::VarHandleOp {
+    let [container, shared_name] = key.clone().map(Some);
+    tf::VarHandleOp { container, shared_name }
+}
+
 fn builtin_handle(builder: &impl Builder, key: &Key) -> Value {
     let [container, shared_name] = key.clone().map(Some);
     let ty = Type::tensor(&[], HandleKind::Resource.holding(Vec::new()));
@@ -241,13 +265,19 @@ fn read_from(builder: &impl Builder, read: &Op, value: Value) -> Value {
     builder.build(gather, builder.ty(read.results[0]))
 }
 
-/// Turns a global tensor into the function that gives variables their first values.
-fn assign_firsts(editor: &mut Editor<'_>, firsts: Vec<(Key, Constant)>) -> Option<()> {
+/// Turns a global tensor into the function that gives variables their first values. Those that are
+/// `left` stay TensorFlow's.
+fn assign_firsts(editor: &mut Editor<'_>, firsts: Vec<(Key, Constant)>, left: Vec<(Key, Constant)>) -> Option<()> {
     let global = editor.body().ops(Body::ENTRY).next()?;
     let builder = editor.try_begin_at(INITIALIZE, global)?;
     for (key, first) in firsts {
         let (value, resource_id) = (builder.tf_constant(first), builtin_handle(&builder, &key));
         builder.build_effect(tfl::AssignVariable { resource_id, value });
+    }
+    for (key, first) in left {
+        let ty = Type::tensor(&[], HandleKind::Resource.holding(vec![first.ty()]));
+        let (value, resource) = (builder.build_constant(first), builder.build(own_handle(&key), ty));
+        builder.build_effect(tf::AssignVariableOp { resource, value, validate_shape: false });
     }
     editor.erase(global);
     Some(())

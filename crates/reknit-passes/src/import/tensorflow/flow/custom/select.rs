@@ -9,6 +9,9 @@ use crate::{prelude::*, shared::flexbuffer};
 
 const SIGNATURES: &str = include_str!("signatures.txt");
 
+/// The attributes by which MLIR tells several lists of operands, or of results, apart.
+const SEGMENT_SIZES: [&str; 2] = ["operandSegmentSizes", "resultSegmentSizes"];
+
 /// TensorFlow's `DataType`, from 1 on, as MLIR spells each.
 #[rustfmt::skip]
 const DATA_TYPES: [&str; 23] = [
@@ -25,16 +28,22 @@ pub fn signature(name: &str) -> Option<(&'static str, &'static str)> {
 
 /// `attrs` are those that the text gives.
 pub(super) fn options(body: &Body, op: &Op, name: &str, attrs: &Attrs) -> Result<Vec<u8>, String> {
-    let (inputs, outputs) = signature(name).ok_or("it is not among the Select TF ops")?;
-    let mut all: Vec<(SmolStr, Attr)> = attrs.iter().cloned().collect();
+    let (inputs, outputs) = signature(name).ok_or("TensorFlow has no such op for the CPU")?;
+    let is_own = |(key, _): &&(SmolStr, Attr)| !SEGMENT_SIZES.contains(&key.as_str());
+    let mut all: Vec<(SmolStr, Attr)> = attrs.iter().filter(is_own).cloned().collect();
     let [operands, results] = [&op.operands, &op.results].map(|it| body.types(it));
-    let mut derived = derive(inputs, &operands)
-        .zip(derive(outputs, &results))
+    let [of_operands, of_results] = SEGMENT_SIZES.map(|key| attrs.get(key).and_then(Attr::to_ints));
+    let mut derived = derive(inputs, &operands, of_operands, attrs)
+        .zip(derive(outputs, &results, of_results, attrs))
         .map(|(a, b)| [a, b].concat())
         .ok_or("it has other operands or results than TensorFlow's op of this name")?;
+    let held = || results.first().and_then(Type::subtype).ok_or("the type behind its handle is not known");
     if ["EmptyTensorList", "TensorListReserve", "TensorListConcatLists"].contains(&name) {
-        let item = results[0].subtype().ok_or("the type of the list's items is not known")?;
-        derived.push(("element_dtype", Attr::Type(item.clone())));
+        derived.push(("element_dtype", Attr::Type(held()?.clone())));
+    } else if name == "VarHandleOp" {
+        let shape = tf::PartialShape(held()?.shape().map(Dims::from));
+        derived.push(("dtype", Attr::Type(held()?.clone())));
+        derived.extend(reknit_ir::AttrCodec::encode(shape).map(|it| ("shape", it)));
     }
     for (key, attr) in derived {
         all.extend(all.iter().all(|it| it.0 != key).then(|| (key.into(), attr)));
@@ -50,13 +59,29 @@ pub(super) fn options(body: &Body, op: &Op, name: &str, attrs: &Attrs) -> Result
         .ok_or_else(|| "its attributes are too long".to_owned())
 }
 
-/// The attributes that one side of a signature gives for these types. All its lists are of one length.
-fn derive(side: &'static str, mut types: &[Type]) -> Option<Vec<(&'static str, Attr)>> {
+/// The attributes that one side of a signature gives for these types. `lengths` has the number of values
+/// for each of its parts; without it, all lists are of one length.
+fn derive(
+    side: &'static str,
+    mut types: &[Type],
+    lengths: Option<Vec<i64>>,
+    given: &Attrs,
+) -> Option<Vec<(&'static str, Attr)>> {
     let (parts, mut attrs): (Vec<_>, _) = (side.split_whitespace().collect(), Vec::new());
     let lists = parts.iter().filter(|it| it.contains('*')).count();
-    let length = types.len().checked_sub(parts.len() - lists)? / lists.max(1);
-    for part in parts {
-        let own = types.split_off(..if part.contains('*') { length } else { 1 })?;
+    // An op that MLIR does not know keeps all its attributes in the text.
+    let mut names = side.split([' ', '*']).filter(|it| !["", "-"].contains(it));
+    if lists > 1 && names.all(|name| given.get(name).is_some()) {
+        return Some(attrs);
+    }
+    let even = types.len().checked_sub(parts.len() - lists)? / lists.max(1);
+    for (at, part) in parts.into_iter().enumerate() {
+        let length = match &lengths {
+            Some(lengths) => usize::try_from(*lengths.get(at)?).ok()?,
+            None if part.contains('*') => even,
+            None => 1,
+        };
+        let own = types.split_off(..length)?;
         let (count, ty) = part.split_once('*').unwrap_or(("-", part));
         let mut each = own.iter().cloned().map(Attr::Type);
         match count {
