@@ -1,7 +1,8 @@
 """Lets the tests run and read `.tflite` files with LiteRT's own code.
 
 Each line of the input is a JSON list, `[command, argument…]`. Each is answered by one line,
-`{"ok": …}` or `{"error": "…"}`. A tensor is `{"dtype", "shape", "hex"}`.
+`{"ok": …}` or `{"error": "…"}`. A tensor is `{"dtype", "shape", "hex"}`. Strings are their
+bytes along one more axis, with zeros after them.
 """
 
 import json
@@ -33,7 +34,13 @@ def decode(tensor: Json) -> NDArray[Any]:
     return values.reshape(tensor["shape"])
 
 
+def as_strings(padded: NDArray[Any]) -> NDArray[Any]:
+    return padded.view(f"S{padded.shape[-1]}")[..., 0]
+
+
 def encode(array: NDArray[Any]) -> Json:
+    if array.dtype == object:
+        array = array.astype(bytes)[..., None].view(np.uint8)
     dtype = next(name for name, numpy in DTYPES.items() if numpy == array.dtype.name)
     return {"dtype": dtype, "shape": array.shape, "hex": array.tobytes().hex()}
 
@@ -58,7 +65,11 @@ def run(path: str, entry: int, calls: list[list[Json]], mode: str) -> list[list[
 
     def call(inputs: list[Json]) -> list[Json]:
         pairs = zip(signature.inputs or [], inputs, strict=True)
-        outputs = runner(**{it.name.decode(): decode(tensor) for it, tensor in pairs})
+        given = {it.name.decode(): decode(tensor) for it, tensor in pairs}
+        for name, details in runner.get_input_details().items():
+            if details["dtype"] is np.bytes_:
+                given[name] = as_strings(given[name])
+        outputs = runner(**given)
         return [encode(outputs[it.name.decode()]) for it in signature.outputs]
 
     return list(map(call, calls))

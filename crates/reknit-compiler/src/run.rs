@@ -38,7 +38,10 @@ impl Compiler {
     }
 
     /// Which outputs of [`Compiler::run`] are strings, whose bytes lie along the last axis.
-    pub fn string_outputs(&self, call: Call<'_>) -> std::result::Result<Vec<bool>, Vec<Diagnostic>> {
+    pub fn string_outputs(
+        &self,
+        call: Call<'_>,
+    ) -> std::result::Result<Vec<bool>, Vec<Diagnostic>> {
         let types = self.entries_for(call)?[0].0.header.result_types();
         Ok(types.iter().map(reknit_ir::strings::is_string).collect())
     }

@@ -104,11 +104,7 @@ fn importing(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
         list.push(&shapes::REFINE_SHAPES);
     }
     if has_tensorflow {
-        list.extend([
-            &flow::BREAK_ISLANDS,
-            &flow::CONVERT_CONTROL_FLOW,
-            &flow::FORWARD_VALUES,
-        ]);
+        list.extend([&flow::BREAK_ISLANDS, &flow::CONVERT_CONTROL_FLOW, &flow::FORWARD_VALUES]);
         if dialects.contains(&reknit_ir::tf::EXPANDED) {
             list.extend([&reknit_expand::RESOLVE_TABLES, &reknit_expand::SPLIT_UPDATES]);
         }

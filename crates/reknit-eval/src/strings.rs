@@ -58,11 +58,13 @@ impl Strings {
         let typed = results.iter_mut().zip(body.results(Body::ENTRY));
         for (result, _) in typed.filter(|(_, value)| is_string(&body[**value])) {
             let all = result.to_ints().into_iter().map(|it| by_number.get(it as usize));
-            let all: Vec<_> = all.collect::<Option<_>>().ok_or_else(|| fault("expected strings"))?;
+            let all: Vec<_> =
+                all.collect::<Option<_>>().ok_or_else(|| fault("expected strings"))?;
             let length = all.iter().fold(1, |longest, it| it.len().max(longest));
             let padded = |it: &Vec<u8>| [it.clone(), vec![0; length - it.len()]].concat();
             let shape = shape::concat(&[result.shape(), &[length]]);
-            *result = Tensor::from_bytes(DType::U8, &shape, all.into_iter().flat_map(padded).collect())?;
+            *result =
+                Tensor::from_bytes(DType::U8, &shape, all.into_iter().flat_map(padded).collect())?;
         }
         Ok(results)
     }
@@ -120,7 +122,9 @@ fn with_table(
     read: impl FnOnce(&FxHashMap<i64, i64>) -> Result<Tensor>,
 ) -> Result<Vec<Tensor>> {
     let tables = call.state.strings.tables.borrow();
-    Ok(vec![read(tables.get(&table_id(call)?).ok_or_else(|| fault("nothing has filled its table"))?)?])
+    Ok(vec![read(
+        tables.get(&table_id(call)?).ok_or_else(|| fault("nothing has filled its table"))?,
+    )?])
 }
 
 /// Refuses an op that would compute with the number of a string.
@@ -136,7 +140,9 @@ pub(crate) fn check(call: &Call<'_>) -> Result<()> {
     let kind = call.op.kind.twin.unwrap_or(call.op.kind);
     let mut values = call.op.operands.iter().chain(&call.op.results);
     ensure!(
-        !values.any(|&it| is_string(&call.body[it])) || kind.is(Traits::MOVES) || BLIND.contains(&kind),
+        !values.any(|&it| is_string(&call.body[it]))
+            || kind.is(Traits::MOVES)
+            || BLIND.contains(&kind),
         "there is no kernel for it on strings"
     );
     Ok(())

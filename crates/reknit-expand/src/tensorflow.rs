@@ -58,8 +58,14 @@ pub static EXPAND_TF: Pass = Pass {
 
 const RULES: &[&[Rule]] = &[rules![expand_tf_op], optimizers::RULES, tables::RULES, strings::RULES];
 
-const FORMULAS: &[Formulas] =
-    &[gradients::FORMULAS, images::FORMULAS, indices::FORMULAS, norms::FORMULAS, random::FORMULAS, windows::FORMULAS];
+const FORMULAS: &[Formulas] = &[
+    gradients::FORMULAS,
+    images::FORMULAS,
+    indices::FORMULAS,
+    norms::FORMULAS,
+    random::FORMULAS,
+    windows::FORMULAS,
+];
 
 fn formula(kind: OpKind) -> Option<fn(Call<'_>) -> Results<'_>> {
     FORMULAS.iter().copied().flatten().find(|it| it.0 == kind).map(|it| it.1)

@@ -26,7 +26,8 @@ pub fn suppress_overlapping<'a>(boxes: Expr<'a>, scores: Expr<'a>, max_overlap: 
     let has_area = (sides.at(1, 0) * sides.at(1, 1)).gt(0.0);
     // LiteRT's kernel takes equal scores in any order.
     let ranks = has_area.select((order.with(count) - Expr::iota(cx, count)).cast(DType::F32), 0.0);
-    let is_chosen = chosen(boxes, ranks, count, boxes.with(float_above(max_overlap)), boxes.with(0.0));
+    let is_chosen =
+        chosen(boxes, ranks, count, boxes.with(float_above(max_overlap)), boxes.with(0.0));
     order.take(0, gather::nonzero_positions(is_chosen | !has_area))
 }
 
@@ -93,9 +94,11 @@ impl<'a> ClassSuppression<'a> {
             let set = row.floor_div(classes) * sets + row.floor_mod(classes).min(sets - 1);
             let (scores, can_overlap) = (scores.take(0, row), can_overlap.take(0, set));
             let contested = can_overlap.select(scores, f64::NEG_INFINITY);
-            let is_chosen = chosen(boxes.take(0, set), contested, self.limit, overlap, self.min_score);
+            let is_chosen =
+                chosen(boxes.take(0, set), contested, self.limit, overlap, self.min_score);
             let stays = is_chosen | (!can_overlap & scores.gt(self.min_score));
-            let best = top_k(stays.select(scores, f64::NEG_INFINITY), 0, self.limit, Extreme::Greatest);
+            let best =
+                top_k(stays.select(scores, f64::NEG_INFINITY), 0, self.limit, Extreme::Greatest);
             best.map(|it| it.unsqueeze(0))
         };
         let rows = scores.size(0);
@@ -104,7 +107,8 @@ impl<'a> ClassSuppression<'a> {
         } else {
             let zeros = |dtype| Expr::scalar(cx, dtype, 0.0).broadcast_to([rows, self.limit]);
             repeat_counted(rows, &[scores.dtype(), DType::I32].map(zeros), |row, all| {
-                let written = |(&all, new)| scatter::overwrite_run(all, 0, Size::of_element(row), new);
+                let written =
+                    |(&all, new)| scatter::overwrite_run(all, 0, Size::of_element(row), new);
                 all.iter().zip(of_class(row)).map(written).collect()
             })?
         };

@@ -42,10 +42,12 @@ pub fn cut<'a>(x: Expr<'a>, window: &[WindowAxis]) -> Expr<'a> {
 /// Adds each of `patches` where [`cut`] would take it from images of these `lengths`.
 pub fn paste<'a>(patches: Expr<'a>, window: &[WindowAxis], lengths: &[Size<'a>]) -> Expr<'a> {
     let (batch, channels) = (patches.size(0), patches.size(3));
-    let counts: Vec<_> = window.iter().zip(lengths).map(|(&it, &size)| positions(it, size)).collect();
+    let counts: Vec<_> =
+        window.iter().zip(lengths).map(|(&it, &size)| positions(it, size)).collect();
     let (mut sums, mut outer) = (patches, batch);
     for (at, (&axis, &length)) in window.iter().zip(lengths).enumerate() {
-        let (places, depth) = (Size::product(&counts[at + 1..]), channels * taps(&window[at + 1..]));
+        let (places, depth) =
+            (Size::product(&counts[at + 1..]), channels * taps(&window[at + 1..]));
         let apart = sums.reshape([outer * counts[at], places, axis.size.into(), depth]);
         let lines = apart.swap_axes(1, 2).reshape([outer, counts[at] * axis.size, places * depth]);
         let Edge { low, high, .. } = axis.padding;

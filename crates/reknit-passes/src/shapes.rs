@@ -184,7 +184,8 @@ impl Walk<'_> {
     /// Notes the static ones among the shapes that a `ShapeN` gives.
     fn measure_each(&mut self, op: &Op) {
         for (&input, &result) in op.operands.iter().zip(&op.results) {
-            let sizes = self.body[input].static_shape().filter(|_| self.body[input].handle().is_none());
+            let sizes =
+                self.body[input].static_shape().filter(|_| self.body[input].handle().is_none());
             if let Some((sizes, dtype)) = sizes.zip(self.body[result].dtype()) {
                 let values = sizes.iter().map(|&size| size as i128).collect();
                 self.known.insert(result, Tensor::from_ints(dtype, &[sizes.len()], values).into());

@@ -35,7 +35,9 @@ pub fn check_op(body: &Body, op: &Op, envelope: &Envelope) -> Result<()> {
     types().try_for_each(check_boundary)?;
     if op.kind.is(Traits::CONSTANT) {
         ensure!(
-            op.constant().is_some() || op.kind == tfl::NoValue::KIND || strings::of_constant(body, op).is_some(),
+            op.constant().is_some()
+                || op.kind == tfl::NoValue::KIND
+                || strings::of_constant(body, op).is_some(),
             "its value is not a dense tensor of numbers or strings"
         );
         return Ok(());

@@ -53,7 +53,10 @@ enum Content {
 /// The same without the members that hold other things than numbers.
 pub(crate) fn read_numbers(path: &Utf8Path) -> io::Result<Arrays> {
     let is_other = |error: &io::Error| error.kind() == io::ErrorKind::Unsupported;
-    read_each(path, Content::Numbers)?.into_iter().filter(|it| !it.as_ref().is_err_and(is_other)).collect()
+    read_each(path, Content::Numbers)?
+        .into_iter()
+        .filter(|it| !it.as_ref().is_err_and(is_other))
+        .collect()
 }
 
 /// Arrays are read out of order, which a pipe does not allow.

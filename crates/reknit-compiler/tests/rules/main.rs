@@ -14,6 +14,7 @@ mod numbers;
 mod program;
 mod quantized;
 mod shorthand;
+mod tensorflow;
 mod torch;
 mod tpu;
 mod tuning;
@@ -110,6 +111,7 @@ fn main() -> ExitCode {
         tests.extend(quantized::tests(case, arguments.include_ignored));
     }
     tests.extend(gpu::tests());
+    tests.extend(tensorflow::tests());
     tests.extend(torch::tests());
     libtest_mimic::run(&arguments, tests).exit_code()
 }

@@ -37,7 +37,7 @@ fn loaded(path: &Path) -> Compiler {
 }
 
 /// Every call must be right on the built-in kernels and under XNNPACK, and the first in the evaluator.
-fn check(path: &Path) -> Result<()> {
+pub(crate) fn check(path: &Path) -> Result<()> {
     let arrays = path.with_extension("npz");
     let share = litert::load(&arrays, "tolerance")[0].to_floats()[0];
     let load = |role: &str, call: usize| litert::load(&arrays, &format!("{call}_{role}"));

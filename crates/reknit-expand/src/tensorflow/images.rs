@@ -106,7 +106,8 @@ fn resize_gradient(call: Call<'_>) -> Results<'_> {
     let [mut dy, original] = call.operands()?;
     require_ranks(&[(dy, 4)])?;
     let is_linear = call.op.kind == tf::ResizeBilinearGrad::KIND;
-    let (aligns, centers): (bool, bool) = (call.attr("align_corners")?, call.attr("half_pixel_centers")?);
+    let (aligns, centers): (bool, bool) =
+        (call.attr("align_corners")?, call.attr("half_pixel_centers")?);
     for axis in [1, 2] {
         let length = if is_linear { original.size(axis) } else { element(original, axis - 1) };
         let (rows, count) = (dy.move_axis(axis, 0), dy.size(axis));

@@ -32,13 +32,15 @@ pub(super) const FORMULAS: Formulas = &[
 fn slice_gradient(call: Call<'_>) -> Results<'_> {
     let op: tf::StridedSliceGrad = call.op.view().ok_or(NoMatch)?;
     let [sizes, begin, _, _, mut dy] = call.operands()?;
-    let strides = call.cx.ints(op.strides).map_err(|_| blocked!("its strides are not constants"))?;
+    let strides =
+        call.cx.ints(op.strides).map_err(|_| blocked!("its strides are not constants"))?;
     let whole = call.listed_shape(sizes)?;
     if dy.sizes().contains(&0) {
         return Ok(vec![dy.with(0.0).broadcast_to(whole)]);
     }
     let has = |mask: i64, at: usize| at < 64 && mask >> at & 1 == 1;
-    let named = (0..strides.len()).filter(|&at| !has(op.ellipsis_mask | op.new_axis_mask, at)).count();
+    let named =
+        (0..strides.len()).filter(|&at| !has(op.ellipsis_mask | op.new_axis_mask, at)).count();
     require!(
         named <= whole.len() && op.ellipsis_mask.count_ones() <= 1 && !strides.contains(&0),
         "its bounds do not fit its shape"
@@ -59,7 +61,8 @@ fn slice_gradient(call: Call<'_>) -> Results<'_> {
         let is_open = has(op.begin_mask, at) && !is_index;
         if !(is_open && has(op.end_mask, at) && stride == 1) {
             let (count, given) = (dy.size(axis), element(begin, at).wrapped(length));
-            let step = stride.unsigned_abs().min(length.min(i32::MAX).declared() as u64).max(1) as usize;
+            let step =
+                stride.unsigned_abs().min(length.min(i32::MAX).declared() as u64).max(1) as usize;
             let step = if count.known() == Some(1) { 1 } else { step };
             let start = if stride > 0 {
                 if is_open { Size::Static(0) } else { given.max(0).min(length) }
@@ -109,7 +112,8 @@ fn broadcast_axes(call: Call<'_>) -> Results<'_> {
     if rank.known() == Some(0) {
         return Ok(shapes.to_vec());
     }
-    let padded = shapes.map(|it| Expr::concat(&[it.with(1).broadcast_to([rank - it.size(0)]), it], 0));
+    let padded =
+        shapes.map(|it| Expr::concat(&[it.with(1).broadcast_to([rank - it.size(0)]), it], 0));
     let sizes_differ = padded[0].ne(padded[1]).reduce(tfl::ReduceAny::KIND, &[0], false);
     let differ = sizes_differ | padded[0].with(ranks[0]).ne(ranks[1]);
     Ok(padded.map(|it| positions_of(it.eq(1) & differ).cast(it.dtype())).to_vec())
@@ -140,7 +144,8 @@ fn stitch(call: Call<'_>) -> Results<'_> {
     let numbers = Expr::iota(call.cx, positions.size(0)) + 1;
     let sources = match (call.cx.ints(positions.value), length.declared()) {
         (Ok(positions), length @ ..=MAX_LISTED) => {
-            let last = |row| positions.iter().rposition(|&it| it == row as i64).map_or(0, |at| at + 1);
+            let last =
+                |row| positions.iter().rposition(|&it| it == row as i64).map_or(0, |at| at + 1);
             numbers.with(call.cx.dims(&(0..length).map(last).collect::<Dims>()))
         }
         _ => {
@@ -169,7 +174,8 @@ fn difference(call: Call<'_>) -> Results<'_> {
 
 fn running_products(call: Call<'_>) -> Results<'_> {
     let [x, axis] = call.operands()?;
-    let axis = call.cx.axis(axis.value, x.value).map_err(|_| blocked!("its axis is not a constant"))?;
+    let axis =
+        call.cx.axis(axis.value, x.value).map_err(|_| blocked!("its axis is not a constant"))?;
     let reversed: &[usize] = if call.attr("reverse")? { &[axis] } else { &[] };
     let shift = i64::from(call.attr::<bool>("exclusive")?);
     let factors = x.flip(reversed).pad_axis(axis, [shift.into(), (-shift).into()], 1.0);
@@ -185,7 +191,8 @@ fn count_in_bins(call: Call<'_>) -> Results<'_> {
     let starts = Expr::iota(call.cx, rows.size(0)).unsqueeze(1) * (size + 1);
     let bins = flattened(rows.min(size).cast(DType::I32) + starts);
     let is_weighted = !is_binary && !weights.sizes().contains(&0);
-    let amounts = if is_weighted { flattened(weights) } else { weights.with(1).broadcast_to(bins.shape()) };
+    let amounts =
+        if is_weighted { flattened(weights) } else { weights.with(1).broadcast_to(bins.shape()) };
     let totals = scatter::sums(amounts, bins, rows.size(0) * (size + 1));
     let totals = totals.reshape([rows.size(0), size + 1]).narrow(1, 0, size);
     let totals = if is_binary { totals.min(1) } else { totals };

@@ -70,41 +70,63 @@ fn expand_update(cx: &Cx<'_>, op: Match<own::Updated>) -> Rewrite {
     let operands = call.all_operands()?;
     call.replace_by(match update_named(&op.op).ok_or(NoMatch)? {
         Update::Dense(step) => step(&operands, &op.attributes)?,
-        Update::Sparse(step, gradient) => on_rows(call, gradient + 1, |it| step(it, &op.attributes))?,
+        Update::Sparse(step, gradient) => {
+            on_rows(call, gradient + 1, |it| step(it, &op.attributes))?
+        }
         Update::Scatter(combiner) => vec![scattered(&op.op, unpack(&operands)?, combiner)?],
     })
 }
 
 fn unpack<'a, const N: usize>(operands: &[Expr<'a>]) -> Attempt<[Expr<'a>; N]> {
-    operands.try_into().map_err(|_| blocked!("it has other operands than TensorFlow's op of this name"))
+    operands
+        .try_into()
+        .map_err(|_| blocked!("it has other operands than TensorFlow's op of this name"))
 }
 
-fn scattered<'a>(op: &str, [target, indices, updates]: [Expr<'a>; 3], combiner: Combiner) -> Attempt<Expr<'a>> {
+fn scattered<'a>(
+    op: &str,
+    [target, indices, updates]: [Expr<'a>; 3],
+    combiner: Combiner,
+) -> Attempt<Expr<'a>> {
     let positions = flattened(indices).cast(DType::I32);
     let updates = match updates.rank() {
-        0 => updates.broadcast_to([positions.size(0)].into_iter().chain(target.shape().into_iter().skip(1))),
+        0 => updates.broadcast_to(
+            [positions.size(0)].into_iter().chain(target.shape().into_iter().skip(1)),
+        ),
         _ => updates.flatten(0..indices.rank()),
     };
     let scatter = Scatter { target, axis: 0, positions, updates };
     match op {
         "tf.ResourceScatterSub" => Scatter { updates: -updates, ..scatter }.combined(combiner),
-        "tf.ResourceScatterDiv" => Ok(target / Scatter { target: target.filled(1), ..scatter }.combined(combiner)?),
+        "tf.ResourceScatterDiv" => {
+            Ok(target / Scatter { target: target.filled(1), ..scatter }.combined(combiner)?)
+        }
         _ => scatter.combined(combiner),
     }
 }
 
 /// Takes a dense step on just the rows that the operand at `at` names.
-fn on_rows<'a>(call: Call<'a>, at: usize, step: impl Fn(&[Expr<'a>]) -> Results<'a>) -> Results<'a> {
+fn on_rows<'a>(
+    call: Call<'a>,
+    at: usize,
+    step: impl Fn(&[Expr<'a>]) -> Results<'a>,
+) -> Results<'a> {
     let (mut operands, count) = (call.all_operands()?, call.op.results.len());
     guard!(count < at && at < operands.len());
     let indices = operands.remove(at);
     // TensorFlow would step twice on a row that is named twice. Its optimizers sum those gradients first.
-    let is_unique = call.cx.def::<tf::Unique>(indices.value).is_ok_and(|it| it.result == indices.value)
-        || call.cx.ints(indices.value).is_ok_and(|it| (0..it.len()).all(|at| !it[..at].contains(&it[at])));
+    let is_unique =
+        call.cx.def::<tf::Unique>(indices.value).is_ok_and(|it| it.result == indices.value)
+            || call
+                .cx
+                .ints(indices.value)
+                .is_ok_and(|it| (0..it.len()).all(|at| !it[..at].contains(&it[at])));
     require!(is_unique, "its indices may repeat");
     let (variables, positions) = (operands[..count].to_vec(), indices.cast(DType::I32));
     operands[..count].iter_mut().for_each(|variable| *variable = variable.take(0, positions));
-    let written = |(target, updates)| Scatter { target, axis: 0, positions, updates }.replaced(Combiner::Last);
+    let written = |(target, updates)| {
+        Scatter { target, axis: 0, positions, updates }.replaced(Combiner::Last)
+    };
     variables.into_iter().zip(step(&operands)?).map(written).collect()
 }
 
@@ -125,7 +147,8 @@ fn gradient_descent<'a>(operands: &[Expr<'a>], _: &Attrs) -> Results<'a> {
 fn momentum<'a>(operands: &[Expr<'a>], attrs: &Attrs) -> Results<'a> {
     let [weights, velocity, rate, gradient, momentum] = unpack(operands)?;
     let velocity = velocity * momentum + gradient;
-    let step = if is_set(attrs, "use_nesterov") { velocity * momentum + gradient } else { velocity };
+    let step =
+        if is_set(attrs, "use_nesterov") { velocity * momentum + gradient } else { velocity };
     Ok(vec![weights - step * rate, velocity])
 }
 
@@ -137,7 +160,9 @@ fn keras_momentum<'a>(operands: &[Expr<'a>], attrs: &Attrs) -> Results<'a> {
 
 fn adagrad<'a>(operands: &[Expr<'a>], attrs: &Attrs) -> Results<'a> {
     let ([weights, mut squares, rate, gradient], epsilon) = match *operands {
-        [weights, squares, rate, epsilon, gradient] => ([weights, squares, rate, gradient], Some(epsilon)),
+        [weights, squares, rate, epsilon, gradient] => {
+            ([weights, squares, rate, gradient], Some(epsilon))
+        }
         _ => (unpack(operands)?, None),
     };
     if attrs.get("update_slots") != Some(&Attr::Bool(false)) {
@@ -163,10 +188,12 @@ fn rms_prop<'a>(operands: &[Expr<'a>], _: &Attrs) -> Results<'a> {
 
 /// RMSProp by the variance, which is the mean square less the squared mean.
 fn centered_rms_prop<'a>(operands: &[Expr<'a>], attrs: &Attrs) -> Results<'a> {
-    let [weights, mean, squares, velocity, rate, decay, momentum, epsilon, gradient] = unpack(operands)?;
+    let [weights, mean, squares, velocity, rate, decay, momentum, epsilon, gradient] =
+        unpack(operands)?;
     let mean = decayed(mean, decay, gradient);
     let epsilon = epsilon - mean.square();
-    let mut new = rms_prop(&[weights, squares, velocity, rate, decay, momentum, epsilon, gradient], attrs)?;
+    let mut new =
+        rms_prop(&[weights, squares, velocity, rate, decay, momentum, epsilon, gradient], attrs)?;
     new.insert(1, mean);
     Ok(new)
 }
@@ -182,12 +209,18 @@ fn amsgrad<'a>(operands: &[Expr<'a>], attrs: &Attrs) -> Results<'a> {
 }
 
 /// `peaks` are the greatest mean squares so far, if the steps go by those.
-fn adam_with_peaks<'a>(operands: [Expr<'a>; 10], peaks: Option<Expr<'a>>, attrs: &Attrs) -> Results<'a> {
+fn adam_with_peaks<'a>(
+    operands: [Expr<'a>; 10],
+    peaks: Option<Expr<'a>>,
+    attrs: &Attrs,
+) -> Results<'a> {
     let [weights, mean, squares, power1, power2, rate, beta1, beta2, epsilon, gradient] = operands;
-    let (mean, squares) = (decayed(mean, beta1, gradient), decayed(squares, beta2, gradient.square()));
+    let (mean, squares) =
+        (decayed(mean, beta1, gradient), decayed(squares, beta2, gradient.square()));
     let peaks = peaks.map(|peaks| peaks.max(squares));
     let rate = rate * (1.0 - power2).sqrt() / (1.0 - power1);
-    let direction = if is_set(attrs, "use_nesterov") { decayed(mean, beta1, gradient) } else { mean };
+    let direction =
+        if is_set(attrs, "use_nesterov") { decayed(mean, beta1, gradient) } else { mean };
     let step = direction * rate / (peaks.unwrap_or(squares).sqrt() + epsilon);
     Ok([weights - step, mean, squares].into_iter().chain(peaks).collect())
 }
@@ -199,7 +232,10 @@ fn adamax<'a>(operands: &[Expr<'a>], _: &Attrs) -> Results<'a> {
 }
 
 fn ftrl<'a>(operands: &[Expr<'a>], attrs: &Attrs) -> Results<'a> {
-    require!(!is_set(attrs, "multiply_linear_by_lr"), "reknit does not know `multiply_linear_by_lr`");
+    require!(
+        !is_set(attrs, "multiply_linear_by_lr"),
+        "reknit does not know `multiply_linear_by_lr`"
+    );
     let mut operands = operands.to_vec();
     let shrinkage = if operands.len() == 9 { Some(operands.remove(7)) } else { None };
     let [weights, old_squares, linear, gradient, rate, l1, l2, power] = unpack(&operands)?;

@@ -20,8 +20,12 @@ fn uniform(call: Call<'_>) -> Results<'_> {
     let ([sizes, key, counter, algorithm], cx) = (call.operands()?, call.cx);
     let seeding = cx.def::<tf::StatelessRandomGetKeyCounter>(key.value).ok();
     let seeding = seeding.filter(|it| cx.body()[it.id].results[..] == [key.value, counter.value]);
-    let seeds = seeding.ok_or_else(|| blocked!("its key and its counter do not come from a seed"))?.seed;
-    require!(cx.ints(algorithm.value).is_ok_and(|it| it.iter().all(|it| PHILOX.contains(it))), "its algorithm is not Philox");
+    let seeds =
+        seeding.ok_or_else(|| blocked!("its key and its counter do not come from a seed"))?.seed;
+    require!(
+        cx.ints(algorithm.value).is_ok_and(|it| it.iter().all(|it| PHILOX.contains(it))),
+        "its algorithm is not Philox"
+    );
     require!(cx.dtype(call.op.results[0])? == DType::F32, "its numbers are not `f32`");
 
     let seeds = Expr::plain(cx, seeds)?.cast(DType::I64).bitcast(DType::I32).reshape([1, 4]);
@@ -32,7 +36,8 @@ fn uniform(call: Call<'_>) -> Results<'_> {
     let stream = scrambled.narrow(1, 2, 2).broadcast_to([blocks, 2.into()]);
     let bits = philox(Expr::concat(&[numbers, stream], 1), scrambled.narrow(1, 0, 2));
     // The low 23 bits are the fraction.
-    let fractions = (bits - bits.shift_right(bits.filled(23)) * (1_i64 << 23)).cast(DType::F32) / f64::from(1 << 23);
+    let fractions = (bits - bits.shift_right(bits.filled(23)) * (1_i64 << 23)).cast(DType::F32)
+        / f64::from(1 << 23);
     Ok(vec![fractions.flatten(0..2).narrow(0, 0, count).reshape(shape)])
 }
 

@@ -48,11 +48,18 @@ fn move_strings(cx: &Cx<'_>, op: Match<Moving>) -> Rewrite {
     let mut positions = positions.into_iter();
     let operand = |&it: &Value| positions_or_self(cx, it, &mut positions);
     let on_positions = op.with_operands(op.operands.iter().map(operand).collect::<Values>());
-    let moved = cx.build_all(on_positions, op.results.iter().map(|&it| cx.ty(it).with_element(DType::I32)));
-    Ok(Replacement(moved.iter().zip(&op.results).map(|(&new, &old)| taken(cx, pool, new, old)).collect()))
+    let moved =
+        cx.build_all(on_positions, op.results.iter().map(|&it| cx.ty(it).with_element(DType::I32)));
+    Ok(Replacement(
+        moved.iter().zip(&op.results).map(|(&new, &old)| taken(cx, pool, new, old)).collect(),
+    ))
 }
 
-fn positions_or_self<'a>(cx: &Cx<'_>, operand: Value, positions: &mut impl Iterator<Item = Expr<'a>>) -> Value {
+fn positions_or_self<'a>(
+    cx: &Cx<'_>,
+    operand: Value,
+    positions: &mut impl Iterator<Item = Expr<'a>>,
+) -> Value {
     if !is_string(&cx.ty(operand)) {
         return operand;
     }
@@ -66,7 +73,8 @@ pub(super) fn taken(cx: &Cx<'_>, pool: Value, positions: Value, like: Value) -> 
 
 /// One pool with all the strings of `sources`, and the position in it of each element of each.
 pub(super) fn pooled<'a>(cx: &'a Cx<'a>, sources: &[Value]) -> Attempt<(Value, Vec<Expr<'a>>)> {
-    let Some(parts) = sources.iter().map(|&it| constant_pool(cx, it)).collect::<Option<Vec<_>>>() else {
+    let Some(parts) = sources.iter().map(|&it| constant_pool(cx, it)).collect::<Option<Vec<_>>>()
+    else {
         require!(
             sources.iter().all(|&it| it == sources[0]),
             "LiteRT cannot join strings that are known only at run time with other strings"
@@ -93,7 +101,8 @@ fn is_picked_constant(cx: &Cx<'_>, value: Value) -> bool {
 
 /// The pool of `value` and its positions in that, if it is a constant or is gathered from one.
 fn constant_pool<'a>(cx: &'a Cx<'a>, value: Value) -> Option<(Vec<Vec<u8>>, Expr<'a>)> {
-    let constant = |value| strings::of_constant(cx.body(), &cx.body()[cx.def::<Op>(value).ok()?.id]);
+    let constant =
+        |value| strings::of_constant(cx.body(), &cx.body()[cx.def::<Op>(value).ok()?.id]);
     match cx.def::<tfl::Gather>(value) {
         Ok(gather) if cx.rank(gather.params).ok()? == 1 => {
             Some((constant(gather.params)?, Expr::new(cx, gather.indices).cast(DType::I32)))

@@ -43,8 +43,14 @@ type Column = (Op, Type);
 
 enum Form {
     /// LiteRT's table with this id. If it holds the numbers of rows, these are the values.
-    Hashed { id: i32, values: Option<Column> },
-    Searched { keys: Column, values: Column },
+    Hashed {
+        id: i32,
+        values: Option<Column>,
+    },
+    Searched {
+        keys: Column,
+        values: Column,
+    },
 }
 
 pub(super) fn resolve(module: &mut ModuleEditor<'_>) {
@@ -62,7 +68,8 @@ pub(super) fn resolve(module: &mut ModuleEditor<'_>) {
                 }
                 for (member, handle) in handles {
                     let editor = &mut module[member].editor;
-                    let is_unused = editor.uses().users(editor.body()[handle].results[0]).is_empty();
+                    let is_unused =
+                        editor.uses().users(editor.body()[handle].results[0]).is_empty();
                     if is_unused && editor.try_begin(RESOLVE, [handle]) {
                         editor.erase(handle);
                     }
@@ -82,7 +89,8 @@ fn survey(module: &ModuleEditor<'_>) -> Vec<Vec<Place>> {
     let mut tables: Vec<([Option<Attr>; 2], Vec<Place>)> = Vec::new();
     for member in module.ids() {
         let body = module[member].body();
-        let is_handle = |&id: &OpId| body[id].kind.name == "tf.HashTableV2" && body[id].results.len() == 1;
+        let is_handle =
+            |&id: &OpId| body[id].kind.name == "tf.HashTableV2" && body[id].results.len() == 1;
         for id in body.walk(Body::ENTRY).into_iter().filter(is_handle) {
             let attrs = body[id].attrs.flattened();
             let text = |name| attrs.get(name).filter(|it| it.as_str() != Some("")).cloned();
@@ -104,25 +112,38 @@ fn form_of(module: &ModuleEditor<'_>, users: &[Place], id: i32) -> Result<Form, 
             Some(Access::Fill) => fills.push((body, op)),
             Some(_) => {}
             None if op.kind.name.starts_with("tf.InitializeTableFromTextFile") => {
-                return Err("the table is filled from a file: give it its keys as a list".to_owned());
+                return Err(
+                    "the table is filled from a file: give it its keys as a list".to_owned()
+                );
             }
-            None => return Err(format!("reknit only looks keys up in a table, and `{}` takes this one", op.kind)),
+            None => {
+                return Err(format!(
+                    "reknit only looks keys up in a table, and `{}` takes this one",
+                    op.kind
+                ));
+            }
         }
     }
     let (body, fill) = match fills[..] {
         [only] => only,
-        [] => return Err("nothing fills the table: export a SavedModel, which has its initializer".to_owned()),
+        [] => {
+            return Err("nothing fills the table: export a SavedModel, which has its initializer"
+                .to_owned());
+        }
         _ => return Err("the table is filled more than once".to_owned()),
     };
     let column = |at: usize| {
         let (op, ty) = (body.definer(fill.operands[at]), &body[fill.operands[at]]);
-        match op.filter(|it| it.kind.is(Traits::CONSTANT) && matches!(ty.static_shape(), Some([_]))) {
+        match op.filter(|it| it.kind.is(Traits::CONSTANT) && matches!(ty.static_shape(), Some([_])))
+        {
             Some(op) => Ok((op.clone(), ty.clone())),
             None => Err("the entries of the table are not vectors of constants".to_owned()),
         }
     };
     Ok(match [1, 2].map(|at| &body[fill.operands[at]]) {
-        [keys, _] if !strings::is_string(keys) => Form::Searched { keys: column(1)?, values: column(2)? },
+        [keys, _] if !strings::is_string(keys) => {
+            Form::Searched { keys: column(1)?, values: column(2)? }
+        }
         [_, values] if values.dtype() == Some(DType::I64) => Form::Hashed { id, values: None },
         _ => Form::Hashed { id, values: Some(column(2)?) },
     })
@@ -132,14 +153,17 @@ fn replace_access(editor: &mut Editor<'_>, id: OpId, form: &Form) -> Option<()> 
     let op = editor.body()[id].clone();
     let (access, builder) = (Access::of(&op)?, editor.try_begin_at(RESOLVE, id)?);
     let result = match (form, access) {
-        (Form::Hashed { id, values }, _) => access_hashed(&builder, &op, access, *id, values.as_ref()),
+        (Form::Hashed { id, values }, _) => {
+            access_hashed(&builder, &op, access, *id, values.as_ref())
+        }
         (Form::Searched { .. }, Access::Fill) => None,
         (Form::Searched { keys, values }, Access::Find) => {
             Some(find(&builder, &op, op.operands[1], copy(&builder, keys), values))
         }
         (Form::Searched { keys, .. }, Access::Size) => {
             let types = [keys.1.with_shape(&[reknit_ir::DYNAMIC]), keys.1.with_element(DType::I32)];
-            let input = builder.build_all(Op::plain(tf::Unique::KIND, [copy(&builder, keys)]), types)[0];
+            let input =
+                builder.build_all(Op::plain(tf::Unique::KIND, [copy(&builder, keys)]), types)[0];
             Some(builder.build(tf::Size { input }, builder.ty(op.results[0])))
         }
     };
@@ -153,11 +177,18 @@ fn copy(builder: &impl Builder, (op, ty): &Column) -> Value {
 
 /// The result of the lookup `op`, with `queries` in the place of its own.
 fn find(builder: &impl Builder, op: &Op, queries: Value, keys: Value, values: &Column) -> Value {
-    let search = own::FindInTable { queries, keys, values: copy(builder, values), default: op.operands[2] };
+    let search =
+        own::FindInTable { queries, keys, values: copy(builder, values), default: op.operands[2] };
     builder.build(search, builder.ty(op.results[0]))
 }
 
-fn access_hashed(builder: &impl Builder, op: &Op, access: Access, table_id: i32, values: Option<&Column>) -> Option<Value> {
+fn access_hashed(
+    builder: &impl Builder,
+    op: &Op,
+    access: Access,
+    table_id: i32,
+    values: Option<&Column>,
+) -> Option<Value> {
     let [key_dtype, value_dtype] = [strings::ELEMENT, DType::I64.into()].map(Type::Scalar);
     let handle = Type::tensor(&[1], HandleKind::Resource.holding(Vec::new()));
     let hash_table = builder.build(tfl::Hashtable { table_id, key_dtype, value_dtype }, handle);
@@ -171,13 +202,22 @@ fn access_hashed(builder: &impl Builder, op: &Op, access: Access, table_id: i32,
             None
         }
         Access::Size => {
-            let input = builder.build(tfl::HashtableSize { hash_table }, Type::tensor(&[1], DType::I64));
-            Some(builder.build(tf::Reshape { input, shape: builder.dims(&[]) }, builder.ty(op.results[0])))
+            let input =
+                builder.build(tfl::HashtableSize { hash_table }, Type::tensor(&[1], DType::I64));
+            Some(
+                builder.build(
+                    tf::Reshape { input, shape: builder.dims(&[]) },
+                    builder.ty(op.results[0]),
+                ),
+            )
         }
         Access::Find => {
             let (keys, default_value) = (op.operands[1], op.operands[2]);
             let Some(values) = values else {
-                return Some(builder.build(tfl::HashtableFind { hash_table, keys, default_value }, builder.ty(op.results[0])));
+                return Some(builder.build(
+                    tfl::HashtableFind { hash_table, keys, default_value },
+                    builder.ty(op.results[0]),
+                ));
             };
             let default_value = builder.build_constant(Tensor::splat(DType::I64, &[], -1.0));
             let ty = builder.ty(keys).with_element(DType::I64);
@@ -209,7 +249,12 @@ fn search_table(cx: &Cx<'_>, op: Match<own::FindInTable>) -> Rewrite {
     if strings::is_string(&cx.ty(op.values)) {
         let (pool, positions) = super::strings::pooled(cx, &[op.values, op.default])?;
         let positions = Expr::concat(&[positions[0], positions[1].reshape([1])], 0);
-        return replace(super::strings::taken(cx, pool, positions.take(0, rows).retyped(&cx.ty(op.result)).value, op.result));
+        return replace(super::strings::taken(
+            cx,
+            pool,
+            positions.take(0, rows).retyped(&cx.ty(op.result)).value,
+            op.result,
+        ));
     }
     let (values, default) = (Expr::plain(cx, op.values)?, Expr::plain(cx, op.default)?);
     let found = gather::slices(Expr::concat(&[values, default.reshape([1])], 0), 0, rows);

@@ -27,7 +27,8 @@ pub(super) fn split(editor: &mut Editor<'_>, _: &dyn Env) {
 
 fn split_op(editor: &mut Editor<'_>, id: OpId) -> Option<()> {
     let (body, op) = (editor.body(), editor.body()[id].clone());
-    let count = op.operands.iter().take_while(|&&it| body[it].is_handle(HandleKind::Resource)).count();
+    let count =
+        op.operands.iter().take_while(|&&it| body[it].is_handle(HandleKind::Resource)).count();
     let (handles, others) = op.operands.split_at(count);
     let is_measure = op.kind.name == "tf.VariableShape" && count == 1 && op.results.len() == 1;
     let pure = match SCATTERS.iter().find(|it| it.0 == op.kind.name) {
@@ -36,7 +37,8 @@ fn split_op(editor: &mut Editor<'_>, id: OpId) -> Option<()> {
         Some(&(_, kind)) if count == 1 && others.len() == 2 => Op::plain(kind, []),
         None if optimizers::knows(op.kind.name) => {
             let attributes = op.attrs.flattened();
-            let update = own::Updated { inputs: Values::new(), op: op.kind.name.into(), attributes };
+            let update =
+                own::Updated { inputs: Values::new(), op: op.kind.name.into(), attributes };
             reknit_ir::IntoOp::into_op(update)
         }
         _ => return None,
@@ -51,7 +53,8 @@ fn split_op(editor: &mut Editor<'_>, id: OpId) -> Option<()> {
 
     let builder = editor.try_begin_at(SPLIT, id)?;
     let read = |(&resource, ty)| builder.build(tf::ReadVariableOp { resource }, ty);
-    let operands: Values = handles.iter().zip(types).map(read).chain(others.iter().copied()).collect();
+    let operands: Values =
+        handles.iter().zip(types).map(read).chain(others.iter().copied()).collect();
     let results = builder.build_all(pure.with_operands(operands), result_types);
     for (&resource, &value) in handles.iter().zip(&results).filter(|_| !is_measure) {
         builder.build_effect(tf::AssignVariableOp { resource, value, validate_shape: false });

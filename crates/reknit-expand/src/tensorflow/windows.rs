@@ -42,7 +42,8 @@ impl<'a> Sliding<'a> {
         let tf::Window { layout, mut axes, is_same } = tf::Window::of(call.op, &sizes, filter)?;
         let (mut edges, mut lengths) = (vec![[Size::Static(0); 2]; images.len()], Vec::new());
         for (axis, at) in axes.iter_mut().zip(1..) {
-            let (length, Edge { low, high, .. }) = (images[layout[at]], std::mem::take(&mut axis.padding));
+            let (length, Edge { low, high, .. }) =
+                (images[layout[at]], std::mem::take(&mut axis.padding));
             edges[at] = [low.into(), high.into()];
             if is_same {
                 let last_start = (length.ceil_div(axis.stride) - 1) * axis.stride;
@@ -80,7 +81,8 @@ impl<'a> Sliding<'a> {
 fn extract_patches(call: Call<'_>) -> Results<'_> {
     let [images] = call.operands()?;
     let window = Sliding::over(call, &images.shape(), None)?;
-    let counts = window.axes.iter().zip(&window.lengths).map(|(&it, &length)| positions(it, length));
+    let counts =
+        window.axes.iter().zip(&window.lengths).map(|(&it, &length)| positions(it, length));
     Ok(vec![window.cut(images, 0.0).flatten(2..4).regroup(1..2, counts)])
 }
 
@@ -121,7 +123,8 @@ fn input_gradient(call: Call<'_>) -> Results<'_> {
     let filter = if is_depthwise { filter.flatten(2..4).unsqueeze(2) } else { filter };
     let filter = filter.permute(&[3, 2, 0, 1]);
     let layer = Convolution { filter, bias: None, window: window.axes.clone(), groups };
-    let mut padded = layer.apply_transposed(dy.permute(&window.layout).move_axis(3, 1)).move_axis(1, 3);
+    let mut padded =
+        layer.apply_transposed(dy.permute(&window.layout).move_axis(3, 1)).move_axis(1, 3);
     // The last window may end before the images do.
     for (&length, axis) in window.lengths.iter().zip(1..) {
         padded = padded.pad_axis(axis, [0.into(), length - padded.size(axis)], 0.0);

@@ -40,7 +40,10 @@ impl<'a> Lowerer<'a> {
             if strings::is_string(ty)
                 && starts.any(|at| self.skeleton.gap_at(token.start + TextSize::new(at)).is_some())
             {
-                return fail(token.range(), "a long string cannot be `0x` and then only hex digits");
+                return fail(
+                    token.range(),
+                    "a long string cannot be `0x` and then only hex digits",
+                );
             }
             return Ok(Attr::Opaque(format_smolstr!("{} : {ty}", token.text)));
         };

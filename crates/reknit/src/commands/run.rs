@@ -38,5 +38,6 @@ pub(crate) fn run(args: RunArgs) -> Outcome {
 }
 
 pub(super) fn read_inputs(path: &Utf8Path, reporter: &Reporter) -> Outcome<Arrays> {
-    reporter.or_report(npz::read_with_strings(path).map_err(|error| vec![cannot("read", path, &error)]))
+    reporter
+        .or_report(npz::read_with_strings(path).map_err(|error| vec![cannot("read", path, &error)]))
 }

@@ -124,8 +124,13 @@ pub const EXPANDED: &str = "tf.expanded";
 
 /// Whether only formulas tell what an op computes: one of those above, a table, or an update of variables.
 pub fn is_expanded(kind: OpKind) -> bool {
-    const STATEFUL: [&str; 5] =
-        ["tf.ResourceApply", "tf.ResourceSparseApply", "tf.ResourceScatter", "tf.VariableShape", "tf.HashTable"];
+    const STATEFUL: [&str; 5] = [
+        "tf.ResourceApply",
+        "tf.ResourceSparseApply",
+        "tf.ResourceScatter",
+        "tf.VariableShape",
+        "tf.HashTable",
+    ];
     TABLE.contains(&kind)
         || kind == Conv2dBackpropFilter::KIND
         || STATEFUL.iter().any(|prefix| kind.name.starts_with(prefix))

@@ -267,7 +267,11 @@ fn read_from(builder: &impl Builder, read: &Op, value: Value) -> Value {
 
 /// Turns a global tensor into the function that gives variables their first values. Those that are
 /// `left` stay TensorFlow's.
-fn assign_firsts(editor: &mut Editor<'_>, firsts: Vec<(Key, Constant)>, left: Vec<(Key, Constant)>) -> Option<()> {
+fn assign_firsts(
+    editor: &mut Editor<'_>,
+    firsts: Vec<(Key, Constant)>,
+    left: Vec<(Key, Constant)>,
+) -> Option<()> {
     let global = editor.body().ops(Body::ENTRY).next()?;
     let builder = editor.try_begin_at(INITIALIZE, global)?;
     for (key, first) in firsts {
@@ -276,7 +280,8 @@ fn assign_firsts(editor: &mut Editor<'_>, firsts: Vec<(Key, Constant)>, left: Ve
     }
     for (key, first) in left {
         let ty = Type::tensor(&[], HandleKind::Resource.holding(vec![first.ty()]));
-        let (value, resource) = (builder.build_constant(first), builder.build(own_handle(&key), ty));
+        let (value, resource) =
+            (builder.build_constant(first), builder.build(own_handle(&key), ty));
         builder.build_effect(tf::AssignVariableOp { resource, value, validate_shape: false });
     }
     editor.erase(global);

@@ -37,7 +37,8 @@ pub(super) fn options(body: &Body, op: &Op, name: &str, attrs: &Attrs) -> Result
         .zip(derive(outputs, &results, of_results, attrs))
         .map(|(a, b)| [a, b].concat())
         .ok_or("it has other operands or results than TensorFlow's op of this name")?;
-    let held = || results.first().and_then(Type::subtype).ok_or("the type behind its handle is not known");
+    let held =
+        || results.first().and_then(Type::subtype).ok_or("the type behind its handle is not known");
     if ["EmptyTensorList", "TensorListReserve", "TensorListConcatLists"].contains(&name) {
         derived.push(("element_dtype", Attr::Type(held()?.clone())));
     } else if name == "VarHandleOp" {
