@@ -1,6 +1,6 @@
 //! Results of regions that LiteRT would overwrite or leave unset.
 
-use reknit_ir::{BlockId, Body, OpKind, Type};
+use reknit_ir::{BlockId, Body, DYNAMIC, OpKind, Type, strings};
 use reknit_rewrite::{Editor, Env, RuleName};
 use reknit_runtimes::{Node, xnnpack};
 
@@ -46,13 +46,23 @@ fn copy_unless(
     editor.begin(COPY, [old]);
     for (at, kind) in copies {
         let cursor = editor.before(old);
-        values[at] = cursor.build_plain(kind, &[values[at]], cursor.ty(values[at]));
+        let (input, ty) = (values[at], cursor.ty(values[at]));
+        let mut operands = vec![input];
+        if kind == tfl::Reshape::KIND {
+            let rank = ty.shape().map_or(DYNAMIC, <[_]>::len);
+            let measured = || cursor.build(tfl::Shape { input }, Type::tensor(&[rank], DType::I32));
+            operands.push(ty.static_shape().map_or_else(measured, |sizes| cursor.dims(sizes)));
+        }
+        values[at] = cursor.build_plain(kind, &operands, ty);
     }
     editor.replace_op(old, editor.body()[old].with_operands(values));
 }
 
-/// An op that copies a tensor of any shape, and needs no other operand.
+/// An op that copies a tensor of any shape. Only for strings does it need another operand.
 fn copier(ty: &Type) -> Option<OpKind> {
+    if strings::is_string(ty) {
+        return Some(tfl::Reshape::KIND);
+    }
     [tfl::Cast::KIND, tfl::Bitcast::KIND].into_iter().find(|it| it.kernel.version(ty).is_some())
 }
 
