@@ -19,13 +19,19 @@ pub(super) struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub(super) fn all_operands(self) -> Results<'a> {
-        self.op.operands.iter().map(|&operand| Expr::plain(self.cx, operand)).collect()
+        self.op.operands.iter().map(|&operand| self.tensor(operand)).collect()
+    }
+
+    /// Blocks the rule unless `operand` has a known rank, and plain numbers.
+    fn tensor(self, operand: Value) -> Attempt<Expr<'a>> {
+        self.cx.sizes(operand)?;
+        Expr::plain(self.cx, operand)
     }
 
     /// The first `N` operands.
     pub(super) fn operands<const N: usize>(self) -> Attempt<[Expr<'a>; N]> {
         let first = self.op.operands.first_chunk::<N>().ok_or(NoMatch)?;
-        first.iter().try_for_each(|&operand| Expr::plain(self.cx, operand).map(drop))?;
+        first.iter().try_for_each(|&operand| self.tensor(operand).map(drop))?;
         Ok(first.map(|operand| Expr::new(self.cx, operand)))
     }
 

@@ -57,7 +57,7 @@ fn rules_are_listed() {
         passes.iter().map(|pass| format!("`{}`", pass.name)).collect::<Vec<_>>().join(", ")
     };
     let build = schedule(&Settings::default(), &[]).converting;
-    let mut joining = schedule(&Settings::default(), &["tf"]).converting;
+    let mut joining = schedule(&Settings::default(), &["tf", reknit_ir::tf::EXPANDED]).converting;
     joining.retain(|pass| !build.contains(pass));
     let mut page = format!(
         "# Rules\n\n{GENERATED}\n\n`build` runs these passes, in order: {}.\n\n\
