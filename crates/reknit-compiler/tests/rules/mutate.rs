@@ -84,7 +84,7 @@ fn resized(text: &str, random: &mut Random) -> String {
             + rest
     };
     let text = text.split("tensor<").map(resize).collect::<Vec<_>>().join("tensor<");
-    let mut parts = text.split("dense<\"");
+    let mut parts = text.split("dense<\"0x");
     let first = parts.next().unwrap_or_default().to_owned();
     let unfilled =
         parts.filter_map(|part| Some(format!("dense<random>{}", part.split_once("\">")?.1)));
