@@ -1,9 +1,8 @@
 //! Activation functions.
 
-use crate::prelude::*;
+pub use reknit_ir::tf::{SELU_ALPHA, SELU_SCALE};
 
-pub const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
-pub const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
+use crate::prelude::*;
 
 /// The optimizer makes a ReLU of the bounds that LiteRT has one for.
 pub fn clamp(x: Expr<'_>, low: f64, high: f64) -> Expr<'_> {

@@ -15,6 +15,7 @@ mod numbers;
 mod program;
 mod quantized;
 mod shorthand;
+mod tensorflow;
 mod tpu;
 mod tuning;
 mod writer;
@@ -111,6 +112,7 @@ fn main() -> ExitCode {
     }
     tests.extend(gpu::tests());
     tests.extend(exports::tests());
+    tests.extend(tensorflow::tests());
     libtest_mimic::run(&arguments, tests).exit_code()
 }
 
