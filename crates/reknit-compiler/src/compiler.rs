@@ -244,6 +244,16 @@ impl Compiler {
         if self.db.has_library() {
             dialects.push("tfr");
         }
+        // A model of builtin ops alone is written with the types that it has.
+        if ["stablehlo", "chlo", "tf"].iter().any(|it| dialects.contains(it)) {
+            let numbers = self.db.rare_numbers();
+            if numbers.has_complex {
+                dialects.push(schedule::COMPLEX);
+            }
+            if numbers.has_doubles {
+                dialects.push(schedule::DOUBLES);
+            }
+        }
         if self.moves_channels() {
             dialects.push(schedule::MOVED_CHANNELS);
         }

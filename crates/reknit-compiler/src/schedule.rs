@@ -25,6 +25,12 @@ pub(crate) const MOVED_CHANNELS: &str = reknit_ir::port::CHANNELS_LAST;
 /// The same for a language model.
 pub(crate) const DECODER: &str = reknit_ir::port::DECODER;
 
+/// Stands among the dialects of a model with complex numbers.
+pub(crate) const COMPLEX: &str = "complex";
+
+/// Stands among the dialects of a model that computes in `f64`.
+pub(crate) const DOUBLES: &str = "f64";
+
 /// The passes of a build. Calibration lies between the two lists.
 pub struct Schedule {
     /// From the model as it was read to builtin ops, in the precisions that it was written in.
@@ -101,8 +107,16 @@ fn importing(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
             &flow::RESOLVE_VARIABLES,
             &flow::STACK_LISTS,
             &flow::SIMPLIFY_CONTROL_FLOW,
-            &tensorflow::CONVERT,
         ]);
+    }
+    if dialects.contains(&COMPLEX) {
+        list.push(&reknit_expand::complex::SPLIT_COMPLEX);
+    }
+    if dialects.contains(&DOUBLES) {
+        list.push(&reknit_expand::doubles::NARROW_DOUBLES);
+    }
+    if has_tensorflow {
+        list.push(&tensorflow::CONVERT);
     }
     list.extend([&prepare::PREPARE, &stablehlo::CONVERT_HLO]);
     list
@@ -207,6 +221,7 @@ pub(crate) static CONVERSIONS: &[&Pass] = &[
     &flow::KEEP_AS_SELECT,
     &flow::STACK_LISTS,
     &flow::SIMPLIFY_CONTROL_FLOW,
+    &reknit_expand::complex::SPLIT_COMPLEX,
     &tensorflow::CONVERT,
     &prepare::PREPARE,
     &stablehlo::CONVERT_HLO,
@@ -218,6 +233,7 @@ pub(crate) fn every_pass() -> Vec<&'static Pass> {
     settings.quantization.max_error = Some(0.0);
     let mut list = vec![&shapes::REFINE_SHAPES, &flow::KEEP_AS_CUSTOM, &flow::KEEP_AS_SELECT];
     list.extend([&channels::MOVE_CHANNELS, &reknit_quantize::passes::PREPARE_INTEGERS]);
+    list.extend([&reknit_expand::complex::SPLIT_COMPLEX, &reknit_expand::doubles::NARROW_DOUBLES]);
     for target in [Target::Cpu, Target::Gpu, Target::Micro] {
         settings.target = target;
         let Schedule { converting, shrinking } = schedule(&settings, &["tfr", "aten", DECODER]);

@@ -25,7 +25,7 @@ pub use crate::{
     provenance::{Effort, Provenance},
     queries::{body, rerun_pass, run_directed, run_pass},
     saved::{ReadBytes, Saved},
-    source::{Program, Source},
+    source::{Program, RareNumbers, Source},
     store::{Store, Weights},
     whole::{header, members},
 };

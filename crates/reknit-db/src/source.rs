@@ -149,6 +149,11 @@ impl Database {
     pub fn dialects(&self) -> &[&'static str] {
         dialects(self)
     }
+
+    /// The numbers that the module computes with, of those that LiteRT has next to no kernels for.
+    pub fn rare_numbers(&self) -> RareNumbers {
+        *rare_numbers(self)
+    }
 }
 
 fn digests_of(payloads: &[Payload]) -> Vec<Digest> {
@@ -197,4 +202,29 @@ fn dialects(db: &dyn Db) -> Vec<&'static str> {
         }
     }
     dialects
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct RareNumbers {
+    pub has_complex: bool,
+    /// Whether some `f64` is no constant. PyTorch's exports write many scalars in that type.
+    pub has_doubles: bool,
+}
+
+#[salsa::tracked]
+fn rare_numbers(db: &dyn Db) -> RareNumbers {
+    let mut found = RareNumbers::default();
+    for body in module(db).functions.iter().filter_map(|function| function.body.as_deref()) {
+        let mut doubles = 0;
+        for ty in (0..body.value_count()).map(|value| &body[reknit_ir::Value::new(value)]) {
+            found.has_complex |= ty.complex_part().is_some();
+            doubles += usize::from(ty.dtype() == Some(reknit_tensor::DType::F64));
+        }
+        if doubles > 0 {
+            let constants = (0..body.op_count()).filter_map(|id| body[OpId::new(id)].constant());
+            found.has_doubles |=
+                doubles > constants.filter(|it| it.dtype() == reknit_tensor::DType::F64).count();
+        }
+    }
+    found
 }

@@ -28,6 +28,8 @@ pub enum Attr {
     Dict(Attrs),
     /// `dense<…>` or `dense_resource<…>`.
     Elements(Constant),
+    /// The same of complex numbers.
+    Complex(Arc<ComplexElements>),
     Record(Arc<Record>),
     /// Any other attribute, carried through as it was spelt.
     Opaque(SmolStr),
@@ -36,6 +38,14 @@ pub enum Attr {
 /// A float that compares by its bits.
 #[derive(Debug, Clone, Copy)]
 pub struct Float(pub f64);
+
+/// The value of a constant of complex numbers. No rule but those that split such numbers reads it.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct ComplexElements {
+    /// The real and the imaginary parts along a last axis, which is the only one of a splat.
+    pub pairs: Constant,
+    pub ty: Type,
+}
 
 /// A dialect's attribute with named fields: `#stablehlo.gather<offset_dims = [1], …>`.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -110,6 +120,12 @@ impl Attr {
         match self {
             Attr::Dict(attrs) => attrs.map_leaves(f).map(Attr::Dict),
             Attr::Array(items) => map_some(items, |item| item.map_leaves(f)).map(Attr::Array),
+            Attr::Complex(old) => match f(&Attr::Elements(old.pairs.clone()))? {
+                Attr::Elements(pairs) => {
+                    Some(Attr::Complex(Arc::new(ComplexElements { pairs, ty: old.ty.clone() })))
+                }
+                _ => None,
+            },
             _ => f(self),
         }
     }

@@ -32,7 +32,7 @@ mod wire;
 pub use smol_str::SmolStr;
 
 pub use crate::{
-    attr::{Attr, Attrs, Float, Record},
+    attr::{Attr, Attrs, ComplexElements, Float, Record},
     binder::Binder,
     body::{BlockId, Body, Op, OpId, Value, Values},
     catalog::{Catalog, CatalogEntry, Surplus, UNUSED_WEIGHTS},

@@ -120,6 +120,15 @@ impl Type {
         }
     }
 
+    /// The type of each part of the elements, if they are complex numbers.
+    pub fn complex_part(&self) -> Option<DType> {
+        match self.element()? {
+            Element::Opaque(name) if name == "complex<f32>" => Some(DType::F32),
+            Element::Opaque(name) if name == "complex<f64>" => Some(DType::F64),
+            _ => None,
+        }
+    }
+
     /// The type in which the elements are stored.
     pub fn storage(&self) -> Option<DType> {
         self.dtype().or_else(|| Some(self.quantization()?.storage))

@@ -104,6 +104,90 @@ impl<'a> Complex<'a> {
         Complex::new(self.magnitude().log(), self.angle())
     }
 
+    /// `exp(x) − 1`, which is precise near zero too.
+    pub fn expm1(self) -> Complex<'a> {
+        let [real, imaginary] = self.parts();
+        Complex::new(
+            real.map(UnaryFn::Expm1) * imaginary.cos() - (imaginary * 0.5).sin().square() * 2.0,
+            real.exp() * imaginary.sin(),
+        )
+    }
+
+    /// `log(1 + x)`, which is precise near zero too.
+    pub fn log1p(self) -> Complex<'a> {
+        let [real, imaginary] = self.parts();
+        let far = Complex::new(real + 1.0, imaginary).log();
+        let near = (real * (real + 2.0) + imaginary.square()).map(UnaryFn::Log1p) * 0.5;
+        Complex { real: self.scale().lt(0.5).select(near, far.real), ..far }
+    }
+
+    /// The principal square root. The smaller part comes from the larger one, so that nothing cancels.
+    pub fn sqrt(self) -> Complex<'a> {
+        let [real, imaginary] = self.parts();
+        let larger = (self.magnitude() * 0.5 + real.abs() * 0.5).sqrt();
+        let smaller = imaginary.abs() * 0.5 / larger.max(f64::from(f32::MIN_POSITIVE));
+        let height = real.lt(0).select(larger, smaller);
+        Complex::new(real.lt(0).select(smaller, larger), imaginary.lt(0).select(-height, height))
+    }
+
+    pub fn reciprocal(self) -> Complex<'a> {
+        Complex::from(self.real.with(1.0)) / self
+    }
+
+    /// The number of magnitude one at the same angle, or zero.
+    pub fn sign(self) -> Complex<'a> {
+        let magnitude = self.magnitude();
+        self.map(|part| part / magnitude.eq(0).select(part.with(1.0), magnitude))
+    }
+
+    pub fn sinh(self) -> Complex<'a> {
+        let [real, imaginary] = self.parts();
+        let [sinh, cosh] = [UnaryFn::Sinh, UnaryFn::Cosh].map(|function| real.map(function));
+        Complex::new(sinh * imaginary.cos(), cosh * imaginary.sin())
+    }
+
+    pub fn cosh(self) -> Complex<'a> {
+        let [real, imaginary] = self.parts();
+        let [sinh, cosh] = [UnaryFn::Sinh, UnaryFn::Cosh].map(|function| real.map(function));
+        Complex::new(cosh * imaginary.cos(), sinh * imaginary.sin())
+    }
+
+    /// Unlike `sinh / cosh`, this does not overflow.
+    pub fn tanh(self) -> Complex<'a> {
+        let [real, imaginary] = self.parts();
+        let (tanh, cos, sin) = (real.tanh(), imaginary.cos(), imaginary.sin());
+        let divisor = cos.square() + (tanh * sin).square();
+        Complex::new(tanh, sin * cos * (1.0 - tanh.square())).map(|part| part / divisor)
+    }
+
+    /// The inverse of [`Complex::sinh`]. It is odd, and nothing cancels where the real part is positive.
+    pub fn asinh(self) -> Complex<'a> {
+        let sign = self.real.lt(0).select(self.real.with(-1.0), 1.0);
+        let x = self.map(|part| part * sign);
+        let [above, below] = [x.times_i(), x.times_i().map(Neg::neg)].map(|it| it.plus(1.0).sqrt());
+        (x + x * (x / (above * below).plus(1.0))).log1p().map(|part| part * sign)
+    }
+
+    /// The inverse of [`Complex::cosh`].
+    pub fn acosh(self) -> Complex<'a> {
+        (self + self.plus(1.0).sqrt() * self.plus(-1.0).sqrt()).log()
+    }
+
+    /// The inverse of [`Complex::tanh`].
+    pub fn atanh(self) -> Complex<'a> {
+        (self.log1p() - self.map(Neg::neg).log1p()).map(|part| part * 0.5)
+    }
+
+    /// `−i · hyperbolic(i · x)`, which makes `sin` of `sinh`, and likewise for `tan`, `asin` and `atan`.
+    pub fn circular(self, hyperbolic: impl Fn(Complex<'a>) -> Complex<'a>) -> Complex<'a> {
+        let [real, imaginary] = hyperbolic(self.times_i()).parts();
+        Complex::new(imaginary, -real)
+    }
+
+    pub fn plus(self, real: f64) -> Complex<'a> {
+        Complex { real: self.real + real, ..self }
+    }
+
     /// The principal power.
     pub fn pow(self, exponent: Complex<'a>) -> Complex<'a> {
         let magnitude = self.magnitude();

@@ -5,6 +5,7 @@
 //! it goes wrong.
 
 mod along_axis;
+mod axis_by_axis;
 mod clamps;
 mod hazards;
 mod infinity;
@@ -48,6 +49,7 @@ pub static TIDY: Pass = Pass {
         infinity::RULES,
         long::RULES,
         rank::RULES,
+        axis_by_axis::RULES,
         along_axis::RULES,
     ]),
     ..Pass::PLAIN

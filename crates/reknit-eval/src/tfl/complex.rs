@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use reknit_ir::{Body, Element, Traits, Type, tf};
+use reknit_ir::{Body, Traits, Type, tf};
 
 use super::{
     layout::{bitcast, stack, unstack},
@@ -23,15 +23,15 @@ kernels! {
 }
 
 pub(crate) fn is_complex(ty: &Type) -> bool {
-    matches!(ty.element(), Some(Element::Opaque(name)) if name == "complex<f32>")
+    ty.complex_part() == Some(DType::F32)
 }
 
 /// Refuses an op that would take the bits of a complex number for an integer.
 pub(crate) fn check(call: &Call<'_>) -> Result<()> {
     #[rustfmt::skip]
     const ARRANGING: &[OpKind] = &[
-        Concatenation::KIND, ExpandDims::KIND, Pack::KIND, Pad::KIND, Rank::KIND, Shape::KIND,
-        Squeeze::KIND, Tile::KIND,
+        Bitcast::KIND, Concatenation::KIND, ExpandDims::KIND, Pack::KIND, Pad::KIND, Rank::KIND,
+        Shape::KIND, Squeeze::KIND, Tile::KIND,
     ];
     let (kind, mut values) = (call.op.kind, call.op.operands.iter().chain(&call.op.results));
     ensure!(

@@ -7,6 +7,7 @@
 mod arithmetic;
 mod arrays;
 mod checks;
+mod complex;
 mod control;
 mod equation;
 mod indexing;
@@ -30,6 +31,7 @@ use smol_str::SmolStr;
 pub use self::{
     arithmetic::*,
     arrays::*,
+    complex::*,
     control::*,
     equation::Contraction,
     indexing::*,
@@ -49,6 +51,7 @@ use crate::{Attr, Computes, OpInfo, OpKind, Traits, codec::codec, infer, table::
 pub(crate) static TABLES: &[&[OpKind]] = &[
     arithmetic::TABLE,
     arrays::TABLE,
+    complex::TABLE,
     control::TABLE,
     indexing::TABLE,
     layers::TABLE,

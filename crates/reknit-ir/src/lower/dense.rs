@@ -9,7 +9,7 @@ use super::{
     cursor::{split, unquote},
     fail,
 };
-use crate::{Attr, Constant, Slot, SlotData, Source, Symbol, Type};
+use crate::{Attr, ComplexElements, Constant, Slot, SlotData, Source, Symbol, Type};
 
 /// Integer tensors up to this size are shapes, axes and indices, which rules must read.
 const MAX_LITERAL_INTS: usize = 100;
@@ -34,24 +34,64 @@ impl<'a> Lowerer<'a> {
         let Some(shape) = ty.static_shape() else {
             return fail(token.range(), format!("a constant cannot have the type `{ty}`"));
         };
+        if let Some(part) = ty.complex_part().filter(|_| keyword != "sparse") {
+            let pairs = self.pairs(keyword, inside, part, shape)?;
+            return Ok(Attr::Complex(ComplexElements { pairs, ty: ty.clone() }.into()));
+        }
         let Some(dtype) = ty.storage().filter(|_| keyword != "sparse") else {
             return Ok(Attr::Opaque(format_smolstr!("{} : {ty}", token.text)));
         };
+        self.constant(keyword, inside, dtype, shape).map(Attr::Elements)
+    }
+
+    /// Reads complex numbers, such as `[(1.0, 2.0)]`, as floats with a last axis of two.
+    fn pairs(
+        &mut self,
+        keyword: &str,
+        inside: Token<'a>,
+        part: DType,
+        shape: &[usize],
+    ) -> Result<Constant> {
+        let text = inside.text.trim();
+        let is_splat = text.starts_with('(')
+            || text.starts_with('"') && text.len() == "\"0x\"".len() + 4 * part.size();
+        let shape = shape::concat(&[if is_splat { &[] } else { shape }, &[2]]);
+        if !text.starts_with(['(', '[']) {
+            return self.constant(keyword, inside, part, &shape);
+        }
+        let lists = inside.text.replace('(', "[").replace(')', "]");
+        let tensor = literal(Token { text: &lists, ..inside }, part, &shape)?.compacted();
+        // The rules must see whether a splat is real.
+        Ok(if is_splat { tensor.into() } else { self.held(SlotData::Inline(tensor), part, &shape) })
+    }
+
+    fn constant(
+        &mut self,
+        keyword: &str,
+        inside: Token<'a>,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<Constant> {
         if keyword == "dense_resource" && inside.text.trim() == "__elided__" {
             self.tolerate(inside.range(), "this weight was left out when the model was printed: export it again with its large constants");
-            return Ok(Attr::Elements(self.slot(dtype, shape, SlotData::Elided)));
+            return Ok(self.slot(dtype, shape, SlotData::Elided));
         }
         if keyword == "dense_resource" {
-            return self.resource(inside, dtype, shape).map(Attr::Elements);
+            return self.resource(inside, dtype, shape);
         }
         let data = match inside.text.starts_with('"') {
             true => self.hex(inside, 0, dtype, shape)?,
             false => SlotData::Inline(literal(inside, dtype, shape)?.compacted()),
         };
-        Ok(Attr::Elements(match data {
+        Ok(self.held(data, dtype, shape))
+    }
+
+    /// The constant of `data`: a literal, or else a slot.
+    fn held(&mut self, data: SlotData, dtype: DType, shape: &[usize]) -> Constant {
+        match data {
             SlotData::Inline(tensor) if !is_weight(&tensor) => tensor.into(),
             data => self.slot(dtype, shape, data),
-        }))
+        }
     }
 
     fn resource(&mut self, name: Token<'a>, dtype: DType, shape: &[usize]) -> Result<Constant> {

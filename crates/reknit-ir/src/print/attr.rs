@@ -6,7 +6,7 @@ use reknit_tensor::{DType, Tensor, shape};
 use smol_str::SmolStr;
 
 use super::{Printer, float};
-use crate::{Attr, DYNAMIC, Element, QuantType, Type};
+use crate::{Attr, Constant, DYNAMIC, Element, QuantType, Type};
 
 /// Larger tensors are printed in hex.
 const MAX_LISTED: usize = 100;
@@ -108,10 +108,16 @@ impl Printer<'_> {
                 })?;
                 self.write_char('>')
             }
+            Attr::Complex(complex) => {
+                match self.shown(&complex.pairs) {
+                    Some(pairs) => self.dense_pairs(&pairs)?,
+                    None => self.write_str("dense_resource<__elided__>")?,
+                }
+                self.write_str(" : ")?;
+                self.ty(&complex.ty)
+            }
             Attr::Elements(constant) => {
-                let is_shown = constant.splat_value().is_some()
-                    || self.printing.elide_above.is_none_or(|limit| constant.count() <= limit);
-                match is_shown.then(|| self.resolver.value(constant)).flatten() {
+                match self.shown(constant) {
                     Some(tensor) => self.dense(&tensor.compacted())?,
                     None => self.write_str("dense_resource<__elided__>")?,
                 }
@@ -119,6 +125,13 @@ impl Printer<'_> {
                 self.ty(&constant.ty())
             }
         }
+    }
+
+    /// The values of `constant`, unless they are to be left out.
+    fn shown(&self, constant: &Constant) -> Option<Tensor> {
+        let is_shown = constant.splat_value().is_some()
+            || self.printing.elide_above.is_none_or(|limit| constant.count() <= limit);
+        if is_shown { self.resolver.value(constant) } else { None }
     }
 
     /// Within a list, an `i64` goes without its type.
@@ -180,6 +193,18 @@ impl Printer<'_> {
         } else if tensor.count() > 0 {
             self.nested_list(&spell_all(tensor), tensor.shape())?;
         }
+        self.write_char('>')
+    }
+
+    /// Complex numbers, whose parts lie along the last axis.
+    fn dense_pairs(&mut self, pairs: &Tensor) -> fmt::Result {
+        if pairs.count() == 0 || pairs.count() > 2 * MAX_LISTED && !pairs.is_splat() {
+            return self.dense(pairs);
+        }
+        let spelt = spell_all(pairs);
+        let numbers: Vec<String> = spelt.chunks(2).map(|it| format!("({})", it.join(","))).collect();
+        self.write_str("dense<")?;
+        self.nested_list(&numbers, &pairs.shape()[..pairs.rank() - 1])?;
         self.write_char('>')
     }
 

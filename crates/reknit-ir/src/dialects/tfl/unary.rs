@@ -111,7 +111,7 @@ ops! {
         .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(147, 115).takes(&[(WIDE.and(F64), 1)])
         .typed("f32 f64 i32 i64 -> i32").verify(checks::same_shape).shapes(infer::like::<0>);
     /// The same bytes, read as another type.
-    Bitcast = "tfl.bitcast"(input) .builtin(159, 124).takes(&[(ANY.and(Types::U16).and(F64), 1)]).shapes(shapes::bitcast_or_vector);
+    Bitcast = "tfl.bitcast"(input) .builtin(159, 124).takes(&[(ANY.and(Types::U16).and(F64).and(COMPLEX), 1)]).shapes(shapes::bitcast_or_vector);
     /// The real parts of complex numbers.
     Real = "tfl.real"(input) .is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(134, 0).takes(&[(COMPLEX, 1)])
         .typed("complex32 complex64 -> f32 f64").verify(checks::same_shape);

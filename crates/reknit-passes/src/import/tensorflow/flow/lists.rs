@@ -67,6 +67,13 @@ fn length_of(cx: &Cx<'_>, list: Value) -> Attempt<Value> {
     }
 }
 
+/// A scalar zero of the element type of `list`.
+fn zero_of(cx: &Cx<'_>, list: Value) -> Attempt<Value> {
+    let Some(part) = cx.ty(list).complex_part() else { return cx.scalar(list, 0.0) };
+    let input = cx.build_constant(reknit_tensor::Tensor::splat(part, &[], 0.0));
+    Ok(cx.build(tfl::Cast { input }, cx.ty(list).with_shape(&[])))
+}
+
 /// A scalar, which may not be known to be one, as a vector.
 fn as_vector(cx: &Cx<'_>, scalar: Value) -> Value {
     let reshape = tfl::Reshape { input: cx.cast(scalar, DType::I32), shape: cx.dims(&[1]) };
@@ -107,7 +114,7 @@ fn stack_new_list(cx: &Cx<'_>, op: Match<NewList>) -> Rewrite {
     if op.kind == tf::TensorListFromTensor::KIND {
         return replace(conformed(cx, op.operands[0], op.result)?);
     }
-    let (zero, item) = (cx.scalar(op.result, 0.0)?, &sizes[1..]);
+    let (zero, item) = (zero_of(cx, op.result)?, &sizes[1..]);
     if !sizes.contains(&DYNAMIC) {
         return replace(cx.broadcast_to(zero, &sizes)?);
     }
@@ -207,7 +214,7 @@ fn lengthened(cx: &Cx<'_>, list: Value, wanted: Value, ty: Type) -> Attempt<Valu
         item => cx.dims(item),
     };
     let zeros =
-        tfl::Fill { dims: prepended(cx, missing, item_sizes, rank), input: cx.scalar(list, 0.0)? };
+        tfl::Fill { dims: prepended(cx, missing, item_sizes, rank), input: zero_of(cx, list)? };
     let zeros = cx.build(zeros, ty.with_shape(&concat(&[&[DYNAMIC], &cx.sizes(list)?[1..]])));
     Ok(joined(cx, [list, zeros], ty))
 }
