@@ -44,6 +44,7 @@ pub(super) fn has_kernel(body: &Body, op: &Op) -> bool {
         hlo::Abs::KIND, hlo::DynamicReshape::KIND, hlo::GetDimensionSize::KIND, hlo::Imag::KIND,
         hlo::Real::KIND, hlo::Reshape::KIND, tf::Identity::KIND, tfl::ComplexAbs::KIND,
         tfl::ExpandDims::KIND, tfl::Imag::KIND, tfl::Real::KIND, tfl::Reshape::KIND, tfl::Shape::KIND,
+        tfl::Squeeze::KIND,
     ];
     let keeps_order = |input: &[usize], result: &[usize]| {
         if let Some(hlo::Transpose { permutation, .. }) = op.view() {
@@ -51,8 +52,7 @@ pub(super) fn has_kernel(body: &Body, op: &Op) -> bool {
         }
         let broadcast = op.view::<hlo::BroadcastInDim>();
         count(input) == count(result)
-            && (broadcast.is_some_and(|it| it.broadcast_dimensions.is_sorted())
-                || op.kind == tf::Squeeze::KIND)
+            && broadcast.is_some_and(|it| it.broadcast_dimensions.is_sorted())
     };
     let shape = |values: &[Value]| body[*values.first()?].static_shape();
     KINDS.contains(&builtin_or_own(op.kind))

@@ -11,6 +11,7 @@ pub mod convolution;
 pub mod custom;
 pub mod dot;
 pub mod dynamic_sizes;
+mod dynamic_windows;
 pub mod elementwise;
 pub mod gather;
 mod idioms;
@@ -47,6 +48,7 @@ pub static CONVERT_HLO: Pass = Pass {
                 reduce::RULES,
                 pooling::RULES,
                 sliding::RULES,
+                dynamic_windows::RULES,
                 sort::RULES,
                 scatter::RULES,
                 sugar::MAPS,

@@ -1,4 +1,4 @@
-//! Slices and pads of more dimensions than their kernels take, whose bounds or sizes may be known only
+//! Slices, pads and broadcasts of more dimensions than their kernels take, whose bounds or sizes may be known only
 //! at run time. Each axis that they change is done by itself, on a tensor of three axes: all those
 //! before it, that one, and all those after it.
 
@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub(super) const RULES: &[Rule] =
-    rules![slice_axis_by_axis, stride_axis_by_axis, pad_axis_by_axis];
+    rules![slice_axis_by_axis, stride_axis_by_axis, pad_axis_by_axis, broadcast_axis_by_axis];
 
 /// The first operand of `op`, if that or the result has too many axes for the kernel.
 fn too_high<'a>(cx: &'a Cx<'a>, op: &Op) -> Attempt<Expr<'a>> {
@@ -120,6 +120,23 @@ fn pad_axis_by_axis(cx: &Cx<'_>, op: Match<Padding>) -> Rewrite {
             let none = Size::Static(0);
             let edges = Size::list(cx, &[none, none, low, high, none, none]).reshape([3, 2]);
             x = along(x, axis, size, |input| old.with_operand(0, input).with_operand(1, edges.value));
+        }
+    }
+    replace(x.retyped(&cx.ty(op.result)).value)
+}
+
+/// A `broadcast_to` of too high a rank → one of three axes for each axis that it may repeat.
+fn broadcast_axis_by_axis(cx: &Cx<'_>, op: Match<tfl::BroadcastTo>) -> Rewrite {
+    let sizes = cx.sizes(op.result)?;
+    let mut x = too_high(cx, &cx.body()[op.id])?.with_rank(sizes.len());
+    for (axis, size) in sizes.into_iter().enumerate() {
+        if size == DYNAMIC || size != x.sizes()[axis] {
+            let length = if size == DYNAMIC { entry(cx, op.shape, axis) } else { size.into() };
+            x = along(x, axis, size, |input| {
+                let flat = x.with(input);
+                let shape = Size::list(cx, &[flat.size(0), length, flat.size(2)]).value;
+                tfl::BroadcastTo { input, shape }
+            });
         }
     }
     replace(x.retyped(&cx.ty(op.result)).value)

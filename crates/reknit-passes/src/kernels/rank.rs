@@ -48,6 +48,12 @@ pub fn lower_rank_with(cx: &Cx<'_>, op: Match<RankLimited>, cut: Slicer) -> Rewr
     if op.kind.is(Traits::BROADCASTS) && cx.shape(op.result).is_err() {
         return replace(without_broadcasting(cx, &op)?);
     }
+    if let Some(transpose) = op.view::<tfl::Transpose>().filter(|_| cx.shape(op.result).is_err()) {
+        let (x, permutation) = (Expr::new(cx, transpose.input), cx.permutation(&transpose)?);
+        let lowered = x.with(joining::transpose(cx, x.value, &permutation)?);
+        let shape = permutation.iter().map(|&axis| x.size(axis));
+        return replace(lowered.reshape(shape).retyped(&cx.ty(op.result)).value);
+    }
     let lowered = if op.kind.is(Traits::BROADCASTS) {
         elementwise(cx, &op)
     } else if is(&[tfl::BroadcastTo::KIND]) {
@@ -85,10 +91,15 @@ fn elementwise(cx: &Cx<'_>, op: &Match<RankLimited>) -> Attempt<Value> {
     Ok(cx.build(op.with_operands(operands), cx.ty(op.result).with_shape(&shape)))
 }
 
-/// The same op on operands that all have its dynamic shape, if one of them has that already.
+/// The same op on operands that all have its dynamic shape.
 fn without_broadcasting(cx: &Cx<'_>, op: &Match<RankLimited>) -> Attempt<Value> {
     let is_whole = |&it: &Value| cx.ty(it).shape() == cx.ty(op.result).shape();
-    let like = op.operands.iter().copied().find(is_whole).ok_or(NoMatch)?;
+    let Some(like) = op.operands.iter().copied().find(is_whole) else {
+        let operands: Vec<_> = op.operands.iter().map(|&it| Expr::new(cx, it)).collect();
+        let (shape, ty) = (Expr::joint_shape(&operands), cx.ty(op.result));
+        let whole = operands.iter().map(|it| it.broadcast_to(shape.clone()).retyped(&ty).value);
+        return Ok(cx.build(op.with_operands(whole), ty.clone()));
+    };
     guard!(!op.operands.iter().all(is_whole));
     let whole = |it: &Value| if is_whole(it) { *it } else { broadcast_like(cx, *it, like) };
     Ok(cx.build(op.with_operands(op.operands.iter().map(whole)), cx.ty(op.result)))

@@ -7,7 +7,7 @@ use reknit_runtimes::index_types;
 use super::long;
 use crate::{prelude::*, shared::expr::Expr};
 
-pub(super) const RULES: &[Rule] = rules![widen_elements, cast_indices, match_list_widths];
+pub(super) const RULES: &[Rule] = rules![widen_elements, move_doubles_as_bits, cast_indices, match_list_widths];
 
 reknit_ir::families! {
     /// A builtin op that means the same on wider elements, and whose kernel lacks some.
@@ -59,6 +59,15 @@ fn widen_elements(cx: &Cx<'_>, op: Match<Widenable>) -> Rewrite {
     let results = cx.build_all(op.with_operands(operands), op.results.iter().map(ty));
     let narrowed = |(new, &old)| if holds_elements(old) { cx.cast(new, narrow) } else { new };
     Ok(Replacement(results.into_iter().zip(&op.results).map(narrowed).collect::<Values>()))
+}
+
+/// An op that only moves `f64` → the same on their bits, as `i64`.
+fn move_doubles_as_bits(cx: &Cx<'_>, op: Match<Widenable>) -> Rewrite {
+    guard!(op.kind.is(Traits::MOVES) && op.results.len() == 1 && cx.dtype(op.result)? == DType::F64);
+    guard!(!takes(op.kind, DType::F64) && takes(op.kind, DType::I64) && !cx.has_proven_kernel(&op));
+    let bits = Expr::new(cx, op.operands[0]).bitcast(DType::I64);
+    let moved = cx.build(op.with_operand(0, bits.value), cx.ty(op.result).with_element(DType::I64));
+    replace(bits.with(moved).bitcast(DType::F64).value)
 }
 
 /// Indices, sizes or axes of a type that the kernel does not read or write → casts around the op.

@@ -3,6 +3,7 @@
 use reknit_ir::{DYNAMIC, IntoOp, Values};
 use reknit_rewrite::Eagerness;
 
+use super::expr::{Expr, Size};
 use crate::prelude::*;
 
 /// Builds an op of a kind that is not otherwise folded.
@@ -111,4 +112,20 @@ pub(crate) fn broadcast_like(cx: &Cx<'_>, input: Value, like: Value) -> Value {
             cx.ty(like).with_element(element),
         )
     })
+}
+
+/// Pads as StableHLO does, with the scalar `fill` or else with zeros.
+pub(crate) fn pad(cx: &Cx<'_>, input: Value, edges: &[Edge], fill: Option<Value>) -> Attempt<Value> {
+    let needs_sizes = |edge: &Edge| edge.interior > 0 || edge.high < 0;
+    if cx.shape(input).is_ok() || !edges.iter().any(needs_sizes) {
+        return cx.pad(input, edges, fill);
+    }
+    let fill = fill.map_or_else(|| cx.scalar(input, 0.0), Ok)?;
+    let mut x = Expr::new(cx, input);
+    guard!(edges.len() == x.rank());
+    for (axis, edge) in edges.iter().enumerate() {
+        x = x.spread(axis, edge.interior.into(), fill);
+    }
+    let ends: Vec<_> = edges.iter().map(|edge| [edge.low, edge.high].map(Size::from)).collect();
+    Ok(x.pad(&ends, fill).value)
 }

@@ -4,6 +4,7 @@
 //! A function may give only one step down, and any shape with the right elements. Its rule reshapes
 //! that, and fires again.
 
+use super::expr::Expr;
 use crate::prelude::*;
 
 /// `shape` as three sizes: all before `axis`, that axis, and all after it.
@@ -64,11 +65,15 @@ pub(crate) fn reduce(cx: &Cx<'_>, op: &Reduction) -> Attempt<Value> {
 
 /// Where no axes stay neighbours, one is first moved behind the one that it is to follow.
 pub(crate) fn transpose(cx: &Cx<'_>, input: Value, permutation: &[usize]) -> Attempt<Value> {
-    let shape = cx.shape(input)?;
+    let shape = cx.sizes(input)?;
     let unit = shape.iter().position(|&size| size == 1);
     let follower = permutation.windows(2).find(|pair| pair[0] + 1 == pair[1]).map(|pair| pair[1]);
     if let Some(gone) = unit.or(follower) {
-        let input = cx.reshape(input, &joined(&shape, gone.saturating_sub(1)))?;
+        let first = gone.saturating_sub(1);
+        let input = match cx.shape(input) {
+            Ok(shape) => cx.reshape(input, &joined(&shape, first))?,
+            Err(_) => Expr::new(cx, input).flatten(first..first + 2).value,
+        };
         return cx.transpose(input, &without(permutation, gone));
     }
     let mut first = shape::other_axes(permutation.len(), &permutation[1..2]);

@@ -65,7 +65,7 @@ ops! {
         .typed("_, i32/64 -> _").demands(&[Keeps(0)]).shapes(shapes::expand_dims);
     /// Drops the given axes of size 1, or else all of them.
     Squeeze = "tfl.squeeze"(input) { squeeze_dims: Option<Attr> => 0 as Int32s } .builtin(43, 30)
-        .max_rank(8).takes(&[(ANY, 1), (STRING, 2)]).shapes(shapes::squeeze);
+        .max_rank(8).takes(&[(ANY.and(COMPLEX), 1), (STRING, 2)]).shapes(shapes::squeeze);
     /// Repeats a whole tensor along each axis.
     Tile = "tfl.tile"(input, multiples) .builtin(69, 51)
         .takes(&[(WIDE.and(BOOL).and(ANY_U8), 1), (STRING, 2), (ANY_I8, 3)])

@@ -9,7 +9,7 @@ use crate::{
     prelude::*,
     shared::{
         dynamic,
-        expr::Expr,
+        expr::{Expr, Size},
         layers,
         slices::{self, Cut},
     },
@@ -57,11 +57,11 @@ fn legalize_convolution(cx: &Cx<'_>, op: Match<hlo::Convolution>) -> Rewrite {
 
 /// `[groups · n, …, c]` as `[n, …, groups · c]`, since each group meets its own part of the filter.
 fn batch_groups_as_features(cx: &Cx<'_>, input: Value, groups: usize) -> Attempt<Value> {
-    let mut shape = cx.shape(input)?;
-    let last = shape.len() - 1;
-    let apart = cx.reshape(input, &[groups, count(&shape[..last]) / groups, shape[last]])?;
-    (shape[0], shape[last]) = (shape[0] / groups, shape[last] * groups);
-    cx.reshape(cx.transpose(apart, &[1, 0, 2])?, &shape)
+    let x = Expr::new(cx, input);
+    let (mut shape, last) = (x.shape(), x.rank() - 1);
+    let apart = x.reshape([groups.into(), Size::product(&shape[..last]).floor_div(groups), shape[last]]);
+    (shape[0], shape[last]) = (shape[0].floor_div(groups), shape[last] * groups);
+    Ok(apart.permute(&[1, 0, 2]).reshape(shape).value)
 }
 
 struct Convolving {
@@ -176,7 +176,10 @@ impl Convolving {
     fn by_taps(&self, cx: &Cx<'_>) -> Attempt<Value> {
         let Windowed { input, shape, .. } =
             window::apply(cx, self.input, &self.window, None, false)?;
-        require!(!shape.contains(&DYNAMIC), "LiteRT has no op for it, and its shape is dynamic");
+        require!(
+            !shape[1..].contains(&DYNAMIC),
+            "LiteRT has no op for it, and more than its batch is dynamic"
+        );
         let (filter_shape, last, groups) = (self.filter_shape(cx)?, shape.len() - 1, self.groups);
         let (places, depth, width) =
             (count(&shape[..last]), filter_shape[last], filter_shape[0] / groups);
@@ -189,7 +192,7 @@ impl Convolving {
             let cuts = [&[Cut::whole(shape[0])], &spatial[..], &[Cut::whole(shape[last])]].concat();
             let matrices = slices::cut_along(cx, filter, 2, Cut { start, ..Cut::whole(1) })?;
             let product = hlo::DotGeneral {
-                lhs: cx.reshape(slices::cut(cx, input, &cuts)?, &[places, groups, depth])?,
+                lhs: dynamic::reshape(cx, slices::cut(cx, input, &cuts)?, &[places, groups, depth])?,
                 rhs: cx.reshape(matrices, &[groups, width, depth])?,
                 dot_dimension_numbers: DotDims {
                     lhs_batch: dims![1],

@@ -8,7 +8,7 @@ use crate::{
     prelude::*,
     shared::{
         dynamic::{concatenate, entries, reshape, shape_of, sizes_of},
-        expr::Expr,
+        expr::{Expr, Size},
         slices,
     },
 };
@@ -101,18 +101,41 @@ fn legalize_real_dynamic_slice(cx: &Cx<'_>, op: Match<hlo::RealDynamicSlice>) ->
     replace(cx.build(slices::strided_slice(op.operand, [begin?, end?, strides?]), cx.ty(op.result)))
 }
 
-/// A `dynamic_pad` of the edges → `padv2`, and a `slice` in case an edge is negative.
+/// The elements of a list of sizes in order, each static if the ops that join the list show that.
+pub(super) fn listed<'a>(cx: &'a Cx<'a>, list: Value) -> Attempt<Vec<Size<'a>>> {
+    /// JAX joins the rows of a table, each of which it has joined of scalars.
+    const MAX_DEPTH: usize = 6;
+    fn look<'a>(cx: &'a Cx<'a>, list: Value, depth: usize) -> Attempt<Vec<Size<'a>>> {
+        if depth > 0 {
+            if let Ok(reshape) = cx.def::<hlo::Reshape>(list) {
+                return look(cx, reshape.operand, depth - 1);
+            }
+            if let Some(joining) = cx.def::<hlo::Concatenate>(list).ok().filter(|it| it.dimension == 0) {
+                let parts = joining.inputs.iter().map(|&part| look(cx, part, depth - 1));
+                return Ok(parts.collect::<Attempt<Vec<_>>>()?.concat());
+            }
+        }
+        let length = count(&cx.shape(list)?);
+        let vector = Expr::plain(cx, list)?.reshape([length]);
+        Ok((0..length).map(|at| Size::of_element(vector.narrow(0, at, 1))).collect())
+    }
+    look(cx, list, MAX_DEPTH)
+}
+
+/// `dynamic_pad` → `padv2`, and a `slice` in case an edge is negative.
 fn legalize_dynamic_pad(cx: &Cx<'_>, op: Match<hlo::DynamicPad>) -> Rewrite {
-    require!(cx.is_splat_of(op.interior_padding, 0.0), "it may put elements between the others");
-    let rank = cx.sizes(op.operand)?.len();
+    let (rank, gaps) = (cx.sizes(op.operand)?.len(), listed(cx, op.interior_padding)?);
+    guard!(gaps.len() == rank);
+    let spread = |x, (axis, gap)| Expr::spread(x, axis, gap, op.padding_value);
+    let operand = gaps.into_iter().enumerate().fold(Expr::new(cx, op.operand), spread).value;
     let [low, high] = [op.edge_padding_low, op.edge_padding_high]
         .map(|it| narrow(cx, it).map(|it| Expr::new(cx, it)));
     let (low, high) = (low?, high?);
     let column = |edge: Expr<'_>| cx.reshape(edge.max(0).value, &[rank, 1]);
     let padding = concatenate(cx, &[column(low)?, column(high)?], 1)?;
-    let pad = tfl::PadV2 { input: op.operand, padding, constant_values: op.padding_value };
+    let pad = tfl::PadV2 { input: operand, padding, constant_values: op.padding_value };
     let input = cx.build(pad, cx.ty(op.result).with_shape(&vec![DYNAMIC; rank]));
-    let size = low + high + shape_of(cx, op.operand);
+    let size = low + high + shape_of(cx, operand);
     replace(cx.build(
         tfl::Slice { input, begin: (-low).max(0).value, size: size.value },
         cx.ty(op.result),

@@ -8,7 +8,7 @@ use reknit_tensor::GatherDims;
 use super::{dynamic_sizes, region::each};
 use crate::{
     prelude::*,
-    shared::{dynamic, expr::Expr},
+    shared::{dynamic, expr::{Expr, Size}},
 };
 
 pub const RULES: &[Rule] = rules![
@@ -48,7 +48,7 @@ pub(super) fn index_vectors<'a>(
 }
 
 /// A constant list beside `like`.
-pub(super) fn list<'a>(
+fn list<'a>(
     like: Expr<'a>,
     shape: &[usize],
     values: impl Iterator<Item = usize>,
@@ -185,16 +185,11 @@ impl Gathering<'_> {
 
         let long: Dims = indexed.iter().copied().filter(|&axis| sizes[axis] != 1).collect();
         let (window, mut indices) = (pick(sizes, &long), self.starts(cx)?);
-        require!(!window.contains(&DYNAMIC), "it takes many slices of a dynamic size");
         let positions = concat(&[batch, &window]);
         if !long.is_empty() {
             let spaced = concat(&[batch, &vec![1; window.len()], &[indexed.len()]]);
-            let offsets = list(
-                indices,
-                &concat(&[&window, &[indexed.len()]]),
-                offsets(&pick(sizes, indexed)).into_iter(),
-            );
-            indices = indices.with(dynamic::reshape(cx, indices.value, &spaced)?) + offsets;
+            indices = indices.with(dynamic::reshape(cx, indices.value, &spaced)?);
+            indices = indices + self.offsets(cx, &long)?.cast(indices.dtype());
         }
         let ty = cx.ty(self.operand).with_shape(&concat(&[&positions, &pick(sizes, &others)]));
         let batch_axes = dims.batch_axes(cx.rank(self.indices)?);
@@ -216,6 +211,18 @@ impl Gathering<'_> {
         cx.transpose(slices, &order)
     }
 
+    /// The index vector of each element within a slice, in the shape `[sizes of long…, components]`.
+    fn offsets<'c>(&self, cx: &'c Cx<'c>, long: &[usize]) -> Attempt<Expr<'c>> {
+        let indexed = &self.dims.start_index_map;
+        let along = |(at, &axis): (usize, &usize)| {
+            let length = Size::of_element(Expr::new(cx, self.extent(cx, &[axis])?));
+            let unit = cx.i32s(&[indexed.len()], indexed.iter().map(|&it| i64::from(it == axis)));
+            Ok(Expr::iota(cx, length).along(at, long.len() + 1) * unit)
+        };
+        let terms = long.iter().enumerate().map(along).collect::<Attempt<Vec<_>>>()?;
+        terms.into_iter().reduce(|sum, term| sum + term).ok_or(NoMatch)
+    }
+
     /// The operand, cut to the size of a slice along `axes`.
     fn cropped(&self, cx: &Cx<'_>, axes: &[usize]) -> Attempt<Value> {
         let (mut sizes, rank) = (cx.sizes(self.operand)?, self.sizes.len());
@@ -229,13 +236,6 @@ impl Gathering<'_> {
             tfl::Slice { input: self.operand, begin: cx.dims(&vec![0; rank]), size: size.value };
         Ok(cx.build(slice, cx.ty(self.operand).with_shape(&sizes)))
     }
-}
-
-/// Every index vector within `window`, one after the other.
-pub(super) fn offsets(window: &[usize]) -> Vec<usize> {
-    let mut all = Vec::new();
-    shape::for_each_index(window, |index| all.extend_from_slice(index));
-    all
 }
 
 /// `vectors` with a component in front for each batching axis, which counts up along that axis.

@@ -119,5 +119,5 @@ fn legalize_concatenate(cx: &Cx<'_>, op: Match<hlo::Concatenate>) -> Rewrite {
 /// `pad` → `pad` or `padv2`, with a slice for negative edges.
 fn legalize_pad(cx: &Cx<'_>, op: Match<hlo::Pad>) -> Rewrite {
     let [input, fill] = [op.operand, op.padding_value].map(|it| cx.requantize(it, op.result));
-    replace(cx.pad(input, &op.edges(), Some(fill))?)
+    replace(dynamic::pad(cx, input, &op.edges(), Some(fill))?)
 }

@@ -1,6 +1,6 @@
 //! The functions of scalars that reductions, sorts and scatters hold, applied to whole tensors.
 
-use reknit_ir::{BlockId, OpId, Traits, Values};
+use reknit_ir::{BlockId, Body, OpId, Traits, Values};
 use rustc_hash::FxHashMap;
 
 use crate::{prelude::*, shared::dynamic};
@@ -35,7 +35,18 @@ pub(super) fn evaluate(
     arguments: &[Value],
     wanted: &[Value],
 ) -> Attempt<Values> {
-    let (body, parameters) = (cx.body(), cx.body().arguments(region));
+    evaluate_in(cx, cx.body(), region, arguments, wanted)
+}
+
+/// [`evaluate`] for a block of `body`, which may also be that of another function.
+pub(super) fn evaluate_in(
+    cx: &Cx<'_>,
+    body: &Body,
+    region: BlockId,
+    arguments: &[Value],
+    wanted: &[Value],
+) -> Attempt<Values> {
+    let parameters = body.arguments(region);
     let is_scalar = |value: &Value| body[*value].shape() == Some(&[]);
     let agree =
         |(&a, &b): (&Value, &Value)| cx.ty(a).element() == body[b].element() && is_scalar(&b);
@@ -51,6 +62,11 @@ pub(super) fn evaluate(
             .or_insert_with(|| new.unwrap_or_else(|| dynamic::broadcast_like(cx, value, like)))
     });
     for op in body.ops(region).map(|id| &body[id]).filter(|op| !op.kind.is(Traits::TERMINATOR)) {
+        if let Some(constant) = op.constant().filter(|it| it.shape().is_empty()) {
+            let repeated = dynamic::broadcast_like(cx, cx.build_constant(constant.clone()), like);
+            copy(op.results[0], Some(repeated));
+            continue;
+        }
         let is_pointwise = op.kind.is(Traits::ELEMENTWISE)
             || [hlo::Select::KIND, hlo::Clamp::KIND, hlo::BitcastConvert::KIND].contains(&op.kind);
         require!(

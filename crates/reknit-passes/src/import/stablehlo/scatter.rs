@@ -2,16 +2,16 @@
 
 use reknit_ir::{Attrs, BlockId, DYNAMIC, Values};
 use reknit_rewrite::Replacement;
-use reknit_tensor::{GatherDims, Tensor};
+use reknit_tensor::GatherDims;
 
 use super::{
     control, elementwise,
-    gather::{self, list},
+    gather,
     region::{self, each},
 };
 use crate::{
     prelude::*,
-    shared::{dynamic, expr::Expr},
+    shared::{dynamic, expr::{Expr, Size}},
 };
 
 pub const RULES: &[Rule] = rules![legalize_scatter];
@@ -74,36 +74,35 @@ impl Scattering<'_> {
                 start,
             );
         }
-        require!(
-            !bounds.contains(&DYNAMIC) && !shape.contains(&DYNAMIC),
-            "it has many windows, and dynamic sizes"
-        );
 
         // The axes that each window covers wholly make a row, and the others number the rows.
-        let is_whole = |axis: &usize| !indexed.contains(axis) && window[*axis] == bounds[*axis];
+        let is_whole = |&axis: &usize| {
+            !indexed.contains(&axis) && window[axis] == bounds[axis] && bounds[axis] != DYNAMIC
+        };
         let (inner, outer): (Dims, Dims) = (0..bounds.len()).partition(is_whole);
-        let (order, windows) = (concat(&[&outer, &inner]), count(&shape) / count(&window));
-        let as_rows = |value, order: &[usize]| {
-            let width = count(&pick(&bounds, &inner));
-            cx.reshape(cx.transpose(value, order)?, &[count(&cx.shape(value)?) / width, width])
+        let (order, width) = (concat(&[&outer, &inner]), count(&pick(&bounds, &inner)));
+        let (bounds, given) = (vectors.with(self.inputs[0]).shape(), vectors.with(updates[0]).shape());
+        let (windows, extents) = given.split_at(batch_axes.len());
+        let (windows, mut window) = (Size::product(windows), vec![Size::Static(1); bounds.len()]);
+        for (axis, &extent) in dims.kept_axes(bounds.len()).into_iter().zip(extents) {
+            window[axis] = extent;
+        }
+        let as_rows = |x: Expr<'_>, order: &[usize]| {
+            let rows = x.count_along(&order[..order.len() - inner.len()]);
+            Ok(x.permute(order).reshape([rows, width.into()]).value)
         };
         let update_order: Dims = [0].into_iter().chain(order.iter().map(|axis| axis + 1)).collect();
+        let stacked = [&[windows], &window[..]].concat();
+        let vectors = vectors.reshape([windows, indexed.len().into()]);
         let rows = self.update_rows(
             cx,
-            &each(self.inputs, |it| as_rows(it, &order))?,
-            &each(&updates, |it| {
-                as_rows(cx.reshape(it, &concat(&[&[windows], &window]))?, &update_order)
-            })?,
-            row_numbers(
-                vectors.with(cx.reshape(vectors.value, &[windows, indexed.len()])?),
-                &indexed,
-                &outer,
-                &bounds,
-                &window,
-            )?,
+            &each(self.inputs, |it| as_rows(vectors.with(it), &order))?,
+            &each(&updates, |it| as_rows(vectors.with(it).reshape(stacked.clone()), &update_order))?,
+            row_numbers(vectors, &indexed, &outer, &bounds, &window),
         )?;
         each(&rows, |it| {
-            cx.transpose(cx.reshape(it, &pick(&bounds, &order))?, &shape::invert(&order))
+            let ordered = vectors.with(it).reshape(order.iter().map(|&axis| bounds[axis]));
+            Ok(ordered.permute(&shape::invert(&order)).value)
         })
     }
 
@@ -150,11 +149,11 @@ impl Scattering<'_> {
         updates: &[Value],
         numbers: Expr<'_>,
     ) -> Attempt<Values> {
-        let (shape, length) = (cx.shape(inputs[0])?, cx.shape(updates[0])?[0]);
+        let (shape, rows) = (cx.sizes(inputs[0])?, numbers.with(inputs[0]).size(0));
         let by_segments = |kind, values: Value, shape: &[usize]| {
             let op = Op::new(
                 kind,
-                [values, numbers.value, cx.i32s(&[], [shape[0] as i64])],
+                [values, numbers.value, rows.scalar(cx, DType::I32).value],
                 Attrs::default(),
             );
             cx.build(op, cx.ty(values).with_shape(shape))
@@ -166,17 +165,12 @@ impl Scattering<'_> {
         let total = match function {
             Some(BinaryFn::Add) => {
                 // The kernel takes no index out of range, so those go to a spare row.
-                let spare = concat(&[&[shape[0] + 1], &shape[1..]]);
-                let indices = cx.reshape(
-                    numbers.lt(0).select(numbers.with(shape[0] as i64), numbers).value,
-                    &[length, 1],
-                )?;
-                let sum = tfl::ScatterNd { indices, updates: updates[0], shape: cx.dims(&spare) };
-                Some(cx.slice(
-                    cx.build(sum, cx.ty(inputs[0]).with_shape(&spare)),
-                    &[0, 0],
-                    &shape,
-                )?)
+                let spare = [rows + 1, shape[1].into()];
+                let indices = numbers.lt(0).select(numbers.with(rows), numbers).unsqueeze(1).value;
+                let shape = Size::list(cx, &spare).value;
+                let sum = tfl::ScatterNd { indices, updates: updates[0], shape };
+                let sum = numbers.with(inputs[0]).built_in(sum, &spare.map(Size::declared));
+                Some(sum.narrow(0, 0, rows).value)
             }
             Some(BinaryFn::Mul) if has_segments => {
                 Some(by_segments(tfl::UnsortedSegmentProd::KIND, updates[0], &shape))
@@ -205,7 +199,7 @@ impl Scattering<'_> {
             return self.update_in_turn(cx, inputs, updates, numbers.value);
         }
         // Only the last update of each row counts.
-        let turns = cx.build_constant(Tensor::iota(DType::I32, &[length], 0)?);
+        let turns = Expr::iota(cx, numbers.size(0)).value;
         let last = numbers.with(by_segments(tfl::UnsortedSegmentMax::KIND, turns, &shape[..1]));
         let indices = last.max(0).value;
         let latest = each(updates, |params| {
@@ -214,7 +208,7 @@ impl Scattering<'_> {
                 cx.ty(params).with_shape(&shape),
             ))
         })?;
-        let is_updated = last.with(cx.reshape(last.ge(0).value, &[shape[0], 1])?);
+        let is_updated = last.ge(0).unsqueeze(1);
         let new = region::combine(cx, self.region, inputs, &latest)?;
         Ok(new
             .iter()
@@ -231,9 +225,9 @@ impl Scattering<'_> {
         updates: &[Value],
         numbers: Value,
     ) -> Attempt<Values> {
-        let length = cx.shape(numbers)?[0];
+        let length = Expr::new(cx, numbers).size(0).scalar(cx, DType::I32);
         let starts = cx.pad(
-            cx.reshape(numbers, &[length, 1])?,
+            length.with(numbers).unsqueeze(1).value,
             &[Edge::default(), Edge { high: 1, ..Edge::default() }],
             None,
         )?;
@@ -241,11 +235,11 @@ impl Scattering<'_> {
             [cx.i32s(&[1], [0])].into_iter().chain(inputs.iter().copied()).collect();
         let types: Vec<_> = input.iter().map(|&it| cx.ty(it)).collect();
         let condition = cx.build_region(&types, |carried| {
-            Ok([cx.reshape(Expr::new(cx, carried[0]).lt(length as i64).value, &[])?][..].into())
+            Ok([cx.reshape(Expr::new(cx, carried[0]).lt(length).value, &[])?][..].into())
         })?;
         let step = cx.build_region(&types, |carried| {
             let row = |params| {
-                let ty = cx.ty(params).with_shape(&[1, cx.shape(params)?[1]]);
+                let ty = cx.ty(params).with_shape(&[1, cx.sizes(params)?[1]]);
                 Ok(cx
                     .build(tfl::Gather { params, indices: carried[0], axis: 0, batch_dims: 0 }, ty))
             };
@@ -269,28 +263,24 @@ fn row_numbers<'a>(
     vectors: Expr<'a>,
     indexed: &[usize],
     outer: &[usize],
-    bounds: &[usize],
-    window: &[usize],
-) -> Attempt<Expr<'a>> {
-    let (cx, strides) = (vectors.cx(), shape::strides(&pick(bounds, outer)));
-    let across = |kind, it: Expr<'a>| match indexed.len() {
-        1 => Ok(it),
-        _ => cx.reduce(kind, it.value, &[1], true).map(|value| it.with(value)),
+    bounds: &[Size<'a>],
+    window: &[Size<'a>],
+) -> Expr<'a> {
+    let cx = vectors.cx();
+    let across = |kind, it: Expr<'a>| if indexed.len() == 1 { it } else { it.reduce(kind, &[1], true) };
+    let stride = |axis: usize| {
+        let later = outer.iter().filter(|&&other| other > axis).map(|&other| bounds[other]);
+        Size::product(&later.collect::<Vec<_>>())
     };
-    let last =
-        list(vectors, &[indexed.len()], indexed.iter().map(|&axis| bounds[axis] - window[axis]));
-    let is_inside = across(tfl::ReduceAll::KIND, vectors.ge(0) & vectors.le(last))?;
-    let vectors = vectors.cast(DType::I32);
-    let stride = |axis: &usize| strides[outer.iter().position(|it| it == axis).unwrap_or(0)];
-    let first = across(
-        tfl::Sum::KIND,
-        vectors * list(vectors, &[indexed.len()], indexed.iter().map(stride)),
-    )?;
-    let offsets = gather::offsets(&pick(window, outer));
-    let within = offsets
-        .chunks(outer.len())
-        .map(|index| index.iter().zip(&strides).map(|(a, b)| a * b).sum());
-    let numbers =
-        is_inside.select(first + list(vectors, &[count(&pick(window, outer))], within), -1);
-    Ok(numbers.with(cx.reshape(numbers.value, &[count(&cx.shape(numbers.value)?)])?))
+    let for_indexed = |size: &dyn Fn(usize) -> Size<'a>| {
+        Size::list(cx, &indexed.iter().map(|&axis| size(axis)).collect::<Vec<_>>())
+    };
+    let last = for_indexed(&|axis| bounds[axis] - window[axis]).cast(vectors.dtype());
+    let is_inside = across(tfl::ReduceAll::KIND, vectors.ge(0) & vectors.le(last));
+    let first = across(tfl::Sum::KIND, vectors.cast(DType::I32) * for_indexed(&stride));
+    let mut within = Expr::iota(cx, 1);
+    for &axis in outer.iter().filter(|&&axis| window[axis].known() != Some(1)) {
+        within = (within.unsqueeze(1) + Expr::iota(cx, window[axis]) * stride(axis)).flatten(0..2);
+    }
+    is_inside.select(first + within, -1).flatten(0..2)
 }

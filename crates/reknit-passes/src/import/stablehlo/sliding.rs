@@ -2,7 +2,7 @@
 
 use reknit_ir::{BlockId, DYNAMIC, Values};
 use reknit_rewrite::Replacement;
-use reknit_tensor::{GatherDims, Tensor, WindowAxis};
+use reknit_tensor::{GatherDims, WindowAxis};
 
 use super::{
     known,
@@ -13,7 +13,8 @@ use super::{
 use crate::{
     prelude::*,
     shared::{
-        expr::Expr,
+        dynamic,
+        expr::{Expr, Size},
         slices::{self, Cut},
     },
 };
@@ -34,7 +35,7 @@ fn reduce_window_by_doubling(cx: &Cx<'_>, op: Match<hlo::ReduceWindow>) -> Rewri
         return Ok(Replacement(each(inits, |init| cx.broadcast_to(init, &cx.shape(op.result)?))?));
     }
     let edges: Vec<Edge> = window.iter().map(|axis| axis.padding).collect();
-    let padded = inputs.iter().zip(inits).map(|(&input, &init)| cx.pad(input, &edges, Some(init)));
+    let padded = inputs.iter().zip(inits).map(|(&input, &init)| dynamic::pad(cx, input, &edges, Some(init)));
     let mut totals = padded.collect::<Attempt<Values>>()?;
     for axis in sliding {
         totals = slide(cx, region, totals, axis, window[axis], positions[axis])?;
@@ -90,14 +91,18 @@ pub(super) fn taps(window: &[WindowAxis], positions: &[usize]) -> Attempt<Vec<Ve
 
 /// `select_and_scatter` → a search of each window, and a `scatter` at the indices that it finds.
 fn expand_select_and_scatter(cx: &Cx<'_>, op: Match<hlo::SelectAndScatter>) -> Rewrite {
-    let (shape, positions) = (cx.shape(op.operand)?, cx.shape(op.source)?);
+    let (shape, positions) = (cx.sizes(op.operand)?, cx.sizes(op.source)?);
     let (window, regions) = (op.window(shape.len())?, &cx.body()[op.id].regions);
     let edges: Vec<Edge> = window.iter().map(|axis| axis.padding).collect();
+    require!(
+        !pick(&shape, &sliding_axes(&window)).contains(&DYNAMIC),
+        "its window slides along a dynamic axis"
+    );
+    let sizes = Expr::new(cx, op.operand).shape();
     // Padding has the index −1, and is never selected.
-    let indices =
-        cx.build_constant(Tensor::iota(DType::I32, &[count(&shape)], 0)?.reshape(&shape)?);
-    let indices = cx.pad(indices, &edges, Some(cx.i32s(&[], [-1])))?;
-    let values = cx.pad(op.operand, &edges, None)?;
+    let indices = Expr::iota(cx, Size::product(&sizes)).reshape(sizes.clone()).value;
+    let indices = dynamic::pad(cx, indices, &edges, Some(cx.i32s(&[], [-1])))?;
+    let values = dynamic::pad(cx, op.operand, &edges, None)?;
     let mut best: Option<[Expr<'_>; 2]> = None;
     for cuts in taps(&window, &positions)? {
         let [value, index] =
@@ -112,9 +117,9 @@ fn expand_select_and_scatter(cx: &Cx<'_>, op: Match<hlo::SelectAndScatter>) -> R
             }
         });
     }
-    let flat = |value| cx.reshape(value, &[count(&positions)]);
+    let flat = |value| dynamic::reshape(cx, value, &[count(&positions)]);
     let scattering = Scattering {
-        inputs: &[cx.broadcast_to(op.init_value, &[count(&shape)])?],
+        inputs: &[Expr::new(cx, op.init_value).broadcast_to([Size::product(&sizes)]).value],
         indices: flat(best.ok_or(NoMatch)?[1].value)?,
         updates: &[flat(op.source)?],
         dims: &GatherDims {
@@ -126,5 +131,5 @@ fn expand_select_and_scatter(cx: &Cx<'_>, op: Match<hlo::SelectAndScatter>) -> R
         region: regions[1],
         are_unique: false,
     };
-    replace(cx.reshape(scattering.build(cx)?[0], &shape)?)
+    replace(Expr::new(cx, scattering.build(cx)?[0]).reshape(sizes).value)
 }

@@ -3,7 +3,7 @@
 use reknit_ir::DYNAMIC;
 use reknit_tensor::WindowAxis;
 
-use crate::{prelude::*, shared::layers};
+use crate::{prelude::*, shared::{dynamic, layers}};
 
 /// A `[batch, spatial…, channels]` input, padded by hand as far as the op cannot do it.
 pub(super) struct Windowed {
@@ -55,6 +55,6 @@ pub(super) fn apply(
         return Ok(Windowed { input, padding: tfl::Padding::Same, shape });
     }
     let input =
-        cx.pad(input, &layers::image_edges(window.iter().map(|axis| axis.padding)), fill)?;
+        dynamic::pad(cx, input, &layers::image_edges(window.iter().map(|axis| axis.padding)), fill)?;
     Ok(Windowed { input, padding: tfl::Padding::Valid, shape })
 }

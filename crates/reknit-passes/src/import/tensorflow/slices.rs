@@ -4,7 +4,7 @@ use reknit_ir::DYNAMIC;
 use reknit_tensor::Tensor;
 
 use super::build::clamped;
-use crate::{prelude::*, shared::dynamic};
+use crate::{prelude::*, shared::expr::{Expr, Size}};
 
 pub const RULES: &[Rule] = rules![expand_slice_masks, xla_gather_to_slice, expand_roll];
 
@@ -119,24 +119,16 @@ fn xla_gather_to_slice(cx: &Cx<'_>, op: Match<tf::XlaGather>) -> Rewrite {
 
 /// `Roll` → for each axis, a `concatenation` of its end and its start.
 fn expand_roll(cx: &Cx<'_>, op: Match<tf::Roll>) -> Rewrite {
-    let lists = cx.ints(op.shift).and_then(|shifts| Ok((shifts, cx.ints(op.axis)?)));
-    let (shifts, axes) = lists.map_err(|_| blocked!("its shifts are not constants"))?;
-    let whole = cx.sizes(op.input)?;
-    guard!(shifts.len() == axes.len());
-    let roll = |input, (shift, axis): (i64, i64)| {
-        let axis = shape::axis(axis, whole.len()).ok_or(NoMatch)?;
-        require!(whole[axis] != DYNAMIC, "the size of a shifted axis is not known");
-        let moved = shift.checked_rem_euclid(whole[axis] as i64).unwrap_or(0) as usize;
-        if moved == 0 {
-            return Ok(input);
-        }
-        let part = |start, size| {
-            let (mut starts, mut sizes) = (vec![0; whole.len()], whole.clone());
-            (starts[axis], sizes[axis]) = (start, size);
-            cx.slice(input, &starts, &sizes)
-        };
-        let kept = whole[axis] - moved;
-        dynamic::concatenate(cx, &[part(kept, moved)?, part(0, kept)?], axis)
-    };
-    replace(shifts.into_iter().zip(axes).try_fold(op.input, roll)?)
+    let axes = cx.ints(op.axis).map_err(|_| blocked!("its axes are not constants"))?;
+    let mut x = Expr::new(cx, op.input);
+    guard!(count(&cx.shape(op.shift)?) == axes.len());
+    let shifts = Expr::plain(cx, op.shift)?.reshape([axes.len()]);
+    for (at, axis) in axes.into_iter().enumerate() {
+        let axis = shape::axis(axis, x.rank()).ok_or(NoMatch)?;
+        let (length, shift) = (x.size(axis), Size::of_element(shifts.narrow(0, at, 1)));
+        let moved = (shift - shift.floor_div(length) * length).min(length).max(0);
+        let parts = [x.narrow(axis, length - moved, moved), x.narrow(axis, 0, length - moved)];
+        x = Expr::concat(&parts, axis).retyped(&cx.ty(op.input));
+    }
+    replace(x.retyped(&cx.ty(op.result)).value)
 }

@@ -302,6 +302,18 @@ impl<'a> Expr<'a> {
         self.built_in(tfl::Slice { input: self.value, begin, size }, &declared(&lengths))
     }
 
+    /// Puts `gap` elements of `fill` between neighbours along `axis`.
+    pub fn spread(self, axis: usize, gap: Size<'a>, fill: impl Operand) -> Expr<'a> {
+        if gap.known() == Some(0) {
+            return self;
+        }
+        let mut shape = self.shape();
+        let apart = self.reshape([Size::product(&shape[..=axis]), 1.into(), Size::product(&shape[axis + 1..])]);
+        shape[axis] = shape[axis] * (gap + 1);
+        let length = (shape[axis] - gap).max(0);
+        apart.pad_axis(1, [0.into(), gap], fill).reshape(shape).narrow(axis, 0, length)
+    }
+
     /// [`Expr::pad`] along one axis.
     pub fn pad_axis(self, axis: usize, edges: [Size<'a>; 2], fill: impl Operand) -> Expr<'a> {
         let of_axis = |other| if other == axis { edges } else { [Size::Static(0); 2] };
