@@ -246,7 +246,7 @@ fn constants_and_quantized_types_print_exactly() {
                 %cst_2 = arith.constant dense<[1.000000e+00, -2.000000e+00]> : tensor<2xbf16>
                 %cst_3 = arith.constant dense<7> : tensor<2xui8>
                 %cst_4 = arith.constant dense<> : tensor<0x3xf32>
-                %cst_5 = arith.constant dense<(1.0, 2.0)> : tensor<complex<f32>>
+                %cst_5 = arith.constant dense<(1.000000e+00,2.000000e+00)> : tensor<complex<f32>>
                 return
               }
             }

@@ -55,6 +55,10 @@ pub(super) fn has_kernel(body: &Body, op: &Op) -> bool {
             && broadcast.is_some_and(|it| it.broadcast_dimensions.is_sorted())
     };
     let shape = |values: &[Value]| body[*values.first()?].static_shape();
+    let is_double = |&value: &Value| body[value].complex_part() == Some(DType::F64);
+    if op.operands.iter().chain(&op.results).any(is_double) {
+        return false;
+    }
     KINDS.contains(&builtin_or_own(op.kind))
         || shape(&op.operands).zip(shape(&op.results)).is_some_and(|(a, b)| keeps_order(a, b))
         || transforms::may_be_builtin(op)
@@ -77,6 +81,7 @@ pub(super) fn parts<'a>(cx: &'a Cx<'a>, value: Value) -> Attempt<Complex<'a>> {
         return Ok(Expr::plain(cx, value)?.cast(DType::F32).into());
     };
     let Some(join) = cx.def::<Op>(value).ok().filter(|it| is_join(cx.body(), it)) else {
+        require!(part == DType::F32, "LiteRT cannot take complex numbers of `f64` apart");
         let real = cx.build(tfl::Real { input: value }, ty.with_element(part));
         let imaginary = cx.build(tfl::Imag { input: value }, ty.with_element(part));
         return Ok(Complex::new(float(real), float(imaginary)));

@@ -43,7 +43,8 @@ pub(super) fn split(editor: &mut Editor<'_>, _: &dyn Env) {
 
 /// Whether the region of such an op is a function of single elements.
 fn combines(kind: OpKind) -> bool {
-    [hlo::Reduce::KIND, hlo::ReduceWindow::KIND, hlo::Scatter::KIND, hlo::Sort::KIND].contains(&kind)
+    [hlo::Reduce::KIND, hlo::ReduceWindow::KIND, hlo::Scatter::KIND, hlo::Sort::KIND]
+        .contains(&kind)
 }
 
 fn is_linear(body: &Body, op: &Op) -> bool {
@@ -144,7 +145,8 @@ fn split_arguments(editor: &mut Editor<'_>, region: BlockId, group: usize) {
             let ty = body[values[0]].with_element(DType::F32);
             let parts: Values = (0..2 * values.len()).map(|_| body.add_value(ty.clone())).collect();
             let (reals, imaginaries) = parts.split_at(values.len());
-            let join = |at: usize| (values[at], hlo::Complex { lhs: reals[at], rhs: imaginaries[at] });
+            let join =
+                |at: usize| (values[at], hlo::Complex { lhs: reals[at], rhs: imaginaries[at] });
             joins.extend((0..values.len()).map(join));
             new.extend(parts);
         }

@@ -7,7 +7,7 @@ use reknit_passes::{
     shared::expr::{Expr, Size},
 };
 
-use super::parts::{joined, parts};
+use super::parts::{has_kernel, joined, parts};
 use hlo::FftType::{self, Fft, Ifft, Irfft, Rfft};
 
 pub(super) const RULES: &[Rule] = rules![expand_fourier_transform];
@@ -53,7 +53,11 @@ fn expand_fourier_transform(cx: &Cx<'_>, op: Match<Transform>) -> Rewrite {
     let (&length, others) = lengths.split_last().ok_or(NoMatch)?;
     // A length that is known only at run time is left to the kernel, which is far faster.
     let suits_kernel = |length: &Size<'_>| length.known().is_none_or(|it| it.count_ones() == 1);
-    guard!(!may_be_builtin(&op) || !lengths.iter().all(suits_kernel) || length.known() == Some(1));
+    guard!(
+        !has_kernel(cx.body(), &op)
+            || !lengths.iter().all(suits_kernel)
+            || length.known() == Some(1)
+    );
 
     let is_forward = matches!(which, Fft | Rfft);
     let direction = if is_forward { Direction::Forward } else { Direction::Inverse };

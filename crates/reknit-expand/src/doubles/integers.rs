@@ -77,7 +77,9 @@ impl<'a> Search<'a> {
         if let Some(constant) = op.constant() {
             guard!(constant.count() <= MAX_CONSTANT || constant.splat_value().is_some());
             let numbers = cx.tensor(op.result)?;
-            let fits = |bits: &u32| numbers.all(|it| it.fract() == 0.0 && it.abs() < (1u64 << bits) as f64);
+            let fits = |bits: &u32| {
+                numbers.all(|it| it.fract() == 0.0 && it.abs() < (1u64 << bits) as f64)
+            };
             return Ok(as_long(op.result, (0..64).find(fits).ok_or(NoMatch)?));
         }
         if is_cast(op.kind) {
@@ -88,12 +90,18 @@ impl<'a> Search<'a> {
         }
         if [tf::FloorDiv::KIND, tf::FloorMod::KIND].contains(&op.kind) {
             let (a, b) = (self.whole(op.operands[0])?, self.whole(op.operands[1])?);
-            let divide = if op.kind == tf::FloorDiv::KIND { Expr::floor_div } else { Expr::floor_mod };
-            return Ok(Whole { value: divide(a.unwrapped()?, b.unwrapped()?), bits: a.bits.max(b.bits) });
+            let divide =
+                if op.kind == tf::FloorDiv::KIND { Expr::floor_div } else { Expr::floor_mod };
+            return Ok(Whole {
+                value: divide(a.unwrapped()?, b.unwrapped()?),
+                bits: a.bits.max(b.bits),
+            });
         }
         match op.kind.computes {
             Some(Computes::Unary(function)) => self.unary(function, op.operands[0]),
-            Some(Computes::Binary(function)) => self.binary(function, op.operands[0], op.operands[1]),
+            Some(Computes::Binary(function)) => {
+                self.binary(function, op.operands[0], op.operands[1])
+            }
             _ => self.moved_or_summed(op),
         }
     }
@@ -147,7 +155,8 @@ impl<'a> Search<'a> {
             let bits = terms.bits.max(first.bits).saturating_add((count + 1).ilog2() + 1);
             return Ok(Whole { value: terms.value.sum(&dimensions, false) + first.value, bits });
         }
-        let is_sum = [hlo::DotGeneral::KIND, tf::Cumsum::KIND, tf::MatMul::KIND, tf::Sum::KIND].contains(&op.kind);
+        let is_sum = [hlo::DotGeneral::KIND, tf::Cumsum::KIND, tf::MatMul::KIND, tf::Sum::KIND]
+            .contains(&op.kind);
         guard!(is_sum || op.kind.is(Traits::MOVES) || PICKING.contains(&op.kind));
         let (mut operands, mut bits) = (op.operands.clone(), if is_sum { u32::MAX } else { 0 });
         for operand in operands.iter_mut().filter(|it| is_double(cx.body(), **it)) {
@@ -209,7 +218,10 @@ fn compare_as_integers(cx: &Cx<'_>, op: Match<Comparing>) -> Rewrite {
     };
     let left = match search.quotient(lhs) {
         // 0 / 0 is a NaN, and is no more below or above zero than zero is.
-        Ok([a, b]) if search.splat(rhs) == Some(0.0) && matches!(comparison, Comparison::Lt | Comparison::Gt) => {
+        Ok([a, b])
+            if search.splat(rhs) == Some(0.0)
+                && matches!(comparison, Comparison::Lt | Comparison::Gt) =>
+        {
             b.value.lt(0).select(-a.value, a.value)
         }
         _ => search.whole(lhs)?.unwrapped()?,
@@ -228,14 +240,18 @@ fn is_integer_cast(body: &Body, op: &Op) -> bool {
 /// A cast to integers of an `f64` that stems from integers too large for an `f32`.
 pub(super) fn inexact_cast(body: &Body) -> Option<OpId> {
     let (ops, mut stemming) = (body.walk(Body::ENTRY), FxHashSet::default());
-    let is_large = |value: Value| body[value].dtype().is_some_and(|it| !it.is_float() && it.bits() >= 32);
+    let is_large =
+        |value: Value| body[value].dtype().is_some_and(|it| !it.is_float() && it.bits() >= 32);
     // A loop hands its results back to ops that come earlier.
     loop {
         let known = stemming.len();
         for op in ops.iter().map(|&id| &body[id]) {
             let mut inputs = op.regions.iter().flat_map(|&it| body.results(it)).chain(&op.operands);
-            if is_cast(op.kind) && is_large(op.operands[0]) || inputs.any(|it| stemming.contains(it)) {
-                let outputs = op.regions.iter().flat_map(|&it| body.arguments(it)).chain(&op.results);
+            if is_cast(op.kind) && is_large(op.operands[0])
+                || inputs.any(|it| stemming.contains(it))
+            {
+                let outputs =
+                    op.regions.iter().flat_map(|&it| body.arguments(it)).chain(&op.results);
                 stemming.extend(outputs.copied().filter(|&it| is_double(body, it)));
             }
         }
@@ -243,5 +259,6 @@ pub(super) fn inexact_cast(body: &Body) -> Option<OpId> {
             break;
         }
     }
-    ops.into_iter().find(|&id| is_integer_cast(body, &body[id]) && stemming.contains(&body[id].operands[0]))
+    ops.into_iter()
+        .find(|&id| is_integer_cast(body, &body[id]) && stemming.contains(&body[id].operands[0]))
 }

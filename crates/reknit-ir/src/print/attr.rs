@@ -202,7 +202,8 @@ impl Printer<'_> {
             return self.dense(pairs);
         }
         let spelt = spell_all(pairs);
-        let numbers: Vec<String> = spelt.chunks(2).map(|it| format!("({})", it.join(","))).collect();
+        let numbers: Vec<String> =
+            spelt.chunks(2).map(|it| format!("({})", it.join(","))).collect();
         self.write_str("dense<")?;
         self.nested_list(&numbers, &pairs.shape()[..pairs.rank() - 1])?;
         self.write_char('>')

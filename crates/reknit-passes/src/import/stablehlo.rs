@@ -25,6 +25,7 @@ mod sliding;
 pub mod sort;
 pub(crate) mod special;
 mod sugar;
+mod unsigned;
 mod window;
 
 use reknit_rewrite::{Action, Pass, Rule};
@@ -41,7 +42,7 @@ pub static CONVERT_HLO: Pass = Pass {
     action: Action::Phases(
         |_, _| {},
         &[
-            IDIOMS,
+            &[idioms::RULES, pooling::IDIOMS, unsigned::RULES],
             // These read an op's regions and the makers of its operands, before those change.
             &[
                 dynamic_sizes::BROADCASTS,
@@ -65,6 +66,7 @@ pub static CONVERT_HLO: Pass = Pass {
                 dot::RULES,
                 convolution::RULES,
                 sort::TOP_K,
+                sort::CUSTOM_CALLS,
                 control::RULES,
                 custom::RULES,
             ],

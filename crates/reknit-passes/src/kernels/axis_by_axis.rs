@@ -119,7 +119,9 @@ fn pad_axis_by_axis(cx: &Cx<'_>, op: Match<Padding>) -> Rewrite {
         if (low.known(), high.known()) != (Some(0), Some(0)) {
             let none = Size::Static(0);
             let edges = Size::list(cx, &[none, none, low, high, none, none]).reshape([3, 2]);
-            x = along(x, axis, size, |input| old.with_operand(0, input).with_operand(1, edges.value));
+            x = along(x, axis, size, |input| {
+                old.with_operand(0, input).with_operand(1, edges.value)
+            });
         }
     }
     replace(x.retyped(&cx.ty(op.result)).value)

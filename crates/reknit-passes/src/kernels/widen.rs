@@ -7,7 +7,8 @@ use reknit_runtimes::index_types;
 use super::long;
 use crate::{prelude::*, shared::expr::Expr};
 
-pub(super) const RULES: &[Rule] = rules![widen_elements, move_doubles_as_bits, cast_indices, match_list_widths];
+pub(super) const RULES: &[Rule] =
+    rules![widen_elements, move_doubles_as_bits, cast_indices, match_list_widths];
 
 reknit_ir::families! {
     /// A builtin op that means the same on wider elements, and whose kernel lacks some.
@@ -63,7 +64,9 @@ fn widen_elements(cx: &Cx<'_>, op: Match<Widenable>) -> Rewrite {
 
 /// An op that only moves `f64` → the same on their bits, as `i64`.
 fn move_doubles_as_bits(cx: &Cx<'_>, op: Match<Widenable>) -> Rewrite {
-    guard!(op.kind.is(Traits::MOVES) && op.results.len() == 1 && cx.dtype(op.result)? == DType::F64);
+    guard!(
+        op.kind.is(Traits::MOVES) && op.results.len() == 1 && cx.dtype(op.result)? == DType::F64
+    );
     guard!(!takes(op.kind, DType::F64) && takes(op.kind, DType::I64) && !cx.has_proven_kernel(&op));
     let bits = Expr::new(cx, op.operands[0]).bitcast(DType::I64);
     let moved = cx.build(op.with_operand(0, bits.value), cx.ty(op.result).with_element(DType::I64));

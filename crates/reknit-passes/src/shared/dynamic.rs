@@ -115,7 +115,12 @@ pub(crate) fn broadcast_like(cx: &Cx<'_>, input: Value, like: Value) -> Value {
 }
 
 /// Pads as StableHLO does, with the scalar `fill` or else with zeros.
-pub(crate) fn pad(cx: &Cx<'_>, input: Value, edges: &[Edge], fill: Option<Value>) -> Attempt<Value> {
+pub(crate) fn pad(
+    cx: &Cx<'_>,
+    input: Value,
+    edges: &[Edge],
+    fill: Option<Value>,
+) -> Attempt<Value> {
     let needs_sizes = |edge: &Edge| edge.interior > 0 || edge.high < 0;
     if cx.shape(input).is_ok() || !edges.iter().any(needs_sizes) {
         return cx.pad(input, edges, fill);

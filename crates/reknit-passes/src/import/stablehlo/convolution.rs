@@ -20,10 +20,15 @@ pub const RULES: &[Rule] = rules![legalize_convolution];
 /// A `convolution`, in any layout → `conv_2d`, `depthwise_conv_2d`, `transpose_conv` or `conv_3d`,
 /// or else a product for each element of its window.
 fn legalize_convolution(cx: &Cx<'_>, op: Match<hlo::Convolution>) -> Rewrite {
-    let (dims, kernel) = (&op.dimension_numbers, cx.shape(op.rhs)?);
+    let (dims, kernel) = (&op.dimension_numbers, cx.sizes(op.rhs)?);
     require!(
         [cx.sizes(op.lhs)?.len(), kernel.len()] == [dims.input.len(); 2],
         "its layout does not match its operands"
+    );
+    // The gradient of a filter sums over the batch, which is then the filter's last axis.
+    require!(
+        !pick(&kernel, &dims.kernel[..kernel.len() - 1]).contains(&DYNAMIC),
+        "the size of its filter is dynamic"
     );
     let dtype = cx.dtype(op.result).map_err(|_| blocked!("it is quantized"))?;
     let mut conv = Convolving {
@@ -59,7 +64,8 @@ fn legalize_convolution(cx: &Cx<'_>, op: Match<hlo::Convolution>) -> Rewrite {
 fn batch_groups_as_features(cx: &Cx<'_>, input: Value, groups: usize) -> Attempt<Value> {
     let x = Expr::new(cx, input);
     let (mut shape, last) = (x.shape(), x.rank() - 1);
-    let apart = x.reshape([groups.into(), Size::product(&shape[..last]).floor_div(groups), shape[last]]);
+    let apart =
+        x.reshape([groups.into(), Size::product(&shape[..last]).floor_div(groups), shape[last]]);
     (shape[0], shape[last]) = (shape[0].floor_div(groups), shape[last] * groups);
     Ok(apart.permute(&[1, 0, 2]).reshape(shape).value)
 }
@@ -81,7 +87,7 @@ impl Convolving {
     }
 
     fn filter_shape(&self, cx: &Cx<'_>) -> Attempt<Dims> {
-        Ok(pick(&cx.shape(self.filter)?, &self.layout))
+        Ok(pick(&cx.sizes(self.filter)?, &self.layout))
     }
 
     fn add_unit_axis(&mut self, cx: &Cx<'_>) -> Attempt<()> {
@@ -177,7 +183,7 @@ impl Convolving {
         let Windowed { input, shape, .. } =
             window::apply(cx, self.input, &self.window, None, false)?;
         require!(
-            !shape[1..].contains(&DYNAMIC),
+            !shape[1..].contains(&DYNAMIC) && cx.shape(self.filter).is_ok(),
             "LiteRT has no op for it, and more than its batch is dynamic"
         );
         let (filter_shape, last, groups) = (self.filter_shape(cx)?, shape.len() - 1, self.groups);
@@ -192,7 +198,11 @@ impl Convolving {
             let cuts = [&[Cut::whole(shape[0])], &spatial[..], &[Cut::whole(shape[last])]].concat();
             let matrices = slices::cut_along(cx, filter, 2, Cut { start, ..Cut::whole(1) })?;
             let product = hlo::DotGeneral {
-                lhs: dynamic::reshape(cx, slices::cut(cx, input, &cuts)?, &[places, groups, depth])?,
+                lhs: dynamic::reshape(
+                    cx,
+                    slices::cut(cx, input, &cuts)?,
+                    &[places, groups, depth],
+                )?,
                 rhs: cx.reshape(matrices, &[groups, width, depth])?,
                 dot_dimension_numbers: DotDims {
                     lhs_batch: dims![1],

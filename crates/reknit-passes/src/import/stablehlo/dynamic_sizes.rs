@@ -110,7 +110,9 @@ pub(super) fn listed<'a>(cx: &'a Cx<'a>, list: Value) -> Attempt<Vec<Size<'a>>> 
             if let Ok(reshape) = cx.def::<hlo::Reshape>(list) {
                 return look(cx, reshape.operand, depth - 1);
             }
-            if let Some(joining) = cx.def::<hlo::Concatenate>(list).ok().filter(|it| it.dimension == 0) {
+            if let Some(joining) =
+                cx.def::<hlo::Concatenate>(list).ok().filter(|it| it.dimension == 0)
+            {
                 let parts = joining.inputs.iter().map(|&part| look(cx, part, depth - 1));
                 return Ok(parts.collect::<Attempt<Vec<_>>>()?.concat());
             }

@@ -8,7 +8,10 @@ use reknit_tensor::GatherDims;
 use super::{dynamic_sizes, region::each};
 use crate::{
     prelude::*,
-    shared::{dynamic, expr::{Expr, Size}},
+    shared::{
+        dynamic,
+        expr::{Expr, Size},
+    },
 };
 
 pub const RULES: &[Rule] = rules![
@@ -48,11 +51,7 @@ pub(super) fn index_vectors<'a>(
 }
 
 /// A constant list beside `like`.
-fn list<'a>(
-    like: Expr<'a>,
-    shape: &[usize],
-    values: impl Iterator<Item = usize>,
-) -> Expr<'a> {
+fn list<'a>(like: Expr<'a>, shape: &[usize], values: impl Iterator<Item = usize>) -> Expr<'a> {
     like.with(like.cx().integers(like.dtype(), shape, values.map(|it| it as i64)))
 }
 

@@ -1,6 +1,8 @@
 //! The functions of scalars that reductions, sorts and scatters hold, applied to whole tensors.
 
-use reknit_ir::{BlockId, Body, OpId, Traits, Values};
+use std::sync::Arc;
+
+use reknit_ir::{Attr, BlockId, Body, OpId, Traits, Values};
 use rustc_hash::FxHashMap;
 
 use crate::{prelude::*, shared::dynamic};
@@ -11,6 +13,15 @@ pub(super) fn function(cx: &Cx<'_>, op: OpId) -> Attempt<BinaryFn> {
     guard!(op.results.len() == 1);
     let function = hlo::reducer(cx.body(), op.regions[0]).ok_or(NoMatch)?;
     Ok(on_truth_values(function, cx.ty(op.results[0]).dtype()))
+}
+
+/// The one function that a custom call has in the place of a region.
+pub(super) fn called(cx: &Cx<'_>, op: &hlo::CustomCall) -> Attempt<Arc<Body>> {
+    let Some([Attr::Symbol(function)]) = op.called_computations.as_ref().and_then(Attr::as_array)
+    else {
+        return Err(NoMatch);
+    };
+    cx.callee(function).ok_or_else(|| blocked!("its function has no body"))
 }
 
 /// The logical function that arithmetic on truth values comes to.

@@ -5,13 +5,15 @@ use reknit_rewrite::Replacement;
 use reknit_tensor::GatherDims;
 
 use super::{
-    control, elementwise,
-    gather,
+    control, elementwise, gather,
     region::{self, each},
 };
 use crate::{
     prelude::*,
-    shared::{dynamic, expr::{Expr, Size}},
+    shared::{
+        dynamic,
+        expr::{Expr, Size},
+    },
 };
 
 pub const RULES: &[Rule] = rules![legalize_scatter];
@@ -81,7 +83,8 @@ impl Scattering<'_> {
         };
         let (inner, outer): (Dims, Dims) = (0..bounds.len()).partition(is_whole);
         let (order, width) = (concat(&[&outer, &inner]), count(&pick(&bounds, &inner)));
-        let (bounds, given) = (vectors.with(self.inputs[0]).shape(), vectors.with(updates[0]).shape());
+        let (bounds, given) =
+            (vectors.with(self.inputs[0]).shape(), vectors.with(updates[0]).shape());
         let (windows, extents) = given.split_at(batch_axes.len());
         let (windows, mut window) = (Size::product(windows), vec![Size::Static(1); bounds.len()]);
         for (axis, &extent) in dims.kept_axes(bounds.len()).into_iter().zip(extents) {
@@ -97,7 +100,9 @@ impl Scattering<'_> {
         let rows = self.update_rows(
             cx,
             &each(self.inputs, |it| as_rows(vectors.with(it), &order))?,
-            &each(&updates, |it| as_rows(vectors.with(it).reshape(stacked.clone()), &update_order))?,
+            &each(&updates, |it| {
+                as_rows(vectors.with(it).reshape(stacked.clone()), &update_order)
+            })?,
             row_numbers(vectors, &indexed, &outer, &bounds, &window),
         )?;
         each(&rows, |it| {
@@ -267,7 +272,8 @@ fn row_numbers<'a>(
     window: &[Size<'a>],
 ) -> Expr<'a> {
     let cx = vectors.cx();
-    let across = |kind, it: Expr<'a>| if indexed.len() == 1 { it } else { it.reduce(kind, &[1], true) };
+    let across =
+        |kind, it: Expr<'a>| if indexed.len() == 1 { it } else { it.reduce(kind, &[1], true) };
     let stride = |axis: usize| {
         let later = outer.iter().filter(|&&other| other > axis).map(|&other| bounds[other]);
         Size::product(&later.collect::<Vec<_>>())

@@ -35,7 +35,8 @@ fn reduce_window_by_doubling(cx: &Cx<'_>, op: Match<hlo::ReduceWindow>) -> Rewri
         return Ok(Replacement(each(inits, |init| cx.broadcast_to(init, &cx.shape(op.result)?))?));
     }
     let edges: Vec<Edge> = window.iter().map(|axis| axis.padding).collect();
-    let padded = inputs.iter().zip(inits).map(|(&input, &init)| dynamic::pad(cx, input, &edges, Some(init)));
+    let padded =
+        inputs.iter().zip(inits).map(|(&input, &init)| dynamic::pad(cx, input, &edges, Some(init)));
     let mut totals = padded.collect::<Attempt<Values>>()?;
     for axis in sliding {
         totals = slide(cx, region, totals, axis, window[axis], positions[axis])?;

@@ -1,6 +1,6 @@
 //! Sorting, by the one op that LiteRT has for it: `topk_v2`, which keeps equal elements in order.
 
-use reknit_ir::{BlockId, DYNAMIC, OpKind, OpView, Values, chlo, mhlo};
+use reknit_ir::{BlockId, Body, Computes, DYNAMIC, OpKind, OpView, Values, chlo, mhlo};
 use reknit_rewrite::Replacement;
 use reknit_tensor::{Comparison, Tensor};
 
@@ -15,6 +15,7 @@ use crate::{
 
 pub const RULES: &[Rule] = rules![legalize_sort];
 pub const TOP_K: &[Rule] = rules![legalize_top_k];
+pub(super) const CUSTOM_CALLS: &[Rule] = rules![legalize_dynamic_top_k, legalize_approximate_top_k];
 
 /// A sort by any other comparison holds this many truth values at once.
 const MAX_PAIRS: usize = 1 << 24;
@@ -75,6 +76,53 @@ fn legalize_top_k(cx: &Cx<'_>, op: Match<TopK>) -> Rewrite {
         |value| Attempt::Ok(if largest { value } else { reversed(Expr::plain(cx, value)?).value });
     let [values, indices] = top_k(cx, turned(operand)?, k)?;
     Ok(Replacement([turned(values)?, indices][..].into()))
+}
+
+/// `custom_call @stablehlo.dynamic_top_k` → `topk_v2`.
+fn legalize_dynamic_top_k(cx: &Cx<'_>, op: Match<hlo::CustomCall>) -> Rewrite {
+    guard!(op.call_target_name == "stablehlo.dynamic_top_k");
+    let (&[input, k], results @ &[_, _]) = (&op.inputs[..], &cx.body()[op.id].results[..]) else {
+        return Err(NoMatch);
+    };
+    let top = tfl::TopKV2 { input, k: Expr::plain(cx, k)?.cast(DType::I32).value };
+    let new = cx.build_all(top, cx.body().types(results));
+    cx.verify_draft()?;
+    Ok(Replacement(new))
+}
+
+/// `custom_call @ApproxTopK` → the exact `topk_v2`, as XLA computes it on a CPU.
+fn legalize_approximate_top_k(cx: &Cx<'_>, op: Match<hlo::CustomCall>) -> Rewrite {
+    guard!(op.call_target_name == "ApproxTopK");
+    let (old, &[input, places, _, _, ..]) = (&cx.body()[op.id], &op.inputs[..]) else {
+        return Err(NoMatch);
+    };
+    let settings = old.attrs.get("mhlo.backend_config").or(op.backend_config.as_ref());
+    let axis =
+        settings.and_then(|it| it.as_dict()?.get("reduction_dim")?.to_int()).ok_or(NoMatch)?;
+    let (x, sizes) = (Expr::plain(cx, input)?, cx.sizes(op.result)?);
+    let axis = shape::axis(axis, sizes.len()).ok_or(NoMatch)?;
+    require!(sizes[axis] != DYNAMIC, "the number of its results is dynamic");
+    let comparator = region::called(cx, &op)?;
+    let is_largest = compares_by(&comparator)
+        .ok_or_else(|| blocked!("its comparator is no plain comparison"))?;
+
+    let (turned, last) = (|x| if is_largest { x } else { reversed(x) }, sizes.len() - 1);
+    let [values, indices] = top_k(cx, turned(x).move_axis(axis, last).value, sizes[axis])?;
+    let places = take(cx, x.with(places).move_axis(axis, last).value, indices)?;
+    let results = [turned(x.with(values)), x.with(places)].map(|it| it.move_axis(last, axis).value);
+    Ok(Replacement(results[..].into()))
+}
+
+/// Whether `comparator` puts the greater of its first two arguments first, if it only compares those.
+fn compares_by(comparator: &Body) -> Option<bool> {
+    let test = comparator.definer(*comparator.results(Body::ENTRY).first()?)?;
+    let comparison = match test.kind.computes {
+        Some(Computes::Compare(comparison)) => comparison,
+        _ => test.view::<hlo::Compare>()?.comparison_direction,
+    };
+    let is_plain = comparator.arguments(Body::ENTRY).starts_with(&test.operands)
+        && matches!(comparison, Comparison::Lt | Comparison::Gt);
+    if is_plain { Some(comparison == Comparison::Gt) } else { None }
 }
 
 /// One of the things that a comparator orders by.

@@ -3,7 +3,10 @@
 use reknit_ir::DYNAMIC;
 use reknit_tensor::WindowAxis;
 
-use crate::{prelude::*, shared::{dynamic, layers}};
+use crate::{
+    prelude::*,
+    shared::{dynamic, layers},
+};
 
 /// A `[batch, spatial…, channels]` input, padded by hand as far as the op cannot do it.
 pub(super) struct Windowed {
@@ -54,7 +57,11 @@ pub(super) fn apply(
     if can_pad && acts_like(&WindowAxis::same_padding) {
         return Ok(Windowed { input, padding: tfl::Padding::Same, shape });
     }
-    let input =
-        dynamic::pad(cx, input, &layers::image_edges(window.iter().map(|axis| axis.padding)), fill)?;
+    let input = dynamic::pad(
+        cx,
+        input,
+        &layers::image_edges(window.iter().map(|axis| axis.padding)),
+        fill,
+    )?;
     Ok(Windowed { input, padding: tfl::Padding::Valid, shape })
 }

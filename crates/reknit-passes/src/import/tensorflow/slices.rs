@@ -4,7 +4,10 @@ use reknit_ir::DYNAMIC;
 use reknit_tensor::Tensor;
 
 use super::build::clamped;
-use crate::{prelude::*, shared::expr::{Expr, Size}};
+use crate::{
+    prelude::*,
+    shared::expr::{Expr, Size},
+};
 
 pub const RULES: &[Rule] = rules![expand_slice_masks, xla_gather_to_slice, expand_roll];
 

@@ -308,7 +308,11 @@ impl<'a> Expr<'a> {
             return self;
         }
         let mut shape = self.shape();
-        let apart = self.reshape([Size::product(&shape[..=axis]), 1.into(), Size::product(&shape[axis + 1..])]);
+        let apart = self.reshape([
+            Size::product(&shape[..=axis]),
+            1.into(),
+            Size::product(&shape[axis + 1..]),
+        ]);
         shape[axis] = shape[axis] * (gap + 1);
         let length = (shape[axis] - gap).max(0);
         apart.pad_axis(1, [0.into(), gap], fill).reshape(shape).narrow(axis, 0, length)

@@ -109,9 +109,11 @@ fn item_type(editor: &Editor<'_>, values: &[Value]) -> Option<Type> {
     let common = written.iter().cloned().reduce(|a, b| shapes::common_type(&a, &b));
     let ranked = written.iter().find_map(Type::shape).map(|it| vec![DYNAMIC; it.len()]);
     let sizes = declared.iter().chain(&common).filter_map(Type::shape).chain(ranked.as_deref());
-    let item = sizes.fold(Type::unranked(element.clone()), |item, sizes| shapes::refined(&item, sizes));
-    let fits =
-        |it: &Type| reknit_ir::are_compatible(it, &item) && of_numbers(it).is_none_or(|it| it == element);
+    let item =
+        sizes.fold(Type::unranked(element.clone()), |item, sizes| shapes::refined(&item, sizes));
+    let fits = |it: &Type| {
+        reknit_ir::are_compatible(it, &item) && of_numbers(it).is_none_or(|it| it == element)
+    };
     // Stacking checks that all items have one shape. Nothing else does.
     let is_uniform = item.static_shape().is_some() || !(may_differ && is_changed);
     (item.shape().is_some() && is_uniform && declared.iter().chain(&written).all(fits))
