@@ -23,6 +23,15 @@ class Jax(Case):
         reknit.convert(lambda x: MODEL.apply(FIRST, x), X, self.output)
         self.assert_computes([X], MODEL.apply(FIRST, X))
 
+    def test_complex_params(self):
+        def filtered(params, x):
+            return jnp.fft.irfft(jnp.fft.rfft(x) * params["gains"] * params["turn"])
+
+        params = {"gains": normal(4) * (1 + 2j), "turn": np.full(4, 1j, np.complex64)}
+        x = normal(2, 6)
+        reknit.convert(filtered, x, self.output, params=params)
+        self.assert_computes([x], filtered(params, x))
+
     def test_params_in_the_file_beside_it_or_from_a_checkpoint(self):
         reknit.convert(MODEL.apply, X, self.output, params=FIRST)
         self.assert_computes([X], MODEL.apply(FIRST, X))

@@ -18,6 +18,17 @@ class TensorFlow(Case):
             reknit.convert(self.graph, self.output)
             self.assert_computes([x], model(x))
 
+    def test_a_scan_with_a_complex_variable(self):
+        decay, x = tf.Variable(tf.complex(normal(3), normal(3) + 1) / 2), normal(4, 3)
+
+        @tf.function
+        def recur(x):
+            states = tf.scan(lambda state, step: state * decay + step, tf.cast(x, tf.complex64))
+            return tf.math.imag(states)
+
+        reknit.convert(recur, x, self.output)
+        self.assert_computes([x], recur(x))
+
     def test_the_manual_keeps_the_scales_of_quantization_aware_training(self):
         kernel, x = tf.Variable(normal(3, 3, 3, 2) / 8), normal(1, 224, 224, 3)
         rounded = tf.quantization.fake_quant_with_min_max_args

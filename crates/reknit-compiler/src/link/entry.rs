@@ -1,8 +1,8 @@
 //! From a function as a framework traced it to an entry: with names, constants and variables.
 
 use reknit_ir::{
-    Attr, Attrs, Body, DefUse, HandleKind, Header, IntoOp, Op, OpId, Symbol, Type, Value, Values,
-    func, port, tf,
+    Attr, Attrs, Body, ComplexElements, DefUse, HandleKind, Header, IntoOp, Op, OpId, Symbol, Type,
+    Value, Values, func, port, tf,
     tf_saved_model::{BoundInput, GlobalTensor},
 };
 use reknit_tensor::{Error, Result, ensure};
@@ -103,14 +103,22 @@ impl Linker<'_> {
 
     /// The values of a weight, or else its name.
     fn weight(&mut self, name: &str, ty: &Type) -> Result<Attr> {
+        let stored = match (ty.static_shape(), ty.complex_part()) {
+            (Some(shape), Some(part)) => Type::tensor(&[shape, &[2]].concat(), part),
+            _ => ty.clone(),
+        };
         ensure!(
-            ty.dtype().is_some() && ty.static_shape().is_some(),
-            "a weight must be a tensor of real numbers, unlike `{name}`, which is a `{ty}`"
+            stored.dtype().is_some() && stored.static_shape().is_some(),
+            "a weight must be a tensor of numbers, unlike `{name}`, which is a `{ty}`"
         );
         let Some(values) = self.inline.get(name) else { return Ok(self.resource(name, ty)) };
         let given = Type::tensor(values.shape(), values.dtype());
-        ensure!(given == *ty, "`{name}` is a `{given}`, but the model needs a `{ty}`");
-        Ok(Attr::Elements(values.compacted().into()))
+        ensure!(given == stored, "`{name}` is a `{given}`, but the model needs a `{stored}`");
+        let values = values.compacted().into();
+        Ok(match ty.complex_part() {
+            Some(_) => Attr::Complex(ComplexElements { pairs: values, ty: ty.clone() }.into()),
+            None => Attr::Elements(values),
+        })
     }
 
     /// The global tensor of a variable, which all entries share.

@@ -1,7 +1,10 @@
 //! Variables. Whether one is ever written can only be told from all entries together.
 
+use std::sync::Arc;
+
 use reknit_ir::{
-    Attr, Body, Constant, HandleKind, OpId, OpKind, SmolStr, Symbol, Traits, Type, tf,
+    Attr, Body, ComplexElements, Constant, HandleKind, OpId, OpKind, SmolStr, Symbol, Traits, Type,
+    tf,
     tf_saved_model::{BoundInput, GlobalTensor, SessionInitializer, declaration},
 };
 use reknit_rewrite::{Editor, MemberId, ModuleEditor, RuleName};
@@ -23,13 +26,30 @@ const WRITES: [OpKind; 3] =
 /// A variable's container and name.
 type Key = [SmolStr; 2];
 
+/// The value with which a variable starts.
+enum First {
+    Real(Constant),
+    Complex(Arc<ComplexElements>),
+}
+
+impl First {
+    fn build(&self, builder: &impl Builder) -> Value {
+        match self {
+            First::Real(constant) => builder.tf_constant(constant.clone()),
+            First::Complex(it) => {
+                builder.build(tf::Const { value: Attr::Complex(it.clone()) }, it.ty.clone())
+            }
+        }
+    }
+}
+
 #[derive(Default)]
 struct Variable {
     /// The ops that give its handle.
     handles: Vec<(MemberId, OpId)>,
     /// The global tensor that it is.
     global: Option<MemberId>,
-    first: Option<Constant>,
+    first: Option<First>,
     is_written: bool,
     /// An op that takes its handle, and is no read or update.
     misuse: Option<(MemberId, OpId)>,
@@ -131,7 +151,7 @@ fn survey(module: &ModuleEditor<'_>, initializers: &[MemberId]) -> Vec<(Key, Var
                 let assigned =
                     op.view::<tf::AssignVariableOp>().and_then(|it| editor.constant(it.value));
                 match assigned.filter(|_| is_setup && variable.first.is_none()) {
-                    Some(first) => variable.first = Some(first.clone()),
+                    Some(first) => variable.first = Some(First::Real(first.clone())),
                     None if WRITES.contains(&op.kind) => variable.is_written = true,
                     None if READS.contains(&op.kind) => {}
                     None => variable.misuse = variable.misuse.or(Some((member, user))),
@@ -153,7 +173,11 @@ fn identify(module: &ModuleEditor<'_>, handle: &Op) -> Option<(Key, Variable)> {
     let symbol: Symbol = handle.view::<BoundInput>()?.global;
     let global = module.find(&symbol)?;
     let GlobalTensor { sym_name, value, .. } = declaration(module[global].body())?.view()?;
-    let Attr::Elements(first) = value? else { return None };
+    let first = match value? {
+        Attr::Elements(constant) => First::Real(constant),
+        Attr::Complex(elements) => First::Complex(elements),
+        _ => return None,
+    };
     let variable = Variable { global: Some(global), first: Some(first), ..Variable::default() };
     Some(([SmolStr::default(), sym_name], variable))
 }
@@ -163,13 +187,13 @@ fn replace_handle(
     editor: &mut Editor<'_>,
     id: OpId,
     key: &Key,
-    frozen: Option<&Constant>,
+    frozen: Option<&First>,
 ) -> Option<()> {
     let (handle, rule) =
         (editor.body()[id].results[0], if frozen.is_some() { FREEZE } else { KEEP });
     let declared = editor.body()[handle].clone();
     if declared.handle().is_none() {
-        let value = editor.try_begin_at(rule, id)?.tf_constant(frozen?.clone());
+        let value = frozen?.build(&editor.try_begin_at(rule, id)?);
         editor.replace(id, &[value]);
         return Some(());
     }
@@ -192,7 +216,7 @@ fn replace_handle(
         let results = match frozen {
             Some(_) if WRITES.contains(&op.kind) => None,
             Some(first) => {
-                let value = builder.tf_constant(first.clone());
+                let value = first.build(&builder);
                 Some(read_from(&builder, &op, value))
             }
             None => {
@@ -242,11 +266,11 @@ fn read_from(builder: &impl Builder, read: &Op, value: Value) -> Value {
 }
 
 /// Turns a global tensor into the function that gives variables their first values.
-fn assign_firsts(editor: &mut Editor<'_>, firsts: Vec<(Key, Constant)>) -> Option<()> {
+fn assign_firsts(editor: &mut Editor<'_>, firsts: Vec<(Key, First)>) -> Option<()> {
     let global = editor.body().ops(Body::ENTRY).next()?;
     let builder = editor.try_begin_at(INITIALIZE, global)?;
     for (key, first) in firsts {
-        let (value, resource_id) = (builder.tf_constant(first), builtin_handle(&builder, &key));
+        let (value, resource_id) = (first.build(&builder), builtin_handle(&builder, &key));
         builder.build_effect(tfl::AssignVariable { resource_id, value });
     }
     editor.erase(global);
