@@ -7,6 +7,7 @@
 mod arithmetic;
 mod arrays;
 mod checks;
+mod complex;
 mod control;
 mod equation;
 mod expanded;
@@ -31,6 +32,7 @@ use smol_str::SmolStr;
 pub use self::{
     arithmetic::*,
     arrays::*,
+    complex::*,
     control::*,
     equation::Contraction,
     expanded::*,
@@ -51,6 +53,7 @@ use crate::{Attr, Computes, OpInfo, OpKind, Traits, codec::codec, infer, table::
 pub(crate) static TABLES: &[&[OpKind]] = &[
     arithmetic::TABLE,
     arrays::TABLE,
+    complex::TABLE,
     control::TABLE,
     expanded::TABLE,
     indexing::TABLE,

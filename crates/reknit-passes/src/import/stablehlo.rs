@@ -11,6 +11,7 @@ pub mod convolution;
 pub mod custom;
 pub mod dot;
 pub mod dynamic_sizes;
+mod dynamic_windows;
 pub mod elementwise;
 pub mod gather;
 mod idioms;
@@ -24,6 +25,7 @@ mod sliding;
 pub mod sort;
 pub(crate) mod special;
 mod sugar;
+mod unsigned;
 mod window;
 
 use reknit_rewrite::{Action, Pass, Rule};
@@ -40,13 +42,14 @@ pub static CONVERT_HLO: Pass = Pass {
     action: Action::Phases(
         |_, _| {},
         &[
-            IDIOMS,
+            &[idioms::RULES, pooling::IDIOMS, unsigned::RULES],
             // These read an op's regions and the makers of its operands, before those change.
             &[
                 dynamic_sizes::BROADCASTS,
                 reduce::RULES,
                 pooling::RULES,
                 sliding::RULES,
+                dynamic_windows::RULES,
                 sort::RULES,
                 scatter::RULES,
                 sugar::MAPS,
@@ -63,6 +66,7 @@ pub static CONVERT_HLO: Pass = Pass {
                 dot::RULES,
                 convolution::RULES,
                 sort::TOP_K,
+                sort::CUSTOM_CALLS,
                 control::RULES,
                 custom::RULES,
             ],

@@ -88,15 +88,11 @@ lowerings! {
     "rsqrt" => |call| input(call)?.pow(call.scalar(-0.5).into()).pairs(),
     "exp" => |call| input(call)?.exp().pairs(),
     "log" => |call| input(call)?.log().pairs(),
-    "sgn" => |call| {
-        let x = input(call)?;
-        let magnitude = x.magnitude();
-        x.map(|part| part / magnitude.eq(0).select(call.scalar(1.0), magnitude)).pairs()
-    },
-    "sinh" => |call| hyperbolic(input(call)?)[0].pairs(),
-    "cosh" => |call| hyperbolic(input(call)?)[1].pairs(),
-    "sin" => |call| hyperbolic(input(call)?.times_i())[0].times_i().map(|part| -part).pairs(),
-    "cos" => |call| hyperbolic(input(call)?.times_i())[1].pairs(),
+    "sgn" => |call| input(call)?.sign().pairs(),
+    "sinh" => |call| input(call)?.sinh().pairs(),
+    "cosh" => |call| input(call)?.cosh().pairs(),
+    "sin" => |call| input(call)?.times_i().sinh().times_i().map(|part| -part).pairs(),
+    "cos" => |call| input(call)?.times_i().cosh().pairs(),
     "eq" | "isfinite" => |call| of_part(call, 0)?.lower()?[0] & of_part(call, 1)?.lower()?[0],
     "ne" | "isnan" | "isinf" => |call| of_part(call, 0)?.lower()?[0] | of_part(call, 1)?.lower()?[0],
     "isreal" => |call| input(call)?.parts()[1].eq(0),
@@ -261,12 +257,4 @@ fn einsum<'a>(call: &Call<'a>, chosen: &[Expr<'a>], left: &[Complex<'a>]) -> Att
         Some(imaginary) => Ok(with(next.real)? + with(imaginary)?.times_i()),
         None => with(next.real),
     }
-}
-
-/// The hyperbolic sine and cosine.
-fn hyperbolic(x: Complex<'_>) -> [Complex<'_>; 2] {
-    let [real, imaginary] = x.parts();
-    let [sinh, cosh] = [UnaryFn::Sinh, UnaryFn::Cosh].map(|function| real.map(function));
-    let (cos, sin) = (imaginary.cos(), imaginary.sin());
-    [Complex::new(sinh * cos, cosh * sin), Complex::new(cosh * cos, sinh * sin)]
 }

@@ -1,6 +1,8 @@
 //! The functions of scalars that reductions, sorts and scatters hold, applied to whole tensors.
 
-use reknit_ir::{BlockId, OpId, Traits, Values};
+use std::sync::Arc;
+
+use reknit_ir::{Attr, BlockId, Body, OpId, Traits, Values};
 use rustc_hash::FxHashMap;
 
 use crate::{prelude::*, shared::dynamic};
@@ -11,6 +13,15 @@ pub(super) fn function(cx: &Cx<'_>, op: OpId) -> Attempt<BinaryFn> {
     guard!(op.results.len() == 1);
     let function = hlo::reducer(cx.body(), op.regions[0]).ok_or(NoMatch)?;
     Ok(on_truth_values(function, cx.ty(op.results[0]).dtype()))
+}
+
+/// The one function that a custom call has in the place of a region.
+pub(super) fn called(cx: &Cx<'_>, op: &hlo::CustomCall) -> Attempt<Arc<Body>> {
+    let Some([Attr::Symbol(function)]) = op.called_computations.as_ref().and_then(Attr::as_array)
+    else {
+        return Err(NoMatch);
+    };
+    cx.callee(function).ok_or_else(|| blocked!("its function has no body"))
 }
 
 /// The logical function that arithmetic on truth values comes to.
@@ -35,7 +46,18 @@ pub(super) fn evaluate(
     arguments: &[Value],
     wanted: &[Value],
 ) -> Attempt<Values> {
-    let (body, parameters) = (cx.body(), cx.body().arguments(region));
+    evaluate_in(cx, cx.body(), region, arguments, wanted)
+}
+
+/// [`evaluate`] for a block of `body`, which may also be that of another function.
+pub(super) fn evaluate_in(
+    cx: &Cx<'_>,
+    body: &Body,
+    region: BlockId,
+    arguments: &[Value],
+    wanted: &[Value],
+) -> Attempt<Values> {
+    let parameters = body.arguments(region);
     let is_scalar = |value: &Value| body[*value].shape() == Some(&[]);
     let agree =
         |(&a, &b): (&Value, &Value)| cx.ty(a).element() == body[b].element() && is_scalar(&b);
@@ -51,6 +73,11 @@ pub(super) fn evaluate(
             .or_insert_with(|| new.unwrap_or_else(|| dynamic::broadcast_like(cx, value, like)))
     });
     for op in body.ops(region).map(|id| &body[id]).filter(|op| !op.kind.is(Traits::TERMINATOR)) {
+        if let Some(constant) = op.constant().filter(|it| it.shape().is_empty()) {
+            let repeated = dynamic::broadcast_like(cx, cx.build_constant(constant.clone()), like);
+            copy(op.results[0], Some(repeated));
+            continue;
+        }
         let is_pointwise = op.kind.is(Traits::ELEMENTWISE)
             || [hlo::Select::KIND, hlo::Clamp::KIND, hlo::BitcastConvert::KIND].contains(&op.kind);
         require!(
