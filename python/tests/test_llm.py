@@ -1,10 +1,13 @@
 """`convert_llm` on tiny random models, against `transformers` and in the real runtimes."""
 
 import contextlib
+import functools
 import io
 import re
+import runpy
 import tempfile
 import unittest
+import warnings
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -15,10 +18,12 @@ import safetensors.torch
 import tokenizers
 import torch
 import transformers
+from ai_edge_litert.compiled_model import CompiledModel
 from ai_edge_litert.interpreter import Interpreter
 
 litert_lm.set_min_log_severity(litert_lm.LogSeverity.ERROR)
 
+ROOT = Path(__file__).parents[2]
 CONTEXT, PREFILL = 150, 16
 SIZES = {
     "vocab_size": 288,
@@ -86,12 +91,27 @@ class Llm(unittest.TestCase):
         options = {"context": CONTEXT, "prefill": [PREFILL]} | options
         return reknit.convert_llm(folder, self.folder / name, **options)
 
-    def logits(self, path, tokens, prompt):
+    def on_gpu(self, path, key, **inputs):
+        """Runs a signature on LiteRT's accelerator, which must take all of it."""
+        accelerate = runpy.run_path(str(ROOT / "xtask/scripts/accelerator.py"))["accelerate"]
+        interpreter = Interpreter(str(path))
+        like = interpreter.get_signature_runner(key)(**inputs)
+        model = CompiledModel.from_file(str(path))
+        at = model.get_signature_index(key)
+        names = model.get_signature_by_index(at)
+        given, like = [inputs[it] for it in names["inputs"]], [like[it] for it in names["outputs"]]
+        outputs, declined = accelerate(str(path), given, like, at)
+        self.assertEqual(declined, "")
+        return dict(zip(names["outputs"], outputs, strict=True))
+
+    def logits(self, path, tokens, prompt, *, is_on_gpu=False):
         """Those of the tokens after `prompt`, which `prefill` takes as from the runtime."""
         interpreter = Interpreter(str(path))
-        runners = {PREFILL: f"prefill_{PREFILL}", 1: "decode"}
-        runners = {size: interpreter.get_signature_runner(key) for size, key in runners.items()}
+        keys = {PREFILL: f"prefill_{PREFILL}", 1: "decode"}
+        runners = {size: interpreter.get_signature_runner(key) for size, key in keys.items()}
         inputs = runners[1].get_input_details().items()
+        if is_on_gpu:
+            runners = {size: functools.partial(self.on_gpu, path, it) for size, it in keys.items()}
         caches = {name: np.zeros(it["shape"], "f4") for name, it in inputs if "kv_" in name}
         logits, at = [], 0
         while at < len(tokens):
@@ -136,6 +156,56 @@ class Llm(unittest.TestCase):
         self.assert_predicts(path, model)
         tensors = Interpreter(str(path)).get_tensor_details()
         self.assertFalse([it["name"] for it in tensors if -1 in it["shape_signature"]])
+
+    def test_the_gpu_runs_all_of_a_model_and_rightly(self):
+        tokens = np.array([5, 9, 200, 31, 77, 4, 150, 8, 19])
+        for family, mode, most in [("gemma3_text", None, 2e-3), ("llama", "dynamic", 0.1)]:
+            with self.subTest(family), warnings.catch_warnings(action="ignore"):
+                folder, model = self.saved(family)
+                path = self.convert(folder, target="gpu", quantize=mode).path
+                expected = model(torch.tensor(tokens)[None]).logits[0, -1:].numpy()
+                errors = self.logits(path, tokens, len(tokens) - 1, is_on_gpu=True) - expected
+                self.assertLess(errors.std(), most * expected.std())
+
+    def test_a_great_channel_is_found_without_texts(self):
+        folder, model = self.saved(num_hidden_layers=1)
+        mlp = model.model.layers[0].mlp
+        mlp.up_proj.weight[7] *= 300
+        mlp.down_proj.weight[:, 7] /= 300
+        model.save_pretrained(folder)
+        tokens = np.array(tokenizer_of_bytes()(topics["naming"][:40]).input_ids)
+        expected = model(torch.tensor(tokens)[None]).logits[0].numpy()
+        for has_tokenizer in (True, False):
+            if not has_tokenizer:
+                for file in folder.glob("tokenizer*"):
+                    file.unlink()
+            done = self.convert(folder, quantize="dynamic")
+            errors = self.logits(done.path, tokens, 0) - expected
+            self.assertLess(errors.std(), 0.06 * expected.std(), has_tokenizer)
+            self.assertIsNone(done.drift)
+
+    def test_a_new_checkpoint_is_tuned_anew_and_runs_no_pass(self):
+        folder, _ = self.saved()
+        first = self.convert(folder, quantize="int4").path.read_bytes()
+        again = self.convert(folder, quantize="int4")
+        self.saved(initializer_range=0.1)
+        warm = self.convert(folder, quantize="int4")
+        self.assertEqual(warm.passes_reused, again.passes_reused)
+        cold = self.convert(folder, "cold.tflite", quantize="int4")
+        self.assertLess(cold.passes_reused, warm.passes_reused)
+        self.assertTrue(first != warm.path.read_bytes() == cold.path.read_bytes())
+
+    def test_a_model_of_several_stages_is_calibrated(self):
+        sizes = {"hidden_size": 256, "intermediate_size": 3072, "initializer_range": 0.05}
+        folder, model = self.saved("qwen2", num_hidden_layers=3, **sizes)
+        tokens = np.array(tokenizer_of_bytes()(topics["naming"][:40]).input_ids)
+        expected = model(torch.tensor(tokens)[None]).logits[0].numpy()
+        errors = []
+        for texts in (None, [topics["objects"][:600]]):
+            done = self.convert(folder, quantize="int4", calibration=texts)
+            errors.append((self.logits(done.path, tokens, 0) - expected).std())
+        self.assertLess(errors[1], 0.9 * errors[0])
+        self.assertTrue(0 < done.drift < 2 * errors[1])
 
     def test_shards_of_bf16_are_bound_and_a_new_checkpoint_runs_no_pass(self):
         folder, model = self.saved(dtype=torch.bfloat16, shard="60KB")
@@ -222,7 +292,7 @@ class Llm(unittest.TestCase):
         sizes = {f"{half}_{it}": 2 for half in ("encoder", "decoder") for it in WHISPER}
         config = transformers.WhisperConfig(d_model=32, max_source_positions=10, **sizes)
         transformers.WhisperForConditionalGeneration(config).save_pretrained(self.folder / "ears")
-        page = (Path(__file__).parents[2] / "docs/language-models.md").read_text(encoding="utf-8")
+        page = (ROOT / "docs/language-models.md").read_text(encoding="utf-8")
         page = page.replace("HuggingFaceTB/SmolLM2-135M-Instruct", self.saved()[0].name)
         page, names = page.replace("openai/whisper-tiny", "ears"), {}
         with contextlib.chdir(self.folder), contextlib.redirect_stdout(io.StringIO()):
@@ -252,6 +322,11 @@ class Llm(unittest.TestCase):
         tokenizer_of_bytes("{{ messages[0].content.zfill(9) }}").save_pretrained(folder)
         with self.assertRaisesRegex(reknit.ExportError, "no method `zfill`"):
             self.convert(folder, "chat.litertlm")
+        (self.folder / "llama/int8.toml").write_text("default = 'int8'")
+        with self.assertRaisesRegex(reknit.ConversionError, "neither integer activations"):
+            self.convert(folder, recipe=folder / "int8.toml")
+        with self.assertRaisesRegex(reknit.ExportError, "288 tokens, and its table 200"):
+            self.convert(self.saved("qwen3", vocab_size=200)[0], "chat.litertlm")
         weights = safetensors.torch.load_file(folder / "model.safetensors")
         del weights["model.norm.weight"]
         safetensors.torch.save_file(weights, folder / "model.safetensors")

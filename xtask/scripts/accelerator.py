@@ -23,7 +23,7 @@ DECLINED = "not supported by GPU delegate:"
 SECONDS = 120
 
 
-def accelerate(path: str, inputs: Arrays, like: Arrays) -> tuple[Arrays, str]:
+def accelerate(path: str, inputs: Arrays, like: Arrays, signature: int = 0) -> tuple[Arrays, str]:
     """The outputs, in the shapes and types of `like`, and what was left to the CPU.
 
     The accelerator crashes on some models, so each gets a process of its own.
@@ -32,7 +32,8 @@ def accelerate(path: str, inputs: Arrays, like: Arrays) -> tuple[Arrays, str]:
     processes = multiprocessing.get_context("fork")
     receiver, sender = processes.Pipe(duplex=False)
     with tempfile.TemporaryFile("w+") as log:
-        child = processes.Process(target=run, args=(path, inputs, like, sender, log.fileno()))
+        arguments = (path, signature, inputs, like, sender, log.fileno())
+        child = processes.Process(target=run, args=arguments)
         child.start()
         sender.close()
         try:
@@ -51,15 +52,15 @@ def accelerate(path: str, inputs: Arrays, like: Arrays) -> tuple[Arrays, str]:
     return outputs, declined or ("" if is_whole else "it is not fully accelerated")
 
 
-def run(path: str, inputs: Arrays, like: Arrays, sender: Connection, log: int) -> None:
+def run(path: str, signature: int, inputs: Arrays, like: Arrays, sender: Connection, log: int) -> None:
     os.dup2(log, sys.stderr.fileno())
     options = Options(hardware_accelerators=HardwareAccelerator.GPU | HardwareAccelerator.CPU)
     options.gpu_options.enforce_f32 = True
     model = CompiledModel.from_file(path, options=options)
-    sources, results = model.create_input_buffers(0), model.create_output_buffers(0)
+    sources, results = model.create_input_buffers(signature), model.create_output_buffers(signature)
     for buffer, array in zip(sources, inputs, strict=True):
         buffer.write(array)
-    model.run_by_index(0, sources, results)
+    model.run_by_index(signature, sources, results)
     pairs = zip(results, like, strict=True)
     outputs = [buffer.read(array.size, array.dtype).reshape(array.shape) for buffer, array in pairs]
     sender.send((outputs, model.is_fully_accelerated()))

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use reknit_db::{Directed, Provenance};
 use reknit_ir::{Body, OpId, Traits, Value, port};
 use reknit_quantize::{
-    Assembly, Choice, Demands, Findings, Method, Precision, Range, Recipe, Variables,
+    Assembly, Choice, Demands, Evidence, Findings, Method, Precision, Range, Recipe, Variables,
 };
 use reknit_rewrite::{Directions, Tunings, suggestion};
 use reknit_tensor::DType;
@@ -203,12 +203,16 @@ impl Compiler {
             (self.db.decide(Directed::new(directed.collect())), Vec::new());
         let mut report = Quantized { recipe, ..Quantized::default() };
         for (subject, precisions) in subjects.iter().zip(precisions) {
-            let (trial, directions) = meter.decided(subject.entry, decision);
             if port::is_probe(&subject.entry.function.header) {
-                let drift = subject.calibration.as_ref().map(|it| meter.drift(&trial, it));
-                report.drift = drift.transpose()?;
+                if let Some(calibration) = &subject.calibration
+                    && calibration.samples.evidence == Evidence::Typical
+                {
+                    let (trial, _) = meter.decided(subject.entry, decision);
+                    report.drift = Some(meter.drift(subject.body, &trial, calibration)?);
+                }
                 continue;
             }
+            let (trial, directions) = meter.decided(subject.entry, decision);
             report.count(subject, &precisions, directions, &trial);
             report.note_widened(
                 self.skeleton(),
@@ -242,6 +246,12 @@ impl Compiler {
         let settings = &self.settings.quantization;
         let precisions = || recipe.choices.iter().map(|it| it.precision).chain(recipe.default);
         let needs_ranges = settings.io.is_some() || precisions().any(|it| it.storage().is_some());
+        let has_probe = subjects.iter().any(|it| port::is_probe(&it.entry.function.header));
+        if has_probe && (needs_ranges || settings.max_error.is_some()) {
+            let message = "a language model takes neither integer activations nor `--max-error`: \
+                           choose among `float16`, `weights`, `dynamic` and `int4`";
+            return Err(Diagnostic::error(message).into());
+        }
         let Some(samples) = &settings.samples else {
             let what = match settings.max_error {
                 _ if needs_ranges => "integer activations need",
@@ -253,12 +263,15 @@ impl Compiler {
             return Err(Diagnostic::error(message).into());
         };
         let (initializers, is_lone) = (self.module().initializers(), subjects.len() == 1);
-        let has_probe = subjects.iter().any(|it| port::is_probe(&it.entry.function.header));
         let mut variables = Variables::default();
         for subject in subjects.iter_mut() {
             let header = &subject.entry.function.header;
             if !initializers.contains(&header.name) && port::is_probe(header) == has_probe {
                 let samples = samples.for_entry(&self.moved_header(header), is_lone)?;
+                if has_probe {
+                    subject.calibration = Some(meter.bind(subject.body, samples));
+                    continue;
+                }
                 let ranges = needs_ranges.then_some((settings.method, subject.demands));
                 let mut calibration = meter.calibrate(subject.body, samples, ranges)?;
                 if let Some(exact) = self.before_preparing(subject.entry) {

@@ -69,6 +69,11 @@ impl Plan {
         Plan::new(Digest::of(tensor), Derivation::Ready(tensor.clone()))
     }
 
+    /// A literal has been hashed already.
+    pub(crate) fn of_literal(constant: &Constant) -> Option<Plan> {
+        Some(Plan::new(Digest::of(constant), Derivation::Ready(constant.literal()?.clone())))
+    }
+
     fn of_recipe(constant: &Constant, recipe: &Recipe, operands: SmallVec<[Plan; 2]>) -> Plan {
         let digests: SmallVec<[Digest; 4]> = operands.iter().map(Plan::digest).collect();
         let is_summary =
@@ -81,7 +86,7 @@ impl Plan {
         self.digest
     }
 
-    pub(crate) fn shape(&self) -> &[usize] {
+    pub fn shape(&self) -> &[usize] {
         match self.derivation() {
             Derivation::Ready(tensor) => tensor.shape(),
             Derivation::Payload { shape, .. } => shape,
@@ -175,6 +180,8 @@ impl<'db> Planner<'db> {
                 operands.iter().any(|&operand| has_changed[operand])
             } else if let Source::Slot(slot) = constant.source() {
                 slot_plan(self.db, &mut self.slots, slot) != plan.as_ref()
+            } else if let Source::Measured(name) = constant.source() {
+                self.db.store().measured(*name) != *plan
             } else {
                 false
             };
@@ -223,6 +230,10 @@ impl<'db> Planner<'db> {
         match constant.source() {
             Source::Literal(tensor) => Some(Plan::ready(tensor)),
             Source::Slot(slot) => slot_plan(self.db, &mut self.slots, slot).cloned(),
+            Source::Measured(name) => {
+                self.db.report_untracked_read();
+                self.db.store().measured(*name)
+            }
             Source::Parameter(_) => unreachable!("a template is bound before it is evaluated"),
             Source::Recipe(recipe) => {
                 let operands = operands.iter().map(|&at| self.table.rows[at].plan.clone());

@@ -49,6 +49,8 @@ pub struct Store {
     heads: DashMap<Digest, Digest, FxBuildHasher>,
     /// The weights of the current checkpoint.
     bound: DashMap<Digest, ReadBytes, FxBuildHasher>,
+    /// The literal that each [`Source::Measured`] stands for.
+    measured: Mutex<FxHashMap<Digest, Constant>>,
     /// The recipes that the last good output holds, and some steps of those computed since.
     evaluated: DashMap<Digest, Tensor, FxBuildHasher>,
     /// How often each step of a recipe was computed since the last sweep.
@@ -93,6 +95,16 @@ impl Store {
         self.plans().is_stale = true;
         self.bound.clear();
         weights.into_iter().for_each(|(digest, read)| _ = self.bound.insert(digest, read));
+    }
+
+    /// Takes the literal for each [`Source::Measured`]. Within a revision, a name must keep its values.
+    pub fn set_measured(&self, literals: FxHashMap<Digest, Constant>) {
+        self.plans().is_stale = true;
+        *lock(&self.measured) = literals;
+    }
+
+    pub(crate) fn measured(&self, name: Digest) -> Option<Plan> {
+        Plan::of_literal(lock(&self.measured).get(&name)?)
     }
 
     pub(crate) fn plans(&self) -> MutexGuard<'_, PlanTable> {

@@ -3,7 +3,7 @@
 use reknit_ir::{BlockId, Body, Op, OpId, OpKind, Traits, Value, tf, tfl};
 use reknit_tensor::{Error, Result, Tensor, ensure, shape};
 
-use crate::{Call, Env, State, regions};
+use crate::{Call, Env, Stage, State, fault, regions};
 
 /// A line of text can ask for a tensor that no memory holds.
 const MAX_COUNT: usize = 1 << 30;
@@ -65,7 +65,23 @@ impl<'a> Frame<'a> {
             }
             self.values[parameter.index()] = Some(argument);
         }
-        for (id, op) in body.ops(block).map(|id| (id, &body[id])) {
+        self.run_ops(body.ops(block))
+    }
+
+    pub(crate) fn run_stage(&mut self, stage: &Stage, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        ensure!(inputs.len() == stage.inputs.len(), "expected {} arguments", stage.inputs.len());
+        for (value, tensor) in stage.inputs.iter().zip(inputs) {
+            self.values[value.index()] = Some(tensor);
+        }
+        self.run_ops(stage.ops.iter().copied())?;
+        let outputs = stage.outputs.iter().map(|value| self.values[value.index()].clone());
+        outputs.collect::<Option<_>>().ok_or_else(|| fault("an operand has no value"))
+    }
+
+    /// Gives the operands of the terminator, if that is among `ops`.
+    fn run_ops(&mut self, ops: impl Iterator<Item = OpId>) -> Result<Vec<Tensor>> {
+        let body = self.body;
+        for (id, op) in ops.map(|id| (id, &body[id])) {
             if op.kind == tfl::Variable::KIND {
                 if self.variables.contains(&op.results[0]) {
                     continue;

@@ -10,6 +10,7 @@ mod frame;
 mod quant;
 mod regions;
 mod stablehlo;
+mod stages;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ use reknit_ir::{
 use reknit_tensor::{Affine, DType, Error, Result, Tensor, shape};
 use rustc_hash::FxHashMap;
 
+pub use crate::stages::{Stage, stages};
 use crate::{
     call::Call,
     frame::{Frame, RecurrentStates},
@@ -100,6 +102,22 @@ impl Session {
         let results = frame.run(Body::ENTRY, arguments)?;
         self.recurrent.extend(frame.latest);
         complex::convert(body, body.results(Body::ENTRY), results, complex::unpack)
+    }
+
+    /// Runs one of the [`stages`] of a call, from its inputs to its outputs.
+    pub fn run_stage(
+        &mut self,
+        body: &Body,
+        stage: &Stage,
+        inputs: Vec<Tensor>,
+        env: &dyn Env,
+    ) -> Result<Vec<Tensor>> {
+        let inputs = complex::convert(body, &stage.inputs, inputs, complex::pack)?;
+        let mut frame = Frame::new(body, env, &self.state);
+        frame.earlier = self.recurrent.clone();
+        let outputs = frame.run_stage(stage, inputs)?;
+        self.recurrent.extend(frame.latest);
+        complex::convert(body, &stage.outputs, outputs, complex::unpack)
     }
 }
 

@@ -140,3 +140,34 @@ fn parallel_regions_wait_for_each_other() {
     let stuck = "`tf_device.parallel_execute`: `tf._XlaHostComputeMlir`: nothing is sent as `back`";
     check(&exchange("elsewhere"), ["", ""], &[4], Err(stuck));
 }
+
+#[test]
+fn stages_give_the_results_of_the_whole_and_carry_no_weight() {
+    let layer = |from: &str, weights: &str, to: &str| {
+        format!(
+            "%{to}_part = stablehlo.slice %{weights} [0:2] : (!w) -> !x
+            %{to} = stablehlo.multiply %{from}, %{to}_part : !x\n"
+        )
+    };
+    let layers = [layer("x", "tied", "a"), layer("a", "own", "b"), layer("b", "tied", "c")].concat();
+    let text = format!(
+        "!w = tensor<2097152xi32>\n!x = tensor<2xi32>\nfunc.func @f(%x: !x) -> !x {{
+        %tied = stablehlo.constant dense<2> : !w\n%own = stablehlo.constant dense<3> : !w
+        {layers} %r = stablehlo.add %c, %x : !x\nreturn %r : !x }}"
+    );
+    let skeleton = reknit_syntax::ingest(text.as_bytes(), |_| None).unwrap().skeleton;
+    let module = reknit_ir::lower(&skeleton, &reknit_syntax::parse(skeleton.text()));
+    let body = module.functions[0].body.as_ref().unwrap();
+    let (mut session, mut constants) = (Session::default(), Vec::new());
+    let mut tensors = vec![Tensor::from_ints(DType::I32, &[2], vec![1, 5])];
+    for stage in stages(body, 8, None) {
+        constants.push(stage.ops.iter().filter(|&&op| body[op].constant().is_some()).count());
+        tensors = session.run_stage(body, &stage, tensors, &Literals).unwrap();
+        assert!(tensors.iter().all(|it| it.count() == 2));
+    }
+    assert_eq!((tensors[0].to_ints(), constants), (vec![13, 65], vec![1, 1, 1, 0]));
+    assert_eq!(stages(body, 1 << 22, None).len(), 1, "so many calls would carry more");
+    let second_slice = body.ops(Body::ENTRY).nth(4);
+    let last = stages(body, 8, second_slice).pop().unwrap();
+    assert_eq!((last.ops.len(), last.outputs.len()), (1, 0));
+}

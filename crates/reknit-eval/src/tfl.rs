@@ -65,7 +65,7 @@ kernels! {
     },
     reknit_ir::own::PackNibbles => |op, call| call[op.input].packed(),
     reknit_ir::own::FitScales => |op, call| call[op.weights].fitted_scales(&call[op.importance]),
-    reknit_ir::own::Peaks => |op, call| call[op.input].peaks(op.axis),
+    reknit_ir::own::Peaks => |op, call| call[op.input].peaks(0),
     SelectV2 => |op, call| call[op.condition].select(&call[op.x], &call[op.y]),
     Select => |op, call| {
         // A condition of lower rank runs along the leading axes.

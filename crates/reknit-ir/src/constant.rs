@@ -28,6 +28,8 @@ pub enum Source {
     Literal(Tensor),
     /// A weight, whose values can change while the IR stays the same.
     Slot(Slot),
+    /// What calibration found, under a name that stays while new weights change its values.
+    Measured(Digest),
     /// A fold that has not been computed.
     Recipe(Recipe),
     /// Stands for a weight in a template, whose instances each have their own. See [`crate::Binder`].
@@ -89,7 +91,7 @@ impl Constant {
                 body.has_parameters || operands.iter().any(Constant::has_parameters),
             ),
             Source::Parameter(_) => (0, true),
-            Source::Literal(_) | Source::Slot(_) => (0, false),
+            Source::Literal(_) | Source::Slot(_) | Source::Measured(_) => (0, false),
         };
         let (digest, shape) = (Digest::of(&(dtype, shape, &source)), shape.into());
         Constant(Arc::new(Node { digest, dtype, shape, depth, has_parameters, source }))
@@ -184,7 +186,7 @@ impl Constant {
     /// The same constant with its weights in other slots, if `f` moves any.
     pub(crate) fn moved(&self, f: &dyn Fn(&Slot) -> Option<Slot>) -> Option<Constant> {
         let source = match self.source() {
-            Source::Literal(_) | Source::Parameter(_) => return None,
+            Source::Literal(_) | Source::Measured(_) | Source::Parameter(_) => return None,
             Source::Slot(slot) => Source::Slot(f(slot)?),
             Source::Recipe(Recipe { body, operands }) => {
                 let moved = |it: &Constant| it.moved(f).unwrap_or_else(|| it.clone());

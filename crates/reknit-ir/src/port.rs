@@ -14,6 +14,10 @@ pub const DECODER: &str = "reknit.decoder";
 /// For each token of a text, it gives the log-probability of the next one, and the likeliest next one.
 pub const PROBE: &str = "reknit.probe";
 
+/// Marks a probe whose samples only stand in for the user's texts. They tell which channels of the model are
+/// great on any text, and nothing finer.
+pub const STAND_IN: &str = "reknit.stand_in";
+
 pub fn is_probe(header: &Header) -> bool {
     header.attrs.get(PROBE).is_some()
 }

@@ -88,6 +88,9 @@ flags! {
         VERIFIES_SHAPES = 15,
         /// It stands in a module, beside the functions.
         DECLARES = 16,
+        /// Some rows of its result follow from just those rows of the operands that are matrices as high
+        /// as it, and from the whole of the others. A large weight then need not be in memory at once.
+        BY_ROWS = 17,
     }
 }
 

@@ -5,7 +5,7 @@
 //! noises tells how far to go.
 
 use reknit_rewrite::Balance;
-use reknit_tensor::Tensor;
+use reknit_tensor::{Result, Tensor};
 
 use crate::moments::median;
 
@@ -18,6 +18,25 @@ const MAX_SAMPLED: usize = 64;
 /// The share of the weights' noise that is left once their errors make up for each other.
 const UNCANCELLED: f32 = 0.5;
 
+/// Some rows of the filters of the dense layers that take one input.
+#[derive(Default)]
+pub struct FilterRows {
+    /// The number of all their rows.
+    units: usize,
+    /// One row after the other.
+    weights: Vec<f32>,
+}
+
+impl FilterRows {
+    /// Adds a filter with so many `units`, of which `read` gives the rows that it is asked for.
+    pub fn add(&mut self, units: usize, read: impl Fn(&[usize]) -> Result<Tensor>) -> Result<()> {
+        let rows = read(&Vec::from_iter((0..units).step_by(units.div_ceil(MAX_SAMPLED))))?;
+        self.weights.extend_from_slice(&rows.expanded().stored_f32s());
+        self.units += units;
+        Ok(())
+    }
+}
+
 /// The inputs of some dense layers.
 pub(crate) struct Inputs<'a> {
     /// A few of them, one after the other.
@@ -28,26 +47,22 @@ pub(crate) struct Inputs<'a> {
 
 impl Inputs<'_> {
     /// The best balance for `filters` in 8 bits, and that for them in blocks of 4.
-    pub(crate) fn balances(&self, filters: &[Tensor]) -> [Balance; 2] {
+    pub(crate) fn balances(&self, filters: &FilterRows) -> [Balance; 2] {
         let depth = self.means.len();
         let mut best = [(); 2].map(|()| (f32::INFINITY, Balance::default()));
-        if filters.iter().map(|it| it.shape()[0]).sum::<usize>() < MIN_UNITS {
+        if filters.units < MIN_UNITS {
             return best.map(|(_, balance)| balance);
         }
-        let mut weights = Vec::new();
-        for filter in filters.iter().map(Tensor::expanded) {
-            let (values, stride) = (filter.stored_f32s(), filter.shape()[0].div_ceil(MAX_SAMPLED));
-            weights.extend(values.chunks(depth).step_by(stride).flatten());
-        }
+        let weights = &filters.weights;
         let (zeros, constant) =
             (vec![0.0; depth], |it: &[f32]| Tensor::from_f32s(&[depth], it.to_vec()).into());
         for shifts in [false, true] {
             let shift = if shifts { self.means } else { &zeros };
             for strength in [0.0, 0.25, 0.5, 0.75] {
-                let stretch = self.stretch(&weights, shift, strength);
+                let stretch = self.stretch(weights, shift, strength);
                 let ops = i32::from(shifts) + i32::from(strength > 0.0);
                 for (noise, best) in
-                    self.noises(&weights, shift, &stretch).into_iter().zip(&mut best)
+                    self.noises(weights, shift, &stretch).into_iter().zip(&mut best)
                 {
                     let score = noise * PRICE_OF_OP.powi(ops);
                     if score < best.0 {
@@ -59,6 +74,17 @@ impl Inputs<'_> {
             }
         }
         best.map(|(_, balance)| balance)
+    }
+
+    /// The balance for inputs that only stand in for real ones. Their means tell nothing of those. Its ops
+    /// are the same for any weights, so that a new checkpoint runs no pass.
+    pub(crate) fn even_balance(&self, filters: &FilterRows) -> Balance {
+        if filters.units < MIN_UNITS {
+            return Balance::default();
+        }
+        let depth = self.means.len();
+        let stretch = self.stretch(&filters.weights, &vec![0.0; depth], 0.5);
+        Balance { shift: None, stretch: Some(Tensor::from_f32s(&[depth], stretch).into()) }
     }
 
     /// At a `strength` of a half, each column is as great in the inputs as in the weights.

@@ -19,10 +19,11 @@ mod recipe;
 use reknit_rewrite::Pass;
 
 pub use crate::{
+    balance::FilterRows,
     budget::{Layer, Trials, fastest_mix},
     direct::{Demands, Findings, Variables, calibrated_values, direct},
     histogram::{Histogram, Method, Range},
-    moments::{Moments, Site},
+    moments::{Evidence, Moments, Site},
     parts::{Assembly, GainGroups, Gains, Peaks},
     precision::Precision,
     recipe::{Choice, Fault, Recipe},

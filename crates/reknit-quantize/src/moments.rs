@@ -9,7 +9,7 @@ use reknit_ir::{Body, DefUse, OpId, Value, tfl};
 use reknit_rewrite::{Balance, Tuning};
 use reknit_tensor::{DType, Digest, DotDims, Result, Tensor, dims, feedback, shape};
 
-use crate::balance::Inputs;
+use crate::balance::{FilterRows, Inputs};
 
 /// Only the covariances within blocks of so many columns are kept. Errors cancel about as well within
 /// those, and the cost then grows with the depth, and not with its cube.
@@ -101,8 +101,18 @@ impl Site {
     }
 }
 
+/// How much some samples tell of the inputs that a model will get.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Evidence {
+    /// They are like those, also in how the columns of a layer's input vary together.
+    Typical,
+    /// They are few and made up, and only show which columns are great.
+    StandIn,
+}
+
 /// Sums over the rows of some layers' inputs.
 pub struct Moments {
+    evidence: Evidence,
     /// The columns, with all the taps of a channel side by side, since those are most alike.
     order: Vec<usize>,
     block: usize,
@@ -112,21 +122,25 @@ pub struct Moments {
     sums: Vec<f64>,
     /// A square matrix for each block.
     products: Vec<Vec<f32>>,
+    /// Those of each column. They are all that is kept of a stand-in.
+    squares: Vec<f32>,
     kept: Vec<f32>,
 }
 
 impl Moments {
     /// `row` is the shape of a row, whose channels come last.
-    pub fn new(row: &[usize]) -> Moments {
+    pub fn new(row: &[usize], evidence: Evidence) -> Moments {
         let (depth, channels) = (shape::count(row), row[row.len() - 1]);
         let (taps, block) = (depth / channels, (MAX_COVARIANCES / depth).clamp(1, MAX_BLOCK));
         Moments {
+            evidence,
             order: (0..depth).map(|at| at % taps * channels + at / taps).collect(),
             block: depth.div_ceil(depth.div_ceil(block)),
             count: 0,
             centre: Vec::new(),
             sums: vec![0.0; depth],
             products: Vec::new(),
+            squares: vec![0.0; depth],
             kept: Vec::new(),
         }
     }
@@ -134,7 +148,11 @@ impl Moments {
     pub fn add(&mut self, rows: &[f32]) -> Result<()> {
         let depth = self.order.len();
         let rows = tamed(rows, depth);
-        if rows.is_empty() {
+        if rows.is_empty() || self.evidence == Evidence::StandIn {
+            for row in &rows {
+                self.squares.iter_mut().zip(&**row).for_each(|(sum, it)| *sum += it * it);
+            }
+            self.count += rows.len();
             return Ok(());
         }
         let mut sums = vec![0.0; depth];
@@ -170,11 +188,38 @@ impl Moments {
         Ok(())
     }
 
-    /// None if the rows were all alike, and so tell nothing of others. `dense` are the filters that take them, if those are of dense layers.
-    pub fn tuning(self, dense: &[Tensor], is_tied: bool) -> Option<Tuning> {
-        if self.count == 0 {
-            return None;
+    /// None if the rows were all alike, and so tell nothing of others. `dense` is of the filters that take
+    /// them, if those are of dense layers.
+    pub fn tuning(self, dense: &FilterRows, is_tied: bool) -> Option<Tuning> {
+        match self.evidence {
+            _ if self.count == 0 => None,
+            Evidence::Typical => self.full_tuning(dense, is_tied),
+            Evidence::StandIn => self.rough_tuning(dense, is_tied),
         }
+    }
+
+    /// Few rows leave columns unused that other inputs use, so each gets this share of the usual variance.
+    /// In a table, every error counts by itself.
+    fn floor(&self, is_tied: bool) -> f32 {
+        0.01 + 4.0 / self.count as f32 + f32::from(is_tied)
+    }
+
+    fn rough_tuning(self, dense: &FilterRows, is_tied: bool) -> Option<Tuning> {
+        let squares = self.squares.iter().map(|sum| sum / self.count as f32);
+        let floor = median(squares.clone())? * self.floor(is_tied);
+        let importance = Vec::from_iter(squares.map(|square| square + floor));
+        let means = vec![0.0; importance.len()];
+        let inputs = Inputs { rows: &[], means: &means, variances: &importance };
+        let balance = inputs.even_balance(dense);
+        Some(Tuning {
+            feedback: None,
+            importance: Tensor::from_f32s(&[means.len()], importance).into(),
+            balance_in_blocks: balance.clone(),
+            balance,
+        })
+    }
+
+    fn full_tuning(self, dense: &FilterRows, is_tied: bool) -> Option<Tuning> {
         let (depth, count) = (self.order.len(), self.count as f64);
         let offsets: Vec<f32> = self.sums.iter().map(|sum| (sum / count) as f32).collect();
         let means: Vec<f32> =
@@ -191,17 +236,17 @@ impl Moments {
             });
         }
 
-        // Few rows show likenesses that other inputs lack, and leave columns unused that others use. So each
-        // column gets some variance that is its own. In a table, every error counts by itself.
+        // Few rows show likenesses that other inputs lack, so each column gets some variance that is its own.
         let doubt = (0.02 + 0.1 * self.block as f32 / count as f32).min(0.5);
         let (spread, level) =
             (variances.iter().sum::<f32>(), means.iter().map(|it| it * it).sum::<f32>());
         let usual = median(variances.iter().copied()).filter(|_| spread > 1e-6 * level)?;
-        let floor = usual * (0.01 + 4.0 / count as f32 + f32::from(is_tied));
+        let floor = usual * self.floor(is_tied);
         let own = |at: usize| doubt * variances[at] + floor + 1e-4 * means[at] * means[at];
         let importance: Vec<f32> = (0..depth).map(|at| variances[at] + own(at)).collect();
 
-        let (mut order, mut shares) = (Vec::new(), Vec::with_capacity(depth * self.block));
+        let sizes = [self.products.len(), self.block, self.block];
+        let (mut order, mut shares) = (Vec::new(), Vec::with_capacity(shape::count(&sizes)));
         for (columns, products) in blocks() {
             // The columns that matter most are rounded first, while the most others can make up for them.
             let mut places: Vec<usize> = (0..columns.len()).collect();
@@ -224,14 +269,17 @@ impl Moments {
             }
             order.extend(places.iter().map(|&at| columns[at] as i128));
         }
+        shares.resize(shape::count(&sizes), 0.0);
         if !shares.iter().all(|it| it.is_finite()) {
             return None;
         }
         let inputs = Inputs { rows: &self.kept, means: &means, variances: &importance };
         let [balance, balance_in_blocks]: [Balance; 2] = inputs.balances(dense);
         Some(Tuning {
-            order: Tensor::from_ints(DType::I32, &[depth], order).into(),
-            shares: Tensor::from_f32s(&[depth, self.block], shares).into(),
+            feedback: Some([
+                Tensor::from_ints(DType::I32, &[depth], order).into(),
+                Tensor::from_f32s(&sizes, shares).into(),
+            ]),
             importance: Tensor::from_f32s(&[depth], importance).into(),
             balance,
             balance_in_blocks,

@@ -25,9 +25,9 @@ pub type Tunings = BTreeMap<Value, Arc<Tuning>>;
 /// A filter counts as a matrix with a row for each channel of its result.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Tuning {
-    /// These two are as in [`reknit_tensor::Feedback`].
-    pub order: Constant,
-    pub shares: Constant,
+    /// The order and the shares of a [`reknit_tensor::Feedback`]. Without them, each weight is rounded
+    /// to its nearest step.
+    pub feedback: Option<[Constant; 2]>,
     /// For each column, how much its errors count.
     pub importance: Constant,
     /// For a dense layer that rounds its input as it runs, with weights of 8 bits and of 4.
@@ -35,9 +35,22 @@ pub struct Tuning {
     pub balance_in_blocks: Balance,
 }
 
+impl Tuning {
+    /// The same with each of its constants replaced.
+    pub fn map(&self, mut f: impl FnMut(&Constant) -> Constant) -> Tuning {
+        let [balance, balance_in_blocks] =
+            [&self.balance, &self.balance_in_blocks].map(|it| Balance {
+                shift: it.shift.as_ref().map(&mut f),
+                stretch: it.stretch.as_ref().map(&mut f),
+            });
+        let feedback = self.feedback.as_ref().map(|it| it.each_ref().map(&mut f));
+        Tuning { feedback, importance: f(&self.importance), balance, balance_in_blocks }
+    }
+}
+
 /// `x · w` is computed as `((x − shift) / stretch) · (w · stretch) + shift · w`. That takes the outliers out
 /// of an input in which a few columns are always far greater than the rest.
-#[derive(Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Balance {
     pub shift: Option<Constant>,
     pub stretch: Option<Constant>,

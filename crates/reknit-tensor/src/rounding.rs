@@ -8,7 +8,7 @@ use multiversion::multiversion;
 use rayon::prelude::*;
 
 use crate::{
-    DType, Result, Tensor, ensure,
+    Bytes, DType, Result, Tensor, ensure,
     lane::{Lane, into_bytes},
     matmul::{Matrices, matmul},
     quantize::rounded,
@@ -25,7 +25,7 @@ const LANES: usize = 16;
 pub struct Feedback<'a> {
     /// The columns, in blocks that are rounded each by itself, and each from its last column to its first.
     pub order: &'a Tensor,
-    /// For each place in `order`, the share that it takes of the error at each later place of its block.
+    /// A square matrix for each block: the share that each place takes of the error at each later one.
     pub shares: &'a Tensor,
     /// A factor for each column, by which the weights are multiplied before they are stored.
     pub stretch: &'a Tensor,
@@ -83,10 +83,10 @@ impl Tensor {
         storage: DType,
         range: (i64, i64),
     ) -> Result<Tensor> {
-        let (&[rows, depth], &[_, parts], &[_, block]) =
+        let (&[rows, depth], &[_, parts], &[blocks, block, width]) =
             (self.shape(), scales.shape(), feedback.shares.shape())
         else {
-            return Err(crate::Error("the weights, scales and shares must be matrices".to_owned()));
+            return Err(crate::Error("the weights, scales or shares have a wrong rank".to_owned()));
         };
         let order: Vec<usize> =
             feedback.order.to_ints().into_iter().map(|it| it as usize).collect();
@@ -95,8 +95,8 @@ impl Tensor {
                 && block > 0
                 && scales.shape()[0] == rows
                 && depth.is_multiple_of(parts)
-                && [order.len(), feedback.shares.shape()[0], feedback.stretch.count()]
-                    == [depth; 3]
+                && [blocks, width] == [depth.div_ceil(block), block]
+                && [order.len(), feedback.stretch.count()] == [depth; 2]
                 && order.iter().all(|&column| column < depth),
             "the scales or the feedback do not fit the weights"
         );
@@ -140,16 +140,21 @@ impl Tensor {
         Ok(Tensor::from_parts(storage, self.shape(), into_bytes(stored)))
     }
 
-    /// A matrix of 4 bits as one of bytes, each with the first of two in its low half.
+    /// The bytes of a tensor of 4 bits, each with the first of two elements in its low half.
+    pub fn packed_bytes(&self) -> Bytes {
+        let whole = self.expanded();
+        let (pairs, odd) = whole.stored_bytes().as_chunks();
+        let pairs = pairs.iter().map(|&[low, high]| high << 4 | low & 0xF);
+        pairs.chain(odd.iter().map(|low| low & 0xF)).collect()
+    }
+
+    /// A matrix of 4 bits as one of its [packed bytes](Tensor::packed_bytes).
     pub fn packed(&self) -> Result<Tensor> {
         ensure!(
             self.dtype() == DType::I4 && self.rank() == 2 && self.shape()[1].is_multiple_of(2),
             "the rows do not fall into bytes"
         );
-        let whole = self.expanded();
-        let pairs = whole.stored_bytes().as_chunks().0.iter();
-        let bytes: Vec<u8> = pairs.map(|&[low, high]| high << 4 | low & 0xF).collect();
-        Tensor::from_bytes(DType::U8, &[self.shape()[0], self.shape()[1] / 2], bytes.into())
+        Tensor::from_bytes(DType::U8, &[self.shape()[0], self.shape()[1] / 2], self.packed_bytes())
     }
 
     /// For each 32 weights of a matrix, the scale at which 4 bits hold them best. Each column's errors count
@@ -322,8 +327,8 @@ mod tests {
                 [1, 1],
             ))
         };
-        let nearest = noise(Tensor::splat(DType::F32, &[70, 70], 0.0));
-        assert!(5.0 * noise(f32::store(DType::F32, &[70, 70], shares)) < nearest);
+        let nearest = noise(Tensor::splat(DType::F32, &[1, 70, 70], 0.0));
+        assert!(5.0 * noise(f32::store(DType::F32, &[1, 70, 70], shares)) < nearest);
     }
 
     #[test]

@@ -12,8 +12,6 @@ from reknit._link import write_archive
 from reknit._models import failures_of, names_in
 
 _MODES = (None, "float16", "weights", "dynamic", "int4")
-_FOLDS_OF_GAINS = ("fuse-norm-into-dense", "fuse-input-scale")
-"""A norm's gains tame the outliers in a layer's input. Only texts tell how to do without them."""
 
 
 def convert_llm(
@@ -44,10 +42,7 @@ def convert_llm(
     if calibration is not None and not (quantize or recipe):
         raise ValueError("`calibration` is for a model that is quantized: give `quantize` too")
     flags: list[tuple[str, Any]] = [("quantize", quantize), ("recipe", recipe), ("target", target)]
-    disable_rules = names_in(disable_rules)
-    if (quantize in ("dynamic", "int4") or recipe) and calibration is None:
-        disable_rules = [*disable_rules, *_FOLDS_OF_GAINS]
-    flags += [("disable-rule", name) for name in disable_rules]
+    flags += [("disable-rule", name) for name in names_in(disable_rules)]
     with (
         _watcher.reported_call(path) as call,
         _process.scratch_folder() as scratch,
@@ -62,8 +57,11 @@ def convert_llm(
             decoder = Decoder(pretrained, context)
             signatures = [*map(decoder.prefill, lengths), decoder.decode()]
             if calibration is not None:
-                windows = texts.windows(calibration, pretrained.tokenizer, context)
+                windows = texts.windows(calibration, pretrained, context)
                 signatures.append(decoder.probe(windows))
+            elif quantize in ("dynamic", "int4") or recipe:
+                window = texts.stand_in(pretrained, context)
+                signatures.append(decoder.probe([window], is_stand_in=True))
             if Path(path).suffix.lower() == ".litertlm":
                 (scratch / "chat.json").write_text(json.dumps(chat.of(pretrained, decoder)))
                 flags.append(("chat", scratch / "chat.json"))

@@ -8,9 +8,7 @@ from reknit._llm.template import for_runtime, start_token
 
 
 def of(pretrained: Pretrained, decoder: Decoder) -> dict[str, Any]:
-    tokenizer, generation = pretrained.tokenizer, pretrained.generation
-    if not tokenizer("a", add_special_tokens=False).input_ids:
-        raise pretrained.refusal("its folder has no tokenizer, which a .litertlm file needs")
+    tokenizer, generation = pretrained.checked_tokenizer("a .litertlm file"), pretrained.generation
     stops = generation.eos_token_id
     stops = [*(stops if isinstance(stops, list) else [stops]), tokenizer.eos_token_id]
     stops = sorted({it for it in stops if it is not None})

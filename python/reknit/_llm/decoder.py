@@ -51,7 +51,7 @@ class Decoder:
 
         return self._signature("decode", step, self._inputs(1))
 
-    def probe(self, windows: Sequence[Any]) -> Signature:
+    def probe(self, windows: Sequence[Any], *, is_stand_in: bool = False) -> Signature:
         """The entry that the compiler calibrates on, and measures the drift by."""
 
         def predict(tokens: Any) -> Tensors:
@@ -60,7 +60,8 @@ class Decoder:
             return {"scores": scores, "top": logits.argmax(-1)}
 
         samples = [{"tokens": it} for it in windows]
-        return self._signature("probe", predict, samples[0], samples)
+        marks = ["reknit.probe", "reknit.stand_in"] if is_stand_in else ["reknit.probe"]
+        return self._signature("probe", predict, samples[0], samples, marks)
 
     def _inputs(self, length: int) -> Tensors:
         return {
@@ -120,12 +121,13 @@ class Decoder:
         call: Callable[..., Tensors],
         inputs: Tensors,
         samples: Sequence[Mapping[str, Any]] | None = None,
+        marks: Sequence[str] = ("reknit.decoder",),
     ) -> Signature:
         recording, names = self._record(call, inputs), self._pretrained.names_in_checkpoint
         notes = {
             "weight_names": {f"model.{name}": saved for name, saved in names.items()},
             "ignored_weights": self._pretrained.ignored_in_checkpoint,
-            "marks": ["reknit.decoder" if samples is None else "reknit.probe"],
+            "marks": list(marks),
         }
         ports = Inputs(flatten, [], (), inputs, None)
         traced = Traced(recording, ports, list(recording.results), [], None, notes=notes)

@@ -56,6 +56,18 @@ class Pretrained:
     def tokenizer(self) -> Any:
         return transformers.AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
 
+    def checked_tokenizer(self, user: str) -> Any:
+        """Its added tokens may lie beyond the table, as those for images do in a model for text."""
+        if not self.tokenizer("a", add_special_tokens=False).input_ids:
+            raise self.refusal(f"its folder has no tokenizer, which {user} needs")
+        if (size := self.tokenizer.vocab_size) > self.vocabulary:
+            raise self.refusal(f"its tokenizer has {size} tokens, and its table {self.vocabulary}")
+        return self.tokenizer
+
+    @property
+    def vocabulary(self) -> int:
+        return len(self.model.get_input_embeddings().weight)
+
     @cached_property
     def generation(self) -> Any:
         if (self.folder / "generation_config.json").exists():

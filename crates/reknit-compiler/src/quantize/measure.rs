@@ -1,19 +1,19 @@
 //! Runs a model on samples, unless what that would tell is already known.
 
 mod drift;
+mod running;
 mod tuning;
 
 use std::{
     any::Any,
     sync::{
-        Arc, Mutex, OnceLock,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
 };
 
-use rayon::prelude::*;
-use reknit_db::{Db, Planner, Stage, Step, Weights, run_directed, run_pass};
-use reknit_ir::{Body, Constant, DefUse, Element, OpId, OpKind, Symbol, Traits, Value, tfl};
+use reknit_db::{Planner, Stage, Step, run_directed, run_pass};
+use reknit_ir::{Body, Constant, DefUse, Element, OpId, OpKind, Traits, Value, tfl};
 use reknit_quantize::{
     Assembly, Demands, GainGroups, Gains, Histogram, Method, Peaks, Range, calibrated_values,
 };
@@ -22,11 +22,11 @@ use reknit_tensor::{DType, Digest, Error, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    model::{Model, Probed},
-    outputs::ExactOutputs,
+    model::{Model, Probed, Run},
+    outputs::{ExactOutputs, ExactRun},
     samples::Bound,
 };
-use crate::{Compiler, Diagnostic, Observer, Outdated, Phase, compiler::Stop, export::Entry};
+use crate::{Compiler, Diagnostic, Observer, Phase, compiler::Stop, export::Entry};
 
 /// A layer's own error varies little between samples, and each one takes two runs.
 const MAX_PROBED: usize = 4;
@@ -165,6 +165,13 @@ impl<'a> Meter<'a> {
         entry.stage.pipeline(db).then(db, step).stage(db, &entry.function.symbol)
     }
 
+    /// For a function of which only the tunings and the drift are asked. It runs nothing.
+    pub(super) fn bind(&self, body: &Body, samples: Bound) -> Calibration {
+        let (digests, digest) = self.digests(body, &samples);
+        let (ranges, assembly, outputs) = Default::default();
+        Calibration { samples, ranges, ranges_computed: 0, assembly, outputs, digests, digest }
+    }
+
     /// `ranges` tells how those of activations are wanted, if at all.
     pub(super) fn calibrate(
         &self,
@@ -197,34 +204,25 @@ impl<'a> Meter<'a> {
         let (assembly, outputs) = match known.get(digest).filter(|_| is_measured) {
             Some(outputs) => (assembly()?, outputs),
             None => {
-                let (model, watched) = (self.loaded(body)?, Assembly::values(body, &uses));
-                let runs = self.on_each(
-                    Phase::Calibration,
-                    &model,
-                    &samples.arguments,
-                    |at, arguments| {
-                        model.run_exactly(arguments, &watched, &|value, tensor| {
-                            if let Some(all) =
-                                missing.get(&value).filter(|_| at == 0 || constant(value).is_none())
-                            {
-                                let histogram = Histogram::of(tensor);
-                                lock(all).merge(&histogram);
-                            }
-                            if let (Some(peaks), Some(sizes)) =
-                                (peaks.get(&value), body[value].shape())
-                            {
-                                lock(peaks).add(sizes, tensor);
-                            }
-                        })
-                    },
-                )?;
+                let watched = Assembly::values(body, &uses);
+                let runs = self.run_exactly(body, &samples, &watched, |at, value, tensor| {
+                    let is_new = at == 0 || constant(value).is_none();
+                    if let Some(all) = missing.get(&value).filter(|_| is_new) {
+                        let histogram = Histogram::of(tensor);
+                        lock(all).merge(&histogram);
+                    }
+                    if let (Some(peaks), Some(sizes)) = (peaks.get(&value), body[value].shape()) {
+                        lock(peaks).add(sizes, tensor);
+                    }
+                })?;
                 missing.into_iter().for_each(|(value, it)| {
                     _ = known.put(digests[value.index()], lock(&it).clone())
                 });
                 for (&sum, peaks) in &peaks {
                     known.put(groups_key(sum), lock(peaks).groups().map(Arc::new));
                 }
-                let (assembly, env) = (assembly()?, Probed(&model, &|_, tensor| tensor));
+                let scales = self.loaded_for(body, &[])?;
+                let (assembly, env) = (assembly()?, Probed(&scales, &|_, tensor| tensor));
                 let labelled = runs.into_iter().map(|run| run.labelled(body, &assembly, &env));
                 let outputs =
                     labelled.collect::<Result<_, _>>().map_err(|error| cannot_run(&error))?;
@@ -248,6 +246,40 @@ impl<'a> Meter<'a> {
         };
         let ranges = wanted.into_iter().filter_map(range).collect();
         Ok(Calibration { samples, ranges, ranges_computed, assembly, outputs, digests, digest })
+    }
+
+    /// Runs the float model on each sample. `observe` is handed each value, after the sample's index.
+    fn run_exactly(
+        &self,
+        body: &Body,
+        samples: &Bound,
+        watched: &FxHashSet<Value>,
+        observe: impl Fn(usize, Value, &Tensor) + Sync,
+    ) -> Result<Vec<ExactRun>, Stop> {
+        let mut runs = Run::of_each(&samples.arguments);
+        let seen = Vec::from_iter(runs.iter().map(|_| Mutex::new(FxHashMap::default())));
+        let advance = |model: &Model<'_>, stage: &_, run: &mut Run| {
+            let at = run.sample;
+            model.advance(stage, run, &|value, tensor| {
+                observe(at, value, &tensor);
+                if watched.contains(&value) {
+                    let kept = match tensor.dtype() {
+                        DType::F32 => Tensor::splat(DType::F32, tensor.shape(), 0.0),
+                        _ => tensor.clone(),
+                    };
+                    lock(&seen[at]).insert(value, kept);
+                }
+                tensor
+            })
+        };
+        self.on_stages(Phase::Calibration, body, &mut runs, None, |model, stage, runs| {
+            self.on_runs(model, runs, |run| advance(model, stage, run)).map(drop)
+        })?;
+        let ended = |run: Run| ExactRun {
+            seen: std::mem::take(&mut lock(&seen[run.sample])),
+            results: run.tensors,
+        };
+        Ok(runs.into_iter().map(ended).collect())
     }
 
     /// Makes the results of `exact` those against which errors are measured.
@@ -430,80 +462,6 @@ impl<'a> Meter<'a> {
         let results: Vec<_> =
             body.results(Body::ENTRY).iter().map(|it| digests[it.index()]).collect();
         (digests, Digest::of(&(results, samples.digest)))
-    }
-
-    fn computed<'c>(
-        &self,
-        constants: impl Iterator<Item = &'c Constant>,
-    ) -> Result<FxHashMap<Constant, Tensor>, Stop> {
-        let db = &self.compiler.db;
-        let (constants, plans): (Vec<_>, Vec<_>) =
-            Planner::resume(db).plan_all(constants).into_iter().unzip();
-        let plans: Vec<_> = plans.iter().collect();
-        let values = db.store().get_all(&plans, Weights::Keep, self.observer)?;
-        let values: Result<Vec<_>, _> = values.into_iter().collect();
-        let values = values.map_err(|error| cannot_run(&error))?;
-        Ok(constants.into_iter().cloned().zip(values).collect())
-    }
-
-    /// `body` with its constants computed, so that threads can run it.
-    fn loaded<'b>(&'b self, body: &'b Body) -> Result<Model<'b>, Stop> {
-        let initializers = self.compiler.module().initializers();
-        let others =
-            self.entries.iter().filter(|it| initializers.contains(&it.function.header.name));
-        // `call_once` goes by the name, even of a private function.
-        let functions: Vec<_> = others
-            .map(|it| (Symbol::Named(it.function.header.name.clone()), Arc::new(it.body.clone())))
-            .collect();
-        let constants = functions.iter().flat_map(|it| it.1.constants()).chain(body.constants());
-        let constants = self.computed(constants)?;
-        let ops = body.walk(Body::ENTRY).into_iter().map(|op| &body[op]);
-        let weights =
-            ops.filter(|op| op.kind.is(Traits::CONSTANT) || op.kind == tfl::EncodedConst::KIND);
-        let weights = weights.flat_map(|op| &op.results).map(|&it| (it, OnceLock::new())).collect();
-        Ok(Model {
-            body,
-            constants,
-            functions,
-            weights,
-            session: reknit_eval::has_state(body).then(Mutex::default),
-        })
-    }
-
-    /// Does `work` on all cores, or on the samples in turn if `model` keeps a state between them.
-    fn on_each<T: Send>(
-        &self,
-        phase: Phase,
-        model: &Model<'_>,
-        samples: &[Vec<Tensor>],
-        work: impl Fn(usize, &[Tensor]) -> reknit_tensor::Result<T> + Sync,
-    ) -> Result<Vec<T>, Stop> {
-        self.observer.enter(phase, samples.len() as u64);
-        self.on_some(model, samples, 0..samples.len(), work)
-    }
-
-    /// Does a part of [`Meter::on_each`].
-    fn on_some<T: Send>(
-        &self,
-        model: &Model<'_>,
-        samples: &[Vec<Tensor>],
-        part: std::ops::Range<usize>,
-        work: impl Fn(usize, &[Tensor]) -> reknit_tensor::Result<T> + Sync,
-    ) -> Result<Vec<T>, Stop> {
-        let observer = self.observer;
-        let on_one = |at: usize| {
-            Outdated::check(observer)?;
-            let result = work(at, &samples[at])
-                .map_err(|error| cannot_run(&Error(format!("on sample {at}, {error}"))));
-            observer.advance(1);
-            result
-        };
-        if model.session.is_some() {
-            return part.map(on_one).collect();
-        }
-        let results = part.into_par_iter().map(on_one);
-        // The first failure is the same however the threads ran.
-        results.collect::<Vec<_>>().into_iter().collect()
     }
 }
 

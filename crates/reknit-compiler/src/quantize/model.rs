@@ -2,20 +2,38 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use reknit_eval::{Session, Stage};
 use reknit_ir::{Body, Constant, Element, Symbol, Type, Value};
-use reknit_tensor::{Affine, DType, Error, Tensor};
-use rustc_hash::{FxHashMap, FxHashSet};
+use reknit_tensor::{Affine, Error, Tensor};
+use rustc_hash::FxHashMap;
 
-use super::{measure::lock, outputs::ExactRun};
+use super::measure::lock;
 
 pub(super) struct Model<'a> {
     pub(super) body: &'a Body,
+    /// Those of the whole function, or of one of its stages.
     pub(super) constants: FxHashMap<Constant, Tensor>,
     pub(super) functions: Vec<(Symbol, Arc<Body>)>,
     /// The floats of each constant, once they have been decoded.
     pub(super) weights: FxHashMap<Value, OnceLock<Tensor>>,
     /// What lasts from one run to the next, if anything does.
-    pub(super) session: Option<Mutex<reknit_eval::Session>>,
+    pub(super) session: Option<Mutex<Session>>,
+}
+
+/// The call of a function on one sample, between two stages.
+pub(super) struct Run {
+    pub(super) sample: usize,
+    /// The arguments, then the outputs of each stage, and in the end the results.
+    pub(super) tensors: Vec<Tensor>,
+    /// None before the first stage.
+    session: Option<Session>,
+}
+
+impl Run {
+    pub(super) fn of_each(samples: &[Vec<Tensor>]) -> Vec<Run> {
+        let run = |(sample, tensors)| Run { sample, tensors, session: None };
+        samples.iter().cloned().enumerate().map(run).collect()
+    }
 }
 
 /// Is handed each value of a model, and gives the tensor that takes its place.
@@ -37,26 +55,23 @@ impl Model<'_> {
         }
     }
 
-    /// Runs the float model. `observe` is handed each value.
-    pub(super) fn run_exactly(
+    /// Takes `run` through its next stage.
+    pub(super) fn advance(
         &self,
-        arguments: &[Tensor],
-        watched: &FxHashSet<Value>,
-        observe: &dyn Fn(Value, &Tensor),
-    ) -> reknit_tensor::Result<ExactRun> {
-        let seen = std::cell::RefCell::new(FxHashMap::default());
-        let results = self.run(arguments, &|value, tensor| {
-            observe(value, &tensor);
-            if watched.contains(&value) {
-                let kept = match tensor.dtype() {
-                    DType::F32 => Tensor::splat(DType::F32, tensor.shape(), 0.0),
-                    _ => tensor.clone(),
-                };
-                seen.borrow_mut().insert(value, kept);
-            }
-            tensor
-        })?;
-        Ok(ExactRun { results, seen: seen.into_inner() })
+        stage: &Stage,
+        run: &mut Run,
+        probe: Probe<'_>,
+    ) -> reknit_tensor::Result<()> {
+        let (mut inputs, env) = (std::mem::take(&mut run.tensors), Probed(self, probe));
+        if run.session.is_none() {
+            inputs = stage.inputs.iter().zip(inputs).map(|(&it, input)| probe(it, input)).collect();
+        }
+        let own = run.session.get_or_insert_default();
+        run.tensors = match &self.session {
+            Some(shared) => lock(shared).run_stage(self.body, stage, inputs, &env)?,
+            None => own.run_stage(self.body, stage, inputs, &env)?,
+        };
+        Ok(())
     }
 
     /// `tensors` as they are after passing in or out of the model in these types.

@@ -15,6 +15,7 @@ pub(super) struct ExactOutput {
     pub(super) labels: Option<Tensor>,
 }
 
+#[derive(Default)]
 pub(super) struct ExactOutputs {
     samples: Vec<Vec<ExactOutput>>,
     /// By the index of the output and the label: the part's range over all samples. That on one
@@ -34,10 +35,6 @@ impl ExactOutputs {
             }
         }
         ExactOutputs { samples, part_ranges }
-    }
-
-    pub(super) fn exact(&self, sample: usize, output: usize) -> &Tensor {
-        &self.samples[sample][output].values
     }
 
     /// The greatest change of an output or of a part of one, as a share of its own range.

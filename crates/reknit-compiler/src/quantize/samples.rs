@@ -1,6 +1,7 @@
 //! The file of `--calibration`, and the arguments that it holds for an entry.
 
-use reknit_ir::{Header, Type};
+use reknit_ir::{Header, Type, port};
+use reknit_quantize::Evidence;
 use reknit_tensor::{Digest, Dims, Error, Result, Tensor, ensure, shape};
 use reknit_tflite::Signature;
 use rustc_hash::FxHashSet;
@@ -23,13 +24,14 @@ pub struct Samples {
 pub(super) struct Bound {
     /// All the arguments of each sample.
     pub(super) arguments: Vec<Vec<Tensor>>,
+    pub(super) evidence: Evidence,
     pub(super) digest: Digest,
 }
 
 impl Bound {
     /// No weight is rounded by such a sample, so that the error on it is that on new inputs.
-    pub(super) fn is_held_out(at: usize) -> bool {
-        at.is_multiple_of(4)
+    pub(super) fn is_held_out(&self, at: usize) -> bool {
+        self.evidence == Evidence::Typical && at.is_multiple_of(4)
     }
 }
 
@@ -49,9 +51,15 @@ impl Samples {
             let entry = if is_lone { String::new() } else { format!(" `{}`", signature.key) };
             Diagnostic::error(format!("cannot calibrate{entry} on {}: {error}", self.name))
         })?;
+        let evidence = match header.attrs.get(port::STAND_IN) {
+            Some(_) => Evidence::StandIn,
+            None => Evidence::Typical,
+        };
         Ok(Bound {
             arguments,
+            evidence,
             digest: Digest::of(&(
+                evidence,
                 self.digest,
                 signature.key,
                 signature.inputs,

@@ -60,7 +60,7 @@ impl reknit_eval::Env for Program {
         let slot = match constant.source() {
             Source::Literal(tensor) => return Ok(tensor.clone()),
             Source::Slot(slot) => slot,
-            Source::Parameter(_) => unreachable!(),
+            Source::Measured(_) | Source::Parameter(_) => unreachable!(),
             Source::Recipe(recipe) => {
                 let operands = recipe.operands.iter().map(|it| self.constant(it));
                 let operands = operands.collect::<reknit_tensor::Result<_>>()?;

@@ -62,9 +62,11 @@ fn decode(op: &EncodedConst, call: &Call<'_>) -> Result<Tensor> {
     let Some((scales, zero_points)) = parameters(op, call, quantization, shape)? else {
         return Ok(stored);
     };
-    let zero_points = zero_points.unwrap_or_else(|| scalar(&scales, 0.0));
-    let [stored, scales, zero_points] = [stored, scales, zero_points].map(|it| it.cast(DType::F32));
-    stored.binary(BinaryFn::Sub, &zero_points)?.binary(BinaryFn::Mul, &scales)
+    let mut steps = stored.cast(DType::F32);
+    if let Some(zero_points) = zero_points {
+        steps = steps.binary(BinaryFn::Sub, &zero_points.cast(DType::F32))?;
+    }
+    steps.binary(BinaryFn::Mul, &scales.cast(DType::F32))
 }
 
 /// Reads the first elements in `bytes`. Those narrower than a byte are packed from its low end.

@@ -1,27 +1,19 @@
 //! Ops of our own. They are steps of recipes, and never reach a file.
 
-use crate::{Op, table::ops, tfl};
+use crate::{Traits, table::ops};
 
 ops! {
-    /// The greatest magnitude at each index along an axis.
-    Peaks = "reknit.peaks"(input) { axis: usize };
+    /// The greatest magnitude at each index along the first axis.
+    Peaks = "reknit.peaks"(input) .is(Traits::BY_ROWS);
     /// A filter's stored values in 8 bits, rounded so that the errors within each window cancel.
     RoundFilter = "reknit.round_filter"(filter, scales) { axis: usize };
     /// The stored values of a matrix, rounded so that later columns make up for the errors of earlier ones.
-    RoundMatrix = "reknit.round_matrix"(weights, scales, order, shares, stretch) { low: i64, high: i64 };
+    RoundMatrix = "reknit.round_matrix"(weights, scales, order, shares, stretch) { low: i64, high: i64 }
+        .is(Traits::BY_ROWS);
     /// The stored values of a matrix, each rounded to the nearest. Equal parts of a row have a scale each.
-    RoundRows = "reknit.round_rows"(weights, scales) { low: i64, high: i64 };
+    RoundRows = "reknit.round_rows"(weights, scales) { low: i64, high: i64 } .is(Traits::BY_ROWS);
     /// A matrix of 4 bits, with two to a byte, as a file holds it.
-    PackNibbles = "reknit.pack_nibbles"(input);
+    PackNibbles = "reknit.pack_nibbles"(input) .is(Traits::BY_ROWS);
     /// The scale at which 4 bits hold each 32 weights of a matrix best.
-    FitScales = "reknit.fit_scales"(weights, importance);
-}
-
-/// Whether some rows of the result of `op` follow from just those rows of the operands that are matrices as
-/// high as it, and from the whole of the others. It covers the ops that lie between a weight and its storage.
-pub fn works_by_rows(op: &Op) -> bool {
-    let arithmetic = [tfl::Cast::KIND, tfl::Add::KIND, tfl::Mul::KIND, tfl::Div::KIND];
-    arithmetic.contains(&op.kind)
-        || [RoundRows::KIND, PackNibbles::KIND, FitScales::KIND].contains(&op.kind)
-        || op.view::<Peaks>().is_some_and(|it| it.axis == 0)
+    FitScales = "reknit.fit_scales"(weights, importance) .is(Traits::BY_ROWS);
 }

@@ -1,6 +1,6 @@
 //! The recipes for a filter's scales and stored values.
 
-use reknit_ir::{Attr, Attrs, IntoOp, QuantType, Type, Values, own};
+use reknit_ir::{Attr, Attrs, Constant, IntoOp, QuantType, Type, Values, own};
 use reknit_passes::prelude::*;
 use reknit_rewrite::{Eagerness, Tuning};
 use reknit_tensor::Tensor;
@@ -30,6 +30,10 @@ impl<'a> Filter<'a> {
         Ok(Filter { weights: float_constant(cx, operand)?, axis, tuning, stretch: None })
     }
 
+    fn feedback(self) -> Option<&'a [Constant; 2]> {
+        self.tuning?.feedback.as_ref()
+    }
+
     fn stretched(self, cx: &Cx<'_>) -> Attempt<Value> {
         self.stretch.map_or(Ok(self.weights), |it| cx.binary(BinaryFn::Mul, self.weights, it))
     }
@@ -37,7 +41,10 @@ impl<'a> Filter<'a> {
     /// The greatest magnitude of each channel.
     pub(super) fn peaks(self, cx: &Cx<'_>) -> Attempt<Value> {
         let ty = cx.ty(self.weights).with_shape(&[cx.shape(self.weights)?[self.axis]]);
-        let peaks = own::Peaks { input: self.stretched(cx)?, axis: self.axis };
+        let others = (0..cx.rank(self.weights)?).filter(|&axis| axis != self.axis);
+        let channels_first = [self.axis].into_iter().chain(others).collect();
+        let weights = cx.constant(self.stretched(cx)?)?.transposed(channels_first);
+        let peaks = own::Peaks { input: cx.build_constant(weights) };
         cx.fold(&peaks.into_op(), &ty, Eagerness::Insistent)
     }
 
@@ -54,7 +61,7 @@ impl<'a> Filter<'a> {
         let (ty, shape) = (cx.ty(weights).with_element(quantization), cx.shape(weights)?);
         let has_window = matches!(shape[..], [_, height, width, _] if height * width > 1);
         let stored =
-            if self.tuning.is_some() || (shape.len(), axis) == (2, 0) && !shape.contains(&0) {
+            if self.feedback().is_some() || (shape.len(), axis) == (2, 0) && !shape.contains(&0) {
                 let scales = cx.reshape(scales, &[shape[0], 1])?;
                 cx.reshape(self.by_rows(cx, scales, DType::I8, (-127, 127))?, &shape)?
             } else if has_window && [0, 3].contains(&axis) {
@@ -74,21 +81,22 @@ impl<'a> Filter<'a> {
         storage: DType,
         (low, high): (i64, i64),
     ) -> Attempt<Value> {
-        let Some(tuning) = self.tuning else {
-            let round = own::RoundRows { weights: self.weights, scales, low, high }.into_op();
+        let Some([order, shares]) = self.feedback() else {
+            let round =
+                own::RoundRows { weights: self.stretched(cx)?, scales, low, high }.into_op();
             return cx.fold(
                 &round,
                 &cx.ty(self.weights).with_element(storage),
                 Eagerness::Insistent,
             );
         };
-        let matrix = [cx.shape(self.weights)?[0], tuning.order.count()];
+        let matrix = [cx.shape(self.weights)?[0], order.count()];
         let ones = || cx.build_constant(Tensor::splat(DType::F32, &matrix[1..], 1.0));
         let round = own::RoundMatrix {
             weights: cx.reshape(self.weights, &matrix)?,
             scales,
-            order: cx.build_constant(tuning.order.clone()),
-            shares: cx.build_constant(tuning.shares.clone()),
+            order: cx.build_constant(order.clone()),
+            shares: cx.build_constant(shares.clone()),
             stretch: self.stretch.unwrap_or_else(ones),
             low,
             high,

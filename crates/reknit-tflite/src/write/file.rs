@@ -133,7 +133,8 @@ impl File {
 }
 
 fn stored(tensor: &Tensor) -> Bytes {
-    let bytes = tensor.expanded().stored_bytes().clone();
-    let pack = |pair: &[u8]| pair.iter().rev().fold(0, |byte, it| byte << 4 | it & 0xF);
-    if tensor.dtype() == DType::I4 { bytes.chunks(2).map(pack).collect() } else { bytes }
+    match tensor.dtype() {
+        DType::I4 => tensor.packed_bytes(),
+        _ => tensor.expanded().stored_bytes().clone(),
+    }
 }

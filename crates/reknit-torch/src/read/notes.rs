@@ -37,7 +37,7 @@ impl Notes {
 
     pub(super) fn apply(&self, header: &mut Header) -> Result<()> {
         port::set_key(header, &self.key);
-        for mark in [port::DECODER, port::PROBE]
+        for mark in [port::DECODER, port::PROBE, port::STAND_IN]
             .into_iter()
             .filter(|it| self.marks.iter().any(|own| own == it))
         {

@@ -5,7 +5,7 @@ use super::*;
 ops! {
     /// `a + b`.
     Add = "tfl.add"(lhs, rhs) { fused_activation_function: Activation => 0 }
-        .binary(BinaryFn::Add, 6).short_form()
+        .binary(BinaryFn::Add, 6).short_form().is(Traits::BY_ROWS)
         .activates().builtin(0, 11).hints(POWER_OF_TWO)
         .takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (QI16, 3), (I64, 4)])
         .typed("T -> T; f32 f16 i16 i32 i64 qi8 qui8 qi16")
@@ -19,13 +19,13 @@ ops! {
         .demands(&[BINARY, Runs("Operands do not have valid shapes", |op| op.broadcasts_within(6))]);
     /// `a · b`.
     Mul = "tfl.mul"(lhs, rhs) { fused_activation_function: Activation => 0 }
-        .binary(BinaryFn::Mul, 6).short_form()
+        .binary(BinaryFn::Mul, 6).short_form().is(Traits::BY_ROWS)
         .activates().builtin(18, 21).takes(&[(F32.and(I32).and(QU8), 1), (QI8, 2), (QI16, 4), (I64, 5), (U32, 7)])
         .typed("T -> T; f32 f16 i32 ui32 i64 qi8 qui8 qi16 i16 complex32")
         .demands(&[BINARY, Runs("Operands do not have valid shapes", checks::multipliable)]);
     /// `a / b`.
     Div = "tfl.div"(lhs, rhs) { fused_activation_function: Activation => 0 }
-        .binary(BinaryFn::Div, 5).short_form().activates().builtin(42, 29).takes(&[(F32.and(I32).and(QU8), 1)])
+        .binary(BinaryFn::Div, 5).short_form().is(Traits::BY_ROWS).activates().builtin(42, 29).takes(&[(F32.and(I32).and(QU8), 1)])
         .typed("T -> T; f32 f16 i32 qui8 qi8 qi16").demands(&[BINARY, BroadcastsWithin(6)]);
     /// `⌊a / b⌋`.
     FloorDiv = "tfl.floor_div"(lhs, rhs) .broadcasts(4).fits(verify::one_element_type).short_form().builtin(90, 65)

@@ -72,7 +72,8 @@ ops! {
     Tanh = "tfl.tanh"(x) .unary(UnaryFn::Tanh).builtin(28, 0).takes(FLOAT_OR_QUANTIZED)
         .typed("T -> T; f32 f16 qi8 qui8 qi16 quint8").demands(&[Keeps(0)]);
     /// Converts to another element type.
-    Cast = "tfl.cast"(input) .is(Traits::RETYPES).is(Traits::ELEMENTWISE).fits(verify::same_shapes).builtin(53, 0).takes(&[
+    Cast = "tfl.cast"(input) .is(Traits::RETYPES).is(Traits::ELEMENTWISE).is(Traits::BY_ROWS)
+        .fits(verify::same_shapes).builtin(53, 0).takes(&[
         (WIDE.and(BOOL).and(Types::U8).and(I16), 1), (U32, 2), (Types::I8, 3), (Types::U16, 4),
         (Types::F16.and(F64), 5), (Types::BF16, 7)
     ])
