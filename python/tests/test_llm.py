@@ -20,6 +20,7 @@ import torch
 import transformers
 from ai_edge_litert.compiled_model import CompiledModel
 from ai_edge_litert.interpreter import Interpreter
+from reknit import _server
 
 litert_lm.set_min_log_severity(litert_lm.LogSeverity.ERROR)
 
@@ -48,6 +49,7 @@ FAMILIES = {
     "gemma3_text": {"head_dim": 16, **WINDOWS},
     "gpt2": {},
     "gpt_neox": {},
+    "opt": {"ffn_dim": 96, "word_embed_proj_dim": 32},
 }
 WHISPER = ("layers", "attention_heads")
 TEMPLATE = """{{ bos_token }}{% for message in messages %}
@@ -191,6 +193,8 @@ class Llm(unittest.TestCase):
         self.saved(initializer_range=0.1)
         warm = self.convert(folder, quantize="int4")
         self.assertEqual(warm.passes_reused, again.passes_reused)
+        while _server._idle:
+            _server._idle.pop().stop()
         cold = self.convert(folder, "cold.tflite", quantize="int4")
         self.assertLess(cold.passes_reused, warm.passes_reused)
         self.assertTrue(first != warm.path.read_bytes() == cold.path.read_bytes())

@@ -142,8 +142,7 @@ impl Compiler {
                     return Err(Stop::Failed(warnings));
                 }
             }
-            let (output, gaps) =
-                exporter.export(format, self.settings.target, weights, observer)?;
+            let (output, gaps) = exporter.export(format, &self.settings, weights, observer)?;
             warnings.extend(gaps);
             Ok((output, warnings))
         }));

@@ -1,6 +1,7 @@
 //! From the last stage of each entry to an output, or to the reasons why there can be none.
 
 mod errors;
+mod streaming;
 mod warnings;
 
 use std::{
@@ -10,14 +11,14 @@ use std::{
 
 use reknit_db::{Database, Db, Plan, Planner, Provenance, Stage, Weights};
 use reknit_ir::{Attrs, Body, Constant, DefUse, Function, OpId, Traits, tfl};
-use reknit_runtimes::Target;
 use reknit_syntax::{Skeleton, TextRange};
 use reknit_tensor::{Bytes, Tensor};
-use reknit_tflite::{Envelope, LeastRuntime, Signature, Values};
+use reknit_tflite::{DeferredWeights, Envelope, LeastRuntime, Piece, Signature, Values};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+pub use self::streaming::{MaxHeld, bytes_of};
 use self::warnings::gaps;
-use crate::{Diagnostic, Observer, channels_last::without_notes, compiler::Stop};
+use crate::{Diagnostic, Observer, Settings, channels_last::without_notes, compiler::Stop};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -63,17 +64,18 @@ impl Output {
     }
 
     /// The bytes, in order. A weight is a piece of its own, and is not copied.
-    pub fn pieces(&self) -> Box<dyn Iterator<Item = Bytes> + '_> {
+    pub fn pieces(&self) -> Box<dyn Iterator<Item = Piece> + '_> {
         match self {
             Output::Tflite { head, file } => {
-                Box::new([head.clone()].into_iter().chain(file.pieces()))
+                Box::new([Piece::Ready(head.clone())].into_iter().chain(file.pieces()))
             }
-            Output::Mlir { text, .. } => Box::new([text.clone().into()].into_iter()),
+            Output::Mlir { text, .. } => Box::new([Piece::Ready(text.clone().into())].into_iter()),
         }
     }
 
     pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.pieces().try_for_each(|piece| out.write_all(&piece))
+        let pieces = Vec::from_iter(self.pieces());
+        bytes_of(pieces.iter()).try_for_each(|bytes| out.write_all(&bytes?))
     }
 }
 
@@ -106,12 +108,12 @@ impl<'db> Exporter<'_, 'db> {
     pub(crate) fn export(
         &self,
         format: Format,
-        target: Target,
+        settings: &Settings,
         weights: Weights,
         observer: &dyn Observer,
     ) -> Result<(Output, Vec<Diagnostic>), Stop> {
         let _span = tracing::info_span!("export").entered();
-        let (entries, checker) = (self.entries, self.checker());
+        let (entries, checker, target) = (self.entries, self.checker(), settings.target);
         let ((refusals, uses), (sources, plans)) = beside(
             || (checker.refusals(), def_uses(entries)),
             || (self.op_sources(), self.plans()),
@@ -121,12 +123,23 @@ impl<'db> Exporter<'_, 'db> {
             return Err(Stop::Failed(errors));
         }
         let output = || -> Result<Output, Stop> {
-            let values = self.values(&plans, weights, observer)?;
+            let deferred = match format {
+                Format::Tflite => self.deferred(&plans, settings.max_held),
+                Format::Mlir => DeferredWeights::default(),
+            };
+            let values = if deferred.is_empty() {
+                self.values(&plans, weights, observer)?
+            } else {
+                // Deferred weights will need the checkpoint, and the steps on the way to their scales.
+                self.sweep(&plans);
+                let held = plans.iter().filter(|(constant, _)| !deferred.contains_key(constant));
+                self.compute(&Vec::from_iter(held.cloned()), Weights::Keep, observer)?
+            };
             self.check_scales(&values)?;
             Ok(match format {
                 Format::Tflite => Output::Tflite {
                     head: Bytes::new(),
-                    file: self.tflite(sources, &uses, &values)?,
+                    file: self.tflite(sources, &uses, &values, &deferred)?,
                 },
                 Format::Mlir => self.mlir(&values),
             })
@@ -173,6 +186,21 @@ impl<'db> Exporter<'_, 'db> {
         weights: Weights,
         observer: &dyn Observer,
     ) -> Result<Values, Stop> {
+        let values = self.compute(planned, weights, observer)?;
+        self.sweep(planned);
+        Ok(values)
+    }
+
+    fn sweep(&self, live: &[(&Constant, Plan)]) {
+        self.db.store().sweep(&live.iter().map(|(_, plan)| plan.digest()).collect());
+    }
+
+    fn compute(
+        &self,
+        planned: &[(&Constant, Plan)],
+        weights: Weights,
+        observer: &dyn Observer,
+    ) -> Result<Values, Stop> {
         let plans: Vec<&Plan> = planned.iter().map(|(_, plan)| plan).collect();
         let results = self.db.store().get_all(&plans, weights, observer)?;
         let mut values = Values::with_capacity_and_hasher(plans.len(), FxBuildHasher);
@@ -186,7 +214,6 @@ impl<'db> Exporter<'_, 'db> {
         if !failures.is_empty() {
             return Err(Stop::Failed(self.errors_of_constants(&failures)));
         }
-        self.db.store().sweep(&plans.into_iter().map(Plan::digest).collect());
         Ok(values)
     }
 
@@ -213,6 +240,7 @@ impl<'db> Exporter<'_, 'db> {
         sources: Vec<OpSources<'_>>,
         uses: &[DefUse],
         values: &Values,
+        deferred: &DeferredWeights,
     ) -> Result<reknit_tflite::File, Stop> {
         let entries = self.entries.iter().zip(self.signatures()).zip(sources).zip(uses);
         let entries = entries.map(|(((entry, signature), sources), uses)| reknit_tflite::Entry {
@@ -230,7 +258,7 @@ impl<'db> Exporter<'_, 'db> {
                     |error| Diagnostic::error(format!("cannot convert the module: {error}")),
                 )?,
             };
-        Ok(reknit_tflite::write(&entries.collect::<Vec<_>>(), values, envelope))
+        Ok(reknit_tflite::write(&entries.collect::<Vec<_>>(), values, deferred, envelope))
     }
 
     fn mlir(&self, values: &Values) -> Output {

@@ -27,7 +27,7 @@ pub use reknit_ir::{Frame, LIBRARY_FOLDERS, Printing};
 pub use reknit_quantize::{Method, Precision};
 pub use reknit_rewrite::{PassList, segment::SegmentSize, suggestion};
 pub use reknit_runtimes::Target;
-pub use reknit_tflite::LeastRuntime;
+pub use reknit_tflite::{LeastRuntime, Piece};
 
 pub use crate::{
     checkpoint::{Checkpoint, CheckpointScope},
@@ -40,7 +40,7 @@ pub use crate::{
         Explanation, Firing, Graph, GraphNode, LayerError, OutputOp, Role, SlowOp, Subject, Survey,
         tensor_ops,
     },
-    export::{Format, Output},
+    export::{Format, MaxHeld, Output, bytes_of},
     input_shapes::InputShape,
     load::{read_range, read_text, refuse_stand_in},
     opt::{Printed, ScheduleRun},

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use reknit_rewrite::{PassList, RuleName, segment::SegmentSize, suggestion};
 use reknit_runtimes::Target;
 
-use crate::{Expected, InputShape, Quantization, schedule};
+use crate::{Expected, InputShape, MaxHeld, Quantization, schedule};
 
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
@@ -22,6 +22,8 @@ pub struct Settings {
     pub disabled_rules: Vec<RuleName>,
     /// Tests make it small, to have many seams in a small model.
     pub segment_size: SegmentSize,
+    /// Tests make it small, to have the weights of a small model deferred.
+    pub max_held: MaxHeld,
     /// Passes to run in the place of those that convert the model.
     pub custom_passes: Option<PassList>,
 }

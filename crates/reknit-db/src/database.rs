@@ -75,6 +75,11 @@ impl Default for Database {
 }
 
 impl Database {
+    /// The store, for what computes a constant after the build has ended.
+    pub fn shared_store(&self) -> Arc<Store> {
+        self.store.clone()
+    }
+
     /// The index of `directed` among [`Db::decisions`], to which it is added if it is new.
     pub fn decide(&self, directed: Directed) -> usize {
         let mut decisions = self.decisions();

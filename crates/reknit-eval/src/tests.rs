@@ -149,7 +149,8 @@ fn stages_give_the_results_of_the_whole_and_carry_no_weight() {
             %{to} = stablehlo.multiply %{from}, %{to}_part : !x\n"
         )
     };
-    let layers = [layer("x", "tied", "a"), layer("a", "own", "b"), layer("b", "tied", "c")].concat();
+    let layers =
+        [layer("x", "tied", "a"), layer("a", "own", "b"), layer("b", "tied", "c")].concat();
     let text = format!(
         "!w = tensor<2097152xi32>\n!x = tensor<2xi32>\nfunc.func @f(%x: !x) -> !x {{
         %tied = stablehlo.constant dense<2> : !w\n%own = stablehlo.constant dense<3> : !w

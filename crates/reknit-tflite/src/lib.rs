@@ -15,5 +15,5 @@ pub use crate::{
     kernels::{check_boundary, check_op},
     read::{Model, is_flatbuffer, read},
     signature::Signature,
-    write::{Entry, File, LeastRuntime, Values, write},
+    write::{Deferred, DeferredWeights, Entry, File, LeastRuntime, Piece, Values, write},
 };

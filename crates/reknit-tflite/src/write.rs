@@ -4,6 +4,7 @@ mod fields;
 mod file;
 mod names;
 mod operator;
+mod piece;
 mod subgraph;
 mod tensor;
 
@@ -14,15 +15,19 @@ use reknit_syntax::TextRange;
 use reknit_tensor::{Bytes, DType, Digest, Tensor};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-pub use self::file::File;
 use self::{
     fields::{Builder, Field, Table},
     file::Buffers,
+    piece::Content,
     subgraph::FunctionWriter,
 };
+pub use self::{
+    file::File,
+    piece::{Deferred, Piece},
+};
 pub(crate) use self::{
-    file::size_in_file,
     operator::{INTERMEDIATES, MUTATES, intermediate_names},
+    piece::size_in_file,
 };
 use crate::{
     Envelope, Signature,
@@ -57,14 +62,22 @@ pub struct LeastRuntime {
 const MIN_RUNTIME_VERSION: &str = "min_runtime_version";
 const MIN_RUNTIME_VERSION_BYTES: usize = 16;
 
-/// The values of every constant, scale and zero point.
+/// The values of every constant, scale and zero point that is not deferred.
 pub type Values = FxHashMap<Constant, Tensor>;
+
+/// Only the constants of ops can be among these.
+pub type DeferredWeights = FxHashMap<Constant, Deferred>;
 
 fn value_of<'a>(constant: &'a Constant, values: &'a Values) -> Option<&'a Tensor> {
     constant.literal().or_else(|| values.get(constant))
 }
 
-pub fn write(entries: &[Entry<'_>], values: &Values, envelope: &Envelope) -> File {
+pub fn write(
+    entries: &[Entry<'_>],
+    values: &Values,
+    deferred: &DeferredWeights,
+    envelope: &Envelope,
+) -> File {
     /// About what an op takes with its tensor. A builder that has to grow copies all that it holds.
     const BYTES_PER_OP: usize = 200;
     let ops: usize = entries.iter().map(|entry| entry.body.op_count()).sum();
@@ -73,6 +86,7 @@ pub fn write(entries: &[Entry<'_>], values: &Values, envelope: &Envelope) -> Fil
         entries,
         entry_indices: entries.iter().enumerate().rev().map(|(at, it)| (it.name, at)).collect(),
         values,
+        deferred,
         envelope,
         subgraphs: vec![None; entries.len()],
         buffers: Vec::with_capacity(values.len()),
@@ -111,10 +125,11 @@ struct Writer<'a> {
     entries: &'a [Entry<'a>],
     entry_indices: FxHashMap<&'a str, usize>,
     values: &'a Values,
+    deferred: &'a DeferredWeights,
     envelope: &'a Envelope,
     /// The entries, and after them the regions. Each has its place before it is written.
     subgraphs: Vec<Option<Table>>,
-    buffers: Vec<Tensor>,
+    buffers: Vec<Content>,
     /// By a digest of how each starts, or of all of it if an earlier one starts alike.
     buffer_indices: FxHashMap<Digest, usize>,
     codes: Vec<Code>,
@@ -236,7 +251,8 @@ impl Writer<'_> {
         }
         let (mut named, mut unnamed) = (Vec::new(), Vec::new());
         for (name, bytes) in &entries {
-            self.buffers.extend(Tensor::from_bytes(DType::U8, &[bytes.len()], bytes.clone()));
+            let tensor = Tensor::from_bytes(DType::U8, &[bytes.len()], bytes.clone());
+            self.buffers.extend(tensor.map(Content::Tensor));
             let buffer = self.buffers.len() as i32;
             match name.as_ref().map(|it| self.builder.string(it)) {
                 Some(name) => named.push(
@@ -259,18 +275,27 @@ impl Writer<'_> {
         if constant.count() == 0 {
             return 0;
         }
+        let next = self.buffers.len();
+        if let Some(weight) = self.deferred.get(constant) {
+            let index = *self.buffer_indices.entry(weight.digest()).or_insert(next);
+            if index == next {
+                self.buffers.push(Content::Deferred(weight.clone()));
+            }
+            return index as i32 + 1;
+        }
         let tensor = self.values[constant].compacted();
-        let (bytes, next) = (tensor.stored_bytes(), self.buffers.len());
+        let bytes = tensor.stored_bytes();
         let mut first_with = |bytes: &[u8]| {
             let key = Digest::of(&(tensor.dtype(), tensor.count(), bytes));
             *self.buffer_indices.entry(key).or_insert(next)
         };
         let mut index = first_with(&bytes[..bytes.len().min(PREFIX)]);
-        if index != next && self.buffers[index].stored_bytes() != bytes {
+        if matches!(self.buffers.get(index), Some(Content::Tensor(it)) if it.stored_bytes() != bytes)
+        {
             index = first_with(bytes);
         }
         if index == next {
-            self.buffers.push(tensor);
+            self.buffers.push(Content::Tensor(tensor));
         }
         // The first buffer of a file is the empty one.
         index as i32 + 1

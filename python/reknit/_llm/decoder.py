@@ -88,8 +88,12 @@ class Decoder:
         layers = [Layer(start, mask.shape[-1], *map(caches.get, pair)) for pair in names]
         own = Attention(input_pos, mask)
         takes = inspect.signature(self._model.forward).parameters
-        cache = {"cache" if "cache" in takes else "past_key_values": transformers.Cache(layers)}
-        output = self._model(tokens, position_ids=input_pos[None], use_cache=True, **cache)
+        given = {"cache" if "cache" in takes else "past_key_values": transformers.Cache(layers)}
+        # Without a mask of padding, some models make one whose size hangs on the position. But one
+        # that takes no positions might count them in the mask.
+        if "position_ids" in takes:
+            given["attention_mask"] = torch.ones(1, mask.shape[-1], dtype=torch.bool)
+        output = self._model(tokens, position_ids=input_pos[None], use_cache=True, **given)
         updated = {
             name: tensor
             for pair, layer in zip(names, layers, strict=True)

@@ -11,6 +11,7 @@ mod quantization;
 mod schedules;
 mod segments;
 mod session;
+mod streaming;
 mod tensorflow;
 mod tensorflow_weights;
 mod undo;

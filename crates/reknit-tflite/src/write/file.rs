@@ -1,11 +1,12 @@
 //! The layout of a file: a small flatbuffer, and after it the weights, which are never copied.
 
 use flatbuffers::FlatBufferBuilder;
-use reknit_tensor::{Bytes, DType, Tensor};
+use reknit_tensor::Bytes;
 
 use super::{
     LeastRuntime,
     fields::{Table, slot},
+    piece::{Content, Piece},
 };
 use crate::{schema::buffer, trailer::Trailer};
 
@@ -18,7 +19,7 @@ const MAX_ROOM: u64 = 64 << 10;
 pub struct File {
     flatbuffer: Bytes,
     /// Each buffer, after the offset of its first byte.
-    buffers: Vec<(u64, Tensor)>,
+    buffers: Vec<(u64, Content)>,
     /// The padding and the length that come before each buffer, one after the other.
     prefixes: Bytes,
     /// What follows the buffers.
@@ -30,7 +31,7 @@ pub struct File {
 
 /// The `Buffer` tables, whose places in the file are filled in once the flatbuffer's size is known.
 pub(super) struct Buffers {
-    tensors: Vec<Tensor>,
+    contents: Vec<Content>,
     /// Where each table's pointer to its data is, counted from the end of the flatbuffer.
     pointers: Vec<usize>,
     /// A flatbuffer's own offsets end at 2 GiB. Past that, `offset` and `size` replace `data`,
@@ -38,30 +39,21 @@ pub(super) struct Buffers {
     is_large: bool,
 }
 
-/// The bytes that so many elements take. Those of four bits lie two to a byte.
-pub(crate) fn size_in_file(dtype: DType, count: usize) -> usize {
-    if dtype == DType::I4 { count.div_ceil(2) } else { count * dtype.size() }
-}
-
-fn size(tensor: &Tensor) -> u64 {
-    size_in_file(tensor.dtype(), tensor.count()) as u64
-}
-
 impl Buffers {
-    /// Adds a table for each of `tensors`, after the empty one that every model starts with.
+    /// Adds a table for each of `contents`, after the empty one that every model starts with.
     pub(super) fn build(
         builder: &mut FlatBufferBuilder<'_>,
-        tensors: Vec<Tensor>,
+        contents: Vec<Content>,
     ) -> (Buffers, Vec<Table>) {
         const TABLE_AND_PADDING: u64 = 64;
-        let data: u64 = tensors.iter().map(|tensor| size(tensor) + TABLE_AND_PADDING).sum();
+        let data: u64 = contents.iter().map(|content| content.size() + TABLE_AND_PADDING).sum();
         let is_large = builder.unfinished_data().len() as u64 + data + (1 << 20) > i32::MAX as u64;
         let empty = builder.start_table();
         let (mut tables, mut pointers) = (vec![builder.end_table(empty)], Vec::new());
-        for tensor in &tensors {
+        for content in &contents {
             let table = builder.start_table();
             if is_large {
-                builder.push_slot_always(slot(buffer::SIZE), size(tensor));
+                builder.push_slot_always(slot(buffer::SIZE), content.size());
                 builder.push_slot_always(slot(buffer::OFFSET), 0u64);
             } else {
                 builder.push_slot_always(slot(buffer::DATA), 0u32);
@@ -69,7 +61,7 @@ impl Buffers {
             pointers.push(builder.unfinished_data().len());
             tables.push(builder.end_table(table));
         }
-        (Buffers { tensors, pointers, is_large }, tables)
+        (Buffers { contents, pointers, is_large }, tables)
     }
 
     pub(super) fn finish(
@@ -80,16 +72,16 @@ impl Buffers {
         least_runtime: Option<LeastRuntime>,
     ) -> File {
         // With a little room after the graph, an edit to it seldom moves the weights in the file.
-        let data: u64 = self.tensors.iter().map(size).sum();
+        let data: u64 = self.contents.iter().map(Content::size).sum();
         let room = (data >> 11).next_power_of_two().min(MAX_ROOM) as usize;
         let length = graph.len();
         let mut flatbuffer = Vec::with_capacity(length.next_multiple_of(room));
         flatbuffer.extend_from_slice(graph);
         flatbuffer.resize(length.next_multiple_of(room), 0);
         let (mut end, mut buffers) =
-            (flatbuffer.len() as u64, Vec::with_capacity(self.tensors.len()));
+            (flatbuffer.len() as u64, Vec::with_capacity(self.contents.len()));
         let mut prefixes = Vec::new();
-        for (tensor, from_end) in self.tensors.into_iter().zip(self.pointers) {
+        for (content, from_end) in self.contents.into_iter().zip(self.pointers) {
             // A vector's length comes just before its data.
             let start = (end + 4).next_multiple_of(ALIGNMENT);
             let at = length - from_end;
@@ -99,9 +91,9 @@ impl Buffers {
                     .copy_from_slice(&((start - 4) as u32 - at as u32).to_le_bytes()),
             }
             prefixes.resize(prefixes.len() + (start - 4 - end) as usize, 0);
-            prefixes.extend((size(&tensor) as u32).to_le_bytes());
-            end = start + size(&tensor);
-            buffers.push((start, tensor));
+            prefixes.extend((content.size() as u32).to_le_bytes());
+            end = start + content.size();
+            buffers.push((start, content));
         }
         File {
             flatbuffer: flatbuffer.into(),
@@ -116,25 +108,19 @@ impl Buffers {
 
 impl File {
     pub fn size(&self) -> u64 {
-        let last = self.buffers.last().map(|(start, tensor)| start + size(tensor));
+        let last = self.buffers.last().map(|(start, content)| start + content.size());
         last.unwrap_or(self.flatbuffer.len() as u64) + self.trailer.len() as u64
     }
 
     /// The bytes, in order.
-    pub fn pieces(&self) -> impl Iterator<Item = Bytes> {
+    pub fn pieces(&self) -> impl Iterator<Item = Piece> {
         let (mut end, mut prefixes) = (self.flatbuffer.len() as u64, self.prefixes.clone());
-        let buffers = self.buffers.iter().flat_map(move |(start, tensor)| {
+        let buffers = self.buffers.iter().flat_map(move |(start, content)| {
             let prefix = prefixes.split_to((start - end) as usize);
-            end = start + size(tensor);
-            [prefix, stored(tensor)]
+            end = start + content.size();
+            [Piece::Ready(prefix), content.piece()]
         });
-        [self.flatbuffer.clone()].into_iter().chain(buffers).chain([self.trailer.clone()])
-    }
-}
-
-fn stored(tensor: &Tensor) -> Bytes {
-    match tensor.dtype() {
-        DType::I4 => tensor.packed_bytes(),
-        _ => tensor.expanded().stored_bytes().clone(),
+        let [head, tail] = [&self.flatbuffer, &self.trailer].map(|it| Piece::Ready(it.clone()));
+        [head].into_iter().chain(buffers).chain([tail])
     }
 }

@@ -10,15 +10,14 @@ use std::{
 };
 
 use camino::Utf8PathBuf;
-use reknit_compiler::Output;
-use reknit_tensor::Bytes;
+use reknit_compiler::{Output, Piece, bytes_of};
 use same_file::Handle;
 
 use super::{Draft, buffered, is_stream, replace};
 use crate::progress::Progress;
 
 /// The parts of a file, each after its offset.
-type Pieces = Vec<(u64, Bytes)>;
+type Pieces = Vec<(u64, Piece)>;
 
 pub(crate) struct Rewriter {
     pub(crate) path: Utf8PathBuf,
@@ -43,11 +42,11 @@ impl Rewriter {
             return replace(&self.path, |stream| output.write_to(stream));
         }
         let mut end = 0;
-        let placed = |bytes: Bytes| {
-            end += bytes.len() as u64;
-            (end - bytes.len() as u64, bytes)
+        let placed = |piece: Piece| {
+            end += piece.size();
+            (end - piece.size(), piece)
         };
-        let pieces: Pieces = output.pieces().filter(|it| !it.is_empty()).map(placed).collect();
+        let pieces: Pieces = output.pieces().filter(|it| it.size() > 0).map(placed).collect();
         let (old, stamp) = self.last.take().unzip();
         let old = old.unwrap_or_default();
         let changed = changed(&old, &pieces);
@@ -70,6 +69,8 @@ impl Rewriter {
         self.replaced = None;
         if let Some((pieces, Stamp(_, size, _))) =
             self.last.as_ref().filter(|_| self.spare.is_none())
+            // Deferred weights would all be computed again.
+            && pieces.iter().all(|(_, piece)| piece.deferred().is_none())
         {
             let draft = Draft::nameless(&self.path);
             self.spare = draft.filter(|it| fill(it, pieces, *size, progress).is_ok());
@@ -106,12 +107,9 @@ fn changed(old: &Pieces, new: &Pieces) -> Pieces {
     const SHORT: u64 = 16 << 10;
     let (mut old, mut changed) = (old.iter().peekable(), Pieces::new());
     let mut first_skipped = None;
-    for (at, (offset, bytes)) in new.iter().enumerate() {
+    for (at, placed @ (offset, _)) in new.iter().enumerate() {
         while old.next_if(|(start, _)| start < offset).is_some() {}
-        let is_same = |(start, held): &&(u64, Bytes)| {
-            start == offset && (std::ptr::eq(&held[..], &bytes[..]) || held == bytes)
-        };
-        if old.next_if(is_same).is_none() {
+        if old.next_if_eq(&placed).is_none() {
             let from = first_skipped.filter(|&it: &usize| offset - new[it].0 <= SHORT);
             changed.extend_from_slice(&new[from.unwrap_or(at)..=at]);
             first_skipped = Some(at + 1);
@@ -124,9 +122,10 @@ fn fill(draft: &Draft, pieces: &Pieces, size: u64, progress: &Progress<'_>) -> i
     /// A long write is cut up, so that it can be followed and called off.
     const STEP: usize = 8 << 20;
     draft.resize(size)?;
-    progress.begin("writing", pieces.iter().map(|it| it.1.len() as u64).sum());
+    progress.begin("writing", pieces.iter().map(|it| it.1.size()).sum());
     let (mut writer, mut position) = (buffered(draft.file()), None);
-    for (offset, bytes) in pieces {
+    for ((offset, _), bytes) in pieces.iter().zip(bytes_of(pieces.iter().map(|(_, piece)| piece))) {
+        let bytes = bytes?;
         if position != Some(*offset) {
             writer.seek(SeekFrom::Start(*offset))?;
         }

@@ -90,7 +90,8 @@ impl Meter<'_> {
         stages.iter().try_for_each(|stage| work(&self.loaded_for(body, &stage.ops)?, stage, runs))
     }
 
-    /// The results of `body` in each of `runs`.
+    /// The results of `body` in each of `runs`. They take turns, and only their kernels use all cores: the
+    /// logits of a language model are too large to be there once for each core.
     pub(super) fn results(
         &self,
         phase: Phase,
@@ -98,10 +99,8 @@ impl Meter<'_> {
         mut runs: Vec<Run>,
     ) -> Result<Vec<Vec<Tensor>>, Stop> {
         self.on_stages(phase, body, &mut runs, None, |model, stage, runs| {
-            // The first run decodes the weights, which each thread would otherwise do.
-            let (first, others) = runs.split_at_mut(runs.len().min(1));
-            for runs in [first, others] {
-                self.on_runs(model, runs, |run| model.advance(stage, run, &|_, tensor| tensor))?;
+            for run in runs.chunks_mut(1) {
+                self.on_runs(model, run, |run| model.advance(stage, run, &|_, tensor| tensor))?;
             }
             Ok(())
         })?;
