@@ -26,7 +26,7 @@ use reknit_ir::{
 use reknit_tensor::{Affine, DType, Error, Result, Tensor, shape};
 use rustc_hash::FxHashMap;
 
-pub use crate::stages::{Stage, stages};
+pub use crate::stages::{Stage, float_table, stages};
 use crate::{
     call::Call,
     frame::{Frame, RecurrentStates},
@@ -36,6 +36,11 @@ use crate::{
 /// What a body refers to and does not hold.
 pub trait Env {
     fn constant(&self, constant: &Constant) -> Result<Tensor>;
+
+    /// Some rows of a matrix, which a [`Stage`] has left out.
+    fn rows(&self, _table: &Constant, _rows: &[usize]) -> Result<Tensor> {
+        Err(fault("a table is missing"))
+    }
 
     fn function(&self, _symbol: &Symbol) -> Option<Arc<Body>> {
         None

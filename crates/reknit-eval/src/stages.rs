@@ -1,8 +1,8 @@
 //! Cuts a function into stages, so that many calls of it can go through one stage after the other.
 //! Only one stage's weights then need to be in memory.
 
-use reknit_ir::{Body, Op, OpId, Traits, Value, tfl};
-use reknit_tensor::shape;
+use reknit_ir::{Body, Constant, Op, OpId, Traits, Value, tfl};
+use reknit_tensor::{DType, shape};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A stage has weights of at least so many elements. Fewer are not worth a wait for all calls.
@@ -24,8 +24,10 @@ pub struct Stage {
 /// The stages for so many `calls`. What all of them carry out of a stage is never more than its weights,
 /// so a small model, or one with large activations, is a single stage.
 ///
-/// With an `end`, the calls stop before that op and give nothing. A function with a state is neither cut
-/// nor ended, as each call must find what the one before has left.
+/// With an `end`, the calls are made only for the activations before that op. They stop there, give nothing,
+/// and ask for just the [rows](crate::Env::rows) of a table that they look up.
+///
+/// A function with a state is neither cut nor ended, as each call must find what the one before has left.
 pub fn stages(body: &Body, calls: usize, end: Option<OpId>) -> Vec<Stage> {
     let arguments = body.arguments(Body::ENTRY).to_vec();
     let ops = body.ops(Body::ENTRY).filter(|&op| !body[op].kind.is(Traits::TERMINATOR));
@@ -52,8 +54,11 @@ pub fn stages(body: &Body, calls: usize, end: Option<OpId>) -> Vec<Stage> {
     live.add(arguments.iter().filter(|it| last_uses.contains_key(it)));
     let (mut stages, mut draft) = (Vec::new(), Draft::new(arguments));
     for (at, &op) in steps.iter().enumerate() {
+        let table = float_table(body, &body[op]).filter(|_| end.is_some());
         for value in reads(body, op) {
-            draft.add_weight(&weights, value);
+            if table.is_none_or(|(table, _)| table != value) {
+                draft.add_weight(&weights, value);
+            }
             if last_uses[&value] == at {
                 live.remove(value);
             }
@@ -71,6 +76,15 @@ pub fn stages(body: &Body, calls: usize, end: Option<OpId>) -> Vec<Stage> {
     results.iter().for_each(|&result| draft.add_weight(&weights, result));
     stages.push(Stage { outputs: results.to_vec(), ..draft.stage });
     stages
+}
+
+/// The matrix of floats in which `op` looks up some rows, if that is a constant.
+pub fn float_table<'a>(body: &'a Body, op: &Op) -> Option<(Value, &'a Constant)> {
+    let lookup = op.view::<tfl::EmbeddingLookup>()?;
+    let table = body.definer(lookup.value)?.constant()?;
+    let has_rows = matches!(body[lookup.lookup].static_shape()?, [count] if *count > 0);
+    let is_plain = body[lookup.value].dtype() == Some(DType::F32) && table.shape().len() == 2;
+    (has_rows && is_plain).then_some((lookup.value, table))
 }
 
 /// The operands of an op, and of those within its regions.

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use reknit_db::{Plan, Store};
 use reknit_eval::{Session, Stage};
 use reknit_ir::{Body, Constant, Element, Symbol, Type, Value};
 use reknit_tensor::{Affine, Error, Tensor};
@@ -13,6 +14,9 @@ pub(super) struct Model<'a> {
     pub(super) body: &'a Body,
     /// Those of the whole function, or of one of its stages.
     pub(super) constants: FxHashMap<Constant, Tensor>,
+    /// The tables of its lookups, whose rows are computed as they are asked for.
+    pub(super) tables: FxHashMap<&'a Constant, Plan>,
+    pub(super) store: &'a Store,
     pub(super) functions: Vec<(Symbol, Arc<Body>)>,
     /// The floats of each constant, once they have been decoded.
     pub(super) weights: FxHashMap<Value, OnceLock<Tensor>>,
@@ -102,6 +106,12 @@ impl reknit_eval::Env for Probed<'_> {
     fn constant(&self, constant: &Constant) -> reknit_tensor::Result<Tensor> {
         let tensor = constant.literal().or_else(|| self.0.constants.get(constant));
         tensor.cloned().ok_or_else(|| Error("a weight is missing".to_owned()))
+    }
+
+    fn rows(&self, table: &Constant, rows: &[usize]) -> reknit_tensor::Result<Tensor> {
+        let plan =
+            self.0.tables.get(table).ok_or_else(|| Error("a weight is missing".to_owned()))?;
+        self.0.store.rows(plan, rows)
     }
 
     fn function(&self, symbol: &Symbol) -> Option<Arc<Body>> {

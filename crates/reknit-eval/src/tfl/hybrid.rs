@@ -24,9 +24,17 @@ pub(crate) fn rounded_input(call: &Call<'_>) -> Option<Tensor> {
     Some(input.rounded_by_runs(length, !is_asymmetric))
 }
 
-/// The rows of a quantized table, of which only those that are taken become floats.
+/// The rows of a table that is quantized or left out. Only those that are taken become floats.
 pub(crate) fn lookup(call: &Call<'_>) -> Result<Option<Tensor>> {
     let Some(op) = call.op.view::<EmbeddingLookup>() else { return Ok(None) };
+    if call.get(op.value).is_none()
+        && let Some((_, table)) = crate::float_table(call.body, call.op)
+    {
+        let row = |at: i64| usize::try_from(at).ok().filter(|&it| it < table.shape()[0]);
+        let rows: Option<Vec<_>> = call.ints(op.lookup).into_iter().map(row).collect();
+        let rows = rows.ok_or_else(|| fault("an index is out of range"))?;
+        return call.env.rows(table, &rows).map(Some);
+    }
     let rows = |table: &Tensor| take(table, &call[op.lookup], 0, 0);
     match call.affine(&call.body[op.value])?.filter(|_| call.result().dtype() == Some(DType::F32)) {
         Some(mut affine) => {

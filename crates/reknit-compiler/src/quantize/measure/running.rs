@@ -36,15 +36,19 @@ impl Meter<'_> {
     }
 
     /// `body` with all its constants computed, so that threads can run it.
-    pub(super) fn loaded<'b>(&self, body: &'b Body) -> Result<Model<'b>, Stop> {
+    pub(super) fn loaded<'b>(&'b self, body: &'b Body) -> Result<Model<'b>, Stop> {
         let functions = self.initializers();
         let constants = functions.iter().flat_map(|it| it.1.constants()).chain(body.constants());
         let constants = self.computed(constants)?;
-        Ok(model(body, &body.walk(Body::ENTRY), constants, functions))
+        Ok(self.model(body, &body.walk(Body::ENTRY), constants, functions))
     }
 
     /// `body` with the scales of its types and the constants of `ops`. Only the model holds them.
-    pub(super) fn loaded_for<'b>(&self, body: &'b Body, ops: &[OpId]) -> Result<Model<'b>, Stop> {
+    pub(super) fn loaded_for<'b>(
+        &'b self,
+        body: &'b Body,
+        ops: &[OpId],
+    ) -> Result<Model<'b>, Stop> {
         let (db, functions) = (&self.compiler.db, self.initializers());
         let within = ops.iter().flat_map(|&op| &body[op].regions).flat_map(|&it| body.walk(it));
         let ops = Vec::from_iter(within.chain(ops.iter().copied()));
@@ -58,7 +62,24 @@ impl Meter<'_> {
             .into_par_iter()
             .map(|(constant, plan)| Ok((constant.clone(), store.compute(&plan)?)))
             .collect();
-        Ok(model(body, &ops, constants.map_err(|error| cannot_run(&error))?, functions))
+        Ok(self.model(body, &ops, constants.map_err(|error| cannot_run(&error))?, functions))
+    }
+
+    fn model<'b>(
+        &'b self,
+        body: &'b Body,
+        ops: &[OpId],
+        constants: FxHashMap<Constant, Tensor>,
+        functions: Vec<(Symbol, Arc<Body>)>,
+    ) -> Model<'b> {
+        let (db, ops) = (&self.compiler.db, ops.iter().map(|&op| &body[op]));
+        let tables = ops.clone().filter_map(|op| Some(reknit_eval::float_table(body, op)?.1));
+        let tables = Planner::resume(db).plan_all(tables).into_iter().collect();
+        let weights =
+            ops.filter(|op| op.kind.is(Traits::CONSTANT) || op.kind == tfl::EncodedConst::KIND);
+        let weights = weights.flat_map(|op| &op.results).map(|&it| (it, OnceLock::new())).collect();
+        let session = reknit_eval::has_state(body).then(Mutex::default);
+        Model { body, constants, tables, store: db.store(), functions, weights, session }
     }
 
     fn initializers(&self) -> Vec<(Symbol, Arc<Body>)> {
@@ -141,18 +162,4 @@ impl Meter<'_> {
         // The first failure is the same however the threads ran.
         results.collect::<Vec<_>>().into_iter().collect()
     }
-}
-
-fn model<'b>(
-    body: &'b Body,
-    ops: &[OpId],
-    constants: FxHashMap<Constant, Tensor>,
-    functions: Vec<(Symbol, Arc<Body>)>,
-) -> Model<'b> {
-    let ops = ops.iter().map(|&op| &body[op]);
-    let weights =
-        ops.filter(|op| op.kind.is(Traits::CONSTANT) || op.kind == tfl::EncodedConst::KIND);
-    let weights = weights.flat_map(|op| &op.results).map(|&it| (it, OnceLock::new())).collect();
-    let session = reknit_eval::has_state(body).then(Mutex::default);
-    Model { body, constants, functions, weights, session }
 }
