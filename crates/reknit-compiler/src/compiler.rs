@@ -7,6 +7,7 @@ use std::panic::{self, AssertUnwindSafe};
 
 use reknit_db::{Database, Db, Effort, Pipeline, Planner, Provenance, Stage, Step, Weights, body};
 use reknit_ir::{Constant, Function, Module};
+use reknit_passes::optimize::KEEP_INPUT_SCALES;
 use reknit_rewrite::{Options, Pass};
 use reknit_syntax::{Parse, Skeleton, SourceError};
 use reknit_tensor::Tensor;
@@ -301,7 +302,12 @@ impl Compiler {
         if *pass == reknit_passes::import::channels::MOVE_CHANNELS {
             return self.channel_options();
         }
-        Options::default()
+        let mut options = Options::default();
+        let takes_it = pass.options.iter().any(|&it| std::ptr::eq(it, &KEEP_INPUT_SCALES));
+        if takes_it && self.settings.quantization.needs_gains() {
+            options.set(&KEEP_INPUT_SCALES, None).expect("it is a flag");
+        }
+        options
     }
 
     /// A step holds only the settings that its pass heeds, so that the others leave it alone.

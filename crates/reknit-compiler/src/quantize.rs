@@ -62,6 +62,15 @@ impl Quantization {
             || self.io.is_some()
     }
 
+    /// Whether the gains of a norm must stay out of the weights after it. They tame the outliers in the
+    /// input that a layer rounds, and only samples tell how to do without them.
+    pub(crate) fn needs_gains(&self) -> bool {
+        let choices = self.recipe.iter().flat_map(|it| &it.recipe.choices).map(|it| it.precision);
+        let mut precisions = choices.chain([self.default_precision()]);
+        self.samples.is_none()
+            && precisions.any(|it| matches!(it, Precision::Dynamic | Precision::Int4))
+    }
+
     fn default_precision(&self) -> Precision {
         let implied = match (self.io, self.max_error) {
             (Some(DType::I16), _) => Precision::Int16x8,

@@ -40,7 +40,7 @@ static CANONICALIZE: PassOption = PassOption {
     summary: "Also merges reshapes, and respells constants.",
 };
 
-static KEEP_INPUT_SCALES: PassOption = PassOption::flag(
+pub static KEEP_INPUT_SCALES: PassOption = PassOption::flag(
     "disable-fuse-mul-and-fc",
     "Keeps a product with a vector out of the weights of the dense layer after it.",
 );
@@ -168,6 +168,7 @@ pub static FUSE_LAYERS: Pass = Pass {
             reshape::SINKING,
         ],
     ),
+    options: &[&KEEP_INPUT_SCALES],
     ..Pass::PLAIN
 };
 

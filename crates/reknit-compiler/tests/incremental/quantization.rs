@@ -75,3 +75,25 @@ fn a_weight_changes_only_the_ranges_downstream() {
     let (ranges, _, passes) = rebuild(&mut compiler, [1.0, 5.0, 4.0], "");
     assert_eq!((ranges, passes), (2, quantizing_passes()));
 }
+
+#[test]
+fn gains_stay_before_a_layer_that_rounds_its_input_without_samples() {
+    let text = "!t = tensor<1x2xf32>\nfunc.func @main(%x: !t) -> !t {
+        %gains = stablehlo.constant dense<[[0.01, 1.0]]> : !t
+        %w = stablehlo.constant dense<[[1.0, 0.5], [-0.25, 0.75]]> : tensor<2x2xf32>
+        %tamed = stablehlo.multiply %x, %gains : !t
+        %y = stablehlo.dot_general %tamed, %w, contracting_dims = [1] x [0] : (!t, tensor<2x2xf32>) -> !t
+        return %y : !t }";
+    let mut compiler = Compiler::default();
+    let mut has_product = |precision, samples| {
+        let precision = Some(precision);
+        compiler.settings.quantization = Quantization { precision, samples, ..Default::default() };
+        compiler.load(text.as_bytes()).unwrap();
+        let mut bytes = Vec::new();
+        compiler.build(Format::Mlir, &()).unwrap().output.unwrap().write_to(&mut bytes).unwrap();
+        String::from_utf8(bytes).unwrap().contains("tfl.mul")
+    };
+    assert!(has_product(Precision::Dynamic, None) && has_product(Precision::Int4, None));
+    assert!(!has_product(Precision::Dynamic, settings("").samples));
+    assert!(!has_product(Precision::Weights, None));
+}

@@ -3,7 +3,10 @@
 
 use reknit_ir::OpId;
 
-use super::affine::{MAX_SCALED_WEIGHTS, scaled};
+use super::{
+    KEEP_INPUT_SCALES,
+    affine::{MAX_SCALED_WEIGHTS, scaled},
+};
 use crate::{prelude::*, shared::layers::weighted_row};
 
 pub(super) const RULES: &[Rule] =
@@ -49,6 +52,7 @@ fn fuse_norm_into_dense(cx: &Cx<'_>, dense: Match<tfl::FullyConnected>) -> Rewri
     let op = cx.def::<Binary>(dense.input)?;
     let is_scale = op.function == BinaryFn::Mul;
     guard!((is_scale || op.function == BinaryFn::Add) && op.activation == Activation::None);
+    guard!(!is_scale || !cx.options().flag(&KEEP_INPUT_SCALES));
     let ((x, c), [_, depth]) = (cx.with_constant(&op)?, constant_layer(cx, &dense)?);
     let sizes = cx.shape(c)?;
     guard!(cx.ty(x) == cx.ty(op.result) && count(&sizes) == depth && sizes.last() == Some(&depth));
