@@ -52,7 +52,9 @@ def accelerate(path: str, inputs: Arrays, like: Arrays, signature: int = 0) -> t
     return outputs, declined or ("" if is_whole else "it is not fully accelerated")
 
 
-def run(path: str, signature: int, inputs: Arrays, like: Arrays, sender: Connection, log: int) -> None:
+def run(
+    path: str, signature: int, inputs: Arrays, like: Arrays, sender: Connection, log: int
+) -> None:
     os.dup2(log, sys.stderr.fileno())
     options = Options(hardware_accelerators=HardwareAccelerator.GPU | HardwareAccelerator.CPU)
     options.gpu_options.enforce_f32 = True

@@ -91,7 +91,7 @@ fn gains_stay_before_a_layer_that_rounds_its_input_without_samples() {
         compiler.load(text.as_bytes()).unwrap();
         let mut bytes = Vec::new();
         compiler.build(Format::Mlir, &()).unwrap().output.unwrap().write_to(&mut bytes).unwrap();
-        String::from_utf8(bytes).unwrap().contains("tfl.mul")
+        String::from_utf8(bytes).unwrap().contains("tfl.mul %arg0")
     };
     assert!(has_product(Precision::Dynamic, None) && has_product(Precision::Int4, None));
     assert!(!has_product(Precision::Dynamic, settings("").samples));
