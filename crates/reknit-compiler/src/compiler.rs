@@ -5,8 +5,11 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
-use reknit_db::{Database, Db, Effort, Pipeline, Planner, Provenance, Stage, Step, Weights, body};
+use reknit_db::{
+    Contents, Database, Db, Effort, Pipeline, Planner, Provenance, Stage, Step, Weights, body,
+};
 use reknit_ir::{Constant, Function, Module};
+use reknit_passes::optimize::KEEP_INPUT_SCALES;
 use reknit_rewrite::{Options, Pass};
 use reknit_syntax::{Parse, Skeleton, SourceError};
 use reknit_tensor::Tensor;
@@ -143,8 +146,7 @@ impl Compiler {
                     return Err(Stop::Failed(warnings));
                 }
             }
-            let (output, gaps) =
-                exporter.export(format, self.settings.target, weights, observer)?;
+            let (output, gaps) = exporter.export(format, &self.settings, weights, observer)?;
             warnings.extend(gaps);
             Ok((output, warnings))
         }));
@@ -237,38 +239,15 @@ impl Compiler {
         Err(vec![Diagnostic::error(message)])
     }
 
-    /// The dialects that decide which passes run.
-    fn dialects(&self) -> Vec<&'static str> {
-        let mut dialects = self.db.dialects().to_vec();
-        // Definitions within the model's own text are for `opt` alone.
-        dialects.retain(|&dialect| dialect != "tfr");
-        if self.db.has_library() {
-            dialects.push("tfr");
-        }
-        // A model of builtin ops alone is written with the types that it has.
-        if ["stablehlo", "chlo", "tf"].iter().any(|it| dialects.contains(it)) {
-            let numbers = self.db.rare_numbers();
-            if numbers.has_complex {
-                dialects.push(schedule::COMPLEX);
-            }
-            if numbers.has_doubles {
-                dialects.push(schedule::DOUBLES);
-            }
-        }
-        if self.moves_channels() {
-            dialects.push(schedule::MOVED_CHANNELS);
-        }
-        if self.module().functions.iter().any(|it| it.header.attrs.get(schedule::DECODER).is_some())
-        {
-            dialects.push(schedule::DECODER);
-        }
-        dialects
+    fn contents(&self) -> Contents {
+        let (has_definitions, moves_channels) = (self.db.has_library(), self.moves_channels());
+        Contents { has_definitions, moves_channels, ..self.db.contents() }
     }
 
     /// The pipeline of all passes before calibration.
     pub(crate) fn converting(&self) -> Pipeline<'_> {
         let passes = self.settings.custom_passes.clone().unwrap_or_else(|| {
-            let passes = schedule(&self.settings, &self.dialects()).converting.into_iter();
+            let passes = schedule(&self.settings, self.contents()).converting.into_iter();
             passes.map(|pass| (pass, self.options(pass))).collect()
         });
         // To merge equal weights is to fold.
@@ -303,7 +282,7 @@ impl Compiler {
     /// The start of that pipeline, after which the model is still as it was written.
     pub(crate) fn reading(&self) -> Pipeline<'_> {
         let (converting, reading) =
-            (self.converting(), schedule::before_evaluation(&self.settings, &self.dialects()));
+            (self.converting(), schedule::before_evaluation(&self.settings, self.contents()));
         let passes = converting.passes(&self.db);
         let length = passes.iter().take_while(|pass| reading.contains(pass)).count();
         converting.prefix(&self.db, length)
@@ -316,6 +295,10 @@ impl Compiler {
         let mut options = Options::default();
         if *pass == reknit_onnx::CONVERT_ONNX && !schedule::unrolls_recurrences(&self.settings) {
             options.set(&reknit_onnx::KEEP_LOOPS, None).expect("it is a flag");
+        }
+        let takes_it = pass.options.iter().any(|&it| std::ptr::eq(it, &KEEP_INPUT_SCALES));
+        if takes_it && self.settings.quantization.needs_gains() {
+            options.set(&KEEP_INPUT_SCALES, None).expect("it is a flag");
         }
         options
     }
@@ -361,7 +344,7 @@ impl Compiler {
         let is_written = |it: &&Function| !reknit_ir::port::is_probe(&it.header);
         floats.retain(|it| is_written(&it.function));
         let functions = &Vec::from_iter(functions.iter().copied().filter(is_written));
-        let shrinking = schedule(&self.settings, &self.dialects()).shrinking.into_iter();
+        let shrinking = schedule(&self.settings, self.contents()).shrinking.into_iter();
         let whole =
             self.extend(converting, shrinking.map(|pass| Step { decision, ..self.step(pass) }));
         let entries = self.advance(functions, whole, converting.length(&self.db), observer)?;

@@ -1,4 +1,4 @@
-//! All that a build runs, in order, as one function of the settings and of the model's dialects.
+//! All that a build runs, in order, as one function of the settings and of what the model holds.
 //!
 //! The passes up to `inline` also run on every callee. No other code adds a pass to a build, so what
 //! is not here does not run.
@@ -6,6 +6,7 @@
 //! In a long function, each unbroken run of the [`SEGMENTED`] passes that ends in one that mends seams
 //! works on segments.
 
+use reknit_db::Contents;
 use reknit_passes::{
     cleanup, finish,
     import::{
@@ -19,18 +20,6 @@ use reknit_runtimes::{Runtime, Target};
 
 use crate::{Settings, TfOps};
 
-/// Stands among the dialects of a model that is to have the channels of an input or an output last.
-pub(crate) const MOVED_CHANNELS: &str = reknit_ir::port::CHANNELS_LAST;
-
-/// The same for a language model.
-pub(crate) const DECODER: &str = reknit_ir::port::DECODER;
-
-/// Stands among the dialects of a model with complex numbers.
-pub(crate) const COMPLEX: &str = "complex";
-
-/// Stands among the dialects of a model that computes in `f64`.
-pub(crate) const DOUBLES: &str = "f64";
-
 /// The passes of a build. Calibration lies between the two lists.
 pub struct Schedule {
     /// From the model as it was read to builtin ops, in the precisions that it was written in.
@@ -39,12 +28,11 @@ pub struct Schedule {
     pub shrinking: Vec<&'static Pass>,
 }
 
-/// `dialects` are those of the model's ops, with `tfr` if the user has defined ops of their own.
-pub fn schedule(settings: &Settings, dialects: &[&str]) -> Schedule {
+pub fn schedule(settings: &Settings, contents: Contents) -> Schedule {
     let converting =
-        [reading(settings, dialects), importing(settings, dialects), optimizing(settings)];
+        [reading(settings, contents), importing(settings, contents), optimizing(settings)];
     let mut converting = converting.concat();
-    if dialects.contains(&DECODER) && settings.target == Target::Cpu {
+    if contents.is_decoder && settings.target == Target::Cpu {
         converting.push(&target::SHORTEN_ATTENTION);
     }
     converting.extend(finishing(settings.target));
@@ -57,18 +45,18 @@ pub fn schedule(settings: &Settings, dialects: &[&str]) -> Schedule {
 }
 
 /// The passes that only work out what the exporter meant.
-fn reading(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
+fn reading(settings: &Settings, contents: Contents) -> Vec<&'static Pass> {
     let mut list = Vec::new();
-    if dialects.contains(&"onnx") {
+    if contents.has_onnx {
         list.push(&reknit_onnx::CONVERT_ONNX);
     }
-    if dialects.contains(&MOVED_CHANNELS) {
+    if contents.moves_channels {
         list.push(&channels::MOVE_CHANNELS);
     }
-    if dialects.contains(&"tfr") {
+    if contents.has_definitions {
         list.push(&reknit_tfr::APPLY_DEFINITIONS);
     }
-    if dialects.contains(&"aten") {
+    if contents.has_aten {
         if unrolls_recurrences(settings) {
             list.push(&reknit_torch::UNROLL_RECURRENCES);
         }
@@ -85,19 +73,19 @@ pub(crate) fn unrolls_recurrences(settings: &Settings) -> bool {
     settings.target != Target::Micro && settings.quantization.io.is_none()
 }
 
-/// The passes before the evaluator knows every op: [`reading`], and more if some of TensorFlow's have no kernel.
-pub(crate) fn before_evaluation(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
-    let mut list = reading(settings, dialects);
-    if dialects.contains(&reknit_ir::tf::EXPANDED) {
-        let importing = importing(settings, dialects).into_iter();
-        list.extend(importing.take_while(|&pass| *pass != tensorflow::CONVERT));
+/// The passes before the evaluator knows every op: [`reading`], and more for ops that only formulas compute.
+pub(crate) fn before_evaluation(settings: &Settings, contents: Contents) -> Vec<&'static Pass> {
+    let mut list = reading(settings, contents);
+    if contents.has_tensorflow_formulas || contents.has_complex {
+        let is_later = |pass: &Pass| [&tensorflow::CONVERT, &prepare::PREPARE].contains(&pass);
+        list.extend(importing(settings, contents).into_iter().take_while(|pass| !is_later(pass)));
     }
     list
 }
 
 /// From the dialects of the frontends to builtin ops.
-fn importing(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
-    let has_tensorflow = ["tf", "tf_executor", "tfr"].iter().any(|it| dialects.contains(it));
+fn importing(settings: &Settings, contents: Contents) -> Vec<&'static Pass> {
+    let has_tensorflow = contents.has_tensorflow || contents.has_definitions;
     let has_shapes = !settings.input_shapes.is_empty();
     // The passes on whole functions that follow need constants folded. If there are none, folding can
     // wait for the next segments.
@@ -118,7 +106,7 @@ fn importing(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
     }
     if has_tensorflow {
         list.extend([&flow::BREAK_ISLANDS, &flow::CONVERT_CONTROL_FLOW, &flow::FORWARD_VALUES]);
-        if dialects.contains(&reknit_ir::tf::EXPANDED) {
+        if contents.has_tensorflow_formulas {
             list.extend([&reknit_expand::RESOLVE_TABLES, &reknit_expand::SPLIT_UPDATES]);
         }
         list.extend([
@@ -131,10 +119,10 @@ fn importing(settings: &Settings, dialects: &[&str]) -> Vec<&'static Pass> {
             &reknit_expand::EXPAND_TF,
         ]);
     }
-    if dialects.contains(&COMPLEX) {
+    if contents.has_complex {
         list.push(&reknit_expand::complex::SPLIT_COMPLEX);
     }
-    if dialects.contains(&DOUBLES) {
+    if contents.has_doubles {
         list.push(&reknit_expand::doubles::NARROW_DOUBLES);
     }
     if has_tensorflow {
@@ -257,15 +245,23 @@ pub(crate) static CONVERSIONS: &[&Pass] = &[
 pub(crate) fn every_pass() -> Vec<&'static Pass> {
     let mut settings = Settings { sparsifies: true, ..Settings::default() };
     settings.quantization.max_error = Some(0.0);
-    let mut list = vec![&shapes::REFINE_SHAPES, &flow::KEEP_AS_CUSTOM, &flow::KEEP_AS_SELECT];
-    list.extend([&channels::MOVE_CHANNELS, &reknit_quantize::passes::PREPARE_INTEGERS]);
-    list.extend([&reknit_expand::RESOLVE_TABLES, &reknit_expand::SPLIT_UPDATES]);
-    list.push(&flow::RESOLVE_OR_LEAVE_VARIABLES);
-    list.extend([&reknit_expand::complex::SPLIT_COMPLEX, &reknit_expand::doubles::NARROW_DOUBLES]);
-    for target in [Target::Cpu, Target::Gpu, Target::Micro] {
-        settings.target = target;
-        let Schedule { converting, shrinking } =
-            schedule(&settings, &["tfr", "aten", "onnx", DECODER]);
+    let everything = Contents {
+        has_aten: true,
+        has_onnx: true,
+        has_tensorflow: true,
+        has_tensorflow_formulas: true,
+        has_complex: true,
+        has_doubles: true,
+        is_decoder: true,
+        has_definitions: true,
+        moves_channels: true,
+    };
+    let mut list = vec![&shapes::REFINE_SHAPES, &reknit_quantize::passes::PREPARE_INTEGERS];
+    for (target, tf_ops) in
+        [(Target::Cpu, TfOps::Refuse), (Target::Gpu, TfOps::Custom), (Target::Micro, TfOps::Select)]
+    {
+        (settings.target, settings.tf_ops) = (target, tf_ops);
+        let Schedule { converting, shrinking } = schedule(&settings, everything);
         list.extend(converting.into_iter().chain(shrinking));
     }
     list

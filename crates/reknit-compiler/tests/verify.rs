@@ -44,7 +44,7 @@ const LAST: usize = usize::MAX;
 
 /// A plain build with one more pass, after so many of its own.
 fn with_pass(place: usize, pass: &'static Pass) -> Settings {
-    let mut passes = reknit_compiler::schedule(&Settings::default(), &[]).converting;
+    let mut passes = reknit_compiler::schedule(&Settings::default(), Default::default()).converting;
     passes.insert(place.min(passes.len()), pass);
     let passes = passes.into_iter().map(|pass| (pass, Default::default()));
     Settings { custom_passes: Some(passes.collect()), ..Settings::default() }

@@ -4,6 +4,7 @@
 //! There is one pipeline. A cold build is just the first revision of a [`Database`], so a rebuild
 //! gives the same bytes by construction, as long as every query is a pure function of its reads.
 
+mod contents;
 mod database;
 mod observer;
 mod pipeline;
@@ -18,6 +19,7 @@ mod template;
 mod whole;
 
 pub use crate::{
+    contents::Contents,
     database::{Database, Db, PassRun},
     observer::{Observer, Outdated, Phase},
     pipeline::{Directed, Pipeline, Stage, Step, first_stage},
@@ -25,7 +27,7 @@ pub use crate::{
     provenance::{Effort, Provenance},
     queries::{body, rerun_pass, run_directed, run_pass},
     saved::{ReadBytes, Saved},
-    source::{Program, RareNumbers, Source},
+    source::{Program, Source},
     store::{Store, Weights},
     whole::{header, members},
 };

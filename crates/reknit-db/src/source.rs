@@ -5,11 +5,10 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use reknit_ir::{Catalog, Lowered, Module, OpId, tfr::Library};
+use reknit_ir::{Catalog, Lowered, Module, tfr::Library};
 use reknit_syntax::{Parse, Payload, Skeleton};
 use reknit_tensor::Digest;
 use reknit_tflite::Envelope;
-use rustc_hash::FxHashSet;
 use salsa::Setter;
 
 use crate::{Database, Db, ReadBytes};
@@ -144,16 +143,6 @@ impl Database {
     pub fn module(&self) -> &Module {
         module(self)
     }
-
-    /// The dialects of all the module's ops.
-    pub fn dialects(&self) -> &[&'static str] {
-        dialects(self)
-    }
-
-    /// The numbers that the module computes with, of those that LiteRT has next to no kernels for.
-    pub fn rare_numbers(&self) -> RareNumbers {
-        *rare_numbers(self)
-    }
 }
 
 fn digests_of(payloads: &[Payload]) -> Vec<Digest> {
@@ -188,49 +177,4 @@ fn bound_module(db: &dyn Db) -> Arc<Module> {
 
 pub(crate) fn module(db: &dyn Db) -> &Module {
     bound_module(db)
-}
-
-#[salsa::tracked]
-fn dialects(db: &dyn Db) -> Vec<&'static str> {
-    let (mut dialects, mut kinds) = (Vec::new(), FxHashSet::default());
-    for body in module(db).functions.iter().filter_map(|function| function.body.as_deref()) {
-        for id in (0..body.op_count()).map(OpId::new) {
-            let kind = body[id].kind;
-            if !kinds.insert(kind) {
-                continue;
-            }
-            let expanded = reknit_ir::tf::is_expanded(kind).then_some(reknit_ir::tf::EXPANDED);
-            for dialect in [kind.dialect()].into_iter().chain(expanded) {
-                if !dialects.contains(&dialect) {
-                    dialects.push(dialect);
-                }
-            }
-        }
-    }
-    dialects
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct RareNumbers {
-    pub has_complex: bool,
-    /// Whether some `f64` is no constant. PyTorch's exports write many scalars in that type.
-    pub has_doubles: bool,
-}
-
-#[salsa::tracked]
-fn rare_numbers(db: &dyn Db) -> RareNumbers {
-    let mut found = RareNumbers::default();
-    for body in module(db).functions.iter().filter_map(|function| function.body.as_deref()) {
-        let mut doubles = 0;
-        for ty in (0..body.value_count()).map(|value| &body[reknit_ir::Value::new(value)]) {
-            found.has_complex |= ty.complex_part().is_some();
-            doubles += usize::from(ty.dtype() == Some(reknit_tensor::DType::F64));
-        }
-        if doubles > 0 {
-            let constants = (0..body.op_count()).filter_map(|id| body[OpId::new(id)].constant());
-            found.has_doubles |=
-                doubles > constants.filter(|it| it.dtype() == reknit_tensor::DType::F64).count();
-        }
-    }
-    found
 }

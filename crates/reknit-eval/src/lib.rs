@@ -10,6 +10,7 @@ mod frame;
 mod quant;
 mod regions;
 mod stablehlo;
+mod stages;
 mod strings;
 mod tasks;
 #[cfg(test)]
@@ -26,6 +27,7 @@ use reknit_ir::{
 use reknit_tensor::{Affine, DType, Error, Result, Tensor, shape};
 use rustc_hash::FxHashMap;
 
+pub use crate::stages::{Stage, float_table, stages};
 use crate::{
     call::Call,
     frame::{Frame, RecurrentStates},
@@ -35,6 +37,11 @@ use crate::{
 /// What a body refers to and does not hold.
 pub trait Env {
     fn constant(&self, constant: &Constant) -> Result<Tensor>;
+
+    /// Some rows of a matrix, which a [`Stage`] has left out.
+    fn rows(&self, _table: &Constant, _rows: &[usize]) -> Result<Tensor> {
+        Err(fault("a table is missing"))
+    }
 
     fn function(&self, _symbol: &Symbol) -> Option<Arc<Body>> {
         None
@@ -103,6 +110,22 @@ impl Session {
         self.recurrent.extend(frame.latest);
         let results = self.state.strings.leave(body, results)?;
         complex::convert(body, body.results(Body::ENTRY), results, complex::unpack)
+    }
+
+    /// Runs one of the [`stages`] of a call, from its inputs to its outputs.
+    pub fn run_stage(
+        &mut self,
+        body: &Body,
+        stage: &Stage,
+        inputs: Vec<Tensor>,
+        env: &dyn Env,
+    ) -> Result<Vec<Tensor>> {
+        let inputs = complex::convert(body, &stage.inputs, inputs, complex::pack)?;
+        let mut frame = Frame::new(body, env, &self.state);
+        frame.earlier = self.recurrent.clone();
+        let outputs = frame.run_stage(stage, inputs)?;
+        self.recurrent.extend(frame.latest);
+        complex::convert(body, &stage.outputs, outputs, complex::unpack)
     }
 }
 

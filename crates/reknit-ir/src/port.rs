@@ -17,6 +17,10 @@ pub const PROBE: &str = "reknit.probe";
 /// Lists a name for each axis of an argument. Axes with the same name, unless it is empty, have the same size.
 pub const SIZE_NAMES: &str = "reknit.size_names";
 
+/// Marks a probe whose samples only stand in for the user's texts. They tell which channels of the model are
+/// great on any text, and nothing finer.
+pub const STAND_IN: &str = "reknit.stand_in";
+
 pub fn is_probe(header: &Header) -> bool {
     header.attrs.get(PROBE).is_some()
 }

@@ -51,7 +51,7 @@ class Decoder:
 
         return self._signature("decode", step, self._inputs(1))
 
-    def probe(self, windows: Sequence[Any]) -> Signature:
+    def probe(self, windows: Sequence[Any], *, is_stand_in: bool = False) -> Signature:
         """The entry that the compiler calibrates on, and measures the drift by."""
 
         def predict(tokens: Any) -> Tensors:
@@ -60,7 +60,8 @@ class Decoder:
             return {"scores": scores, "top": logits.argmax(-1)}
 
         samples = [{"tokens": it} for it in windows]
-        return self._signature("probe", predict, samples[0], samples)
+        marks = ["reknit.probe", "reknit.stand_in"] if is_stand_in else ["reknit.probe"]
+        return self._signature("probe", predict, samples[0], samples, marks)
 
     def _inputs(self, length: int) -> Tensors:
         return {
@@ -87,8 +88,12 @@ class Decoder:
         layers = [Layer(start, mask.shape[-1], *map(caches.get, pair)) for pair in names]
         own = Attention(input_pos, mask)
         takes = inspect.signature(self._model.forward).parameters
-        cache = {"cache" if "cache" in takes else "past_key_values": transformers.Cache(layers)}
-        output = self._model(tokens, position_ids=input_pos[None], use_cache=True, **cache)
+        given = {"cache" if "cache" in takes else "past_key_values": transformers.Cache(layers)}
+        # Without a mask of padding, some models make one whose size hangs on the position. But one
+        # that takes no positions might count them in the mask.
+        if "position_ids" in takes:
+            given["attention_mask"] = torch.ones(1, mask.shape[-1], dtype=torch.bool)
+        output = self._model(tokens, position_ids=input_pos[None], use_cache=True, **given)
         updated = {
             name: tensor
             for pair, layer in zip(names, layers, strict=True)
@@ -120,12 +125,13 @@ class Decoder:
         call: Callable[..., Tensors],
         inputs: Tensors,
         samples: Sequence[Mapping[str, Any]] | None = None,
+        marks: Sequence[str] = ("reknit.decoder",),
     ) -> Signature:
         recording, names = self._record(call, inputs), self._pretrained.names_in_checkpoint
         notes = {
             "weight_names": {f"model.{name}": saved for name, saved in names.items()},
             "ignored_weights": self._pretrained.ignored_in_checkpoint,
-            "marks": ["reknit.decoder" if samples is None else "reknit.probe"],
+            "marks": list(marks),
         }
         ports = Inputs(flatten, [], (), inputs, None)
         traced = Traced(recording, ports, list(recording.results), [], None, notes=notes)

@@ -12,6 +12,7 @@ mod quantization;
 mod schedules;
 mod segments;
 mod session;
+mod streaming;
 mod tensorflow;
 mod tensorflow_weights;
 mod undo;
@@ -19,5 +20,5 @@ mod weights;
 
 /// How many passes a build runs on an entry, if nothing more is asked of it.
 fn plain_passes() -> usize {
-    reknit_compiler::schedule(&Default::default(), &[]).converting.len()
+    reknit_compiler::schedule(&Default::default(), Default::default()).converting.len()
 }

@@ -56,8 +56,16 @@ fn rules_are_listed() {
     let names = |passes: &[&Pass]| {
         passes.iter().map(|pass| format!("`{}`", pass.name)).collect::<Vec<_>>().join(", ")
     };
-    let build = schedule(&Settings::default(), &[]).converting;
-    let mut joining = schedule(&Settings::default(), &["tf", reknit_ir::tf::EXPANDED]).converting;
+    let build = schedule(&Settings::default(), Default::default()).converting;
+    let mut joining = schedule(
+        &Settings::default(),
+        reknit_compiler::Contents {
+            has_tensorflow: true,
+            has_tensorflow_formulas: true,
+            ..Default::default()
+        },
+    )
+    .converting;
     joining.retain(|pass| !build.contains(pass));
     let mut page = format!(
         "# Rules\n\n{GENERATED}\n\n`build` runs these passes, in order: {}.\n\n\

@@ -119,9 +119,6 @@ ops! {
     } .results(4).shapes(detections);
 }
 
-/// Stands among the dialects of a model that has an op for which [`is_expanded`] holds.
-pub const EXPANDED: &str = "tf.expanded";
-
 /// Whether only formulas tell what an op computes: one of those above, a table, or an update of variables.
 pub fn is_expanded(kind: OpKind) -> bool {
     const STATEFUL: [&str; 5] = [
