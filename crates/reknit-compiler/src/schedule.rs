@@ -48,7 +48,7 @@ pub fn schedule(settings: &Settings, contents: Contents) -> Schedule {
 fn reading(settings: &Settings, contents: Contents) -> Vec<&'static Pass> {
     let mut list = Vec::new();
     if contents.has_onnx {
-        list.push(&reknit_onnx::CONVERT_ONNX);
+        list.extend([&reknit_onnx::FIND_ONNX_QUANTIZATION, &reknit_onnx::CONVERT_ONNX]);
     }
     if contents.moves_channels {
         list.push(&channels::MOVE_CHANNELS);

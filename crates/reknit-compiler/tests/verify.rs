@@ -138,7 +138,10 @@ fn faults(ty: &str, ops: &str) -> Vec<String> {
 
 #[test]
 fn nothing_to_compare_is_no_pass() {
-    assert!(faults("4xf64", "%r = stablehlo.cbrt %x : !v")[0].starts_with("cannot convert"));
+    assert!(
+        faults("4xf32", "%r = stablehlo.custom_call @unknown(%x) : (!v) -> !v")[0]
+            .starts_with("cannot convert")
+    );
     let nan = "%c = stablehlo.constant dense<2.0> : !v
         %0 = stablehlo.subtract %x, %c : !v
         %r = stablehlo.sqrt %0 : !v";

@@ -2,6 +2,7 @@
 
 use std::ops::Index;
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::{Attr, Attrs, Constant, OpKind, OpView, Slot, Symbol, Traits, Type};
@@ -163,16 +164,26 @@ impl Body {
         values.iter().map(|&value| self[value].clone()).collect()
     }
 
-    /// The values of a pending type that `op` takes from outside it, in its regions too.
-    pub fn pending_inputs(&self, op: OpId) -> impl Iterator<Item = Value> {
-        let nested: Vec<OpId> = self[op].regions.iter().flat_map(|&it| self.walk(it)).collect();
-        let regions = nested.iter().chain([&op]).flat_map(|&it| &self[it].regions);
+    /// The values that the regions of `op` take from around it, with repeats.
+    pub fn captures(&self, op: &Op) -> Vec<Value> {
+        let nested: Vec<&Op> =
+            op.regions.iter().flat_map(|&it| self.walk(it)).map(|id| &self[id]).collect();
+        let regions = nested.iter().chain([&op]).flat_map(|it| &it.regions);
         let arguments = regions.flat_map(|&region| self.arguments(region));
-        let results = nested.iter().flat_map(|&it| &self[it].results);
-        let own: rustc_hash::FxHashSet<Value> = arguments.chain(results).copied().collect();
-        let operands =
-            nested.into_iter().chain([op]).flat_map(|it| self[it].operands.iter().copied());
-        operands.filter(move |value| self[*value].is_pending() && !own.contains(value))
+        let own: FxHashSet<&Value> =
+            arguments.chain(nested.iter().flat_map(|it| &it.results)).collect();
+        nested
+            .iter()
+            .flat_map(|it| &it.operands)
+            .filter(|value| !own.contains(value))
+            .copied()
+            .collect()
+    }
+
+    /// The values of a pending type that `op` takes, in its regions too.
+    pub fn pending_inputs(&self, op: OpId) -> impl Iterator<Item = Value> {
+        let inputs = self[op].operands.iter().copied().chain(self.captures(&self[op]));
+        inputs.filter(|&value| self[value].is_pending())
     }
 
     /// The block that holds `op`, unless it was unlinked.

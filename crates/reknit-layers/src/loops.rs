@@ -11,7 +11,8 @@ pub fn repeat_while<'a, const N: usize>(
     step: impl FnOnce([Expr<'a>; N]) -> [Expr<'a>; N],
 ) -> Attempt<[Expr<'a>; N]> {
     let as_array = |parts: &[Expr<'a>]| std::array::from_fn(|at| parts[at]);
-    let last = build_loop(&state, |old| holds(as_array(old)), |old| step(as_array(old)).to_vec())?;
+    let last =
+        build_loop(&state, |old| holds(as_array(old)), |old| Ok(step(as_array(old)).to_vec()))?;
     Ok(as_array(&last))
 }
 
@@ -25,7 +26,7 @@ pub fn repeat_counted<'a>(
     let mut last = build_loop(
         &[&[first], state].concat(),
         |old| old[0].lt(count),
-        |old| [vec![old[0] + 1], step(old[0], &old[1..])].concat(),
+        |old| Ok([vec![old[0] + 1], step(old[0], &old[1..])].concat()),
     )?;
     Ok(last.split_off(1))
 }
@@ -34,14 +35,14 @@ pub fn repeat_counted<'a>(
 pub fn build_loop<'a>(
     state: &[Expr<'a>],
     holds: impl FnOnce(&[Expr<'a>]) -> Expr<'a>,
-    step: impl FnOnce(&[Expr<'a>]) -> Vec<Expr<'a>>,
+    step: impl FnOnce(&[Expr<'a>]) -> Attempt<Vec<Expr<'a>>>,
 ) -> Attempt<Vec<Expr<'a>>> {
     let cx = state[0].cx();
     let types: Vec<_> = state.iter().map(|part| cx.ty(part.value)).collect();
     let parts = |values: &[Value]| values.iter().map(|&it| Expr::new(cx, it)).collect::<Vec<_>>();
     let condition = cx.build_region(&types, |old| Ok([holds(&parts(old)).value][..].into()))?;
     let body = cx.build_region(&types, |old| {
-        Ok(step(&parts(old)).iter().zip(&types).map(|(new, ty)| new.retyped(ty).value).collect())
+        Ok(step(&parts(old))?.iter().zip(&types).map(|(new, ty)| new.retyped(ty).value).collect())
     })?;
     let input = state.iter().map(|part| part.value).collect();
     let the_loop = tfl::While { input, is_stateless: false }.into_op();

@@ -1,5 +1,6 @@
 //! Products of vectors and matrices, dense layers and embeddings.
 
+use reknit_ir::DYNAMIC;
 use reknit_passes::shared::layers::dense;
 
 use crate::prelude::*;
@@ -15,6 +16,12 @@ pub fn matmul<'a>(a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
 
 /// `x · weightᵀ + bias`.
 pub fn linear<'a>(x: Expr<'a>, weight: Expr<'a>, bias: Option<Expr<'a>>) -> Expr<'a> {
+    let [given, taken] = [x, weight].map(|it| it.sizes().last().copied().unwrap_or(DYNAMIC));
+    if given != taken && given.max(taken) != DYNAMIC {
+        return x.checked(Err(blocked!(
+            "its input has {given} features, and its weights take {taken}"
+        )));
+    }
     let is_layer = x.dtype().is_float() && weight.rank() == 2 && !weight.sizes().contains(&0);
     let product = match (is_layer, x.rank()) {
         (false, _) => matmul(x, weight.transposed()),

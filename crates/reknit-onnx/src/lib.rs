@@ -7,8 +7,8 @@ mod read;
 use reknit_rewrite::Pass;
 
 pub use crate::{
-    lower::{CONVERT_ONNX, KEEP_LOOPS, lowered_ops},
+    lower::{CONVERT_ONNX, FIND_ONNX_QUANTIZATION, KEEP_LOOPS, lowered_ops},
     read::{ReadExternal, is_model, read},
 };
 
-pub static PASSES: &[&Pass] = &[&CONVERT_ONNX];
+pub static PASSES: &[&Pass] = &[&FIND_ONNX_QUANTIZATION, &CONVERT_ONNX];

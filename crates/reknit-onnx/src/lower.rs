@@ -36,12 +36,12 @@ use reknit_rewrite::{Action, Editor, Env, Pass, Replacement};
 use rustc_hash::FxHashMap;
 
 use self::node::Node;
-pub use self::recurrent::KEEP_LOOPS;
+pub use self::{quantized::FIND_ONNX_QUANTIZATION, recurrent::KEEP_LOOPS};
 
 pub static CONVERT_ONNX: Pass = Pass {
     name: "convert-onnx",
     summary: "Replaces ONNX's ops by builtin and StableHLO ops, and so finds the type of each value.",
-    action: Action::Phases(fix_inputs, &[&[quantized::RULES], &[rules![lower_onnx_op]]]),
+    action: Action::Both(fix_inputs, &[rules![lower_onnx_op]]),
     options: &[&KEEP_LOOPS],
     converts: &["onnx"],
     ..Pass::PLAIN
@@ -124,8 +124,9 @@ fn lower_onnx_op(cx: &Cx<'_>, op: Match<OnnxOp>) -> Rewrite {
 fn lowering(op: &Op) -> Attempt<Lowering> {
     match LOWERINGS.get(name_of(op)) {
         Some(&lowering) => Ok(lowering),
-        None if sequences::MAKERS.contains(&name_of(op)) => Err(blocked!(
-            "LiteRT has no sequences; reknit converts one only if its items are taken by constant indices, or joined"
+        None if sequences::MAKERS.contains(&name_of(op)) => Err(blocked!("{}", sequences::LIMITS)),
+        None if name_of(op).starts_with("com.microsoft.nchwc.") => Err(blocked!(
+            "ONNX Runtime made it for one kind of processor; have it optimize at a lower level, or not at all"
         )),
         None => Err(blocked!("reknit has no conversion for this op")),
     }

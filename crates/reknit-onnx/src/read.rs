@@ -4,6 +4,7 @@
 //! It inlines the model's functions, since the types in one depend on its caller.
 
 mod graph;
+mod order;
 mod places;
 mod proto;
 mod tensor;

@@ -79,20 +79,19 @@ impl Reporter {
         }
     }
 
-    /// JSON messages are a command's result, so the process fails at once if one is lost.
+    /// JSON messages are a command's result, so the process fails at once if one is lost. A reader that has
+    /// seen enough is no fault.
     pub(crate) fn send(&self, text: &str) -> io::Result<()> {
         if self.format == MessageFormat::Human {
             return anstream::stderr().write_all(text.as_bytes());
         }
-        if let Err(error) =
-            io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())
-        {
-            if error.kind() != io::ErrorKind::BrokenPipe {
+        match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 report_lost_output(&error);
+                std::process::exit(1)
             }
-            std::process::exit(1);
+            outcome => outcome,
         }
-        Ok(())
     }
 }
 

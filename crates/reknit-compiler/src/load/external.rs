@@ -29,13 +29,18 @@ impl<'a> ExternalFiles<'a> {
     }
 
     /// What is read ends up in the output. So a model, which may be a stranger's, gets nothing from
-    /// outside its folder.
+    /// outside its folder, and nothing hidden.
     pub(crate) fn read(&self, name: &str, range: Range<u64>) -> io::Result<Bytes> {
         const OUTSIDE: &str = "reknit reads only files within the model's folder";
         let model = self.model.ok_or_else(|| invalid("a model from a pipe has no folder"))?;
-        let is_inward = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-        if !Path::new(name).components().all(is_inward) {
-            return Err(invalid(OUTSIDE));
+        for part in Path::new(name).components() {
+            match part {
+                Component::Normal(part) if part.as_encoded_bytes().starts_with(b".") => {
+                    return Err(invalid("reknit reads no hidden file or folder for a model"));
+                }
+                Component::Normal(_) | Component::CurDir => {}
+                _ => return Err(invalid(OUTSIDE)),
+            }
         }
         let path = model.with_file_name(name);
         if self.asked.borrow().last() != Some(&path) {

@@ -46,7 +46,11 @@ fn source_of(case: &Case) -> Result<Program> {
     let Some(dialect) = dialect.filter(|_| case.error.is_none()) else {
         return Program::parse(case.text.as_bytes());
     };
-    let passes = reknit_opt::parse_pipeline(&format!("convert-{dialect}"))?;
+    let passes = reknit_opt::parse_pipeline(if dialect == "onnx" {
+        "find-onnx-quantization,convert-onnx"
+    } else {
+        "convert-aten"
+    })?;
     let text = compiler(&case.text).opt(&passes, Printing::default(), "").text;
     Program::parse(text.as_ref().unwrap_or(&case.text).as_bytes())
 }

@@ -11,9 +11,9 @@ use crate::{OpInfo, table::ops};
 
 pub const PREFIX: &str = "onnx.";
 /// The attribute with the version of the operator set that an op is from.
-pub const OPSET: &str = "opset";
+pub const OPSET: &str = "reknit.opset";
 /// The attribute of an op that has an operand of 4-bit integers, which are read as bytes.
-pub const HAS_NIBBLES: &str = "four_bits";
+pub const HAS_NIBBLES: &str = "reknit.four_bits";
 
 /// The row of every op of the dialect but those below.
 pub(crate) const OPEN_ROW: OpInfo =

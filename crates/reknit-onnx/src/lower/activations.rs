@@ -47,8 +47,9 @@ lowerings! {
     "Dropout" => |node| {
         node.ignore(&["ratio", "seed"]);
         let is_off = |at| node.operand(at).is_some_and(|it| node.cx.is_splat_of(it, 0.0));
+        let [has_no_ratio, is_inference] = [1, 2].map(is_off);
         require!(
-            is_off(1) | is_off(2) || node.operand(2).is_none(),
+            has_no_ratio || is_inference || node.operand(2).is_none(),
             "it is random, as in training; export the model for inference"
         );
         let x = node.input(0)?;

@@ -27,7 +27,7 @@ lowerings! {
         let x = node.input(0)?;
         let bound = |name: &str, at: usize| {
             let written = node.optional::<f64>(name)?.map(|bound| x.with(bound));
-            Attempt::Ok(node.optional_input(at)?.map(|bound| bound.reshape([0; 0])).or(written))
+            Attempt::Ok(node.optional_scalar(at)?.or(written))
         };
         let raised = bound("min", 1)?.map_or(x, |low| x.max(low));
         bound("max", 2)?.map_or(raised, |high| raised.min(high))

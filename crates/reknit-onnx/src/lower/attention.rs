@@ -93,6 +93,15 @@ fn repeated_heads<'a>(x: Expr<'a>, heads: Size<'a>) -> Expr<'a> {
     }
 }
 
+fn cap(node: &Node<'_>) -> Attempt<Option<f64>> {
+    Ok(node.optional::<f64>("softcap")?.filter(|&cap| cap > 0.0))
+}
+
+/// An operand that has so many heads joined.
+fn headed_input<'a>(node: &Node<'a>, at: usize, heads: usize) -> Attempt<Expr<'a>> {
+    Ok(by_heads(node.input_of_rank(at, 3..=3)?, heads))
+}
+
 /// Attention without a mask.
 fn plain<'a>(
     node: &Node<'a>,
@@ -121,7 +130,7 @@ fn attention<'a>(node: &Node<'a>) -> Attempt<[Expr<'a>; 4]> {
     let operand = |at: usize, heads: &str| {
         node.ignore(&[heads]);
         if is_joined {
-            Ok(by_heads(node.input_of_rank(at, 3..=3)?, node.positive(heads, None)?))
+            headed_input(node, at, node.positive(heads, None)?)
         } else {
             node.input_of_rank(at, 4..=4)
         }
@@ -131,7 +140,7 @@ fn attention<'a>(node: &Node<'a>) -> Attempt<[Expr<'a>; 4]> {
         Attempt::Ok(node.optional_input(at + 3)?.map_or(new, |past| Expr::concat(&[past, new], 2)))
     };
     let (query, key, value) = (operand(0, "q_num_heads")?, with_past(1)?, with_past(2)?);
-    let cap = node.optional::<f64>("softcap")?.filter(|&cap| cap > 0.0);
+    let cap = cap(node)?;
     let mask = mask(node, query.size(2), key.size(2))?;
     let Attended { scores, capped, masked, weights, output } =
         attend(&Attention { mask, cap, ..plain(node, query, key, value)? })?;
@@ -193,12 +202,17 @@ fn attend_with_padding<'a>(
         Some(_) => Some(node.input_of_rank(padding, 3..=3)?.gt(0).unsqueeze(1)),
     };
     let penalty = Expr::scalar(node.cx, DType::F32, node.or("mask_filter_value", -10_000.0)?);
-    let terms = [sees.map(|sees| (!sees).select(penalty, 0.0)), node.optional_input(bias)?];
-    let mask = terms.into_iter().flatten().reduce(|a, b| a + b);
-    let is_causal = node.flag("unidirectional")?;
-    Ok(joined_heads(
-        attend(&Attention { mask, is_causal, ..plain(node, query, key, value)? })?.output,
-    ))
+    let padding = sees.map(|sees| (!sees).select(penalty, 0.0));
+    // If there are more keys than queries, ONNX Runtime's kernel shows them all to the last query.
+    let ahead = node.flag("unidirectional")?.then(|| {
+        let asking = Expr::iota(node.cx, query.size(2)).unsqueeze(1);
+        let is_hidden =
+            Expr::iota(node.cx, key.size(2)).gt(asking) & (asking + 1).lt(query.size(2));
+        is_hidden.select(penalty.with(f64::NEG_INFINITY), 0.0)
+    });
+    let mask =
+        [padding, ahead, node.optional_input(bias)?].into_iter().flatten().reduce(|a, b| a + b);
+    Ok(joined_heads(attend(&Attention { mask, ..plain(node, query, key, value)? })?.output))
 }
 
 /// Turns pairs of the first features by an angle for each position. The operands are at these places.
@@ -257,8 +271,7 @@ fn attend_with_cache<'a>(node: &Node<'a>) -> Attempt<[Expr<'a>; 3]> {
     require!(!node.flag("smooth_softmax")?, "its softmax has a sink");
     let (heads, groups) = (node.positive("num_heads", None)?, node.positive("kv_num_heads", None)?);
     let [mut query, mut key, value] = if node.operand(1).is_some() {
-        let operand =
-            |at: usize, heads: usize| Attempt::Ok(by_heads(node.input_of_rank(at, 3..=3)?, heads));
+        let operand = |at: usize, heads: usize| headed_input(node, at, heads);
         [operand(0, heads)?, operand(1, groups)?, operand(2, groups)?]
     } else {
         let packed = by_heads(node.input_of_rank(0, 3..=3)?, heads + 2 * groups);
@@ -288,7 +301,7 @@ fn attend_with_cache<'a>(node: &Node<'a>) -> Attempt<[Expr<'a>; 3]> {
         window @ 1.. => age.ge(0) & age.lt(Size::from(window).min(i32::MAX)),
         _ => age.ge(0),
     });
-    let cap = node.optional::<f64>("softcap")?.filter(|&cap| cap > 0.0);
+    let cap = cap(node)?;
     Ok([
         joined_heads(attend(&Attention { mask, cap, ..plain(node, query, key, value)? })?.output),
         key,
@@ -310,8 +323,7 @@ fn linear_attention<'a>(node: &Node<'a>) -> Attempt<[Expr<'a>; 2]> {
         (node.positive("q_num_heads", None)?, node.positive("kv_num_heads", None)?);
     let heads =
         Some(node.or("v_num_heads", 0_usize)?).filter(|&heads| heads > 0).unwrap_or(key_heads);
-    let operand =
-        |at: usize, heads: usize| Attempt::Ok(by_heads(node.input_of_rank(at, 3..=3)?, heads));
+    let operand = |at: usize, heads: usize| headed_input(node, at, heads);
     let query = repeated_heads(operand(0, query_heads)?, heads.max(query_heads).into());
     let (key, value) = (repeated_heads(operand(1, key_heads)?, heads.into()), operand(2, heads)?);
     let query = match node.or("scale", 0.0)? {

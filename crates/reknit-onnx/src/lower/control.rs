@@ -89,31 +89,58 @@ fn joint_type(a: Expr<'_>, b: Expr<'_>) -> Attempt<Type> {
 
 fn branch<'a>(node: &Node<'a>) -> Attempt<Vec<Expr<'a>>> {
     const GRAPHS: [&str; 2] = ["then_branch", "else_branch"];
-    let (cx, body, test) = (node.cx, node.cx.body(), node.input(0)?.reshape([0; 0]));
+    let (cx, body, test) = (node.cx, node.cx.body(), node.scalar(0)?);
     let mut regions = [graph(node, GRAPHS[0])?, graph(node, GRAPHS[1])?];
-    if let Ok(truth) = cx.ints(test.value) {
-        return call(node, GRAPHS[usize::from(truth[0] == 0)], &[]);
+    if let Ok(&[truth]) = cx.ints(test.value).as_deref() {
+        return call(node, GRAPHS[usize::from(truth == 0)], &[]);
     }
     let [yes, no] = [call(node, GRAPHS[0], &[])?, call(node, GRAPHS[1], &[])?];
     require!(!yes.is_empty() && yes.len() == no.len(), "its branches differ in their results");
     let types: Vec<Type> =
         yes.iter().zip(&no).map(|(&a, &b)| joint_type(a, b)).collect::<Attempt<_>>()?;
-    for (region, name) in regions.iter_mut().zip(GRAPHS) {
+    let is_dynamic =
+        |value: &Value| cx.ty(*value).shape().is_some_and(|sizes| sizes.contains(&DYNAMIC));
+    let captures =
+        body.captures(&node.op).into_iter().map(|it| (it, *node.copies.get(&it).unwrap_or(&it)));
+    let dynamic: FxHashMap<Value, Value> = captures.filter(|(_, copy)| is_dynamic(copy)).collect();
+    let mut dynamic = Vec::from_iter(dynamic);
+    dynamic.sort();
+    for ((region, name), is_taken) in regions.iter_mut().zip(GRAPHS).zip([test, !test]) {
         // A branch that is ready as it stands is kept, so that its ops keep their names.
         let is_lowered =
             body.walk(*region).iter().all(|&id| body[id].view::<super::OnnxOp>().is_none());
-        if !node.copies.is_empty() || !is_lowered || body.types(body.results(*region)) != types {
-            *region = cx.build_region(&[], |_| {
-                Ok(call(node, name, &[])?
-                    .into_iter()
-                    .zip(&types)
-                    .map(|(it, ty)| it.retyped(ty).value)
-                    .collect())
-            })?;
+        if is_lowered
+            && node.copies.is_empty()
+            && dynamic.is_empty()
+            && body.types(body.results(*region)) == types
+        {
+            continue;
         }
+        *region = cx.build_region(&[], |_| {
+            let mut copies = node.copies.clone();
+            copies.extend(
+                dynamic
+                    .iter()
+                    .map(|&(value, copy)| (value, sized_if(is_taken, test.with(copy)).value)),
+            );
+            let results = call(&Node::new(cx, node.op.clone(), copies), name, &[])?;
+            Ok(results
+                .into_iter()
+                .zip(&types)
+                .map(|(result, ty)| result.retyped(ty).value)
+                .collect())
+        })?;
     }
     let op = Op { regions: regions.into(), ..tfl::If { cond: test.value }.into_op() };
     Ok(cx.build_all(op, types).into_iter().map(|result| test.with(result)).collect())
+}
+
+/// `x`, with a shape that LiteRT learns only once the branch runs. It would else prepare both branches for
+/// the sizes at hand, and fail if those do not fit the one that is not taken.
+fn sized_if<'a>(is_taken: Expr<'a>, x: Expr<'a>) -> Expr<'a> {
+    let axis = x.sizes().iter().position(|&size| size == DYNAMIC).expect("it has a dynamic size");
+    let length = is_taken.select(x.size(axis).scalar(x.cx(), DType::I32), 0);
+    x.narrow(axis, 0, Size::of_element(length))
 }
 
 /// What one turn of a loop gives.
@@ -159,27 +186,21 @@ fn run<'a>(
     let first = [zero, starts]
         .into_iter()
         .chain(state.iter().copied())
-        .chain(stacks.iter().flat_map(|it| it.empty.clone()));
-    let (carried, mut failure) = (2 + state.len(), None);
+        .chain(stacks.iter().zip(&trial.items).flat_map(|(stack, &item)| stack.empty(item)));
+    let carried = 2 + state.len();
     let last = build_loop(
         &first.collect::<Vec<_>>(),
         |old| if is_counted { old[0].lt(limit) } else { old[0].lt(limit) & old[1] },
-        |old| match take_turn(old[0], zero.eq(0), &old[2..carried]) {
-            Ok(Turn { goes_on, state, items }) => {
-                let mut parts = old[carried..].iter().copied();
-                let grown = stacks
-                    .iter()
-                    .zip(items)
-                    .flat_map(|(stack, item)| stack.pushed(&mut parts, old[0], item));
-                [old[0] + 1, goes_on].into_iter().chain(state).chain(grown).collect()
-            }
-            Err(miss) => {
-                failure = Some(miss);
-                old.to_vec()
-            }
+        |old| {
+            let Turn { goes_on, state, items } = take_turn(old[0], zero.eq(0), &old[2..carried])?;
+            let mut parts = old[carried..].iter().copied();
+            let grown = stacks
+                .iter()
+                .zip(items)
+                .flat_map(|(stack, item)| stack.pushed(&mut parts, old[0], item));
+            Ok([old[0] + 1, goes_on].into_iter().chain(state).chain(grown).collect())
         },
     )?;
-    failure.map_or(Ok(()), Err)?;
     let mut parts = last[carried..].iter().copied();
     let stacked = stacks.iter().map(|stack| stack.finished(&mut parts, last[0]));
     Ok(last[2..carried].iter().copied().chain(stacked).collect())
@@ -190,53 +211,72 @@ fn nesting(cx: &Cx<'_>, op: &Op) -> usize {
     inner.map(|id| 1 + nesting(cx, &cx.body()[id])).max().unwrap_or(0)
 }
 
-/// The items of all turns so far, as some of the values that a loop carries.
-struct Stack<'a> {
-    /// The sizes in the type of an item.
-    sizes: Dims,
-    /// Room for all items, if their number and their shape are known before the loop. Else a vector of their
-    /// elements, which grows, and their shape.
-    empty: Vec<Expr<'a>>,
+/// How a loop carries the items of all its turns so far.
+enum Stack<'a> {
+    /// In one tensor, with room for so many. That takes a number of turns and a shape that are known before.
+    Reserved(Size<'a>),
+    /// As a vector of their elements, which grows, and the shape of the last. These are the sizes in its type.
+    Growing(Dims),
 }
 
 impl<'a> Stack<'a> {
     fn new(item: Expr<'a>, limit: Size<'a>, is_counted: bool) -> Stack<'a> {
-        let (sizes, cx) = (item.sizes(), item.cx());
-        if is_counted && !sizes.contains(&DYNAMIC) {
-            let shape = [limit.max(0)].into_iter().chain(item.shape());
-            return Stack { sizes, empty: vec![item.with(0).broadcast_to(shape)] };
+        /// Room of a static size is a constant of the file.
+        const MAX_RESERVED: usize = 1 << 24;
+        let room = count(&item.sizes()).saturating_mul(limit.known().unwrap_or(1).max(1) as usize);
+        if is_counted && room <= MAX_RESERVED {
+            Stack::Reserved(limit)
+        } else {
+            Stack::Growing(item.sizes())
         }
-        // The vector starts with one element of no item, since an empty constant would have no type to grow in.
-        let elements = item.with(0).with_rank(1).retyped(&Type::tensor(&[DYNAMIC], item.dtype()));
-        Stack { empty: vec![elements, item.with(cx.dims(&vec![0; sizes.len() + 1]))], sizes }
     }
 
-    fn pushed(
-        &self,
-        parts: &mut impl Iterator<Item = Expr<'a>>,
-        turn: Expr<'a>,
-        item: Expr<'a>,
-    ) -> Vec<Expr<'a>> {
-        match parts.take(self.empty.len()).collect::<Vec<_>>()[..] {
-            [room] => vec![overwrite_run(room, 0, Size::of_element(turn), item.unsqueeze(0))],
-            ref parts => {
-                let elements = Expr::concat(&[parts[0], item.flatten(0..item.rank())], 0);
-                vec![elements, Size::list(item.cx(), &item.unsqueeze(0).shape())]
+    /// The values that the loop starts with. Neither form is empty, as LiteRT prepares a turn even if it takes none.
+    fn empty(&self, item: Expr<'a>) -> Vec<Expr<'a>> {
+        match self {
+            Stack::Reserved(turns) => {
+                vec![item.with(0).broadcast_to([turns.max(1)].into_iter().chain(item.shape()))]
+            }
+            Stack::Growing(sizes) => {
+                let elements =
+                    item.with(0).with_rank(1).retyped(&Type::tensor(&[DYNAMIC], item.dtype()));
+                vec![elements, item.with(item.cx().dims(&vec![0; sizes.len() + 1]))]
             }
         }
     }
 
-    fn finished(&self, parts: &mut impl Iterator<Item = Expr<'a>>, turns: Expr<'a>) -> Expr<'a> {
-        let parts: Vec<_> = parts.take(self.empty.len()).collect();
-        let [elements, shape] = parts[..] else { return parts[0] };
+    /// Takes its own values from `carried`, and gives their successors.
+    fn pushed(
+        &self,
+        carried: &mut impl Iterator<Item = Expr<'a>>,
+        turn: Expr<'a>,
+        item: Expr<'a>,
+    ) -> Vec<Expr<'a>> {
+        let earlier = carried.next().expect(CARRIED);
+        if let Stack::Reserved(_) = self {
+            return vec![overwrite_run(earlier, 0, Size::of_element(turn), item.unsqueeze(0))];
+        }
+        carried.next();
+        let elements = Expr::concat(&[earlier, item.flatten(0..item.rank())], 0);
+        vec![elements, Size::list(item.cx(), &item.unsqueeze(0).shape())]
+    }
+
+    fn finished(&self, carried: &mut impl Iterator<Item = Expr<'a>>, turns: Expr<'a>) -> Expr<'a> {
+        let all = carried.next().expect(CARRIED);
+        let sizes = match self {
+            Stack::Reserved(turns) => return all.narrow(0, 0, *turns),
+            Stack::Growing(sizes) => sizes,
+        };
+        let shape = carried.next().expect(CARRIED);
         let size = |(&size, axis): (&usize, usize)| {
             if size == DYNAMIC { Size::of_element(shape.at(0, axis)) } else { size.into() }
         };
-        let shape =
-            [Size::of_element(turns)].into_iter().chain(self.sizes.iter().zip(1..).map(size));
-        elements.narrow(0, 1, elements.size(0) - 1).reshape(shape)
+        let shape = [Size::of_element(turns)].into_iter().chain(sizes.iter().zip(1..).map(size));
+        all.narrow(0, 1, all.size(0) - 1).reshape(shape)
     }
 }
+
+const CARRIED: &str = "the loop carries what each stack starts with";
 
 /// The results of a graph as a turn, of which the first `carried` are the state.
 fn split_turn<'a>(goes_on: Expr<'a>, results: &[Expr<'a>], carried: usize) -> Attempt<Turn<'a>> {
@@ -246,20 +286,14 @@ fn split_turn<'a>(goes_on: Expr<'a>, results: &[Expr<'a>], carried: usize) -> At
     Ok(Turn { goes_on, state: state.to_vec(), items: items.to_vec() })
 }
 
+/// As in ONNX Runtime, a turn can end the loop even if the op has no first condition.
 fn repeat<'a>(node: &Node<'a>) -> Attempt<Vec<Expr<'a>>> {
-    let (most, always) = (i64::from(i32::MAX), Expr::scalar(node.cx, DType::Bool, 1.0));
-    let (limit, test) = (node.optional_input(0)?, node.optional_input(1)?);
-    require!(limit.or(test).is_some(), "it never ends");
-    let limit = limit.map_or(most.into(), |limit| Size::of_element(limit.min(most)));
-    let starts = test.map_or(always, |test| test.reshape([0; 0]));
+    let limit = node.limit(0)?.unwrap_or(i32::MAX.into());
+    let starts = node.optional_scalar(1)?.unwrap_or(Expr::scalar(node.cx, DType::Bool, 1.0));
     run(node, limit, starts, node.inputs_from(2)?, |turn, goes_on, state| {
         let results = call(node, "body", &[&[turn.cast(DType::I64), goes_on], state].concat())?;
-        let (goes_on, results) = results.split_first().ok_or(NoMatch)?;
-        split_turn(
-            if test.is_some() { goes_on.reshape([0; 0]) } else { always },
-            results,
-            state.len(),
-        )
+        let (&goes_on, results) = results.split_first().ok_or(NoMatch)?;
+        split_turn(node::scalar(goes_on)?, results, state.len())
     })
 }
 

@@ -49,8 +49,7 @@ fn draw<'a>(node: &Node<'a>, kind: OpKind) -> Attempt<Expr<'a>> {
 }
 
 fn range<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
-    let [start, end, step] =
-        [node.input(0)?, node.input(1)?, node.input(2)?].map(|it| it.reshape([0; 0]));
+    let [start, end, step] = [node.scalar(0)?, node.scalar(1)?, node.scalar(2)?];
     let length = match node.cx.splat(step.value) {
         Ok(0.0) => return Err(blocked!("its step is zero")),
         _ if start.dtype().is_float() => {

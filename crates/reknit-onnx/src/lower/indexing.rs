@@ -59,7 +59,10 @@ lowerings! {
         node.ignore(&["sorted"]);
         let (x, first) = (node.input(0)?, if node.or("largest", true)? { Extreme::Greatest } else { Extreme::Least });
         let k = node.optional::<usize>("k")?.map_or_else(|| node.size(1), |k| Ok(k.into()))?;
-        let [values, indices] = sorting::top_k(x, node.axis(-1, x.rank())?, k, first);
+        let axis = node.axis(-1, x.rank())?;
+        let fits = [k, x.size(axis) - k].iter().all(|size| size.known().is_none_or(|size| size >= 0));
+        require!(fits, "it does not have so many elements to take");
+        let [values, indices] = sorting::top_k(x, axis, k, first);
         [values, indices.cast(DType::I64)]
     },
     "Unique" => |node| {

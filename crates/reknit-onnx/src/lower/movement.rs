@@ -77,6 +77,8 @@ lowerings! {
             Some(lengths) => lengths,
             None => even_lengths(x.size(axis), x.size(axis).ceil_div(parts), node.op.results.len()),
         };
+        let excess = lengths.iter().fold(x.size(axis), |rest, &length| rest - length);
+        require!(excess.known().is_none_or(|excess| excess == 0), "its parts are not as long as its input");
         split(x, axis, &lengths)
     },
     "Slice" => |node| slice(node)?,
@@ -198,7 +200,8 @@ fn slice<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
         let (size, step) = (x.size(axis), steps[at].unsigned_abs().min(i32::MAX as u64) as usize);
         let (mut start, mut end) = (starts[at], Some(ends[at]));
         if steps[at] < 0 {
-            // The same elements, counted from the other end. A start before the first is the first.
+            // The same elements, counted from the other end. A start before the first is the first,
+            // and as in ONNX Runtime, the greatest integer is no end either.
             let mirrored = |index: Size<'a>| (size - 1 - index.wrapped(size)).max(0);
             start = if start.known() == Some(-1) {
                 Size::Static(0)
@@ -206,7 +209,7 @@ fn slice<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
                 mirrored(start).min(size - 1)
             };
             end = end
-                .filter(|end| end.known().is_none_or(|end| end > (-i32::MAX).into()))
+                .filter(|end| end.known().is_none_or(|end| end.unsigned_abs() < i32::MAX as u64))
                 .map(mirrored);
             x = x.flip(&[axis]);
         }

@@ -8,7 +8,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use reknit_ir::{Attr, onnx};
+use reknit_ir::{Attr, DYNAMIC, onnx};
 use reknit_layers::arithmetic::working_type;
 use reknit_tensor::Tensor;
 use rustc_hash::FxHashMap;
@@ -55,6 +55,7 @@ impl<'a> Node<'a> {
     /// An operand in its own element type.
     pub(super) fn stored(&self, at: usize) -> Attempt<Expr<'a>> {
         let value = self.operand(at).ok_or_else(|| blocked!("it lacks its input #{at}"))?;
+        require!(!self.cx.ty(value).is_pending(), "{}", super::sequences::LIMITS);
         let tensor = Expr::plain(self.cx, value)?;
         require!(
             self.cx.rank(value).is_ok(),
@@ -91,6 +92,22 @@ impl<'a> Node<'a> {
         let x = self.input(0)?;
         require!(x.dtype().is_float(), "it takes floats, and not `{}`", x.dtype());
         Ok(x)
+    }
+
+    /// An operand of one element, without its axes.
+    pub(super) fn scalar(&self, at: usize) -> Attempt<Expr<'a>> {
+        scalar(self.input(at)?)
+    }
+
+    pub(super) fn optional_scalar(&self, at: usize) -> Attempt<Option<Expr<'a>>> {
+        self.optional_input(at)?.map(scalar).transpose()
+    }
+
+    /// An operand that is a count, of which any beyond 32 bits stands for no limit.
+    pub(super) fn limit(&self, at: usize) -> Attempt<Option<Size<'a>>> {
+        Ok(self
+            .optional_scalar(at)?
+            .map(|limit| Size::of_element(limit.min(i64::from(i32::MAX))).max(0)))
     }
 
     /// The operands from `first` on.
@@ -218,6 +235,12 @@ impl<'a> Node<'a> {
 /// `x` in the type in which it is computed.
 pub(super) fn widened(x: Expr<'_>) -> Expr<'_> {
     x.cast(working_type(x.dtype()))
+}
+
+pub(super) fn scalar(x: Expr<'_>) -> Attempt<Expr<'_>> {
+    let is_single = x.sizes().iter().all(|&size| size == 1 || size == DYNAMIC);
+    require!(is_single, "it takes one number where it has a `{}`", x.cx().ty(x.value));
+    Ok(x.reshape([0; 0]))
 }
 
 /// An axis that counts from the end if it is negative.

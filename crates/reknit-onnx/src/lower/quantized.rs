@@ -8,15 +8,21 @@ use reknit_layers::{
     products::{linear, matmul},
     quantization::Steps,
 };
+use reknit_rewrite::{Action, Pass};
 
 use super::{OnnxOp, name_of, prelude::*, products::product, windows::convolve};
 
-pub(super) const RULES: &[Rule] = rules![
-    expand_integer_op,
-    dequantize_before_moving,
-    join_onnx_quantization,
-    recognize_dynamic_product
-];
+pub static FIND_ONNX_QUANTIZATION: Pass = Pass {
+    name: "find-onnx-quantization",
+    summary: "Makes each of ONNX's ops on integers an op on floats between two roundings.",
+    action: Action::Rules(&[rules![
+        expand_integer_op,
+        dequantize_before_moving,
+        join_onnx_quantization,
+        recognize_dynamic_product
+    ]]),
+    ..Pass::PLAIN
+};
 
 /// reknit's own op for a `QuantizeLinear` whose result is dequantized at once. It has the same operands.
 pub(super) const ROUND: &str = "reknit.Round";
@@ -104,9 +110,7 @@ fn centered<'a>(node: &Node<'a>, at: usize, zero_points: usize, axis: usize) -> 
 
 /// Whether the result is only ever made floats, so that no user sees whether it was rounded before.
 fn becomes_floats(node: &Node<'_>) -> bool {
-    let is_to_floats =
-        |op: &Op| name_of(op) == "Cast" && op.attrs.get("to").and_then(Attr::to_int) == Some(1);
-    node.cx.users(node.op.results[0]).iter().all(|&user| is_to_floats(&node.cx.body()[user]))
+    node.cx.users(node.op.results[0]).iter().all(|&user| is_cast_to_floats(&node.cx.body()[user]))
 }
 
 /// LiteRT multiplies no matrices of plain integers, so this adds up products of floats that are exact.
@@ -117,6 +121,7 @@ fn multiply_integers<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
         return Ok(product(a, b).cast(DType::I32));
     }
     let depth = a.size(left - 1).require_static()? as usize;
+    require!(depth <= MAX_EXACT_TERMS << 10, "its sums have too many terms to be exact");
     let part = |start: usize| {
         let length = MAX_EXACT_TERMS.min(depth - start);
         matmul(a.narrow(left - 1, start, length), b.narrow(right.saturating_sub(2), start, length))
@@ -176,26 +181,47 @@ fn unpacked_weights<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
         .narrow(1, 0, inputs))
 }
 
-/// An op on integers: its name, the op on floats, where each of its inputs starts, and where the scale of its
-/// result is. An input is three operands, as `DequantizeLinear` takes them.
-type IntegerOp = (&'static str, &'static str, &'static [usize], usize);
+/// An op on integers, by the positions of its operands. Each input is three of those, as `DequantizeLinear`
+/// takes them.
+struct IntegerOp {
+    name: &'static str,
+    on_floats: &'static str,
+    /// Where each input starts. With none, all operands after those of the result are inputs.
+    inputs: &'static [usize],
+    bias: Option<usize>,
+    /// The scale of the result, which its zero point follows.
+    result: usize,
+}
+
+const fn unary(name: &'static str, on_floats: &'static str) -> IntegerOp {
+    IntegerOp { name, on_floats, inputs: &[0], bias: None, result: 3 }
+}
+
+const fn binary(name: &'static str, on_floats: &'static str) -> IntegerOp {
+    IntegerOp { name, on_floats, inputs: &[0, 3], bias: None, result: 6 }
+}
 
 const INTEGER_OPS: &[IntegerOp] = &[
-    ("QLinearConv", "Conv", &[0, 3], 6),
-    ("QLinearMatMul", "MatMul", &[0, 3], 6),
-    ("com.microsoft.QGemm", "Gemm", &[0, 3], 7),
-    ("com.microsoft.QLinearAdd", "Add", &[0, 3], 6),
-    ("com.microsoft.QLinearMul", "Mul", &[0, 3], 6),
-    ("com.microsoft.QLinearSigmoid", "Sigmoid", &[0], 3),
-    ("com.microsoft.QLinearLeakyRelu", "LeakyRelu", &[0], 3),
-    ("com.microsoft.QLinearSoftmax", "Softmax", &[0], 3),
-    ("com.microsoft.QLinearAveragePool", "AveragePool", &[0], 3),
-    ("com.microsoft.QLinearGlobalAveragePool", "GlobalAveragePool", &[0], 3),
-    ("com.microsoft.QLinearConcat", "Concat", &[], 0),
+    IntegerOp { bias: Some(8), ..binary("QLinearConv", "Conv") },
+    binary("QLinearMatMul", "MatMul"),
+    IntegerOp { bias: Some(6), result: 7, ..binary("com.microsoft.QGemm", "Gemm") },
+    binary("com.microsoft.QLinearAdd", "Add"),
+    binary("com.microsoft.QLinearMul", "Mul"),
+    unary("com.microsoft.QLinearSigmoid", "Sigmoid"),
+    unary("com.microsoft.QLinearLeakyRelu", "LeakyRelu"),
+    unary("com.microsoft.QLinearSoftmax", "Softmax"),
+    unary("com.microsoft.QLinearAveragePool", "AveragePool"),
+    unary("com.microsoft.QLinearGlobalAveragePool", "GlobalAveragePool"),
+    IntegerOp { inputs: &[], result: 0, ..unary("com.microsoft.QLinearConcat", "Concat") },
 ];
 
 pub(super) fn integer_ops() -> impl Iterator<Item = &'static str> {
-    INTEGER_OPS.iter().map(|&(name, ..)| name)
+    INTEGER_OPS.iter().map(|op| op.name)
+}
+
+fn is_cast_to_floats(op: &Op) -> bool {
+    let dtype = op.attrs.get("to").and_then(Attr::to_int).map(crate::read::element_type);
+    name_of(op) == "Cast" && dtype == Some(Ok(DType::F32))
 }
 
 fn build(
@@ -216,8 +242,8 @@ fn along(axis: i64) -> Attrs {
 
 /// `QLinearConv(x, w)` → `quantize(Conv(dequantize(x), dequantize(w)))`, and the like.
 fn expand_integer_op(cx: &Cx<'_>, op: Match<OnnxOp>) -> Rewrite {
-    let &(_, name, starts, result) =
-        INTEGER_OPS.iter().find(|it| it.0 == name_of(&op)).ok_or(NoMatch)?;
+    let row = INTEGER_OPS.iter().find(|row| row.name == name_of(&op)).ok_or(NoMatch)?;
+    let IntegerOp { on_floats: name, result, .. } = *row;
     let number = |name: &str| op.attrs.get(name).and_then(Attr::to_int).unwrap_or(0);
     require!(number("channels_last") == 0, "it was arranged for one kind of processor");
     let operand = |at: usize| op.operands.get(at).copied().filter(|&it| !cx.is_absent(it));
@@ -225,10 +251,10 @@ fn expand_integer_op(cx: &Cx<'_>, op: Match<OnnxOp>) -> Rewrite {
         (first..first + count).map(move |at| operand(at).unwrap_or_else(|| cx.absent()))
     };
     let outputs_axis = if name == "Conv" || number("transB") != 0 { 0 } else { -1 };
-    let starts: Vec<usize> = if name == "Concat" {
-        (2..op.operands.len()).step_by(3).collect()
+    let starts: Vec<usize> = if row.inputs.is_empty() {
+        (result + 2..op.operands.len()).step_by(3).collect()
     } else {
-        starts.to_vec()
+        row.inputs.to_vec()
     };
     let dequantized = |&start: &usize| {
         build(
@@ -239,13 +265,12 @@ fn expand_integer_op(cx: &Cx<'_>, op: Match<OnnxOp>) -> Rewrite {
         )
     };
     let mut inputs: Vec<Value> = starts.iter().map(dequantized).collect();
-    let bias = match name {
-        "Conv" => operand(8),
-        "Gemm" => operand(6),
-        _ => None,
-    };
-    let mut attrs = op.attrs.without("channels_last");
-    if let Some(bias) = bias {
+    let mut attrs = op.attrs.without("channels_last").without("opset");
+    // `QLinearSoftmax` names the version of the op that it stands for.
+    if let Some(opset) = op.attrs.get("opset") {
+        attrs = attrs.with(onnx::OPSET, opset.clone());
+    }
+    if let Some(bias) = row.bias.and_then(operand) {
         let scales = build(cx, "Mul", [1, 4].map(|at| op.operands[at]), Attrs::default());
         inputs.push(build(cx, "DequantizeLinear", [bias, scales], along(-1)));
         // The bias is added to the integers, before `alpha` scales them.
@@ -283,11 +308,17 @@ fn dequantize_before_moving(cx: &Cx<'_>, outer: Match<OnnxOp>) -> Rewrite {
         "Unsqueeze",
         "Slice",
         "DepthToSpace",
+        "Gather",
+        "Resize",
     ];
     guard!(is_named(&outer, "DequantizeLinear") && outer.operands.len() == 3);
     let inner = cx.def::<OnnxOp>(outer.operands[0])?;
     guard!(
         MOVES.contains(&name_of(&inner)) && inner.results.len() == 1 && !inner.operands.is_empty()
+    );
+    guard!(
+        name_of(&inner) != "Resize"
+            || inner.attrs.get("mode").is_none_or(|mode| mode.as_str() == Some("nearest"))
     );
     let steps = [outer.operands[1], outer.operands[2]];
     require!(
@@ -342,11 +373,7 @@ fn recognize_dynamic_product(cx: &Cx<'_>, op: Match<OnnxOp>) -> Rewrite {
     else {
         return Err(blocked!("its input is not scaled back by its own steps"));
     };
-    guard!(
-        cx.rank(weights)? == 2
-            && cx.rank(weights_scales)? <= 1
-            && cast.attrs.get("to").and_then(Attr::to_int) == Some(1)
-    );
+    guard!(cx.rank(weights)? == 2 && cx.rank(weights_scales)? <= 1 && is_cast_to_floats(&cast));
     let operands = [*rounding.operands.first().ok_or(NoMatch)?, weights, weights_scales];
     let operands = operands.into_iter().chain(weights_zero_points.iter().copied());
     replace(build(cx, "com.microsoft.DynamicQuantizeMatMul", operands, Attrs::default()))

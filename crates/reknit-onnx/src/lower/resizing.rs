@@ -78,6 +78,14 @@ fn resize<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
 
     let (mut x, changes) = (node.input(0)?, changes(node, is_old, mapping == Crop)?);
     require!(x.dtype().is_float() || filter == Filter::Nearest, "reknit interpolates only floats");
+    let is_kept = |it: &Change<'a>| {
+        it.scale.is_some()
+            && it.length.known().is_some_and(|new| x.size(it.axis).known() == Some(new))
+    };
+    require!(
+        changes.is_empty() || !changes.iter().all(is_kept),
+        "runtimes disagree on scales that change no size"
+    );
     let alignment = kernel_alignment(x, &changes, filter, mapping, rounding).filter(|_| !smooths);
     if let Some(alignment) = alignment {
         let mut axes: Vec<_> =

@@ -8,6 +8,8 @@ use super::{movement, name_of, node, prelude::*};
 /// The ops that give a sequence.
 pub(super) const MAKERS: [&str; 4] =
     ["SequenceConstruct", "SequenceEmpty", "SequenceInsert", "SplitToSequence"];
+pub(super) const LIMITS: &str = "LiteRT has no sequences; reknit converts one only if no loop or branch carries it, \
+    and its items are joined or taken by constant indices";
 /// A sequence is looked at anew for each item that is taken, and recursively.
 const MAX_ITEMS: usize = 256;
 

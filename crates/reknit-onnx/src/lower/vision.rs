@@ -67,16 +67,14 @@ fn suppress_overlapping<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
         [first.min(second), first.max(second)]
     };
     let boxes = Expr::concat(&corners, 2);
-    let limit = node
-        .optional_input(2)?
-        .map_or(Size::Static(0), |it| Size::of_element(it.min(i64::from(i32::MAX))));
+    let limit = node.limit(2)?.unwrap_or(Size::Static(0));
     let max_overlap = if node.operand(3).is_some() {
         *node.constant(3)?.to_floats().first().ok_or(NoMatch)?
     } else {
         0.0
     };
     require!(max_overlap >= 0.0, "its threshold is negative");
-    let min_score = node.optional_input(4)?.map(|it| it.reshape([0; 0]));
+    let min_score = node.optional_scalar(4)?;
     let rows = |list: i64| {
         let (image, class) = (list / classes, list % classes);
         let own = scores.at(0, image).at(0, class);
@@ -85,7 +83,7 @@ fn suppress_overlapping<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
         if let Some(min_score) = min_score {
             kept = kept.take(0, gather::nonzero_positions(own.take(0, kept).gt(min_score)));
         }
-        kept = kept.narrow(0, 0, kept.size(0).min(limit.max(0)));
+        kept = kept.narrow(0, 0, kept.size(0).min(limit));
         kept.unsqueeze(1) * node.cx.i32s(&[3], [0, 0, 1]) + node.cx.i32s(&[3], [image, class, 0])
     };
     Ok(Expr::concat(&(0..images * classes).map(rows).collect::<Vec<_>>(), 0).cast(DType::I64))

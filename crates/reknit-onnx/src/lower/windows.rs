@@ -7,7 +7,7 @@ use reknit_layers::{
     gather, patches, pooling,
     reductions::{Extreme, vector_norm},
     sampling, scatter,
-    windows::{Taps, extent},
+    windows::{Taps, extent, positions},
 };
 use reknit_tensor::WindowAxis;
 
@@ -29,7 +29,7 @@ lowerings! {
     },
     "CausalConvWithState" => |node| convolve_causally(node)?,
     "Col2Im" => |node| {
-        let sizes: Vec<usize> = node.list("", 2)?.ok_or(NoMatch)?.into_iter().map(|it| it as usize).collect();
+        let sizes: Vec<usize> = node.constant(2)?.to_ints().into_iter().map(|it| it as usize).collect();
         let planar = window(node, &sizes)?.try_into().ok().zip(node.sizes(1)?.try_into().ok());
         let (window, lengths) = planar.ok_or_else(|| blocked!("reknit converts it only for two spatial axes"))?;
         patches::overlap(node.input_of_rank(0, 3..=3)?, window, lengths)
@@ -70,7 +70,6 @@ fn per_axis(node: &Node<'_>, name: &str, length: usize, default: usize) -> Attem
 
 /// The window of these `sizes` by the op's `strides`, `dilations` and `pads`.
 fn window(node: &Node<'_>, sizes: &[usize]) -> Attempt<Vec<WindowAxis>> {
-    /// A pool may take an op for each tap along an axis.
     const MAX_EXTENT: usize = 1 << 20;
     let rank = sizes.len();
     require!((1..=3).contains(&rank), "it does not have one to three spatial axes");
@@ -160,10 +159,14 @@ fn layer<'a>(
 }
 
 /// `x`, of which it is now known that it has so many channels.
-fn with_channels(x: Expr<'_>, channels: usize) -> Expr<'_> {
+fn with_channels(x: Expr<'_>, channels: usize) -> Attempt<Expr<'_>> {
     let mut sizes = x.sizes();
-    sizes[1] = channels;
-    x.retyped(&x.cx().ty(x.value).with_shape(&sizes))
+    let own = std::mem::replace(&mut sizes[1], channels);
+    require!(
+        own == channels || own == DYNAMIC,
+        "its input has {own} channels, and its filter takes {channels}"
+    );
+    Ok(x.retyped(&x.cx().ty(x.value).with_shape(&sizes)))
 }
 
 pub(super) fn convolve<'a>(
@@ -173,14 +176,14 @@ pub(super) fn convolve<'a>(
     bias: Option<Expr<'a>>,
 ) -> Attempt<Expr<'a>> {
     let mut layer = layer(node, x, filter, bias)?;
-    let x = with_channels(x, filter.sizes()[1] * layer.groups);
+    let x = with_channels(x, filter.sizes()[1] * layer.groups)?;
     let x = pad_automatically(node, x, &mut layer.window, 0.0)?;
     Ok(layer.apply(x))
 }
 
 fn convolve_transposed<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
     let mut layer = layer(node, node.floats()?, node.input(1)?, node.optional_input(2)?)?;
-    let x = with_channels(node.floats()?, layer.filter.sizes()[0]);
+    let x = with_channels(node.floats()?, layer.filter.sizes()[0])?;
     let (rank, padding) = (layer.window.len(), padding(node)?);
     let added = per_axis(node, "output_padding", rank, 0)?;
     let lengths = node.or::<Vec<usize>>("output_shape", Vec::new())?;
@@ -227,11 +230,30 @@ fn convolve_causally<'a>(node: &Node<'a>) -> Attempt<[Expr<'a>; 2]> {
 
 /// A pool's input and its window.
 fn pooled<'a>(node: &Node<'a>, fill: f64) -> Attempt<(Expr<'a>, Vec<WindowAxis>)> {
+    /// A pool that LiteRT has no kernel for may take an op for each tap along an axis.
+    const MAX_TAPS: usize = 1024;
     let mut window = window(node, &node.get::<Vec<usize>>("kernel_shape")?)?;
-    Ok((pad_automatically(node, node.input(0)?, &mut window, fill)?, window))
+    let x = pad_automatically(node, node.input(0)?, &mut window, fill)?;
+    for (&window, axis) in window.iter().zip(2..) {
+        let has_kernel = window.dilation == 1 && x.dtype().is_float();
+        require!(has_kernel || window.size <= MAX_TAPS, "its window is wider than {MAX_TAPS}");
+        let places = positions(
+            if node.flag("ceil_mode")? { pooling::with_partial_last(window) } else { window },
+            x.size(axis),
+        );
+        require!(
+            places.known().is_none_or(|places| places > 0),
+            "its window is larger than its input"
+        );
+    }
+    Ok((x, window))
 }
 
 fn with_ceiling(node: &Node<'_>, window: &[WindowAxis]) -> Attempt<Vec<WindowAxis>> {
+    require!(
+        !node.flag("ceil_mode")? || padding(node)? != Padding::None,
+        "runtimes disagree on `ceil_mode` with `VALID`"
+    );
     let rounds_up = node.flag("ceil_mode")? && padding(node)? == Padding::Listed;
     Ok(window
         .iter()

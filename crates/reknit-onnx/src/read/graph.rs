@@ -8,7 +8,7 @@ use reknit_tensor::{DType, Error, Result, Tensor, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    ReadExternal, declared_type, places,
+    ReadExternal, declared_type, order, places,
     proto::{self, Attribute, Graph, Node},
     tensor_type,
 };
@@ -156,7 +156,7 @@ impl<'m> GraphReader<'m> {
     }
 
     pub(super) fn nodes(&mut self, scope: &mut Scope<'_, 'm>, nodes: &'m [Node]) -> Result<()> {
-        for node in nodes {
+        for node in order::sorted(nodes) {
             self.nodes_read += 1 + (node.inputs.len() + node.outputs.len()) / 8;
             ensure!(
                 self.nodes_read <= MAX_NODES && self.listing.size() <= MAX_LISTING,
@@ -237,6 +237,8 @@ impl<'m> GraphReader<'m> {
             attrs.push((name.into(), attr));
         }
         op.attrs = Attrs::from_iter(attrs);
+        let is_distinct = op.attrs.iter().is_sorted_by(|a, b| a.0 < b.0);
+        ensure!(is_distinct, "`{}` has two attributes of one name", node.label().escape_debug());
         let results = node.outputs.iter().rposition(|name| !name.is_empty()).map_or(1, |at| at + 1);
         Ok(self.function.append(op, vec![Type::pending(); results], source))
     }

@@ -57,7 +57,8 @@ fn a_full_disk_under_standard_output() {
         ["explain model.mlir", "diff model.mlir model.mlir", "opt model.mlir", "completions zsh"]
     {
         let run = Run::of(&mut project.limited("exec > /dev/full", arguments));
-        assert!(run.status == 1 && run.stderr.contains("no space left"), "{arguments}");
+        let status = if arguments.starts_with("diff") { 2 } else { 1 };
+        assert!(run.status == status && run.stderr.contains("no space left"), "{arguments}");
     }
 }
 

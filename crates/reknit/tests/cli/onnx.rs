@@ -47,7 +47,9 @@ fn nodes_keep_their_names_and_the_lines_of_either_exporter() {
     let project = project(NAMES);
     let explained = |flags: &str| project.run(&format!("explain model/net.bin {flags}")).stdout;
     let [first, second] = ["--source net.py:7", "--source net.py:9"].map(explained);
-    assert!(first.contains("tfl.conv_2d") && first.contains("head/conv"), "{first}");
+    assert!(first.contains("tfl.conv_2d") && !first.contains("relu"), "{first}");
+    assert_eq!(project.run("build model/net.bin -o out.tflite").status, 0);
+    assert!(String::from_utf8_lossy(&project.read("out.tflite")).contains("head/conv"));
     assert!(second.contains("tfl.relu") && !second.contains("conv_2d"), "{second}");
     assert_eq!(project.run("verify model/net.bin --input-shape image=1x2x3x4").status, 0);
 }
@@ -61,9 +63,9 @@ fn each_op_that_does_not_convert_is_named_and_none_that_only_follows_one() {
     assert_eq!(
         errors,
         [
-            "`Det`: reknit has no conversion for this op",
-            "`own.Mystery`: reknit has no conversion for this op",
-            "`Relu`: reknit has no conversion for its attribute `leak`",
+            "`Det`: reknit has no conversion for this op (head/det = Det(x))",
+            "`own.Mystery`: reknit has no conversion for this op (y = own.Mystery(doubled))",
+            "`Relu`: reknit has no conversion for its attribute `leak` (z = Relu(x))",
         ],
         "{said}"
     );
@@ -97,6 +99,10 @@ fn external_data_may_not_lie_outside_the_folder() {
     let project = project(&leaving);
     project.write_bytes("ghts.bin", WEIGHTS);
     assert!(project.run("build model/net.bin").stderr.contains(REFUSAL));
+    leaving[at..at + 3].copy_from_slice(b".a/");
+    project.write_bytes("model/net.bin", &leaving);
+    project.write_bytes("model/.a/ghts.bin", WEIGHTS);
+    assert!(project.run("build model/net.bin").stderr.contains("no hidden file"));
     #[cfg(unix)]
     {
         use std::os::unix::fs::symlink;

@@ -81,7 +81,7 @@ fn a_weight_comes_from_the_text_only_if_that_is_asked_for() {
     "#]]
     .assert_eq(&messages(&project, "--weights w.npz"));
     assert_eq!(built(&project, "w.npz --partial-weights"), expected);
-    assert_eq!(project.run("diff model.mlir model.tflite --weights w.npz").status, 1);
+    assert_eq!(project.run("diff model.mlir model.tflite --weights w.npz").status, 2);
     assert_eq!(
         project.run("diff model.mlir model.tflite --weights w.npz --partial-weights").status,
         0
@@ -163,7 +163,7 @@ fn a_checkpoint_of_which_nothing_is_used_is_an_error() {
     let project = project(&baked(WEIGHTS));
     assert_eq!(project.run("build model.mlir").status, 0);
     let run = project.run("diff model.mlir model.tflite --weights w.safetensors");
-    assert!(run.status == 1 && run.stderr.contains("neither model"), "{}", run.stderr);
+    assert!(run.status == 2 && run.stderr.contains("neither model"), "{}", run.stderr);
     project.write("reknit.toml", "weights = 'w.safetensors'");
     expect![[r#"
         1 error: no `dense_resource` and no argument of the model has a name that w.safetensors holds, such as `net.fc.bias`; the key `weights` in reknit.toml names that file

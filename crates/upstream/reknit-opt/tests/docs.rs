@@ -47,7 +47,7 @@ fn cell(text: &str) -> String {
 #[test]
 fn rules_are_listed() {
     let mut comments = BTreeMap::new();
-    let of_build = ["passes", "rewrite", "expand", "tfr", "torch", "quantize"]
+    let of_build = ["passes", "rewrite", "expand", "tfr", "torch", "onnx", "quantize"]
         .map(|name| format!("../../reknit-{name}"));
     let of_upstream = ["litert", "analysis", "containers", "quantizers", "tpu"];
     for folder in of_build.into_iter().chain(of_upstream.map(|name| format!("../reknit-{name}"))) {

@@ -55,7 +55,7 @@ impl<'a> Size<'a> {
     /// Its value, for a rule that takes no dynamic size here.
     pub fn require_static(self) -> Attempt<i64> {
         self.known()
-            .ok_or_else(|| blocked!("it needs a static size where the model has a dynamic one"))
+            .ok_or_else(|| blocked!("it needs a static size where the model has a dynamic one; `--input-shape` may fix that"))
     }
 
     /// The size as a type holds it.
