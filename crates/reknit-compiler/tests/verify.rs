@@ -140,7 +140,7 @@ fn faults(ty: &str, ops: &str) -> Vec<String> {
 fn nothing_to_compare_is_no_pass() {
     assert!(
         faults("4xf32", "%r = stablehlo.custom_call @unknown(%x) : (!v) -> !v")[0]
-            .starts_with("cannot convert")
+            .starts_with("cannot evaluate")
     );
     let nan = "%c = stablehlo.constant dense<2.0> : !v
         %0 = stablehlo.subtract %x, %c : !v

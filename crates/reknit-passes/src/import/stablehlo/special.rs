@@ -78,10 +78,15 @@ fn cosh(x: Expr<'_>) -> Expr<'_> {
 }
 
 pub(crate) fn log1p(x: Expr<'_>) -> Expr<'_> {
+    // The kernel of a sum gives the largest float for infinity, whose logarithm is 88.
+    log1p_with(x, |sum| sum.max(x).log())
+}
+
+/// `log(1 + x)`, with `log` for the logarithm of the sum.
+pub(crate) fn log1p_with<'a>(x: Expr<'a>, log: impl FnOnce(Expr<'a>) -> Expr<'a>) -> Expr<'a> {
     // Below this, the series is closer than a logarithm of the rounded sum.
     let is_small = x.abs().lt(1.0 / 32.0);
-    // The kernel of a sum gives the largest float for infinity, whose logarithm is 88.
-    is_small.select(x.polynomial(&[-0.25, 1.0 / 3.0, -0.5, 1.0]) * x, (x + 1.0).max(x).log())
+    is_small.select(x.polynomial(&[-0.25, 1.0 / 3.0, -0.5, 1.0]) * x, log(x + 1.0))
 }
 
 fn asinh(x: Expr<'_>) -> Expr<'_> {

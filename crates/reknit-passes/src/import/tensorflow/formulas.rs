@@ -5,7 +5,7 @@ use reknit_rewrite::Replacement;
 
 use super::build::{along_channels, builtin, retyped};
 use crate::{
-    import::stablehlo::special::log1p,
+    import::stablehlo::special::{log1p, log1p_with},
     prelude::*,
     shared::{dynamic, expr::Expr},
 };
@@ -30,7 +30,7 @@ const FORMULAS: &[(OpKind, Formula)] = &[
         it[0].gt(0.0).select(it[0] * tf::SELU_SCALE, (it[0].exp() - 1.0) * (tf::SELU_SCALE * tf::SELU_ALPHA))
     }),
     (tf::Softplus::KIND, |it| {
-        let curve = log1p(it[0].exp());
+        let curve = log1p_with(it[0].exp(), Expr::log);
         it[0].gt(LINEAR).select(it[0], curve)
     }),
     (tf::Softsign::KIND, |it| it[0] / (it[0].abs() + 1.0)),
