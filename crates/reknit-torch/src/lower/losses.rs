@@ -1,6 +1,9 @@
 //! Loss functions, which a model may give as scores.
 
-use reknit_layers::gather::{self, flattened};
+use reknit_layers::{
+    activations::softplus,
+    gather::{self, flattened},
+};
 
 use super::prelude::*;
 
@@ -62,10 +65,6 @@ fn error<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
 fn huber(error: Expr<'_>, delta: f64) -> Expr<'_> {
     let near = error.abs().min(delta);
     near * (error.abs() - near * 0.5)
-}
-
-fn softplus(x: Expr<'_>) -> Expr<'_> {
-    x.max(0.0) + (-x.abs()).exp().map(UnaryFn::Log1p)
 }
 
 /// The axis of the classes, and the weight of each class along it.
