@@ -25,8 +25,7 @@ class Case(unittest.TestCase):
 
     def run_examples(self, page, *numbers, **names):
         """Runs these blocks of Python from a page of the manual, in the test's folder."""
-        text = (Path(__file__).parents[2] / page).read_text()
-        blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+        blocks = examples_of(page)
         names |= {"reknit": reknit, "numpy": np, "Path": Path}
         with contextlib.chdir(self.folder):
             for number in numbers:
@@ -72,6 +71,12 @@ class Case(unittest.TestCase):
         with self.assertRaisesRegex(reknit.ConversionError, message):
             yield
         self.assertEqual(self.output.read_bytes(), b"the last good one")
+
+
+def examples_of(page):
+    """The blocks of Python on a page of the manual."""
+    text = (Path(__file__).parents[2] / page).read_text(encoding="utf-8")
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
 
 
 def assert_close(actual, expected, tolerance):

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import io
-import re
 import runpy
 import tempfile
 import unittest
@@ -21,6 +20,7 @@ import transformers
 from ai_edge_litert.compiled_model import CompiledModel
 from ai_edge_litert.interpreter import Interpreter
 from reknit import _server
+from support import examples_of
 
 litert_lm.set_min_log_severity(litert_lm.LogSeverity.ERROR)
 
@@ -296,12 +296,12 @@ class Llm(unittest.TestCase):
         sizes = {f"{half}_{it}": 2 for half in ("encoder", "decoder") for it in WHISPER}
         config = transformers.WhisperConfig(d_model=32, max_source_positions=10, **sizes)
         transformers.WhisperForConditionalGeneration(config).save_pretrained(self.folder / "ears")
-        page = (ROOT / "docs/language-models.md").read_text(encoding="utf-8")
-        page = page.replace("HuggingFaceTB/SmolLM2-135M-Instruct", self.saved()[0].name)
-        page, names = page.replace("openai/whisper-tiny", "ears"), {}
+        examples = examples_of("docs/language-models.md") + examples_of("README.md")[2:]
+        model, names = self.saved()[0].name, {}
         with contextlib.chdir(self.folder), contextlib.redirect_stdout(io.StringIO()):
-            for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-                exec(example, names)
+            for example in examples:
+                example = example.replace("HuggingFaceTB/SmolLM2-135M-Instruct", model)
+                exec(example.replace("openai/whisper-tiny", "ears"), names)
         self.assertEqual(names["reply"]["role"], "assistant")
         self.assertGreater(names["done"].drift, 0)
 

@@ -9,11 +9,13 @@ use std::{
     process::{Command, Stdio},
 };
 
+use lsp_server::{Message, Notification, Request};
 use safetensors::Dtype;
-use serde_json::Value;
+use serde_json::{Value, json};
+use toml_edit::DocumentMut;
 
 use crate::{
-    project::{APART, Project, Run, WEIGHTS, compiled, net_with_lines, safetensors},
+    project::{APART, LAYER, Project, Run, WEIGHTS, compiled, net_with_lines, safetensors},
     workspace::root,
 };
 
@@ -125,6 +127,70 @@ fn settings_and_recipes_are_taken() {
     project.write("reknit.toml", &blocks_of("docs/commands.md", "toml")[0]);
     let run = project.run("check model.mlir");
     assert!(run.status == 0 && run.stderr.contains("int8"), "{}", run.stderr);
+}
+
+#[test]
+fn a_declared_signature_can_be_called() {
+    let [model, definitions, signature] =
+        <[String; 3]>::try_from(blocks_of("docs/tfr.md", "mlir")).unwrap();
+    let calling =
+        definitions.replace("@tf__sigmoid(%scaled)", "@tf__my_kernel(%scaled) {size = 2 : i64}");
+    let project = Project::empty();
+    project.write("model.mlir", &model);
+    project.write("ops.mlir", &(calling + &signature));
+    let run = project.run("build model.mlir --definitions ops.mlir --tf-ops custom -o final.mlir");
+    assert_eq!(run.status, 0, "{}", run.stderr);
+    assert!(String::from_utf8(project.read("final.mlir")).unwrap().contains("MyKernel"));
+}
+
+/// The first diagnostics of the language server that `line` starts, for a model with this text.
+fn first_diagnostics(line: &str, settings: Value, text: &str) -> Value {
+    let project = Project::empty();
+    let mut server =
+        shell(&project, line).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let uri = format!("file://{}", project.path("model.mlir").display());
+    let start = json!({"capabilities": {}, "initializationOptions": settings});
+    let document = json!({"uri": uri, "languageId": "mlir", "version": 1, "text": text});
+    let messages: [Message; 3] = [
+        Request::new(1.into(), "initialize".into(), start).into(),
+        Notification::new("initialized".into(), json!({})).into(),
+        Notification::new("textDocument/didOpen".into(), json!({"textDocument": document})).into(),
+    ];
+    for message in messages {
+        message.write(server.stdin.as_mut().unwrap()).unwrap();
+    }
+    let mut output = BufReader::new(server.stdout.take().unwrap());
+    let first = loop {
+        if let Message::Notification(it) = Message::read(&mut output).unwrap().unwrap() {
+            break it;
+        }
+    };
+    server.kill().and_then(|()| server.wait()).unwrap();
+    // The warning for a wrong setting would have come first.
+    assert_eq!(first.method, "textDocument/publishDiagnostics", "{}", first.params);
+    first.params["diagnostics"].clone()
+}
+
+#[test]
+fn the_lines_for_helix_start_the_server() {
+    let helix: DocumentMut = blocks_of("docs/editor.md", "toml")[0].parse().unwrap();
+    let server = &helix["language-server"]["reknit"];
+    let arguments = server["args"].as_array().unwrap().iter().map(|it| it.as_str().unwrap());
+    let words: Vec<_> = server["command"].as_str().into_iter().chain(arguments).collect();
+    let settings = server["config"].as_inline_table().unwrap().iter();
+    let settings = settings.map(|(key, value)| (key, value.as_str())).collect();
+    assert_eq!(first_diagnostics(&words.join(" "), settings, LAYER)[0]["code"], "fuse-activation");
+}
+
+#[test]
+fn the_run_line_chooses_the_passes_of_the_editor() {
+    let function = r#"func.func @main() {
+  %0 = "tf.VarHandleOp"() {container = "", shared_name = "v"} : () -> tensor<!tf_type.resource<tensor<f32>>>
+  return
+}"#;
+    let text = blocks_of("docs/editor.md", "mlir").remove(0) + function;
+    let found = first_diagnostics("reknit lsp", json!({}), &text);
+    assert_eq!(found[0]["message"], "Result #0, ID 0 : 0");
 }
 
 #[test]
