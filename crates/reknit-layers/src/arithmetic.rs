@@ -37,3 +37,10 @@ pub fn shift_right<'a>(x: Expr<'a>, bits: Expr<'a>) -> Expr<'a> {
         if is_signed { hlo::ShiftRightArithmetic::KIND } else { hlo::ShiftRightLogical::KIND };
     x.zip(kind, bits)
 }
+
+/// `log(exp(a) + exp(b))`, in the base whose natural logarithm is `log_base`.
+pub fn log_add_exp<'a>(a: Expr<'a>, b: Expr<'a>, log_base: f64) -> Expr<'a> {
+    // Equal infinities have no difference.
+    let distance = a.ne(b).select((a - b).abs(), 0.0);
+    a.max(b) + (distance * -log_base).exp().map(UnaryFn::Log1p) / log_base
+}

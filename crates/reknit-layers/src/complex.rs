@@ -24,6 +24,12 @@ impl<'a> Complex<'a> {
         Complex { real, imaginary: Some(imaginary) }
     }
 
+    /// [`Complex::new`], for parts that broadcast.
+    pub fn of_broadcast(real: Expr<'a>, imaginary: Expr<'a>) -> Complex<'a> {
+        let shape = Expr::joint_shape(&[real, imaginary]);
+        Complex::new(real, imaginary).map(|part| part.broadcast_to(shape.clone()))
+    }
+
     /// The numbers of these magnitudes and angles.
     pub fn polar(magnitude: Expr<'a>, angle: Expr<'a>) -> Complex<'a> {
         Complex::new(magnitude * angle.cos(), magnitude * angle.sin())

@@ -100,7 +100,7 @@ impl<'a> Convolution<'a> {
     fn transposed_by_spreading(&self, mut x: Expr<'a>) -> Expr<'a> {
         let mut window = self.window.clone();
         for (at, axis) in window.iter_mut().enumerate() {
-            x = spread(x, at + 1, axis.stride);
+            x = x.with_gaps_after(at + 1, (axis.stride - 1).into(), 0.0);
             let reach = extent(*axis) - 1;
             let (low, high) = (reach - axis.padding.low, reach - axis.padding.high);
             let padding = Edge { low, high: high - (axis.stride as i64 - 1), interior: 0 };
@@ -134,7 +134,7 @@ impl<'a> Convolution<'a> {
         let filter = self.filter.checked(cx.pad(self.filter.value, &gaps, None));
         let padding = if is_same { tfl::Padding::Same } else { tfl::Padding::Valid };
         let op = self.transposing_op(x, filter, Size::list(cx, &shape).value, padding);
-        let whole = x.built_in(op, &shape.iter().map(|size| size.declared()).collect::<Dims>());
+        let whole = x.built_in(op, &Size::all_declared(&shape));
         if is_same {
             return self.biased(whole);
         }
@@ -190,17 +190,4 @@ impl<'a> Convolution<'a> {
         };
         volumetric.into_op()
     }
-}
-
-/// Puts `stride − 1` zeros after each element along `axis`.
-pub fn spread(x: Expr<'_>, axis: usize, stride: usize) -> Expr<'_> {
-    if stride == 1 {
-        return x;
-    }
-    let mut shape = x.shape();
-    let [before, after] = [&shape[..=axis], &shape[axis + 1..]].map(Size::product);
-    shape[axis] = shape[axis] * stride;
-    x.reshape([before, 1.into(), after])
-        .pad_axis(1, [0.into(), (stride - 1).into()], 0.0)
-        .reshape(shape)
 }

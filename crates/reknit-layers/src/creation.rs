@@ -6,16 +6,10 @@ use reknit_ir::OpKind;
 
 use crate::prelude::*;
 
-/// For each element of a matrix of this shape, the offset of the diagonal that it is on.
-pub fn diagonals<'a>(cx: &'a Cx<'a>, [rows, columns]: [Size<'a>; 2]) -> Expr<'a> {
-    Expr::iota(cx, columns) - Expr::iota(cx, rows).unsqueeze(1)
-}
-
 /// Random floats by an op of this kind. Without seeds, LiteRT draws other numbers in each process.
 pub fn random<'a>(cx: &'a Cx<'a>, kind: OpKind, shape: &[Size<'a>]) -> Expr<'a> {
-    let (draw, sizes) = (Op::plain(kind, [Size::list(cx, shape).value]), shape.iter());
-    Expr::scalar(cx, DType::F32, 0.0)
-        .built_in(draw, &sizes.map(|it| it.declared()).collect::<Dims>())
+    let draw = Op::plain(kind, [Size::list(cx, shape).value]);
+    Expr::scalar(cx, DType::F32, 0.0).built_in(draw, &Size::all_declared(shape))
 }
 
 /// The element at `index` of the window `a₀ − a₁ · cos(t) + a₂ · cos(2t) − …`, which has this period.

@@ -1,6 +1,6 @@
 //! Sums of products over labelled axes, as products of matrices.
 
-use crate::prelude::*;
+use crate::{diagonal::Diagonal, prelude::*};
 
 /// The labels of `...` count down from here, so that they line up at the right as in NumPy.
 const ELLIPSIS: usize = usize::MAX;
@@ -61,7 +61,7 @@ impl<'a> Labelled<'a> {
         labels.iter().filter_map(|label| self.labels.iter().position(|own| own == label)).collect()
     }
 
-    fn those(&self, keeps: impl Fn(&usize) -> bool) -> Dims {
+    fn labels_where(&self, keeps: impl Fn(&usize) -> bool) -> Dims {
         self.labels.iter().copied().filter(keeps).collect()
     }
 
@@ -81,19 +81,18 @@ impl<'a> Labelled<'a> {
             Some([self.labels[..axis].iter().position(|it| *it == self.labels[axis])?, axis])
         };
         let Some(pair) = (0..rank).find_map(earlier) else { return self };
-        let (order, size) =
-            (concat(&[&shape::other_axes(rank, &pair), &pair]), self.tensor.size(pair[0]));
-        let flat = self.tensor.permute(&order).flatten(rank - 2..rank);
-        let tensor = flat.take(rank - 2, Expr::iota(flat.cx(), size) * (size + 1));
-        Labelled { tensor, labels: pick(&self.labels, &order[..rank - 1]) }.without_repeats()
+        let tensor =
+            Diagonal { axes: pair, offset: 0 }.take_first(self.tensor, self.tensor.size(pair[1]));
+        let kept = concat(&[&shape::other_axes(rank, &pair), &pair[..1]]);
+        Labelled { tensor, labels: pick(&self.labels, &kept) }.without_repeats()
     }
 
     fn summed_but(self, kept: &[usize]) -> Labelled<'a> {
-        let axes = self.axes(&self.those(|label| !kept.contains(label)));
+        let axes = self.axes(&self.labels_where(|label| !kept.contains(label)));
         let are_units = axes.iter().all(|&axis| self.tensor.sizes()[axis] == 1);
         let tensor =
             if are_units { self.tensor.squeeze(&axes) } else { self.tensor.sum(&axes, false) };
-        Labelled { tensor, labels: self.those(|label| kept.contains(label)) }
+        Labelled { tensor, labels: self.labels_where(|label| kept.contains(label)) }
     }
 
     /// Leaves out the axes of size one that broadcast against those of `other`.
@@ -103,7 +102,7 @@ impl<'a> Labelled<'a> {
             size(&self, label) == Some(Some(1))
                 && size(other, label).is_some_and(|it| it != Some(1))
         };
-        let kept = self.those(|&label| !broadcasts(label));
+        let kept = self.labels_where(|&label| !broadcasts(label));
         self.summed_but(&kept)
     }
 
@@ -112,10 +111,11 @@ impl<'a> Labelled<'a> {
         let left = self.without_units(&other);
         let right = other.without_units(&left).summed_but(&concat(&[needed, &left.labels]));
         let left = left.summed_but(&concat(&[needed, &right.labels]));
-        let batch = left.those(|label| right.labels.contains(label) && needed.contains(label));
-        let depth = left.those(|label| !needed.contains(label));
-        let rows = left.those(|label| !right.labels.contains(label));
-        let columns = right.those(|label| !left.labels.contains(label));
+        let batch =
+            left.labels_where(|label| right.labels.contains(label) && needed.contains(label));
+        let depth = left.labels_where(|label| !needed.contains(label));
+        let rows = left.labels_where(|label| !right.labels.contains(label));
+        let columns = right.labels_where(|label| !left.labels.contains(label));
         let matrices = |it: &Labelled<'a>, rows: &[usize], columns: &[usize]| {
             let sizes = [rows, columns].map(|labels| Size::product(&it.shape(labels)));
             it.arranged(&concat(&[&batch, rows, columns]))

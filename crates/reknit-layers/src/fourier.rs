@@ -9,7 +9,7 @@ use std::f64::consts::TAU;
 use reknit_ir::{Element, Type};
 use reknit_tensor::Tensor;
 
-use crate::{complex::Complex, gather::flattened, prelude::*};
+use crate::{complex::Complex, prelude::*};
 
 /// The most entries in the matrix of one transform.
 const MAX_ENTRIES: i64 = 1 << 17;
@@ -30,8 +30,43 @@ pub fn one_side(length: Size<'_>) -> Size<'_> {
     length.floor_div(2) + 1
 }
 
-/// The first `bins` frequencies of a transform of `length` along `axis`. `x` is cut or padded to that.
+/// Which sides of the spectrum a transform has along its last axis. That of a real signal needs one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sides {
+    Both,
+    /// From a real signal.
+    GivesOne,
+    /// To a real signal.
+    TakesOne,
+}
+
+impl Sides {
+    /// The usual length of a transform whose operand has `size` elements along its last axis.
+    pub fn length_for(self, size: Size<'_>) -> Size<'_> {
+        if self == Sides::TakesOne { (size - 1) * 2 } else { size }
+    }
+}
+
+/// The transform along each of `axes`, which comes with its length. `x` is cut or padded to those.
 pub fn transform<'a>(
+    mut x: Complex<'a>,
+    axes: &[(usize, Size<'a>)],
+    sides: Sides,
+    direction: Direction,
+) -> Complex<'a> {
+    let Some((&(last, length), others)) = axes.split_last() else { return x };
+    if sides != Sides::TakesOne {
+        let bins = if sides == Sides::GivesOne { one_side(length) } else { length };
+        x = transform_axis(x, last, length, bins, direction);
+    }
+    for &(axis, length) in others {
+        x = transform_axis(x, axis, length, length, direction);
+    }
+    if sides == Sides::TakesOne { transform_to_real(x, last, length, direction).into() } else { x }
+}
+
+/// The first `bins` frequencies of a transform of `length` along `axis`. `x` is cut or padded to that.
+fn transform_axis<'a>(
     x: Complex<'a>,
     axis: usize,
     length: Size<'a>,
@@ -43,13 +78,13 @@ pub fn transform<'a>(
         x.map(|part| part.narrow(axis, 0, part.size(axis).min(length)).move_axis(axis, last));
     if last == 0 {
         return transform_rows(rows.map(|it| it.with_rank(2)), length, bins, direction)
-            .map(flattened);
+            .map(Expr::flattened);
     }
     transform_rows(rows, length, bins, direction).map(|part| part.move_axis(last, axis))
 }
 
 /// The real signal of `length` along `axis`, from one side of its spectrum.
-pub fn transform_to_real<'a>(
+fn transform_to_real<'a>(
     x: Complex<'a>,
     axis: usize,
     length: Size<'a>,
@@ -60,10 +95,10 @@ pub fn transform_to_real<'a>(
     let frequencies = Expr::iota(x.real.cx(), bins);
     let copies = (frequencies.ne(0) & (frequencies * 2).ne(length)).cast(DType::F32) + 1.0;
     let weighted = x.map(|part| part.narrow(axis, 0, bins) * copies.along(axis, part.rank()));
-    transform(weighted, axis, length, length, direction).real
+    transform_axis(weighted, axis, length, length, direction).real
 }
 
-/// [`transform`] along the last of several axes, which is at most `length` long.
+/// [`transform_axis`] along the last of several axes, which is at most `length` long.
 fn transform_rows<'a>(
     x: Complex<'a>,
     length: Size<'a>,
@@ -97,7 +132,7 @@ fn transform_rows<'a>(
 }
 
 /// The whole transform of each row.
-fn whole(x: Complex<'_>, direction: Direction) -> Complex<'_> {
+fn full_transform(x: Complex<'_>, direction: Direction) -> Complex<'_> {
     let length = x.real.size(x.real.rank() - 1);
     transform_rows(x, length, length, direction)
 }
@@ -118,8 +153,8 @@ fn by_factors(x: Complex<'_>, [height, width]: [i64; 2], direction: Direction) -
     let columns = x.map(|part| part.regroup(1..2, [height, width]).transposed());
     let twiddles =
         roots(x.real.cx(), [width, height].map(Size::from), (height * width).into(), direction);
-    let rows = (whole(columns, direction) * twiddles).map(Expr::transposed);
-    whole(rows, direction).map(|part| part.transposed().flatten(1..3))
+    let rows = (full_transform(columns, direction) * twiddles).map(Expr::transposed);
+    full_transform(rows, direction).map(|part| part.transposed().flatten(1..3))
 }
 
 /// Bluestein's transform of rows of a prime length, as a convolution whose length is a power of two.
@@ -130,10 +165,11 @@ fn by_chirps(x: Complex<'_>, length: i64, direction: Direction) -> Complex<'_> {
         unit_roots(cx, &[length as usize], (0..length as usize).map(phase), 2 * length, direction);
     let phases = (0..period).map(|at| -phase(at.min(period - at)));
     let kernel = unit_roots(cx, &[1, period], phases, 2 * length, direction);
-    let kernel = whole(kernel.map(|part| part / period as f64), Direction::Forward);
+    let kernel = full_transform(kernel.map(|part| part / period as f64), Direction::Forward);
     let signal =
         (x * chirp).map(|it| it.pad_axis(1, [0, period as i64 - length].map(Size::from), 0));
-    let convolved = whole(whole(signal, Direction::Forward) * kernel, Direction::Inverse);
+    let convolved =
+        full_transform(full_transform(signal, Direction::Forward) * kernel, Direction::Inverse);
     convolved.map(|part| part.narrow(1, 0, length)) * chirp
 }
 
@@ -178,7 +214,7 @@ pub fn frames(signal: Expr<'_>, length: usize, hop: usize) -> Expr<'_> {
     // Whole hops are moved, which takes far fewer indices than single samples would.
     let hops = count + (spanned - 1);
     let padded = signal.pad_axis(1, [0.into(), hops * hop - samples], 0);
-    let indices = flattened(Expr::iota(cx, count).unsqueeze(1) + Expr::iota(cx, spanned));
+    let indices = (Expr::iota(cx, count).unsqueeze(1) + Expr::iota(cx, spanned)).flattened();
     let taken = padded.regroup(1..2, [hops, hop.into()]).take(1, indices);
     taken.regroup(1..3, [count, (spanned * hop).into()]).narrow(2, 0, length)
 }

@@ -26,7 +26,7 @@ fn counts_positions(indices: Expr<'_>) -> bool {
 }
 
 /// The first of `indices`, if they are constants that count up by one.
-pub fn start_of_run(indices: Expr<'_>) -> Option<i64> {
+pub(crate) fn start_of_run(indices: Expr<'_>) -> Option<i64> {
     let numbers = indices.cx().tensor(indices.value).ok()?.to_ints();
     if !numbers.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
         return None;
@@ -54,7 +54,7 @@ pub fn by_coordinates<'a>(x: Expr<'a>, axis: usize, indices: &[Expr<'a>]) -> Exp
     } else if !form_grid(indices) {
         return slices(x.flatten(axis..end), axis, flat_positions(indices, &x.shape()[axis..end]));
     }
-    let along = |x, (axis, index): (usize, &Expr<'a>)| slices(x, axis, flattened(*index));
+    let along = |x, (axis, index): (usize, &Expr<'a>)| slices(x, axis, (*index).flattened());
     (axis..).zip(indices).fold(x, along).regroup(axis..end, Expr::joint_shape(indices))
 }
 
@@ -68,11 +68,6 @@ fn form_grid(indices: &[Expr<'_>]) -> bool {
     indices.iter().flat_map(long_axes_from_end).is_sorted_by(|a, b| a > b)
 }
 
-/// All elements, as a vector.
-pub fn flattened(x: Expr<'_>) -> Expr<'_> {
-    x.flatten(0..x.rank())
-}
-
 /// For each element of `indices`, the one of `x` that it names along `axis`. Along any other axis,
 /// `indices` has the size of `x`, or else the static size one, and then serves for all.
 pub fn elements<'a>(x: Expr<'a>, axis: usize, indices: Expr<'a>) -> Expr<'a> {
@@ -84,7 +79,7 @@ pub fn elements<'a>(x: Expr<'a>, axis: usize, indices: Expr<'a>) -> Expr<'a> {
     let (shared, batch): (Dims, Dims) =
         shape::other_axes(own.len(), &[axis]).into_iter().partition(is_shared);
     if batch.is_empty() {
-        return x.take(axis, flattened(indices));
+        return x.take(axis, indices.flattened());
     }
     let order = concat(&[&batch, &[axis], &shared]);
     let rows = indices.permute(&order).squeeze(&(batch.len() + 1..own.len()).collect::<Dims>());
@@ -102,7 +97,7 @@ pub fn nonzero(x: Expr<'_>) -> Expr<'_> {
 
 /// The `i32` positions of the elements that are not zero, in the flattened tensor.
 pub fn nonzero_positions(x: Expr<'_>) -> Expr<'_> {
-    nonzero(flattened(x)).squeeze(&[1]).cast(DType::I32)
+    nonzero(x.flattened()).squeeze(&[1]).cast(DType::I32)
 }
 
 /// The corner of `x` that is as large as `like`, along each of `axes`.
@@ -130,7 +125,7 @@ pub fn elements_of_corner<'a>(
 
 /// The positions in the flattened `x` of the elements that `indices` name along `axis`.
 pub fn element_positions<'a>(x: Expr<'a>, axis: usize, indices: Expr<'a>) -> Expr<'a> {
-    let counted = |other| Expr::iota(x.cx(), indices.size(other)).along(other, x.rank());
-    let coordinate = |other: usize| if other == axis { indices } else { counted(other) };
+    let coordinate =
+        |other: usize| if other == axis { indices } else { indices.indices_along(other) };
     flat_positions(&(0..x.rank()).map(coordinate).collect::<Vec<_>>(), &x.shape())
 }

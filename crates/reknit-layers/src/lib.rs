@@ -12,11 +12,14 @@ pub mod attention;
 pub mod complex;
 pub mod convolution;
 pub mod creation;
-pub mod detection;
+pub mod diagonal;
 pub mod einsum;
 pub mod fourier;
 pub mod gather;
-pub mod loops;
+pub mod regions;
+pub mod shuffles;
+pub mod suppression;
+
 pub mod movement;
 pub mod norms;
 pub mod padding;
@@ -37,6 +40,6 @@ pub mod windows;
 mod prelude {
     pub(crate) use reknit_passes::{
         prelude::*,
-        shared::expr::{Expr, Size},
+        shared::expr::{Expr, Size, loops},
     };
 }

@@ -12,7 +12,7 @@ pub fn tile<'a>(x: Expr<'a>, repeats: &[Size<'a>]) -> Expr<'a> {
         return x.broadcast_to(shape);
     }
     let tile = tfl::Tile { input: x.value, multiples: Size::list(x.cx(), repeats).value };
-    x.built_in(tile, &shape.into_iter().map(Size::declared).collect::<Dims>())
+    x.built_in(tile, &Size::all_declared(&shape))
 }
 
 /// The start and the length of `[start:end:step]` along an axis of this size, unless that is the whole axis.

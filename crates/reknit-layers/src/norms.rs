@@ -15,7 +15,7 @@ impl<'a> Moments<'a> {
         Moments { mean, scale: (variance + epsilon).map(UnaryFn::Rsqrt) }
     }
 
-    /// Those of `x` itself along `axes`.
+    /// The moments of `x` itself along `axes`.
     pub fn of(x: Expr<'a>, axes: &[usize], epsilon: f64) -> Moments<'a> {
         let mean = x.mean(axes, true);
         let deviation = x - mean;

@@ -5,7 +5,6 @@ use reknit_tensor::WindowAxis;
 use crate::{
     gather,
     prelude::*,
-    scatter,
     windows::{Taps, padded, positions},
 };
 
@@ -56,7 +55,7 @@ pub fn paste<'a>(patches: Expr<'a>, window: &[WindowAxis], lengths: &[Size<'a>])
         let spread = if gather::start_of_run(targets) == Some(0) {
             lines.pad_axis(1, [0.into(), whole - lines.size(1)], 0.0)
         } else {
-            scatter::sums(lines.swap_axes(0, 1), targets, whole).swap_axes(0, 1)
+            lines.swap_axes(0, 1).summed_at(targets, whole).swap_axes(0, 1)
         };
         (sums, outer) = (spread.narrow(1, low, length), outer * length);
     }

@@ -38,9 +38,25 @@ fn max_of_slices(x: Expr<'_>, axis: usize, window: WindowAxis) -> Expr<'_> {
     (1..window.size).fold(tap(0), |largest, next| largest.max(tap(next)))
 }
 
+/// The index in its flattened image of the first maximum of each window.
+pub fn max_indices<'a>(x: Expr<'a>, window: &[WindowAxis]) -> Expr<'a> {
+    let taps = |(&window, axis)| Taps::sliding(x.cx(), x.size(axis), window);
+    let [_, indices] = max_with_indices(x, &window.iter().zip(2..).map(taps).collect::<Vec<_>>());
+    indices
+}
+
+/// `indices` that count within each image, as positions among all elements of `images`. An image is the last
+/// `spatial_rank` axes.
+pub fn among_all_images<'a>(indices: Expr<'a>, images: Expr<'a>, spatial_rank: usize) -> Expr<'a> {
+    let shape = images.shape();
+    let (planes, image) = shape.split_at(shape.len() - spatial_rank);
+    let starts = Expr::iota(images.cx(), Size::product(planes)) * Size::product(image);
+    indices + starts.reshape(planes.to_vec()).along(0, spatial_rank + 1)
+}
+
 /// The largest element among the `taps` of each spatial axis, and its index in the flattened image.
 /// Of equal elements, the first is taken.
-pub fn max_with_indices<'a>(mut x: Expr<'a>, taps: &[Taps<'a>]) -> [Expr<'a>; 2] {
+fn max_with_indices<'a>(mut x: Expr<'a>, taps: &[Taps<'a>]) -> [Expr<'a>; 2] {
     let image = x.shape().split_off(2);
     let flat = Expr::iota(x.cx(), Size::product(&image));
     let mut indices = flat.reshape(image).broadcast_to(x.shape());
@@ -61,7 +77,7 @@ pub fn sum_pool<'a>(x: Expr<'a>, window: &[WindowAxis]) -> Expr<'a> {
         let all_counted: Vec<_> =
             window.iter().map(|&axis| (axis, axis.padding.low.max(axis.padding.high))).collect();
         let taps: f64 = window.iter().map(|axis| axis.size as f64).product();
-        return average_pool(x, &all_counted) * taps;
+        return average_with_margins(x, &all_counted) * taps;
     }
     window.iter().zip(2..).fold(x, |x, (&window, axis)| {
         let taps = Taps::sliding(x.cx(), x.size(axis), window);
@@ -69,9 +85,16 @@ pub fn sum_pool<'a>(x: Expr<'a>, window: &[WindowAxis]) -> Expr<'a> {
     })
 }
 
+/// The mean of each window. That of integers is rounded towards zero. If it `counts_padding`, as much counts
+/// as zeros at the end of an axis as at its start, so never what [`with_partial_last`] adds.
+pub fn average_pool<'a>(x: Expr<'a>, window: &[WindowAxis], counts_padding: bool) -> Expr<'a> {
+    let with_margin =
+        |&axis: &WindowAxis| (axis, if counts_padding { axis.padding.low } else { 0 });
+    average_with_margins(x, &window.iter().map(with_margin).collect::<Vec<_>>())
+}
+
 /// The mean of each window, which comes with the amount of padding that counts as zeros at each end.
-/// That of integers is rounded towards zero.
-pub fn average_pool<'a>(x: Expr<'a>, window: &[(WindowAxis, i64)]) -> Expr<'a> {
+fn average_with_margins<'a>(x: Expr<'a>, window: &[(WindowAxis, i64)]) -> Expr<'a> {
     if !x.dtype().is_float() {
         let sums = sum_pool(x, &window.iter().map(|&(axis, _)| axis).collect::<Vec<_>>());
         return window.iter().zip(2..).fold(sums, |sums, (&(window, margin), axis)| {
@@ -113,7 +136,7 @@ pub fn adaptive_average_pool<'a>(x: Expr<'a>, counts: &[Size<'a>]) -> Expr<'a> {
         return x.mean(&(2..x.rank()).collect::<Dims>(), true);
     }
     if let Some(window) = regular_window(x, counts) {
-        return average_pool(x, &window.into_iter().map(|axis| (axis, 0)).collect::<Vec<_>>());
+        return average_pool(x, &window, false);
     }
     counts.iter().zip(2..).fold(x, |x, (&count, axis)| {
         let taps = Taps::adaptive(x, axis, count);

@@ -43,6 +43,6 @@ pub fn embedding<'a>(table: Expr<'a>, indices: Expr<'a>) -> Expr<'a> {
     if table.rank() != 2 || !table.dtype().is_float() {
         return table.take(0, indices);
     }
-    let lookup = indices.cast(DType::I32).flatten(0..indices.rank()).value;
+    let lookup = indices.cast(DType::I32).flattened().value;
     table.infer(tfl::EmbeddingLookup { lookup, value: table.value }).regroup(0..1, indices.shape())
 }

@@ -4,8 +4,10 @@
 //! into the ops between. Any other is computed in floats.
 
 use reknit_ir::QuantType;
-use reknit_passes::shared::{layers::dense, quantized::require_weights};
-use reknit_tensor::Tensor;
+use reknit_passes::shared::{
+    layers::dense,
+    quantized::{require_weights, signed_bytes},
+};
 
 use crate::prelude::*;
 
@@ -25,14 +27,14 @@ pub struct Steps<'a> {
 impl<'a> Steps<'a> {
     /// The number of the step nearest to each of `x`, as a float.
     pub fn quantize(self, x: Expr<'a>) -> Expr<'a> {
-        let [scales, zero_points] = self.beside(x);
+        let [scales, zero_points] = self.aligned_with(x);
         let ratio = if self.divides { x / scales } else { x * (1.0 / scales) };
         (ratio.round() + zero_points).max(self.range.0).min(self.range.1)
     }
 
     /// The real numbers that `stored` stands for.
     pub fn dequantize(self, stored: Expr<'a>) -> Expr<'a> {
-        let [scales, zero_points] = self.beside(stored);
+        let [scales, zero_points] = self.aligned_with(stored);
         let in_floats = |_| (stored.cast(DType::F32) - zero_points) * scales;
         self.stored_weights(stored).map_or_else(in_floats, |weights| dequantized(stored, weights))
     }
@@ -68,7 +70,7 @@ impl<'a> Steps<'a> {
     }
 
     /// The scales and the zero points, in a shape that broadcasts against `x`.
-    fn beside(self, x: Expr<'a>) -> [Expr<'a>; 2] {
+    fn aligned_with(self, x: Expr<'a>) -> [Expr<'a>; 2] {
         [self.scales, self.zero_points]
             .map(|it| self.axis.map_or(it, |axis| it.along(axis, x.rank())))
     }
@@ -90,25 +92,8 @@ impl<'a> Steps<'a> {
         guard!(holds(scales.gt(0.0)) && cx.holds(scales.value, Property::Finite));
         guard!(holds(zero_points.eq(zero_points.round().max(-128).min(127))));
         let channels = count(&scales.sizes());
-        let axis = self.axis.filter(|_| channels > 1);
-        guard!(axis.is_some() || channels == 1);
-        let shape: Dims = if axis.is_some() { dims![channels] } else { dims![] };
-        let parameter =
-            |it: Expr<'_>, dtype| cx.constant(cx.reshape(it.cast(dtype).value, &shape)?);
-        // The rules for layers know symmetric weights by a literal zero.
-        let zero_points = if holds(zero_points.eq(0.0)) {
-            Tensor::splat(DType::I64, &shape, 0.0).into()
-        } else {
-            parameter(zero_points, DType::I64)?
-        };
-        Ok(QuantType {
-            storage: DType::I8,
-            expressed: DType::F32,
-            range: QuantType::full_range(DType::I8),
-            axis,
-            scales: parameter(scales, DType::F64)?,
-            zero_points,
-        })
+        guard!(channels == 1 || self.axis.is_some() && channels > 1);
+        signed_bytes(scales, zero_points, self.axis.unwrap_or(0))
     }
 
     /// The constant `stored` as a quantized one.

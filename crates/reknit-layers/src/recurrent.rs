@@ -4,9 +4,8 @@
 //! first state nor give the last, so they compute another function.
 
 use reknit_ir::Type;
-use reknit_passes::shared::layers::dense;
 
-use crate::{loops::repeat_counted, prelude::*};
+use crate::{prelude::*, products::linear};
 
 /// The longest sequence that is worth [unrolling](Cell::run_unrolled). A step takes a dozen ops, each of
 /// which a GPU compiles when it loads the model.
@@ -21,9 +20,7 @@ pub struct Dense<'a> {
 
 impl<'a> Dense<'a> {
     fn apply(self, x: Expr<'a>) -> Expr<'a> {
-        let mut layer = dense(x.cx(), x.value, self.weight.value, x.rank() > 2);
-        layer.bias = self.bias.map_or(layer.bias, |bias| bias.value);
-        x.infer(layer)
+        linear(x, self.weight, self.bias)
     }
 
     /// The layer that gives some of the `units` outputs each of this one's gates.
@@ -87,7 +84,7 @@ impl<'a> Cell<'a> {
         let outputs = x.with(0.0).broadcast_to([length, x.size(1), state[0].size(1)]);
         let last = (length - 1).scalar(x.cx(), DType::I32);
         let mut results =
-            repeat_counted(length, &[&[outputs], state].concat(), |turn, carried| {
+            loops::repeat_counted(length, &[&[outputs], state].concat(), |turn, carried| {
                 let time = if is_backward { last - turn } else { turn };
                 let (output, state) = self.advance_at(time, inputs.take(0, time), &carried[1..]);
                 let outputs = outputs.infer(tfl::DynamicUpdateSlice {

@@ -30,6 +30,11 @@ impl Extreme {
         if keep_dims { index.unsqueeze(axis) } else { index }
     }
 
+    /// Whether each element is the first extreme along `axis`.
+    pub fn is_first(self, x: Expr<'_>, axis: usize) -> Expr<'_> {
+        x.indices_along(axis).eq(self.index(x, axis, true).cast(DType::I32))
+    }
+
     /// The extreme of each pair of elements.
     pub fn of_pair<'a>(self, a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
         match self {
@@ -69,7 +74,7 @@ pub fn vector_norm<'a>(x: Expr<'a>, order: f64, axes: &[usize], keep_dims: bool)
 }
 
 /// `x` with the largest floats for the infinities, so that subtracting it from one gives no NaN.
-pub fn finite(x: Expr<'_>) -> Expr<'_> {
+fn finite(x: Expr<'_>) -> Expr<'_> {
     x.max(f64::from(f32::MIN)).min(f64::from(f32::MAX))
 }
 

@@ -51,12 +51,14 @@ impl<'a> Sampler<'a> {
                 let offsets = Expr::iota(place.cx(), 2 * filter.radius()) - (filter.radius() - 1);
                 let taps = place.floor() + offsets.cast(DType::F32);
                 let own = filter.weight(taps - place);
-                weights = Some(weights.map_or(own, |earlier| pairs(earlier, own, |a, b| a * b)));
+                weights = Some(
+                    weights.map_or(own, |earlier| combine_each_pair(earlier, own, |a, b| a * b)),
+                );
                 self.inside(taps, length)
             };
             // The second clamp is for a NaN, which casts to any integer.
             let taps = taps.cast(DType::I32).max(-frame).min(length + (frame - 1)) + frame;
-            indices = pairs(indices * (length + 2 * frame), taps, |a, b| a + b);
+            indices = combine_each_pair(indices * (length + 2 * frame), taps, |a, b| a + b);
         }
         let values = self.pixels.take(0, indices);
         match weights {
@@ -82,7 +84,11 @@ impl<'a> Sampler<'a> {
 }
 
 /// `combine` of each element of the last axis of `a` with each of `b`, along one last axis.
-fn pairs<'a>(a: Expr<'a>, b: Expr<'a>, combine: fn(Expr<'a>, Expr<'a>) -> Expr<'a>) -> Expr<'a> {
+fn combine_each_pair<'a>(
+    a: Expr<'a>,
+    b: Expr<'a>,
+    combine: fn(Expr<'a>, Expr<'a>) -> Expr<'a>,
+) -> Expr<'a> {
     let last = a.rank() - 1;
     if a.size(last).known() == Some(1) {
         return combine(a, b);

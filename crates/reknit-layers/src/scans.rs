@@ -1,10 +1,6 @@
 //! Running totals along an axis, and the differences that undo them.
 
-use crate::{
-    loops::repeat_while,
-    prelude::*,
-    reductions::{Extreme, finite},
-};
+use crate::{arithmetic::log_add_exp, prelude::*, reductions::Extreme};
 
 pub fn cumulative_sum(x: Expr<'_>, axis: usize) -> Expr<'_> {
     let axis = x.cx().i32s(&[], [axis as i64]);
@@ -12,7 +8,7 @@ pub fn cumulative_sum(x: Expr<'_>, axis: usize) -> Expr<'_> {
 }
 
 /// The running totals under an associative function. Each step doubles the run that an element covers.
-pub fn scan<'a>(
+pub(crate) fn scan<'a>(
     x: Expr<'a>,
     axis: usize,
     combine: impl Fn(Expr<'a>, Expr<'a>) -> Expr<'a>,
@@ -26,7 +22,7 @@ pub fn scan<'a>(
         let runs = (0..).map(|steps| 1_i64 << steps).take_while(|&run| run < length);
         return Ok(runs.fold(x, |x, run| step(x, run.into())));
     }
-    let [_, totals] = repeat_while(
+    let [_, totals] = loops::repeat_while(
         [Expr::scalar(x.cx(), DType::I32, 1.0), x],
         |[run, x]| run.lt(x.size(axis)),
         |[run, x]| [run * 2, step(x, Size::of_element(run))],
@@ -34,20 +30,47 @@ pub fn scan<'a>(
     Ok(totals)
 }
 
+pub fn cumulative_product(x: Expr<'_>, axis: usize) -> Attempt<Expr<'_>> {
+    scan(x, axis, |a, b| a * b)
+}
+
+/// Which elements a running total covers.
+#[derive(Clone, Copy)]
+pub struct Coverage {
+    /// Those after its own place, and not those before.
+    pub is_reversed: bool,
+    /// It leaves out the element at its own place.
+    pub is_exclusive: bool,
+}
+
+impl Coverage {
+    /// The running totals, from the inclusive ones that `totals` gives. That of no elements is `neutral`.
+    pub fn totals<'a>(
+        self,
+        x: Expr<'a>,
+        axis: usize,
+        neutral: i64,
+        totals: fn(Expr<'a>, usize) -> Attempt<Expr<'a>>,
+    ) -> Attempt<Expr<'a>> {
+        let reversed: &[usize] = if self.is_reversed { &[axis] } else { &[] };
+        let mut x = x.flip(reversed);
+        if self.is_exclusive {
+            x = x.pad_axis(axis, [1, -1].map(Size::from), neutral);
+        }
+        Ok(totals(x, axis)?.flip(reversed))
+    }
+}
+
 /// The running extremes, and the index at which each last occurred.
 pub fn cumulative_extreme(x: Expr<'_>, axis: usize, extreme: Extreme) -> Attempt<[Expr<'_>; 2]> {
     let values = scan(x, axis, |a, b| extreme.of_pair(a, b))?;
-    let positions = Expr::iota(x.cx(), x.size(axis)).along(axis, x.rank());
+    let positions = x.indices_along(axis);
     Ok([values, scan(x.eq(values).select(positions, 0), axis, Expr::max)?])
 }
 
 /// `log` of the running sums of `eˣ`, without overflow.
 pub fn cumulative_log_sum_exp(x: Expr<'_>, axis: usize) -> Attempt<Expr<'_>> {
-    scan(x, axis, |a, b| {
-        // A maximum and a minimum might both drop a NaN.
-        let (high, low) = (a.gt(b).select(a, b), a.gt(b).select(b, a));
-        high + (low - finite(high)).exp().map(UnaryFn::Log1p)
-    })
+    scan(x, axis, |a, b| log_add_exp(a, b, 1.0))
 }
 
 /// All elements along `axis` but the last, and all but the first.

@@ -1,12 +1,6 @@
 //! Writing at indices that are themselves tensors. All sizes may be dynamic.
 
-use crate::{
-    gather::{self, flattened},
-    loops::repeat_while,
-    prelude::*,
-    reductions::Extreme,
-    scans::cumulative_sum,
-};
+use crate::{gather, prelude::*, reductions::Extreme, scans::cumulative_sum};
 
 /// How the updates of one element are combined.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,10 +35,10 @@ impl<'a> Scatter<'a> {
     /// Updates for the flattened `target`, which broadcast to the shape of `positions`.
     pub fn of_elements(target: Expr<'a>, positions: Expr<'a>, updates: Expr<'a>) -> Scatter<'a> {
         Scatter {
-            target: flattened(target),
+            target: target.flattened(),
             axis: 0,
-            positions: flattened(positions).cast(DType::I32),
-            updates: flattened(updates.cast(target.dtype()).broadcast_to(positions.shape())),
+            positions: positions.flattened().cast(DType::I32),
+            updates: updates.cast(target.dtype()).broadcast_to(positions.shape()).flattened(),
         }
     }
 
@@ -105,14 +99,14 @@ impl<'a> Scatter<'a> {
         }
         // With the updates behind the target, each slice comes from the last place that names it.
         let places = Expr::iota(cx, positions.size(0)) + length;
-        let last = segments(tfl::UnsortedSegmentMax::KIND, places, positions, length);
+        let last = places.reduced_at(tfl::UnsortedSegmentMax::KIND, positions, length);
         Expr::concat(&[target, updates], axis).take(axis, last.max(Expr::iota(cx, length)))
     }
 
     /// The sum of the updates of each slice.
     fn sums(self) -> Expr<'a> {
         let rows = self.updates.move_axis(self.axis, 0);
-        sums(rows, self.positions, self.target.size(self.axis)).move_axis(0, self.axis)
+        rows.summed_at(self.positions, self.target.size(self.axis)).move_axis(0, self.axis)
     }
 
     /// The number of updates of each slice, in a shape that broadcasts against the target.
@@ -127,11 +121,11 @@ impl<'a> Scatter<'a> {
     ) -> Attempt<Expr<'a>> {
         let Scatter { target, axis, positions, updates } = self;
         if [DType::F32, DType::I32].contains(&target.dtype()) {
-            let totals = segments(kind, updates.move_axis(axis, 0), positions, target.size(axis));
+            let totals = updates.move_axis(axis, 0).reduced_at(kind, positions, target.size(axis));
             return Ok(combine(target, totals.move_axis(0, axis)));
         }
         // The kernels take no other type, so the updates are applied one by one.
-        let [_, updated] = repeat_while(
+        let [_, updated] = loops::repeat_while(
             [positions.with(0), target],
             |[turn, _]| turn.lt(positions.size(0)),
             |[turn, target]| {
@@ -182,7 +176,7 @@ pub fn overwrite_runs<'a>(
     let (cx, length) = (target.cx(), target.size(axis));
     let steps = (starts.cast(DType::I32).unsqueeze(1) + Expr::iota(cx, update.size(axis)))
         .floor_mod(length);
-    let positions = flattened(steps + (Expr::iota(cx, target.size(0)) * length).unsqueeze(1));
+    let positions = (steps + (Expr::iota(cx, target.size(0)) * length).unsqueeze(1)).flattened();
     let (arranged, updates) = (target.move_axis(axis, 1), update.move_axis(axis, 1).flatten(0..2));
     let written =
         Scatter { target: arranged.flatten(0..2), axis: 0, positions, updates }.overwritten();
@@ -194,40 +188,9 @@ fn quotient<'a>(sums: Expr<'a>, counts: Expr<'a>) -> Expr<'a> {
     if sums.dtype().is_float() { sums / counts } else { sums.floor_div(counts) }
 }
 
-/// The shape of `rows`, with `length` of them.
-fn with_length<'a>(rows: Expr<'a>, length: Size<'a>) -> Vec<Size<'a>> {
-    [length].into_iter().chain(rows.shape().into_iter().skip(1)).collect()
-}
-
-fn declared(shape: &[Size<'_>]) -> Dims {
-    shape.iter().map(|size| size.declared()).collect()
-}
-
-/// A reduction of this kind, such as `tfl.unsorted_segment_max`, into `length` rows.
-fn segments<'a>(
-    kind: reknit_ir::OpKind,
-    rows: Expr<'a>,
-    positions: Expr<'a>,
-    length: Size<'a>,
-) -> Expr<'a> {
-    let op = Op::plain(kind, [rows.value, positions.value, positions.with(length).value]);
-    rows.built_in(op, &declared(&with_length(rows, length)))
-}
-
-/// For each of `length` positions, the sum of the `rows` that the `i32` vector `positions` puts there.
-pub fn sums<'a>(rows: Expr<'a>, positions: Expr<'a>, length: Size<'a>) -> Expr<'a> {
-    let (indices, shape) = (positions.unsqueeze(1).value, with_length(rows, length));
-    if rows.sizes().contains(&0) {
-        return rows.with(0).broadcast_to(shape);
-    }
-    let op =
-        tfl::ScatterNd { indices, updates: rows.value, shape: Size::list(rows.cx(), &shape).value };
-    rows.built_in(op, &declared(&shape))
-}
-
 /// How often each of `length` positions occurs in the `i32` vector `positions`.
 pub fn counts<'a>(positions: Expr<'a>, length: Size<'a>) -> Expr<'a> {
-    sums(positions.filled(1), positions, length)
+    positions.filled(1).summed_at(positions, length)
 }
 
 /// For each of `length` positions, the number of the run that it lies in. Run `i` ends before `ends[i]`.

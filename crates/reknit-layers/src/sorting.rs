@@ -2,21 +2,11 @@
 //! in order. Indices are `i32`.
 
 use crate::{
-    gather::{self, flattened},
+    gather,
     prelude::*,
     reductions::Extreme,
     scans::{cumulative_sum, differences, scan},
-    scatter,
 };
-
-/// Numbers in the opposite order.
-fn reversed(x: Expr<'_>) -> Expr<'_> {
-    match x.dtype() {
-        DType::Bool => !x,
-        dtype if dtype.is_float() => -x,
-        _ => x.with(-1) - x,
-    }
-}
 
 /// The `k` elements along `axis` that are nearest to the `first` extreme, in order, and their indices.
 pub fn top_k<'a>(x: Expr<'a>, axis: usize, k: Size<'a>, first: Extreme) -> [Expr<'a>; 2] {
@@ -24,13 +14,10 @@ pub fn top_k<'a>(x: Expr<'a>, axis: usize, k: Size<'a>, first: Extreme) -> [Expr
         let none = x.narrow(axis, 0, k);
         return [none, none.cast(DType::I32)];
     }
-    let (cx, last) = (x.cx(), x.rank() - 1);
-    let keyed = |x| if first == Extreme::Greatest { x } else { reversed(x) };
-    let keys = keyed(x.move_axis(axis, last));
-    let ty = cx.ty(keys.value).with_shape(&concat(&[&keys.sizes()[..last], &[k.declared()]]));
-    let op = tfl::TopKV2 { input: keys.value, k: k.scalar(cx, DType::I32).value };
-    let results = cx.build_all(op, [ty.clone(), ty.with_element(DType::I32)]);
-    [keyed(x.with(results[0])), x.with(results[1])].map(|it| it.move_axis(last, axis))
+    let last = x.rank() - 1;
+    let keyed = |x: Expr<'a>| if first == Extreme::Greatest { x } else { x.in_opposite_order() };
+    let [keys, indices] = keyed(x.move_axis(axis, last)).top_k(k);
+    [keyed(keys), indices].map(|it| it.move_axis(last, axis))
 }
 
 /// The elements along `axis` from the least up, and their indices.
@@ -59,7 +46,7 @@ fn starts_run(x: Expr<'_>, axis: usize) -> Expr<'_> {
 /// The least of the most frequent elements along `axis`, and its last index. Both keep the axis.
 pub fn mode(x: Expr<'_>, axis: usize) -> Attempt<[Expr<'_>; 2]> {
     let [sorted, order] = ascending(x, axis);
-    let positions = Expr::iota(x.cx(), x.size(axis)).along(axis, x.rank());
+    let positions = x.indices_along(axis);
     let starts = scan(starts_run(sorted, axis).select(positions, 0), axis, Expr::max)?;
     let end_of_longest = Extreme::Greatest.index(positions - starts, axis, true);
     Ok([sorted, order].map(|it| gather::elements(it, axis, end_of_longest)))
@@ -77,7 +64,7 @@ pub fn runs(x: Expr<'_>) -> [Expr<'_>; 3] {
 pub fn unique(x: Expr<'_>) -> [Expr<'_>; 3] {
     let [sorted, order] = ascending(x, 0);
     let [values, numbers, lengths] = runs(sorted);
-    [values, scatter::sums(numbers, order, x.size(0)), lengths]
+    [values, numbers.summed_at(order, x.size(0)), lengths]
 }
 
 /// For each of `values`, how many elements of the last axis of `sorted` lie before it, by the test
@@ -91,7 +78,7 @@ pub fn search<'a>(
     const MAX_COMPARED: i64 = 32;
     let last = sorted.rank() - 1;
     if last == 0 && values.rank() != 1 {
-        return search(sorted, flattened(values), precedes).reshape(values.shape());
+        return search(sorted, values.flattened(), precedes).reshape(values.shape());
     }
     let Some(length) = sorted.size(last).known().filter(|&length| length > MAX_COMPARED) else {
         let is_before = precedes(sorted.unsqueeze(last), values.unsqueeze(last + 1));

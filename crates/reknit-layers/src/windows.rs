@@ -16,6 +16,14 @@ pub fn positions<'a>(window: WindowAxis, length: Size<'a>) -> Size<'a> {
     (length + (low + high + window.stride as i64 - extent(window))).floor_div(window.stride)
 }
 
+/// The padding of both ends together with which a window has a position for each stride of `length`.
+pub fn same_padding(window: WindowAxis, length: Size<'_>) -> Size<'_> {
+    // It depends only on the remainder of the length by the stride.
+    let length = if window.stride == 1 { Size::Static(1) } else { length };
+    let last_start = (length.ceil_div(window.stride) - 1) * window.stride;
+    (last_start + extent(window) - length).max(0)
+}
+
 /// Pads the axes from `first` on as `window` says.
 pub(crate) fn padded<'a>(x: Expr<'a>, first: usize, window: &[WindowAxis], fill: f64) -> Expr<'a> {
     let mut edges = vec![[Size::Static(0); 2]; x.rank()];
@@ -55,7 +63,7 @@ pub(crate) fn by_planes<'a, T: Copy>(
 
 /// The elements along one axis that make up each element of a result.
 #[derive(Clone, Copy)]
-pub struct Taps<'a> {
+pub(crate) struct Taps<'a> {
     /// `[positions, taps]`. An index may lie outside the axis.
     pub(crate) indices: Expr<'a>,
     /// Which of `indices` count.
@@ -64,7 +72,7 @@ pub struct Taps<'a> {
 
 impl<'a> Taps<'a> {
     /// The taps of a window that slides along an axis of this `length`.
-    pub fn sliding(cx: &'a Cx<'a>, length: Size<'a>, window: WindowAxis) -> Taps<'a> {
+    pub(crate) fn sliding(cx: &'a Cx<'a>, length: Size<'a>, window: WindowAxis) -> Taps<'a> {
         let starts = Expr::iota(cx, positions(window, length)) * window.stride as i64;
         let offsets = Expr::iota(cx, window.size) * window.dilation as i64 - window.padding.low;
         let indices = starts.unsqueeze(1) + offsets;
@@ -72,7 +80,7 @@ impl<'a> Taps<'a> {
     }
 
     /// The taps of `count` windows that cover `axis` as evenly as they can.
-    pub fn adaptive(x: Expr<'a>, axis: usize, count: Size<'a>) -> Taps<'a> {
+    pub(crate) fn adaptive(x: Expr<'a>, axis: usize, count: Size<'a>) -> Taps<'a> {
         let length = x.size(axis);
         let bounds = Expr::iota(x.cx(), count) * length;
         let starts = bounds.floor_div(count.max(1));

@@ -36,7 +36,7 @@ use reknit_rewrite::{Action, Editor, Env, Pass, Replacement};
 use rustc_hash::FxHashMap;
 
 use self::node::Node;
-pub use self::{quantized::FIND_ONNX_QUANTIZATION, recurrent::KEEP_LOOPS};
+pub use self::{quantized::idioms::FIND_ONNX_QUANTIZATION, recurrent::KEEP_LOOPS};
 
 pub static CONVERT_ONNX: Pass = Pass {
     name: "convert-onnx",
@@ -87,7 +87,7 @@ static LOWERINGS: LazyLock<FxHashMap<&str, Lowering>> = LazyLock::new(|| {
 
 /// The names of all the ops that convert, in order.
 pub fn lowered_ops() -> Vec<&'static str> {
-    let others = quantized::integer_ops().chain(sequences::MAKERS).chain(["Constant"]);
+    let others = quantized::idioms::integer_ops().chain(sequences::MAKERS).chain(["Constant"]);
     let mut names: Vec<_> = LOWERINGS.keys().copied().chain(others).collect();
     names.sort_unstable();
     names.retain(|&name| name != quantized::ROUND);

@@ -1,27 +1,27 @@
 //! From a precision for each op and a range for each activation, to the types of all tensors.
 
+mod saturated;
+mod scales;
 mod spare;
 mod state;
+mod verdict;
 mod widen;
 
-use reknit_ir::{Body, DefUse, Element, Op, OpId, OpKind, QuantType, Traits, Type, Value, tfl};
+use reknit_ir::{Body, DefUse, Element, Op, OpId, OpKind, Traits, Value, tfl};
 use reknit_rewrite::{Directions, Directive, Tunings, WeightForm};
 use reknit_runtimes::{Scaling, Target, on_integers, scaling};
 use reknit_tensor::DType;
-use rustc_hash::FxHashMap;
 
+use self::saturated::{has_lowest_filling, saturated_ranges};
 pub use self::state::Variables;
 use crate::{
     Assembly, Precision, Range,
     grids::{Grids, per_tensor},
-    passes::MASK,
 };
 
 /// Greater values are masks or infinities. A scale that reached them would round all else to zero.
 const MAX_MAGNITUDE: f32 = 1e8;
 const UNREACHED: &str = "no sample reaches it";
-/// Integers become quantized values through a table, which has an entry for each.
-const MAX_COUNTED: f32 = 32768.0;
 
 fn is_float(body: &Body, value: Value) -> bool {
     body[value].dtype() == Some(DType::F32)
@@ -78,7 +78,7 @@ pub struct Findings<'a> {
     pub tunings: &'a Tunings,
 }
 
-/// `precisions` has one for each op.
+/// The quantized type that each tensor of `body` is to get, from a precision for each op.
 pub fn direct(
     body: &Body,
     precisions: &[Precision],
@@ -133,41 +133,6 @@ fn elements(
         if op.results.is_empty() && is_float(body, *value) { result(value) } else { element(value) }
     };
     (op.operands.iter().map(operand).collect(), op.results.iter().map(result).collect())
-}
-
-/// The ranges of the tensors whose lowest values only stand for "never", and so may be clipped: the padding
-/// of a maximum, and the masked scores of a softmax.
-fn saturated_ranges(
-    body: &Body,
-    uses: &DefUse,
-    range: &dyn Fn(Value) -> Option<Range>,
-) -> FxHashMap<Value, Range> {
-    /// A score that is so much lower than another gets no share that counts.
-    const MARGIN: f32 = 10.0;
-    let only_feeds =
-        |op: &Op, kind| uses.users(op.results[0]).iter().all(|&it| body[it].kind == kind);
-    let padding = |op: &Op| {
-        let pad = op.view::<tfl::PadV2>()?;
-        range(pad.input)
-            .filter(|_| only_feeds(op, tfl::MaxPool2d::KIND) && has_lowest_filling(body, uses, op))
-    };
-    let scores = |op: &Op| {
-        let sum = op.view::<tfl::Add>().filter(|_| only_feeds(op, tfl::Softmax::KIND))?;
-        let (a, b, whole) = (range(sum.lhs)?, range(sum.rhs)?, range(op.results[0])?);
-        let (mask, scores) = if a.low < b.low { (a, b) } else { (b, a) };
-        let low = scores.low - MARGIN;
-        let is_mask = mask.low < 0.9 * MASK && mask.high == 0.0 && low > 0.5 * MASK;
-        Some(Range { low, narrow: (low, whole.high), typical: scores.typical, ..whole })
-            .filter(|_| is_mask)
-    };
-    let ops = body.walk(Body::ENTRY).into_iter().map(|op| &body[op]);
-    ops.filter_map(|op| padding(op).or_else(|| scores(op)).map(|it| (op.results[0], it))).collect()
-}
-
-fn has_lowest_filling(body: &Body, uses: &DefUse, op: &Op) -> bool {
-    let filling =
-        || body[uses.def(op.view::<tfl::PadV2>()?.constant_values)?].constant()?.splat_value();
-    filling().is_some_and(|it| it < -f64::from(MAX_MAGNITUDE))
 }
 
 enum Verdict {
@@ -307,155 +272,5 @@ impl Director<'_> {
             let rank = self.body[operand].shape().map_or(0, <[_]>::len);
             tfl::channel_axis(op, at, rank).is_some() && self.is_constant(operand)
         })
-    }
-
-    fn verdict(&self, id: OpId, precision: Precision) -> Verdict {
-        let (body, op) = (self.body, &self.body[id]);
-        let has_floats = op.operands.iter().chain(&op.results).any(|&it| is_float(body, it));
-        let is_cast = [tfl::Quantize::KIND, tfl::Dequantize::KIND].contains(&op.kind)
-            || op.view::<tfl::Cast>().is_some_and(|it| self.as_own_steps(it.input).is_some());
-        if !has_floats || is_cast || op.kind.builtin.is_none() {
-            return Verdict::Ignored;
-        }
-        match precision.storage() {
-            None if op.regions.is_empty() => Verdict::Floats,
-            None => Verdict::Refused("it is a loop or a branch".to_owned()),
-            Some(_) if let Some(verdict) = self.verdict_on_variable(op) => verdict,
-            Some(storage) => self
-                .scaling(id, storage)
-                .map_or_else(Verdict::Refused, |it| Verdict::Integers(storage, it)),
-        }
-    }
-
-    fn scaling(&self, id: OpId, storage: DType) -> Result<Scaling, String> {
-        let (body, op) = (self.body, &self.body[id]);
-        let is_total = self.demands.io.is_some();
-        if !is_total && (body.block_of(id) != Some(Body::ENTRY) || !op.regions.is_empty()) {
-            return Err("loops and branches are not calibrated".to_owned());
-        }
-        let counts = op
-            .view::<tfl::Cast>()
-            .and_then(|it| body[it.input].dtype())
-            .is_some_and(|it| !it.is_float());
-        if is_total && counts {
-            let Range { low, high, .. } = (self.range)(op.results[0]).ok_or(UNREACHED)?;
-            if high.max(0.0) - low.min(0.0) > MAX_COUNTED {
-                return Err(format!("its integers span more than {MAX_COUNTED}"));
-            }
-            return Ok(Scaling::Free);
-        }
-        if is_total && [tfl::While::KIND, tfl::If::KIND].contains(&op.kind) {
-            return self.check_ranges(op).map(|()| Scaling::Free);
-        }
-        if op.kind == tfl::Div::KIND {
-            return Err(
-                "the integer kernel would fail wherever a divisor rounds to zero".to_owned()
-            );
-        }
-        let kind = on_integers(op.kind);
-        let quantized = Type::Scalar(per_tensor(storage, 1.0, 0));
-        let has_kernel = kind.kernel.version(&quantized).is_some();
-        let scaling = scaling(kind, storage).filter(|_| has_kernel);
-        let scaling = scaling.ok_or_else(|| {
-            format!("LiteRT has no {}-bit kernel for `{}`", storage.bits(), op.kind)
-        })?;
-        if self.demands.target == Target::Micro
-            && self.demands.io.is_none()
-            && !reknit_runtimes::micro_takes_type(kind, &quantized)
-        {
-            return Err(format!("LiteRT Micro has no {}-bit kernel for it", storage.bits()));
-        }
-        if op
-            .operands
-            .iter()
-            .any(|&it| body[it].quantization().is_some() || body[it].dtype() == Some(DType::I4))
-        {
-            return Err("its weights are quantized already".to_owned());
-        }
-        if let Some(layer) = tfl::layer_operands(op.kind) {
-            let mut weights = [layer.filter, layer.bias].into_iter().map(|at| op.operands[at]);
-            if !weights.all(|it| body[it] == Type::None || self.is_constant(it)) {
-                return Err("its filter or bias is not a constant".to_owned());
-            }
-        }
-        self.check_ranges(op).map(|()| scaling)
-    }
-
-    fn check_ranges(&self, op: &Op) -> Result<(), String> {
-        for value in self.calibrated(op) {
-            let extreme = (self.range)(value).ok_or(UNREACHED)?.extreme;
-            if extreme.is_nan() || extreme.abs() > MAX_MAGNITUDE {
-                return Err(format!(
-                    "its values reach {extreme:.1e}, beside which no scale can tell the others apart"
-                ));
-            }
-        }
-        Ok(())
-    }
-
-    fn grids(&self, verdicts: &[Verdict]) -> Grids<'_> {
-        let mut grids = Grids::new(self.range);
-        for (at, verdict) in verdicts.iter().enumerate() {
-            let (op, &Verdict::Integers(storage, scaling)) = (&self.body[OpId::new(at)], verdict)
-            else {
-                continue;
-            };
-            for input in inputs(self.body, op) {
-                let stored = self
-                    .def(input)
-                    .and_then(Op::view::<tfl::Dequantize>)
-                    .map(|it| &self.body[it.input]);
-                let given = stored.and_then(Type::quantization).filter(|it| it.storage == storage);
-                let group = grids.group(input, storage);
-                grids.fix(group, given.and_then(QuantType::per_tensor));
-            }
-            for places in state::carried(self.body, op) {
-                let groups: Vec<_> = places.iter().map(|&it| grids.group(it, storage)).collect();
-                groups.iter().for_each(|&it| grids.join(it, groups[0]));
-            }
-            // Else XNNPACK leaves the product to a kernel that is six times slower.
-            if let Some(product) =
-                op.view::<tfl::BatchMatmul>().filter(|_| self.demands.target == Target::Cpu)
-            {
-                grids.make_symmetric(product.y, storage);
-            }
-            let mut groups: Vec<_> =
-                self.calibrated(op).into_iter().map(|it| grids.group(it, storage)).collect();
-            let Some(result) = groups.pop() else { continue };
-            match scaling {
-                Scaling::Shared => groups.into_iter().for_each(|it| grids.join(it, result)),
-                Scaling::Fixed(scale, zero_point) => grids.fix(result, Some((scale, zero_point))),
-                Scaling::Free => {}
-            }
-        }
-        self.coarsen_results(verdicts, &mut grids);
-        grids
-    }
-
-    /// Kernels fail on a result that is far finer than their operands, so such a result gets a wider
-    /// range than it needs. It may share that with an earlier value, which takes another round.
-    fn coarsen_results(&self, verdicts: &[Verdict], grids: &mut Grids<'_>) {
-        const MAX_ROUNDS: usize = 4;
-        for _ in 0..MAX_ROUNDS {
-            let mut has_grown = false;
-            for id in self.body.walk(Body::ENTRY) {
-                let Verdict::Integers(storage, _) = verdicts[id.index()] else { continue };
-                let op = &self.body[id];
-                let scale = |input| grids.parameters(input, storage).0;
-                let mut scales: Vec<f64> = inputs(self.body, op).map(scale).collect();
-                if op.kind == tfl::Square::KIND {
-                    scales = scales.repeat(2);
-                }
-                let bound =
-                    reknit_runtimes::least_result_scale(on_integers(op.kind), storage, &scales)
-                        .max(reknit_runtimes::least_clamped_scale(op));
-                if bound > 0.0 {
-                    has_grown |= grids.keep_above(op.results[0], storage, bound);
-                }
-            }
-            if !has_grown {
-                return;
-            }
-        }
     }
 }

@@ -10,9 +10,11 @@ mod lane;
 mod layout;
 mod linalg;
 mod matmul;
+mod nibbles;
 mod quantize;
 mod reduce;
 mod rounding;
+mod scalar;
 mod scatter;
 pub mod shape;
 mod sparse;
@@ -28,12 +30,13 @@ pub use smallvec::smallvec as dims;
 pub use crate::{
     digest::Digest,
     dtype::DType,
-    elementwise::{BinaryFn, Comparison, UnaryFn},
     gather::GatherDims,
     layout::Edge,
     linalg::{ConvDims, DotDims},
+    nibbles::unpack_nibbles,
     quantize::Affine,
     rounding::{Feedback, feedback},
+    scalar::{BinaryFn, Comparison, UnaryFn},
     shape::Dims,
     sparse::Sparse,
     statistics::Statistics,

@@ -4,7 +4,7 @@ use std::any::TypeId;
 
 use rayon::prelude::*;
 
-use crate::{BinaryFn, elementwise::Arithmetic};
+use crate::{BinaryFn, scalar::Arithmetic};
 
 /// The multiply-adds that are worth a task of their own. Tasks are cut by size alone, so that the
 /// result does not depend on the number of threads.

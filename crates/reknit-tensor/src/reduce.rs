@@ -1,10 +1,9 @@
 //! Reductions over whole axes.
 
 use crate::{
-    BinaryFn, Dims, Result, Tensor, UnaryFn,
-    elementwise::Arithmetic,
-    ensure,
+    BinaryFn, Dims, Result, Tensor, UnaryFn, ensure,
     lane::{Lane, with_lane},
+    scalar::Arithmetic,
     shape,
 };
 

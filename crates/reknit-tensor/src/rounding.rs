@@ -8,7 +8,7 @@ use multiversion::multiversion;
 use rayon::prelude::*;
 
 use crate::{
-    Bytes, DType, Result, Tensor, ensure,
+    DType, Result, Tensor, ensure,
     lane::{Lane, into_bytes},
     matmul::{Matrices, matmul},
     quantize::rounded,
@@ -138,23 +138,6 @@ impl Tensor {
             &mut stored,
         );
         Ok(Tensor::from_parts(storage, self.shape(), into_bytes(stored)))
-    }
-
-    /// The bytes of a tensor of 4 bits, each with the first of two elements in its low half.
-    pub fn packed_bytes(&self) -> Bytes {
-        let whole = self.expanded();
-        let (pairs, odd) = whole.stored_bytes().as_chunks();
-        let pairs = pairs.iter().map(|&[low, high]| high << 4 | low & 0xF);
-        pairs.chain(odd.iter().map(|low| low & 0xF)).collect()
-    }
-
-    /// A matrix of 4 bits as one of its [packed bytes](Tensor::packed_bytes).
-    pub fn packed(&self) -> Result<Tensor> {
-        ensure!(
-            self.dtype() == DType::I4 && self.rank() == 2 && self.shape()[1].is_multiple_of(2),
-            "the rows do not fall into bytes"
-        );
-        Tensor::from_bytes(DType::U8, &[self.shape()[0], self.shape()[1] / 2], self.packed_bytes())
     }
 
     /// For each 32 weights of a matrix, the scale at which 4 bits hold them best. Each column's errors count

@@ -1,10 +1,9 @@
 //! Writing rows at indices that are themselves data.
 
 use crate::{
-    BinaryFn, Result, Tensor,
-    elementwise::Arithmetic,
-    ensure,
+    BinaryFn, Result, Tensor, ensure,
     lane::{Lane, with_lane},
+    scalar::Arithmetic,
 };
 
 impl Tensor {

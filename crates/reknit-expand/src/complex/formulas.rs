@@ -98,8 +98,7 @@ fn by_kind<'a>(cx: &'a Cx<'a>, op: &Match<Op>, x: Complex<'a>) -> Attempt<Comple
     } else if is(&[chlo::Conj::KIND, tf::Conj::KIND]) {
         x.conjugate()
     } else if is(&[tf::Complex::KIND]) {
-        let both = [x.real, second()?.real];
-        Complex::new(both[0], both[1]).map(|part| part.broadcast_to(Expr::joint_shape(&both)))
+        Complex::of_broadcast(x.real, second()?.real)
     } else if is(&[tf::ConjugateTranspose::KIND]) {
         let permutation = cx.axes(op.operands[1], op.operands[0])?;
         x.conjugate().map(|part| part.permute(&permutation))

@@ -48,7 +48,7 @@ pub(super) fn has_kernel(body: &Body, op: &Op) -> bool {
     ];
     let keeps_order = |input: &[usize], result: &[usize]| {
         if let Some(hlo::Transpose { permutation, .. }) = op.view() {
-            return permutation.iter().filter(|&&axis| input[axis] != 1).is_sorted();
+            return shape::keeps_order(input, &permutation);
         }
         let broadcast = op.view::<hlo::BroadcastInDim>();
         count(input) == count(result)

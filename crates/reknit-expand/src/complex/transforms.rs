@@ -1,7 +1,7 @@
 //! Fourier transforms along the last axes, of any length.
 
 use reknit_ir::OpKind;
-use reknit_layers::fourier::{self, Direction, one_side};
+use reknit_layers::fourier::{self, Direction, Sides};
 use reknit_passes::{
     prelude::*,
     shared::expr::{Expr, Size},
@@ -46,11 +46,11 @@ fn expand_fourier_transform(cx: &Cx<'_>, op: Match<Transform>) -> Rewrite {
     let (rank, first) = (x.real.rank(), x.real.rank().checked_sub(count).ok_or(NoMatch)?);
     let length_along = |axis: usize| match (op.0.view::<hlo::Fft>(), op.operands.get(1)) {
         (Some(fft), _) => Size::from(fft.fft_length[axis - first]),
-        (None, Some(&list)) => Size::of_element(Expr::new(cx, list).narrow(0, axis - first, 1)),
+        (None, Some(&list)) => Expr::new(cx, list).entry(axis - first),
         (None, None) => x.real.size(axis),
     };
     let lengths: Vec<Size<'_>> = (first..rank).map(length_along).collect();
-    let (&length, others) = lengths.split_last().ok_or(NoMatch)?;
+    let &length = lengths.last().ok_or(NoMatch)?;
     // A length that is known only at run time is left to the kernel, which is far faster.
     let suits_kernel = |length: &Size<'_>| length.known().is_none_or(|it| it.count_ones() == 1);
     guard!(
@@ -59,19 +59,15 @@ fn expand_fourier_transform(cx: &Cx<'_>, op: Match<Transform>) -> Rewrite {
             || length.known() == Some(1)
     );
 
-    let is_forward = matches!(which, Fft | Rfft);
-    let direction = if is_forward { Direction::Forward } else { Direction::Inverse };
-    if which != Irfft {
-        let bins = if which == Rfft { one_side(length) } else { length };
-        x = fourier::transform(x, rank - 1, length, bins, direction);
-    }
-    for (axis, &length) in (first..).zip(others) {
-        x = fourier::transform(x, axis, length, length, direction);
-    }
-    if which == Irfft {
-        x = fourier::transform_to_real(x, rank - 1, length, direction).into();
-    }
-    if !is_forward {
+    let (sides, direction) = match which {
+        Fft => (Sides::Both, Direction::Forward),
+        Ifft => (Sides::Both, Direction::Inverse),
+        Rfft => (Sides::GivesOne, Direction::Forward),
+        Irfft => (Sides::TakesOne, Direction::Inverse),
+    };
+    let axes: Vec<_> = (first..).zip(lengths.clone()).collect();
+    x = fourier::transform(x, &axes, sides, direction);
+    if direction == Direction::Inverse {
         x = x.map(|part| part / Size::product(&lengths));
     }
     replace(joined(x, op.result)?)

@@ -52,7 +52,7 @@ impl<'a> Call<'a> {
             declared.iter().zip(measured).map(|(&a, &b)| a.min(b)).collect()
         });
         let size = |(axis, &size): (usize, &usize)| match size {
-            DYNAMIC => element(sizes, axis),
+            DYNAMIC => sizes.entry(axis),
             size => size.into(),
         };
         Ok(declared.iter().enumerate().map(size).collect())
@@ -79,11 +79,6 @@ impl<'a> Call<'a> {
         cx.verify_draft()?;
         Ok(Replacement(values))
     }
-}
-
-/// The element of a vector of integers at `index`.
-pub(super) fn element(vector: Expr<'_>, index: usize) -> Size<'_> {
-    Size::of_element(vector.narrow(0, index, 1))
 }
 
 /// Blocks the rule unless each tensor has the rank beside it.

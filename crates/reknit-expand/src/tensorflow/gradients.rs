@@ -1,6 +1,6 @@
 //! The gradients of activations and of biases, and the losses.
 
-use reknit_layers::{gather, reductions::log_sum_exp};
+use reknit_layers::reductions::log_sum_exp;
 
 use super::{call::require_ranks, prelude::*};
 
@@ -24,7 +24,7 @@ pub(super) const FORMULAS: Formulas = &[
     }),
     (tf::L2Loss::KIND, |call| {
         let [x] = call.operands()?;
-        Ok(vec![gather::flattened(x.square()).sum(&[0], false) * 0.5])
+        Ok(vec![x.square().flattened().sum(&[0], false) * 0.5])
     }),
     (tf::SoftmaxCrossEntropyWithLogits::KIND, cross_entropy),
     (tf::SparseSoftmaxCrossEntropyWithLogits::KIND, sparse_cross_entropy),

@@ -2,19 +2,15 @@
 
 use reknit_ir::SmolStr;
 use reknit_layers::{
-    detection::ClassSuppression,
     gather,
     reductions::Extreme,
     resizing::Filter,
     sampling::{Outside, Sampler},
-    scatter,
     sorting::top_k,
+    suppression::ClassSuppression,
 };
 
-use super::{
-    call::{element, require_ranks},
-    prelude::*,
-};
+use super::{call::require_ranks, prelude::*};
 
 pub(super) const FORMULAS: Formulas = &[
     (tf::CropAndResize::KIND, crop_and_resize),
@@ -36,7 +32,7 @@ fn crop_and_resize(call: Call<'_>) -> Results<'_> {
         Ok("nearest") => Filter::Nearest,
         Ok(other) => return Err(blocked!("TensorFlow has no method `{other}`")),
     };
-    let counts = [0, 1].map(|at| element(size, at));
+    let counts = [0, 1].map(|at| size.entry(at));
     let grid = [boxes.size(0), counts[0], counts[1]];
     let [(rows, has_row), (columns, has_column)] = [0, 1].map(|at| {
         let last = images.size(at + 1) - 1;
@@ -109,13 +105,13 @@ fn resize_gradient(call: Call<'_>) -> Results<'_> {
     let (aligns, centers): (bool, bool) =
         (call.attr("align_corners")?, call.attr("half_pixel_centers")?);
     for axis in [1, 2] {
-        let length = if is_linear { original.size(axis) } else { element(original, axis - 1) };
+        let length = if is_linear { original.size(axis) } else { original.entry(axis - 1) };
         let (rows, count) = (dy.move_axis(axis, 0), dy.size(axis));
         let [from, to] = if aligns { [length - 1, (count - 1).max(1)] } else { [length, count] };
         let numbers = Expr::iota(call.cx, count).cast(DType::F32);
         let places = (numbers + if centers { 0.5 } else { 0.0 }) * (numbers.with(from) / to);
         let added_at = |rows, pixels| {
-            scatter::sums(rows, Expr::cast(pixels, DType::I32).max(0).min(length - 1), length)
+            Expr::summed_at(rows, Expr::cast(pixels, DType::I32).max(0).min(length - 1), length)
         };
         let sums = if is_linear {
             let places = if centers { places - 0.5 } else { places };

@@ -3,16 +3,12 @@
 
 use reknit_ir::SmolStr;
 use reknit_layers::{
-    convolution::spread,
-    gather::{self, flattened},
-    scans::scan,
-    scatter::{self, Combiner, Scatter},
+    gather,
+    scans::{Coverage, cumulative_product},
+    scatter::{Combiner, Scatter},
 };
 
-use super::{
-    call::{element, require_ranks},
-    prelude::*,
-};
+use super::{call::require_ranks, prelude::*};
 
 pub(super) const FORMULAS: Formulas = &[
     (tf::StridedSliceGrad::KIND, slice_gradient),
@@ -60,7 +56,7 @@ fn slice_gradient(call: Call<'_>) -> Results<'_> {
         }
         let is_open = has(op.begin_mask, at) && !is_index;
         if !(is_open && has(op.end_mask, at) && stride == 1) {
-            let (count, given) = (dy.size(axis), element(begin, at).wrapped(length));
+            let (count, given) = (dy.size(axis), begin.entry(at).wrapped(length));
             let step =
                 stride.unsigned_abs().min(length.min(i32::MAX).declared() as u64).max(1) as usize;
             let step = if count.known() == Some(1) { 1 } else { step };
@@ -71,7 +67,7 @@ fn slice_gradient(call: Call<'_>) -> Results<'_> {
                 let last = if is_open { length - 1 } else { given.min(length - 1) };
                 (last - (count - 1) * step).max(0).min(length)
             };
-            dy = spread(dy, axis, step);
+            dy = dy.with_gaps_after(axis, (step - 1).into(), 0.0);
             edges[axis] = [start, length - start - count * step];
         }
         axis += 1;
@@ -83,7 +79,7 @@ fn mirror_gradient(call: Call<'_>) -> Results<'_> {
     let [mut dy, paddings] = call.operands()?;
     let repeats_edge = i64::from(call.attr::<SmolStr>("mode")? == "SYMMETRIC");
     for axis in 0..dy.rank() {
-        let [before, after] = [0, 1].map(|side| element(flattened(paddings), 2 * axis + side));
+        let [before, after] = [0, 1].map(|side| paddings.entry(2 * axis + side));
         if (before.known(), after.known()) == (Some(0), Some(0)) {
             continue;
         }
@@ -91,7 +87,7 @@ fn mirror_gradient(call: Call<'_>) -> Results<'_> {
         let places = Expr::iota(call.cx, dy.size(axis)) - before;
         let inside = places.max(-places - repeats_edge);
         let sources = inside.min(-inside + (length * 2 + (repeats_edge - 2)));
-        dy = scatter::sums(dy.move_axis(axis, 0), sources, length).move_axis(0, axis);
+        dy = dy.move_axis(axis, 0).summed_at(sources, length).move_axis(0, axis);
     }
     Ok(vec![dy])
 }
@@ -138,7 +134,7 @@ fn stitch(call: Call<'_>) -> Results<'_> {
     let (indices, data) = operands.split_at(operands.len() / 2);
     let rows = indices.iter().zip(data).map(|(indices, data)| data.flatten(0..indices.rank()));
     let updates = Expr::concat(&rows.collect::<Vec<_>>(), 0);
-    let positions = Expr::concat(&indices.iter().map(|&it| flattened(it)).collect::<Vec<_>>(), 0);
+    let positions = Expr::concat(&indices.iter().map(|&it| it.flattened()).collect::<Vec<_>>(), 0);
     let length = Size::of_element(positions.reduce(tfl::ReduceMax::KIND, &[0], false).max(-1)) + 1;
     // Each row is the last update that names it, or else the zeros before the updates.
     let numbers = Expr::iota(call.cx, positions.size(0)) + 1;
@@ -162,7 +158,7 @@ const MAX_LISTED: usize = 128;
 fn invert_permutation(call: Call<'_>) -> Results<'_> {
     let [order] = call.operands()?;
     let (length, targets) = (order.size(0), order.cast(DType::I32));
-    Ok(vec![scatter::sums(Expr::iota(call.cx, length), targets, length).cast(order.dtype())])
+    Ok(vec![Expr::iota(call.cx, length).summed_at(targets, length).cast(order.dtype())])
 }
 
 fn difference(call: Call<'_>) -> Results<'_> {
@@ -176,10 +172,9 @@ fn running_products(call: Call<'_>) -> Results<'_> {
     let [x, axis] = call.operands()?;
     let axis =
         call.cx.axis(axis.value, x.value).map_err(|_| blocked!("its axis is not a constant"))?;
-    let reversed: &[usize] = if call.attr("reverse")? { &[axis] } else { &[] };
-    let shift = i64::from(call.attr::<bool>("exclusive")?);
-    let factors = x.flip(reversed).pad_axis(axis, [shift.into(), (-shift).into()], 1.0);
-    Ok(vec![scan(factors, axis, |a, b| a * b)?.flip(reversed)])
+    let coverage =
+        Coverage { is_reversed: call.attr("reverse")?, is_exclusive: call.attr("exclusive")? };
+    Ok(vec![coverage.totals(x, axis, 1, cumulative_product)?])
 }
 
 /// Each row of numbers has its own bins, and one more for the numbers beyond them.
@@ -187,13 +182,13 @@ fn count_in_bins(call: Call<'_>) -> Results<'_> {
     let [numbers, size, weights] = call.operands()?;
     let (size, is_binary) = (Size::of_element(size), call.attr("binary_output").unwrap_or(false));
     let has_rows = call.op.kind == tf::DenseBincount::KIND && numbers.rank() == 2;
-    let rows = if has_rows { numbers } else { flattened(numbers).unsqueeze(0) };
+    let rows = if has_rows { numbers } else { numbers.flattened().unsqueeze(0) };
     let starts = Expr::iota(call.cx, rows.size(0)).unsqueeze(1) * (size + 1);
-    let bins = flattened(rows.min(size).cast(DType::I32) + starts);
+    let bins = (rows.min(size).cast(DType::I32) + starts).flattened();
     let is_weighted = !is_binary && !weights.sizes().contains(&0);
     let amounts =
-        if is_weighted { flattened(weights) } else { weights.with(1).broadcast_to(bins.shape()) };
-    let totals = scatter::sums(amounts, bins, rows.size(0) * (size + 1));
+        if is_weighted { weights.flattened() } else { weights.with(1).broadcast_to(bins.shape()) };
+    let totals = amounts.summed_at(bins, rows.size(0) * (size + 1));
     let totals = totals.reshape([rows.size(0), size + 1]).narrow(1, 0, size);
     let totals = if is_binary { totals.min(1) } else { totals };
     Ok(vec![if has_rows { totals } else { totals.squeeze(&[0]) }])

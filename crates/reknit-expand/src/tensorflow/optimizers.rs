@@ -2,7 +2,6 @@
 
 use reknit_ir::{Attr, Attrs, own};
 use reknit_layers::{
-    gather::flattened,
     reductions::Extreme,
     scatter::{Combiner, Scatter},
 };
@@ -88,7 +87,7 @@ fn scattered<'a>(
     [target, indices, updates]: [Expr<'a>; 3],
     combiner: Combiner,
 ) -> Attempt<Expr<'a>> {
-    let positions = flattened(indices).cast(DType::I32);
+    let positions = indices.flattened().cast(DType::I32);
     let updates = match updates.rank() {
         0 => updates.broadcast_to(
             [positions.size(0)].into_iter().chain(target.shape().into_iter().skip(1)),

@@ -5,7 +5,6 @@ use reknit_ir::{
     OpKind, Traits, Type, Values,
     strings::{self, is_string},
 };
-use reknit_layers::gather::flattened;
 use reknit_rewrite::Replacement;
 
 use super::prelude::*;
@@ -80,7 +79,7 @@ pub(super) fn pooled<'a>(cx: &'a Cx<'a>, sources: &[Value]) -> Attempt<(Value, V
             "LiteRT cannot join strings that are known only at run time with other strings"
         );
         let only = Expr::new(cx, sources[0]);
-        return Ok((flattened(only).value, vec![own_positions(only); sources.len()]));
+        return Ok((only.flattened().value, vec![own_positions(only); sources.len()]));
     };
     let (mut pool, mut positions) = (Vec::new(), Vec::new());
     for (strings, own) in parts {

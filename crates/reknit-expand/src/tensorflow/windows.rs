@@ -4,7 +4,7 @@ use reknit_layers::{
     convolution::Convolution,
     patches,
     reductions::Extreme,
-    windows::{extent, positions},
+    windows::{positions, same_padding},
 };
 use reknit_tensor::WindowAxis;
 
@@ -38,7 +38,7 @@ struct Sliding<'a> {
 
 impl<'a> Sliding<'a> {
     fn over(call: Call<'a>, images: &[Size<'a>], filter: Option<&[usize]>) -> Attempt<Sliding<'a>> {
-        let sizes: Dims = images.iter().map(|size| size.declared()).collect();
+        let sizes = Size::all_declared(images);
         let tf::Window { layout, mut axes, is_same } = tf::Window::of(call.op, &sizes, filter)?;
         let (mut edges, mut lengths) = (vec![[Size::Static(0); 2]; images.len()], Vec::new());
         for (axis, at) in axes.iter_mut().zip(1..) {
@@ -46,8 +46,7 @@ impl<'a> Sliding<'a> {
                 (images[layout[at]], std::mem::take(&mut axis.padding));
             edges[at] = [low.into(), high.into()];
             if is_same {
-                let last_start = (length.ceil_div(axis.stride) - 1) * axis.stride;
-                let total = (last_start + extent(*axis) - length).max(0);
+                let total = same_padding(*axis, length);
                 edges[at] = [total.floor_div(2), total.ceil_div(2)];
             }
             lengths.push(length + edges[at][0] + edges[at][1]);
@@ -141,8 +140,7 @@ fn max_pool_gradient(call: Call<'_>) -> Results<'_> {
     let is_maximum = if call.op.kind == tf::MaxPool3dGrad::KIND {
         (patches - window.by_position(y)).abs().lt(TIE)
     } else {
-        let first = Extreme::Greatest.index(patches, 2, true).cast(DType::I32);
-        first.eq(Expr::iota(call.cx, patches.size(2)).unsqueeze(1))
+        Extreme::Greatest.is_first(patches, 2)
     };
     Ok(vec![window.paste(is_maximum.select(window.by_position(dy), 0.0))])
 }

@@ -40,10 +40,7 @@ lowerings! {
 
     "Softmax" => |node| along_axis(node, Expr::softmax)?,
     "LogSoftmax" => |node| along_axis(node, log_softmax)?,
-    "Hardmax" => |node| along_axis(node, |x, axis| {
-        let positions = Expr::iota(x.cx(), x.size(axis)).along(axis, x.rank());
-        positions.eq(Extreme::Greatest.index(x, axis, true).cast(DType::I32)).cast(DType::F32)
-    })?,
+    "Hardmax" => |node| along_axis(node, |x, axis| Extreme::Greatest.is_first(x, axis).cast(DType::F32))?,
     "Dropout" => |node| {
         node.ignore(&["ratio", "seed"]);
         let is_off = |at| node.operand(at).is_some_and(|it| node.cx.is_splat_of(it, 0.0));

@@ -4,10 +4,10 @@
 use reknit_layers::{
     attention::{Attended, Attention, attend, masked_softmax},
     complex::Complex,
-    gather::flattened,
-    loops::repeat_counted,
     scatter::{overwrite_run, overwrite_runs},
 };
+
+use reknit_passes::shared::expr::loops::repeat_counted;
 
 use super::{control, movement, prelude::*, products::product};
 
@@ -279,7 +279,7 @@ fn attend_with_cache<'a>(node: &Node<'a>) -> Attempt<[Expr<'a>; 3]> {
             .map(|(start, count)| packed.narrow(1, start, count))
     };
     let (new, total) = (query.size(2), node.size(6)?);
-    let lengths = flattened(node.input(5)?).cast(DType::I32) + 1;
+    let lengths = node.input(5)?.flattened().cast(DType::I32) + 1;
     // A prompt that is shorter than others is padded at its end.
     let starts = (lengths - new).max(0);
     let positions = starts.unsqueeze(1) + Expr::iota(node.cx, new);

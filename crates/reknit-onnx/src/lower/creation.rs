@@ -1,7 +1,7 @@
 //! The ops that make a tensor of sizes and numbers, and those on the diagonals of matrices.
 
 use reknit_ir::OpKind;
-use reknit_layers::creation::{diagonals, random};
+use reknit_layers::creation::random;
 use reknit_tensor::Tensor;
 
 use super::{prelude::*, sizes};
@@ -17,11 +17,11 @@ lowerings! {
     "EyeLike" => |node| {
         let x = node.input_of_rank(0, 2..=2)?;
         let offset = Size::from(node.or("k", 0_i64)?);
-        diagonals(node.cx, [x.size(0), x.size(1)]).eq(offset).cast(node.or("dtype", x.dtype())?)
+        Expr::diagonal_offsets(node.cx, [x.size(0), x.size(1)]).eq(offset).cast(node.or("dtype", x.dtype())?)
     },
     "Trilu" => |node| {
         let x = node.input_of_rank(0, 2..)?;
-        let offsets = diagonals(node.cx, [x.size(x.rank() - 2), x.size(x.rank() - 1)]);
+        let offsets = Expr::diagonal_offsets(node.cx, [x.size(x.rank() - 2), x.size(x.rank() - 1)]);
         let limit = if node.operand(1).is_some() { node.size(1)? } else { Size::Static(0) };
         (if node.or("upper", true)? { offsets.ge(limit) } else { offsets.le(limit) }).select(x, 0)
     },

@@ -1,7 +1,7 @@
 //! The ops that read and write at indices. An index that is negative counts from the end.
 
 use reknit_layers::{
-    gather::{self, flattened, wrapped},
+    gather::{self, wrapped},
     products::embedding,
     reductions::Extreme,
     scatter::{self, Combiner, Scatter},
@@ -13,14 +13,14 @@ use super::{node, prelude::*};
 lowerings! {
     "Gather" => |node| {
         let (x, axis) = (node.input(0)?, node.axis(0, node.input(0)?.rank())?);
-        let indices = valid(node.input(1)?, x.size(axis));
+        let indices = from_start(node.input(1)?, x.size(axis));
         let is_table = axis == 0 && node.cx.constant(x.value).is_ok() && node.cx.constant(indices.value).is_err();
         if is_table { embedding(x, indices) } else { gather::slices(x, axis, indices) }
     },
     "GatherElements" => |node| {
         let (x, indices) = (node.input(0)?, indices_like_input(node)?);
         let axis = node.axis(0, x.rank())?;
-        gather::elements_of_corner(x, axis, indices, |indices| valid(indices, x.size(axis)))
+        gather::elements_of_corner(x, axis, indices, |indices| from_start(indices, x.size(axis)))
     },
     "GatherND" => |node| {
         let (x, batch) = (node.input(0)?, node.or("batch_dims", 0_usize)?);
@@ -28,7 +28,7 @@ lowerings! {
     },
     "Scatter" | "ScatterElements" => |node| {
         let (x, axis) = (node.input(0)?, node.axis(0, node.input(0)?.rank())?);
-        let positions = gather::element_positions(x, axis, valid(indices_like_input(node)?, x.size(axis)));
+        let positions = gather::element_positions(x, axis, from_start(indices_like_input(node)?, x.size(axis)));
         Scatter::of_elements(x, positions, node.input(2)?).combined(combiner(node)?)?.reshape(x.shape())
     },
     "ScatterND" => |node| scatter_slices(node)?,
@@ -44,14 +44,14 @@ lowerings! {
         let (x, positions) = (node.input(0)?, gather::nonzero_positions(node.input(1)?));
         match node.optional("axis")? {
             Some(axis) => x.take(node::axis(axis, x.rank())?, positions),
-            None => flattened(x).take(0, positions),
+            None => x.flattened().take(0, positions),
         }
     },
     "ReverseSequence" => |node| {
         let (x, lengths) = (node.input_of_rank(0, 2..)?, node.input(1)?.cast(DType::I32));
         let [time, batch] = [node.or("time_axis", 0)?, node.or("batch_axis", 1)?].map(|it| node::axis(it, 2));
         let (time, batch) = (time?, batch?);
-        let steps = Expr::iota(node.cx, x.size(time)).along(time, x.rank()).with_rank(x.rank());
+        let steps = x.indices_along(time).with_rank(x.rank());
         let lengths = lengths.along(batch, x.rank()).with_rank(x.rank());
         gather::elements(x, time, steps.lt(lengths).select(lengths - 1 - steps, steps))
     },
@@ -67,7 +67,7 @@ lowerings! {
     },
     "Unique" => |node| {
         require!(node.or("sorted", true)?, "reknit converts it only if it sorts");
-        let x = flattened(node.input(0)?);
+        let x = node.input(0)?.flattened();
         let [values, inverse, counts] = sorting::unique(x);
         let (target, updates) = (counts.filled(i64::from(i32::MAX)), Expr::iota(node.cx, x.size(0)));
         let firsts = Scatter { target, axis: 0, positions: inverse, updates }.combined(Combiner::Extreme(Extreme::Least))?;
@@ -75,8 +75,8 @@ lowerings! {
     },
 }
 
-/// The `i32` indices from the start of an axis of this `length`.
-fn valid<'a>(indices: Expr<'a>, length: Size<'a>) -> Expr<'a> {
+/// `indices` along an axis of this `length`, as `i32` ones that count from its start.
+fn from_start<'a>(indices: Expr<'a>, length: Size<'a>) -> Expr<'a> {
     let short = indices.cast(DType::I32);
     if indices.cx().holds(indices.ge(0).value, Property::NonZero) {
         short
@@ -103,7 +103,7 @@ fn coordinates<'a>(x: Expr<'a>, indices: Expr<'a>, batch: usize) -> Attempt<Vec<
     let given = (0..depth).map(|at| {
         let column =
             joined.as_ref().map_or_else(|| indices.narrow(last, at, 1), |it| x.with(it.values[at]));
-        valid(column.squeeze(&[last]), x.size(batch + at))
+        from_start(column.squeeze(&[last]), x.size(batch + at))
     });
     Ok(counted.chain(given).collect())
 }
@@ -130,7 +130,7 @@ fn scatter_slices<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
     let positions = gather::flat_positions(&coordinates, &x.shape());
     let target = x.flatten(0..coordinates.len());
     let updates = node.input(2)?.flatten(0..indices.rank() - 1);
-    let scatter = Scatter { target, axis: 0, positions: flattened(positions), updates };
+    let scatter = Scatter { target, axis: 0, positions: positions.flattened(), updates };
     Ok(scatter.combined(combiner(node)?)?.reshape(x.shape()))
 }
 

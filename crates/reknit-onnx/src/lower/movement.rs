@@ -3,7 +3,7 @@
 use reknit_layers::{
     movement::{slice_bounds, tile},
     padding,
-    resizing::{self, Packing},
+    shuffles::{self, Packing},
 };
 
 use super::{
@@ -93,8 +93,8 @@ lowerings! {
         }
         x.pad(&edges, 0)
     },
-    "DepthToSpace" => |node| shuffle_pixels(node, resizing::channels_to_pixels)?,
-    "SpaceToDepth" => |node| shuffle_pixels(node, resizing::pixels_to_channels)?,
+    "DepthToSpace" => |node| shuffle_pixels(node, shuffles::channels_to_pixels)?,
+    "SpaceToDepth" => |node| shuffle_pixels(node, shuffles::pixels_to_channels)?,
 }
 
 /// A size of 0 keeps that of the input, and one of −1 stands for what the others leave.

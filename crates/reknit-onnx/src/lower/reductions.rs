@@ -2,7 +2,7 @@
 
 use reknit_layers::{
     reductions::{self, Extreme},
-    scans,
+    scans::{self, Coverage},
 };
 
 use super::{node, prelude::*};
@@ -22,7 +22,7 @@ lowerings! {
     "ArgMin" => |node| extreme_index(node, Extreme::Least)?,
 
     "CumSum" => |node| accumulate(node, 0, |x, axis| Ok(scans::cumulative_sum(x, axis)))?,
-    "CumProd" => |node| accumulate(node, 1, |x, axis| scans::scan(x, axis, |a, b| a * b))?,
+    "CumProd" => |node| accumulate(node, 1, scans::cumulative_product)?,
     "LogCumSumExp" => |node| {
         let x = node.floats()?;
         scans::cumulative_log_sum_exp(x, node.axis(0, x.rank())?)?
@@ -63,12 +63,9 @@ fn accumulate<'a>(
     neutral: i64,
     scan: fn(Expr<'a>, usize) -> Attempt<Expr<'a>>,
 ) -> Attempt<Expr<'a>> {
-    let mut x = node.input(0)?;
+    let x = node.input(0)?;
     let axis = node::axis(node.size(1)?.require_static()?, x.rank())?;
-    let reversed: &[usize] = if node.flag("reverse")? { &[axis] } else { &[] };
-    x = x.flip(reversed);
-    if node.flag("exclusive")? {
-        x = x.pad_axis(axis, [1, -1].map(Size::from), neutral);
-    }
-    Ok(scan(x, axis)?.flip(reversed))
+    let coverage =
+        Coverage { is_reversed: node.flag("reverse")?, is_exclusive: node.flag("exclusive")? };
+    coverage.totals(x, axis, neutral, scan)
 }

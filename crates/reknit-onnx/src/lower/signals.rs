@@ -3,7 +3,7 @@
 use reknit_layers::{
     complex::Complex,
     creation::cosine_window,
-    fourier::{self, Direction, one_side},
+    fourier::{self, Direction, Sides},
 };
 use reknit_tensor::Tensor;
 
@@ -35,20 +35,19 @@ fn transform<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
         None => node.axis(if node.opset() < 20 { 1 } else { -2 }, rank)?,
     };
     require!(axis + 1 < rank, "its axis is that of the parts");
-    let (is_inverse, is_one_sided) = (node.flag("inverse")?, node.flag("onesided")?);
-    let length = match node.operand(1) {
-        Some(_) => node.size(1)?,
-        None if is_inverse && is_one_sided => (x.real.size(axis) - 1) * 2,
-        None => x.real.size(axis),
+    let (sides, direction) = match (node.flag("onesided")?, node.flag("inverse")?) {
+        (false, false) => (Sides::Both, Direction::Forward),
+        (false, true) => (Sides::Both, Direction::Inverse),
+        (true, false) => (Sides::GivesOne, Direction::Forward),
+        (true, true) => (Sides::TakesOne, Direction::Inverse),
     };
-    let bins = if is_one_sided { one_side(length) } else { length };
-    Ok(match (is_inverse, is_one_sided) {
-        (false, _) => fourier::transform(x, axis, length, bins, Direction::Forward).pairs(),
-        (true, false) => {
-            fourier::transform(x, axis, length, length, Direction::Inverse).pairs() / length
-        }
-        (true, true) => (fourier::transform_to_real(x, axis, length, Direction::Inverse) / length)
-            .unsqueeze(rank - 1),
+    let length =
+        if node.operand(1).is_some() { node.size(1)? } else { sides.length_for(x.real.size(axis)) };
+    let y = fourier::transform(x, &[(axis, length)], sides, direction);
+    Ok(match (sides, direction) {
+        (Sides::TakesOne, _) => (y.real / length).unsqueeze(rank - 1),
+        (_, Direction::Inverse) => y.pairs() / length,
+        (_, Direction::Forward) => y.pairs(),
     })
 }
 
@@ -64,8 +63,8 @@ fn short_time_transform<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
     };
     let frames = x.map(|part| fourier::frames(part, samples as usize, hop as usize));
     let frames = window.map_or(frames, |window| frames.map(|part| part * window));
-    let bins = if node.or("onesided", true)? { one_side(length) } else { length };
-    Ok(fourier::transform(frames, 2, length, bins, Direction::Forward).pairs())
+    let sides = if node.or("onesided", true)? { Sides::GivesOne } else { Sides::Both };
+    Ok(fourier::transform(frames, &[(2, length)], sides, Direction::Forward).pairs())
 }
 
 fn window<'a>(node: &Node<'a>, coefficients: &[f64]) -> Attempt<Expr<'a>> {

@@ -48,7 +48,7 @@ impl Entry {
         match self {
             Entry::Number(number) => Size::Static(number),
             Entry::SizeOf((tensor, axis)) => list.with(tensor).size(axis),
-            Entry::Unknown => Size::of_element(list.flatten(0..list.rank()).narrow(0, at, 1)),
+            Entry::Unknown => list.entry(at),
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Sampling at a grid, and what detectors do with boxes.
 
 use reknit_layers::{
-    detection::{self, Regions},
     gather,
+    regions::Regions,
     resizing::{Alignment, Filter},
     sampling::{self, Outside},
+    suppression,
 };
 
 use super::prelude::*;
@@ -37,17 +38,14 @@ fn align_regions<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
     let is_aligned = node.choice("coordinate_transformation_mode", &modes)? && node.opset() >= 16;
     let corners = node.input_of_rank(1, 2..=2)? * node.or("spatial_scale", 1.0)?
         - if is_aligned { 0.5 } else { 0.0 };
-    let [left, top, right, bottom] = [0, 1, 2, 3].map(|at| corners.narrow(1, at, 1));
-    let regions = Regions {
-        images: node.input_of_rank(2, 1..=1)?.cast(DType::I32).unsqueeze(1),
-        starts: [top, left],
-        extents: [bottom - top, right - left]
-            .map(|extent| if is_aligned { extent } else { extent.max(1.0) }),
-        bins: [node.positive("output_height", Some(1))?, node.positive("output_width", Some(1))?],
-    };
-    let samples =
-        usize::try_from(node.or("sampling_ratio", 0_i64)?).ok().filter(|&samples| samples > 0);
-    regions.average(node.input_of_rank(0, 4..=4)?, samples)
+    let images = node.input_of_rank(2, 1..=1)?.cast(DType::I32).unsqueeze(1);
+    let bins = [node.positive("output_height", Some(1))?, node.positive("output_width", Some(1))?];
+    let mut regions =
+        Regions::of_corners(images, [0, 1, 2, 3].map(|at| corners.narrow(1, at, 1)), bins);
+    if !is_aligned {
+        regions = regions.at_least_one_pixel();
+    }
+    regions.average(node.input_of_rank(0, 4..=4)?, node.or("sampling_ratio", 0)?)
 }
 
 /// A row of an image's number, a class and a box for each box that is kept.
@@ -79,7 +77,7 @@ fn suppress_overlapping<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
         let (image, class) = (list / classes, list % classes);
         let own = scores.at(0, image).at(0, class);
         // A box that is left out for its score suppresses none that is not.
-        let mut kept = detection::suppress_overlapping(boxes.at(0, image), own, max_overlap);
+        let mut kept = suppression::suppress_overlapping(boxes.at(0, image), own, max_overlap);
         if let Some(min_score) = min_score {
             kept = kept.take(0, gather::nonzero_positions(own.take(0, kept).gt(min_score)));
         }

@@ -4,10 +4,10 @@ use reknit_ir::DYNAMIC;
 use reknit_layers::{
     activations::swish,
     convolution::Convolution,
-    gather, patches, pooling,
+    patches, pooling,
     reductions::{Extreme, vector_norm},
     sampling, scatter,
-    windows::{Taps, extent, positions},
+    windows::{extent, positions, same_padding},
 };
 use reknit_tensor::WindowAxis;
 
@@ -127,10 +127,7 @@ fn pad_automatically<'a>(
         if padding == Padding::None {
             continue;
         }
-        let length = if window.stride == 1 { Size::Static(1) } else { x.size(axis) };
-        let total = ((length.ceil_div(window.stride) - 1) * window.stride + extent(*window)
-            - length)
-            .max(0);
+        let total = same_padding(*window, x.size(axis));
         let before =
             if padding == Padding::SameUpper { total.floor_div(2) } else { total.ceil_div(2) };
         match before.known().zip(total.known()) {
@@ -269,18 +266,14 @@ fn max_pool<'a>(node: &Node<'a>) -> Attempt<Vec<Expr<'a>>> {
     if !node.is_used(1) || x.value != node.input(0)?.value {
         return Ok(vec![values]);
     }
-    let taps =
-        window.iter().zip(2..).map(|(&window, axis)| Taps::sliding(node.cx, x.size(axis), window));
-    let [_, mut indices] = pooling::max_with_indices(x, &taps.collect::<Vec<_>>());
-    let (pixels, mut image) = (x.count_along(&spatial_axes(node)?), x.shape().split_off(2));
+    let mut indices = pooling::max_indices(x, &window);
     if is_column_major {
-        image.reverse();
+        let image: Vec<_> = x.shape().split_off(2).into_iter().rev().collect();
         let order: Dims = (0..image.len()).rev().collect();
-        indices = gather::flattened(Expr::iota(node.cx, pixels).reshape(image).permute(&order))
-            .take(0, indices);
+        let by_columns = Expr::iota(node.cx, Size::product(&image)).reshape(image).permute(&order);
+        indices = by_columns.flattened().take(0, indices);
     }
-    let planes = Expr::iota(node.cx, x.count_along(&[0, 1])).reshape([x.size(0), x.size(1)]);
-    Ok(vec![values, (indices + (planes * pixels).along(1, x.rank())).cast(DType::I64)])
+    Ok(vec![values, pooling::among_all_images(indices, x, window.len()).cast(DType::I64)])
 }
 
 fn average_pool<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
@@ -290,13 +283,7 @@ fn average_pool<'a>(node: &Node<'a>) -> Attempt<Expr<'a>> {
         axis.dilation == 1 && (!counts_padding || axis.padding.low == axis.padding.high)
     };
     if listed.iter().all(is_plain) && x.value == node.input(0)?.value {
-        // What a window reaches beyond the padding in `ceil_mode` never counts.
-        let with_margin =
-            |axis: WindowAxis| (axis, if counts_padding { axis.padding.low } else { 0 });
-        return Ok(pooling::average_pool(
-            x,
-            &window.into_iter().map(with_margin).collect::<Vec<_>>(),
-        ));
+        return Ok(pooling::average_pool(x, &window, counts_padding));
     }
     // The same pool, on ones wherever an element counts, gives the divisors.
     let (mut counted, mut beyond) = (window.clone(), window.clone());

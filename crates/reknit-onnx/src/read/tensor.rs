@@ -58,12 +58,9 @@ impl proto::Tensor {
             return Tensor::from_bytes(dtype, &shape, bytes);
         }
         let packed = self.bytes(DType::U8, count.div_ceil(2), read_external)?;
-        let nibbles = packed.iter().flat_map(|&byte| [byte & 0xF, byte >> 4]).take(count);
-        if self.element == UNSIGNED_NIBBLES {
-            return Tensor::from_bytes(DType::U8, &shape, nibbles.collect());
-        }
-        let extended = |nibble: u8| ((nibble << 4).cast_signed() >> 4).cast_unsigned();
-        Tensor::from_bytes(DType::I8, &shape, nibbles.map(extended).collect())
+        let is_signed = self.element == SIGNED_NIBBLES;
+        let dtype = if is_signed { DType::I8 } else { DType::U8 };
+        Tensor::from_bytes(dtype, &shape, reknit_tensor::unpack_nibbles(&packed, count, is_signed))
     }
 
     /// Exactly `needed` little-endian bytes.

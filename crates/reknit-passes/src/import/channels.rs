@@ -3,9 +3,10 @@
 //! LiteRT's layers take their channels last, so a model that has them second starts and ends with a
 //! transpose. This pass adds the opposite ones at the boundary, and `fold-transposes` cancels each pair.
 
-use reknit_ir::{Body, OpId, QuantType, Type};
+use reknit_ir::{Body, OpId, Type};
 use reknit_rewrite::{Action, Editor, Env, Pass, PassOption, RuleName};
 
+use super::stablehlo::build::permuted;
 use crate::prelude::*;
 
 pub static MOVE_CHANNELS: Pass = Pass {
@@ -56,11 +57,7 @@ fn to_last(rank: usize) -> Dims {
 /// `ty` with its second axis at the end, if it has one.
 pub fn with_channels_last(ty: &Type) -> Option<Type> {
     let sizes = ty.shape().filter(|sizes| sizes.len() >= 2)?;
-    let permutation = to_last(sizes.len());
-    let sizes = pick(sizes, &permutation);
-    let Some(quantization) = ty.quantization() else { return Some(ty.with_shape(&sizes)) };
-    let axis = quantization.axis.map(|axis| shape::invert(&permutation)[axis]);
-    Some(Type::tensor(&sizes, QuantType { axis, ..quantization.clone() }))
+    permuted(ty, &to_last(sizes.len())).ok()
 }
 
 fn run(editor: &mut Editor<'_>, env: &dyn Env) {

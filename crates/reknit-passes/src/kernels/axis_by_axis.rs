@@ -38,12 +38,6 @@ fn along<'a, O: IntoOp>(
     done.reshape(shape)
 }
 
-/// An element of a list of indices.
-fn entry<'a>(cx: &'a Cx<'a>, list: Value, at: usize) -> Size<'a> {
-    let list = Expr::new(cx, list);
-    Size::of_element(list.flatten(0..list.rank()).narrow(0, at, 1))
-}
-
 /// The list of `middle` between two of `others`.
 fn between<'a>(cx: &'a Cx<'a>, others: i64, middle: Size<'a>) -> Value {
     Size::list(cx, &[others.into(), middle, others.into()]).value
@@ -53,7 +47,7 @@ fn between<'a>(cx: &'a Cx<'a>, others: i64, middle: Size<'a>) -> Value {
 fn slice_axis_by_axis(cx: &Cx<'_>, op: Match<tfl::Slice>) -> Rewrite {
     let mut x = too_high(cx, &cx.body()[op.id])?;
     for (axis, size) in cx.sizes(op.result)?.into_iter().enumerate() {
-        let (start, length) = (entry(cx, op.begin, axis), entry(cx, op.size, axis));
+        let (start, length) = (x.with(op.begin).entry(axis), x.with(op.size).entry(axis));
         let is_whole = size != DYNAMIC && size == x.sizes()[axis]
             || (start.known(), length.known()) == (Some(0), Some(-1));
         if !is_whole {
@@ -87,7 +81,7 @@ fn stride_axis_by_axis(cx: &Cx<'_>, op: Match<tfl::StridedSlice>) -> Rewrite {
             continue;
         }
         guard!(axis < x.rank());
-        let [start, end, step] = [op.begin, op.end, op.strides].map(|list| entry(cx, list, at));
+        let [start, end, step] = [op.begin, op.end, op.strides].map(|list| x.with(list).entry(at));
         if has(op.shrink_axis_mask, at) {
             let start = if has(op.begin_mask, at) { 0.into() } else { start.wrapped(x.size(axis)) };
             let (begin, size) = (between(cx, 0, start), between(cx, -1, 1.into()));
@@ -115,7 +109,7 @@ fn pad_axis_by_axis(cx: &Cx<'_>, op: Match<Padding>) -> Rewrite {
     let old = &cx.body()[op.id];
     let mut x = too_high(cx, old)?;
     for (axis, size) in cx.sizes(op.result)?.into_iter().enumerate() {
-        let [low, high] = [0, 1].map(|side| entry(cx, old.operands[1], 2 * axis + side));
+        let [low, high] = [0, 1].map(|side| x.with(old.operands[1]).entry(2 * axis + side));
         if (low.known(), high.known()) != (Some(0), Some(0)) {
             let none = Size::Static(0);
             let edges = Size::list(cx, &[none, none, low, high, none, none]).reshape([3, 2]);
@@ -133,7 +127,7 @@ fn broadcast_axis_by_axis(cx: &Cx<'_>, op: Match<tfl::BroadcastTo>) -> Rewrite {
     let mut x = too_high(cx, &cx.body()[op.id])?.with_rank(sizes.len());
     for (axis, size) in sizes.into_iter().enumerate() {
         if size == DYNAMIC || size != x.sizes()[axis] {
-            let length = if size == DYNAMIC { entry(cx, op.shape, axis) } else { size.into() };
+            let length = if size == DYNAMIC { x.with(op.shape).entry(axis) } else { size.into() };
             x = along(x, axis, size, |input| {
                 let flat = x.with(input);
                 let shape = Size::list(cx, &[flat.size(0), length, flat.size(2)]).value;

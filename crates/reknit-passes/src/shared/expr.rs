@@ -3,15 +3,18 @@
 //! No method of an [`Expr`] fails. One whose operands do not fit it spoils the rule's draft, so that
 //! the rule is blocked with that reason.
 
+mod indexing;
+pub mod loops;
 mod math;
 mod movement;
 mod size;
 
-use reknit_ir::{DYNAMIC, IntoOp, OpKind, Type};
+use reknit_ir::{DYNAMIC, Element, IntoOp, OpKind, Type};
 use reknit_rewrite::Miss;
 use reknit_tensor::{Comparison, Tensor};
 
 pub use self::size::Size;
+pub(crate) use self::size::saturated;
 use crate::prelude::*;
 
 /// A tensor of plain numbers or truth values.
@@ -44,7 +47,7 @@ impl Operand for f64 {
     }
 }
 
-/// It wraps around to the element type.
+/// An integer that the element type cannot hold wraps around.
 impl Operand for i64 {
     fn beside(self, other: Expr<'_>) -> Value {
         other.cx.build_constant(Tensor::from_ints(other.dtype(), &[], vec![self.into()]))
@@ -87,6 +90,11 @@ impl<'a> Expr<'a> {
         self.cx.ty(self.value).storage().unwrap_or(DType::F32)
     }
 
+    /// Unlike [`Expr::dtype`], this may be quantized, or no number at all.
+    fn element(self) -> Element {
+        self.cx.ty(self.value).element().cloned().unwrap_or(DType::F32.into())
+    }
+
     /// `operand` as a tensor, in this one's element type if it is a number.
     pub fn with(self, operand: impl Operand) -> Expr<'a> {
         Expr { value: operand.beside(self), ..self }
@@ -104,15 +112,19 @@ impl<'a> Expr<'a> {
 
     /// The result of `op`, which has this tensor's element type and the shape that its row infers.
     pub fn infer(self, op: impl IntoOp) -> Expr<'a> {
-        self.infer_as(op, self.dtype())
+        self.inferred(op.into_op(), self.element())
     }
 
     /// The result of `op`, which has elements of `dtype` and the shape that its row infers.
     pub fn infer_as(self, op: impl IntoOp, dtype: DType) -> Expr<'a> {
-        let (cx, op) = (self.cx, op.into_op());
+        self.inferred(op.into_op(), dtype.into())
+    }
+
+    fn inferred(self, op: Op, element: Element) -> Expr<'a> {
+        let cx = self.cx;
         let known = |value| cx.constant(value).ok()?.literal().cloned();
         self.checked(match reknit_ir::infer_shapes(&op, &|value| cx.ty(value), &known) {
-            Ok(shapes) if !shapes.is_empty() => Ok(cx.build(op, Type::tensor(&shapes[0], dtype))),
+            Ok(shapes) if !shapes.is_empty() => Ok(cx.build(op, Type::tensor(&shapes[0], element))),
             Ok(_) => Err(blocked!("the rank of the result is not known")),
             Err(misfit) => Err(misfit.into()),
         })
@@ -170,8 +182,8 @@ impl<'a> Expr<'a> {
     pub fn select(self, yes: Expr<'a>, no: impl Operand) -> Expr<'a> {
         let operands = [self.value, yes.value, no.beside(yes)];
         let op = Op::plain(tfl::SelectV2::KIND, operands);
-        let element = self.cx.ty(yes.value).element().cloned().unwrap_or(DType::F32.into());
-        self.with(self.cx.build(op, joint_type(self.cx, &operands).with_element(element)))
+
+        self.with(self.cx.build(op, joint_type(self.cx, &operands).with_element(yes.element())))
     }
 
     /// The entries of a table at these indices.

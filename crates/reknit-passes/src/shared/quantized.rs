@@ -5,6 +5,7 @@ use reknit_rewrite::Eagerness;
 use reknit_runtimes::{IntegerFault, IntegerOp};
 use reknit_tensor::Tensor;
 
+use super::expr::Expr;
 use crate::prelude::*;
 
 /// The scale and the zero point of a value that an 8-bit kernel can take or give.
@@ -86,4 +87,27 @@ pub fn accumulator(cx: &Cx<'_>, input_scale: f64, weights: &QuantType) -> Attemp
 pub fn integer_fault(cx: &Cx<'_>, op: &Op, result: &Type) -> Option<IntegerFault> {
     let operands: Vec<Type> = op.operands.iter().map(|&operand| cx.ty(operand)).collect();
     IntegerOp { op, operands: operands.iter().collect(), result }.fault()
+}
+
+/// The type of signed bytes that stand for `f32`, by constant floats for the scales and the zero points. There is
+/// one of each, or else one for each index along `axis`.
+pub fn signed_bytes(scales: Expr<'_>, zero_points: Expr<'_>, axis: usize) -> Attempt<QuantType> {
+    let (cx, channels) = (scales.cx(), count(&scales.sizes()));
+    let (axis, shape): (_, &[usize]) =
+        if channels == 1 { (None, &[]) } else { (Some(axis), &[channels]) };
+    let parameter = |it: Expr<'_>, dtype| cx.constant(cx.reshape(it.cast(dtype).value, shape)?);
+    // The rules for layers know symmetric weights by a literal zero.
+    let zero_points = if cx.holds(zero_points.eq(0.0).value, Property::NonZero) {
+        Tensor::splat(DType::I64, shape, 0.0).into()
+    } else {
+        parameter(zero_points, DType::I64)?
+    };
+    Ok(QuantType {
+        storage: DType::I8,
+        expressed: DType::F32,
+        range: QuantType::full_range(DType::I8),
+        axis,
+        scales: parameter(scales, DType::F64)?,
+        zero_points,
+    })
 }

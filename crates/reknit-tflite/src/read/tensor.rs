@@ -105,9 +105,7 @@ impl Reader<'_> {
         );
         self.flat.spend(needed)?;
         let bytes = match dtype {
-            DType::I4 => (0..count)
-                .map(|at| ((bytes[at / 2] << (4 - at % 2 * 4)) as i8 >> 4) as u8)
-                .collect(),
+            DType::I4 => reknit_tensor::unpack_nibbles(bytes, count, true),
             DType::Bool => bytes[..count].iter().map(|&it| u8::from(it != 0)).collect(),
             _ => bytes.slice(..needed),
         };

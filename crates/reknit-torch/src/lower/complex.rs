@@ -57,11 +57,7 @@ pub(super) fn lower<'a>(call: &Call<'a>) -> Attempt<Vec<Expr<'a>>> {
 lowerings! {
     "view_as_real" => |call| pairs(call, "self")?,
     "view_as_complex" => |call| call.input()?,
-    "complex" => |call| {
-        let parts = [call.tensor("real")?, call.tensor("imag")?];
-        let [real, imaginary] = parts.map(|part| part.broadcast_to(Expr::joint_shape(&parts)));
-        Complex::new(real, imaginary).pairs()
-    },
+    "complex" => |call| Complex::of_broadcast(call.tensor("real")?, call.tensor("imag")?).pairs(),
     "polar" => |call| Complex::polar(call.tensor("abs")?, call.tensor("angle")?).pairs(),
     "real" => |call| input(call)?.real,
     "imag" => |call| input(call)?.parts()[1],
@@ -78,7 +74,7 @@ lowerings! {
 
     "mul" | "multiply" => |call| multiply(call)?,
     "div" | "divide" | "true_divide" => |call| (input(call)? / call.get("other")?).pairs(),
-    "reciprocal" => |call| (Complex::from(call.scalar(1.0)) / input(call)?).pairs(),
+    "reciprocal" => |call| input(call)?.reciprocal().pairs(),
     "square" => |call| (input(call)? * input(call)?).pairs(),
     "pow" => |call| match call.get::<f64>("exponent") {
         Ok(2.0) => (input(call)? * input(call)?).pairs(),
@@ -91,7 +87,7 @@ lowerings! {
     "sgn" => |call| input(call)?.sign().pairs(),
     "sinh" => |call| input(call)?.sinh().pairs(),
     "cosh" => |call| input(call)?.cosh().pairs(),
-    "sin" => |call| input(call)?.times_i().sinh().times_i().map(|part| -part).pairs(),
+    "sin" => |call| input(call)?.circular(Complex::sinh).pairs(),
     "cos" => |call| input(call)?.times_i().cosh().pairs(),
     "eq" | "isfinite" => |call| of_part(call, 0)?.lower()?[0] & of_part(call, 1)?.lower()?[0],
     "ne" | "isnan" | "isinf" => |call| of_part(call, 0)?.lower()?[0] | of_part(call, 1)?.lower()?[0],

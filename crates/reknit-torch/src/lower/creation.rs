@@ -1,10 +1,13 @@
 //! The ops that make a tensor of sizes and numbers, and those on the diagonals of matrices.
 
 use reknit_ir::DYNAMIC;
-use reknit_layers::creation::{self, diagonals, random};
+use reknit_layers::{
+    creation::{self, random},
+    diagonal::Diagonal,
+};
 use reknit_tensor::Tensor;
 
-use super::{prelude::*, views::Diagonal, writes::overwrite_diagonal};
+use super::{prelude::*, views};
 
 lowerings! {
     // What an empty tensor holds is not defined, so zeros will do.
@@ -31,18 +34,15 @@ lowerings! {
 
     "eye" => |call| {
         let rows = call.get("n")?;
-        diagonals(call.cx, [rows, call.or("m", rows)?]).eq(0)
+        Expr::diagonal_offsets(call.cx, [rows, call.or("m", rows)?]).eq(0)
     },
     "tril" => |call| triangle(call, Expr::le)?,
     "triu" => |call| triangle(call, Expr::ge)?,
-    "diag_embed" => |call| embed(call.input()?, &Diagonal::of(call, call.input()?.rank() + 1, [-2, -1])?),
-    "diagflat" => |call| {
-        let x = call.input()?;
-        embed(x.flatten(0..x.rank()), &Diagonal { axes: [0, 1], offset: call.or("offset", 0)? })
-    },
+    "diag_embed" => |call| views::diagonal(call, call.input()?.rank() + 1, [-2, -1])?.embed(call.input()?),
+    "diagflat" => |call| Diagonal { axes: [0, 1], offset: call.or("offset", 0)? }.embed(call.input()?.flattened()),
     "diag" => |call| {
         let (x, diagonal) = (call.input()?, Diagonal { axes: [0, 1], offset: call.or("diagonal", 0)? });
-        if x.rank() == 2 { diagonal.take(x) } else { embed(x, &diagonal) }
+        if x.rank() == 2 { diagonal.take(x) } else { diagonal.embed(x) }
     },
     "trace" => |call| {
         require!(call.input()?.rank() == 2, "its operand is no matrix");
@@ -61,17 +61,11 @@ fn triangle<'a>(call: &Call<'a>, keeps: fn(Expr<'a>, Size<'a>) -> Expr<'a>) -> A
     let [.., rows, columns] = x.shape()[..] else {
         return Err(blocked!("its operand is no matrix"));
     };
-    Ok(keeps(diagonals(call.cx, [rows, columns]), call.or("diagonal", Size::Static(0))?)
-        .select(x, 0))
-}
-
-/// Square matrices of zeros, with the last axis of `x` along a diagonal.
-fn embed<'a>(x: Expr<'a>, diagonal: &Diagonal) -> Expr<'a> {
-    let mut shape = x.with_rank(1).shape();
-    let side = shape.remove(shape.len() - 1) + diagonal.offset.saturating_abs();
-    shape.extend([side, side]);
-    let places = shape::invert(&diagonal.order(shape.len()));
-    overwrite_diagonal(x.with(0).broadcast_to(places.iter().map(|&at| shape[at])), diagonal, x)
+    Ok(keeps(
+        Expr::diagonal_offsets(call.cx, [rows, columns]),
+        call.or("diagonal", Size::Static(0))?,
+    )
+    .select(x, 0))
 }
 
 /// A constant vector as long as the result, computed in 64 bits as PyTorch does.

@@ -1,12 +1,12 @@
 //! Distances, angles and cross products of vectors.
 
-use reknit_layers::{gather::flattened, reductions::vector_norm};
+use reknit_layers::reductions::vector_norm;
 
 use super::prelude::*;
 
 lowerings! {
     "dist" => |call| {
-        let differences = flattened(call.promoted_input()? - call.promoted("other")?);
+        let differences = (call.promoted_input()? - call.promoted("other")?).flattened();
         vector_norm(differences, call.or("p", 2.0)?, &[0], false)
     },
     "pairwise_distance" => |call| {
@@ -74,6 +74,6 @@ fn cross_product<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     let first_of_three = a.sizes().iter().position(|&size| size == 3).map(|axis| axis as i64);
     let default = if call.name() == "cross" { first_of_three } else { Some(-1) };
     let axis = call.axis("dim", default, a.rank())?;
-    let turned = |x: Expr<'a>| Expr::concat(&[x.narrow(axis, 1, 2), x.narrow(axis, 0, 1)], axis);
+    let turned = |x: Expr<'a>| x.rotate_left(axis, 1.into());
     Ok(turned(a * turned(b) - turned(a) * b))
 }

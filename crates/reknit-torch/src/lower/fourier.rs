@@ -3,11 +3,10 @@
 use reknit_ir::SmolStr;
 use reknit_layers::{
     complex::Complex,
-    fourier::{self, Direction, one_side},
-    padding,
+    fourier::{self, Direction, Sides, one_side},
 };
 
-use super::prelude::*;
+use super::{padding::padded, prelude::*};
 
 lowerings! {
     "fft_fft" | "fft_fft2" | "fft_fftn" => |call| fft(call, Sides::Both, Direction::Forward)?,
@@ -41,14 +40,6 @@ lowerings! {
     "istft" => |call| istft(call)?,
 }
 
-/// Which sides of the spectrum a transform has along its last axis. That of a real signal needs one.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Sides {
-    Both,
-    GivesOne,
-    TakesOne,
-}
-
 struct Transform<'a> {
     axes: Dims,
     /// The length along each of the axes, where it does not follow from the input.
@@ -62,25 +53,15 @@ struct Transform<'a> {
 impl<'a> Transform<'a> {
     /// The pairs of the result, or its real numbers if the transform takes one side.
     fn apply(&self, mut x: Complex<'a>) -> Attempt<Expr<'a>> {
-        let (&last, others) = self.axes.split_last().ok_or_else(|| blocked!("it has no axis"))?;
+        let &last = self.axes.last().ok_or_else(|| blocked!("it has no axis"))?;
         require!(self.lengths.len() == self.axes.len(), "its lengths do not match its axes");
-        let is_halved = |axis| axis == last && self.sides == Sides::TakesOne;
-        let own =
-            |axis| if is_halved(axis) { (x.real.size(axis) - 1) * 2 } else { x.real.size(axis) };
+        let own = |axis| {
+            if axis == last { self.sides.length_for(x.real.size(axis)) } else { x.real.size(axis) }
+        };
         let given = self.axes.iter().zip(&self.lengths);
         let lengths: Vec<_> = given.map(|(&axis, length)| length.unwrap_or(own(axis))).collect();
-        let (length, direction) = (lengths[others.len()], self.direction);
-
-        if self.sides != Sides::TakesOne {
-            let bins = if self.sides == Sides::GivesOne { one_side(length) } else { length };
-            x = fourier::transform(x, last, length, bins, direction);
-        }
-        for (&axis, &length) in others.iter().zip(&lengths) {
-            x = fourier::transform(x, axis, length, length, direction);
-        }
-        if self.sides == Sides::TakesOne {
-            x = fourier::transform_to_real(x, last, length, direction).into();
-        }
+        let axes: Vec<_> = self.axes.iter().copied().zip(lengths.clone()).collect();
+        x = fourier::transform(x, &axes, self.sides, self.direction);
         if self.normalization != 0.0 {
             let factor = x.real.with(Size::product(&lengths)).pow(-self.normalization);
             x = x.map(|part| part * factor);
@@ -124,10 +105,7 @@ fn core_fft<'a>(call: &Call<'a>, sides: Sides, direction: Direction) -> Attempt<
 fn shift<'a>(call: &Call<'a>, cut: fn(Size<'a>) -> Size<'a>) -> Attempt<Expr<'a>> {
     let x = call.input()?;
     let axes = call.axes("dim", x.rank())?.unwrap_or((0..x.rank()).collect());
-    Ok(axes.into_iter().fold(x, |x, axis| {
-        let cut = cut(x.size(axis));
-        Expr::concat(&[x.narrow(axis, cut, x.size(axis) - cut), x.narrow(axis, 0, cut)], axis)
-    }))
+    Ok(axes.into_iter().fold(x, |x, axis| x.rotate_left(axis, cut(x.size(axis)))))
 }
 
 /// The arguments that `stft` and `istft` have in common.
@@ -162,17 +140,14 @@ fn stft<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     let mode = call.or("pad_mode", SmolStr::new("reflect"))?;
     if call.or("center", call.name() == "stft_center")? {
         let edges = [[0; 2], [length / 2; 2]].map(|it| it.map(Size::from));
-        signal = match mode.as_str() {
-            "constant" => signal.map(|part| part.pad(&edges, 0)),
-            "reflect" => signal.map(|part| padding::reflect(part, &edges)),
-            "replicate" => signal.map(|part| padding::replicate(part, &edges)),
-            _ => signal.map(|part| padding::wrap(part, &edges)),
-        };
+        let pad = |part| padded(part, &edges, &mode, part.with(0));
+        signal =
+            Complex { real: pad(signal.real)?, imaginary: signal.imaginary.map(pad).transpose()? };
     }
     let frames = signal.map(|part| fourier::frames(part, length, hop)) * window.map(|it| it * gain);
     let is_one_sided = call.or("onesided", frames.imaginary.is_none())?;
-    let bins = if is_one_sided { one_side(length.into()) } else { length.into() };
-    let spectra = fourier::transform(frames, 2, length.into(), bins, Direction::Forward);
+    let sides = if is_one_sided { Sides::GivesOne } else { Sides::Both };
+    let spectra = fourier::transform(frames, &[(2, length.into())], sides, Direction::Forward);
     let unbatched: &[usize] = if input.real.rank() == 1 { &[0] } else { &[] };
     Ok(spectra.map(|part| part.transposed().squeeze(unbatched)).pairs())
 }
@@ -184,11 +159,8 @@ fn istft<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
         (call.get::<Complex<'_>>("self")?, Framing::of(call)?);
     let (spectra, is_complex) =
         (input.map(|it| it.with_rank(3).transposed()), call.flag("return_complex")?);
-    let frames = if is_complex {
-        fourier::transform(spectra, 2, length.into(), length.into(), Direction::Inverse)
-    } else {
-        fourier::transform_to_real(spectra, 2, length.into(), Direction::Inverse).into()
-    };
+    let sides = if is_complex { Sides::Both } else { Sides::TakesOne };
+    let frames = fourier::transform(spectra, &[(2, length.into())], sides, Direction::Inverse);
     let frames = frames * window.map(|part| part / (gain * length as f64));
     let weights = (window * window)
         .map(|it| it.broadcast_to([1.into(), spectra.real.size(1), length.into()]));

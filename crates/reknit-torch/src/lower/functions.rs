@@ -4,7 +4,7 @@ use std::f64::consts::{LN_2, LOG2_E, LOG10_E, PI};
 
 use reknit_ir::chlo;
 use reknit_layers::{
-    arithmetic::{power, test_infinity, trunc},
+    arithmetic::{log_add_exp, power, test_infinity, trunc},
     complex::Complex,
 };
 
@@ -135,13 +135,6 @@ fn log2(x: Expr<'_>) -> Expr<'_> {
 
 fn sign_bit(x: Expr<'_>) -> Expr<'_> {
     if x.dtype().is_float() { x.bitcast(DType::I32).lt(0) } else { x.lt(0) }
-}
-
-/// `log(exp(a) + exp(b))`, in the base whose natural logarithm is `log_base`.
-fn log_add_exp<'a>(a: Expr<'a>, b: Expr<'a>, log_base: f64) -> Expr<'a> {
-    // Equal infinities have no difference.
-    let distance = a.ne(b).select((a - b).abs(), 0.0);
-    a.max(b) + (distance * -log_base).exp().map(UnaryFn::Log1p) / log_base
 }
 
 fn nan_to_num<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {

@@ -1,14 +1,14 @@
 //! Ops that read at indices or under masks.
 
 use reknit_layers::{
-    gather::{self, flattened, wrapped},
+    gather::{self, wrapped},
     scans::cumulative_sum,
     scatter,
 };
 
 use super::{
     prelude::*,
-    reductions::{unwrapped, with_axis, with_axis_or_flat},
+    reductions::{with_axis, with_axis_or_flat, without_added_axis},
 };
 
 lowerings! {
@@ -18,18 +18,18 @@ lowerings! {
     },
     "index_select" => |call| {
         let (x, axis) = with_axis(call, call.input()?, None)?;
-        unwrapped(call, gather::slices(x, axis, call.tensor("index")?.with_rank(1)))
+        without_added_axis(call, gather::slices(x, axis, call.tensor("index")?.with_rank(1)))
     },
     "gather" => |call| gather_elements(call)?,
     "take" => |call| {
-        let x = flattened(call.input()?);
+        let x = call.input()?.flattened();
         x.take(0, wrapped(call.tensor("index")?, x.size(0)))
     },
     "take_along_dim" => |call| take_along_dim(call)?,
     "masked_select" => |call| {
         let (x, mask) = (call.input()?, call.tensor("mask")?);
         let [x, mask] = [x, mask].map(|it| it.broadcast_to(Expr::joint_shape(&[x, mask])));
-        flattened(x).take(0, gather::nonzero_positions(mask))
+        x.flattened().take(0, gather::nonzero_positions(mask))
     },
     "nonzero" | "argwhere" => |call| gather::nonzero(call.input()?),
     "nonzero_numpy" => |call| coordinates(call.input()?.with_rank(1)),
@@ -95,7 +95,7 @@ fn gather_elements<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     if index.sizes().contains(&0) {
         return Ok(index);
     }
-    Ok(unwrapped(call, gather::elements_of_corner(x, axis, index, |index| index)))
+    Ok(without_added_axis(call, gather::elements_of_corner(x, axis, index, |index| index)))
 }
 
 fn take_along_dim<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
@@ -104,7 +104,7 @@ fn take_along_dim<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     let is_spread = |other: usize| other != axis && x.sizes()[other] == 1;
     let size = |other| if is_spread(other) { indices.size(other) } else { x.size(other) };
     let x = x.broadcast_to((0..x.rank()).map(size));
-    Ok(unwrapped(call, gather::elements(x, axis, wrapped(indices, x.size(axis)))))
+    Ok(without_added_axis(call, gather::elements(x, axis, wrapped(indices, x.size(axis)))))
 }
 
 /// The coordinates of the first `size` elements that are not zero, by ops of static shapes.
@@ -114,7 +114,7 @@ fn nonzero_static<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     if x.rank() == 0 || x.sizes().contains(&0) || size.known() == Some(0) {
         return Ok(fill.broadcast_to([size, x.rank().into()]));
     }
-    let found_so_far = cumulative_sum(flattened(x).truth().cast(DType::I32), 0);
+    let found_so_far = cumulative_sum(x.flattened().truth().cast(DType::I32), 0);
     let positions = scatter::run_numbers(found_so_far.min(size), size).unsqueeze(1);
     let shape = x.shape();
     let strides: Vec<_> = (1..=x.rank()).map(|next| Size::product(&shape[next..])).collect();

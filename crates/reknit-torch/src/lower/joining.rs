@@ -55,10 +55,10 @@ lowerings! {
         let (x, shifts) = (call.input()?, call.get::<Vec<Size<'_>>>("shifts")?);
         let axes = call.or::<Vec<i64>>("dims", Vec::new())?;
         if let ([], &[shift]) = (&axes[..], &shifts[..]) {
-            return Ok(vec![roll(x.flatten(0..x.rank()), 0, shift).reshape(x.shape())]);
+            return Ok(vec![x.flattened().roll(0, shift).reshape(x.shape())]);
         }
         let mut steps = axes.into_iter().zip(shifts).filter(|_| x.rank() > 0);
-        steps.try_fold(x, |x, (axis, shift)| Some(roll(x, shape::axis(axis, x.rank())?, shift))).ok_or(NoMatch)?
+        steps.try_fold(x, |x, (axis, shift)| Some(x.roll(shape::axis(axis, x.rank())?, shift))).ok_or(NoMatch)?
     },
 }
 
@@ -89,10 +89,4 @@ fn grid(vectors: Vec<Expr<'_>>, swaps_first_axes: bool) -> Vec<Expr<'_>> {
             .map(|(at, it)| it.with_rank(1).along(axis(at), rank).with_rank(rank))
             .collect(),
     )
-}
-
-fn roll<'a>(x: Expr<'a>, axis: usize, shift: Size<'a>) -> Expr<'a> {
-    let size = x.size(axis);
-    let shift = shift - shift.floor_div(size) * size;
-    Expr::concat(&[x.narrow(axis, size - shift, shift), x.narrow(axis, 0, size - shift)], axis)
 }

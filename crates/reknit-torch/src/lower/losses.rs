@@ -1,8 +1,8 @@
 //! Loss functions, which a model may give as scores.
 
 use reknit_layers::{
-    activations::softplus,
-    gather::{self, flattened},
+    activations::{log_softmax, softplus},
+    gather,
 };
 
 use super::prelude::*;
@@ -49,13 +49,13 @@ const MEAN: i64 = 1;
 fn reduced<'a>(call: &Call<'a>, losses: Expr<'a>) -> Attempt<Expr<'a>> {
     Ok(match call.or("reduction", MEAN)? {
         NONE => losses,
-        MEAN => flattened(losses).mean(&[0], false),
+        MEAN => losses.flattened().mean(&[0], false),
         _ => total(losses),
     })
 }
 
 fn total(x: Expr<'_>) -> Expr<'_> {
-    flattened(x).sum(&[0], false)
+    x.flattened().sum(&[0], false)
 }
 
 fn error<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
@@ -100,7 +100,7 @@ fn cross_entropy<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     let (scores, target) = (call.input()?, call.tensor("target")?);
     let (axis, weights) = class_weights(call, scores)?;
     let smoothing = call.or("label_smoothing", 0.0)?;
-    let logs = scores.on_last_axis(axis, |x| x.infer(tfl::LogSoftmax { input: x.value }));
+    let logs = log_softmax(scores, axis);
     if !target.dtype().is_float() {
         return Ok(of_classes(call, logs, smoothing)?[0]);
     }

@@ -1,7 +1,7 @@
 //! Padding, with a constant or with a tensor's own elements.
 
 use reknit_ir::SmolStr;
-use reknit_layers::padding;
+use reknit_layers::padding::{self, Edges};
 
 use super::prelude::*;
 
@@ -20,11 +20,21 @@ fn pad<'a>(call: &Call<'a>, mode: &str) -> Attempt<Expr<'a>> {
     require!(rest.is_empty() && pairs.len() <= x.rank(), "its padding does not match its input");
     let mut edges = vec![[Size::Static(0); 2]; x.rank() - pairs.len()];
     edges.extend(pairs.iter().rev());
+    padded(x, &edges, mode, fill)
+}
+
+/// `x` with the padding that PyTorch calls `mode`. Only the constant one reads `fill`.
+pub(super) fn padded<'a>(
+    x: Expr<'a>,
+    edges: &Edges<'a>,
+    mode: &str,
+    fill: Expr<'a>,
+) -> Attempt<Expr<'a>> {
     Ok(match mode {
-        "constant" => x.pad(&edges, fill),
-        "reflect" => padding::reflect(x, &edges),
-        "replicate" => padding::replicate(x, &edges),
-        "circular" => padding::wrap(x, &edges),
+        "constant" => x.pad(edges, fill),
+        "reflect" => padding::reflect(x, edges),
+        "replicate" => padding::replicate(x, edges),
+        "circular" => padding::wrap(x, edges),
         _ => return Err(blocked!("reknit knows no mode `{mode}`")),
     })
 }

@@ -1,6 +1,6 @@
 //! The maxima and means of windows, and the way back from a maximum's indices.
 
-use reknit_layers::{gather, pooling, scatter, windows::Taps};
+use reknit_layers::{pooling, scatter};
 use reknit_tensor::WindowAxis;
 
 use super::{
@@ -15,11 +15,7 @@ lowerings! {
     },
     "max_pool1d_with_indices" | "max_pool2d_with_indices" | "max_pool3d_with_indices" => |call| {
         let window = pooling_window(call)?;
-        on_input(call, |x| {
-            let taps = window.iter().zip(2..).map(|(&window, axis)| Taps::sliding(call.cx, x.size(axis), window));
-            let [_, indices] = pooling::max_with_indices(x, &taps.collect::<Vec<_>>());
-            Ok([pooling::max_pool(x, &window), indices])
-        })?
+        on_input(call, |x| Ok([pooling::max_pool(x, &window), pooling::max_indices(x, &window)]))?
     },
     "avg_pool1d" | "avg_pool2d" | "avg_pool3d" => |call| on_input(call, |x| Ok([average(call, x)?]))?,
     "adaptive_avg_pool1d" | "adaptive_avg_pool2d" | "adaptive_avg_pool3d"
@@ -40,8 +36,8 @@ lowerings! {
     "max_pool2d_with_indices_backward" | "max_pool3d_with_indices_backward" => |call| {
         call.ignore(&["kernel_size", "stride", "padding", "dilation", "ceil_mode"]);
         let (x, gradient) = (call.input()?, call.tensor("grad_output")?);
-        let [gradient, positions] = [gradient, flat_positions(call, x)?].map(gather::flattened);
-        scatter::sums(gradient, positions, Size::product(&x.shape())).reshape(x.shape())
+        let [gradient, positions] = [gradient, flat_positions(call, x)?].map(Expr::flattened);
+        gradient.summed_at(positions, Size::product(&x.shape())).reshape(x.shape())
     },
 }
 
@@ -75,9 +71,7 @@ fn average<'a>(call: &Call<'a>, x: Expr<'a>) -> Attempt<Expr<'a>> {
     if let Some(divisor) = call.optional::<i64>("divisor_override")? {
         return Ok(pooling::sum_pool(x, &window) / divisor);
     }
-    // What a window reaches beyond the padding in `ceil_mode` never counts.
-    let with_margin = |axis: WindowAxis| (axis, if counts_padding { axis.padding.low } else { 0 });
-    Ok(pooling::average_pool(x, &window.into_iter().map(with_margin).collect::<Vec<_>>()))
+    Ok(pooling::average_pool(x, &window, counts_padding))
 }
 
 /// The `indices` of a pool, which count within each image, as positions among all elements of `images`.
@@ -87,8 +81,5 @@ fn flat_positions<'a>(call: &Call<'a>, images: Expr<'a>) -> Attempt<Expr<'a>> {
         indices.rank() == images.rank() && images.rank() > spatial_rank(call),
         "its indices do not match"
     );
-    let shape = images.shape();
-    let (planes, image) = shape.split_at(images.rank() - spatial_rank(call));
-    let starts = Expr::iota(call.cx, Size::product(planes)) * Size::product(image);
-    Ok(indices + starts.reshape(planes.to_vec()).along(0, image.len() + 1))
+    Ok(pooling::among_all_images(indices, images, spatial_rank(call)))
 }

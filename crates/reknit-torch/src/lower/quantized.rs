@@ -1,7 +1,7 @@
 //! The quantization that `convert_pt2e` and quantization-aware training leave in a graph.
 
 use reknit_ir::{Attr, OpKind, aten};
-use reknit_layers::{gather::flattened, quantization::Steps};
+use reknit_layers::quantization::Steps;
 use reknit_rewrite::{Action, Pass};
 
 use super::{AtenOp, prelude::*};
@@ -31,12 +31,12 @@ lowerings! {
         [steps.round(x), steps.quantize(x).eq(unclamped)]
     },
     "quantized_decomposed.choose_qparams" => |call| {
-        let ([least, greatest], (low, high)) = (extremes(flattened(call.input()?)), range(call)?);
+        let ([least, greatest], (low, high)) = (extremes(call.input()?.flattened()), range(call)?);
         let scale = ((greatest - least) / (high - low)).max(call.get::<f64>("eps")?);
         [scale, (low as f64 - (least / scale).round()).max(low).min(high)]
     },
     "quantized_decomposed.choose_qparams_symmetric" => |call| {
-        let ([least, greatest], (low, high)) = (extremes(flattened(call.input()?)), range(call)?);
+        let ([least, greatest], (low, high)) = (extremes(call.input()?.flattened()), range(call)?);
         let scale = (greatest.max(-least) / ((high - low) as f64 / 2.0)).max(call.get::<f64>("eps")?);
         let is_unsigned = matches!(call.raw("dtype"), Some(Attr::Type(ty)) if ty.dtype() == Some(DType::U8));
         [scale, scale.filled(if is_unsigned { 128.0 } else { 0.0 })]

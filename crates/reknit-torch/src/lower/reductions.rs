@@ -2,7 +2,6 @@
 
 use reknit_ir::SmolStr;
 use reknit_layers::{
-    gather::flattened,
     reductions::{self, Extreme},
     scans,
 };
@@ -54,15 +53,15 @@ lowerings! {
 
     "cumsum" => |call| {
         let (x, axis) = with_axis(call, call.promoted_input()?, None)?;
-        unwrapped(call, scans::cumulative_sum(x, axis))
+        without_added_axis(call, scans::cumulative_sum(x, axis))
     },
     "cumprod" => |call| {
         let (x, axis) = with_axis(call, call.promoted_input()?, None)?;
-        unwrapped(call, scans::scan(x, axis, |a, b| a * b)?)
+        without_added_axis(call, scans::cumulative_product(x, axis)?)
     },
     "logcumsumexp" | "_logcumsumexp" => |call| {
         let (x, axis) = with_axis(call, call.promoted_input()?, None)?;
-        unwrapped(call, scans::cumulative_log_sum_exp(x, axis)?)
+        without_added_axis(call, scans::cumulative_log_sum_exp(x, axis)?)
     },
     "cummax" => |call| cumulative_extreme(call, Extreme::Greatest)?,
     "cummin" => |call| cumulative_extreme(call, Extreme::Least)?,
@@ -79,11 +78,11 @@ pub(super) fn with_axis<'a>(
 
 /// [`with_axis`], for an op that works on the flattened tensor if it has no `dim`.
 pub(super) fn with_axis_or_flat<'a>(call: &Call<'a>, x: Expr<'a>) -> Attempt<(Expr<'a>, usize)> {
-    if call.has("dim") { with_axis(call, x, None) } else { Ok((flattened(x), 0)) }
+    if call.has("dim") { with_axis(call, x, None) } else { Ok((x.flattened(), 0)) }
 }
 
 /// `result` without the axis that [`with_axis`] added, if it did.
-pub(super) fn unwrapped<'a>(call: &Call<'a>, result: Expr<'a>) -> Expr<'a> {
+pub(super) fn without_added_axis<'a>(call: &Call<'a>, result: Expr<'a>) -> Expr<'a> {
     if call.result_sizes().is_empty() { result.regroup(0..result.rank(), [0; 0]) } else { result }
 }
 
@@ -126,7 +125,7 @@ fn extreme_value<'a>(call: &Call<'a>, extreme: Extreme) -> Attempt<Expr<'a>> {
 fn extreme_index<'a>(call: &Call<'a>, extreme: Extreme) -> Attempt<Expr<'a>> {
     let (x, axis) = with_axis_or_flat(call, call.input()?)?;
     let index = extreme.index(x, axis, call.flag("keepdim")? && call.has("dim"));
-    Ok(unwrapped(call, index).with_rank(call.result_sizes().len()))
+    Ok(without_added_axis(call, index).with_rank(call.result_sizes().len()))
 }
 
 /// With `other` it is the op `pairwise`, and with `dim` it also gives the indices.
@@ -167,5 +166,5 @@ fn matrix_norm<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
 
 fn cumulative_extreme<'a>(call: &Call<'a>, extreme: Extreme) -> Attempt<[Expr<'a>; 2]> {
     let (x, axis) = with_axis(call, call.input()?, None)?;
-    Ok(scans::cumulative_extreme(x, axis, extreme)?.map(|result| unwrapped(call, result)))
+    Ok(scans::cumulative_extreme(x, axis, extreme)?.map(|result| without_added_axis(call, result)))
 }

@@ -1,6 +1,9 @@
 //! Interpolation, and the shuffles of pixels and channels.
 
-use reknit_layers::resizing::{self, Alignment, Filter, Packing, Resized, scaled_length};
+use reknit_layers::{
+    resizing::{self, Alignment, Filter, Resized, scaled_length},
+    shuffles::{self, Packing},
+};
 
 use super::{
     prelude::*,
@@ -29,12 +32,12 @@ lowerings! {
     "_upsample_lanczos2d_aa" => |call| {
         interpolate(call, resizing::resize_antialiased, Filter::Lanczos, alignment(call)?)?
     },
-    "pixel_shuffle" => |call| shuffle_pixels(call, "upscale_factor", resizing::channels_to_pixels)?,
-    "pixel_unshuffle" => |call| shuffle_pixels(call, "downscale_factor", resizing::pixels_to_channels)?,
+    "pixel_shuffle" => |call| shuffle_pixels(call, "upscale_factor", shuffles::channels_to_pixels)?,
+    "pixel_unshuffle" => |call| shuffle_pixels(call, "downscale_factor", shuffles::pixels_to_channels)?,
     "channel_shuffle" | "native_channel_shuffle" => |call| {
         let x = call.input()?;
         require!(x.rank() > 1, "its input has no channels");
-        resizing::interleave(x, 1, call.get("groups")?)
+        shuffles::interleave(x, 1, call.get("groups")?)
     },
 }
 

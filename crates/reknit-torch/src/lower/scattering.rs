@@ -2,7 +2,7 @@
 
 use reknit_ir::SmolStr;
 use reknit_layers::{
-    gather::{cropped, element_positions, flat_positions, flattened, wrapped},
+    gather::{cropped, element_positions, flat_positions, wrapped},
     reductions::{Extreme, vector_norm},
     scans::cumulative_sum,
     scatter::{self, Combiner, Scatter},
@@ -11,7 +11,7 @@ use reknit_layers::{
 use super::{
     indexing::{Subscript, is_mask},
     prelude::*,
-    reductions::{unwrapped, with_axis},
+    reductions::{with_axis, without_added_axis},
 };
 
 lowerings! {
@@ -26,12 +26,12 @@ lowerings! {
     "index_fill" => |call| {
         let (x, axis) = with_axis(call, call.input()?, None)?;
         let is_filled = occurs(call.tensor("index")?, x.size(axis)).along(axis, x.rank());
-        unwrapped(call, is_filled.select(call.promoted("value")?, x))
+        without_added_axis(call, is_filled.select(call.promoted("value")?, x))
     },
     "put" => |call| {
         let x = call.input()?;
-        let positions = wrapped(flattened(call.tensor("index")?), flattened(x).size(0));
-        let scatter = Scatter::of_elements(x, positions, flattened(call.tensor("source")?));
+        let positions = wrapped(call.tensor("index")?.flattened(), x.flattened().size(0));
+        let scatter = Scatter::of_elements(x, positions, call.tensor("source")?.flattened());
         scatter.combined(accumulator(call)?)?.reshape(x.shape())
     },
     "masked_scatter" => |call| masked_scatter(call)?,
@@ -74,7 +74,7 @@ fn apply<'a>(call: &Call<'a>, scatter: Scatter<'a>, combiner: Combiner) -> Attem
 
 /// Whether each of `length` positions is among `indices`.
 fn occurs<'a>(indices: Expr<'a>, length: Size<'a>) -> Expr<'a> {
-    scatter::counts(wrapped(flattened(indices), length), length).gt(0)
+    scatter::counts(wrapped(indices.flattened(), length), length).gt(0)
 }
 
 /// `values` without the leading axes of size one that they have beyond `rank`.
@@ -106,7 +106,7 @@ fn index_put<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     let scatter = Scatter {
         target: arranged.flatten(axis..end),
         axis,
-        positions: flattened(positions),
+        positions: positions.flattened(),
         updates: updates.flatten(axis..axis + positions.rank()),
     };
     Ok(scatter.combined(combiner)?.reshape(sizes).permute(&shape::invert(&order)))
@@ -129,18 +129,18 @@ fn scatter_elements<'a>(call: &Call<'a>, combiner: Combiner) -> Attempt<Expr<'a>
 
 fn scatter_slices<'a>(call: &Call<'a>, source: Expr<'a>, combiner: Combiner) -> Attempt<Expr<'a>> {
     let (target, axis) = with_axis(call, call.input()?, None)?;
-    let positions = flattened(call.tensor("index")?).cast(DType::I32);
+    let positions = call.tensor("index")?.flattened().cast(DType::I32);
     let scatter = Scatter { target, axis, positions, updates: source.with_rank(target.rank()) };
-    Ok(unwrapped(call, apply(call, scatter, combiner)?))
+    Ok(without_added_axis(call, apply(call, scatter, combiner)?))
 }
 
 fn masked_scatter<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     let (x, mask) = (call.input()?, call.tensor("mask")?.truth());
     let shape = Expr::joint_shape(&[x, mask]);
     let taken_so_far =
-        cumulative_sum(flattened(mask.broadcast_to(shape.clone())).cast(DType::I32), 0);
+        cumulative_sum(mask.broadcast_to(shape.clone()).flattened().cast(DType::I32), 0);
     // The spare element stands before the first that is taken, and keeps the source from being empty.
-    let source = flattened(call.tensor("source")?).pad_axis(0, [1, 0].map(Size::Static), 0);
+    let source = call.tensor("source")?.flattened().pad_axis(0, [1, 0].map(Size::Static), 0);
     Ok(mask.select(source.take(0, taken_so_far).reshape(shape), x))
 }
 
@@ -149,13 +149,13 @@ fn bincount<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     let last = Extreme::Greatest.value(bins, &[0], true);
     let length = (Size::of_element(last) + 1).max(call.or("minlength", Size::Static(0))?);
     Ok(match call.optional::<Expr<'_>>("weights")? {
-        Some(weights) => scatter::sums(weights.cast(call.dtype()), bins, length),
+        Some(weights) => weights.cast(call.dtype()).summed_at(bins, length),
         None => scatter::counts(bins, length),
     })
 }
 
 fn histogram<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
-    let (x, bins) = (flattened(call.input()?).cast(DType::F32), call.or("bins", 100_i64)?);
+    let (x, bins) = (call.input()?.flattened().cast(DType::F32), call.or("bins", 100_i64)?);
     let (min, max) = (call.or("min", 0.0)?, call.or("max", 0.0)?);
     let [mut low, mut high] = [min, max].map(|bound: f64| x.with(bound));
     if min == max {
@@ -165,17 +165,17 @@ fn histogram<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     }
     let is_counted = x.ge(low) & x.le(high);
     let bin = (is_counted.select(x - low, 0) * bins / (high - low)).cast(DType::I32).min(bins - 1);
-    Ok(scatter::sums(is_counted.cast(DType::I32), bin, bins.into()))
+    Ok(is_counted.cast(DType::I32).summed_at(bin, bins.into()))
 }
 
 fn embedding_bag<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     call.ignore(&["scale_grad_by_freq", "sparse"]);
-    let (table, indices) = (call.tensor("weight")?, flattened(call.tensor("indices")?));
+    let (table, indices) = (call.tensor("weight")?, call.tensor("indices")?.flattened());
     let offsets = call.tensor("offsets")?;
     let bags = offsets.size(0) - i64::from(call.flag("include_last_offset")?);
     let mut updates = table.take(0, indices);
     if let Some(weights) = call.optional::<Expr<'_>>("per_sample_weights")? {
-        updates = updates * flattened(weights).unsqueeze(1);
+        updates = updates * weights.flattened().unsqueeze(1);
     }
     // Padding goes to a spare bag at the end.
     let mut positions = scatter::run_numbers(offsets, indices.size(0)) - 1;

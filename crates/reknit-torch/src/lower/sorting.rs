@@ -1,15 +1,11 @@
 //! Ops that order elements, pick them by rank, or search among them.
 
 use reknit_ir::{Attr, SmolStr};
-use reknit_layers::{
-    gather::{self, flattened},
-    reductions::Extreme,
-    sorting,
-};
+use reknit_layers::{gather, reductions::Extreme, sorting};
 
 use super::{
     prelude::*,
-    reductions::{unwrapped, with_axis, with_axis_or_flat},
+    reductions::{with_axis, with_axis_or_flat, without_added_axis},
 };
 
 lowerings! {
@@ -20,7 +16,7 @@ lowerings! {
         call.ignore(&["sorted"]);
         let (x, axis) = with_axis(call, without_open_ties(call)?, Some(-1))?;
         let first = first_extreme(call.or("largest", true)?);
-        sorting::top_k(x, axis, call.get("k")?, first).map(|it| unwrapped(call, it))
+        sorting::top_k(x, axis, call.get("k")?, first).map(|it| without_added_axis(call, it))
     },
     "kthvalue" => |call| {
         let (x, axis) = with_axis(call, without_open_ties(call)?, Some(-1))?;
@@ -57,7 +53,7 @@ lowerings! {
         let elements = call.tensor(call.named(&["elements", "element"]))?;
         let tests = call.tensor(call.named(&["test_elements", "test_element"]))?;
         let [elements, tests] = comparable(elements, tests);
-        let matches = elements.unsqueeze(elements.rank()).eq(flattened(tests));
+        let matches = elements.unsqueeze(elements.rank()).eq(tests.flattened());
         let is_in = Extreme::Greatest.value(matches, &[elements.rank()], false);
         if call.flag("invert")? { !is_in } else { is_in }
     },
@@ -81,7 +77,7 @@ fn sort<'a>(call: &Call<'a>) -> Attempt<[Expr<'a>; 2]> {
     call.ignore(&["stable"]);
     let (x, axis) = with_axis(call, call.input()?, Some(-1))?;
     let first = first_extreme(call.flag("descending")?);
-    Ok(sorting::top_k(x, axis, x.size(axis), first).map(|it| unwrapped(call, it)))
+    Ok(sorting::top_k(x, axis, x.size(axis), first).map(|it| without_added_axis(call, it)))
 }
 
 /// The element that has `rank` others before it, and its index. Both keep the axis.
@@ -93,7 +89,7 @@ fn of_rank<'a>(x: Expr<'a>, axis: usize, rank: Size<'a>) -> [Expr<'a>; 2] {
 fn picked<'a>(call: &Call<'a>, results: [Expr<'a>; 2], axis: usize) -> Attempt<Vec<Expr<'a>>> {
     let dropped: &[usize] = if call.flag("keepdim")? { &[] } else { &[axis] };
     let given = results.into_iter().take(call.results.len());
-    Ok(given.map(|result| unwrapped(call, result.squeeze(dropped))).collect())
+    Ok(given.map(|result| without_added_axis(call, result.squeeze(dropped))).collect())
 }
 
 fn quantile<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
@@ -105,7 +101,7 @@ fn quantile<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     } else {
         (sorting::ascending(x, axis)[0], x.with(x.size(axis)))
     };
-    let ranks = flattened(fractions).along(axis, x.rank()) * (numbers - 1.0).max(0.0);
+    let ranks = fractions.flattened().along(axis, x.rank()) * (numbers - 1.0).max(0.0);
     let at = |ranks: Expr<'a>| gather::elements(sorted, axis, ranks.with_rank(x.rank()));
     let (below, above) = (at(ranks.floor()), at(ranks.map(UnaryFn::Ceil)));
     let quantiles = match call.or("interpolation", SmolStr::new("linear"))?.as_str() {
@@ -135,7 +131,7 @@ fn distinct<'a>(call: &Call<'a>, find: fn(Expr<'a>) -> [Expr<'a>; 3]) -> Attempt
     if x.rank() == 1 {
         call.ignore(&["dim"]);
     }
-    let [values, indices, counts] = find(flattened(x));
+    let [values, indices, counts] = find(x.flattened());
     let mut results = vec![values];
     let optional = [("return_inverse", indices.reshape(x.shape())), ("return_counts", counts)];
     for ((flag, result), ty) in optional.into_iter().zip(&call.results[1..]) {

@@ -3,7 +3,7 @@
 //! [`View`] is all that one of them does, so that `writes` can do the opposite.
 
 use reknit_ir::DYNAMIC;
-use reknit_layers::movement::slice_bounds;
+use reknit_layers::{diagonal::Diagonal, movement::slice_bounds};
 
 use super::prelude::*;
 
@@ -97,9 +97,7 @@ fn as_strided<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     let along = |positions: Expr<'a>, (&size, &stride): (&usize, &usize)| {
         positions.unsqueeze(positions.rank()) + Expr::iota(call.cx, size) * Size::from(stride)
     };
-    Ok(x.permute(&order)
-        .flatten(0..x.rank())
-        .take(0, sizes.iter().zip(&strides).fold(start, along)))
+    Ok(x.permute(&order).flattened().take(0, sizes.iter().zip(&strides).fold(start, along)))
 }
 
 pub(super) enum View<'a> {
@@ -127,32 +125,12 @@ pub(super) enum Part<'a> {
     },
 }
 
-/// The elements at `[i, i + offset]` of the matrices along two axes.
-pub(super) struct Diagonal {
-    pub(super) axes: [usize; 2],
-    pub(super) offset: i64,
-}
-
-impl Diagonal {
-    pub(super) fn of(call: &Call<'_>, rank: usize, default_axes: [i64; 2]) -> Attempt<Diagonal> {
-        let [first, second] = default_axes.map(Some);
-        let axes = [call.axis("dim1", first, rank)?, call.axis("dim2", second, rank)?];
-        require!(shape::are_axes(&axes, rank), "its axes are not two");
-        Ok(Diagonal { axes, offset: call.or("offset", 0)? })
-    }
-
-    /// The order of axes that puts the matrices last.
-    pub(super) fn order(&self, rank: usize) -> Dims {
-        concat(&[&shape::other_axes(rank, &self.axes), &self.axes])
-    }
-
-    pub(super) fn take<'a>(&self, x: Expr<'a>) -> Expr<'a> {
-        let ([rows, columns], rank) = (self.axes.map(|axis| x.size(axis)), x.rank());
-        let (row, column) = (self.offset.saturating_neg().max(0), self.offset.max(0));
-        let length = (rows - row).min(columns - column).max(0);
-        let flat = x.permute(&self.order(rank)).flatten(rank - 2..rank);
-        flat.take(rank - 2, Expr::iota(x.cx(), length) * (columns + 1) + (columns * row + column))
-    }
+/// The diagonal that `dim1`, `dim2` and `offset` name, in a tensor of `rank`.
+pub(super) fn diagonal(call: &Call<'_>, rank: usize, default_axes: [i64; 2]) -> Attempt<Diagonal> {
+    let [first, second] = default_axes.map(Some);
+    let axes = [call.axis("dim1", first, rank)?, call.axis("dim2", second, rank)?];
+    require!(shape::are_axes(&axes, rank), "its axes are not two");
+    Ok(Diagonal { axes, offset: call.or("offset", 0)? })
 }
 
 impl<'a> View<'a> {
@@ -171,8 +149,8 @@ impl<'a> View<'a> {
                 );
                 View::Bits(dtype)
             }
-            "diagonal" => View::Diagonal(Diagonal::of(call, x.rank(), [0, 1])?),
-            "linalg_diagonal" => View::Diagonal(Diagonal::of(call, x.rank(), [-2, -1])?),
+            "diagonal" => View::Diagonal(diagonal(call, x.rank(), [0, 1])?),
+            "linalg_diagonal" => View::Diagonal(diagonal(call, x.rank(), [-2, -1])?),
             _ if let Some(shape) = new_shape(call, x)? => View::Reshape(shape),
             _ if let Some(order) = new_order(call, x.rank())? => View::Permute(order),
             _ => parts(call, x)?,

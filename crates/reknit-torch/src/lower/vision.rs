@@ -2,9 +2,10 @@
 
 use reknit_layers::{
     convolution::Convolution,
-    detection::{self, Regions},
+    regions::Regions,
     resizing::Filter,
     sampling::{self, Outside},
+    suppression,
 };
 use reknit_tensor::WindowAxis;
 
@@ -22,7 +23,7 @@ lowerings! {
         require!((boxes.rank(), scores.rank()) == (2, 1), "it needs a list of boxes and one of scores");
         let threshold: f64 = call.get("iou_threshold")?;
         require!(threshold >= 0.0, "its `iou_threshold` is negative");
-        detection::suppress_overlapping(boxes, scores, threshold)
+        suppression::suppress_overlapping(boxes, scores, threshold)
     },
     "torchvision.roi_align" => |call| align_regions(call)?,
     "torchvision.roi_pool" => |call| {
@@ -55,23 +56,18 @@ fn images<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
 fn regions<'a>(call: &Call<'a>, adjust: impl Fn(Expr<'a>) -> Expr<'a>) -> Attempt<Regions<'a>> {
     let rois = call.tensor("rois")?;
     let corners = adjust(rois * call.get::<f64>("spatial_scale")?);
-    let [left, top, right, bottom] = [1, 2, 3, 4].map(|at| corners.narrow(1, at, 1));
-    Ok(Regions {
-        images: rois.narrow(1, 0, 1).cast(DType::I32),
-        starts: [top, left],
-        extents: [bottom - top, right - left],
-        bins: [call.get("pooled_height")?, call.get("pooled_width")?],
-    })
+    let corners = [1, 2, 3, 4].map(|at| corners.narrow(1, at, 1));
+    let bins = [call.get("pooled_height")?, call.get("pooled_width")?];
+    Ok(Regions::of_corners(rois.narrow(1, 0, 1).cast(DType::I32), corners, bins))
 }
 
 fn align_regions<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
     let is_aligned = call.flag("aligned")?;
     let mut regions = regions(call, |corner| if is_aligned { corner - 0.5 } else { corner })?;
     if !is_aligned {
-        regions.extents = regions.extents.map(|extent| extent.max(1.0));
+        regions = regions.at_least_one_pixel();
     }
-    let samples = usize::try_from(call.get::<i64>("sampling_ratio")?).ok().filter(|&it| it > 0);
-    regions.average(images(call)?, samples)
+    regions.average(images(call)?, call.get("sampling_ratio")?)
 }
 
 fn convolve_deformed<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {

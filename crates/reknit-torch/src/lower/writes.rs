@@ -1,11 +1,10 @@
 //! The ops that give a tensor with a part of it overwritten, or all of it.
 
 use reknit_ir::SmolStr;
-use reknit_layers::creation::diagonals;
 
 use super::{
     prelude::*,
-    views::{Diagonal, Part, View},
+    views::{self, Part, View},
 };
 
 lowerings! {
@@ -25,12 +24,12 @@ lowerings! {
     },
     "diagonal_scatter" => |call| {
         let x = call.input()?;
-        overwrite_diagonal(x, &Diagonal::of(call, x.rank(), [0, 1])?, call.promoted("src")?)
+        views::diagonal(call, x.rank(), [0, 1])?.overwrite(x, call.promoted("src")?)
     },
     "fill_diagonal" => |call| {
         let x = call.input()?;
         require!(x.rank() == 2 && !call.flag("wrap")?, "reknit fills only the one diagonal of a matrix");
-        diagonals(call.cx, [x.size(0), x.size(1)]).eq(0).select(call.promoted("fill_value")?, x)
+        Expr::diagonal_offsets(call.cx, [x.size(0), x.size(1)]).eq(0).select(call.promoted("fill_value")?, x)
     },
     // The package's own op for a cache, since PyTorch has none that starts at the value of a tensor.
     "reknit.overwrite" => |call| {
@@ -47,7 +46,7 @@ lowerings! {
             View::Reshape(_) => update.reshape(x.shape()),
             View::Bits(_) => return Err(blocked!("reknit cannot write through a view of another type")),
             View::Permute(order) => update.permute(&shape::invert(&order)),
-            View::Diagonal(diagonal) => overwrite_diagonal(x, &diagonal, update),
+            View::Diagonal(diagonal) => diagonal.overwrite(x, update),
             View::Parts { axis, parts } => overwrite(x, axis, *parts.get(index).ok_or(NoMatch)?, update),
         }
     },
@@ -77,22 +76,4 @@ fn overwrite<'a>(x: Expr<'a>, axis: usize, part: Part<'a>, update: Expr<'a>) -> 
             Expr::concat(&[x, update], axis).take(axis, is_updated.select(index + size, positions))
         }
     }
-}
-
-/// `x` with `update`, whose last axis runs along the diagonal, in the place of that.
-pub(super) fn overwrite_diagonal<'a>(
-    x: Expr<'a>,
-    diagonal: &Diagonal,
-    update: Expr<'a>,
-) -> Expr<'a> {
-    let (order, sizes) = (diagonal.order(x.rank()), diagonal.axes.map(|axis| x.size(axis)));
-    let last = update.rank().saturating_sub(1);
-    if update.size(last).known() == Some(0) {
-        return x;
-    }
-    let before = Size::Static(diagonal.offset.max(0));
-    let row =
-        update.pad_axis(last, [before, sizes[1] - before - update.size(last)], 0).unsqueeze(last);
-    let is_on_it = diagonals(x.cx(), sizes).eq(Size::Static(diagonal.offset));
-    is_on_it.select(row, x.permute(&order)).permute(&shape::invert(&order))
 }

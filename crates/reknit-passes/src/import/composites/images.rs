@@ -79,9 +79,9 @@ fn lower_average_pool_composite(cx: &Cx<'_>, op: Match<hlo::Composite>) -> Rewri
             _ => (tfl::Padding::Valid, true),
         };
         if is_padded {
-            let [rows, columns] = window.map(|axis| axis.padding);
-            let sizes = padded(cx, input, &[Edge::default(), rows, columns, Edge::default()])?;
-            let padding = edge_sizes(cx, [rows, columns]);
+            let edges = window.map(|axis| axis.padding);
+            let sizes = padded(cx, input, &layers::image_edges(edges))?;
+            let padding = edge_sizes(cx, edges);
             input = cx.build(tfl::Pad { input, padding }, ty.with_shape(&sizes));
         }
         let pool = layers::pool_2d(tfl::AveragePool2d::KIND, input, padding, window);

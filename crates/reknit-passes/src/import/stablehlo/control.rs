@@ -8,12 +8,7 @@ use crate::{prelude::*, shared::expr::Expr};
 pub const RULES: &[Rule] = rules![legalize_while, legalize_if, legalize_case];
 
 /// Builds `new` with these regions, and with results of the types of `like`.
-pub(super) fn with_regions(
-    cx: &Cx<'_>,
-    new: impl IntoOp,
-    regions: [BlockId; 2],
-    like: &[Value],
-) -> Values {
+fn with_regions(cx: &Cx<'_>, new: impl IntoOp, regions: [BlockId; 2], like: &[Value]) -> Values {
     cx.build_all(Op { regions: regions.into(), ..new.into_op() }, like.iter().map(|&it| cx.ty(it)))
 }
 

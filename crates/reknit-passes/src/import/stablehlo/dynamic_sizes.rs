@@ -118,8 +118,8 @@ pub(super) fn listed<'a>(cx: &'a Cx<'a>, list: Value) -> Attempt<Vec<Size<'a>>> 
             }
         }
         let length = count(&cx.shape(list)?);
-        let vector = Expr::plain(cx, list)?.reshape([length]);
-        Ok((0..length).map(|at| Size::of_element(vector.narrow(0, at, 1))).collect())
+        let vector = Expr::plain(cx, list)?;
+        Ok((0..length).map(|at| vector.entry(at)).collect())
     }
     look(cx, list, MAX_DEPTH)
 }

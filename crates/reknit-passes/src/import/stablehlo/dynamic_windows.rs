@@ -1,14 +1,14 @@
 //! Windows and reductions with any function along a dynamic axis, as loops. JAX writes a cumulative sum
 //! or extreme along such an axis as a window of a dynamic size.
 
-use reknit_ir::{BlockId, Body, DYNAMIC, Values};
+use reknit_ir::{BlockId, Body, DYNAMIC};
 
-use super::{control, dynamic_sizes::listed, known, pooling::sliding_axes, region};
+use super::{dynamic_sizes::listed, known, pooling::sliding_axes, region};
 use crate::{
     prelude::*,
     shared::{
         dynamic,
-        expr::{Expr, Size},
+        expr::{Expr, Size, loops},
     },
 };
 
@@ -109,19 +109,14 @@ impl<'a> Window<'a> {
         };
 
         let state = [places.with(1), x, x.with(init).broadcast_to(shape)];
-        let input: Values = state.iter().map(|it| it.value).collect();
-        let types: Vec<_> = input.iter().map(|&it| cx.ty(it)).collect();
-        let condition =
-            cx.build_region(&types, |state| Ok([size.ge(state[0]).value][..].into()))?;
-        let step = cx.build_region(&types, |state| {
-            let [span, runs, total] = [0, 1, 2].map(|at| x.with(state[at]));
+        let step = |state: &[Expr<'a>]| {
+            let [span, runs, total] = [state[0], state[1], state[2]];
             let covered = size.floor_mod(span);
             let has_bit = size.floor_mod(span * 2).ne(covered);
             let total = has_bit.select(fold(total, runs, starts + covered * dilation)?, total);
             let runs = fold(runs, runs, places + span * dilation)?;
-            Ok([span * 2, runs, total].iter().map(|it| it.value).collect())
-        })?;
-        let repeat = tfl::While { input: input.clone(), is_stateless: false };
-        Ok(x.with(control::with_regions(cx, repeat, [condition, step], &input)[2]))
+            Ok(vec![span * 2, runs, total])
+        };
+        Ok(loops::build_loop(&state, |state| size.ge(state[0]), step)?[2])
     }
 }

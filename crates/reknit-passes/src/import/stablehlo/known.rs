@@ -1,10 +1,10 @@
 //! Operands whose values are known, though they may not have been folded.
 
-use super::build::broadcast_of;
 use reknit_ir::DYNAMIC;
 use reknit_rewrite::Eagerness;
 use reknit_tensor::Tensor;
 
+use super::{build::broadcast_of, movement::aligned};
 use crate::prelude::*;
 
 /// Exporters put only a few ops between a constant and its use.
@@ -17,8 +17,7 @@ pub(super) fn values(cx: &Cx<'_>, value: Value) -> Attempt<Tensor> {
         return cx.tensor(folded(cx, value, MAX_DEPTH)?);
     };
     let small = cx.tensor(folded(cx, operand, MAX_DEPTH)?)?;
-    let mut shape = Dims::from_elem(1, cx.rank(value)?);
-    axes.iter().zip(small.shape()).for_each(|(&axis, &size)| shape[axis] = size);
+    let shape = aligned(small.shape(), &axes, cx.rank(value)?);
     Ok(small.broadcast_in_dim(&shape, &axes)?)
 }
 

@@ -1,18 +1,18 @@
 //! Writing at indices that are themselves data. A window that sticks out is skipped as a whole.
 
-use reknit_ir::{Attrs, BlockId, DYNAMIC, Values};
+use reknit_ir::{BlockId, DYNAMIC, Values};
 use reknit_rewrite::Replacement;
 use reknit_tensor::GatherDims;
 
 use super::{
-    control, elementwise, gather,
+    elementwise, gather,
     region::{self, each},
 };
 use crate::{
     prelude::*,
     shared::{
         dynamic,
-        expr::{Expr, Size},
+        expr::{Expr, Size, loops},
     },
 };
 
@@ -154,15 +154,9 @@ impl Scattering<'_> {
         updates: &[Value],
         numbers: Expr<'_>,
     ) -> Attempt<Values> {
-        let (shape, rows) = (cx.sizes(inputs[0])?, numbers.with(inputs[0]).size(0));
-        let by_segments = |kind, values: Value, shape: &[usize]| {
-            let op = Op::new(
-                kind,
-                [values, numbers.value, rows.scalar(cx, DType::I32).value],
-                Attrs::default(),
-            );
-            cx.build(op, cx.ty(values).with_shape(shape))
-        };
+        let rows = numbers.with(inputs[0]).size(0);
+        let by_segments =
+            |kind, values| Expr::new(cx, values).reduced_at(kind, numbers, rows).value;
         let dtype = cx.ty(inputs[0]).dtype();
         let function = hlo::reducer(cx.body(), self.region)
             .filter(|_| dtype.is_some_and(|it| it != DType::Bool));
@@ -170,15 +164,17 @@ impl Scattering<'_> {
         let total = match function {
             Some(BinaryFn::Add) => {
                 // The kernel takes no index out of range, so those go to a spare row.
-                let spare = [rows + 1, shape[1].into()];
-                let indices = numbers.lt(0).select(numbers.with(rows), numbers).unsqueeze(1).value;
-                let shape = Size::list(cx, &spare).value;
-                let sum = tfl::ScatterNd { indices, updates: updates[0], shape };
-                let sum = numbers.with(inputs[0]).built_in(sum, &spare.map(Size::declared));
-                Some(sum.narrow(0, 0, rows).value)
+                let positions = numbers.lt(0).select(numbers.with(rows), numbers);
+                Some(
+                    numbers
+                        .with(updates[0])
+                        .summed_at(positions, rows + 1)
+                        .narrow(0, 0, rows)
+                        .value,
+                )
             }
             Some(BinaryFn::Mul) if has_segments => {
-                Some(by_segments(tfl::UnsortedSegmentProd::KIND, updates[0], &shape))
+                Some(by_segments(tfl::UnsortedSegmentProd::KIND, updates[0]))
             }
             // A row with no update gets the extreme of the kernel's type, which a cast would wrap.
             Some(function @ (BinaryFn::Max | BinaryFn::Min))
@@ -189,7 +185,7 @@ impl Scattering<'_> {
                 } else {
                     tfl::UnsortedSegmentMin::KIND
                 };
-                Some(by_segments(kind, updates[0], &shape))
+                Some(by_segments(kind, updates[0]))
             }
             _ => None,
         };
@@ -205,14 +201,9 @@ impl Scattering<'_> {
         }
         // Only the last update of each row counts.
         let turns = Expr::iota(cx, numbers.size(0)).value;
-        let last = numbers.with(by_segments(tfl::UnsortedSegmentMax::KIND, turns, &shape[..1]));
-        let indices = last.max(0).value;
-        let latest = each(updates, |params| {
-            Ok(cx.build(
-                tfl::Gather { params, indices, axis: 0, batch_dims: 0 },
-                cx.ty(params).with_shape(&shape),
-            ))
-        })?;
+        let last = numbers.with(by_segments(tfl::UnsortedSegmentMax::KIND, turns));
+        let indices = last.max(0);
+        let latest = each(updates, |it| Ok(numbers.with(it).take(0, indices).value))?;
         let is_updated = last.ge(0).unsqueeze(1);
         let new = region::combine(cx, self.region, inputs, &latest)?;
         Ok(new
@@ -236,29 +227,22 @@ impl Scattering<'_> {
             &[Edge::default(), Edge { high: 1, ..Edge::default() }],
             None,
         )?;
-        let input: Values =
-            [cx.i32s(&[1], [0])].into_iter().chain(inputs.iter().copied()).collect();
-        let types: Vec<_> = input.iter().map(|&it| cx.ty(it)).collect();
-        let condition = cx.build_region(&types, |carried| {
-            Ok([cx.reshape(Expr::new(cx, carried[0]).lt(length).value, &[])?][..].into())
-        })?;
-        let step = cx.build_region(&types, |carried| {
-            let row = |params| {
-                let ty = cx.ty(params).with_shape(&[1, cx.sizes(params)?[1]]);
-                Ok(cx
-                    .build(tfl::Gather { params, indices: carried[0], axis: 0, batch_dims: 0 }, ty))
-            };
-            let mut next = self.update_once(
+
+        let step = |state: &[Expr<'_>]| {
+            let row = |rows| Ok(length.with(rows).take(0, length.with(state[0].value)).value);
+            let carried: Values = state[1..].iter().map(|it| it.value).collect();
+            let next = self.update_once(
                 cx,
-                &carried[1..],
+                &carried,
                 &each(updates, row)?,
                 cx.reshape(row(starts)?, &[2])?,
             )?;
-            next.insert(0, (Expr::new(cx, carried[0]) + 1).value);
-            Ok(next)
-        })?;
-        let repeat = tfl::While { input: input.clone(), is_stateless: false };
-        Ok(control::with_regions(cx, repeat, [condition, step], &input)[1..].into())
+            Ok([(state[0] + 1).value].into_iter().chain(next).map(|it| length.with(it)).collect())
+        };
+        let first: Vec<_> =
+            [cx.dims(&[0])].iter().chain(inputs).map(|&it| length.with(it)).collect();
+        let last = loops::build_loop(&first, |state| state[0].lt(length).reshape([0; 0]), step)?;
+        Ok(last[1..].iter().map(|it| it.value).collect())
     }
 }
 

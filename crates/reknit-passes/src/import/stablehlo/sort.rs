@@ -8,10 +8,7 @@ use super::{
     elementwise, known,
     region::{self, each},
 };
-use crate::{
-    prelude::*,
-    shared::{dynamic, expr::Expr},
-};
+use crate::{prelude::*, shared::expr::Expr};
 
 pub const RULES: &[Rule] = rules![legalize_sort];
 pub const TOP_K: &[Rule] = rules![legalize_top_k];
@@ -21,21 +18,6 @@ pub(super) const CUSTOM_CALLS: &[Rule] = rules![legalize_dynamic_top_k, legalize
 const MAX_PAIRS: usize = 1 << 24;
 const MAX_KEY_DEPTH: usize = 8;
 
-/// The greatest `k` of `keys` along the last axis, and their indices.
-fn top_k(cx: &Cx<'_>, keys: Value, k: usize) -> Attempt<[Value; 2]> {
-    let mut sizes = cx.sizes(keys)?;
-    let last = sizes.len().checked_sub(1).ok_or(NoMatch)?;
-    sizes[last] = k;
-    let k = match k {
-        DYNAMIC => cx.reshape(dynamic::sizes_of(cx, keys, &[last])?, &[])?,
-        _ => cx.i32s(&[], [k as i64]),
-    };
-    let ty = cx.ty(keys).with_shape(&sizes);
-    let results =
-        cx.build_all(tfl::TopKV2 { input: keys, k }, [ty.clone(), ty.with_element(DType::I32)]);
-    Ok([results[0], results[1]])
-}
-
 /// The elements of `params` at `indices`, row by row along the last axis.
 fn take(cx: &Cx<'_>, params: Value, indices: Value) -> Attempt<Value> {
     let sizes = cx.sizes(indices)?;
@@ -44,15 +26,6 @@ fn take(cx: &Cx<'_>, params: Value, indices: Value) -> Attempt<Value> {
         tfl::Gather { params, indices, axis: last, batch_dims: last },
         cx.ty(params).with_shape(&sizes),
     ))
-}
-
-/// Numbers in the opposite order.
-fn reversed(x: Expr<'_>) -> Expr<'_> {
-    match x.dtype() {
-        DType::Bool => !x,
-        dtype if dtype.is_float() => -x,
-        _ => x.with(-1) - x,
-    }
 }
 
 /// CHLO's or MHLO's `top_k`.
@@ -72,10 +45,11 @@ impl OpView for TopK {
 /// `top_k` → `topk_v2`.
 fn legalize_top_k(cx: &Cx<'_>, op: Match<TopK>) -> Rewrite {
     let mhlo::TopK { operand, k, largest } = op.0;
-    let turned =
-        |value| Attempt::Ok(if largest { value } else { reversed(Expr::plain(cx, value)?).value });
-    let [values, indices] = top_k(cx, turned(operand)?, k)?;
-    Ok(Replacement([turned(values)?, indices][..].into()))
+    let turned = |value| {
+        Attempt::Ok(if largest { value } else { Expr::plain(cx, value)?.in_opposite_order().value })
+    };
+    let [values, indices] = Expr::new(cx, turned(operand)?).top_k(k.into());
+    Ok(Replacement([turned(values.value)?, indices.value][..].into()))
 }
 
 /// `custom_call @stablehlo.dynamic_top_k` → `topk_v2`.
@@ -106,10 +80,11 @@ fn legalize_approximate_top_k(cx: &Cx<'_>, op: Match<hlo::CustomCall>) -> Rewrit
     let is_largest = compares_by(&comparator)
         .ok_or_else(|| blocked!("its comparator is no plain comparison"))?;
 
-    let (turned, last) = (|x| if is_largest { x } else { reversed(x) }, sizes.len() - 1);
-    let [values, indices] = top_k(cx, turned(x).move_axis(axis, last).value, sizes[axis])?;
-    let places = take(cx, x.with(places).move_axis(axis, last).value, indices)?;
-    let results = [turned(x.with(values)), x.with(places)].map(|it| it.move_axis(last, axis).value);
+    let (turned, last) =
+        (|x| if is_largest { x } else { Expr::in_opposite_order(x) }, sizes.len() - 1);
+    let [values, indices] = turned(x).move_axis(axis, last).top_k(sizes[axis].into());
+    let places = take(cx, x.with(places).move_axis(axis, last).value, indices.value)?;
+    let results = [turned(values), x.with(places)].map(|it| it.move_axis(last, axis).value);
     Ok(Replacement(results[..].into()))
 }
 
@@ -193,9 +168,13 @@ fn legalize_sort(cx: &Cx<'_>, op: Match<hlo::Sort>) -> Rewrite {
         Err(_) => [places_from_end(cx, region, &rows)?][..].into(),
     };
     let (&last, earlier) = columns.split_last().ok_or(NoMatch)?;
-    let [values, mut order] = top_k(cx, last, sizes[axis])?;
+    let sort = |keys| {
+        let keys = Expr::new(cx, keys);
+        keys.top_k(keys.size(sizes.len() - 1)).map(|it| it.value)
+    };
+    let [values, mut order] = sort(last);
     for &column in earlier.iter().rev() {
-        order = take(cx, order, top_k(cx, take(cx, column, order)?, sizes[axis])?[1])?;
+        order = take(cx, order, sort(take(cx, column, order)?)[1])?;
     }
     let sorted = |(&input, &row): (&Value, &Value)| {
         let sorted = match input {
@@ -216,7 +195,7 @@ fn descending(cx: &Cx<'_>, region: BlockId, rows: &[Value], key: &Key) -> Attemp
     if key.is_total && !(key.is_descending && rows.contains(&x.value)) {
         x = elementwise::in_total_order(x)?;
     }
-    Ok(if key.is_descending { x } else { reversed(x) }.value)
+    Ok(if key.is_descending { x } else { x.in_opposite_order() }.value)
 }
 
 /// For each element, how many come after it, from a comparison of every pair.

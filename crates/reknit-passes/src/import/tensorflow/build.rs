@@ -2,7 +2,10 @@
 
 use reknit_ir::{Attr, Body, IntoOp, OpKind, Type, Values, verify_op};
 
-use crate::{prelude::*, shared::expr::joint_type};
+use crate::{
+    prelude::*,
+    shared::expr::{joint_type, saturated},
+};
 
 /// An op without attributes, whose operands broadcast.
 pub fn apply(cx: &Cx<'_>, kind: OpKind, operands: &[Value]) -> Value {
@@ -21,8 +24,7 @@ pub fn transpose(cx: &Cx<'_>, input: Value, permutation: &[usize]) -> Value {
 }
 
 pub fn unranked(ty: &Type) -> Type {
-    let element = ty.element().cloned().unwrap_or(DType::F32.into());
-    Type::Tensor(reknit_ir::TensorType { shape: None, element }.into())
+    Type::unranked(ty.element().cloned().unwrap_or(DType::F32.into()))
 }
 
 /// A vector as a tensor that broadcasts along the channels of the first operand of `op`.
@@ -51,15 +53,11 @@ pub(super) fn narrowed(cx: &Cx<'_>, value: Value) -> Value {
     let literal = cx.constant(value).ok().filter(|it| it.literal().is_some());
     match (cx.dtype(value), literal.and_then(|it| Some((it.to_ints()?, it)))) {
         (Ok(DType::I64), Some((ints, constant))) => {
-            cx.i32s(constant.shape(), ints.into_iter().map(clamped))
+            cx.i32s(constant.shape(), ints.into_iter().map(saturated))
         }
         (Ok(DType::I64), None) => cx.cast(value, DType::I32),
         _ => value,
     }
-}
-
-pub(super) fn clamped(bound: i64) -> i64 {
-    bound.clamp(i32::MIN.into(), i32::MAX.into())
 }
 
 /// Builds a builtin op with one result, if it passes [`check`].

@@ -5,7 +5,10 @@ use reknit_rewrite::Eagerness;
 use reknit_tensor::Tensor;
 
 use super::build::retyped;
-use crate::{prelude::*, shared::expr::Expr};
+use crate::{
+    prelude::*,
+    shared::{expr::Expr, quantized::signed_bytes},
+};
 
 pub(super) const RULES: &[Rule] =
     rules![legalize_fake_quant, expand_fake_quant, desugar_quantize_and_dequantize];
@@ -81,26 +84,14 @@ fn legalize_fake_quant(cx: &Cx<'_>, op: Match<FakeQuant>) -> Rewrite {
     require!(channels == 1 || is_weight, "LiteRT's activations have no scale for each channel");
 
     let middle = (last + 1.0) / 2.0;
-    let shape: &[usize] = if channels == 1 { &[] } else { &[channels] };
-    let parameter = |it: Expr<'_>, dtype| cx.constant(cx.reshape(it.cast(dtype).value, shape)?);
-    let zero_points = match cx.holds(zero.eq(middle).value, Property::NonZero) {
-        true => Tensor::splat(DType::I64, shape, 0.0).into(),
-        false => parameter(zero - middle, DType::I64)?,
-    };
+    let bytes = signed_bytes(scale, zero - middle, cx.rank(input).unwrap_or(0).saturating_sub(1))?;
     let mut range = ((first - middle) as i64, (last - middle) as i64);
     // The kernel keeps only to the range of a byte.
     if !is_weight && range != QuantType::full_range(DType::I8) {
         input = scale.with(input).max((first - zero) * scale).min((last - zero) * scale).value;
         range = QuantType::full_range(DType::I8);
     }
-    let qtype = cx.ty(input).with_element(QuantType {
-        storage: DType::I8,
-        expressed: DType::F32,
-        range,
-        axis: (channels != 1).then_some(cx.rank(input).unwrap_or(0).saturating_sub(1)),
-        scales: parameter(scale, DType::F64)?,
-        zero_points,
-    });
+    let qtype = cx.ty(input).with_element(QuantType { range, ..bytes });
     let quantize = tfl::Quantize { input, qtype: qtype.clone() }.into_op();
     let input = match is_weight {
         true => cx.fold(&quantize, &qtype, Eagerness::Insistent)?,

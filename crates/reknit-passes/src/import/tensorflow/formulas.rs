@@ -24,7 +24,7 @@ const FORMULAS: &[(OpKind, Formula)] = &[
     (tf::Reciprocal::KIND, |it| 1.0 / it[0]),
     (tf::IsFinite::KIND, |it| it[0].cast(DType::F32).abs().lt(f64::INFINITY)),
     (tf::IsInf::KIND, |it| it[0].cast(DType::F32).abs().ge(f64::INFINITY)),
-    (tf::IsNan::KIND, |it| it[0].ne(it[0])),
+    (tf::IsNan::KIND, |it| it[0].is_nan()),
     (tf::OnesLike::KIND, |it| it[0].with(dynamic::broadcast_like(it[0].cx(), it[0].with(1.0).value, it[0].value))),
     (tf::Selu::KIND, |it| {
         it[0].gt(0.0).select(it[0] * tf::SELU_SCALE, (it[0].exp() - 1.0) * (tf::SELU_SCALE * tf::SELU_ALPHA))
@@ -48,7 +48,7 @@ const FORMULAS: &[(OpKind, Formula)] = &[
     (tf::RsqrtGrad::KIND, |it| it[1] * -0.5 * it[0] * it[0] * it[0]),
     (tf::SigmoidGrad::KIND, |it| it[1] * (it[0] * (1.0 - it[0]))),
     (tf::SqrtGrad::KIND, |it| it[1] * 0.5 / it[0]),
-    (tf::TanhGrad::KIND, |it| it[1] * (it[0].with(1.0) - it[0].square())),
+    (tf::TanhGrad::KIND, |it| it[1] * (1.0 - it[0].square())),
 ];
 
 /// The kernels of the twins take no plain integers.

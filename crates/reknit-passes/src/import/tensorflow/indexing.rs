@@ -2,7 +2,7 @@
 
 use reknit_ir::{DYNAMIC, IntoOp, OpKind, Type, Values};
 use reknit_rewrite::Replacement;
-use reknit_tensor::{GatherDims, Tensor};
+use reknit_tensor::GatherDims;
 
 use super::build::{builtin, builtins, retyped};
 use crate::{prelude::*, shared::expr::Expr};
@@ -140,14 +140,10 @@ fn desugar_tensor_scatter(cx: &Cx<'_>, op: Match<Scatter>) -> Rewrite {
 
 /// `MatrixBandPart` → a `select_v2` by the distance from the diagonal.
 fn expand_band_part(cx: &Cx<'_>, op: Match<tf::MatrixBandPart>) -> Rewrite {
-    let (input, sizes) = (Expr::plain(cx, op.input)?, cx.sizes(op.input)?);
-    let [.., rows, columns] = sizes[..] else { return Err(NoMatch) };
-    require!(rows.max(columns) != DYNAMIC, "the size of its matrices is not known");
-    let index = |sizes: [usize; 2], axis| {
-        Attempt::Ok(input.with(cx.build_constant(Tensor::iota(DType::I32, &sizes, axis)?)))
-    };
-    let below = index([rows, 1], 0)? - index([1, columns], 1)?;
+    let input = Expr::plain(cx, op.input)?;
+    let [.., rows, columns] = input.shape()[..] else { return Err(NoMatch) };
+    let offsets = Expr::diagonal_offsets(cx, [rows, columns]);
     let [lower, upper] = [op.lower, op.upper].map(|it| input.with(it).cast(DType::I32));
-    let is_inside = (lower.lt(0) | below.le(lower)) & (upper.lt(0) | below.ge(-upper));
+    let is_inside = (lower.lt(0) | offsets.ge(-lower)) & (upper.lt(0) | offsets.le(upper));
     replace(retyped(cx, is_inside.select(input, 0.0).value, cx.ty(op.result))?)
 }

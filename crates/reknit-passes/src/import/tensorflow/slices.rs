@@ -3,10 +3,9 @@
 use reknit_ir::DYNAMIC;
 use reknit_tensor::Tensor;
 
-use super::build::clamped;
 use crate::{
     prelude::*,
-    shared::expr::{Expr, Size},
+    shared::expr::{Expr, saturated},
 };
 
 pub const RULES: &[Rule] = rules![expand_slice_masks, xla_gather_to_slice, expand_roll];
@@ -44,7 +43,7 @@ fn expand_slice_masks(cx: &Cx<'_>, op: Match<tf::StridedSlice>) -> Rewrite {
 
     let mut bounds = Vec::new();
     for at in 0..given {
-        let numbers = lists.each_ref().map(|it| clamped(it[at]));
+        let numbers = lists.each_ref().map(|it| saturated(it[at]));
         if has(op.ellipsis_mask, at) {
             bounds.extend(std::iter::repeat_n(Bound::whole(0, 0), unnamed));
         } else if has(op.new_axis_mask, at) {
@@ -125,13 +124,10 @@ fn expand_roll(cx: &Cx<'_>, op: Match<tf::Roll>) -> Rewrite {
     let axes = cx.ints(op.axis).map_err(|_| blocked!("its axes are not constants"))?;
     let mut x = Expr::new(cx, op.input);
     guard!(count(&cx.shape(op.shift)?) == axes.len());
-    let shifts = Expr::plain(cx, op.shift)?.reshape([axes.len()]);
+    let shifts = Expr::plain(cx, op.shift)?;
     for (at, axis) in axes.into_iter().enumerate() {
         let axis = shape::axis(axis, x.rank()).ok_or(NoMatch)?;
-        let (length, shift) = (x.size(axis), Size::of_element(shifts.narrow(0, at, 1)));
-        let moved = (shift - shift.floor_div(length) * length).min(length).max(0);
-        let parts = [x.narrow(axis, length - moved, moved), x.narrow(axis, 0, length - moved)];
-        x = Expr::concat(&parts, axis).retyped(&cx.ty(op.input));
+        x = x.roll(axis, shifts.entry(at)).retyped(&cx.ty(op.input));
     }
     replace(x.retyped(&cx.ty(op.result)).value)
 }

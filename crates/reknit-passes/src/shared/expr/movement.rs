@@ -15,10 +15,6 @@ fn sizes<'a>(shape: impl IntoIterator<Item: Into<Size<'a>>>) -> Vec<Size<'a>> {
     shape.into_iter().map(Into::into).collect()
 }
 
-fn declared(shape: &[Size<'_>]) -> Dims {
-    shape.iter().map(|size| size.declared()).collect()
-}
-
 impl<'a> Expr<'a> {
     pub fn constant(cx: &'a Cx<'a>, tensor: Tensor) -> Expr<'a> {
         Expr::new(cx, cx.build_constant(tensor))
@@ -55,7 +51,7 @@ impl<'a> Expr<'a> {
 
     pub fn reshape(self, shape: impl IntoIterator<Item: Into<Size<'a>>>) -> Expr<'a> {
         let (shape, old) = (sizes(shape), self.sizes());
-        let mut new = declared(&shape);
+        let mut new = Size::all_declared(&shape);
         let unknown: Dims = (0..new.len()).filter(|&axis| new[axis] == DYNAMIC).collect();
         if unknown.is_empty() && !old.contains(&DYNAMIC) && count(&old) != count(&new) {
             return self.checked(Err(blocked!("{old:?} cannot be reshaped to {new:?}")));
@@ -108,6 +104,11 @@ impl<'a> Expr<'a> {
             return self;
         }
         self.regroup(axes.clone(), [self.count_along(&axes.collect::<Dims>())])
+    }
+
+    /// All elements, as a vector.
+    pub fn flattened(self) -> Expr<'a> {
+        self.flatten(0..self.rank())
     }
 
     pub fn unsqueeze(self, axis: usize) -> Expr<'a> {
@@ -175,7 +176,7 @@ impl<'a> Expr<'a> {
 
     pub fn broadcast_to(self, shape: impl IntoIterator<Item: Into<Size<'a>>>) -> Expr<'a> {
         let (shape, old) = (sizes(shape), self.sizes());
-        let new = declared(&shape);
+        let new = Size::all_declared(&shape);
         if new.contains(&DYNAMIC) || old.contains(&DYNAMIC) {
             let shape = Size::list(self.cx, &shape).value;
             return self.built_in(tfl::BroadcastTo { input: self.value, shape }, &new);
@@ -237,16 +238,23 @@ impl<'a> Expr<'a> {
         self.narrow(axis, index, 1).squeeze(&[axis])
     }
 
-    /// The slices along `axis` at `indices`, whose axes take the place of that one. LiteRT fails on an
-    /// index that is negative or out of range.
-    pub fn take(self, axis: usize, indices: Expr<'a>) -> Expr<'a> {
-        let (params, indices) = (self.value, indices.cast(DType::I32).value);
-        self.infer(tfl::Gather { params, indices, axis: axis as i32, batch_dims: 0 })
-    }
-
     pub fn flip(self, axes: &[usize]) -> Expr<'a> {
         let long: Dims = axes.iter().copied().filter(|&it| self.size(it).declared() > 1).collect();
         self.with(self.cx.reverse(self.value, &long))
+    }
+
+    /// Moves the first `count` elements along `axis` to its end.
+    pub fn rotate_left(self, axis: usize, count: Size<'a>) -> Expr<'a> {
+        let rest = self.narrow(axis, count, self.size(axis) - count);
+        Expr::concat(&[rest, self.narrow(axis, 0, count)], axis)
+    }
+
+    /// NumPy's `roll`, by a `shift` of any size and sign.
+    pub fn roll(self, axis: usize, shift: Size<'a>) -> Expr<'a> {
+        let length = self.size(axis);
+        let moved = shift.floor_mod(length);
+        let kept = length - moved;
+        Expr::concat(&[self.narrow(axis, kept, moved), self.narrow(axis, 0, kept)], axis)
     }
 
     /// Joins at least one tensor along `axis`.
@@ -280,9 +288,12 @@ impl<'a> Expr<'a> {
             let grown = |(size, edges): (Size<'a>, &[Size<'a>])| size + edges[0] + edges[1];
             let new: Vec<_> = self.shape().into_iter().zip(added.chunks(2)).map(grown).collect();
             self = if self.cx.is_splat_of(constant_values, 0.0) {
-                self.built_in(tfl::Pad { input, padding }, &declared(&new))
+                self.built_in(tfl::Pad { input, padding }, &Size::all_declared(&new))
             } else {
-                self.built_in(tfl::PadV2 { input, padding, constant_values }, &declared(&new))
+                self.built_in(
+                    tfl::PadV2 { input, padding, constant_values },
+                    &Size::all_declared(&new),
+                )
             };
         }
         let is_cropped = |edge: &Size<'_>| edge.known().is_none_or(|edge| edge < 0);
@@ -299,23 +310,27 @@ impl<'a> Expr<'a> {
             return self.checked(Err(blocked!("the padding crops more than there is")));
         }
         let [begin, size] = [&starts, &lengths].map(|it| Size::list(self.cx, it).value);
-        self.built_in(tfl::Slice { input: self.value, begin, size }, &declared(&lengths))
+        self.built_in(tfl::Slice { input: self.value, begin, size }, &Size::all_declared(&lengths))
     }
 
-    /// Puts `gap` elements of `fill` between neighbours along `axis`.
-    pub fn spread(self, axis: usize, gap: Size<'a>, fill: impl Operand) -> Expr<'a> {
+    /// Puts `gap` elements of `fill` after each element along `axis`.
+    pub fn with_gaps_after(self, axis: usize, gap: Size<'a>, fill: impl Operand) -> Expr<'a> {
         if gap.known() == Some(0) {
             return self;
         }
         let mut shape = self.shape();
-        let apart = self.reshape([
-            Size::product(&shape[..=axis]),
-            1.into(),
-            Size::product(&shape[axis + 1..]),
-        ]);
+        let [before, after] = [&shape[..=axis], &shape[axis + 1..]].map(Size::product);
         shape[axis] = shape[axis] * (gap + 1);
-        let length = (shape[axis] - gap).max(0);
-        apart.pad_axis(1, [0.into(), gap], fill).reshape(shape).narrow(axis, 0, length)
+        self.reshape([before, 1.into(), after]).pad_axis(1, [0.into(), gap], fill).reshape(shape)
+    }
+
+    /// Puts `gap` elements of `fill` between neighbours along `axis`.
+    pub fn spread(self, axis: usize, gap: Size<'a>, fill: Value) -> Expr<'a> {
+        if gap.known() == Some(0) {
+            return self;
+        }
+        let length = (self.size(axis) * (gap + 1) - gap).max(0);
+        self.with_gaps_after(axis, gap, fill).narrow(axis, 0, length)
     }
 
     /// [`Expr::pad`] along one axis.

@@ -63,6 +63,11 @@ impl<'a> Size<'a> {
         self.known().map_or(DYNAMIC, |size| size.max(0) as usize)
     }
 
+    /// The shape as a type holds it.
+    pub fn all_declared(shape: &[Size<'a>]) -> Dims {
+        shape.iter().map(|size| size.declared()).collect()
+    }
+
     pub fn scalar(self, cx: &'a Cx<'a>, dtype: DType) -> Expr<'a> {
         match self {
             Size::Static(size) => {
@@ -129,6 +134,11 @@ impl<'a> Size<'a> {
         (self + (divisor - 1)).floor_div(divisor)
     }
 
+    /// What [`Size::floor_div`] leaves over.
+    pub fn floor_mod(self, divisor: Size<'a>) -> Size<'a> {
+        self.combine(divisor.max(1), i64::rem_euclid, Expr::floor_mod)
+    }
+
     /// An index that counts from the end if it is negative, as one from the start.
     pub fn wrapped(self, length: Size<'a>) -> Size<'a> {
         match self {
@@ -140,7 +150,7 @@ impl<'a> Size<'a> {
 }
 
 /// LiteRT's sizes have 32 bits, so a bound beyond those is beyond every size.
-fn saturated(size: i64) -> i64 {
+pub(crate) fn saturated(size: i64) -> i64 {
     size.clamp(i32::MIN.into(), i32::MAX.into())
 }
 
@@ -202,6 +212,11 @@ impl<'a> Expr<'a> {
 
     pub fn shape(self) -> Vec<Size<'a>> {
         (0..self.rank()).map(|axis| self.size(axis)).collect()
+    }
+
+    /// The element at `index` of a list of integers, counted row by row.
+    pub fn entry(self, index: usize) -> Size<'a> {
+        Size::of_element(self.flattened().narrow(0, index, 1))
     }
 
     /// The number of elements along `axes`.

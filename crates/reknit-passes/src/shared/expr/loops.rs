@@ -2,6 +2,7 @@
 
 use reknit_ir::IntoOp;
 
+use super::{Expr, Size};
 use crate::prelude::*;
 
 /// Replaces `state` by what `step` makes of it, while `holds` gives a true scalar. A step keeps the types.
