@@ -22,6 +22,7 @@ mod quantized;
 mod recurrent;
 mod reductions;
 mod resizing;
+mod rotary;
 mod sequences;
 mod signals;
 mod sizes;
@@ -78,6 +79,7 @@ static LOWERINGS: LazyLock<FxHashMap<&str, Lowering>> = LazyLock::new(|| {
         recurrent::TABLE,
         reductions::TABLE,
         resizing::TABLE,
+        rotary::TABLE,
         sequences::TABLE,
         signals::TABLE,
         vision::TABLE,

@@ -1,7 +1,8 @@
 //! The scale and the zero point of each activation.
 
-use reknit_ir::{Element, QuantType, Value};
-use reknit_tensor::{DType, Tensor};
+use reknit_ir::{Element, Value};
+use reknit_passes::shared::quantized::one_scale;
+use reknit_tensor::DType;
 use rustc_hash::FxHashMap;
 
 use crate::Range;
@@ -144,12 +145,5 @@ impl<'a> Grids<'a> {
 }
 
 pub(crate) fn per_tensor(storage: DType, scale: f64, zero_point: i64) -> Element {
-    Element::from(QuantType {
-        storage,
-        expressed: DType::F32,
-        range: QuantType::full_range(storage),
-        axis: None,
-        scales: Tensor::splat(DType::F64, &[], scale).into(),
-        zero_points: Tensor::splat(DType::I64, &[], zero_point as f64).into(),
-    })
+    one_scale(storage, scale, zero_point).into()
 }

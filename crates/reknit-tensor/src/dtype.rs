@@ -82,6 +82,16 @@ impl DType {
         let (low, high) = self.int_range();
         if self.is_float() { (f64::NEG_INFINITY, f64::INFINITY) } else { (low as f64, high as f64) }
     }
+
+    /// The greatest value that is not infinite.
+    pub fn greatest_finite(self) -> f64 {
+        match self {
+            DType::F16 => half::f16::MAX.into(),
+            DType::BF16 => half::bf16::MAX.into(),
+            DType::F32 => f32::MAX.into(),
+            _ => self.range().1.min(f64::MAX),
+        }
+    }
 }
 
 impl std::fmt::Display for DType {

@@ -48,6 +48,11 @@ pub fn is_identity(permutation: &[usize]) -> bool {
     permutation.iter().copied().eq(0..permutation.len())
 }
 
+/// Whether each of `axes` is the one after that before it, as in `[2, 3, 4]`.
+pub fn are_consecutive(axes: &[usize]) -> bool {
+    axes.windows(2).all(|pair| pair[0] + 1 == pair[1])
+}
+
 pub fn invert(permutation: &[usize]) -> Dims {
     let mut inverse = Dims::from_elem(0, permutation.len());
     for (to, &from) in permutation.iter().enumerate() {

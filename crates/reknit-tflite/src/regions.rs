@@ -6,17 +6,8 @@ use rustc_hash::FxHashSet;
 
 /// The computed values from outside `op` that its regions use, in the order of first use.
 pub(crate) fn captures(body: &Body, op: &Op) -> Vec<Value> {
-    if op.regions.is_empty() {
-        return Vec::new();
-    }
-    let inner: Vec<&Op> =
-        op.regions.iter().flat_map(|&it| body.walk(it)).map(|id| &body[id]).collect();
-    let blocks = inner.iter().flat_map(|it| &it.regions).chain(&op.regions);
-    let mut known: FxHashSet<Value> = (inner.iter().flat_map(|it| &it.results))
-        .chain(blocks.flat_map(|&block| body.arguments(block)))
-        .copied()
-        .collect();
-    let outer = inner.iter().flat_map(|it| &it.operands).copied().filter(|&it| known.insert(it));
+    let mut seen = FxHashSet::default();
+    let outer = body.captures(op).into_iter().filter(|&it| seen.insert(it));
     outer.filter(|&value| !body.definer(value).is_some_and(tfl::is_stored_constant)).collect()
 }
 

@@ -1,15 +1,12 @@
-//! Attention, and the rotary embedding of positions. Within this file, tensors are
-//! `[batch, heads, positions, features]`.
+//! Attention. Within this file, tensors are `[batch, heads, positions, features]`.
 
 use reknit_layers::{
     attention::{Attended, Attention, attend, masked_softmax},
-    complex::Complex,
     scatter::{overwrite_run, overwrite_runs},
 };
-
 use reknit_passes::shared::expr::loops::repeat_counted;
 
-use super::{control, movement, prelude::*, products::product};
+use super::{control, movement, prelude::*, products::product, rotary::rotated};
 
 lowerings! {
     "Attention" => |node| attention(node)?,
@@ -27,12 +24,7 @@ lowerings! {
         query.with(modified("prob_mod", weights)?).matmul(repeated_heads(value, query.size(1)))
     },
     "LinearAttention" => |node| linear_attention(node)?,
-    "RotaryEmbedding" => |node| embed_positions(node, [1, 2, 3])?,
 
-    "com.microsoft.RotaryEmbedding" => |node| {
-        require!(!node.flag("is_packed_batching")? && node.or("scale", 1.0)? == 1.0, "it is packed or scaled");
-        embed_positions(node, [2, 3, 1])?
-    },
     "com.microsoft.Attention" => |node| {
         let projected = product(node.input_of_rank(0, 3..=3)?, node.input_of_rank(1, 2..=2)?);
         let projected = node.optional_input(2)?.map_or(projected, |bias| projected + bias);
@@ -72,13 +64,13 @@ pub(super) fn guarded_softmax<'a>(
 }
 
 /// `[batch, positions, heads · features]` by heads.
-fn by_heads(x: Expr<'_>, heads: usize) -> Expr<'_> {
+pub(super) fn by_heads(x: Expr<'_>, heads: usize) -> Expr<'_> {
     let mut shape = super::sizes::shape(x);
     shape.splice(2.., [heads.into(), x.size(2).floor_div(heads)]);
     x.reshape(shape).swap_axes(1, 2)
 }
 
-fn joined_heads(x: Expr<'_>) -> Expr<'_> {
+pub(super) fn joined_heads(x: Expr<'_>) -> Expr<'_> {
     let shape = super::sizes::shape(x);
     x.swap_axes(1, 2).reshape([shape[0], shape[2], shape[1] * shape[3]])
 }
@@ -213,54 +205,6 @@ fn attend_with_padding<'a>(
     let mask =
         [padding, ahead, node.optional_input(bias)?].into_iter().flatten().reduce(|a, b| a + b);
     Ok(joined_heads(attend(&Attention { mask, ..plain(node, query, key, value)? })?.output))
-}
-
-/// Turns pairs of the first features by an angle for each position. The operands are at these places.
-fn embed_positions<'a>(
-    node: &Node<'a>,
-    [cosines, sines, positions]: [usize; 3],
-) -> Attempt<Expr<'a>> {
-    let (given, mut angles) =
-        (node.input_of_rank(0, 3..=4)?, [node.input(cosines)?, node.input(sines)?]);
-    let pairs = angles[0].size(angles[0].rank().saturating_sub(1));
-    let heads = match (node.or("num_heads", 0_usize)?, given.rank()) {
-        (0, 3) => given.size(2).floor_div(pairs * 2).require_static()?.max(1) as usize,
-        (heads, _) => heads,
-    };
-    let x = if given.rank() == 3 { by_heads(given, heads) } else { given };
-    let pairs = match node.or("rotary_embedding_dim", 0_usize)? {
-        0 => pairs,
-        features => (features / 2).into(),
-    };
-    if let Some(mut positions) = node.optional_input(positions)? {
-        // A single position is that of the first token.
-        if positions.rank() == 1 {
-            positions = (positions.cast(DType::I32) + Expr::iota(node.cx, x.size(2))).unsqueeze(0);
-        }
-        angles = angles.map(|table| table.take(0, positions));
-    }
-    let y = rotated(x, angles, pairs, node.flag("interleaved")?);
-    Ok(if given.rank() == 3 { joined_heads(y) } else { y })
-}
-
-/// `x` with so many pairs of features turned. The cosines and the sines are `[batch, positions, pairs]`.
-fn rotated<'a>(
-    x: Expr<'a>,
-    angles: [Expr<'a>; 2],
-    pairs: Size<'a>,
-    is_interleaved: bool,
-) -> Expr<'a> {
-    let [cosines, sines] = angles.map(|it| it.unsqueeze(1).narrow(3, 0, pairs));
-    let part = |at: usize| {
-        if is_interleaved { x.strided(3, at, pairs, 2) } else { x.narrow(3, pairs * at, pairs) }
-    };
-    let turned = Complex::new(part(0), part(1)) * Complex::new(cosines, sines);
-    let turned = if is_interleaved {
-        turned.pairs().flatten(3..5)
-    } else {
-        Expr::concat(&turned.parts(), 3)
-    };
-    Expr::concat(&[turned, x.narrow(3, pairs * 2, x.size(3) - pairs * 2)], 3)
 }
 
 /// The attention of a decoder: the result, and its caches with the new keys and values.

@@ -6,7 +6,10 @@ use reknit_ir::{AttrCodec, Traits, Type, Values};
 use super::gpu::{AlongAxis, IMAGE_RANK};
 use crate::{
     prelude::*,
-    shared::{dynamic::broadcast_like, ops::is_per_tensor},
+    shared::{
+        dynamic::{broadcast_like, concatenate},
+        ops::is_per_tensor,
+    },
 };
 
 /// The value of `op`, computed by an op whose highest rank is `rank`.
@@ -68,11 +71,7 @@ fn after_zeros(cx: &Cx<'_>, list: Value, added: usize) -> Attempt<Value> {
         return Ok(cx.build(tfl::Pack { values, values_count: length as i32, axis: 0 }, ty));
     }
     let zeros = cx.cast(cx.i32s(&[added], vec![0; added]), cx.dtype(list)?);
-    let values = Values::from(&[zeros, list][..]);
-    Ok(cx.build(
-        tfl::Concatenation { values, axis: 0, fused_activation_function: Activation::None },
-        ty,
-    ))
+    concatenate(cx, &[zeros, list], 0)
 }
 
 /// The operands of an op that broadcasts, each in `rank` dimensions unless it is a single constant.

@@ -26,16 +26,16 @@ fn flatten_around_axis(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     }
     if let Some(split) = op.view::<tfl::Split>() {
         let axis = cx.axis(split.split_dim, split.value)?;
-        let on_three = op.with_operands([cx.i32s(&[], [1]), flattened(cx, split.value, axis)?]);
-        return Ok(Replacement(unflattened(cx, &op, on_three, split.value, axis)?));
+        let on_three = op.with_operands([cx.i32s(&[], [1]), in_three_axes(cx, split.value, axis)?]);
+        return Ok(Replacement(build_and_restore_axes(cx, &op, on_three, split.value, axis)?));
     }
     let input = op.operands[0];
     let rank = cx.rank(input)?;
     if let Some(concatenation) = op.view::<tfl::Concatenation>() {
         let axis = shape::axis(concatenation.axis.into(), rank).ok_or(NoMatch)?;
-        let parts = op.operands.iter().map(|&it| flattened(cx, it, axis));
+        let parts = op.operands.iter().map(|&it| in_three_axes(cx, it, axis));
         let on_three = op.with_operands(parts.collect::<Attempt<Values>>()?).with_attr("axis", 1);
-        return Ok(Replacement(unflattened(cx, &op, on_three, input, axis)?));
+        return Ok(Replacement(build_and_restore_axes(cx, &op, on_three, input, axis)?));
     }
 
     // A softmax or a dense layer, which works along the last axis.
@@ -55,13 +55,19 @@ fn flatten_around_axis(cx: &Cx<'_>, op: Match<Op>) -> Rewrite {
     replace(regroup(cx, result, &groups)?)
 }
 
-fn flattened(cx: &Cx<'_>, input: Value, axis: usize) -> Attempt<Value> {
+fn in_three_axes(cx: &Cx<'_>, input: Value, axis: usize) -> Attempt<Value> {
     let axes: Dims = (0..cx.rank(input)?).collect();
     regroup(cx, input, &[(input, &axes[..axis]), (input, &[axis]), (input, &axes[axis + 1..])])
 }
 
 /// Builds `on_three` in the place of `op`, and gives each result the other axes of `like` back.
-fn unflattened(cx: &Cx<'_>, op: &Op, on_three: Op, like: Value, axis: usize) -> Attempt<Values> {
+fn build_and_restore_axes(
+    cx: &Cx<'_>,
+    op: &Op,
+    on_three: Op,
+    like: Value,
+    axis: usize,
+) -> Attempt<Values> {
     let flat_type = |&it: &Value| Ok(cx.ty(it).with_shape(&around(&cx.sizes(it)?, axis)));
     let types = op.results.iter().map(flat_type).collect::<Attempt<Vec<_>>>()?;
     let axes: Dims = (0..cx.rank(like)?).collect();
@@ -85,7 +91,7 @@ fn reduce(cx: &Cx<'_>, op: &Reduction) -> Attempt<Value> {
         return Ok(cx.quantize(input, qtype));
     }
     let Some(axis) = reduced.pop() else { return Ok(input) };
-    let flat = flattened(cx, input, axis)?;
+    let flat = in_three_axes(cx, input, axis)?;
     let sizes = cx.sizes(flat)?;
     let middle = if op.keeps_dims() { &[1][..] } else { &[] };
     let ty = cx.ty(op.results[0]).with_shape(&concat(&[&sizes[..1], middle, &sizes[2..]]));

@@ -3,7 +3,7 @@
 use reknit_ir::Values;
 
 use super::movement::reshape_dynamic;
-use crate::prelude::*;
+use crate::{prelude::*, shared::dynamic::concatenate};
 
 pub(super) const RULES: &[Rule] = rules![
     remove_whole_slice,
@@ -100,10 +100,7 @@ fn gather_to_slices(cx: &Cx<'_>, op: Match<tfl::GatherNd>) -> Rewrite {
     };
     let Some(taps) = taps else { return replace(tap(0)?) };
     let column = |at| cx.reshape(tap(at)?, &concat(&[&[rows, 1], row]));
-    let values = (0..taps).map(column).collect::<Attempt<Values>>()?;
-    let joined =
-        tfl::Concatenation { values, axis: 1, fused_activation_function: Activation::None };
-    replace(cx.build(joined, cx.ty(op.result)))
+    replace(concatenate(cx, &(0..taps).map(column).collect::<Attempt<Values>>()?, 1)?)
 }
 
 /// Whether `value` holds 0, 1, 2 and so on, each `repeats` times.

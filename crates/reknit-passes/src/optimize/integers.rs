@@ -9,7 +9,9 @@ use crate::{
     prelude::*,
     shared::{
         layers,
-        quantized::{activation_parameters, integer_fault, quantize_bias, require_weights},
+        quantized::{
+            activation_parameters, integer_fault, one_scale, quantize_bias, require_weights,
+        },
     },
 };
 
@@ -102,14 +104,8 @@ fn fuse_rescaling_pool(cx: &Cx<'_>, quantize: Match<tfl::Quantize>) -> Rewrite {
     let channels = *cx.sizes(input)?.last().filter(|&&it| it != shape::DYNAMIC).ok_or(NoMatch)?;
 
     let (shape, weight) = ([1, height, width, channels], f64::from(i8::MAX));
-    let weights = QuantType {
-        storage: DType::I8,
-        expressed: DType::F32,
-        range: (-127, 127),
-        axis: None,
-        scales: Tensor::splat(DType::F64, &[], 1.0 / weight / (height * width) as f64).into(),
-        zero_points: Tensor::splat(DType::I64, &[], 0.0).into(),
-    };
+    let scale = 1.0 / weight / (height * width) as f64;
+    let weights = QuantType { range: (-127, 127), ..one_scale(DType::I8, scale, 0) };
     let zeros = cx.build_constant(Tensor::splat(DType::F32, &[channels], 0.0));
     let bias = quantize_bias(cx, zeros, input_scale, &weights)?;
     let stored = Tensor::splat(DType::I8, &shape, weight);

@@ -34,7 +34,7 @@ pub(crate) fn sizes_of(cx: &Cx<'_>, value: Value, axes: &[usize]) -> Attempt<Val
 
 /// Some elements of a vector.
 pub(crate) fn entries(cx: &Cx<'_>, params: Value, at: &[usize]) -> Attempt<Value> {
-    if at.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
+    if shape::are_consecutive(at) {
         return cx.slice(params, &[at.first().copied().unwrap_or(0)], &[at.len()]);
     }
     let gather = tfl::Gather { params, indices: cx.dims(at), axis: 0, batch_dims: 0 };

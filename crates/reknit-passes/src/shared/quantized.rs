@@ -8,6 +8,18 @@ use reknit_tensor::Tensor;
 use super::expr::Expr;
 use crate::prelude::*;
 
+/// Values of `f32` that are stored in all of the range of `storage`, with one scale.
+pub fn one_scale(storage: DType, scale: f64, zero_point: i64) -> QuantType {
+    QuantType {
+        storage,
+        expressed: DType::F32,
+        range: QuantType::full_range(storage),
+        axis: None,
+        scales: Tensor::splat(DType::F64, &[], scale).into(),
+        zero_points: Tensor::splat(DType::I64, &[], zero_point as f64).into(),
+    }
+}
+
 /// The scale and the zero point of a value that an 8-bit kernel can take or give.
 pub(crate) fn activation_parameters(ty: &Type) -> Attempt<(f64, i64)> {
     let quantization = ty.quantization().ok_or(NoMatch)?;

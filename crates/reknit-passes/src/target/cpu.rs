@@ -10,6 +10,7 @@ use crate::{
     prelude::*,
     shared::{
         bounds::is_never_negative,
+        dynamic::concatenate,
         layers::conv_2d,
         slices::{Cut, cut_along},
     },
@@ -89,19 +90,7 @@ fn frames_as_channels(
         let cut = Cut { start: at * time.dilation, size: positions, stride: time.stride };
         cx.reshape(cut_along(cx, padded, 1, cut)?, &image)
     };
-    join(cx, &(0..time.size).map(tap).collect::<Attempt<Vec<_>>>()?, 3)
-}
-
-/// Tensors of one shape, one after the other along `axis`.
-fn join(cx: &Cx<'_>, parts: &[Value], axis: usize) -> Attempt<Value> {
-    if let [only] = *parts {
-        return Ok(only);
-    }
-    let mut sizes = cx.shape(parts[0])?;
-    sizes[axis] *= parts.len();
-    let (values, fused_activation_function) = (parts.into(), Activation::None);
-    let joined = tfl::Concatenation { values, axis: axis as i32, fused_activation_function };
-    Ok(cx.build(joined, cx.ty(parts[0]).with_shape(&sizes)))
+    concatenate(cx, &(0..time.size).map(tap).collect::<Attempt<Vec<_>>>()?, 3)
 }
 
 /// `broadcast_to(x)` → `x · 1`, with a one for each copy.
@@ -128,8 +117,8 @@ fn upsample_by_concatenation(cx: &Cx<'_>, op: Match<tfl::ResizeNearestNeighbor>)
         (0..=MAX_FACTOR.ilog2()).map(|bits| 1 << bits).find(|it| it * part[axis] == whole[axis])
     };
     let (rows, columns) = factor(1).zip(factor(2)).ok_or(NoMatch)?;
-    let wide = join(cx, &vec![op.input; columns], 3)?;
-    replace(cx.reshape(join(cx, &vec![wide; rows], 2)?, &whole)?)
+    let wide = concatenate(cx, &vec![op.input; columns], 3)?;
+    replace(cx.reshape(concatenate(cx, &vec![wide; rows], 2)?, &whole)?)
 }
 
 /// `max_pool_2d(padv2(x, c))` → `max_pool_2d(pad(x))`, if `c ≤ 0 ≤ x` and each window reaches `x`.

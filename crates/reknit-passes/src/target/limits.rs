@@ -2,7 +2,7 @@
 
 use reknit_ir::Values;
 
-use super::rank;
+use super::{forms::with_number, rank};
 use crate::{
     prelude::*,
     shared::ops::{self, is_per_tensor},
@@ -97,7 +97,7 @@ fn expand_add_n(cx: &Cx<'_>, op: Match<tfl::AddN>) -> Rewrite {
 /// `softmax(x)` with a factor `β` → `softmax(β · x)` with none.
 fn take_beta_out_of_softmax(cx: &Cx<'_>, op: Match<tfl::Softmax>) -> Rewrite {
     guard!(op.beta != 1.0 && cx.is_float(op.input));
-    let input = cx.binary(BinaryFn::Mul, op.input, cx.scalar(op.input, op.beta.into())?)?;
+    let input = with_number(cx, BinaryFn::Mul, op.input, op.beta.into())?;
     replace(cx.build(tfl::Softmax { input, beta: 1.0 }, cx.ty(op.result)))
 }
 

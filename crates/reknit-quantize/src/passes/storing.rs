@@ -134,7 +134,6 @@ impl<'a> Filter<'a> {
 
     fn scales_of_blocks(self, cx: &Cx<'_>) -> Attempt<Value> {
         const LEAST_F16: f64 = 6e-8;
-        const GREATEST_F16: f64 = 65504.0;
         let &[rows, depth] = &cx.shape(self.weights)?[..] else { return Err(NoMatch) };
         let mut importance = match self.tuning {
             Some(tuning) => cx.build_constant(tuning.importance.clone()),
@@ -148,7 +147,8 @@ impl<'a> Filter<'a> {
         let scales =
             cx.fold(&fit, &Type::tensor(&[rows, depth / BLOCK], DType::F32), Eagerness::Insistent)?;
         let scales = cx.binary(BinaryFn::Max, scales, cx.scalar(scales, LEAST_F16)?)?;
-        let scales = cx.binary(BinaryFn::Min, scales, cx.scalar(scales, GREATEST_F16)?)?;
+        let scales =
+            cx.binary(BinaryFn::Min, scales, cx.scalar(scales, DType::F16.greatest_finite())?)?;
         Ok(cx.cast(scales, DType::F16))
     }
 }

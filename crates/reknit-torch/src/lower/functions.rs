@@ -138,11 +138,9 @@ fn sign_bit(x: Expr<'_>) -> Expr<'_> {
 }
 
 fn nan_to_num<'a>(call: &Call<'a>) -> Attempt<Expr<'a>> {
-    let largest = match call.results[0].dtype() {
-        Some(DType::F16) => 65504.0,
-        Some(DType::BF16) => f32::from_bits(0x7F7F_0000).into(),
-        _ => f32::MAX.into(),
-    };
+    // Doubles are computed as `f32`.
+    let half = call.results[0].dtype().filter(|it| matches!(it, DType::F16 | DType::BF16));
+    let largest = half.unwrap_or(DType::F32).greatest_finite();
     let (x, nan) = (call.input()?, call.or("nan", 0.0)?);
     let (high, low) = (call.or("posinf", largest)?, call.or("neginf", -largest)?);
     if !x.dtype().is_float() {

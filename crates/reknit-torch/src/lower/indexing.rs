@@ -69,7 +69,7 @@ impl<'a> Subscript<'a> {
             .filter_map(|(axis, index)| Some((axis, wrapped(index?, x.size(axis)))))
             .unzip();
         require!(!axes.is_empty() && shape::are_axes(&axes, x.rank()), "it indexes no axis");
-        if axes.windows(2).all(|pair| pair[0] + 1 == pair[1]) {
+        if shape::are_consecutive(&axes) {
             let order = (0..x.rank()).collect();
             return Ok(Subscript { arranged: x, order, axis: axes[0], indices });
         }

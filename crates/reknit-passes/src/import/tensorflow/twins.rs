@@ -29,7 +29,7 @@ fn legalize_tf_constant(cx: &Cx<'_>, op: Match<tf::Const>) -> Rewrite {
 /// A `ReverseV2` of several axes → a `reverse_v2` of each, as the kernel takes only neighbours.
 fn reverse_each_axis(cx: &Cx<'_>, op: Match<tf::ReverseV2>) -> Rewrite {
     let axes = cx.axes(op.axis, op.input)?;
-    guard!(axes.is_empty() || axes.windows(2).any(|pair| pair[0] + 1 != pair[1]));
+    guard!(axes.is_empty() || !shape::are_consecutive(&axes));
     replace(cx.reverse(op.input, &axes))
 }
 

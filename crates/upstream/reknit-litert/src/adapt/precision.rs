@@ -1,9 +1,11 @@
 //! Element types and values that some runtimes lack.
 
-use reknit_ir::{Attr, Body, Constant, Float, QuantType, Traits, Type};
+use reknit_ir::{Attr, Body, Float, QuantType, Traits, Type};
 use reknit_passes::prelude::*;
 use reknit_rewrite::{Action, Editor, Env, Pass, RuleName};
 use reknit_tensor::Tensor;
+
+use crate::propagation::values;
 
 pub(crate) static WIDEN_BF16: Pass = Pass {
     name: "tfl-cast-bf16-ops-to-f32",
@@ -113,13 +115,10 @@ fn narrow_x64(editor: &mut Editor<'_>, env: &dyn Env) {
     }
 }
 
-fn values(env: &dyn Env, constant: &Constant) -> Option<Tensor> {
-    constant.literal().cloned().or_else(|| env.value(constant))
-}
-
 /// `±∞` in a constant → the finite value that is nearest.
 fn clamp_infinities(editor: &mut Editor<'_>, env: &dyn Env) {
-    let clamped = |value: f64, dtype: DType| value.clamp(-greatest(dtype), greatest(dtype));
+    let clamped =
+        |value: f64, dtype: DType| value.clamp(-dtype.greatest_finite(), dtype.greatest_finite());
     for id in editor.body().walk(Body::ENTRY) {
         let op = &editor.body()[id];
         let value = match op.attrs.get("value").filter(|_| op.kind.is(Traits::CONSTANT)) {
@@ -137,15 +136,6 @@ fn clamp_infinities(editor: &mut Editor<'_>, env: &dyn Env) {
             _ => continue,
         };
         editor.try_replace_op(CLAMP, id, op.with_attr("value", value));
-    }
-}
-
-fn greatest(dtype: DType) -> f64 {
-    match dtype {
-        DType::F16 => 65504.0,
-        DType::BF16 => f32::from_bits(0x7F7F_0000).into(),
-        DType::F32 => f32::MAX.into(),
-        _ => f64::MAX,
     }
 }
 

@@ -33,13 +33,8 @@ fn outline_all(module: &mut ModuleEditor<'_>, kind: OpKind, outline: Outliner) {
 
 /// The values from outside `op` that its regions use, in the order of first use.
 fn captures(editor: &Editor<'_>, op: OpId) -> Vec<Value> {
-    let body = editor.body();
-    let inner: Vec<&Op> = editor.nested_ops(op).into_iter().map(|it| &body[it]).collect();
-    let blocks = inner.iter().flat_map(|it| &it.regions).chain(&body[op].regions);
-    let own =
-        inner.iter().flat_map(|it| &it.results).chain(blocks.flat_map(|&it| body.arguments(it)));
-    let mut known: FxHashSet<Value> = own.copied().collect();
-    inner.iter().flat_map(|it| &it.operands).copied().filter(|&it| known.insert(it)).collect()
+    let (body, mut seen) = (editor.body(), FxHashSet::default());
+    body.captures(&body[op]).into_iter().filter(|&it| seen.insert(it)).collect()
 }
 
 /// Whether each region is just a call.

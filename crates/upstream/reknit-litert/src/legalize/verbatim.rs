@@ -57,7 +57,7 @@ fn spell_transpose(cx: &Cx<'_>, op: Match<hlo::Transpose>) -> Rewrite {
 
 /// A `reverse` of neighbouring axes → `reverse_v2`, by a cast of 64-bit axes.
 fn spell_reverse(cx: &Cx<'_>, op: Match<hlo::Reverse>) -> Rewrite {
-    guard!(!op.dimensions.is_empty() && op.dimensions.windows(2).all(|it| it[0] + 1 == it[1]));
+    guard!(!op.dimensions.is_empty() && shape::are_consecutive(&op.dimensions));
     let axis = narrowed(cx, wide_list(cx, &op.dimensions));
     replace(cx.build(tfl::ReverseV2 { input: op.operand, axis }, cx.ty(op.result)))
 }

@@ -51,7 +51,6 @@ static CUSTOM_WEIGHTS: PassOption = list(
 const ANNOTATE: RuleName = RuleName("annotate_weights");
 
 const ASYMMETRIC_INPUTS: &str = "asymmetric_quantize_inputs";
-const MAX_F16: f64 = 65504.0;
 
 fn drop_statistics(editor: &mut Editor<'_>, _: &dyn Env) {
     for op in statistics::all(editor) {
@@ -124,8 +123,8 @@ fn halve(editor: &mut Editor<'_>, env: &dyn Env, id: OpId, anchor: OpId) -> Opti
     let value = editor.body()[id].results[0];
     let (ty, wide) = (editor.body()[value].clone(), floats(editor, env, value)?);
     let bound = |bound| Tensor::splat(DType::F32, &[], bound);
-    let clamped = wide.binary(BinaryFn::Min, &bound(MAX_F16)).ok()?;
-    let clamped = clamped.binary(BinaryFn::Max, &bound(-MAX_F16)).ok()?;
+    let clamped = wide.binary(BinaryFn::Min, &bound(DType::F16.greatest_finite())).ok()?;
+    let clamped = clamped.binary(BinaryFn::Max, &bound(-DType::F16.greatest_finite())).ok()?;
     let stored = editor.try_begin_at(ANNOTATE, id)?.build_constant(clamped.cast(DType::F16));
     let widened = CASTS.dequantize(editor, anchor, stored, ty);
     editor.replace(id, &[widened]);

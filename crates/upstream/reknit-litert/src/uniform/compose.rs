@@ -12,6 +12,7 @@ use reknit_ir::{Attr, QuantType, Type, func};
 use reknit_passes::{
     import::{prepare::quantized_layers::Product, stablehlo::build},
     prelude::*,
+    shared::quantized::one_scale,
 };
 use reknit_tensor::Tensor;
 
@@ -32,14 +33,7 @@ fn conversion(cx: &Cx<'_>, value: Value, name: &str) -> Attempt<Conversion> {
     guard!(cx.dtype(zero_point)? == DType::I8 && cx.function_name(&call.callee).contains(name));
     let scale = f64::from(1.0 / cx.splat(inverse_scale)? as f32);
     require!(scale.is_normal() && scale > 0.0, "its scale is not a positive number");
-    let quantization = QuantType {
-        storage: DType::I8,
-        expressed: DType::F32,
-        range: QuantType::full_range(DType::I8),
-        axis: None,
-        scales: Tensor::splat(DType::F64, &[], scale).into(),
-        zero_points: Tensor::splat(DType::I64, &[], cx.splat(zero_point)?).into(),
-    };
+    let quantization = one_scale(DType::I8, scale, cx.splat(zero_point)? as i64);
     Ok(Conversion { input, quantization })
 }
 
