@@ -30,6 +30,7 @@ impl Index<Value> for Call<'_> {
     type Output = Tensor;
 
     /// An operand that is left out reads as zero, which is what a missing bias means.
+    #[inline(never)] // Kernels index a thousand times, and each copy would be compiled.
     fn index(&self, operand: Value) -> &Tensor {
         static ZERO: LazyLock<Tensor> = LazyLock::new(|| Tensor::splat(DType::F32, &[], 0.0));
         self.get(operand).unwrap_or(&ZERO)

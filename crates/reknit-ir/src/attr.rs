@@ -201,7 +201,12 @@ impl Attrs {
 
 impl FromIterator<(SmolStr, Attr)> for Attrs {
     fn from_iter<I: IntoIterator<Item = (SmolStr, Attr)>>(entries: I) -> Attrs {
-        let mut entries: Vec<_> = entries.into_iter().collect();
+        Attrs::from(Vec::from_iter(entries))
+    }
+}
+
+impl From<Vec<(SmolStr, Attr)>> for Attrs {
+    fn from(mut entries: Vec<(SmolStr, Attr)>) -> Attrs {
         entries.sort_by(|(a, _), (b, _)| a.cmp(b));
         Attrs((!entries.is_empty()).then(|| entries.into()))
     }

@@ -9,7 +9,7 @@ use reknit_tensor::{BinaryFn, Comparison, DType, UnaryFn};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Attr, AttrCodec, Element, Field, Op, Type, aten, dialects,
+    Attr, AttrCodec, Element, Field, Op, SmolStr, Type, Value, aten, dialects,
     forms::Form,
     infer::ShapeFunction,
     mhlo, onnx,
@@ -496,6 +496,19 @@ pub(crate) const fn attr_name(field: &'static str) -> &'static str {
     }
 }
 
+/// The op of a view. `attrs` are in the order of the row, and `None` leaves one out.
+pub(crate) fn assemble(
+    kind: OpKind,
+    operands: &[Value],
+    rest: &[Value],
+    attrs: &mut [Option<Attr>],
+) -> Op {
+    let attrs = kind.attrs.iter().zip(attrs);
+    let attrs =
+        attrs.filter_map(|(info, attr)| Some((SmolStr::new_static(info.name), attr.take()?)));
+    Op::new(kind, operands.iter().chain(rest).copied(), attrs.collect())
+}
+
 pub(crate) fn decode<T: AttrCodec>(attr: Option<&Attr>, default: fn() -> Option<T>) -> Option<T> {
     attr.map_or_else(|| default().or_else(T::absent), T::decode)
 }
@@ -576,17 +589,15 @@ macro_rules! ops {
 
             impl $crate::IntoOp for $view {
                 fn into_op(self) -> $crate::Op {
-                    let operands = [$(self.$operand),*].into_iter()$(.chain(self.$rest))?;
-                    let attrs = [$($((const { $crate::table::attr_name(stringify!($attr)) }, $crate::AttrCodec::encode(self.$attr))),*)?];
-                    let attrs = attrs.into_iter().filter_map(|(name, attr): (_, Option<_>)| {
-                        Some(($crate::SmolStr::new_static(name), attr?))
-                    });
-                    $crate::Op::new(Self::KIND, operands, attrs.collect())
+                    let rest: &[$crate::Value] = $crate::table::ops!(@first_of $(&self.$rest,)? &[]);
+                    let attrs = &mut [$($($crate::AttrCodec::encode(self.$attr)),*)?];
+                    $crate::table::assemble(Self::KIND, &[$(self.$operand),*], rest, attrs)
                 }
             }
         )*
     };
     (@first $first:ty $(, $other:ty)?) => { $first };
+    (@first_of $first:expr $(, $other:expr)?) => { $first };
     (@option) => { None };
     (@option $value:expr) => { Some($value) };
 }

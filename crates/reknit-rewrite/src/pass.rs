@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use reknit_ir::{Body, Constant, DefUse, Header, Op, OpId, OpKind, SmolStr, Symbol};
-use reknit_tensor::{Dims, Tensor};
+use reknit_tensor::{DType, Dims, Tensor};
 
 use crate::{
     AtSeams, Directions, Editor, Lineage, ModuleEditor, Options, PassOption, Rule, RuleName,
@@ -38,7 +38,10 @@ impl Property {
             Property::NonZero => tensor.all(|value| value != 0.0),
             Property::FitsI32 => tensor.all(|value| value.abs() <= i32::MAX.into()),
             Property::FitsI4 => tensor.all(|value| (-8.0..=7.0).contains(&value)),
-            Property::FitsF16 => tensor.all(|value| value.abs() <= 65504.0 || !value.is_finite()),
+            Property::FitsF16 => {
+                let limit = DType::F16.greatest_finite();
+                tensor.all(|value| value.abs() <= limit || !value.is_finite())
+            }
             Property::AboveI8Min => tensor.all(|value| value > i8::MIN.into()),
         }
     }
