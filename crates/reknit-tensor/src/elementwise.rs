@@ -8,7 +8,7 @@ use crate::{
     DType, Dims, Error, Result, Tensor, ensure,
     lane::{Lane, into_bytes, view, with_lane},
     scalar::{Arithmetic, BinaryFn, Comparison, UnaryFn, with_function},
-    shape, strided,
+    shape, singles, strided,
 };
 
 /// The number of elements that is worth a task of its own.
@@ -37,7 +37,7 @@ impl Tensor {
         let dtype = self.dtype();
         if dtype == DType::F32 {
             let mut values = f32::load(self).into_owned();
-            values.par_chunks_mut(TASK).for_each(|chunk| f.on_singles(chunk));
+            values.par_chunks_mut(TASK).for_each(|chunk| singles::apply(f, chunk));
             return Ok(f32::store(dtype, self.shape(), values));
         }
         if dtype.is_float() {

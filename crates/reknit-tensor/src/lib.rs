@@ -17,6 +17,7 @@ mod rounding;
 mod scalar;
 mod scatter;
 pub mod shape;
+mod singles;
 mod sparse;
 mod special;
 mod statistics;

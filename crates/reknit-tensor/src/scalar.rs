@@ -1,6 +1,6 @@
 //! The functions of one number or two, which ops name and kernels apply.
 
-use crate::{DType, Result, ensure, lane::Lane, special};
+use crate::{DType, Result, ensure, lane::Lane, singles, special};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum UnaryFn {
@@ -89,24 +89,8 @@ impl UnaryFn {
         }
     }
 
-    /// The common functions get a loop of their own, which the compiler vectorizes.
-    pub(crate) fn on_singles(self, values: &mut [f32]) {
-        fn each(values: &mut [f32], f: impl Fn(f32) -> f32) {
-            values.iter_mut().for_each(|x| *x = f(*x));
-        }
-        match (self, self.clamp_range()) {
-            (_, Some((low, high))) => each(values, |x| x.clamp(low as f32, high as f32)),
-            (UnaryFn::Abs, _) => each(values, f32::abs),
-            (UnaryFn::Neg, _) => each(values, |x| -x),
-            (UnaryFn::Square, _) => each(values, |x| x * x),
-            (UnaryFn::Exp, _) => each(values, |x| exp(x) as f32),
-            (UnaryFn::Logistic, _) => each(values, |x| (1.0 / (1.0 + exp(-x))) as f32),
-            _ => each(values, |x| self.on_float(x.into()) as f32),
-        }
-    }
-
     pub(crate) fn on_float(self, x: f64) -> f64 {
-        use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+        use std::f64::consts::FRAC_1_SQRT_2;
         match self {
             UnaryFn::Abs => x.abs(),
             UnaryFn::Acos => libm::acos(x),
@@ -128,9 +112,7 @@ impl UnaryFn {
             UnaryFn::Expm1 => libm::expm1(x),
             UnaryFn::Floor => x.floor(),
             UnaryFn::Gelu => 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2),
-            UnaryFn::GeluTanh => {
-                0.5 * x * (1.0 + libm::tanh(FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x)))
-            }
+            UnaryFn::GeluTanh => x / (1.0 + libm::exp(-singles::gelu_logit(x))),
             UnaryFn::HardSwish => x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
             UnaryFn::Lgamma => libm::lgamma(x),
             UnaryFn::Log => libm::log(x),
@@ -166,20 +148,6 @@ impl UnaryFn {
             _ => self.clamp_range().map(|(low, high)| x.clamp(low as i128, high as i128))?,
         })
     }
-}
-
-/// `eˣ` to 12 digits, within the range of `f32`. Unlike the library's, it has no branch.
-#[inline(always)]
-fn exp(x: f32) -> f64 {
-    use std::f64::consts::{LN_2, LOG2_E};
-    // Adding this leaves the nearest integer, with the bias of an exponent, in the lowest bits.
-    const SHIFT: f64 = (3u64 << 51) as f64 + 1023.0;
-    let x = f64::from(x).clamp(-200.0, 200.0);
-    let shifted = x * LOG2_E + SHIFT;
-    let rest = x - (shifted - SHIFT) * LN_2;
-    let factorials = [3628800., 362880., 40320., 5040., 720., 120., 24., 6., 2., 1., 1.];
-    let series = factorials.iter().fold(0.0, |sum, factorial| sum * rest + 1.0 / factorial);
-    series * f64::from_bits(shifted.to_bits() << 52)
 }
 
 impl BinaryFn {

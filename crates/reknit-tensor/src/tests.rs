@@ -138,15 +138,21 @@ fn a_small_product_survives_cancellation_and_infinity() {
 }
 
 #[test]
-fn exp_is_the_library_s_to_the_last_bit_but_one() {
-    let special = [f64::NEG_INFINITY, f64::INFINITY, f64::NAN, 0.0, -1e30, 1e30];
-    let values: Vec<f64> = (-4000..4000).map(|at| f64::from(at) * 0.0271).chain(special).collect();
+fn vectorized_functions_are_the_library_s_to_the_last_bit_but_one() {
+    use UnaryFn::*;
+    let special = [f64::NEG_INFINITY, f64::INFINITY, f64::NAN, 0.0, -0.0];
+    let evenly = (-4000..4000).map(|at| f64::from(at) * 0.0271);
+    let of_every_size = (-1000..850).map(|at| (-1.11f64).powi(at));
+    let values: Vec<f64> = evenly.chain(of_every_size).chain(special).collect();
     let x = Tensor::from_floats(DType::F32, &[values.len()], values);
-    for f in [UnaryFn::Exp, UnaryFn::Logistic] {
+    for f in [Exp, Logistic, Tanh, Erf, Erfc, Gelu, GeluTanh] {
         let expected = x.cast(DType::F64).unary(f).unwrap().to_floats();
         for (actual, expected) in x.unary(f).unwrap().to_floats().into_iter().zip(expected) {
             let (a, b) = (actual as f32, expected as f32);
-            assert!(a.to_bits().abs_diff(b.to_bits()) <= 1 || a.is_nan() && b.is_nan(), "{a} {b}");
+            assert!(
+                a.to_bits().abs_diff(b.to_bits()) <= 1 || a.is_nan() && b.is_nan(),
+                "{f:?} {a} {b}"
+            );
         }
     }
 }
