@@ -11,6 +11,7 @@ from reknit._arrays import is_array, resized
 from reknit._entry import Entry
 from reknit._errors import ExportError
 from reknit._signature import Inputs, Path, as_arguments, names_of, parameters_of, step_of
+from reknit._torch_marks import without_marks
 from reknit._torch_recorder import record
 from reknit._torch_trial import Trial, undisturbed
 from reknit._traced import LEAST_TRACED_SIZE, Traced, Weight
@@ -34,14 +35,14 @@ def trace(entry: Entry) -> Traced:
         examples.append(resized(example, sizes).clone(memory_format=torch.contiguous_format))
     trial, weights = Trial(module, inputs.call_with), _weights(module.state_dict(keep_vars=True))
     if not any(inputs.axes):
-        with undisturbed(module, copies_tensors=False):
+        with undisturbed(module, copies_tensors=False), without_marks():
             recording = record(module, *inputs.call_with(examples))
         if recording:
             leaves, structure = pytree.tree_flatten(recording.results)
             outputs = _names_of_outputs(structure, leaves)
             return Traced(recording, inputs, outputs, weights, trial.calls, trial.layers)
     try:
-        with undisturbed(module, copies_tensors=False):
+        with undisturbed(module, copies_tensors=False), without_marks():
             program = import_module("reknit._torch_export").export(module, inputs, examples)
     except Exception:
         _require_success(trial, examples)

@@ -20,6 +20,7 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from reknit import _torch_marks
 from reknit import _torch_schema as schema
 from reknit._torch_hollow import Form, Hollow, Written, each, results_of
 from reknit._torch_schema import Json
@@ -27,6 +28,7 @@ from reknit._torch_schema import Json
 FOREIGN_FILES = (
     os.path.dirname(torch.__file__) + os.sep,
     contextlib.__file__,
+    _torch_marks.__file__,
     "<string>",
     "<eval_with_key>",
 )

@@ -49,6 +49,18 @@ class Recorder(Case):
             self.assertEqual(recorded.ops, exported.ops)
             self.assert_computes([x], model(x))
 
+    def test_the_marks_of_a_composite_are_left_out(self):
+        # As litert-torch defines the op. Its attributes are of a type that no archive holds.
+        with torch.library._scoped_library("litert_torch", "FRAGMENT") as library:
+            library.define("mark_tensor(Tensor x, str name, Any? attr=None) -> Tensor")
+            library.impl("mark_tensor", lambda x, *_: x, "CompositeExplicitAutograd")
+            mark = torch.ops.litert_torch.mark_tensor.default
+            model = Formula(lambda x: mark(mark(x, "twice") * 2, "twice", (("factor", 2),)))
+            for dynamic in (None, {"x": {0: "batch"}}):
+                with self.subTest(dynamic):
+                    reknit.convert(model, X, self.output, dynamic=dynamic)
+                    self.assert_computes([X], X * 2)
+
     def test_pytorch_loads_what_it_records(self):
         model, path = Net(1), self.folder / "model.pt2"
         reknit.export(model, X, path)
