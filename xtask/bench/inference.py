@@ -1,13 +1,10 @@
 """Times reknit's output beside another converter's: `inference.py REKNIT FOLDER...`.
 
 Each folder holds `model.mlir`, `inputs.npz` and the other converter's `reference.tflite`. Both
-files run in turns in LiteRT, on one thread and with XNNPACK. A ratio below 1 means that reknit's
-is faster. The exit status is 1 if a ratio of medians is above `--max-ratio`.
+files run in turns in LiteRT, on one thread and with XNNPACK. The speed is a ratio of medians.
 """
 
-import argparse
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,9 +12,12 @@ from pathlib import Path
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
+from processes import timed
+from tables import print_header, print_row
 
 WARM_UP = 3
 MIN_ROUNDS = 20
+SECONDS = 5
 
 
 def load(model: Path, inputs: Path) -> Interpreter:
@@ -31,9 +31,8 @@ def load(model: Path, inputs: Path) -> Interpreter:
     return interpreter
 
 
-def partitions(interpreter: Interpreter) -> int:
-    """The pieces that XNNPACK runs. An op that it does not take splits one in two."""
-    return sum(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details())
+def count_ops(interpreter: Interpreter) -> int:
+    return sum(op["op_name"] != "DELEGATE" for op in interpreter._get_ops_details())
 
 
 def race(interpreters: list[Interpreter], seconds: float) -> list[list[float]]:
@@ -50,38 +49,19 @@ def race(interpreters: list[Interpreter], seconds: float) -> list[list[float]]:
     return times
 
 
-def measure(reknit: Path, folder: Path, seconds: float) -> float:
-    """Prints a row of the table, and gives the ratio of the medians."""
+def measure(reknit: str, folder: Path) -> float:
+    """Prints a row of the table, and gives the speed of reknit's output over the other's."""
     with tempfile.TemporaryDirectory() as scratch:
         built = Path(scratch, "model.tflite")
-        command = [reknit.resolve(), Path("build"), folder / "model.mlir", Path("-o"), built]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode:
-            sys.exit(f"{folder}: {done.stderr.strip()}")
+        timed([reknit, "build", folder / "model.mlir", "-o", built])
         pair = [load(it, folder / "inputs.npz") for it in (built, folder / "reference.tflite")]
-    ours, theirs = race(pair, seconds)
-    medians = statistics.median(ours), statistics.median(theirs)
-    ratio = medians[0] / medians[1]
-    print(
-        f"| {folder.name} | {medians[0] * 1e3:.2f} | {medians[1] * 1e3:.2f} | {ratio:.2f}"
-        f" | {min(ours) / min(theirs):.2f} | {partitions(pair[0])} to {partitions(pair[1])} |",
-        flush=True,
-    )
-    return ratio
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reknit", type=Path)
-    parser.add_argument("folders", type=Path, nargs="+")
-    parser.add_argument("--seconds", type=float, default=5, help="for each model")
-    parser.add_argument("--max-ratio", type=float, default=float("inf"))
-    options = parser.parse_args()
-    print("| Model | reknit, ms | Reference, ms | Medians | Minima | XNNPACK partitions |")
-    print("| --- | --- | --- | --- | --- | --- |")
-    ratios = [measure(options.reknit, it, options.seconds) for it in options.folders]
-    return int(max(ratios) > options.max_ratio)
+    ours, theirs = map(statistics.median, race(pair, SECONDS))
+    ops = (f"{count_ops(it):,}" for it in pair)
+    print_row(folder.name, *ops, f"{ours * 1e3:.1f} ms", f"{theirs / ours:.2f}×")
+    return theirs / ours
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    print_header("Model", "Ops", "The stock converter's", "An inference", "Speed")
+    speeds = [measure(sys.argv[1], Path(it)) for it in sys.argv[2:]]
+    print_row("Geometric mean", "", "", "", f"{statistics.geometric_mean(speeds):.2f}×")

@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import median
 
 from processes import Watch, timed
+from tables import print_header, print_row
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ def measure(reknit: str, name: str) -> None:
     script, call, peak = run_script("import reknit", OUR_CALL)
     pairs = (stock_script, script), (stock_call, call), (stock_script, edit_seconds(reknit, case))
     cells = [f"{theirs / ours:.1f}× ({ours:.2f} s)" for theirs, ours in pairs]
-    print("|", " | ".join([name, *cells, f"{peak / stock_peak:.2f}"]), "|", flush=True)
+    print_row(name, *cells, f"{peak / stock_peak:.2f}")
 
 
 if __name__ == "__main__":
@@ -126,7 +127,7 @@ if __name__ == "__main__":
     folders = str(bench), str(bench.parents[1] / "python")
     os.environ.update(REKNIT_BINARY=binary, PYTHONPATH=os.pathsep.join(folders))
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    print("| Script | The whole script | The call | An edit | Memory |")
+    print_header("Script", "The whole script", "The call", "An edit", "Memory")
     for name in sys.argv[2:]:
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
             measure(binary, name)

@@ -1,7 +1,7 @@
 """Exports the benchmark's models, with random weights: `models.py FOLDER`.
 
 Each gets a folder with `model.mlir`, the same as `graph.mlir` and `weights.safetensors`, inputs,
-samples, and the time that the export took.
+samples, and the time that the export took. PyTorch's also get `model.pt2` and `model.onnx`.
 """
 
 import json
@@ -100,6 +100,7 @@ def write(model: Model, folder: Path) -> None:
         reknit.export(model.function, x, folder / "model.mlir", params=params)
     seconds = time.perf_counter() - start
     if params is None:
+        reknit.export(model.function, x, folder / "model.pt2")
         torch.onnx.export(
             model.function, (x,), folder / "model.onnx", external_data=False, verbose=False
         )

@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 from processes import Command, timed
+from tables import print_header, print_row
 
 ROUNDS = 5
 PATIENCE = 600
@@ -34,7 +35,7 @@ def peer_seconds(onnx2tf: Path, model: Path) -> float | None:
 
 def main() -> None:
     reknit, onnx2tf, *models = map(Path, sys.argv[1:])
-    print("| Model | Input | reknit | onnx2tf | Ratio |\n| --- | --: | --: | --: | --: |")
+    print_header("Model", "Input", "reknit", "onnx2tf", "Ratio")
     ratios = []
     for model in models:
         with tempfile.TemporaryDirectory() as scratch:
@@ -46,8 +47,8 @@ def main() -> None:
         else:
             ratios.append(theirs / ours)
             cells += [f"{theirs:.1f} s", f"{ratios[-1]:.0f}×"]
-        print("|", " | ".join(cells), "|", flush=True)
-    print(f"| Geometric mean of {len(ratios)} | | | | {geometric_mean(ratios):.0f}× |")
+        print_row(*cells)
+    print_row(f"Geometric mean of {len(ratios)}", "", "", "", f"{geometric_mean(ratios):.0f}×")
 
 
 if __name__ == "__main__":

@@ -13,11 +13,13 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from ai_edge_quantizer import qtyping, quantizer, recipe
 from inference import race
+from tables import print_header, print_row
 
 MODES = {
     "dynamic": "--quantize=dynamic",
@@ -66,7 +68,8 @@ def run(model: Path, inputs: list[np.ndarray]) -> tuple[Interpreter, np.ndarray]
     return interpreter, (output.astype(float) - zero) * (scale or 1)
 
 
-def compare(reknit: str, folder: Path, mode: str, scratch: Path) -> str:
+def compare(reknit: str, folder: Path, mode: str, scratch: Path) -> tuple[float, float, float]:
+    """Prints a row. Gives the peer's noise over reknit's, and the two ratios of speed."""
     files = [scratch / "ours.tflite", scratch / "theirs.tflite", folder / "reference.tflite"]
     flags = [MODES[mode], f"--calibration={folder / 'calibration.npz'}", f"--output={files[0]}"]
     subprocess.run(
@@ -79,15 +82,26 @@ def compare(reknit: str, folder: Path, mode: str, scratch: Path) -> str:
     ours, theirs = (np.sqrt(np.mean((it - exact) ** 2)) / exact.std() for _, it in runs[:2])
     time, of_peer, of_floats = map(min, race([it for it, _ in runs], 1.5))
     size = files[0].stat().st_size / files[2].stat().st_size
-    return (
-        f"| {folder.name} | `{mode}` | {ours:.1%} | {theirs:.1%}"
-        f" | {of_peer / time:.2f}× | {of_floats / time:.2f}× | {size:.2f} |"
-    )
+    speeds = of_peer / time, of_floats / time
+    cells = f"{ours:.1%}", f"{theirs:.1%}", *(f"{it:.2f}×" for it in speeds), f"{size:.2f}"
+    print_row(f"{folder.name}, `{mode}`", *cells)
+    return theirs / ours, *speeds
+
+
+def main() -> None:
+    reknit, *folders = sys.argv[1:]
+    speeds = "Speed over the peer's", "Speed over floats"
+    print_header("Model", "Noise", "The peer's", *speeds, "Size over floats")
+    with tempfile.TemporaryDirectory() as scratch:
+        ratios = {
+            mode: [compare(reknit, Path(it), mode, Path(scratch)) for it in folders]
+            for mode in MODES
+        }
+    print()
+    print_header("Geometric mean", "The peer's noise over reknit's", *speeds)
+    for mode, rows in ratios.items():
+        print_row(f"`{mode}`", *(f"{geometric_mean(it):.2f}×" for it in zip(*rows, strict=True)))
 
 
 if __name__ == "__main__":
-    print("| Model | Mode | Noise | The peer's | Speed over the peer's | Over floats | Size |")
-    with tempfile.TemporaryDirectory() as scratch:
-        for folder in sys.argv[2:]:
-            for mode in MODES:
-                print(compare(sys.argv[1], Path(folder), mode, Path(scratch)), flush=True)
+    main()

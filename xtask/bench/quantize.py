@@ -3,8 +3,8 @@
 usage: quantize.py REKNIT FOLDER...
 
 Each folder has a float `reference.tflite` and a `calibration.npz`. Both tools start from that file
-and end by writing one. reknit's time is that of its process. The peer's is given without its
-start, and with it.
+and end by writing one. reknit's time is that of its process. The first ratio counts the
+peer's start, and the second does not.
 """
 
 import json
@@ -20,6 +20,7 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from ai_edge_quantizer import quantizer, recipe
+from tables import print_header, print_row
 
 ROUNDS = 3
 
@@ -89,18 +90,21 @@ def measure(reknit: str, folder: Path, scratch: Path) -> None:
         return seconds(lambda _: subprocess.run(command, check=True, capture_output=True))
 
     peer_static = seconds(lambda _: peer(model, samples, output))
-    rows = [
-        ("dynamic", ours(dynamic), seconds(lambda _: peer(model, None, output))),
-        ("int8", ours(static), peer_static),
-        ("recipe edit", recipe_edit(static, scratch), peer_static),
+    pairs = [
+        (ours(dynamic), seconds(lambda _: peer(model, None, output))),
+        (ours(static), peer_static),
+        (recipe_edit(static, scratch), peer_static),
     ]
     start = ours([sys.executable, "-c", "from ai_edge_quantizer import quantizer, recipe"])
-    for name, own, warm in rows:
-        ratios = (f"{it:.3f} s, {it / own:.1f}x" for it in (warm, start + warm))
-        print(f"{folder.name} {name}: {own:.3f} s; peer {'; with its start '.join(ratios)}")
+    cells = (
+        f"{(start + warm) / own:.1f}×, {warm / own:.1f}× ({own * 1e3:,.0f} ms)"
+        for own, warm in pairs
+    )
+    print_row(folder.name, *cells)
 
 
 def main() -> None:
+    print_header("Model", "`dynamic`", "`int8`", "A recipe edit")
     for folder in sys.argv[2:]:
         with tempfile.TemporaryDirectory() as scratch:
             measure(sys.argv[1], Path(folder), Path(scratch))

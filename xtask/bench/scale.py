@@ -12,6 +12,7 @@ from pathlib import Path
 import graphs
 import numpy as np
 from processes import Command, Watch, timed
+from tables import print_header, print_row
 
 MAX_RATIO = 15
 """What ten times the model may cost."""
@@ -53,10 +54,11 @@ def growth(reknit: str, make: Generator, count: int, names: list[str], model: Pa
         (large[0] / small[0], large[1] / small[1], large, name)
         for small, large, name in zip(*costs, names, strict=True)
     )
-    print(
-        f"| {count:,} to {10 * count:,} {make.__name__.replace('_', ' ')} | `{name}`"
-        f" | {time:.1f}× ({seconds:.2f} s) | {memory:.1f}× ({peak / 1e6:.0f} MB) |",
-        flush=True,
+    print_row(
+        f"{count:,} to {10 * count:,} {make.__name__.replace('_', ' ')}",
+        f"`{name}`",
+        f"{time:.1f}× ({seconds:.2f} s)",
+        f"{memory:.1f}× ({peak / 1e6:.0f} MB)",
     )
     return float(max(time, memory))
 
@@ -77,7 +79,7 @@ def edit(reknit: str, model: Path) -> float:
 
 
 def main(reknit: str, model: Path) -> bool:
-    print("| From | Worst command | Time | Memory |\n| --- | --- | --: | --: |")
+    print_header("From", "Worst command", "Time", "Memory")
     long = [(graphs.ops, 20_000), (graphs.functions, 2_000), (graphs.megabytes, 50)]
     ratios = [growth(reknit, make, count, ["build"], model) for make, count in long]
     every = list(commands(model))

@@ -20,6 +20,7 @@ import edits
 import numpy as np
 from inference import load
 from processes import Command, Watch, timed
+from tables import print_header, print_row
 
 ROUNDS = 5
 COLUMNS = (
@@ -95,13 +96,8 @@ def measure(reknit: str, folder: Path, scratch: Path) -> list[float]:
     return [*ratios, with_export, memory]
 
 
-def print_row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
-
-
 def main() -> None:
-    print_row("Model", "Input", "I/O alone", *COLUMNS, "… against export too", "Memory")
-    print_row("---", *["--:"] * (len(COLUMNS) + 4))
+    print_header("Model", "Input", "I/O alone", *COLUMNS, "… against export too", "Memory")
     rows = []
     for folder in sys.argv[2:]:
         with tempfile.TemporaryDirectory() as scratch:

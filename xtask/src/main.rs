@@ -20,7 +20,7 @@ usage: cargo xtask TASK
   graphs      Check many graphs that are grown at random: graphs [COUNT] [FIRST-SEED]
   damage      Damage MLIR and .tflite inputs at random: damage [ROUNDS] [SEED]
   frameworks  Test the Python package with PyTorch, JAX and Keras
-  bench       Measure beside the peers: bench [loop|speed|memory|scale|inference|quantize|outputs|language|onnx|lsp]...
+  bench       Measure beside the peers, as in docs/figures.md: bench [NAME]...
   wheel       Build the Python package into target/wheels, and try it outside the checkout
   vscode      Package the VS Code extension as target/reknit.vsix
   python      Set up the LiteRT interpreter, and print the path of its Python";
@@ -37,7 +37,7 @@ fn main() -> Result<()> {
         Some("graphs") => graphs(&sh),
         Some("damage") => damage(&sh),
         Some("frameworks") => package::test_frameworks(&sh),
-        Some("bench") => bench::run(&sh, std::env::args().skip(2).collect()),
+        Some("bench") => bench::run(&sh, &Vec::from_iter(std::env::args().skip(2))),
         Some("wheel") => package::wheel(&sh),
         Some("vscode") => vscode(&sh),
         Some("python") => python(&sh, "litert").map(|python| println!("{}", python.display())),

@@ -39,7 +39,7 @@ pub(crate) fn wheel(sh: &Shell) -> Result<()> {
 
     let elsewhere = sh.create_temp_dir()?;
     let (_folder, venv) = (sh.push_dir(elsewhere.path()), elsewhere.path().join("venv"));
-    install(sh, &venv, &[&wheel.to_string_lossy()])?;
+    install(sh, "python3", &venv, &[&wheel.to_string_lossy()])?;
     let (reknit, python) = (program_in(&venv, "reknit"), program_in(&venv, "python"));
     let model = root.join("fixtures/models/torch_minilm/model.mlir");
     let script = "import reknit, sys; reknit.convert(sys.argv[1], 'python.tflite')";

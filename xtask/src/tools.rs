@@ -45,27 +45,49 @@ pub(crate) fn node_packages<'a>(sh: &'a Shell, folder: &str) -> Result<PushDir<'
 
 /// A virtual environment with one list of requirements, made again only when that changes.
 pub(crate) fn python(sh: &Shell, name: &str) -> Result<PathBuf> {
-    let requirements = format!("xtask/requirements/{name}.txt");
-    let venv = sh.current_dir().canonicalize()?.join("target").join(name);
-    let (wanted, installed) = (sh.read_file(&requirements)?, venv.join("requirements.txt"));
-    if sh.read_file(&installed).ok().as_ref() != Some(&wanted) {
-        install(sh, &venv, &["-r", &requirements])?;
-        sh.write_file(installed, wanted)?;
-    }
+    let interpreter = if name == "onnx2tf" { "python3.12" } else { "python3" };
+    let venv = folder_for(sh, name, &|venv, requirements| {
+        install(sh, interpreter, venv, &["-r", requirements])
+    })?;
     Ok(program_in(&venv, "python"))
 }
 
-/// The same, unless `REKNIT_<NAME>_PYTHON` names a Python that has these gigabytes already.
+/// A folder of packages for `python`, to be put in front of its own by `PYTHONPATH`.
+pub(crate) fn overlay(sh: &Shell, python: &Path, name: &str) -> Result<PathBuf> {
+    folder_for(sh, name, &|folder, requirements| {
+        sh.remove_path(folder)?;
+        Ok(cmd!(sh, "{python} -m pip install --quiet --target {folder} -r {requirements}").run()?)
+    })
+}
+
+/// The folder in `target` for one list of requirements. It is filled anew if the list has changed.
+fn folder_for(sh: &Shell, name: &str, fill: &dyn Fn(&Path, &str) -> Result<()>) -> Result<PathBuf> {
+    let requirements = format!("xtask/requirements/{name}.txt");
+    let folder = sh.current_dir().canonicalize()?.join("target").join(name);
+    let (wanted, installed) = (sh.read_file(&requirements)?, folder.join("requirements.txt"));
+    if sh.read_file(&installed).ok().as_ref() != Some(&wanted) {
+        fill(&folder, &requirements)?;
+        sh.write_file(installed, wanted)?;
+    }
+    Ok(folder)
+}
+
+/// As [`python`], unless `REKNIT_<NAME>_PYTHON` names a Python that has these gigabytes already.
 pub(crate) fn framework(sh: &Shell, name: &str) -> Result<PathBuf> {
     let given = sh.var_os(format!("REKNIT_{}_PYTHON", name.to_uppercase()));
     given.map_or_else(|| python(sh, name), |it| Ok(it.into()))
 }
 
 /// Makes a virtual environment anew, with what these arguments of `pip install` ask for.
-pub(crate) fn install(sh: &Shell, venv: &Path, arguments: &[&str]) -> Result<()> {
-    cmd!(sh, "python3 -m venv --clear {venv}")
+pub(crate) fn install(
+    sh: &Shell,
+    interpreter: &str,
+    venv: &Path,
+    arguments: &[&str],
+) -> Result<()> {
+    cmd!(sh, "{interpreter} -m venv --clear {venv}")
         .run()
-        .context("this needs Python 3.11 or later, with `venv`")?;
+        .with_context(|| format!("this needs `{interpreter}`, at 3.11 or later, with `venv`"))?;
     let python = program_in(venv, "python");
     Ok(cmd!(sh, "{python} -m pip install --quiet --disable-pip-version-check {arguments...}")
         .run()?)
