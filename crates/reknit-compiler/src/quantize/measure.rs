@@ -1,19 +1,15 @@
 //! Runs a model on samples, unless what that would tell is already known.
 
 mod drift;
+mod errors;
+mod memo;
 mod running;
 mod tuning;
 
-use std::{
-    any::Any,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
-};
+use std::sync::{Arc, Mutex};
 
-use reknit_db::{Planner, Stage, Step, run_directed, run_pass};
-use reknit_ir::{Body, Constant, DefUse, Element, OpId, OpKind, Traits, Value, tfl};
+use reknit_db::{Stage, Step, run_directed, run_pass};
+use reknit_ir::{Body, DefUse, Element, OpId, OpKind, Traits, Value, tfl};
 use reknit_quantize::{
     Assembly, Demands, GainGroups, Gains, Histogram, Method, Peaks, Range, calibrated_values,
 };
@@ -21,45 +17,13 @@ use reknit_rewrite::{Directions, Origin, Outcome};
 use reknit_tensor::{DType, Digest, Error, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use self::memo::Measurements;
 use super::{
     model::{Model, Probed, Run},
     outputs::{ExactOutputs, ExactRun},
     samples::Bound,
 };
 use crate::{Compiler, Diagnostic, Observer, Phase, compiler::Stop, export::Entry};
-
-/// A layer's own error varies little between samples, and each one takes two runs.
-const MAX_PROBED: usize = 4;
-
-/// By the digest of all that each hangs on. What two revisions in a row did not need is dropped.
-#[derive(Default)]
-pub(crate) struct Measurements(Mutex<Generations>);
-
-type Generations = [FxHashMap<Digest, Arc<dyn Any + Send + Sync>>; 3];
-
-impl Measurements {
-    pub(crate) fn age(&self) {
-        let generations = &mut *lock(&self.0);
-        // A revision that measured nothing, as a broken one, is no reason to forget.
-        if !generations[0].is_empty() {
-            generations.rotate_right(1);
-            generations[0].clear();
-        }
-    }
-
-    fn get<T: Any + Send + Sync>(&self, key: Digest) -> Option<Arc<T>> {
-        let generations = &mut *lock(&self.0);
-        let known = generations.iter().find_map(|it| it.get(&key))?.clone();
-        generations[0].insert(key, known.clone());
-        known.downcast().ok()
-    }
-
-    fn put<T: Any + Send + Sync>(&self, key: Digest, value: T) -> Arc<T> {
-        let value = Arc::new(value);
-        lock(&self.0)[0].insert(key, value.clone());
-        value
-    }
-}
 
 /// What the float model does on the samples.
 pub(super) struct Calibration {
@@ -324,157 +288,10 @@ impl<'a> Meter<'a> {
         }
         Ok(Assembly::of(body, uses, groups))
     }
-
-    /// The greatest error of any output, as a share of its range. Past `limit` it may be any such error.
-    pub(super) fn output_error(
-        &self,
-        trial: &Trial,
-        float: &Calibration,
-        limit: f64,
-    ) -> Result<f64, Stop> {
-        let (known, body) = (&self.compiler.measurements, &trial.outcome.body);
-        let key = self.error_key(trial, float);
-        let cut_key = Digest::of(&(key, limit.to_bits()));
-        if let Some(error) = known.get(key).or_else(|| known.get(cut_key)) {
-            return Ok(*error);
-        }
-        let (model, is_past) = (self.loaded(body)?, AtomicBool::new(false));
-        let errors =
-            self.on_each(Phase::Error, &model, &float.samples.arguments, |at, arguments| {
-                if is_past.load(Ordering::Relaxed) {
-                    return Ok(0.0);
-                }
-                let arguments = model.rounded(arguments, &trial.arguments)?;
-                let outputs = model.run(&arguments, &|_, tensor| tensor)?;
-                let error = float.outputs.error(at, &model.rounded(&outputs, &trial.results)?);
-                is_past.fetch_or(error > limit, Ordering::Relaxed);
-                Ok(error)
-            })?;
-        Ok(*known.put(
-            if is_past.into_inner() { cut_key } else { key },
-            errors.into_iter().fold(0.0, f64::max),
-        ))
-    }
-
-    pub(super) fn known_error(&self, trial: &Trial, float: &Calibration) -> Option<f64> {
-        self.compiler.measurements.get(self.error_key(trial, float)).as_deref().copied()
-    }
-
-    fn error_key(&self, trial: &Trial, float: &Calibration) -> Digest {
-        let (_, model) = self.digests(&trial.outcome.body, &float.samples);
-        Digest::of(&(model, &trial.arguments, &trial.results, float.digest))
-    }
-
-    /// For each op of `float` that was replaced, how far its new form is off when it is given exact
-    /// inputs: the root mean square of the difference, as a share of that of the exact result.
-    pub(super) fn own_errors(
-        &self,
-        float: &Body,
-        trial: &Trial,
-        samples: &Bound,
-    ) -> Result<Vec<Option<f64>>, Stop> {
-        let (known, body) = (&self.compiler.measurements, &*trial.outcome.body);
-        let key = Digest::of(&("own", [float, body].map(|it| self.digests(it, samples).1), float));
-        if let Some(errors) = known.get::<Vec<Option<f64>>>(key) {
-            return Ok(errors.to_vec());
-        }
-        let counterparts = trial.counterparts(float);
-        let (exact_model, model) = (self.loaded(float)?, self.loaded(body)?);
-        let probed = &samples.arguments[..samples.arguments.len().min(MAX_PROBED)];
-        let squares = self.on_each(Phase::Error, &model, probed, |_, arguments| {
-            let (exact, squares) = (Mutex::new(FxHashMap::default()), Mutex::new(Vec::new()));
-            exact_model.run(arguments, &|value, tensor| {
-                lock(&exact).insert(value, tensor.clone());
-                tensor
-            })?;
-            model.run(arguments, &|value, tensor| {
-                let counterpart = counterparts
-                    .get(&value)
-                    .and_then(|(old, op)| Some((lock(&exact).remove(old)?, op)));
-                let Some((exact, op)) = counterpart.filter(|it| it.0.shape() == tensor.shape())
-                else {
-                    return tensor;
-                };
-                let affine = model.affine(&body[value]);
-                let real = affine.as_ref().map_or(Ok(tensor.clone()), |it| it.dequantize(&tensor));
-                lock(&squares).extend(
-                    op.zip(real.ok()).map(|(op, real)| (op, sums_of_squares(&real, &exact))),
-                );
-                affine.map_or(Ok(exact.clone()), |it| it.quantize(&exact)).unwrap_or(tensor)
-            })?;
-            Ok(std::mem::take(&mut *lock(&squares)))
-        })?;
-        let mut sums = vec![None; float.op_count()];
-        for (op, [noise, signal]) in squares.into_iter().flatten() {
-            let [all_noise, all_signal] = sums[op.index()].unwrap_or([0.0; 2]);
-            sums[op.index()] = Some([all_noise + noise, all_signal + signal]);
-        }
-        let error =
-            |[noise, signal]: [f64; 2]| Some((noise / signal).sqrt()).filter(|it| it.is_finite());
-        Ok(known.put(key, sums.into_iter().map(|it| error(it?)).collect::<Vec<_>>()).to_vec())
-    }
-
-    /// The digest of all that lies upstream of each value, and one for the results together.
-    fn digests(&self, body: &Body, samples: &Bound) -> (Vec<Digest>, Digest) {
-        let mut planner = Planner::resume(&self.compiler.db);
-        let mut content = |constant: &Constant| planner.plan(constant).map(|plan| plan.digest());
-        let mut digests = vec![samples.digest; body.value_count()];
-        for (at, argument) in body.arguments(Body::ENTRY).iter().enumerate() {
-            digests[argument.index()] = Digest::of(&(samples.digest, at));
-        }
-        let mut whole = None;
-        for op in body.ops(Body::ENTRY).map(|op| &body[op]) {
-            let operands: Vec<_> = op.operands.iter().map(|it| digests[it.index()]).collect();
-            let own = match op.constant() {
-                Some(constant) => Digest::of(&content(constant)),
-                None if op.regions.is_empty()
-                    && (op.is_pure() || op.kind == tfl::EncodedConst::KIND) =>
-                {
-                    Digest::of(&(op.kind, &op.attrs, operands))
-                }
-                None if op.kind.is(Traits::TERMINATOR) => continue,
-                // What a loop or a variable gives may hang on anything in the model.
-                None => {
-                    let all = || self.entries.iter().map(|it| it.body).chain([body]);
-                    let whole = *whole.get_or_insert_with(|| {
-                        let contents: Vec<_> =
-                            all().flat_map(Body::constants).map(&mut content).collect();
-                        Digest::of(&(all().collect::<Vec<_>>(), contents, samples.digest))
-                    });
-                    for &region in &op.regions {
-                        let ops = body.walk(region).into_iter().map(|inner| &body[inner]);
-                        let blocks = ops.clone().flat_map(|it| &it.regions).chain([&region]);
-                        let arguments = blocks.flat_map(|&block| body.arguments(block));
-                        for value in arguments.chain(ops.flat_map(|it| &it.results)) {
-                            digests[value.index()] = Digest::of(&(whole, value));
-                        }
-                    }
-                    Digest::of(&(whole, &op.results))
-                }
-            };
-            for (at, &result) in op.results.iter().enumerate() {
-                let scales = body[result]
-                    .quantization()
-                    .map(|it| [&it.scales, &it.zero_points].map(&mut content));
-                digests[result.index()] = Digest::of(&(own, at, &body[result], scales));
-            }
-        }
-        let results: Vec<_> =
-            body.results(Body::ENTRY).iter().map(|it| digests[it.index()]).collect();
-        (digests, Digest::of(&(results, samples.digest)))
-    }
 }
 
 fn cannot_run(error: &Error) -> Stop {
     Diagnostic::error(format!("cannot calibrate: {error}")).into()
-}
-
-/// Of the difference from `exact`, and of `exact` itself.
-fn sums_of_squares(tensor: &Tensor, exact: &Tensor) -> [f64; 2] {
-    let [tensor, exact] = [tensor, exact].map(Tensor::expanded);
-    let [values, exact] = [&tensor, &exact].map(Tensor::stored_f32s);
-    let pairs = values.iter().zip(exact.iter()).map(|(&a, &b)| (f64::from(a), f64::from(b)));
-    pairs.fold([0.0; 2], |[noise, signal], (a, b)| [noise + (a - b) * (a - b), signal + b * b])
 }
 
 /// A panic is reported as a fault, and the compiler goes on, so a poisoned lock is still used.
