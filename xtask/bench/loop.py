@@ -127,7 +127,8 @@ if __name__ == "__main__":
     folders = str(bench), str(bench.parents[1] / "python")
     os.environ.update(REKNIT_BINARY=binary, PYTHONPATH=os.pathsep.join(folders))
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    print_header("Script", "The whole script", "The call", "An edit", "Memory")
+    if "torch" in sys.argv[2:]:  # The others follow in another environment.
+        print_header("Script", "The whole script", "The call", "An edit", "Memory")
     for name in sys.argv[2:]:
         with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
             measure(binary, name)

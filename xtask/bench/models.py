@@ -8,6 +8,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -101,9 +102,8 @@ def write(model: Model, folder: Path) -> None:
     seconds = time.perf_counter() - start
     if params is None:
         reknit.export(model.function, x, folder / "model.pt2")
-        torch.onnx.export(
-            model.function, (x,), folder / "model.onnx", external_data=False, verbose=False
-        )
+        example, path = (torch.as_tensor(x),), folder / "model.onnx"
+        torch.onnx.export(model.function, example, path, external_data=False, verbose=False)
     np.savez(folder / "inputs.npz", input_0=x)
     np.savez(folder / "calibration.npz", input_0=[model.sample() for _ in range(SAMPLES)])
     options = {"model_origin_framework": "PYTORCH" if params is None else "JAX"}
@@ -116,4 +116,5 @@ if __name__ == "__main__":
     for name, make in MODELS.items():
         if not Path(sys.argv[1], name, "meta.json").exists():
             print(f"exporting {name}", file=sys.stderr)
-            write(make(), Path(sys.argv[1], name))
+            with redirect_stdout(sys.stderr):
+                write(make(), Path(sys.argv[1], name))
