@@ -48,6 +48,14 @@ pub(crate) struct Inputs {
     /// The last text that had no error. It saves work on the next one and changes no result, so the field
     /// is never set, and no query depends on what is in it.
     last_sound_text: Mutex<Option<Arc<Lowered>>>,
+    /// Never set: see [`let_interned_expire`].
+    expiry: (),
+}
+
+/// Salsa keeps an interned value for good, with its memos, if the query that made it had read no input.
+/// A query that would do so calls this first.
+pub(crate) fn let_interned_expire(db: &dyn Db) {
+    Inputs::get(db).expiry(db);
 }
 
 impl Inputs {
@@ -63,6 +71,7 @@ impl Inputs {
             Vec::new(),
             None,
             last_sound_text,
+            (),
         );
     }
 }

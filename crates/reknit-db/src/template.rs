@@ -15,6 +15,7 @@ use crate::{
     Db,
     pipeline::Group,
     queries::{self, PassEnv},
+    source::let_interned_expire,
 };
 
 /// An unused one, and its runs, are kept for some revisions, in case an edit is undone.
@@ -181,6 +182,7 @@ pub(crate) struct Compiled<'db> {
 
 #[salsa::tracked]
 pub(crate) fn compile<'db>(db: &'db dyn Db, instance: Instance<'db>) -> Compiled<'db> {
+    let_interned_expire(db);
     let (mut binder, mut facts) = (Binder::new(instance.weights(db)), Vec::new());
     loop {
         let variant = Variant::new(db, instance.template(db), facts.clone());

@@ -126,6 +126,42 @@ fn saves_by_rename() {
     watch.finish();
 }
 
+/// The memory that a process holds.
+#[cfg(target_os = "linux")]
+fn kilobytes_of(process: u32) -> usize {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+    line.trim_end_matches("kB").trim().parse().unwrap()
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_stays_flat_over_edits_to_a_function_that_is_cut_into_segments() {
+    const OPS: usize = 300;
+    let line = |at: usize| {
+        let op = ["add", "multiply", "maximum"][at % 3];
+        format!("%{} = stablehlo.{op} %{at}, %0 : !t\n", at + 1)
+    };
+    let chain: String = (1..OPS).map(line).collect();
+    let text = |edit: usize| {
+        format!(
+            "!t = tensor<1x8xf32>\nfunc.func @main(%0: !t) -> !t {{
+            %c = stablehlo.constant dense<{edit}.5> : !t
+            %1 = stablehlo.add %0, %c : !t\n{chain} return %{OPS} : !t }}"
+        )
+    };
+    let watch = Watch::spawn(Project::with_model(&text(0)), "model.mlir");
+    let kilobytes_after = |edits: std::ops::Range<usize>| {
+        for edit in edits {
+            assert_eq!(watch.next()["ok"], true);
+            watch.save_by_rename("model.mlir", &text(edit));
+        }
+        kilobytes_of(watch.child.id())
+    };
+    let (early, late) = (kilobytes_after(1..100), kilobytes_after(100..300));
+    assert!(late < early + 8192, "{early} kB grew to {late} kB");
+}
+
 #[test]
 fn the_file_of_options_is_watched_too() {
     let watch = Watch::start();

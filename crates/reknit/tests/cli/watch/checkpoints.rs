@@ -149,9 +149,7 @@ fn memory_stays_flat_under_quantization() {
             assert_eq!(built.unwrap()["ok"], true);
             save(&watch.project, step);
         }
-        let status = fs::read_to_string(format!("/proc/{}/status", watch.child.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-        line.trim_end_matches("kB").trim().parse().unwrap()
+        super::kilobytes_of(watch.child.id())
     };
     let (early, late) = (kilobytes_after(1..50), kilobytes_after(50..250));
     assert!(late < early + 4096, "{early} kB grew to {late} kB");

@@ -299,6 +299,7 @@ fn each_call_gets_a_message_and_a_compiler_of_its_own() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn memory_stays_flat_over_many_edits() {
     let watch = Watch::script_after("import os\nopen('host', 'w').write(str(os.getppid()))", &[]);
     let kilobytes_after = |edits: std::ops::Range<usize>| {
@@ -307,11 +308,7 @@ fn memory_stays_flat_over_many_edits() {
             watch.save_by_rename("net.py", &format!("TEXT = {text:?}"));
             assert_eq!(watch.next()["ops"], 2 + edit % 40);
         }
-        [watch.child.id().to_string(), watch.text("host")].map(|process| {
-            let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-            let line = status.lines().find(|line| line.starts_with("RssAnon")).unwrap();
-            line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
-        })
+        [watch.child.id(), watch.text("host").parse().unwrap()].map(super::kilobytes_of)
     };
     let (early, late) = (kilobytes_after(0..50), kilobytes_after(50..200));
     assert!(late[0] < early[0] + 2000 && late[1] < early[1] + 500, "{early:?} became {late:?}");
