@@ -1,5 +1,7 @@
 //! Loops over strided views, which all broadcasting and data movement comes down to.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 use rayon::prelude::*;
 use smallvec::SmallVec;
@@ -80,9 +82,14 @@ pub(crate) fn zip<A: Copy, B: Copy, R>(
 impl Tensor {
     /// Copies out the view of the stored elements that starts at `offset`.
     pub(crate) fn strided(&self, shape: &[usize], offset: usize, strides: &[usize]) -> Tensor {
-        let bytes = self.stored_bytes();
-        let bytes = match self.dtype().size() {
-            _ if self.is_splat() || shape::count(shape) == 0 => bytes.clone(),
+        if self.is_splat() || shape::count(shape) == 0 {
+            return Tensor::from_parts(self.dtype(), shape, self.stored_bytes().clone());
+        }
+        // To view misaligned bytes is to copy them, and a row of a table must not cost the whole table.
+        let (reached, size) = (reach(shape, offset, strides), self.dtype().size());
+        let bytes = &self.stored_bytes()[reached.start * size..reached.end * size];
+        let offset = offset - reached.start;
+        let bytes = match size {
             1 => into_bytes(copy::<u8>(&view(bytes), shape, offset, strides)),
             2 => into_bytes(copy::<u16>(&view(bytes), shape, offset, strides)),
             4 => into_bytes(copy::<u32>(&view(bytes), shape, offset, strides)),
@@ -90,6 +97,16 @@ impl Tensor {
         };
         Tensor::from_parts(self.dtype(), shape, bytes)
     }
+}
+
+/// From the first element of a view that is not empty to its last, in the order of memory.
+fn reach(shape: &[usize], offset: usize, strides: &[usize]) -> Range<usize> {
+    let mut reached = offset..offset + 1;
+    for (&size, &stride) in shape.iter().zip(strides) {
+        let end = if stride.cast_signed() < 0 { &mut reached.start } else { &mut reached.end };
+        *end = step(*end, size - 1, stride);
+    }
+    reached
 }
 
 /// The side of the square that a transpose moves at a time, through registers.

@@ -184,3 +184,12 @@ fn the_errors_of_a_filter_cancel_within_each_window() {
     let stored = filter.rounded_as_filter(&Tensor::splat(DType::F32, &[1], 1.0), 0).unwrap();
     assert_eq!(stored.to_ints(), [0, 1, 1, -3, 0, 0, 127, 0]);
 }
+
+#[test]
+fn a_part_of_misaligned_bytes_is_read_in_any_direction() {
+    let padded = [&[0][..], counting(&[4, 3]).stored_bytes()].concat();
+    let bytes = bytes::Bytes::from(padded).slice(1..);
+    let table = Tensor::from_bytes(DType::F32, &[4, 3], bytes).unwrap();
+    assert_eq!(table.slice(&[1, 1], &[2, 2], &[2, 1]).unwrap().to_ints(), [4, 5, 10, 11]);
+    assert_eq!(table.slice(&[2, 0], &[2, 2], &[-1, 2]).unwrap().to_ints(), [6, 8, 3, 5]);
+}
