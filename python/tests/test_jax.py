@@ -14,6 +14,18 @@ FIRST, SECOND = (MODEL.init(jax.random.key(seed), X) for seed in range(2))
 
 
 class Jax(Case):
+    def test_an_export_spells_a_call_stack_once_for_all_its_ops(self):
+        def layers(x):
+            for at in range(50):
+                with jax.named_scope(f"layer_{at}"):
+                    x = jnp.tanh(x)
+            return x
+
+        reknit.export(layers, normal(2), self.folder / "model.mlir")
+        text = (self.folder / "model.mlir").read_text()
+        self.assertIn("layer_49", text)
+        self.assertIn(text.count("test_jax.py"), range(1, 10))
+
     def test_the_manual(self):
         self.run_examples("docs/conversion.md", 0, jax=jax, model=MODEL, variables=FIRST, example=X)
         reknit.convert(self.graph, self.output)

@@ -9,8 +9,8 @@ mod entry;
 use std::collections::BTreeSet;
 
 use reknit_ir::{
-    Attr, Attrs, Body, Constant, Function, Header, Module, OpId, Printing, Resolver, SmolStr,
-    Symbol, Type, UNUSED_WEIGHTS, port, quoted,
+    Aliaser, Attr, Attrs, Body, Constant, Function, Header, Module, OpId, Printing, Resolver,
+    SmolStr, Symbol, Type, UNUSED_WEIGHTS, port, quoted,
 };
 use reknit_tensor::{Error, Result, Tensor};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -165,8 +165,8 @@ impl Resolver for Origins<'_> {
         Printing { locations: true, ..Printing::default() }
     }
 
-    fn location(&self, function: usize, op: Option<OpId>) -> Option<String> {
+    fn location(&self, function: usize, op: Option<OpId>, alias: Aliaser<'_>) -> Option<String> {
         let (module, function) = self.0[function].origin?;
-        module.locations.spell(function.ops.get(op?.index())?.location)
+        module.locations.spell(function.ops.get(op?.index())?.location, alias)
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use reknit_db::{
     Database, Db, Pipeline, Planner, Provenance, Stage, Step, body, header, members, run_pass,
 };
-use reknit_ir::{Constant, Header, Module, OpId, Printing, Resolver, SmolStr, Symbol};
+use reknit_ir::{Aliaser, Constant, Header, Module, OpId, Printing, Resolver, SmolStr, Symbol};
 use reknit_rewrite::PassList;
 use reknit_syntax::Skeleton;
 use reknit_tensor::Tensor;
@@ -213,7 +213,8 @@ impl Resolver for Surroundings<'_, '_> {
         db.store().get(&plan).map_err(report).ok()
     }
 
-    fn location(&self, function: usize, op: Option<OpId>) -> Option<String> {
+    /// Each location is spelt whole, as upstream's tests expect.
+    fn location(&self, function: usize, op: Option<OpId>, _: Aliaser<'_>) -> Option<String> {
         let ScheduleRun { db, module, skeleton, .. } = *self.run;
         let stage = self.run.stages[function];
         let place = |range: reknit_syntax::TextRange| {
@@ -226,8 +227,12 @@ impl Resolver for Surroundings<'_, '_> {
             stage.passes_done(db),
             op,
         );
-        let spelt = (sources.iter())
-            .map(|it| module.locations.spell(it.location).unwrap_or_else(|| place(it.range)));
+        let spelt = (sources.iter()).map(|it| {
+            module
+                .locations
+                .spell(it.location, &mut |whole| whole)
+                .unwrap_or_else(|| place(it.range))
+        });
         spelt.reduce(|callee, caller| format!("callsite({callee} at {caller})"))
     }
 }

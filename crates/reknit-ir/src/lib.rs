@@ -48,7 +48,7 @@ pub use crate::{
     },
     infer::{Known, Shapes, infer_shapes},
     listing::{ListedFunction, Listing},
-    location::{Frame, LIBRARY_FOLDERS, LocationId, Locations},
+    location::{Aliaser, Frame, LIBRARY_FOLDERS, LocationId, Locations},
     lower::{Lowered, is_weight, lower, parse_type},
     module::{Function, Header, InnerModule, Module, OpSource, SlotData},
     print::{Printing, Resolver, print_module, quoted, spelt},

@@ -7,6 +7,9 @@ use crate::quoted;
 /// Aliases can share parts without bound, or even form a cycle.
 const MAX_PARTS: usize = 1000;
 
+/// Gives what is to be printed in the place of a location's text.
+pub type Aliaser<'a> = &'a mut dyn FnMut(String) -> String;
+
 /// An index into [`Locations`]. The default is the unknown location.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct LocationId(u32);
@@ -144,15 +147,16 @@ impl Locations {
         })
     }
 
-    /// What stands within `loc(…)`, unless the op had none.
-    pub fn spell(&self, id: LocationId) -> Option<String> {
-        (id != LocationId::default()).then(|| self.spell_within(id, &mut { MAX_PARTS }))
+    /// What stands within `loc(…)`, unless the op had none. `alias` may give a shorter text for a
+    /// call stack, which many ops have in common.
+    pub fn spell(&self, id: LocationId, alias: Aliaser<'_>) -> Option<String> {
+        (id != LocationId::default()).then(|| self.spell_within(id, alias, &mut { MAX_PARTS }))
     }
 
-    fn spell_within(&self, id: LocationId, budget: &mut usize) -> String {
+    fn spell_within(&self, id: LocationId, alias: Aliaser<'_>, budget: &mut usize) -> String {
         *budget = budget.saturating_sub(1);
         let location = if *budget == 0 { &Location::Unknown } else { &self.0[id.index()] };
-        let mut spell = |part: &LocationId| self.spell_within(*part, budget);
+        let mut spell = |part: &LocationId| self.spell_within(*part, alias, budget);
         match location {
             Location::Unknown => "unknown".to_owned(),
             Location::File(Frame { file, line }, column) => {
@@ -161,7 +165,8 @@ impl Locations {
             Location::Named(name, inner) if *inner == LocationId::default() => quoted(name),
             Location::Named(name, inner) => format!("{}({})", quoted(name), spell(inner)),
             Location::Call([callee, caller]) => {
-                format!("callsite({} at {})", spell(callee), spell(caller))
+                let stack = format!("callsite({} at {})", spell(callee), spell(caller));
+                alias(stack)
             }
             Location::Fused(parts) => match &parts[..] {
                 [part] => spell(part),

@@ -17,7 +17,7 @@ use smol_str::SmolStr;
 
 use self::names::Names;
 use crate::{
-    Attr, Attrs, BlockId, Body, Constant, Header, Op, OpId, OpKind, Symbol, Type, Value,
+    Aliaser, Attr, Attrs, BlockId, Body, Constant, Header, Op, OpId, OpKind, Symbol, Type, Value,
     forms::{self, Form},
     mhlo::{self, Spelling},
     tf_saved_model,
@@ -45,7 +45,7 @@ pub trait Resolver {
     }
 
     /// What stands within the `loc(…)` of an op, or else of the function with this index.
-    fn location(&self, _function: usize, _op: Option<OpId>) -> Option<String> {
+    fn location(&self, _function: usize, _op: Option<OpId>, _alias: Aliaser<'_>) -> Option<String> {
         None
     }
 

@@ -168,12 +168,15 @@ impl<'a> Printer<'a> {
         if !self.printing.locations {
             return Ok(());
         }
-        let text = self.resolver.location(self.function, op).unwrap_or_else(|| "unknown".into());
-        if self.printing.local_scope {
-            return write!(self, " loc({text})");
-        }
-        let next = self.aliases.len() + 1;
-        let number = *self.aliases.entry(text).or_insert(next);
-        write!(self, " loc(#loc{number})")
+        let mut alias = |text: String| {
+            if self.printing.local_scope || text.starts_with('#') {
+                return text;
+            }
+            let next = self.aliases.len() + 1;
+            format!("#loc{}", self.aliases.entry(text).or_insert(next))
+        };
+        let text = self.resolver.location(self.function, op, &mut alias);
+        let text = alias(text.unwrap_or_else(|| "unknown".into()));
+        write!(self, " loc({text})")
     }
 }
