@@ -145,7 +145,7 @@ def main() -> None:
     texts = {"10,000 ops": (chain(10_000), 15)}
     for model in models:
         printed = [reknit, "opt", "-mlir-print-op-generic", model]
-        texts[model] = (subprocess.check_output(printed, text=True), 5)
+        texts[Path(model).parent.name] = (subprocess.check_output(printed, text=True), 5)
     for name, (text, rounds) in texts.items():
         ours, theirs = (keystroke(command, text, rounds) for command in ([reknit, "lsp"], [peer]))
         times = f"reknit {ours * 1e3:.1f} ms, mlir-lsp-server {theirs * 1e3:.0f} ms"

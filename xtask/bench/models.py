@@ -21,6 +21,7 @@ import timm
 import torch
 import transformers
 from jax_models import Cnn, DeepDecoder, Vit
+from litert_converter.mlir._mlir_libs import converter_api_ext
 from litert_torch._convert import core, signature
 from litert_torch.backend import export
 
@@ -87,6 +88,12 @@ def as_stablehlo(module: Any, example: Any) -> str:
     call = signature.Signature("main", module, (torch.as_tensor(example),), {})
     program = core._run_convert_passes(core.export_torch_signature(call))
     lowered = export.exported_program_to_mlir(program)
+    converter_api_ext.set_signature(
+        lowered.module.operation,
+        signature_name="serving_default",
+        input_names=["input_0"],
+        output_names=[f"output_{at}" for at in range(len(lowered.output_signature))],
+    )
     return str(lowered.get_text(enable_debug_info=True, large_elements_limit=None))
 
 
