@@ -7,6 +7,7 @@ and end by writing one. reknit's time is that of its process. The first ratio co
 peer's start, and the second does not.
 """
 
+import io
 import json
 import shutil
 import statistics
@@ -15,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +49,8 @@ def peer(model: Path, samples: Path | None, output: Path) -> None:
             inputs = [file[f"input_{at}"] for at in range(len(file))]
         data = [dict(zip(signature["inputs"], it, strict=True)) for it in zip(*inputs, strict=True)]
         ranges = tool.calibrate({key: data})
-    output.write_bytes(tool.quantize(ranges).quantized_model)
+    with redirect_stdout(io.StringIO()):
+        output.write_bytes(tool.quantize(ranges).quantized_model)
 
 
 def recipe_edit(command: list[str | Path], scratch: Path) -> float:
