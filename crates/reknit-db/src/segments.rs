@@ -30,7 +30,7 @@ use crate::{
     Database, Db, Observer, Stage,
     pipeline::Group,
     queries::{Func, PassEnv, body},
-    template::{Instance, Template, TemplateRun, compile, rerun_template, run_template},
+    template::{Instance, Template, TemplateRun, Variant, compile, rerun_template, run_template},
 };
 
 /// Recipes are evaluated recursively, and an evaluation may be a part of a query.
@@ -52,7 +52,8 @@ fn cut<'db>(db: &'db dyn Db, func: Func<'db>, group: Group<'db>) -> Vec<Placed<'
     let _span = tracing::info_span!("cut").entered();
     let place = |Segment { template, weights, wiring }| {
         let template = Template::new(db, Arc::new(template), group);
-        Placed { instance: Instance::new(db, template, weights), wiring }
+        let usual = Variant::new(db, template, Vec::new());
+        Placed { instance: Instance::new(db, usual, weights), wiring }
     };
     segment::cut(input, group.size(db)).map(place).collect()
 }
@@ -221,10 +222,8 @@ impl Database {
         let segments = cut(self, Func::new(self, stage.symbol(self).clone()), group);
         // Instances of one template would wait for each other, so one of each comes first.
         let mut templates = FxHashSet::default();
-        let (mut jobs, repeats): (Vec<_>, Vec<_>) = segments
-            .iter()
-            .map(|it| it.instance)
-            .partition(|it| templates.insert(it.template(self)));
+        let (mut jobs, repeats): (Vec<_>, Vec<_>) =
+            segments.iter().map(|it| it.instance).partition(|it| templates.insert(it.usual(self)));
         jobs.extend(repeats);
         let (jobs, next) = (Vec::from_iter(jobs.iter().map(AsId::as_id)), AtomicUsize::new(0));
         let work = |db: &Database| {

@@ -29,8 +29,10 @@ pub(crate) struct Template<'db> {
 /// A template, and the weight for each of its parameters.
 #[salsa::interned]
 pub(crate) struct Instance<'db> {
+    /// The variant without facts. It is interned whenever the function is cut, and not only by
+    /// [`compile`]: salsa frees no value that is queued behind one which is in use but not interned again.
     #[returns(copy)]
-    pub(crate) template: Template<'db>,
+    pub(crate) usual: Variant<'db>,
     pub(crate) weights: Vec<Constant>,
 }
 
@@ -39,7 +41,7 @@ pub(crate) struct Instance<'db> {
 pub(crate) struct Variant<'db> {
     #[returns(copy)]
     pub(crate) template: Template<'db>,
-    facts: Vec<Fact>,
+    pub(crate) facts: Vec<Fact>,
 }
 
 /// What a rule asks of a constant that is made from parameters.
@@ -184,8 +186,8 @@ pub(crate) struct Compiled<'db> {
 pub(crate) fn compile<'db>(db: &'db dyn Db, instance: Instance<'db>) -> Compiled<'db> {
     let_interned_expire(db);
     let (mut binder, mut facts) = (Binder::new(instance.weights(db)), Vec::new());
+    let mut variant = instance.usual(db);
     loop {
-        let variant = Variant::new(db, instance.template(db), facts.clone());
         let run = run_template(db, variant);
         let known = facts.len();
         facts.extend(run.guessed.iter().filter_map(|it| surprise(db, &mut binder, it)));
@@ -193,6 +195,7 @@ pub(crate) fn compile<'db>(db: &'db dyn Db, instance: Instance<'db>) -> Compiled
             let last = run.outcomes.last().expect("a group has a pass");
             return Compiled { variant, body: Arc::new(binder.body(&last.body)) };
         }
+        variant = Variant::new(db, variant.template(db), facts.clone());
     }
 }
 

@@ -150,6 +150,10 @@ fn memory_stays_flat_over_edits_to_a_function_that_is_cut_into_segments() {
             %1 = stablehlo.add %0, %c : !t\n{chain} return %{OPS} : !t }}"
         )
     };
+    // Salsa keeps some old values for each core. The child inherits this one core.
+    let mut cores = rustix::thread::CpuSet::new();
+    cores.set(rustix::thread::sched_getcpu());
+    rustix::thread::sched_setaffinity(None, &cores).unwrap();
     let watch = Watch::spawn(Project::with_model(&text(0)), "model.mlir");
     let kilobytes_after = |edits: std::ops::Range<usize>| {
         for edit in edits {
@@ -158,8 +162,8 @@ fn memory_stays_flat_over_edits_to_a_function_that_is_cut_into_segments() {
         }
         kilobytes_of(watch.child.id())
     };
-    let (early, late) = (kilobytes_after(1..100), kilobytes_after(100..300));
-    assert!(late < early + 8192, "{early} kB grew to {late} kB");
+    let (early, late) = (kilobytes_after(1..100), kilobytes_after(100..400));
+    assert!(late < early + 5000, "{early} kB grew to {late} kB");
 }
 
 #[test]
