@@ -1,10 +1,12 @@
 """Traces a module with `torch.export`, which is slow, but takes dynamic sizes and control flow."""
 
 import contextlib
+import logging
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from traceback import StackSummary
 from typing import Any
+from unittest.mock import patch
 from warnings import catch_warnings, filterwarnings
 
 import torch
@@ -21,7 +23,9 @@ def export(module: Any, inputs: Inputs, examples: Sequence[Any]) -> Any:
         if axes:
             shapes[example] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
     args, kwargs = inputs.call_with(examples)
-    with _recording_every_line(), recurrences_by_shape(), catch_warnings():
+    # PyTorch logs the traceback of each op that fails on its shapes, and then raises it too.
+    quiet = patch.object(logging.getLogger("torch._subclasses.fake_tensor"), "disabled", True)
+    with quiet, _recording_every_line(), recurrences_by_shape(), catch_warnings():
         # PyTorch's own recurrent layers do this. The check finds a state that is kept that way.
         filterwarnings("ignore", r"The tensor attributes? \S*_flat_weights")
         return torch.export.export(module, args, kwargs, dynamic_shapes=shapes or None)

@@ -94,8 +94,10 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         args, kwargs = in_spec.unflatten(inputs)
         # Libraries leave out their branches on the data if they are told of an export.
         exporting = patch.multiple(torch.compiler, _is_compiling_flag=True, _is_exporting_flag=True)
+        # `torch.cond` compiles its branches, and Dynamo would remember a failure here.
+        not_compiling = patch.object(torch, "compile", self._refuse_to_compile)
         # Below autograd, an op such as `linear` arrives whole.
-        with exporting, torch._C._AutoDispatchBelowAutograd(), self:
+        with exporting, not_compiling, torch._C._AutoDispatchBelowAutograd(), self:
             results = self._module(*args, **kwargs)
         if any(held.get(name) is not hollow for held, name, hollow in weights):
             raise TypeError("the model has replaced a weight")
@@ -115,6 +117,10 @@ class _Recorder(TorchDispatchMode):  # type: ignore[misc]
         }
         program = schema.program(graph, signature, in_spec, out_spec)
         return Recording(program, self._state_dict, self._constants, results)
+
+    def _refuse_to_compile(self, *_args: Any, **_kwargs: Any) -> None:
+        self.failure = TypeError("the model calls `torch.compile`")
+        raise self.failure
 
     def _replace_weights(self) -> Iterator[tuple[dict[str, Any], str, Hollow]]:
         """Gives each stand-in, after the dictionary and the key that it is now under."""

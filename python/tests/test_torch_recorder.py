@@ -61,6 +61,26 @@ class Recorder(Case):
                     reknit.convert(model, X, self.output, dynamic=dynamic)
                     self.assert_computes([X], X * 2)
 
+    def test_control_flow_converts_after_it_has_given_up(self):
+        def branch(x):
+            return torch.cond(x.sum() > 0, lambda x: x * 2, lambda x: x + 1, (x,))
+
+        def loop(x):
+            start = (torch.tensor(0), x)
+            return torch.while_loop(lambda n, x: n < 3, lambda n, x: (n + 1, x * 2), start)[1]
+
+        for formula in (branch, loop):
+            with self.subTest(formula.__name__):
+                reknit.convert(Formula(formula), X, self.output)
+                for x in (X, -X):
+                    self.assert_computes([x], formula(x))
+
+    def test_a_wrong_shape_is_told_once(self):
+        model = nn.Linear(X.shape[-1] + 1, 2).eval()
+        with self.assertNoLogs("torch._subclasses.fake_tensor", "ERROR"):
+            with self.assertRaisesRegex(reknit.ExportError, "fails on its example"):
+                reknit.convert(model, X, self.output)
+
     def test_pytorch_loads_what_it_records(self):
         model, path = Net(1), self.folder / "model.pt2"
         reknit.export(model, X, path)
