@@ -8,7 +8,7 @@ from reknit import binary
 
 if __name__ == "__main__":
     command = [str(binary()), *sys.argv[1:]]
-    # `watch` runs a script with the first Python on the path, which should be this one.
+    # Outside a virtual environment, `watch` takes the first Python on the path. Make it this one.
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
     if sys.platform == "win32":
         sys.exit(subprocess.call(command))

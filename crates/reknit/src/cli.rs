@@ -127,7 +127,7 @@ pub(crate) struct WatchArgs {
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "For a Python script")]
 pub(crate) struct ScriptArgs {
-    /// The Python that has the framework and reknit [default: the first on the path]
+    /// The Python that has the framework and reknit [default: that of reknit's virtual environment, or else the first on the path]
     #[arg(long, value_name = "EXE", value_parser = utf8_path())]
     pub(crate) python: Option<Utf8PathBuf>,
 

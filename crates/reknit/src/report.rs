@@ -83,6 +83,11 @@ impl Reporter {
     /// seen enough is no fault.
     pub(crate) fn send(&self, text: &str) -> io::Result<()> {
         if self.format == MessageFormat::Human {
+            // The stream would strip the styles in several writes, between which a script's output could come.
+            if anstream::AutoStream::choice(&io::stderr()) == anstream::ColorChoice::Never {
+                let plain = anstream::adapter::strip_str(text).to_string();
+                return io::stderr().write_all(plain.as_bytes());
+            }
             return anstream::stderr().write_all(text.as_bytes());
         }
         match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {

@@ -201,8 +201,11 @@ fn summary(
         at_most(MAX_ERRORS, slow.iter().map(slow_line).collect()),
     );
     let has_program = explanation.fired.iter().any(|remark| !remark.origin.is_empty());
-    let line =
-        if lines == Lines::OfProgram && has_program { " --source FILE:LINE" } else { ":LINE" };
+    let line = match lines {
+        Lines::OfText => ":LINE",
+        Lines::OfProgram if has_program => " --source FILE:LINE",
+        Lines::OfProgram => return text,
+    };
     text + &format!("\nFor one line: reknit explain {}{line}\n", human::printable(input))
 }
 

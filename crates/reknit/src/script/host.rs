@@ -22,6 +22,13 @@ const DEFAULT_PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 /// A host that takes longer than this over an import hangs in it.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// The Python of the virtual environment that `program` is installed in, which need not be active.
+fn python_beside(program: &Path) -> Option<Utf8PathBuf> {
+    let folder = Utf8Path::from_path(program)?.parent()?;
+    let is_environment = folder.with_file_name("pyvenv.cfg").is_file();
+    is_environment.then(|| folder.join(DEFAULT_PYTHON))
+}
+
 /// How a host is started.
 pub(super) struct Launch {
     pub(super) python: Utf8PathBuf,
@@ -37,7 +44,8 @@ impl Launch {
         args: ScriptArgs,
         own_folder: &Path,
     ) -> io::Result<Launch> {
-        let python = args.python.unwrap_or(DEFAULT_PYTHON.into());
+        let python = args.python.or_else(|| python_beside(&std::env::current_exe().ok()?));
+        let python = python.unwrap_or(DEFAULT_PYTHON.into());
         // This process follows the script from folder to folder.
         let is_on_path = python.parent() == Some("".into());
         Ok(Launch {
@@ -165,3 +173,17 @@ fn kill_group(leader: u32) {
 /// There, a run is always the host itself.
 #[cfg(not(unix))]
 fn kill_group(_: u32) {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_in_a_virtual_environment_takes_its_python() {
+        let folder = tempfile::tempdir().unwrap();
+        let program = folder.path().join("bin/reknit");
+        assert_eq!(python_beside(&program), None);
+        std::fs::write(folder.path().join("pyvenv.cfg"), "").unwrap();
+        assert_eq!(python_beside(&program).unwrap(), program.with_file_name(DEFAULT_PYTHON));
+    }
+}
