@@ -1,6 +1,6 @@
 //! Selections and comparisons whose outcome is known.
 
-use reknit_tensor::{Comparison, Tensor};
+use reknit_tensor::Tensor;
 
 use super::views::{Comparing, Selection};
 use crate::prelude::*;
@@ -40,14 +40,7 @@ fn compare_truth_value(cx: &Cx<'_>, op: Match<Comparing>) -> Rewrite {
     guard!(cx.dtype(truth)? == DType::Bool && ty == cx.ty(op.result));
     let is_scalar = |&it: &Value| it == number || cx.shape(it).is_ok_and(|it| it.is_empty());
     guard!(ty.static_shape().is_some() || cx.body()[op.id].operands.iter().all(is_scalar));
-    let holds = |x: f64| match comparison {
-        Comparison::Eq => x == c,
-        Comparison::Ne => x != c,
-        Comparison::Lt => x < c,
-        Comparison::Le => x <= c,
-        Comparison::Gt => x > c,
-        Comparison::Ge => x >= c,
-    };
+    let holds = |x: f64| comparison.holds(x, c);
     let all_false = || match ty.static_shape() {
         Some(shape) => cx.build_constant(Tensor::splat(DType::Bool, shape, 0.0)),
         None => cx.build(tfl::ZerosLike { input: truth }, ty.clone()),
